@@ -1,0 +1,1 @@
+"""Rules for PyTorch's ops, a file a family. The registry imports every file here."""

@@ -1,0 +1,45 @@
+"""Constants, lists, and the casts between Torch types and builtin ones."""
+
+from typing import Any
+
+from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.operands import Site
+from torchlin_conversion.registry import lowers
+
+
+@lowers("constant.int", "constant.float", "constant.number", "constant.str", "constant.device")
+@lowers("constant.none")
+def constant(value: Any = None) -> Any:
+    return value
+
+
+@lowers("constant.bool")
+def constant_bool(value: bool) -> bool:
+    return value
+
+
+@lowers("vtensor.literal")
+def literal(value: Tensor, site: Site) -> Tensor:
+    return Tensor.constant(value.array.view(site.dtype.numpy), site.dtype)
+
+
+@lowers("prim.ListConstruct", "prim.TupleConstruct")
+def list_construct(*items: Any) -> list[Any]:
+    return list(items)
+
+
+@lowers("prim.ListUnpack", "prim.TupleUnpack")
+def list_unpack(items: list[Any]) -> tuple[Any, ...]:
+    return tuple(items)
+
+
+@lowers("tensor_static_info_cast", "derefine", "prim.unchecked_cast", "torch_c.to_builtin_tensor")
+@lowers("torch_c.to_i1", "torch_c.to_i64", "torch_c.to_f64")
+@lowers("torch_c.from_i1", "torch_c.from_i64", "torch_c.from_f64")
+def same_value(value: Any) -> Any:
+    return value
+
+
+@lowers("torch_c.from_builtin_tensor")
+def from_builtin(x: Tensor, site: Site) -> Tensor:
+    return Tensor(x.value, x.shape, site.dtype)

@@ -1,0 +1,129 @@
+"""Convolution in any number of spatial dimensions, channels first."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from torchlin_conversion.builders.checks import same_size
+from torchlin_conversion.builders.contraction import has_named_form, multiply_add
+from torchlin_conversion.builders.elementwise import elementwise
+from torchlin_conversion.builders.reduce import SUM
+from torchlin_conversion.builders.reshape import along, permute, reshape, swap_axes
+from torchlin_conversion.builders.slicing import flip, insert, pad
+from torchlin_conversion.builders.structured import generic, named
+from torchlin_conversion.builders.tensor import Tensor, full
+from torchlin_conversion.builders.window import Window
+from torchlin_ir.dtypes import DType
+from torchlin_ir.errors import Refusal
+from torchlin_ir.scalar import Number
+from torchlin_ir.size import Size, product
+
+_DENSE = {1: "conv_1d_ncw_fcw", 2: "conv_2d_nchw_fchw", 3: "conv_3d_ncdhw_fcdhw"}
+_DEPTHWISE = {1: "depthwise_conv_1d_ncw_cw", 2: "depthwise_conv_2d_nchw_chw"}
+
+
+def _check(x: Tensor, weight: Tensor, window: Window, groups: int) -> None:
+    if not x.rank == weight.rank == window.rank + 2:
+        raise Refusal(f"{x} and the weight {weight} do not fit a window of rank {window.rank}")
+    if groups < 1:
+        raise Refusal(f"the number of groups is {groups}")
+    same_size(weight.shape[0] // groups * groups, weight.shape[0], "whole groups and the filters")
+
+
+def correlate(
+    x: Tensor, weight: Tensor, window: Window, groups: int, dtype: DType, padding: Number = 0
+) -> Tensor:
+    """A convolution's sums of products, in ``dtype``. ``weight`` is [out, in / groups, ...]."""
+    _check(x, weight, window, groups)
+    filters, depth, *kernel = weight.shape
+    same_size(x.shape[1], depth * groups, "the channels of the input and of the weight")
+    x, counts = window.padded(x.sized([x.shape[0], depth * groups, *x.shape[2:]]), padding)
+    batch, rank = x.shape[0], window.rank
+    shape = [batch, filters, *counts]
+    steps = {"strides": window.strides, "dilations": window.dilations}
+    if has_named_form(x, weight):
+        if groups == 1 and rank in _DENSE:
+            return named(_DENSE[rank], [x, weight], SUM.start(shape, dtype), multiply_add, **steps)
+        if depth == 1 and filters == groups and rank in _DEPTHWISE:
+            inputs = [x, reshape(weight, [groups, *kernel])]
+            return named(_DEPTHWISE[rank], inputs, SUM.start(shape, dtype), multiply_add, **steps)
+    # Loops: batch, group, filter, positions, then channel and taps.
+    positions, channel = range(3, 3 + rank), 3 + rank
+    taps = range(channel + 1, channel + 1 + rank)
+    x = reshape(x, [batch, groups, depth, *x.shape[2:]])
+    weight = reshape(weight, [groups, filters // groups, depth, *kernel])
+    start = SUM.start([batch, groups, filters // groups, *counts], dtype)
+    (sums,) = generic(
+        4 + 2 * rank,
+        [(x, [0, 1, channel, *window.access(positions, taps)]), (weight, [1, 2, channel, *taps])],
+        [(start, range(3 + rank))],
+        multiply_add,
+    )
+    return reshape(sums, shape)
+
+
+def _add_bias(sums: Tensor, bias: Tensor | None, dtype: DType) -> Tensor:
+    if bias is None:
+        return sums.to(dtype)
+    same_size(bias.numel, sums.shape[1], "the sizes of the bias and of the output's channels")
+    return elementwise(lambda a, b: a + b.to(a.dtype), sums, along(bias, 1, sums.rank), dtype=dtype)
+
+
+def convolution(
+    x: Tensor, weight: Tensor, bias: Tensor | None, window: Window, groups: int = 1
+) -> Tensor:
+    return _add_bias(correlate(x, weight, window, groups, x.dtype.accumulator), bias, x.dtype)
+
+
+def transposed_convolution(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    window: Window,
+    output_padding: Sequence[Size],
+    groups: int = 1,
+) -> Tensor:
+    """``weight`` is [in, out / groups, ...]. The window's pads are cropped from the result."""
+    _check(x, weight, window, groups)
+    channels, each, *kernel = weight.shape
+    weight = swap_axes(reshape(weight, [groups, channels // groups, each, *kernel]), 1, 2)
+    weight = reshape(weight, [groups * each, channels // groups, *kernel])
+    steps = zip(kernel, window.strides, window.dilations, strict=True)
+    whole_phases = all(taps % stride == 0 and dilation == 1 for taps, stride, dilation in steps)
+    sums = (_by_phases if whole_phases else _by_spreading)(x, weight, window, groups)
+    before = [-n for n in window.before]
+    after = [extra - n for extra, n in zip(output_padding, window.after, strict=True)]
+    return _add_bias(pad(sums, [0, 0, *before], [0, 0, *after]), bias, x.dtype)
+
+
+def _full_overlap(x: Tensor, weight: Tensor, dilations: Sequence[int], groups: int) -> Tensor:
+    kernel = weight.shape[2:]
+    pads = [(taps - 1) * dilation for taps, dilation in zip(kernel, dilations, strict=True)]
+    window = Window(kernel, [1] * len(kernel), dilations, pads, pads)
+    return correlate(x, flip(weight, range(2, x.rank)), window, groups, x.dtype.accumulator)
+
+
+def _by_spreading(x: Tensor, weight: Tensor, window: Window, groups: int) -> Tensor:
+    """Puts zeros between the input's cells, and convolves."""
+    if any(stride != 1 for stride in window.strides):
+        spread = [(n - 1) * s + 1 for n, s in zip(x.shape[2:], window.strides, strict=True)]
+        zeros = full([*x.shape[:2], *spread], 0, x.dtype)
+        x = insert(zeros, x, [0] * x.rank, [1, 1, *window.strides])
+    return _full_overlap(x, weight, window.dilations, groups)
+
+
+def _by_phases(x: Tensor, weight: Tensor, window: Window, groups: int) -> Tensor:
+    """Computes each phase of the stride as a channel, then interleaves: no zero is multiplied."""
+    filters, depth, *kernel = weight.shape
+    rank, strides = window.rank, window.strides
+    taps = [size // stride for size, stride in zip(kernel, strides, strict=True)]
+    weight = reshape(
+        weight, [filters, depth, *(n for p in zip(taps, strides, strict=True) for n in p)]
+    )
+    weight = permute(weight, [0, *range(3, 2 + 2 * rank, 2), 1, *range(2, 2 + 2 * rank, 2)])
+    weight = reshape(weight, [filters * product(strides), depth, *taps])
+    sums = _full_overlap(x, weight, window.dilations, groups)
+    batch, _, *counts = sums.shape
+    sums = reshape(sums, [batch, filters, *strides, *counts])
+    sums = permute(sums, [0, 1, *(n for axis in range(rank) for n in (2 + rank + axis, 2 + axis))])
+    return reshape(sums, [batch, filters, *(n * s for n, s in zip(counts, strides, strict=True))])

@@ -1,0 +1,205 @@
+"""The tensor that rules and builders pass around."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from torch_mlir import ir
+
+from torchlin_ir import constants, emit
+from torchlin_ir.constants import Array
+from torchlin_ir.dtypes import DType, stored_as
+from torchlin_ir.errors import NotConstant, Refusal
+from torchlin_ir.scalar import Number, Scalar, equal, where
+from torchlin_ir.size import Dim, Size, dynamic_part, product, static_part, to_index
+
+Shape: TypeAlias = Sequence[Size]
+
+#: Arithmetic on known tensors with at most this many elements happens at compile time.
+FOLD_LIMIT = 64
+
+
+def tensor_type(shape: Shape, dtype: DType) -> ir.Type:
+    return ir.RankedTensorType.get(static_part(shape), emit.type_(dtype.storage))
+
+
+class Tensor:
+    """A tensor with its true dtype and symbolic sizes.
+
+    ``known`` holds the elements if they are known at compile time: a NumPy array of numbers, or
+    for a small tensor that holds sizes, an object array of ``Scalar``. Such a tensor reaches the
+    IR only if something asks for its ``value``.
+    """
+
+    def __init__(
+        self, value: ir.Value | None, shape: Shape, dtype: DType, known: Array | None = None
+    ) -> None:
+        self._value = value
+        self._attribute: ir.Attribute | None = None
+        self.shape: tuple[Size, ...] = tuple(shape)
+        self.dtype = dtype
+        self.known = known
+
+    @staticmethod
+    def wrap(value: ir.Value, dtype: DType | None = None) -> Tensor:
+        """An IR value as a tensor, with a new symbol for each dynamic size."""
+        index = ir.IndexType.get()
+        shape = [
+            Dim.of(emit.value("tensor.dim", index, value, emit.index(axis)))
+            if size == emit.DYNAMIC
+            else size
+            for axis, size in enumerate(value.type.shape)
+        ]
+        return Tensor(value, shape, dtype or stored_as(str(value.type.element_type)))
+
+    @staticmethod
+    def constant(array: Any, dtype: DType | None = None) -> Tensor:
+        """A known tensor. ``array`` is anything that NumPy accepts, and is not copied."""
+        array = np.asarray(array)
+        dtype = dtype or DType.of(array.dtype)
+        if array.dtype != object:
+            array = array.astype(dtype.numpy, copy=False)
+        elif all(item.is_constant for item in array.flat):
+            array = np.array([x.known for x in array.flat], dtype.numpy).reshape(array.shape)
+        return Tensor(None, array.shape, dtype, array)
+
+    @staticmethod
+    def of(items: Sequence[Number], dtype: DType, shape: Sequence[int] | None = None) -> Tensor:
+        """A small tensor of numbers, sizes or scalars; of rank 1 unless ``shape`` is given."""
+        array = np.empty(len(items), object)
+        for position, item in enumerate(items):
+            array[position] = Scalar.of(item, dtype)
+        return Tensor.constant(array if shape is None else array.reshape(shape), dtype)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def numel(self) -> Size:
+        return product(self.shape)
+
+    @property
+    def is_static(self) -> bool:
+        return not any(isinstance(size, Dim) for size in self.shape)
+
+    @property
+    def is_constant(self) -> bool:
+        return self.known is not None and self.known.dtype != object
+
+    @property
+    def array(self) -> Array:
+        """The elements, or a refusal if they are not constant."""
+        if self.known is None or not self.is_constant:
+            raise NotConstant("an operand is only known at run time")
+        return self.known
+
+    @property
+    def splat(self) -> Scalar | None:
+        """The value of every element, if it is known to be one value."""
+        if self.known is None or not constants.is_splat(self.known):
+            return None
+        return Scalar.of(self.known.flat[0], self.dtype)
+
+    @property
+    def type(self) -> ir.Type:
+        return tensor_type(self.shape, self.dtype)
+
+    @property
+    def value(self) -> ir.Value:
+        if self._value is not None:
+            return self._value
+        assert self.known is not None
+        if self.known.size == 0:
+            return empty(self.shape, self.dtype)
+        if self.known.size > FOLD_LIMIT and (splat := self.splat) is not None:
+            return filled(self.shape, splat)
+        if not self.is_constant:
+            return emit.value(
+                "tensor.from_elements", self.type, *(x.value for x in self.known.flat)
+            )
+        if self._attribute is None:
+            self._attribute = constants.to_attribute(self.known, emit.type_(self.dtype.storage))
+        return constants.emit_constant(self._attribute)
+
+    def axis(self, axis: int) -> int:
+        """``axis`` counted from the front. A tensor of rank 0 accepts 0 and -1, as in PyTorch."""
+        rank = max(self.rank, 1)
+        if not -rank <= axis < rank:
+            raise Refusal(f"axis {axis} is out of range for a tensor of rank {self.rank}")
+        return axis % rank
+
+    def __getitem__(self, index: Size | Scalar | Sequence[Size | Scalar]) -> Scalar:
+        """One element. The index must be in range: nothing checks it."""
+        given = index if isinstance(index, Sequence) else [index]
+        at = [i.size if isinstance(i, Scalar) else i for i in given]
+        assert len(at) == self.rank, f"{len(at)} indices into a tensor of rank {self.rank}"
+        if (splat := self.splat) is not None:
+            return splat
+        if self.known is not None and not any(isinstance(i, Dim) for i in at):
+            return Scalar.of(self.known[tuple(map(int, at))], self.dtype)
+        result = Scalar.of(0, self.dtype)
+        if 0 in self.shape:
+            return result
+        if self.known is not None and not self.is_constant:
+            for position, item in np.ndenumerate(self.known):
+                here = Scalar.of(True)
+                for i, j in zip(at, position, strict=True):
+                    here &= equal(i, j)
+                result = where(here, item, result)
+            return result
+        element = emit.value("tensor.extract", result.type, self.value, *map(to_index, at))
+        return Scalar(element, self.dtype)
+
+    def items(self) -> list[Scalar]:
+        """Every element, in order. For small tensors of static shape, such as a list of sizes."""
+        return [self[at] for at in np.ndindex(*map(int, self.shape))]
+
+    def item(self) -> Scalar:
+        """The element of a tensor that has just one."""
+        if self.is_static and self.numel != 1:
+            raise Refusal(f"expected one element, but the tensor is {self}")
+        return self[[0] * self.rank]
+
+    def to(self, dtype: DType) -> Tensor:
+        from torchlin_conversion.builders.elementwise import cast
+
+        return cast(self, dtype)
+
+    def sized(self, shape: Shape) -> Tensor:
+        """The same tensor, described by other sizes that the caller knows to be equal."""
+        if tuple(shape) == self.shape:
+            return self
+        value = self.value
+        if static_part(shape) != static_part(self.shape):
+            value = emit.value("tensor.cast", tensor_type(shape, self.dtype), value)
+        return Tensor(value, shape, self.dtype)
+
+    def __repr__(self) -> str:
+        return f"{self.dtype}[{','.join(map(str, self.shape))}]"
+
+
+def empty(shape: Shape, dtype: DType) -> ir.Value:
+    return emit.value("tensor.empty", tensor_type(shape, dtype), *dynamic_part(shape))
+
+
+def filled(shape: Shape, element: Scalar) -> ir.Value:
+    out = empty(shape, element.dtype)
+    fill = emit.op("linalg.fill", [element.value, out], [out.type], 1, **emit.segments(1, 1))
+    with emit.body(fill, [element.type] * 2) as (argument, _):
+        emit.op("linalg.yield", [argument])
+    return fill.result
+
+
+def full(shape: Shape, element: Number, dtype: DType) -> Tensor:
+    """A tensor with one value everywhere."""
+    if any(isinstance(size, Dim) for size in shape):
+        return Tensor(filled(shape, Scalar.of(element, dtype)), shape, dtype)
+    sizes = [int(size) for size in shape]
+    if any(size < 0 for size in sizes):
+        raise Refusal(f"a size is negative: {sizes}")
+    one = Tensor.of([element], dtype, ()).known
+    assert one is not None
+    return Tensor(None, sizes, dtype, np.broadcast_to(one, sizes))

@@ -1,0 +1,312 @@
+"""Runs the rules as patterns of MLIR's dialect conversion. Only this file knows its quirks.
+
+The bindings offer no materialization hooks, and the types in ONNX files cannot be trusted. So the
+converted form of each Torch value (a ``Tensor``, a number, a list) is kept here, beside the IR.
+A pattern reads its operands from that table, and writes its results to it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch_mlir import ir, rewrite
+from torch_mlir.passmanager import PassManager
+
+from torchlin_conversion.boundary import Boundary, builtin_type, wrap
+from torchlin_conversion.builders.elementwise import strict_sizes
+from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.operands import Graph, Site, call_rule
+from torchlin_conversion.registry import find_rule
+from torchlin_conversion.report import LoweringError, Refused, place
+from torchlin_conversion.torch_types import TensorType, is_torch_type, tensor_type_of
+from torchlin_ir import constants, emit
+from torchlin_ir.dtypes import DType, stored_as
+from torchlin_ir.errors import NotConstant, Refusal
+from torchlin_ir.scalar import Scalar
+from torchlin_ir.size import Dim
+
+_ONNX_ATTRIBUTE = "torch.onnx."
+_NEWEST_OPSET = 10_000
+_SIMPLE = (ir.IntegerAttr, ir.FloatAttr, ir.StringAttr)
+#: Ops that only carry values, and are not counted as the model's operations.
+_PLUMBING = ("constant.", "vtensor.literal", "prim.List", "onnx.Constant", "func.")
+
+
+class _Unavailable(Exception):
+    """An operand comes from an op that has already been refused."""
+
+
+def op_name(op: ir.Operation) -> str:
+    """The name under which the registry knows ``op``."""
+    if op.name != "torch.operator":
+        return str(op.name).removeprefix("torch.")
+    name = str(op.attributes["name"].value)
+    if "torch.onnx_meta.domain" in op.attributes:
+        return f"{op.attributes['torch.onnx_meta.domain'].value}.{name.removeprefix('onnx.')}"
+    return name.removeprefix("torch.")
+
+
+def _attribute_value(attribute: ir.Attribute) -> Any:
+    if isinstance(attribute, ir.ArrayAttr):
+        return [_attribute_value(item) for item in attribute]
+    if not isinstance(attribute, _SIMPLE) and constants.is_elements(attribute):
+        element = str(attribute.type.element_type)
+        dtype = stored_as(element) if element[0] == "i" else DType.named(element)
+        return Tensor.constant(constants.to_array(attribute, dtype), dtype)
+    if isinstance(attribute, ir.StringAttr):
+        return attribute.value_bytes.decode(errors="replace")
+    return getattr(attribute, "value", attribute)
+
+
+class _FunctionConverter:
+    def __init__(self, function: ir.Operation, refused: dict[ir.Operation, Refused]) -> None:
+        self.function = function
+        self.boundary = Boundary(function)
+        self.values: dict[ir.Value, Any] = {}
+        self.refused = refused
+        self.seen: set[ir.Operation] = set()
+        self.from_onnx = "torch.onnx_meta.opset_version" in function.attributes
+
+    def run(self) -> None:
+        names: set[str] = set()
+
+        def note(op: ir.Operation) -> ir.WalkResult:
+            names.add(op.name)
+            return ir.WalkResult.ADVANCE
+
+        self.function.walk(note)
+        with ir.InsertionPoint.at_block_begin(self.boundary.block), self.function.location:
+            for position, old in enumerate(self.boundary.old_arguments):
+                try:
+                    self.values[old] = self.boundary.add_argument(position)
+                except Refusal as refusal:
+                    where = place(old.location)
+                    self.refused[self.function] = Refused(where, "input", "", refusal.reason)
+        # The bindings only borrow callbacks, so each is held in a variable until the end.
+        keep_type, pattern = (lambda kind: kind), self._pattern
+        types = rewrite.TypeConverter()
+        types.add_conversion(keep_type)
+        patterns = rewrite.RewritePatternSet()
+        for name in names:
+            if name.startswith(("torch.", "torch_c.")) or name in ("func.return", "func.call"):
+                patterns.add_conversion(name, pattern, types)
+        config = rewrite.ConversionConfig()
+        config.build_materializations = False
+        config.folding_mode = rewrite.DialectConversionFoldingMode.NEVER
+        strict = "torch.assume_strict_symbolic_shapes" in self.function.attributes
+        with strict_sizes(strict):
+            rewrite.apply_partial_conversion(
+                self.function, rewrite.ConversionTarget(), patterns.freeze(), config
+            )
+        if not self.refused:
+            self.boundary.finish()
+
+    def _pattern(self, view: Any, _adaptor: Any, _types: Any, rewriter: Any) -> bool:
+        """Returns True for failure, as the bindings expect."""
+        op = view.operation
+        with rewriter.ip:
+            self._convert(op)
+            if self.refused:
+                return True
+            if any(not is_torch_type(result.type) for result in op.results):
+                with op.location:
+                    rewriter.replace_op(op, [self._as_builtin(result) for result in op.results])
+            else:
+                rewriter.erase_op(op)
+        return False
+
+    def _as_builtin(self, old: ir.Value) -> ir.Value:
+        new = self.values[old]
+        if not isinstance(new, Tensor):
+            return Scalar.of(new).value
+        return new.value if new.type == old.type else emit.value("tensor.cast", old.type, new.value)
+
+    def _convert(self, op: ir.Operation) -> None:
+        name = op_name(op)
+        if not name.startswith(_PLUMBING) or name == "onnx.ConstantOfShape":
+            self.seen.add(op)
+        with op.location:
+            try:
+                results = self._lower(op, name)
+            except (Refusal, _Unavailable) as error:
+                if isinstance(error, Refusal):
+                    self._refuse(op, name, error)
+                self._stand_in(op)
+            else:
+                self.values.update(zip(op.results, results, strict=False))
+
+    def _operands(self, op: ir.Operation) -> list[Any]:
+        try:
+            return [self.values[x] if is_torch_type(x.type) else wrap(x) for x in op.operands]
+        except KeyError:
+            raise _Unavailable from None
+
+    def _lower(self, op: ir.Operation, name: str) -> Sequence[Any]:
+        if name == "func.return":
+            if self.refused:
+                raise _Unavailable
+            results = [self.values[x] if is_torch_type(x.type) else x for x in op.operands]
+            self.boundary.emit_return(results, keep_declared=not self.from_onnx)
+            return []
+        if name == "func.call":
+            return self._graph(self._callee(op).regions[0])(*self._operands(op))
+        opset = self._opset(op)
+        rule = find_rule(name, opset)
+        if rule is None:
+            known = find_rule(name) is not None
+            raise Refusal(f"no pattern for this op{f' at opset {opset}' if known else ''}")
+        prefix = _ONNX_ATTRIBUTE if op.name == "torch.operator" else ""
+        attributes = {
+            key.removeprefix(prefix): _attribute_value(op.attributes[key])
+            for key in op.attributes
+            if key.startswith(prefix) and (prefix or "." not in key)
+        }
+        declared = [tensor_type_of(result.type) for result in op.results]
+        site = Site(name, op, opset, declared, [self._graph(region) for region in op.regions])
+        returned = call_rule(rule, site, self._operands(op), attributes)
+        results = list(returned) if isinstance(returned, tuple) else [returned]
+        for extra in list(op.results)[len(results) :]:
+            if next(iter(extra.uses), None) is not None:
+                raise Refusal(f"output {extra.result_number} is not supported")
+        if opset is None:
+            return list(map(_conform, results, declared))
+        return results
+
+    def _callee(self, call: ir.Operation) -> ir.Operation:
+        callee = ir.SymbolTable(self.function.parent)[call.attributes["callee"].value].operation
+        if len(callee.regions[0].blocks) != 1:
+            raise Refusal("the called function needs a body of one block")
+        return callee
+
+    def _opset(self, op: ir.Operation) -> int | None:
+        if op.name != "torch.operator" or not op.attributes["name"].value.startswith("onnx."):
+            return None
+        own, outer = op.attributes, self.function.attributes
+        if "torch.onnx_meta.version" in own:
+            return int(own["torch.onnx_meta.version"].value)
+        if "torch.onnx_meta.domain" not in own and self.from_onnx:
+            return int(outer["torch.onnx_meta.opset_version"].value)
+        return _NEWEST_OPSET
+
+    def _graph(self, region: ir.Region) -> Graph:
+        def inline(*arguments: Any) -> list[Any]:
+            block = region.blocks[0]
+            if len(arguments) != len(block.arguments):
+                raise Refusal(f"its body takes {len(block.arguments)} inputs, not {len(arguments)}")
+            self.values.update(zip(block.arguments, arguments, strict=True))
+            *ops, terminator = emit.operations(block)
+            for op in ops:
+                self._convert(op)
+            return self._operands(terminator)
+
+        return inline
+
+    def _refuse(self, op: ir.Operation, name: str, refusal: Refusal) -> None:
+        given = [
+            self.values.get(x) or tensor_type_of(x.type)
+            for x in op.operands
+            if tensor_type_of(x.type)
+        ]
+        inputs = self._inputs_behind(op) if isinstance(refusal, NotConstant) else ()
+        types = ", ".join(map(str, given))
+        self.refused[op] = Refused(
+            place(op.location), name, types, refusal.reason, refusal.hint, inputs
+        )
+
+    def _inputs_behind(self, op: ir.Operation) -> tuple[int, ...]:
+        """The positions of the function's inputs from which the operands of ``op`` are computed."""
+        reached: set[ir.Value] = set()
+        pending = list(op.operands)
+        while pending:
+            value = pending.pop()
+            if value not in reached:
+                reached.add(value)
+                owner = value.owner
+                pending += (owner.owner if isinstance(owner, ir.Block) else owner).operands
+        return tuple(n for n, x in enumerate(self.boundary.old_arguments) if x in reached)
+
+    def _stand_in(self, op: ir.Operation) -> None:
+        """Gives the results of a refused op their declared types, so that later ops are checked."""
+        for result in op.results:
+            self.values.pop(result, None)
+            try:
+                kind = builtin_type(result.type) if tensor_type_of(result.type) else None
+            except Refusal:
+                continue
+            # A small tensor might have been a constant, and its users would be refused wrongly.
+            if kind is not None and kind.rank > 1:
+                value = emit.value("builtin.unrealized_conversion_cast", kind)
+                self.values[result] = wrap(value, result.type)
+
+
+def _conform(result: Any, declared: TensorType | None) -> Any:
+    """Holds a rule to the result type that PyTorch computed."""
+    if declared is None or not isinstance(result, Tensor):
+        return result
+    shape = result.shape if declared.shape is None else declared.shape
+    pairs = list(zip(shape, result.shape, strict=False))
+    if (
+        len(shape) != result.rank
+        or any(isinstance(a, int) and not isinstance(b, Dim) and a != b for a, b in pairs)
+        or (declared.element is not None and declared.dtype is not result.dtype)
+    ):
+        raise Refusal(f"the rule gives {result}, but the op's result is {declared}")
+    return result.sized([b if a is None else a for a, b in pairs])
+
+
+def _uses_torch(function: ir.Operation) -> bool:
+    found = "!torch." in str(function.attributes["function_type"])
+
+    def visit(op: ir.Operation) -> ir.WalkResult:
+        nonlocal found
+        found = found or op.name.startswith(("torch.", "torch_c."))
+        return ir.WalkResult.INTERRUPT if found else ir.WalkResult.ADVANCE
+
+    function.walk(visit)
+    return found
+
+
+def convert_to_linalg(root: ir.Operation, emit_diagnostics: bool = False) -> None:
+    """Converts a module, or one function, in place. Calls are inlined.
+
+    Raises ``LoweringError`` with every op that cannot be lowered, and then leaves the IR unusable.
+    With ``emit_diagnostics``, each is also reported as an MLIR error at its location.
+    """
+    is_module = root.name == "builtin.module"
+    ops = emit.operations(root.regions[0].blocks[0]) if is_module else [root]
+    functions = [op for op in ops if op.name == "func.func" and len(op.regions[0].blocks)]
+    functions = [function for function in functions if _uses_torch(function)]
+    called = {name for function in functions for name in _callees(function)}
+    refused: dict[ir.Operation, Refused] = {}
+    total = 0
+    with root.context, ir.Location.unknown():
+        inlined = [f for f in functions if f.attributes["sym_name"].value in called]
+        private = [f for f in inlined if "sym_visibility" in f.attributes]
+        # Callers go first, since they read the Torch form of what they call.
+        for function in [f for f in functions if f not in inlined] + inlined:
+            if function not in private:
+                converter = _FunctionConverter(function, refused)
+                converter.run()
+                total += len(converter.seen)
+        if refused:
+            for op, item in refused.items() if emit_diagnostics else ():
+                op.location.emit_error(item.message)
+            raise LoweringError(list(refused.values()), max(total, len(refused)))
+        for function in private:
+            function.erase()
+        for name in [name for name in root.attributes if name.startswith("torch.")]:
+            del root.attributes[name]
+        PassManager.parse(f"{root.name}(cse,canonicalize,cse)").run(root)
+
+
+def _callees(function: ir.Operation) -> list[str]:
+    names: list[str] = []
+
+    def visit(op: ir.Operation) -> ir.WalkResult:
+        if op.name == "func.call":
+            names.append(op.attributes["callee"].value)
+        return ir.WalkResult.ADVANCE
+
+    function.walk(visit)
+    return names

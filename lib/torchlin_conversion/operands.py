@@ -1,0 +1,186 @@
+"""Turns an op's operands and attributes into a rule's arguments, as its annotations ask.
+
+=================  ==========================================================================
+``Tensor``         a tensor; a number becomes one of rank 0
+``int``, ``float``, ``bool``, ``str``, ``Ints``, ``Floats``
+                   constants: from attributes, Torch constants and lists, or constant tensors
+``Size``, ``Sizes``  integers that may be known only at run time
+``Number``         a Python number, or a ``Scalar`` if it is known only at run time
+``DType``          an element type, from aten's or ONNX's code for it
+``list[X]``, ``X | None``, ``X | Y``, ``Any``
+                   as they read; ``Any`` takes the value as it comes
+``Site``           no operand: where the rule is being applied
+=================  ==========================================================================
+"""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import types
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from torch_mlir import ir
+
+from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.registry import Rule
+from torchlin_conversion.torch_types import ATEN_DTYPES, ONNX_DTYPES, TensorType
+from torchlin_ir.dtypes import DType
+from torchlin_ir.errors import NotConstant, Refusal
+from torchlin_ir.scalar import Number, Scalar
+from torchlin_ir.size import Dim, Size
+
+Ints: TypeAlias = list[int]
+Floats: TypeAlias = list[float]
+Sizes: TypeAlias = list[Size]
+#: A nested graph. Calling it converts its ops at the current insertion point; it may be called
+#: more than once.
+Graph: TypeAlias = Callable[..., list[Any]]
+
+
+@dataclass(frozen=True)
+class Site:
+    """The op that a rule is lowering."""
+
+    name: str
+    op: ir.Operation
+    #: The opset of the op's ONNX domain; None for an op from PyTorch.
+    opset: int | None
+    #: What the IR declares for each result. Reliable from PyTorch; from ONNX it is often not.
+    results: Sequence[TensorType | None]
+    #: The op's regions; from ONNX, sorted by the name of their attribute.
+    graphs: Sequence[Graph]
+
+    @property
+    def dtype(self) -> DType:
+        """The declared element type of the first result."""
+        return (self.results[0] or TensorType(None, None)).dtype
+
+
+class Parameter(typing.NamedTuple):
+    name: str
+    annotation: Any
+    kind: Any
+    required: bool
+
+
+@functools.cache
+def _parameters(function: Callable[..., Any]) -> list[Parameter]:
+    return [
+        Parameter(
+            p.name, Any if p.annotation is p.empty else p.annotation, p.kind, p.default is p.empty
+        )
+        for p in inspect.signature(function, eval_str=True).parameters.values()
+    ]
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, list) and len(value) == 1:
+        value = value[0]
+    if isinstance(value, Tensor):
+        value = value.item()
+    if isinstance(value, Scalar) and value.is_constant:
+        return value.known
+    if isinstance(value, Dim):
+        return Scalar.of(value)
+    if not isinstance(value, (Scalar, int, float, complex)):
+        raise Refusal("must be a number")
+    return value
+
+
+def _decode(value: Any, annotation: Any, site: Site) -> Any:
+    if annotation is Any:
+        return value
+    origin, options = typing.get_origin(annotation), set(typing.get_args(annotation))
+    if origin in (types.UnionType, typing.Union):
+        if value is None and type(None) in options:
+            return None
+        options.discard(type(None))
+        if Tensor in options and isinstance(value, Tensor):
+            return value
+        if options >= set(typing.get_args(Number)) and not isinstance(value, (list, str)):
+            return _number(value)
+        if options >= {int, Dim} and not isinstance(value, str):
+            return Scalar.of(_number(value)).size
+        fitting = [o for o in options if isinstance(value, typing.get_origin(o) or o)]
+        return _decode(value, (fitting or sorted(options, key=str))[0], site)
+    if value is None:
+        raise Refusal("is missing")
+    if origin in (list, Sequence):
+        if isinstance(value, Tensor):
+            value = value.items()
+        items = value if isinstance(value, (list, tuple)) else [value]
+        return [_decode(item, next(iter(options)), site) for item in items]
+    if annotation is Tensor and isinstance(value, (Scalar, Dim, int, float, complex)):
+        scalar = Scalar.of(value)
+        return Tensor.of([scalar], scalar.dtype, ())
+    if annotation is Scalar:
+        return value.item() if isinstance(value, Tensor) else Scalar.of(_number(value))
+    if annotation is DType:
+        code = _decode(value, int, site)
+        if (dtype := (ATEN_DTYPES if site.opset is None else ONNX_DTYPES).get(code)) is None:
+            raise Refusal(f"names the element type {code}, which is not supported")
+        return dtype
+    if annotation in (int, float, bool):
+        number = _number(value)
+        if isinstance(number, Scalar):
+            raise NotConstant("is only known at run time")
+        return annotation(number)
+    if not isinstance(value, annotation):
+        raise Refusal(f"must be a {annotation.__name__}")
+    return value
+
+
+def call_rule(
+    rule: Rule, site: Site, operands: Sequence[Any], attributes: Mapping[str, Any]
+) -> Any:
+    """Operands bind by position and attributes by name. One that finds no parameter is refused.
+
+    So a value that ONNX moved from an attribute to an input needs just one parameter.
+    """
+    left, named = list(operands), dict(attributes)
+    keywords = dict(rule.fixed)
+    positional: list[Any] = []
+    parameters = _parameters(rule.function)
+    variadic = any(p.kind is inspect.Parameter.VAR_POSITIONAL for p in parameters)
+
+    def decode(value: Any, parameter: Parameter) -> Any:
+        try:
+            return _decode(value, parameter.annotation, site)
+        except NotConstant:
+            hint = "pass it as a constant, or keep the dimension it comes from static"
+            raise NotConstant(f"{parameter.name} is only known at run time", hint) from None
+        except Refusal as refusal:
+            raise Refusal(f"{parameter.name} {refusal.reason}") from None
+
+    for p in parameters:
+        by_position = p.kind in (
+            inspect.Parameter.POSITIONAL_OR_KEYWORD,
+            inspect.Parameter.POSITIONAL_ONLY,
+        )
+        if p.name in rule.fixed:
+            continue
+        if p.kind is inspect.Parameter.VAR_POSITIONAL:
+            positional += [decode(value, p) for value in left]
+            left = []
+            continue
+        if p.annotation is Site:
+            argument = site
+        else:
+            value = left.pop(0) if by_position and left else None
+            value = named.pop(p.name) if value is None and p.name in named else value
+            if value is None and not p.required and not (variadic and by_position):
+                continue
+            argument = decode(value, p)
+        if variadic and by_position:
+            positional.append(argument)
+        else:
+            keywords[p.name] = argument
+    if named:
+        raise Refusal(f"the attribute {', '.join(sorted(named))} is not supported")
+    if any(value is not None for value in left):
+        raise Refusal(f"{len(operands)} operands were given, which is more than the rule takes")
+    return rule.function(*positional, **keywords)

@@ -1,0 +1,71 @@
+"""Tells the user what could not be lowered, and where in their model it is."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PurePath
+
+from torch_mlir import ir
+
+from torchlin_ir.errors import TorchlinError
+
+_SHOWN = 30
+
+
+def place(location: ir.Location) -> str:
+    """A Python file and line, or the name of an ONNX node."""
+    if isinstance(location, ir.CallSiteLoc):
+        return place(location.callee)
+    if isinstance(location, ir.FusedLoc) and location.locations:
+        return place(location.locations[0])
+    if isinstance(location, ir.FileLineColLoc):
+        return f"{PurePath(location.filename).name}:{location.start_line}"
+    if isinstance(location, ir.NameLoc):
+        inner = location.child_loc
+        return str(location.name_str) if isinstance(inner, ir.UnknownLoc) else place(inner)
+    return "unknown place"
+
+
+def printable(text: str) -> str:
+    """``text`` with its control characters escaped, since names come from the model."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+@dataclass(frozen=True)
+class Refused:
+    """One op that could not be lowered."""
+
+    place: str
+    op: str
+    types: str
+    reason: str
+    hint: str | None = None
+    #: If a constant was needed: the positions of the function's inputs that the operands depend on.
+    runtime_inputs: tuple[int, ...] = ()
+
+    @property
+    def message(self) -> str:
+        return printable(f"{self.op}{' on ' if self.types else ''}{self.types}: {self.reason}")
+
+
+class LoweringError(TorchlinError):
+    """Some ops cannot be lowered. ``refused`` lists them all."""
+
+    def __init__(self, refused: Sequence[Refused], total: int) -> None:
+        super().__init__(refused, total)
+        self.refused = list(refused)
+        self.total = total
+
+    def __str__(self) -> str:
+        alike: dict[tuple[str, str], list[Refused]] = {}
+        for item in self.refused:
+            key = (item.op, item.reason if len(self.refused) > _SHOWN else str(id(item)))
+            alike.setdefault(key, []).append(item)
+        lines = [f"cannot lower {len(self.refused)} of {self.total} operations"]
+        for first, *rest in alike.values():
+            more = f" (and {len(rest)} more like it)" if rest else ""
+            lines.append(f"  {printable(first.place)}: {first.message}{more}")
+            if first.hint:
+                lines.append(f"    hint: {first.hint}")
+        return "\n".join(lines)

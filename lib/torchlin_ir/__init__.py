@@ -1,0 +1,1 @@
+"""What the conversion and the schedule share: element types, sizes, scalars and constants."""

@@ -1,0 +1,77 @@
+"""Creates ops at the current insertion point and location.
+
+Ops are made by name: the generated dialect modules take longer to import than ``torchlin-opt`` has.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from torch_mlir import ir
+from torch_mlir._mlir_libs._torchMlir import register_dialect
+
+DYNAMIC: int = ir.ShapedType.get_dynamic_size()
+
+
+def new_context() -> ir.Context:
+    """A context with the Torch dialect. It has one thread, since patterns run in Python."""
+    context = ir.Context()
+    context.enable_multithreading(False)
+    register_dialect(context)
+    return context
+
+
+def op(
+    name: str,
+    /,
+    operands: Iterable[ir.Value] = (),
+    results: Iterable[ir.Type] = (),
+    regions: int = 0,
+    **attributes: ir.Attribute,
+) -> ir.Operation:
+    return ir.Operation.create(
+        name, list(results), list(operands), attributes, regions=regions
+    ).operation
+
+
+def value(
+    name: str, result: ir.Type, /, *operands: ir.Value, **attributes: ir.Attribute
+) -> ir.Value:
+    """The one result of a new op."""
+    return op(name, operands, [result], 0, **attributes).result
+
+
+@contextmanager
+def body(owner: ir.Operation, types: Sequence[ir.Type], region: int = 0) -> Iterator[list[Any]]:
+    """Adds a block to a region of ``owner``, inserts into it, and gives its arguments."""
+    block = owner.regions[region].blocks.append(*types)
+    with ir.InsertionPoint(block):
+        yield list(block.arguments)
+
+
+def type_(name: str) -> ir.Type:
+    return ir.Type.parse(name)
+
+
+def integer(number: int, bits: int = 64) -> ir.Attribute:
+    return ir.IntegerAttr.get(ir.IntegerType.get_signless(bits), number)
+
+
+def index(number: int) -> ir.Value:
+    kind = ir.IndexType.get()
+    return value("arith.constant", kind, value=ir.IntegerAttr.get(kind, number))
+
+
+def i64s(numbers: Iterable[int]) -> ir.Attribute:
+    return ir.DenseI64ArrayAttr.get(list(numbers))
+
+
+def segments(*counts: int) -> dict[str, Any]:
+    """The attribute that divides the operands of an op into its variadic groups."""
+    return {"operandSegmentSizes": ir.DenseI32ArrayAttr.get(list(counts))}
+
+
+def operations(block: ir.Block) -> list[ir.Operation]:
+    return [view.operation for view in block.operations]

@@ -1,0 +1,18 @@
+"""The errors that torchlin raises on purpose."""
+
+
+class TorchlinError(Exception):
+    """The base of every error that torchlin raises on purpose."""
+
+
+class Refusal(TorchlinError):
+    """Raised in a rule or builder: this op cannot be lowered, and here is why."""
+
+    def __init__(self, reason: str, hint: str | None = None) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.hint = hint
+
+
+class NotConstant(Refusal):
+    """A value is needed at compile time, but is only known at run time."""

@@ -1,0 +1,1 @@
+"""Portable Linalg to fast CPU code. Knows nothing of Torch or ONNX."""

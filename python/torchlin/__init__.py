@@ -1,0 +1,30 @@
+"""A compiler for PyTorch and ONNX models: Python patterns to Linalg, run on IREE."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from torchlin_ir.errors import TorchlinError
+
+if TYPE_CHECKING:
+    from torchlin.api import compile, lower
+    from torchlin.runtime import CompiledModel, load
+    from torchlin_conversion.registry import lowers
+
+__all__ = ["CompiledModel", "TorchlinError", "compile", "load", "lower", "lowers"]
+
+# Imported on first use, so that `load` and `torchlin-opt` do not pay for the rest.
+_HOMES = {
+    "CompiledModel": "torchlin.runtime",
+    "compile": "torchlin.api",
+    "load": "torchlin.runtime",
+    "lower": "torchlin.api",
+    "lowers": "torchlin_conversion.registry",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'torchlin' has no attribute {name!r}")
+    return getattr(importlib.import_module(_HOMES[name]), name)

@@ -1,0 +1,19 @@
+"""The kinds of ``TorchlinError`` that the API raises, by stage."""
+
+from torchlin_ir.errors import TorchlinError
+
+
+class ModelError(TorchlinError):
+    """The model cannot be read or imported."""
+
+
+class CompileError(TorchlinError):
+    """``iree-compile`` failed."""
+
+
+class InputError(TorchlinError):
+    """The inputs of a call do not fit the model."""
+
+
+class RunError(TorchlinError):
+    """The compiled model could not be loaded, or stopped on one of its checks."""
