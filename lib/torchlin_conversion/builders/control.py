@@ -1,0 +1,195 @@
+"""Branches and loops over tensors and scalars.
+
+A body is a Python function that emits IR. Nothing that it makes may be used outside, except through
+what it returns. With scalars alone, all three also work inside a ``generic`` or ``generate``.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from torch_mlir import ir
+
+from torchlin_conversion.builders.tensor import Tensor
+from torchlin_ir import emit
+from torchlin_ir.dtypes import BOOL, DType
+from torchlin_ir.errors import Refusal
+from torchlin_ir.scalar import Number, Scalar
+from torchlin_ir.size import Dim, Size, bounds, to_index
+
+#: Tensors and numbers. A number comes back as a ``Scalar``.
+Values: TypeAlias = Sequence[Tensor | Number]
+
+
+@dataclass(frozen=True)
+class _Slot:
+    """What holds for a value on every path. A size that differs is None; a scalar has no shape."""
+
+    dtype: DType
+    shape: tuple[Size | None, ...] | None
+
+    @staticmethod
+    def of(item: Tensor | Number) -> _Slot:
+        if isinstance(item, Tensor):
+            return _Slot(item.dtype, item.shape)
+        return _Slot(Scalar.of(item).dtype, None)
+
+    def joined(self, item: Tensor | Number, paths: str) -> _Slot:
+        if self.shape is None and isinstance(item, (int, float)):
+            return self
+        other = _Slot.of(item)
+        ranks = [None if slot.shape is None else len(slot.shape) for slot in (self, other)]
+        if self.dtype is not other.dtype or ranks[0] != ranks[1]:
+            raise Refusal(f"{paths} differ in rank or element type: {self} and {other}")
+        if self.shape is None or other.shape is None:
+            return self
+        pairs = zip(self.shape, other.shape, strict=True)
+        return _Slot(self.dtype, tuple(a if a == b else None for a, b in pairs))
+
+    @property
+    def type(self) -> ir.Type:
+        element = emit.type_(self.dtype.storage)
+        if self.shape is None:
+            return element
+        sizes = [size if isinstance(size, int) else emit.DYNAMIC for size in self.shape]
+        return ir.RankedTensorType.get(sizes, element)
+
+    def store(self, item: Tensor | Number) -> ir.Value:
+        if not isinstance(item, Tensor):
+            return Scalar.of(item, self.dtype).value
+        value, kind = item.value, self.type
+        return value if value.type == kind else emit.value("tensor.cast", kind, value)
+
+    def load(self, value: ir.Value) -> Tensor | Scalar:
+        if self.shape is None:
+            return Scalar(value, self.dtype)
+        pairs = zip(self.shape, Tensor.wrap(value, self.dtype).shape, strict=True)
+        return Tensor(value, [found if size is None else size for size, found in pairs], self.dtype)
+
+    def __str__(self) -> str:
+        sizes = ("?" if size is None else str(size) for size in self.shape or ())
+        return f"{self.dtype}[{','.join(sizes)}]"
+
+
+def _joined(slots: Sequence[_Slot], items: Values, paths: str) -> list[_Slot]:
+    if len(slots) != len(items):
+        raise Refusal(f"{paths} differ in number: {len(slots)} and {len(items)}")
+    return [slot.joined(item, paths) for slot, item in zip(slots, items, strict=True)]
+
+
+def _store(slots: Sequence[_Slot], items: Values) -> list[ir.Value]:
+    return [slot.store(item) for slot, item in zip(slots, items, strict=True)]
+
+
+def _load(slots: Sequence[_Slot], values: Sequence[ir.Value]) -> list[Any]:
+    return [slot.load(value) for slot, value in zip(slots, values, strict=True)]
+
+
+@contextmanager
+def draft(*types: ir.Type) -> Iterator[ir.Block]:
+    """A block that is thrown away on leaving, unless it has been moved to a region by then."""
+    holder = emit.op("scf.execute_region", regions=1)
+    try:
+        yield holder.regions[0].blocks.append(*types)
+    finally:
+        holder.erase()
+
+
+def branch(
+    condition: Scalar | bool, then: Callable[[], Values], otherwise: Callable[[], Values]
+) -> list[Any]:
+    """The results of one of two bodies. They agree in rank and dtype; their sizes may differ."""
+    condition = Scalar.of(condition, BOOL)
+    if condition.is_constant:
+        taken = then() if condition.known else otherwise()
+        return [item if isinstance(item, Tensor) else Scalar.of(item) for item in taken]
+    with draft() as first, draft() as second:
+        with ir.InsertionPoint(first):
+            a = then()
+        with ir.InsertionPoint(second):
+            b = otherwise()
+        # A Python number takes the dtype of the other branch.
+        typed = [y if isinstance(x, (int, float)) else x for x, y in zip(a, b, strict=False)]
+        paths = "the results of the branches"
+        slots = _joined(_joined([*map(_Slot.of, [*typed, *a[len(b) :]])], b, paths), a, paths)
+        op = emit.op("scf.if", [condition.value], [slot.type for slot in slots], 2)
+        for region, block, items in zip(op.regions, (first, second), (a, b), strict=True):
+            with ir.InsertionPoint(block):
+                emit.op("scf.yield", _store(slots, items))
+            block.append_to(region)
+    return _load(slots, list(op.results))
+
+
+@contextmanager
+def _loop_body(
+    initial: Values, lead: Sequence[ir.Type], body: Callable[..., Values]
+) -> Iterator[tuple[list[_Slot], ir.Block, list[ir.Value]]]:
+    """Emits ``body`` anew until every size that it changes is dynamic. Gives its results too."""
+    slots = [_Slot.of(item) for item in initial]
+    while True:
+        with draft(*lead, *(slot.type for slot in slots)) as block:
+            arguments = list(block.arguments)
+            with ir.InsertionPoint(block):
+                results = body(*arguments[: len(lead)], *_load(slots, arguments[len(lead) :]))
+                wider = _joined(slots, results, "the values before and after a step of the loop")
+                stored = _store(slots, results) if wider == slots else None
+            if stored is not None:
+                yield slots, block, stored
+                return
+        slots = wider
+
+
+def _emit_while(
+    initial: list[ir.Value], holds: Callable[..., Scalar], block: ir.Block, results: list[ir.Value]
+) -> list[ir.Value]:
+    types = [value.type for value in initial]
+    op = emit.op("scf.while", initial, types, 2)
+    with emit.body(op, types) as arguments:
+        emit.op("scf.condition", [holds(*arguments).value, *arguments])
+    with ir.InsertionPoint(block):
+        emit.op("scf.yield", results)
+    block.append_to(op.regions[1])
+    return list(op.results)
+
+
+def for_loop(count: Size, initial: Values, body: Callable[..., Values]) -> list[Any]:
+    """Runs ``carried = body(step, *carried)`` for each ``step``, a size, in ``range(count)``.
+
+    Carried values keep their rank and dtype. Their sizes may change: ``body`` is then called again.
+    """
+    most = bounds(count)[1]
+    if most <= 0:
+        return [item if isinstance(item, Tensor) else Scalar.of(item) for item in initial]
+
+    def indexed(step: ir.Value, *carried: Any) -> Values:
+        return body(Dim.of(step, 0, most - 1), *carried)
+
+    with _loop_body(initial, [ir.IndexType.get()], indexed) as (slots, block, results):
+        first, stored = emit.index(0), _store(slots, initial)
+        if slots != [_Slot.of(item) for item in initial]:
+            # MLIR's folds of scf.for assume that no carried size changes.
+            with ir.InsertionPoint(block):
+                results.insert(0, to_index(Dim.of(block.arguments[0]) + 1))
+            final = _emit_while([first, *stored], lambda i, *_: Dim.of(i) < count, block, results)
+            return _load(slots, final[1:])
+        limits = [first, to_index(count), emit.index(1)]
+        op = emit.op("scf.for", limits + stored, [slot.type for slot in slots], 1)
+        with ir.InsertionPoint(block):
+            emit.op("scf.yield", results)
+        block.append_to(op.regions[0])
+    return _load(slots, list(op.results))
+
+
+def while_loop(
+    condition: Callable[..., Scalar | bool], initial: Values, body: Callable[..., Values]
+) -> list[Any]:
+    """Runs ``carried = body(*carried)`` while ``condition(*carried)``. See ``for_loop``."""
+    with _loop_body(initial, [], body) as (slots, block, results):
+
+        def holds(*arguments: ir.Value) -> Scalar:
+            return Scalar.of(condition(*_load(slots, arguments)), BOOL)
+
+        return _load(slots, _emit_while(_store(slots, initial), holds, block, results))
