@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from torch_mlir import ir
+
 from torchlin_conversion.builders.checks import require
+from torchlin_conversion.builders.elementwise import generate
 from torchlin_conversion.builders.reduce import Reducer
 from torchlin_conversion.builders.slicing import extract, pad
 from torchlin_conversion.builders.structured import blank, generic, loop, named
 from torchlin_conversion.builders.tensor import Shape, Tensor
+from torchlin_ir import emit
+from torchlin_ir.dtypes import DType
 from torchlin_ir.errors import Refusal
 from torchlin_ir.scalar import Number, Scalar
-from torchlin_ir.size import Size, ceil_div, maximum, minimum
+from torchlin_ir.size import Dim, Size, bounds, ceil_div, maximum, minimum, to_index
 
 
 def per_axis(values: Sequence[Any], rank: int, what: str) -> list[Any]:
@@ -70,6 +75,8 @@ class Window:
 
     def output_sizes(self, shape: Shape) -> list[Size]:
         """How many windows fit along each spatial axis of ``shape``."""
+        if len(shape) < self.rank:
+            raise Refusal(f"the input does not have {self.rank} spatial axes")
         sizes = []
         for axis, size in enumerate(shape[len(shape) - self.rank :]):
             stride, before = self.strides[axis], self.before[axis]
@@ -119,3 +126,39 @@ def window_reduce(x: Tensor, window: Window, reducer: Reducer) -> Tensor:
     cells = [*range(lead), *window.access(range(lead, x.rank), tap_loops)]
     inputs = [(padded, cells), (taps, list(tap_loops))]
     return generic(x.rank + window.rank, inputs, [(start, range(x.rank))], body)[0]
+
+
+def reduce_taps(
+    shape: Shape,
+    dtype: DType,
+    reducer: Reducer,
+    lengths: Callable[..., Shape],
+    term: Callable[[Sequence[Size], Sequence[Size]], Scalar],
+) -> Tensor:
+    """At each index ``at``, combines ``term(at, taps)`` over all ``taps`` below ``lengths(*at)``.
+
+    For windows whose place or size varies in a way that no affine map describes.
+    """
+
+    def element(*at: Size) -> Scalar:
+        limits = lengths(*at)
+
+        def nest(taps: list[Size], total: Scalar) -> Scalar:
+            if len(taps) == len(limits):
+                return reducer.combine(total, term(at, taps))
+            return _for(limits[len(taps)], total, lambda tap, sofar: nest([*taps, tap], sofar))
+
+        return nest([], Scalar.of(reducer.identity(dtype), dtype))
+
+    return generate(shape, dtype, element)
+
+
+def _for(count: Size, start: Scalar, step: Callable[[Size, Scalar], Scalar]) -> Scalar:
+    if count in (0, 1):
+        return step(0, start) if count else start
+    operands = [emit.index(0), to_index(count), emit.index(1), start.value]
+    op = emit.op("scf.for", operands, [start.type], 1)
+    with emit.body(op, [ir.IndexType.get(), start.type]) as (counter, carried):
+        result = step(Dim.of(counter, 0, bounds(count)[1] - 1), Scalar(carried, start.dtype))
+        emit.op("scf.yield", [result.value])
+    return Scalar(op.result, start.dtype)

@@ -1,0 +1,74 @@
+"""Pooling. The input may lack its batch axis."""
+
+from torchlin_conversion.builders.pooling import (
+    adaptive_max,
+    adaptive_mean,
+    window_argmax,
+    window_max,
+    window_mean,
+)
+from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.builders.window import Window, per_axis
+from torchlin_conversion.operands import Ints, Sizes
+from torchlin_conversion.registry import lowers
+
+
+def pool_window(
+    rank: int, kernel: Sizes, stride: Sizes, padding: Sizes, dilation: Ints, ceil_mode: bool
+) -> Window:
+    steps = [int(step) for step in stride or kernel]
+    return Window.symmetric(rank, kernel, steps, padding, dilation, ceil_mode)
+
+
+@lowers("aten.avg_pool1d", rank=1)
+@lowers("aten.avg_pool2d", rank=2)
+@lowers("aten.avg_pool3d", rank=3)
+def avg_pool(
+    x: Tensor,
+    kernel: Sizes,
+    stride: Sizes,
+    padding: Sizes,
+    ceil_mode: bool,
+    count_include_pad: bool,
+    divisor_override: int | None = None,
+    *,
+    rank: int,
+) -> Tensor:
+    window = pool_window(rank, kernel, stride, padding, [1], ceil_mode)
+    return window_mean(x, window, count_include_pad, divisor_override)
+
+
+@lowers("aten.max_pool1d", rank=1, indices=False)
+@lowers("aten.max_pool2d", rank=2, indices=False)
+@lowers("aten.max_pool3d", rank=3, indices=False)
+@lowers("aten.max_pool1d_with_indices", rank=1, indices=True)
+@lowers("aten.max_pool2d_with_indices", rank=2, indices=True)
+@lowers("aten.max_pool3d_with_indices", rank=3, indices=True)
+def max_pool(
+    x: Tensor,
+    kernel: Sizes,
+    stride: Sizes,
+    padding: Sizes,
+    dilation: Ints,
+    ceil_mode: bool,
+    *,
+    rank: int,
+    indices: bool,
+) -> Tensor | tuple[Tensor, Tensor]:
+    window = pool_window(rank, kernel, stride, padding, dilation, ceil_mode)
+    maxima = window_max(x, window)
+    return (maxima, window_argmax(x, window, maxima)) if indices else maxima
+
+
+@lowers("aten.adaptive_avg_pool1d", rank=1)
+@lowers("aten.adaptive_avg_pool2d", "aten._adaptive_avg_pool2d", rank=2)
+@lowers("aten.adaptive_avg_pool3d", "aten._adaptive_avg_pool3d", rank=3)
+def adaptive_avg_pool(x: Tensor, output_size: Sizes, *, rank: int) -> Tensor:
+    return adaptive_mean(x, per_axis(output_size, rank, "output_size"))
+
+
+@lowers("aten.adaptive_max_pool1d", rank=1)
+@lowers("aten.adaptive_max_pool2d", rank=2)
+@lowers("aten.adaptive_max_pool3d", rank=3)
+def adaptive_max_pool(x: Tensor, output_size: Sizes, *, rank: int) -> tuple[Tensor, Tensor]:
+    return adaptive_max(x, per_axis(output_size, rank, "output_size"))
