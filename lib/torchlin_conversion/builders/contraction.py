@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from torch_mlir import ir
+
 from torchlin_conversion.builders.checks import same_size
-from torchlin_conversion.builders.elementwise import broadcast_access, broadcast_shapes
+from torchlin_conversion.builders.elementwise import broadcast_access, broadcast_shapes, elementwise
 from torchlin_conversion.builders.reduce import SUM
 from torchlin_conversion.builders.reshape import reshape, squeeze, unsqueeze
-from torchlin_conversion.builders.structured import generic, named
+from torchlin_conversion.builders.structured import generic, loop, named
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_ir.dtypes import DType
 from torchlin_ir.errors import Refusal
-from torchlin_ir.scalar import Scalar
+from torchlin_ir.scalar import Number, Scalar, where
 from torchlin_ir.size import product
 
 
@@ -23,6 +25,19 @@ def multiply_add(a: Scalar, b: Scalar, total: Scalar) -> Scalar:
 def has_named_form(a: Tensor, b: Tensor) -> bool:
     """Linalg's named contractions extend their operands as signed numbers."""
     return all(x.dtype.kind in ("float", "int") and not x.dtype.is_narrow for x in (a, b))
+
+
+def named_product(a: Tensor, b: Tensor, start: Tensor) -> Tensor:
+    """``start + a @ b`` as ``linalg.matmul``, or at rank 3 as ``linalg.batch_matmul``."""
+    n = a.rank - 2
+    result = named("batch_matmul" if n else "matmul", [a, b], start, multiply_add)
+    if result is not start:
+        # The default maps, spelled out: bytecode does not restore them, and IREE then crashes.
+        accesses = [[*range(n), n + i, n + j] for i, j in ((0, 2), (2, 1), (0, 1))]
+        maps = [ir.AffineMap.get(n + 3, 0, list(map(loop, access))) for access in accesses]
+        attribute = ir.ArrayAttr.get(list(map(ir.AffineMapAttr.get, maps)))
+        result.value.owner.attributes["indexing_maps"] = attribute
+    return result
 
 
 def matmul(a: Tensor, b: Tensor, dtype: DType | None = None) -> Tensor:
@@ -44,8 +59,28 @@ def matmul(a: Tensor, b: Tensor, dtype: DType | None = None) -> Tensor:
     n = len(batch)
     start = SUM.start([*batch, rows, columns], dtype.accumulator)
     if n <= 1 and a.shape[:-2] == b.shape[:-2] and has_named_form(a, b):
-        return named("batch_matmul" if n else "matmul", [a, b], start, multiply_add).to(dtype)
+        return named_product(a, b, start).to(dtype)
     a, of_a = broadcast_access(a, [*batch, rows, depth])
     b, of_b = broadcast_access(b, [*batch, depth, columns])
     inputs = [(a, [*of_a[:-2], n, n + 2]), (b, [*of_b[:-2], n + 2, n + 1])]
     return generic(n + 3, inputs, [(start, range(n + 2))], multiply_add)[0].to(dtype)
+
+
+def scaled_sum(
+    total: Tensor, alpha: Number, term: Tensor | None, beta: Number, dtype: DType
+) -> Tensor:
+    """``total * alpha + term * beta``, as BLAS has it: with a ``beta`` of 0, ``term`` is not read."""
+    first, second = (Scalar.of(factor, total.dtype) for factor in (alpha, beta))
+    if second.is_constant and second.known == 0:
+        term = None
+    if term is None and first.is_constant and first.known == 1:
+        return total.to(dtype)
+
+    def times(a: Scalar, factor: Scalar) -> Scalar:
+        return a if factor.is_constant and factor.known == 1 else a * factor
+
+    def combine(a: Scalar, b: Scalar | None) -> Scalar:
+        a = times(a, first)
+        return a if b is None else a + where(second == 0, 0, times(b.to(a.dtype), second))
+
+    return elementwise(combine, total, term, dtype=dtype)

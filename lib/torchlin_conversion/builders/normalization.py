@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.elementwise import elementwise
-from torchlin_conversion.builders.reduce import MAX, SUM, mean, reduce
-from torchlin_conversion.builders.reshape import along
+from torchlin_conversion.builders.reduce import MAX, SUM, mean, reduce, reduced_axes
+from torchlin_conversion.builders.reshape import along, flatten, reshape, squeeze
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_ir import functions
 from torchlin_ir.dtypes import DType
-from torchlin_ir.scalar import Scalar, where
+from torchlin_ir.errors import Refusal
+from torchlin_ir.scalar import Number, Scalar, equal, maximum, where
+from torchlin_ir.size import product
 
 
 def softmax(x: Tensor, axis: int, masked_rows_are_zero: bool = False) -> Tensor:
@@ -36,13 +39,24 @@ def log_softmax(x: Tensor, axis: int) -> Tensor:
     )
 
 
+def log_sum_exp(x: Tensor, axes: Iterable[int] | None, keep: bool = False) -> Tensor:
+    """``log(sum(exp(x)))`` without overflow, for floats."""
+    gone, wide = reduced_axes(x, axes), x.to(x.dtype.accumulator)
+    peak = reduce(wide, gone, MAX, keep=True)
+    shift = elementwise(lambda top: where(abs(top) == top.dtype.highest, 0, top), peak)
+    powers = elementwise(lambda a, top: functions.exp(a - top), wide, shift)
+    total = reduce(powers, gone, SUM, keep=True)
+    result = elementwise(lambda a, top: functions.log(a) + top, total, shift, dtype=x.dtype)
+    return result if keep else squeeze(result, *gone)
+
+
 def standardize(x: Tensor, axes: Sequence[int], epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
     """``x`` with mean 0 and variance 1 along ``axes``; then its mean and 1 / its deviation."""
     wide = x.to(x.dtype.accumulator)
     centre = mean(wide, axes, keep=True)
     centred = elementwise(lambda a, b: a - b, wide, centre)
     variance = mean(elementwise(lambda a: a * a, centred), axes, keep=True)
-    inverse = elementwise(lambda v: 1 / functions.sqrt(v + epsilon), variance)
+    inverse = inverse_deviation(variance, epsilon)
     return elementwise(lambda a, b: a * b, centred, inverse), centre, inverse
 
 
@@ -68,8 +82,74 @@ def batch_norm(
 ) -> Tensor:
     """Normalizes axis 1 with given statistics."""
     wide = x.dtype.accumulator
-    factor = elementwise(lambda v: 1 / functions.sqrt(v + epsilon), variance.to(wide))
+    factor = inverse_deviation(variance.to(wide), epsilon)
     factor = along(scale_and_shift(factor, scale, None, wide), 1, x.rank)
     centred = elementwise(lambda a, b: a - b.to(wide), x, along(centre, 1, x.rank), dtype=wide)
     term = None if shift is None else along(shift, 1, x.rank)
     return scale_and_shift(centred, factor, term, x.dtype)
+
+
+def moments(x: Tensor, axes: Iterable[int] | None, correction: Number = 0) -> tuple[Tensor, Tensor]:
+    """The mean and the variance along ``axes``, which are kept, in the accumulator type.
+
+    The sum of squares is divided by the count less ``correction``, or by 0 if that is negative.
+    """
+    gone, wide = reduced_axes(x, axes), x.to(x.dtype.accumulator)
+    centre = mean(wide, gone, keep=True)
+
+    def square(a: Scalar, b: Scalar) -> Scalar:
+        d = a - b
+        return d.real * d.real + d.imag * d.imag if d.dtype.is_complex else d * d
+
+    total = reduce(elementwise(square, wide, centre), gone, SUM, keep=True)
+    count = Scalar.of(product(x.shape[axis] for axis in gone), total.dtype)
+    freedom = maximum(count - Scalar.of(correction, total.dtype), 0)
+    return centre, elementwise(lambda a: a / freedom, total)
+
+
+def batch_statistics(x: Tensor, correction: int = 0) -> tuple[Tensor, Tensor]:
+    """The mean and the variance of each channel, as vectors."""
+    centre, variance = moments(x, [axis for axis in range(x.rank) if axis != 1], correction)
+    return flatten(centre), flatten(variance)
+
+
+def moving_average(old: Tensor, new: Tensor, weight: float) -> Tensor:
+    """Running statistics: ``old`` moved toward ``new`` by ``weight``."""
+    return elementwise(
+        lambda a, b: a * (1 - weight) + b.to(a.dtype) * weight, old, new, dtype=old.dtype
+    )
+
+
+def inverse_deviation(variance: Tensor, epsilon: float) -> Tensor:
+    return elementwise(lambda v: 1 / functions.sqrt(v + epsilon), variance)
+
+
+def rms_normalize(x: Tensor, axes: Sequence[int], epsilon: float) -> tuple[Tensor, Tensor]:
+    """``x`` over its root mean square along ``axes``; then 1 / that root."""
+    wide = x.to(x.dtype.accumulator)
+    squares = mean(elementwise(lambda a: a * a, wide), axes, keep=True)
+    inverse = inverse_deviation(squares, epsilon)
+    return elementwise(lambda a, b: a * b, wide, inverse), inverse
+
+
+def in_groups(x: Tensor, groups: int) -> Tensor:
+    """``x`` with its channels split into two axes: the group, and the channel within it."""
+    if x.rank < 2 or groups < 1:
+        raise Refusal(f"{x} cannot be split into {groups} groups of channels")
+    size = x.shape[1] // groups
+    require(equal(size * groups, x.shape[1]), "the number of groups must divide the channels")
+    return reshape(x, [x.shape[0], groups, size, *x.shape[2:]])
+
+
+def standardize_groups(x: Tensor, groups: int, epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
+    """``standardize`` for each sample and group of channels. The statistics have rank 2."""
+    grouped = in_groups(x, groups)
+    unit, centre, inverse = standardize(grouped, range(2, grouped.rank), epsilon)
+    kept = grouped.shape[:2]
+    return reshape(unit, x.shape), reshape(centre, kept), reshape(inverse, kept)
+
+
+def scale_channels(x: Tensor, scale: Tensor | None, shift: Tensor | None, dtype: DType) -> Tensor:
+    """``scale_and_shift`` with vectors that run along axis 1."""
+    factor, term = (None if v is None else along(v, 1, x.rank) for v in (scale, shift))
+    return scale_and_shift(x, factor, term, dtype)

@@ -1,0 +1,143 @@
+"""Softmax and the normalizations."""
+
+from torchlin_conversion.builders import normalization as build
+from torchlin_conversion.builders.tensor import Tensor, full
+from torchlin_conversion.operands import Site, Sizes
+from torchlin_conversion.registry import lowers
+from torchlin_ir.dtypes import F32
+from torchlin_ir.errors import Refusal
+
+
+@lowers("aten.softmax.int", "aten._softmax", safe=False)
+@lowers("aten._safe_softmax", safe=True)
+def softmax(x: Tensor, dim: int, _dtype: int | None, site: Site, *, safe: bool) -> Tensor:
+    return build.softmax(x.to(site.dtype), dim, masked_rows_are_zero=safe)
+
+
+@lowers("aten.log_softmax.int", "aten._log_softmax")
+def log_softmax(x: Tensor, dim: int, _dtype: int | None, site: Site) -> Tensor:
+    return build.log_softmax(x.to(site.dtype), dim)
+
+
+def _declared(site: Site, *results: Tensor) -> tuple[Tensor, ...]:
+    """``results`` in the element types that PyTorch gives them."""
+    pairs = zip(results, site.results, strict=False)
+    return tuple(x if kind is None else x.to(kind.dtype) for x, kind in pairs)
+
+
+@lowers("aten.native_layer_norm", "aten.layer_norm")
+def layer_norm(
+    x: Tensor,
+    shape: Sizes,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: float,
+    site: Site,
+    _cudnn: bool = False,
+) -> tuple[Tensor, ...]:
+    unit, centre, inverse = build.standardize(x, range(-len(shape), 0), eps)
+    return _declared(site, build.scale_and_shift(unit, weight, bias, x.dtype), centre, inverse)
+
+
+@lowers("aten.rms_norm", "aten._fused_rms_norm")
+def rms_norm(
+    x: Tensor, shape: Sizes, weight: Tensor | None, eps: float | None, site: Site
+) -> tuple[Tensor, ...]:
+    default = 2.0**-23 if x.dtype.accumulator is F32 else 2.0**-52
+    unit, inverse = build.rms_normalize(x, range(-len(shape), 0), default if eps is None else eps)
+    return _declared(site, build.scale_and_shift(unit, weight, None, site.dtype), inverse)
+
+
+@lowers("aten.native_group_norm")
+def native_group_norm(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    _samples: Sizes,
+    _channels: Sizes,
+    _area: Sizes,
+    groups: int,
+    eps: float,
+    site: Site,
+) -> tuple[Tensor, ...]:
+    unit, centre, inverse = build.standardize_groups(x, groups, eps)
+    return _declared(site, build.scale_channels(unit, weight, bias, x.dtype), centre, inverse)
+
+
+@lowers("aten.group_norm")
+def group_norm(
+    x: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float, _cudnn: bool
+) -> Tensor:
+    return build.scale_channels(build.standardize_groups(x, groups, eps)[0], weight, bias, x.dtype)
+
+
+@lowers("aten._native_batch_norm_legit_functional")
+def batch_norm_functional(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    training: bool,
+    momentum: float,
+    eps: float,
+    site: Site,
+) -> tuple[Tensor, ...]:
+    """The result, the batch's statistics (empty in inference), and the new running ones."""
+    old = [v for v in (running_mean, running_var) if v is not None]
+    if not training:
+        if running_mean is None or running_var is None:
+            raise Refusal("batch normalization in inference needs running statistics")
+        result = build.batch_norm(x, running_mean, running_var, weight, bias, eps)
+        return _declared(site, result, full([0], 0, x.dtype), full([0], 0, x.dtype), *old)
+    centre, variance = build.batch_statistics(x)
+    result = build.batch_norm(x, centre, variance, weight, bias, eps)
+    unbiased = build.batch_statistics(x, correction=1)
+    new = [build.moving_average(a, b, momentum) for a, b in zip(old, unbiased, strict=False)]
+    return _declared(site, result, centre, build.inverse_deviation(variance, eps), *new)
+
+
+@lowers("aten.batch_norm", "aten.native_batch_norm", "aten._native_batch_norm_legit")
+def batch_norm(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    training: bool,
+    momentum: float,
+    eps: float,
+    site: Site,
+    _cudnn: bool = False,
+) -> tuple[Tensor, ...]:
+    """The running statistics are values here. A front end makes their update explicit."""
+    return batch_norm_functional(
+        x, weight, bias, running_mean, running_var, training, momentum, eps, site
+    )
+
+
+@lowers("aten._native_batch_norm_legit_no_training")
+def batch_norm_inference(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    running_mean: Tensor,
+    running_var: Tensor,
+    momentum: float,
+    eps: float,
+    site: Site,
+) -> tuple[Tensor, ...]:
+    return batch_norm(x, weight, bias, running_mean, running_var, False, momentum, eps, site)
+
+
+@lowers("aten._native_batch_norm_legit.no_stats")
+def batch_norm_without_statistics(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    training: bool,
+    momentum: float,
+    eps: float,
+    site: Site,
+) -> tuple[Tensor, ...]:
+    return batch_norm(x, weight, bias, None, None, training, momentum, eps, site)
