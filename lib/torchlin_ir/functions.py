@@ -28,3 +28,23 @@ exp = _direct("exp", np.exp)
 log = _direct("log", np.log)
 tanh = _direct("tanh", np.tanh)
 erf = _direct("erf")
+trunc = _direct("trunc", np.trunc)
+sin = _direct("sin", np.sin)
+cos = _direct("cos", np.cos)
+log1p = _direct("log1p", np.log1p)
+expm1 = _direct("expm1", np.expm1)
+
+
+def rsqrt(x: Scalar) -> Scalar:
+    return 1 / sqrt(x)
+
+
+def is_nan(x: Scalar) -> Scalar:
+    return x != x
+
+
+def power(x: Scalar, y: Scalar | float) -> Scalar:
+    y = x.like(y)
+    if y.is_constant and y.known in (1, 2, 3, 4):
+        return x if y.known == 1 else power(x, y.known - 1) * x
+    return x.apply("math.powf", y)

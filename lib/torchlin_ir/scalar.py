@@ -197,6 +197,8 @@ class Scalar:
             return Scalar.of(fold(int(self.known), int(b.known)), dtype)
         if self.known is not None and b.known is not None and name in _SYMBOLIC:
             return Scalar.of(_SYMBOLIC[name](self.known, b.known), dtype)
+        if name in ("mulf", "muli", "divf") and b.known == 1:
+            return self
         return self.apply(f"arith.{name}", b)
 
     def __add__(self, other: Number) -> Scalar:

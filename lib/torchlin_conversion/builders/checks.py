@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from torch_mlir import ir
 
 from torchlin_ir import emit
@@ -33,3 +35,11 @@ def same_size(a: Size, b: Size, what: str) -> Size:
         return 1 + sum(atom.kind != "value" for monomial in size.terms for atom in monomial)
 
     return min(a, b, key=complexity)
+
+
+def require_sizes(sizes: Iterable[Size]) -> list[Size]:
+    """Requires that no size is negative."""
+    checked = list(sizes)
+    for size in checked:
+        require(size >= 0, "a size is negative")
+    return checked

@@ -11,6 +11,7 @@ import numpy as np
 from torch_mlir import ir
 
 from torchlin_conversion.builders.checks import require, same_size
+from torchlin_conversion.builders.fusion import fusible
 from torchlin_conversion.builders.structured import Access, blank, generic, loop_index
 from torchlin_conversion.builders.tensor import FOLD_LIMIT, Shape, Tensor, full
 from torchlin_ir import emit
@@ -143,6 +144,7 @@ def _fold(body: Callable[..., Scalar], tensors: Sequence[Tensor], shape: Shape) 
     return Tensor.of(results, results[0].dtype, sizes)
 
 
+@fusible
 def elementwise(
     element: Callable[..., Number], *operands: Any, dtype: DType | None = None, widen: bool = True
 ) -> Tensor:

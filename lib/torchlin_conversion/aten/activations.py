@@ -1,0 +1,39 @@
+"""Activation functions and clamps."""
+
+from torchlin_conversion.aten.promotion import Element, Operand, pointwise
+from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.operands import Site
+from torchlin_conversion.registry import lowers
+from torchlin_ir import activations as a
+from torchlin_ir.scalar import Scalar, maximum, minimum, where
+
+
+def _softplus(x: Scalar, beta: Scalar, threshold: Scalar) -> Scalar:
+    return where(x * beta > threshold, x, a.softplus(x * beta) / beta)
+
+
+@lowers("aten.relu", element=a.relu)
+@lowers("aten.relu6", element=lambda x: a.clip(x, 0, 6))
+@lowers("aten.clamp", "aten.clamp.Tensor", "aten.hardtanh", element=a.clip)
+@lowers("aten.clamp_min", "aten.clamp_min.Tensor", element=maximum)
+@lowers("aten.clamp_max", "aten.clamp_max.Tensor", element=minimum)
+@lowers("aten.leaky_relu", "aten._prelu_kernel", element=a.leaky_relu)
+@lowers("aten.elu", element=a.elu)
+@lowers("aten.celu", element=lambda x, alpha: a.elu(x, alpha, 1, 1 / alpha))
+@lowers("aten.sigmoid", element=a.sigmoid)
+@lowers("aten.log_sigmoid", element=a.log_sigmoid)
+@lowers("aten.silu", element=a.silu)
+@lowers("aten.mish", element=a.mish)
+@lowers("aten.softplus", element=_softplus)
+@lowers("aten.hardsigmoid", element=a.hard_sigmoid)
+@lowers("aten.hardswish", element=a.hard_swish)
+@lowers("aten.threshold", element=lambda x, limit, value: where(x <= limit, value, x))
+@lowers("aten.hardshrink", element=lambda x, limit: where(abs(x) <= limit, 0, x))
+@lowers("aten.softshrink", element=lambda x, limit: x - a.clip(x, -limit, limit))
+def activation(site: Site, *operands: Operand | None, element: Element) -> Tensor:
+    return pointwise(element, site.dtype, *operands)
+
+
+@lowers("aten.gelu")
+def gelu(x: Tensor, approximate: str, site: Site) -> Tensor:
+    return pointwise(lambda element: a.gelu(element, approximate), site.dtype, x)

@@ -1,0 +1,44 @@
+"""Tensors whose elements follow from their position."""
+
+from __future__ import annotations
+
+from torchlin_conversion.builders.checks import require
+from torchlin_conversion.builders.elementwise import generate
+from torchlin_conversion.builders.tensor import FOLD_LIMIT, Tensor
+from torchlin_ir import functions, size
+from torchlin_ir.dtypes import F64, I64, DType
+from torchlin_ir.scalar import Number, Scalar, equal
+from torchlin_ir.size import MAX_SIZE, Size
+
+
+def range_length(start: Number, end: Number, step: Number) -> Size:
+    """How many of ``start``, ``start + step``, ... come before ``end``."""
+    given = [Scalar.of(x) for x in (start, end, step)]
+    exact = not any(x.dtype.is_float for x in given)
+    first, last, stride = (x.to(I64 if exact else F64) for x in given)
+    require(stride != 0, "the step of a range is zero")
+    if not exact:
+        count = functions.ceil((last - first) / stride)
+        require(abs(count) <= MAX_SIZE, "a range is not finite")
+        return size.maximum(count.to(I64).size, 0)
+    if stride.is_constant:
+        span = last.size - first.size if stride.known > 0 else first.size - last.size
+        return size.maximum(size.ceil_div(span, abs(stride.known)), 0)
+    return size.maximum((-((first - last) // stride)).size, 0)
+
+
+def progression(length: Size, start: Number, step: Number, dtype: DType, wide: DType) -> Tensor:
+    """``start + i * step`` for each ``i`` below ``length``, computed in ``wide``."""
+    first, stride = Scalar.of(start, wide), Scalar.of(step, wide)
+
+    def element(i: Size) -> Scalar:
+        return first + Scalar.of(i, wide) * stride
+
+    if isinstance(length, int) and length <= FOLD_LIMIT and None not in (first.known, stride.known):
+        return Tensor.of([element(i) for i in range(length)], dtype)
+    return generate([length], dtype, element)
+
+
+def eye(rows: Size, columns: Size, dtype: DType, diagonal: int = 0) -> Tensor:
+    """Ones on the given diagonal, and zeros elsewhere."""
+    return generate([rows, columns], dtype, lambda i, j: equal(i + diagonal, j))
