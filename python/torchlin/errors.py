@@ -17,3 +17,11 @@ class InputError(TorchlinError):
 
 class RunError(TorchlinError):
     """The compiled model could not be loaded, or stopped on one of its checks."""
+
+
+class OutputError(TorchlinError):
+    """A file cannot be written."""
+
+
+class UsageError(TorchlinError, ValueError):
+    """An option has a value that makes no sense."""
