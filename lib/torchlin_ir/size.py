@@ -165,8 +165,31 @@ def _apply(kind: str, a: Size, b: Size, limits: Bounds) -> Dim:
     return Dim({(atom,): 1})
 
 
-def bounds(size: Size) -> Bounds:
-    """The least and the greatest value that ``size`` may have."""
+def bounds(size: Size, depth: int = 3) -> Bounds:
+    """The least and the greatest value that ``size`` may have.
+
+    Up to ``depth`` minima and maxima are split into their cases, to see that ``n - min(n, 4)`` is
+    never negative.
+    """
+    low, high = _interval(size)
+    varying = [monomial for monomial in terms(size) if monomial]
+    choices = [m[0] for m in varying if len(m) == 1 and m[0].kind in ("minsi", "maxsi")]
+    if not depth or not choices or len(varying) < 2:
+        return low, high
+    atom = max(choices)
+    factor = terms(size)[atom,]
+    rest = size - Dim({(atom,): factor})
+    cases = [bounds(rest + factor * case, depth - 1) for case in atom.args]
+    pick = min if (atom.kind == "minsi") == (factor > 0) else max
+    return max(low, pick(c[0] for c in cases)), min(high, pick(c[1] for c in cases))
+
+
+def is_data(size: Size) -> bool:
+    """Whether ``size`` was read from a tensor, and so may be any int64."""
+    return any(map(math.isinf, _interval(size)))
+
+
+def _interval(size: Size) -> Bounds:
     low: float = 0
     high: float = 0
     for monomial, factor in terms(size).items():

@@ -2,17 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
-from torchlin_conversion.builders.checks import require
-from torchlin_conversion.builders.elementwise import elementwise
+from torchlin_conversion.builders.checks import require, same_size
+from torchlin_conversion.builders.elementwise import broadcast_to, elementwise
+from torchlin_conversion.builders.fusion import fusible
 from torchlin_conversion.builders.reduce import MAX, reduce
-from torchlin_conversion.builders.structured import blank, generic, loop_index
-from torchlin_conversion.builders.tensor import FOLD_LIMIT, Tensor
-from torchlin_ir.dtypes import I32, I64
+from torchlin_conversion.builders.reshape import reshape
+from torchlin_conversion.builders.slicing import narrow, out_of_range, select
+from torchlin_conversion.builders.structured import Access, blank, generic, loop_index
+from torchlin_conversion.builders.tensor import FOLD_LIMIT, Shape, Tensor, full
+from torchlin_ir.dtypes import I32, I64, DType
 from torchlin_ir.errors import Refusal
-from torchlin_ir.scalar import Scalar, clamp, where
+from torchlin_ir.scalar import Scalar, clamp, equal, where
 from torchlin_ir.size import Dim, Size
+
+
+def require_all(holds: Callable[..., Scalar], *tensors: Tensor, message: str) -> None:
+    """Refuses the op, or stops the running model, unless ``holds`` is true of every element."""
+    failed = elementwise(lambda *elements: ~holds(*elements), *tensors, dtype=I32)
+    if failed.is_constant:
+        require(not failed.array.any(), message)
+    elif 0 not in failed.shape:
+        require(reduce(failed, None, MAX).item() <= 0, message)
 
 
 def checked_indices(indices: Tensor, size: Size, negative: bool = True) -> Tensor:
@@ -24,9 +38,9 @@ def checked_indices(indices: Tensor, size: Size, negative: bool = True) -> Tenso
     if not indices.dtype.is_integer:
         raise Refusal(f"indices must be integers, not {indices.dtype}")
     if 0 in indices.shape:
-        return indices.to(I64)
-    low = -size if negative else 0
-    message = "an index is out of range" + (f" for size {size}" if isinstance(size, int) else "")
+        return full(indices.shape, 0, I64)
+    negative = negative and indices.dtype.kind == "int"
+    low, message = -size if negative else 0, out_of_range(size)
     if indices.is_constant:
         array = indices.array.astype(np.int64)
         least, most = Scalar.of(array.min()), Scalar.of(array.max())
@@ -34,8 +48,7 @@ def checked_indices(indices: Tensor, size: Size, negative: bool = True) -> Tenso
         if not isinstance(size, Dim) or least >= 0:
             return Tensor.constant(array if least >= 0 else array % int(size))
     else:
-        outside = elementwise(lambda i: (i.to(I64) < low) | (i.to(I64) >= size), indices, dtype=I32)
-        require(reduce(outside, None, MAX).item() <= 0, message)
+        require_all(lambda i: (i.to(I64) >= low) & (i.to(I64) < size), indices, message=message)
 
     def inside(given: Scalar) -> Scalar:
         i = given.to(I64)
@@ -44,19 +57,89 @@ def checked_indices(indices: Tensor, size: Size, negative: bool = True) -> Tenso
     return elementwise(inside, indices)
 
 
+def look_up(
+    shape: Shape,
+    dtype: DType,
+    inputs: Sequence[tuple[Tensor, Access]],
+    element: Callable[..., Scalar],
+) -> Tensor:
+    """Like ``generate``: ``element`` takes the list of indices, then one element of each input."""
+
+    def body(*elements: Scalar) -> Scalar:
+        return element([loop_index(*pair) for pair in enumerate(shape)], *elements[:-1])
+
+    return generic(len(shape), inputs, [(blank(shape, dtype), range(len(shape)))], body)[0]
+
+
+@fusible
 def take(x: Tensor, indices: Tensor, axis: int, negative: bool = True) -> Tensor:
     """NumPy's ``take``: the axes of ``indices`` stand in place of ``axis``."""
+    if not x.rank:
+        raise Refusal("a tensor of rank 0 has no axis to index")
     axis = x.axis(axis)
-    indices = checked_indices(indices, x.shape[axis], negative)
     shape = [*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]]
-    if x.known is not None and indices.is_constant and x.known.size <= FOLD_LIMIT:
-        picked = x.known.take(indices.array.reshape(-1), axis)
-        return Tensor.constant(picked.reshape([int(size) for size in shape]), x.dtype)
+    if indices.dtype.kind == "int" and (only := indices.splat) is not None:
+        require((only >= 0) | negative, out_of_range(x.shape[axis]))
+        thin = [*x.shape[:axis], *[1] * indices.rank, *x.shape[axis + 1 :]]
+        return broadcast_to(reshape(select(x, axis, only.size), thin), shape)
+    indices = checked_indices(indices, x.shape[axis], negative)
+    if 0 in shape:
+        return full(shape, 0, x.dtype)
+    if indices.is_constant:
+        flat = indices.array.reshape(-1)
+        steps = np.unique(np.diff(flat))
+        if steps.size == 1 and steps[0] > 0:
+            return reshape(narrow(x, axis, int(flat[0]), flat.size, int(steps[0])), shape)
+        if x.known is not None and flat.size <= max(int(x.shape[axis]), FOLD_LIMIT):
+            return reshape(Tensor.constant(x.known.take(flat, axis), x.dtype), shape)
     end = axis + indices.rank
+    inputs = [(indices, range(axis, end))]
+    return look_up(shape, x.dtype, inputs, lambda at, i: x[[*at[:axis], i, *at[end:]]])
 
-    def body(index: Scalar, _: Scalar) -> Scalar:
-        before = [loop_index(n, shape[n]) for n in range(axis)]
-        return x[[*before, index, *(loop_index(n, shape[n]) for n in range(end, len(shape)))]]
 
-    out = (blank(shape, x.dtype), range(len(shape)))
-    return generic(len(shape), [(indices, range(axis, end))], [out], body)[0]
+def require_within(x: Tensor, indices: Tensor, axis: int | None) -> None:
+    """Requires that ``indices`` is no larger than ``x``, except along ``axis``."""
+    if x.rank != indices.rank:
+        raise Refusal(f"{x} and its indices {indices} need one rank")
+    for n, (size, used) in enumerate(zip(x.shape, indices.shape, strict=True)):
+        if n != axis:
+            fits = (Scalar.of(size - used) >= 0) | equal(indices.numel, 0)
+            require(fits, f"the indices are longer than the tensor along axis {n}")
+
+
+def take_along(x: Tensor, indices: Tensor, axis: int, negative: bool = True) -> Tensor:
+    """For each element of ``indices``, the element of ``x`` with that index along ``axis``."""
+    axis = x.axis(axis)
+    require_within(x, indices, axis)
+    return read_along(x, checked_indices(indices, x.shape[axis], negative), axis)
+
+
+def read_along(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """``take_along`` without checks, for indices that are known to be in range."""
+    inputs = [(indices, range(indices.rank))]
+    return look_up(
+        indices.shape, x.dtype, inputs, lambda at, i: x[[*at[:axis], i, *at[axis + 1 :]]]
+    )
+
+
+def coordinates(indices: Tensor, sizes: Shape) -> list[Tensor]:
+    """Splits the last axis of ``indices`` into checked indices for the first of ``sizes``."""
+    if not indices.rank or int(indices.shape[-1]) > len(sizes):
+        raise Refusal(f"the indices {indices} do not fit {len(sizes)} axes")
+    depth = int(indices.shape[-1])
+    return [checked_indices(select(indices, -1, n), sizes[n]) for n in range(depth)]
+
+
+def take_points(x: Tensor, indices: Tensor, batch: int) -> Tensor:
+    """The parts of ``x`` at the coordinates in the last axis of ``indices``.
+
+    The first ``batch`` axes of the two tensors correspond.
+    """
+    if not 0 <= batch < min(x.rank, indices.rank):
+        raise Refusal(f"{x} and {indices} cannot share {batch} batch axes")
+    for a, b in zip(x.shape[:batch], indices.shape, strict=False):
+        same_size(a, b, "the batch sizes")
+    columns, end = coordinates(indices, x.shape[batch:]), indices.rank - 1
+    shape = [*indices.shape[:end], *x.shape[batch + len(columns) :]]
+    inputs = [(column, range(end)) for column in columns]
+    return look_up(shape, x.dtype, inputs, lambda at, *i: x[[*at[:batch], *i, *at[end:]]])

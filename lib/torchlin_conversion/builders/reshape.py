@@ -8,14 +8,29 @@ from itertools import pairwise
 from torch_mlir import ir
 
 from torchlin_conversion.builders.checks import require, same_size
+from torchlin_conversion.builders.elementwise import broadcast_to
+from torchlin_conversion.builders.fusion import fusible
 from torchlin_conversion.builders.structured import transposed
 from torchlin_conversion.builders.tensor import Shape, Tensor, full, tensor_type
 from torchlin_ir import emit
+from torchlin_ir.dtypes import I64
 from torchlin_ir.errors import Refusal
-from torchlin_ir.scalar import equal
-from torchlin_ir.size import Dim, Size, dynamic_part, product, static_part, to_index
+from torchlin_ir.scalar import Scalar, equal, where
+from torchlin_ir.size import (
+    MAX_SIZE,
+    Dim,
+    Size,
+    dynamic_part,
+    is_data,
+    maximum,
+    minimum,
+    product,
+    static_part,
+    to_index,
+)
 
 
+@fusible
 def permute(x: Tensor, order: Iterable[int]) -> Tensor:
     """Axis ``i`` of the result is axis ``order[i]`` of ``x``."""
     axes = [x.axis(axis) for axis in order]
@@ -60,15 +75,37 @@ def _reassociation(groups: Iterable[Sequence[int]]) -> ir.Attribute:
     return ir.ArrayAttr.get([ir.ArrayAttr.get(list(map(emit.integer, g))) for g in groups])
 
 
-def reshape(x: Tensor, shape: Shape) -> Tensor:
-    """The same elements in ``shape``, in which one size may be -1."""
-    shape = list(shape)
+def checked_size(size: Size, what: str = "a size") -> Size:
+    """``size``, which must be a possible length of an axis."""
+    require(Scalar.of(size) >= 0, f"{what} is negative")
+    if not is_data(size):
+        return size
+    require(Scalar.of(size) <= MAX_SIZE, f"{what} is too large")
+    return Dim.of(to_index(minimum(maximum(size, 0), MAX_SIZE)))
+
+
+def resolved(shape: list[Size], count: Size) -> list[Size]:
+    """``shape`` with the size -1 replaced, so that it holds ``count`` elements."""
     if shape.count(-1) > 1 or any(isinstance(n, int) and n < -1 for n in shape):
         raise Refusal(f"{shape} is not a valid shape")
-    if -1 in shape:
-        rest = product(size for size in shape if size != -1)
-        require(~equal(rest, 0), "the size -1 is ambiguous beside a size of 0")
-        shape[shape.index(-1)] = x.numel // rest
+    open_ = [equal(n, -1) if is_data(n) else Scalar.of(n == -1) for n in shape]
+    if all(flag.is_constant and not flag.known for flag in open_):
+        return shape
+    flags = sum(flag.to(I64) for flag in open_)
+    require(Scalar.of(flags) <= 1, "more than one size is -1")
+    given = [checked_size(where(flag, 1, n).size) for flag, n in zip(open_, shape, strict=True)]
+    rest = product(given)
+    require(equal(flags, 0) | ~equal(rest, 0), "the size -1 is ambiguous beside a size of 0")
+    return [
+        checked_size(where(flag, count // rest, n).size)
+        for flag, n in zip(open_, given, strict=True)
+    ]
+
+
+@fusible
+def reshape(x: Tensor, shape: Shape) -> Tensor:
+    """The same elements in ``shape``, in which one size may be -1."""
+    shape = resolved(list(shape), x.numel)
     same_size(x.numel, product(shape), "the element counts before and after the reshape")
     if tuple(shape) == x.shape:
         return x
@@ -137,7 +174,63 @@ def squeeze(x: Tensor, *axes: int) -> Tensor:
     return reshape(x, [size for axis, size in enumerate(x.shape) if axis not in removed])
 
 
+def unit_axes(x: Tensor, axes: Iterable[int]) -> list[int]:
+    """Those of ``axes`` that have size 1. The rank must not vary, so a dynamic size must not be 1."""
+    chosen = [x.axis(axis) for axis in axes] if x.rank else []
+    for axis in chosen:
+        if isinstance(x.shape[axis], Dim):
+            message = f"squeezing axis {axis} would change the rank: make its size of 1 static"
+            require(~equal(x.shape[axis], 1), message)
+    return [axis for axis in chosen if x.shape[axis] == 1]
+
+
+def tile(x: Tensor, counts: Shape) -> Tensor:
+    """``x`` laid end to end ``counts[i]`` times along each axis ``i``."""
+    if len(counts) != x.rank:
+        raise Refusal(f"{x} needs {x.rank} repeat counts, not {len(counts)}")
+    counts = [checked_size(count, "a repeat count") for count in counts]
+    pairs = list(zip(counts, x.shape, strict=True))
+    thin: list[Size] = []
+    wide: list[Size] = []
+    for count, size in pairs:
+        thin += [size] if 1 in (count, size) else [1, size]
+        wide += [count * size] if 1 in (count, size) else [count, size]
+    return reshape(broadcast_to(reshape(x, thin), wide), [count * size for count, size in pairs])
+
+
 def along(x: Tensor, axis: int, rank: int) -> Tensor:
     """A vector shaped so that it broadcasts along ``axis`` of a tensor of rank ``rank``."""
     ones: list[Size] = [1] * (rank - 1 - axis % rank)
     return reshape(x, [x.numel, *ones])
+
+
+def _blocks(size: Size, block: int) -> Size:
+    if block <= 0:
+        raise Refusal("the block size must be positive")
+    require(equal(size % block, 0), f"a size is not a multiple of {block}")
+    return size // block
+
+
+def _images(x: Tensor) -> tuple[Shape, Size, Size, Size]:
+    if x.rank < 3:
+        raise Refusal(f"{x} lacks the axes for channels, height and width")
+    return x.shape[:-3], x.shape[-3], x.shape[-2], x.shape[-1]
+
+
+def depth_to_space(x: Tensor, block: int, by_channel: bool) -> Tensor:
+    """Spreads channels over squares. ``by_channel`` takes each square from adjacent channels."""
+    lead, depth, height, width = _images(x)
+    channels = _blocks(_blocks(depth, block), block)
+    parts = [channels, block, block] if by_channel else [block, block, channels]
+    order = [0, 1, 4, 2, 5, 3] if by_channel else [0, 3, 4, 1, 5, 2]
+    moved = permute(reshape(x, [product(lead), *parts, height, width]), order)
+    return reshape(moved, [*lead, channels, height * block, width * block])
+
+
+def space_to_depth(x: Tensor, block: int, by_channel: bool) -> Tensor:
+    """The inverse of ``depth_to_space``."""
+    lead, channels, height, width = _images(x)
+    rows, columns = _blocks(height, block), _blocks(width, block)
+    order = [0, 1, 3, 5, 2, 4] if by_channel else [0, 3, 5, 1, 2, 4]
+    moved = permute(reshape(x, [product(lead), channels, rows, block, columns, block]), order)
+    return reshape(moved, [*lead, channels * block * block, rows, columns])

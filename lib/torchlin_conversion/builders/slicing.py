@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,24 @@ from torch_mlir import ir
 
 from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.elementwise import generate
+from torchlin_conversion.builders.fusion import fusible
+from torchlin_conversion.builders.reshape import checked_size, squeeze
 from torchlin_conversion.builders.tensor import FOLD_LIMIT, Shape, Tensor, full, tensor_type
 from torchlin_ir import emit
+from torchlin_ir.dtypes import I64
 from torchlin_ir.errors import Refusal
 from torchlin_ir.scalar import Number, Scalar, equal, where
-from torchlin_ir.size import Dim, Size, dynamic_part, maximum, minimum, static_part
+from torchlin_ir.size import (
+    MAX_SIZE,
+    Dim,
+    Size,
+    ceil_div,
+    dynamic_part,
+    is_data,
+    maximum,
+    minimum,
+    static_part,
+)
 
 
 def _placement(starts: Shape, sizes: Shape, steps: Shape, lead: int) -> tuple[list[Any], Any]:
@@ -29,6 +43,7 @@ def _placement(starts: Shape, sizes: Shape, steps: Shape, lead: int) -> tuple[li
     return [value for part in parts for value in part], attributes
 
 
+@fusible
 def extract(x: Tensor, starts: Shape, sizes: Shape, steps: Shape | None = None) -> Tensor:
     """``sizes`` elements along each axis, ``steps`` apart. They must all lie inside ``x``."""
     steps = [1 if n == 1 else s for n, s in zip(sizes, steps or [1] * x.rank, strict=True)]
@@ -58,6 +73,77 @@ def narrow(x: Tensor, axis: int, start: Size, length: Size, step: Size = 1) -> T
     sizes, axis = list(x.shape), x.axis(axis)
     starts[axis], sizes[axis], steps[axis] = start, length, step
     return extract(x, starts, sizes, steps)
+
+
+def from_front(index: Size, size: Size) -> Size:
+    """``index``, with a negative one counted back from ``size``."""
+    return index - size * maximum(minimum(index, 0), -1)
+
+
+def _tamed(number: Size) -> Size:
+    """``number`` without the extremes of int64, so that sums cannot overflow."""
+    far = 2 * MAX_SIZE
+    return minimum(maximum(number, -far), far) if is_data(number) else number
+
+
+def slice_range(size: Size, start: Size, end: Size, step: Size) -> tuple[Size, Size, Size]:
+    """The first index, length and step of ``start:end:step``, clamped to an axis of ``size``."""
+    require(~equal(step, 0), "the step of a slice is 0")
+    step = _tamed(step)
+    to_the_end = isinstance(end, int) and end >= 2**62
+    start = 0 if isinstance(start, int) and start <= -(2**62) else from_front(_tamed(start), size)
+    end = -1 if isinstance(end, int) and end <= -(2**62) else from_front(_tamed(end), size)
+
+    def forward() -> tuple[Size, Size]:
+        stop = size if to_the_end else minimum(end, size)
+        span = maximum(minimum(stop - start, stop), 0)
+        return minimum(maximum(start, 0), size), ceil_div(span, maximum(step, 1))
+
+    def backward() -> tuple[Size, Size]:
+        first = minimum(maximum(start, 0), size - 1)
+        return first, ceil_div(maximum(first - maximum(end, -1), 0), maximum(-step, 1))
+
+    if isinstance(step, int):
+        step = max(min(step, MAX_SIZE), -MAX_SIZE)
+    rising = Scalar.of(step) > 0
+    if rising.is_constant:
+        first, length = forward() if rising else backward()
+    else:
+        first, length = (
+            where(rising, *pair).size for pair in zip(forward(), backward(), strict=True)
+        )
+    return first, checked_size(length), step
+
+
+def cut(x: Tensor, axis: int, start: Size, length: Size) -> Tensor:
+    """``narrow``, with a check that the part lies inside ``x``. ``start`` may be negative."""
+    if not x.rank:
+        raise Refusal("a tensor of rank 0 has no axis to index")
+    size = x.shape[x.axis(axis)]
+    start, length = from_front(_tamed(start), size), checked_size(length, "a length")
+    inside = (Scalar.of(start) >= 0) & (Scalar.of(size - start - length) >= 0)
+    require(inside, out_of_range(size))
+    return narrow(x, axis, start, length)
+
+
+def out_of_range(size: Size) -> str:
+    return "an index is out of range" + (f" for size {size}" if isinstance(size, int) else "")
+
+
+def select(x: Tensor, axis: int, index: Size) -> Tensor:
+    """The part of ``x`` at ``index``, without ``axis``. The index is checked."""
+    return squeeze(cut(x, axis, index, 1), axis)
+
+
+def split(x: Tensor, axis: int, lengths: Shape) -> list[Tensor]:
+    """Consecutive parts, whose ``lengths`` must add up to the whole axis."""
+    if not x.rank:
+        raise Refusal("a tensor of rank 0 cannot be split")
+    lengths = [checked_size(length, "the length of a part") for length in lengths]
+    same_size(sum(lengths), x.shape[x.axis(axis)], "the sizes of the parts and of the whole")
+    return [
+        narrow(x, axis, *pair) for pair in zip(accumulate([0, *lengths]), lengths, strict=False)
+    ]
 
 
 def flip(x: Tensor, axes: Sequence[int]) -> Tensor:
@@ -91,11 +177,53 @@ def _insert_strided(x: Tensor, part: Tensor, starts: Shape, steps: Shape) -> Ten
     return generate(x.shape, x.dtype, element)
 
 
+def _padded_shape(x: Tensor, before: Shape, after: Shape) -> list[Size]:
+    amounts = zip(x.shape, before, after, strict=True)
+    return [checked_size(n + b + a, "a size after padding") for n, b, a in amounts]
+
+
+def _reflect(index: Size, size: Size) -> Size:
+    last = maximum(size - 1, 0)
+    offset = maximum(index, -index) % maximum(2 * last, 1)
+    return minimum(offset, 2 * last - offset)
+
+
+_BORDERS: dict[str, Callable[[Size, Size], Size]] = {
+    "edge": lambda index, size: minimum(maximum(index, 0), size - 1),
+    "wrap": lambda index, size: index % size,
+    "reflect": _reflect,
+}
+
+
+def pad_from_border(x: Tensor, before: Shape, after: Shape, mode: str) -> Tensor:
+    """Continues ``x`` with its own elements. ``mode`` is "edge", "wrap" or "reflect"."""
+    if mode not in _BORDERS:
+        raise Refusal(f"the padding mode '{mode}' is not supported")
+    shape = _padded_shape(x, before, after)
+    for old, new in zip(x.shape, shape, strict=True):
+        if old != new:
+            require(~equal(old, 0) | equal(new, 0), f"an empty axis cannot be padded by '{mode}'")
+    if 0 in x.shape:
+        return full(shape, 0, x.dtype)
+
+    def element(*at: Size) -> Scalar:
+        axes = zip(at, before, after, x.shape, strict=True)
+        return x[[i if b == a == 0 else _BORDERS[mode](i - b, n) for i, b, a, n in axes]]
+
+    return generate(shape, x.dtype, element)
+
+
+def pad_cropped(x: Tensor, before: Shape, after: Shape, mode: str) -> Tensor:
+    """``pad_from_border``, where the border is the one that negative amounts leave."""
+    low, high = ([minimum(n, 0) for n in side] for side in (before, after))
+    cropped = extract(x, [-n for n in low], _padded_shape(x, low, high))
+    low, high = ([maximum(n, 0) for n in side] for side in (before, after))
+    return pad_from_border(cropped, low, high, mode)
+
+
 def pad(x: Tensor, before: Shape, after: Shape, element: Number = 0) -> Tensor:
     """Adds ``element`` around ``x``. A negative amount removes elements."""
-    shape = [n + b + a for n, b, a in zip(x.shape, before, after, strict=True)]
-    for size in shape:
-        require(Scalar.of(size) >= 0, "padding removes more elements than there are")
+    shape = _padded_shape(x, before, after)
     low, high = [maximum(n, 0) for n in before], [maximum(n, 0) for n in after]
     grown = [n + b + a for n, b, a in zip(x.shape, low, high, strict=True)]
     if 0 in x.shape:
@@ -118,6 +246,7 @@ def pad(x: Tensor, before: Shape, after: Shape, element: Number = 0) -> Tensor:
     return extract(x, [b - n for b, n in zip(low, before, strict=True)], shape)
 
 
+@fusible
 def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     """Joins tensors of one dtype and rank."""
     if not parts or any((x.rank, x.dtype) != (parts[0].rank, parts[0].dtype) for x in parts):
@@ -145,3 +274,28 @@ def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     values = (x.value for x in parts)
     joined = emit.value("tensor.concat", tensor_type(shape, dtype), *values, dim=emit.integer(axis))
     return Tensor(joined, shape, dtype)
+
+
+def _names(axis: Size, number: int, rank: int) -> Scalar:
+    return equal(axis, number) | equal(axis, number - rank)
+
+
+def axis_flags(axes: Shape, rank: int) -> list[Scalar]:
+    """For each of ``rank`` axes, whether it is one of ``axes``, which may be known only later."""
+    flags = [Scalar.of(False)] * rank
+    for axis in axes:
+        flags = [flag | _names(axis, n, rank) for n, flag in enumerate(flags)]
+    count = sum(flag.to(I64) for flag in flags)
+    require(equal(count, len(axes)), f"an axis is repeated or out of range for rank {rank}")
+    return flags
+
+
+def by_axis(axes: Shape, values: Shape, defaults: Shape) -> list[Size]:
+    """``defaults``, with ``values`` at ``axes``."""
+    if len(axes) != len(values):
+        raise Refusal(f"{len(values)} values were given for {len(axes)} axes")
+    rank, result = len(defaults), [Scalar.of(default) for default in defaults]
+    axis_flags(axes, rank)
+    for axis, value in zip(axes, values, strict=True):
+        result = [where(_names(axis, n, rank), value, old) for n, old in enumerate(result)]
+    return [item.size for item in result]
