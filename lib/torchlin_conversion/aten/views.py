@@ -8,34 +8,7 @@ from torchlin_conversion.operands import Ints, Site, Sizes
 from torchlin_conversion.registry import lowers
 from torchlin_ir.errors import Refusal
 from torchlin_ir.scalar import equal, where
-from torchlin_ir.size import Size, is_data, product
-
-
-@lowers("aten.sym_size.int", "aten.size.int")
-def size_along(x: Tensor, dim: int) -> Size:
-    if not x.rank:
-        raise Refusal("a tensor of rank 0 has no axis")
-    return x.shape[x.axis(dim)]
-
-
-@lowers("aten.size", "aten.sym_size")
-def shape_of(x: Tensor) -> Sizes:
-    return list(x.shape)
-
-
-@lowers("aten.dim")
-def rank_of(x: Tensor) -> int:
-    return x.rank
-
-
-@lowers("aten.numel", "aten.sym_numel")
-def element_count(x: Tensor) -> Size:
-    return x.numel
-
-
-@lowers("prims.view_of")
-def view_of(x: Tensor) -> Tensor:
-    return x
+from torchlin_ir.size import is_data, product
 
 
 @lowers("aten.view", "aten.reshape", "aten._unsafe_view", "aten.view_copy")
