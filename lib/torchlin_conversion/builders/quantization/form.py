@@ -1,0 +1,137 @@
+"""What a float tensor remembers about the integers that it came from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from torchlin_conversion.builders.elementwise import broadcast_to, elementwise
+from torchlin_conversion.builders.fusion import Derived
+from torchlin_conversion.builders.tensor import Shape, Tensor
+from torchlin_ir.constants import Array
+from torchlin_ir.dtypes import F32, I8, U8
+from torchlin_ir.scalar import Scalar
+
+
+def compact(array: Any) -> Tensor:
+    """A constant, of rank 0 if all its elements are equal, so that it becomes an immediate."""
+    array = np.asarray(array)
+    uniform = array.size > 0 and bool((array == array.flat[0]).all())
+    return Tensor.constant(array.flat[0] if uniform else array)
+
+
+def combine(function: Callable[..., Any], *parameters: Tensor) -> Tensor:
+    """Arithmetic on scales or zero points: in NumPy if they are constant, however many they are."""
+    if not all(x.is_constant for x in parameters):
+        return elementwise(function, *parameters)
+    with np.errstate(all="ignore"):
+        return compact(function(*(x.array for x in parameters)))
+
+
+def is_zero(x: Tensor) -> bool:
+    return x.is_constant and not x.array.any()
+
+
+def varies_along(parameter: Tensor, axis: int) -> bool:
+    """``axis`` counts from the end, as broadcasting does: -1 is the last."""
+    return parameter.rank >= -axis and parameter.shape[axis] != 1
+
+
+def minus(element: Scalar, zero: Scalar) -> Scalar:
+    """``element - zero`` in the type of ``zero``, as one addition or none."""
+    element = element.to(zero.dtype)
+    if not zero.is_constant:
+        return element - zero
+    return element + -zero if zero.known else element
+
+
+@dataclass(frozen=True)
+class Term:
+    """The real numbers ``(ints - zero) * scale``. ``zero`` and ``scale`` broadcast to ``ints``."""
+
+    ints: Tensor
+    #: i32, or i64 if ``ints`` is.
+    zero: Tensor
+    #: f32.
+    scale: Tensor
+    #: A bound on the magnitude of ``ints - zero``.
+    limit: float
+
+    @property
+    def is_per_tensor(self) -> bool:
+        return self.zero.rank == self.scale.rank == 0
+
+    @property
+    def has_bytes(self) -> bool:
+        """Whether the integers are 8 bits wide, and so not the sums of an earlier op."""
+        return self.ints.dtype in (I8, U8)
+
+    @property
+    def has_constant_parameters(self) -> bool:
+        return self.zero.is_constant and self.scale.is_constant
+
+    def real(self) -> Dequantized:
+        """The term as an f32 tensor."""
+        operands = self.ints, self.zero, self.scale
+        plain = elementwise(lambda q, zero, scale: minus(q, zero).to(F32) * scale, *operands)
+        return Dequantized(plain, Form((replace(self, ints=broadcast_to(self.ints, plain.shape)),)))
+
+
+@dataclass(frozen=True)
+class Form:
+    """``clamp(sum(terms) + offset, low, high)``."""
+
+    terms: tuple[Term, ...] = ()
+    offset: Array = field(default_factory=lambda: np.zeros(()))
+    low: float = -np.inf
+    high: float = np.inf
+
+    @property
+    def is_clamped(self) -> bool:
+        return (self.low, self.high) != (-np.inf, np.inf)
+
+
+class Dequantized(Derived):
+    """An f32 tensor that equals ``form``, up to rounding."""
+
+    def __init__(self, plain: Tensor, form: Form) -> None:
+        super().__init__(plain)
+        self.form = form
+
+    def sized(self, shape: Shape) -> Tensor:
+        term = only_term(self)
+        if term is None or not term.is_per_tensor or tuple(shape) == self.shape:
+            return super().sized(shape)
+        return replace(term, ints=term.ints.sized(shape)).real()
+
+
+class Joined(Derived):
+    """The concatenation of ``parts``, each of which can be quantized by itself."""
+
+    def __init__(self, plain: Tensor, parts: Sequence[Tensor], axis: int) -> None:
+        super().__init__(plain)
+        self.parts = parts
+        self.joined_axis = axis
+
+
+def only_term(x: Tensor) -> Term | None:
+    """The term that ``x`` equals, if nothing was added to it and it was not clamped."""
+    if not isinstance(x, Dequantized) or x.form.is_clamped or x.form.offset.any():
+        return None
+    return x.form.terms[0] if len(x.form.terms) == 1 else None
+
+
+def byte_term(x: Tensor) -> Term | None:
+    """The term that ``x`` equals, if ``x`` is just dequantized 8-bit integers."""
+    term = only_term(x)
+    return term if term is not None and term.has_bytes else None
+
+
+def same_parameters(a: Term, zero: Tensor, scale: Tensor) -> bool:
+    return all(
+        x is y or (x.is_constant and y.is_constant and np.array_equal(x.array, y.array))
+        for x, y in ((a.zero, zero), (a.scale, scale))
+    )
