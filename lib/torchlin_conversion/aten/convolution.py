@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from torchlin_conversion.builders.convolution import convolution, transposed_convolution
-from torchlin_conversion.builders.reshape import squeeze, unsqueeze
+from torchlin_conversion.builders.patches import from_columns, to_columns
+from torchlin_conversion.builders.reshape import permute, squeeze, unsqueeze
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.builders.window import Window, per_axis
 from torchlin_conversion.operands import Ints, Sizes
@@ -101,3 +102,22 @@ def conv_transpose(
     dilation: Ints,
 ) -> Tensor:
     return general(x, weight, bias, stride, padding, dilation, True, output_padding, groups)
+
+
+@lowers("aten.conv_tbc")
+def conv_time_batch_channel(x: Tensor, weight: Tensor, bias: Tensor, padding: int) -> Tensor:
+    y = conv(permute(x, [1, 2, 0]), permute(weight, [2, 1, 0]), bias, [1], [padding], [1], 1)
+    return permute(y, [2, 0, 1])
+
+
+@lowers("aten.im2col")
+def im2col(x: Tensor, kernel: Sizes, dilation: Ints, padding: Sizes, stride: Ints) -> Tensor:
+    return to_columns(x, Window.symmetric(2, kernel, stride, padding, dilation))
+
+
+@lowers("aten.col2im")
+def col2im(
+    x: Tensor, output_size: Sizes, kernel: Sizes, dilation: Ints, padding: Sizes, stride: Ints
+) -> Tensor:
+    window = Window.symmetric(2, kernel, stride, padding, dilation)
+    return from_columns(x, per_axis(output_size, 2, "output_size"), window)

@@ -1,12 +1,17 @@
 """Pooling. The input may lack its batch axis."""
 
+from torchlin_conversion.builders.patches import unpool
 from torchlin_conversion.builders.pooling import (
     adaptive_max,
     adaptive_mean,
+    fractional_max,
     window_argmax,
     window_max,
     window_mean,
 )
+from torchlin_conversion.builders.reshape import squeeze, unsqueeze
+from torchlin_conversion.builders.scatter import REPLACE
+from torchlin_conversion.builders.slicing import flip
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.builders.window import Window, per_axis
 from torchlin_conversion.operands import Ints, Sizes
@@ -72,3 +77,24 @@ def adaptive_avg_pool(x: Tensor, output_size: Sizes, *, rank: int) -> Tensor:
 @lowers("aten.adaptive_max_pool3d", rank=3)
 def adaptive_max_pool(x: Tensor, output_size: Sizes, *, rank: int) -> tuple[Tensor, Tensor]:
     return adaptive_max(x, per_axis(output_size, rank, "output_size"))
+
+
+@lowers("aten.fractional_max_pool2d", rank=2)
+@lowers("aten.fractional_max_pool3d", rank=3)
+def fractional_max_pool(
+    x: Tensor, kernel: Sizes, output_size: Sizes, samples: Tensor, *, rank: int
+) -> tuple[Tensor, ...]:
+    kernel, counts = per_axis(kernel, rank, "kernel_size"), per_axis(output_size, rank, "the size")
+    phases = flip(samples, [-1]) if rank == 2 else samples  # Only in 2-D the width comes first.
+    if x.rank == rank + 2:
+        return fractional_max(x, kernel, counts, phases)
+    return tuple(squeeze(y, 0) for y in fractional_max(unsqueeze(x, 0), kernel, counts, phases))
+
+
+@lowers("aten.max_unpool2d", "aten.max_unpool3d")
+def max_unpool(
+    x: Tensor, indices: Tensor, output_size: Sizes, *_stride_and_padding: Ints
+) -> Tensor:
+    """The stride and the padding have already gone into ``output_size``."""
+    lead = x.rank - len(output_size)
+    return unpool(x, indices, [*x.shape[:lead], *output_size], lead, REPLACE)

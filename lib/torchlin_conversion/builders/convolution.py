@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from torchlin_conversion.builders.checks import same_size
+from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.contraction import has_named_form, multiply_add
 from torchlin_conversion.builders.elementwise import elementwise
+from torchlin_conversion.builders.fusion import fusible
 from torchlin_conversion.builders.reduce import SUM
 from torchlin_conversion.builders.reshape import along, permute, reshape, swap_axes
-from torchlin_conversion.builders.slicing import flip, insert, pad
+from torchlin_conversion.builders.slicing import extract, flip, insert, pad
 from torchlin_conversion.builders.structured import generic, named
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.builders.window import Window
 from torchlin_ir.dtypes import DType
 from torchlin_ir.errors import Refusal
-from torchlin_ir.scalar import Number
+from torchlin_ir.scalar import Number, Scalar
 from torchlin_ir.size import Size, product
 
 _DENSE = {1: "conv_1d_ncw_fcw", 2: "conv_2d_nchw_fchw", 3: "conv_3d_ncdhw_fcdhw"}
@@ -30,6 +31,7 @@ def _check(x: Tensor, weight: Tensor, window: Window, groups: int) -> None:
     same_size(weight.shape[0] // groups * groups, weight.shape[0], "whole groups and the filters")
 
 
+@fusible
 def correlate(
     x: Tensor, weight: Tensor, window: Window, groups: int, dtype: DType, padding: Number = 0
 ) -> Tensor:
@@ -60,6 +62,28 @@ def correlate(
         multiply_add,
     )
     return reshape(sums, shape)
+
+
+def weight_gradient(x: Tensor, gradient: Tensor, window: Window, groups: int) -> Tensor:
+    """The gradient of ``correlate`` for its weight, given ``gradient`` for its result."""
+    batch, filters, *counts = gradient.shape
+    depth, rank = x.shape[1] // groups, window.rank
+    padded, _ = window.padded(x, 0)
+    read = [(n - 1) * window.strides[axis] + window.span(axis) for axis, n in enumerate(counts)]
+    for needed, size in zip(read, padded.shape[2:], strict=True):
+        require(Scalar.of(needed) <= size, "the gradient is larger than the convolution's result")
+    padded = extract(padded, [0] * x.rank, [*x.shape[:2], *read])
+    # Loops: group, filter, channel, taps, then batch and positions.
+    taps, item = range(3, 3 + rank), 3 + rank
+    positions = range(item + 1, item + 1 + rank)
+    cells = [item, 0, 2, *window.access(positions, taps)]
+    inputs = [
+        (reshape(padded, [batch, groups, depth, *read]), cells),
+        (reshape(gradient, [batch, groups, filters // groups, *counts]), [item, 0, 1, *positions]),
+    ]
+    start = SUM.start([groups, filters // groups, depth, *window.kernel], x.dtype.accumulator)
+    (sums,) = generic(4 + 2 * rank, inputs, [(start, range(3 + rank))], multiply_add)
+    return reshape(sums, [filters, depth, *window.kernel]).to(x.dtype)
 
 
 def _add_bias(sums: Tensor, bias: Tensor | None, dtype: DType) -> Tensor:

@@ -7,17 +7,19 @@ from collections.abc import Callable, Sequence
 from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.elementwise import elementwise, generate
 from torchlin_conversion.builders.reduce import MAX, MIN, SUM, Reducer, mean, reduce
+from torchlin_conversion.builders.resample import cell_at
 from torchlin_conversion.builders.reshape import along
 from torchlin_conversion.builders.structured import blank, generic, loop_index
 from torchlin_conversion.builders.tensor import Shape, Tensor
-from torchlin_conversion.builders.window import Window, reduce_taps, window_reduce
+from torchlin_conversion.builders.window import Window, fold_taps, is_inside, window_reduce
 from torchlin_ir.dtypes import I64, DType
 from torchlin_ir.errors import Refusal
-from torchlin_ir.scalar import Scalar, where
+from torchlin_ir.functions import trunc
+from torchlin_ir.scalar import Scalar, equal, where
 from torchlin_ir.size import Dim, Size, ceil_div, maximum, minimum, product
 
-#: For a spatial axis and a position in the output: the window's first cell, and its length.
-Bins = Callable[[int, Size], tuple[Size, Size]]
+#: For an index of the output: each spatial axis's first cell, and how many cells follow.
+Bins = Callable[[Sequence[Size]], Sequence[tuple[Size, Size]]]
 
 
 def divide(total: Scalar, *counts: Scalar | Size) -> Scalar:
@@ -100,14 +102,10 @@ def window_argmax(x: Tensor, window: Window, maxima: Tensor) -> Tensor:
     lead, tap_loops = x.rank - window.rank, range(x.rank, x.rank + window.rank)
 
     def body(cell: Scalar, _: Scalar, top: Scalar, least: Scalar) -> Scalar:
-        inside, at = Scalar.of(True), []
-        for axis, size in enumerate(x.shape[lead:]):
-            position = loop_index(lead + axis, counts[axis]) * window.strides[axis]
-            tap = loop_index(x.rank + axis, window.kernel[axis]) * window.dilations[axis]
-            at.append(position + tap - window.before[axis])
-            inside &= (Scalar.of(at[-1]) >= 0) & (Scalar.of(at[-1]) < size)
+        positions = [loop_index(*pair) for pair in enumerate(counts, lead)]
+        at = window.source(positions, [loop_index(*p) for p in enumerate(window.kernel, x.rank)])
         key = _precedence(cell, top, flat_index(at, x.shape[lead:]))
-        return MIN.combine(least, where(inside, key, I64.highest))
+        return MIN.combine(least, where(is_inside(at, x.shape[lead:]), key, I64.highest))
 
     inputs = [
         (padded, [*range(lead), *window.access(range(lead, x.rank), tap_loops)]),
@@ -118,39 +116,58 @@ def window_argmax(x: Tensor, window: Window, maxima: Tensor) -> Tensor:
     return _winners(generic(x.rank + window.rank, inputs, [start], body)[0])
 
 
-def adaptive_bins(shape: Shape, counts: Shape) -> Bins:
-    """The windows that divide the trailing axes of ``shape`` into ``counts`` parts."""
-    sizes = shape[len(shape) - len(counts) :]
-
-    def bins(axis: int, position: Size) -> tuple[Size, Size]:
-        size, count = sizes[axis], maximum(counts[axis], 1)
-        start = position * size // count
-        return start, ceil_div((position + 1) * size, count) - start
-
-    return bins
-
-
 def _reduce_bins(
     x: Tensor,
     counts: Shape,
+    bins: Bins,
     reducer: Reducer,
     dtype: DType,
-    element: Callable[[Scalar, Sequence[Size], Sequence[Size]], Scalar],
+    element: Callable[[Scalar, Sequence[Size], Sequence[Size]], Scalar] = lambda cell, *_: cell,
 ) -> Tensor:
-    """Combines ``element(cell, output index, spatial input index)`` over each adaptive window."""
-    lead, bins = x.rank - len(counts), adaptive_bins(x.shape, counts)
+    """Combines ``element(cell, output index, spatial input index)`` over each bin."""
+    lead = x.rank - len(counts)
 
-    def lengths(*at: Size) -> list[Size]:
-        return [bins(axis, i)[1] for axis, i in enumerate(at[lead:])]
+    def combine(*at: Size) -> Scalar:
+        starts, lengths = zip(*bins(at), strict=True)
 
-    def term(at: Sequence[Size], taps: Sequence[Size]) -> Scalar:
-        cell = [bins(axis, at[lead + axis])[0] + tap for axis, tap in enumerate(taps)]
-        return element(x[[*at[:lead], *cell]], at, cell)
+        def term(taps: Sequence[Size]) -> Scalar:
+            cell = [start + tap for start, tap in zip(starts, taps, strict=True)]
+            return element(x[[*at[:lead], *cell]], at, cell).to(dtype)
 
-    return reduce_taps([*x.shape[:lead], *counts], dtype, reducer, lengths, term)
+        return fold_taps(lengths, dtype, reducer, term)
+
+    return generate([*x.shape[:lead], *counts], dtype, combine)
 
 
-def even_window(x: Tensor, counts: Shape) -> Window | None:
+def _bin_max(x: Tensor, counts: Shape, bins: Bins) -> Tensor:
+    return _reduce_bins(x, counts, bins, MAX, x.dtype.accumulator).to(x.dtype)
+
+
+def _bin_argmax(x: Tensor, counts: Shape, bins: Bins, maxima: Tensor) -> Tensor:
+    def key(cell: Scalar, at: Sequence[Size], source: Sequence[Size]) -> Scalar:
+        return _precedence(cell, maxima[at], flat_index(source, x.shape[-len(counts) :]))
+
+    return _winners(_reduce_bins(x, counts, bins, MIN, I64, key))
+
+
+def _share(size: Size, count: Size, position: Size) -> tuple[Size, Size]:
+    """The first cell and the length of one of ``count`` parts of an axis. Parts may overlap."""
+    start = position * size // maximum(count, 1)
+    return start, ceil_div((position + 1) * size, maximum(count, 1)) - start
+
+
+def _adaptive_bins(x: Tensor, counts: Shape) -> Bins:
+    return lambda at: [_share(x.shape[a], counts[a], at[a]) for a in range(-len(counts), 0)]
+
+
+def _bin_lengths(sizes: Shape, counts: Shape) -> list[Tensor]:
+    def length(axis: int, position: Size) -> Size:
+        return _share(sizes[axis], counts[axis], position)[1]
+
+    return [_vector(counts, axis, length) for axis in range(len(counts))]
+
+
+def _even_window(x: Tensor, counts: Shape) -> Window | None:
     """The plain window that divides the trailing axes into ``counts`` parts, if there is one."""
     if x.rank < len(counts):
         raise Refusal(f"{x} does not have {len(counts)} spatial axes")
@@ -169,33 +186,58 @@ def even_window(x: Tensor, counts: Shape) -> Window | None:
 
 def adaptive_mean(x: Tensor, counts: Shape) -> Tensor:
     """Averages the trailing axes down, or up, to the sizes ``counts``."""
-    window, wide = even_window(x, counts), x.dtype.accumulator
+    window = _even_window(x, counts)
     if product(counts) == 1 and not x.dtype.is_integer:
         return mean(x, range(-len(counts), 0), keep=True)
     if window is not None:
         return x if product(window.kernel) == 1 else window_mean(x, window, True)
-    sums = _reduce_bins(x, counts, SUM, wide, lambda cell, *_: cell.to(wide))
-    return elementwise(divide, sums, *bin_lengths(x.shape, counts), dtype=x.dtype)
+    sums = _reduce_bins(x, counts, _adaptive_bins(x, counts), SUM, x.dtype.accumulator)
+    return elementwise(divide, sums, *_bin_lengths(x.shape[-len(counts) :], counts), dtype=x.dtype)
 
 
-def bin_lengths(shape: Shape, counts: Shape) -> list[Tensor]:
-    """For each axis, the length of each adaptive window."""
-    bins = adaptive_bins(shape, counts)
-    return [_vector(counts, axis, lambda a, i: bins(a, i)[1]) for axis in range(len(counts))]
+def adaptive_mean_gradient(gradient: Tensor, sizes: Shape) -> Tensor:
+    """The gradient of ``adaptive_mean`` for an input whose spatial axes have ``sizes``."""
+    wide = gradient.dtype.accumulator
+    _even_window(gradient, sizes)
+    lengths = _bin_lengths(sizes, gradient.shape[-len(sizes) :])
+    shares = elementwise(divide, gradient, *lengths, dtype=wide)
+    # The windows that hold a cell are themselves an adaptive window over the output.
+    return _reduce_bins(shares, sizes, _adaptive_bins(shares, sizes), SUM, wide).to(gradient.dtype)
 
 
 def adaptive_max(x: Tensor, counts: Shape) -> tuple[Tensor, Tensor]:
     """The maxima of the adaptive windows, and their positions as ``window_argmax`` gives them."""
-    window, sizes = even_window(x, counts), x.shape[x.rank - len(counts) :]
+    window, bins = _even_window(x, counts), _adaptive_bins(x, counts)
     if product(counts) == 1:
         maxima = reduce(x, range(-len(counts), 0), MAX, keep=True)
-    elif window is not None:
-        maxima = window_max(x, window)
     else:
-        wide = x.dtype.accumulator
-        maxima = _reduce_bins(x, counts, MAX, wide, lambda cell, *_: cell.to(wide)).to(x.dtype)
+        maxima = _bin_max(x, counts, bins) if window is None else window_max(x, window)
+    return maxima, _bin_argmax(x, counts, bins, maxima)
 
-    def key(cell: Scalar, at: Sequence[Size], source: Sequence[Size]) -> Scalar:
-        return _precedence(cell, maxima[at], flat_index(source, sizes))
 
-    return maxima, _winners(_reduce_bins(x, counts, MIN, I64, key))
+def fractional_max(
+    x: Tensor, kernel: Shape, counts: Shape, phases: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Maxima of windows that are spread evenly, and their positions.
+
+    ``phases`` is [batch, channels, spatial axes], with values in [0, 1) that shift the windows.
+    """
+    rooms = [size - taps for size, taps in zip(x.shape[2:], kernel, strict=True)]
+    for room, taps, count in zip(rooms, kernel, counts, strict=True):
+        fits = (Scalar.of(taps) >= 1) & (Scalar.of(count) >= 1) & (Scalar.of(count) <= room + 1)
+        require(fits, "the windows do not fit the input")
+    for a, b in zip(phases.shape, [*x.shape[:2], len(counts)], strict=True):
+        require(Scalar.of(a) >= b, "there are too few random samples")
+
+    def start(at: Sequence[Size], axis: int) -> Size:
+        phase, last = phases[at[0], at[1], axis], counts[axis] - 1
+        step = phase.like(rooms[axis]) / phase.like(maximum(last, 1))
+        first = trunc((phase + at[2 + axis]) * step) - trunc(phase * step)
+        first = where(equal(at[2 + axis], last), rooms[axis], first)
+        return cell_at(first, rooms[axis] + 1)
+
+    def bins(at: Sequence[Size]) -> list[tuple[Size, Size]]:
+        return [(start(at, axis), taps) for axis, taps in enumerate(kernel)]
+
+    maxima = _bin_max(x, counts, bins)
+    return maxima, _bin_argmax(x, counts, bins, maxima)

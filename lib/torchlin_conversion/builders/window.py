@@ -6,19 +6,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from torch_mlir import ir
-
 from torchlin_conversion.builders.checks import require
-from torchlin_conversion.builders.elementwise import generate
+from torchlin_conversion.builders.control import for_loop
+from torchlin_conversion.builders.fusion import fusible
 from torchlin_conversion.builders.reduce import Reducer
 from torchlin_conversion.builders.slicing import extract, pad
 from torchlin_conversion.builders.structured import blank, generic, loop, named
 from torchlin_conversion.builders.tensor import Shape, Tensor
-from torchlin_ir import emit
 from torchlin_ir.dtypes import DType
 from torchlin_ir.errors import Refusal
 from torchlin_ir.scalar import Number, Scalar
-from torchlin_ir.size import Dim, Size, bounds, ceil_div, maximum, minimum, to_index
+from torchlin_ir.size import Size, ceil_div, maximum, minimum
 
 
 def per_axis(values: Sequence[Any], rank: int, what: str) -> list[Any]:
@@ -26,6 +24,14 @@ def per_axis(values: Sequence[Any], rank: int, what: str) -> list[Any]:
     if len(values) not in (1, rank):
         raise Refusal(f"{what} has {len(values)} entries, for {rank} spatial axes")
     return list(values) * (rank // len(values))
+
+
+def is_inside(at: Sequence[Size], shape: Shape) -> Scalar:
+    """Whether ``at`` is an index of a tensor of ``shape``."""
+    inside = Scalar.of(True)
+    for i, size in zip(at, shape, strict=True):
+        inside &= (Scalar.of(i) >= 0) & (Scalar.of(i) < size)
+    return inside
 
 
 @dataclass(frozen=True)
@@ -102,12 +108,18 @@ class Window:
         x = pad(x, [*zeros, *self.before], [*zeros, *after], element)
         return extract(x, [0] * x.rank, [*x.shape[:lead], *read]), counts
 
+    def source(self, positions: Sequence[Size], taps: Sequence[Size]) -> list[Size]:
+        """The cell that a tap of a window reads. It lies outside the input where it is padding."""
+        steps = zip(positions, self.strides, taps, self.dilations, self.before, strict=True)
+        return [at * stride + tap * dilation - low for at, stride, tap, dilation, low in steps]
+
     def access(self, positions: Sequence[int], taps: Sequence[int]) -> list[Any]:
         """The input's spatial indices, given the loops over output positions and over taps."""
         steps = zip(positions, self.strides, taps, self.dilations, strict=True)
         return [loop(at) * stride + loop(tap) * dilation for at, stride, tap, dilation in steps]
 
 
+@fusible
 def window_reduce(x: Tensor, window: Window, reducer: Reducer) -> Tensor:
     """Combines the cells of each window. Padding holds the reducer's identity."""
     padded, counts = window.padded(x, reducer.identity(x.dtype))
@@ -128,37 +140,17 @@ def window_reduce(x: Tensor, window: Window, reducer: Reducer) -> Tensor:
     return generic(x.rank + window.rank, inputs, [(start, range(x.rank))], body)[0]
 
 
-def reduce_taps(
-    shape: Shape,
-    dtype: DType,
-    reducer: Reducer,
-    lengths: Callable[..., Shape],
-    term: Callable[[Sequence[Size], Sequence[Size]], Scalar],
-) -> Tensor:
-    """At each index ``at``, combines ``term(at, taps)`` over all ``taps`` below ``lengths(*at)``.
+def fold_taps(
+    lengths: Shape, dtype: DType, reducer: Reducer, term: Callable[[Sequence[Size]], Scalar]
+) -> Scalar:
+    """Inside a body: combines ``term(taps)`` over every index ``taps`` of the shape ``lengths``.
 
     For windows whose place or size varies in a way that no affine map describes.
     """
 
-    def element(*at: Size) -> Scalar:
-        limits = lengths(*at)
+    def nest(taps: list[Size], total: Scalar) -> Scalar:
+        if len(taps) == len(lengths):
+            return reducer.combine(total, term(taps))
+        return for_loop(lengths[len(taps)], [total], lambda t, sofar: [nest([*taps, t], sofar)])[0]
 
-        def nest(taps: list[Size], total: Scalar) -> Scalar:
-            if len(taps) == len(limits):
-                return reducer.combine(total, term(at, taps))
-            return _for(limits[len(taps)], total, lambda tap, sofar: nest([*taps, tap], sofar))
-
-        return nest([], Scalar.of(reducer.identity(dtype), dtype))
-
-    return generate(shape, dtype, element)
-
-
-def _for(count: Size, start: Scalar, step: Callable[[Size, Scalar], Scalar]) -> Scalar:
-    if count in (0, 1):
-        return step(0, start) if count else start
-    operands = [emit.index(0), to_index(count), emit.index(1), start.value]
-    op = emit.op("scf.for", operands, [start.type], 1)
-    with emit.body(op, [ir.IndexType.get(), start.type]) as (counter, carried):
-        result = step(Dim.of(counter, 0, bounds(count)[1] - 1), Scalar(carried, start.dtype))
-        emit.op("scf.yield", [result.value])
-    return Scalar(op.result, start.dtype)
+    return nest([], Scalar.of(reducer.identity(dtype), dtype))

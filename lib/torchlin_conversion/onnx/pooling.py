@@ -1,14 +1,20 @@
 """Pooling."""
 
+from torchlin_conversion.builders.distance import vector_norm
 from torchlin_conversion.builders.elementwise import elementwise, generate
+from torchlin_conversion.builders.patches import unpool
 from torchlin_conversion.builders.pooling import window_argmax, window_max, window_mean
-from torchlin_conversion.builders.reduce import MAX, mean, reduce
+from torchlin_conversion.builders.reduce import MAX, SUM, mean, reduce
 from torchlin_conversion.builders.reshape import reshape
+from torchlin_conversion.builders.scatter import REPLACE
 from torchlin_conversion.builders.tensor import Shape, Tensor
+from torchlin_conversion.builders.window import Window, window_reduce
 from torchlin_conversion.onnx.window import decode_window
-from torchlin_conversion.operands import Ints, Site
+from torchlin_conversion.operands import Ints, Site, Sizes
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import I64
+from torchlin_ir.errors import Refusal
+from torchlin_ir.functions import power
 from torchlin_ir.scalar import Scalar
 from torchlin_ir.size import product
 
@@ -72,3 +78,58 @@ def global_average_pool(x: Tensor) -> Tensor:
 @lowers("onnx.GlobalMaxPool")
 def global_max_pool(x: Tensor) -> Tensor:
     return reduce(x, range(2, x.rank), MAX, keep=True)
+
+
+@lowers("onnx.LpPool")
+def lp_pool(
+    x: Tensor,
+    *,
+    kernel_shape: Ints,
+    auto_pad: str = "NOTSET",
+    ceil_mode: bool = False,
+    dilations: Ints | None = None,
+    p: float = 2,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+) -> Tensor:
+    if p <= 0:
+        raise Refusal(f"p is {p}, and must be positive")
+    window = decode_window(x.shape, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
+    powers = elementwise(lambda cell: power(abs(cell), p), x, dtype=x.dtype.accumulator)
+    return elementwise(power, window_reduce(powers, window, SUM), 1 / p, dtype=x.dtype)
+
+
+@lowers("onnx.GlobalLpPool")
+def global_lp_pool(x: Tensor, *, p: float = 2) -> Tensor:
+    return vector_norm(x, p, range(2, x.rank), keep=True).to(x.dtype)
+
+
+@lowers("onnx.MaxUnpool")
+def max_unpool(
+    x: Tensor,
+    indices: Tensor,
+    output_shape: Sizes | None = None,
+    *,
+    kernel_shape: Ints,
+    pads: Ints | None = None,
+    strides: Ints | None = None,
+) -> Tensor:
+    window = decode_window(x.shape, kernel_shape, pads=pads, strides=strides)
+    axes = zip(x.shape[2:], window.strides, window.kernel, window.before, window.after, strict=True)
+    sizes = [(n - 1) * stride + taps - before - after for n, stride, taps, before, after in axes]
+    return unpool(x, indices, output_shape or [*x.shape[:2], *sizes], 0, REPLACE)
+
+
+@lowers("onnx.LRN")
+def local_response_norm(
+    x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
+) -> Tensor:
+    if x.rank < 2:
+        raise Refusal(f"{x} has no channel axis")
+    squares = elementwise(lambda cell: cell * cell, x, dtype=x.dtype.accumulator)
+    planes = reshape(squares, [x.shape[0], 1, x.shape[1], product(x.shape[2:])])
+    window = Window([size, 1], [1, 1], [1, 1], [(size - 1) // 2, 0], [size // 2, 0])
+    sums = reshape(window_reduce(planes, window, SUM), x.shape)
+    return elementwise(
+        lambda a, s: a / power(s * (alpha / size) + bias, beta), x, sums, dtype=x.dtype
+    )
