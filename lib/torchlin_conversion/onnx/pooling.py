@@ -8,7 +8,7 @@ from torchlin_conversion.builders.reduce import MAX, SUM, mean, reduce
 from torchlin_conversion.builders.reshape import reshape
 from torchlin_conversion.builders.scatter import REPLACE
 from torchlin_conversion.builders.tensor import Shape, Tensor
-from torchlin_conversion.builders.window import Window, window_reduce
+from torchlin_conversion.builders.window import window_reduce
 from torchlin_conversion.onnx.window import decode_window
 from torchlin_conversion.operands import Ints, Site, Sizes
 from torchlin_conversion.registry import lowers
@@ -118,18 +118,3 @@ def max_unpool(
     axes = zip(x.shape[2:], window.strides, window.kernel, window.before, window.after, strict=True)
     sizes = [(n - 1) * stride + taps - before - after for n, stride, taps, before, after in axes]
     return unpool(x, indices, output_shape or [*x.shape[:2], *sizes], 0, REPLACE)
-
-
-@lowers("onnx.LRN")
-def local_response_norm(
-    x: Tensor, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0
-) -> Tensor:
-    if x.rank < 2:
-        raise Refusal(f"{x} has no channel axis")
-    squares = elementwise(lambda cell: cell * cell, x, dtype=x.dtype.accumulator)
-    planes = reshape(squares, [x.shape[0], 1, x.shape[1], product(x.shape[2:])])
-    window = Window([size, 1], [1, 1], [1, 1], [(size - 1) // 2, 0], [size // 2, 0])
-    sums = reshape(window_reduce(planes, window, SUM), x.shape)
-    return elementwise(
-        lambda a, s: a / power(s * (alpha / size) + bias, beta), x, sums, dtype=x.dtype
-    )
