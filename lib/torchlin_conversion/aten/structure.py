@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Site
 from torchlin_conversion.registry import lowers
@@ -18,6 +19,11 @@ def constant_bool(value: bool) -> bool:
     return value
 
 
+@lowers("constant.complex")
+def constant_complex(real: float, imaginary: float) -> complex:
+    return complex(real, imaginary)
+
+
 @lowers("vtensor.literal")
 def literal(value: Tensor, site: Site) -> Tensor:
     return Tensor.constant(value.array.view(site.dtype.numpy), site.dtype)
@@ -31,6 +37,28 @@ def list_construct(*items: Any) -> list[Any]:
 @lowers("prim.ListUnpack", "prim.TupleUnpack")
 def list_unpack(items: list[Any]) -> tuple[Any, ...]:
     return tuple(items)
+
+
+@lowers("aten.__getitem__.t", "prim.TupleIndex")
+def list_item(items: list[Any], position: int) -> Any:
+    require(-len(items) <= position < len(items), f"a list of {len(items)} has no item {position}")
+    return items[position]
+
+
+@lowers("aten.len.t")
+def list_length(items: list[Any]) -> int:
+    return len(items)
+
+
+@lowers("aten.slice.t")
+def list_slice(items: list[Any], start: int | None, end: int | None, step: int) -> list[Any]:
+    require(step != 0, "the step is 0")
+    return items[start:end:step]
+
+
+@lowers("aten.add.t")
+def list_concat(first: list[Any], second: list[Any]) -> list[Any]:
+    return first + second
 
 
 @lowers("tensor_static_info_cast", "derefine", "prim.unchecked_cast", "torch_c.to_builtin_tensor")

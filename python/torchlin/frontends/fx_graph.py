@@ -1,115 +1,147 @@
-"""Imports an exported program, with torch-mlir's FX importer where that is right and fast."""
+"""Imports an exported program, or a bare FX graph, as the function ``main``."""
 
 from __future__ import annotations
 
+import contextlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
+from torch.export.graph_signature import InputKind, OutputKind
 from torch_mlir import ir
-from torch_mlir.extras import fx_importer as fx
 
-from torchlin_ir import constants, emit
-from torchlin_ir.dtypes import DType
+from torchlin import calling, trees
+from torchlin.errors import ModelError
+from torchlin.frontends.fx_nodes import SYMBOLIC, NodeImporter
+from torchlin.frontends.fx_sizes import DynamicSizes, Input, source_names
+from torchlin.frontends.fx_values import array_of, type_of, value_of
+from torchlin_ir import emit
 
-
-def rule_name(op: Any) -> str:
-    return str(op).removesuffix(".default")
-
-
-def _array(tensor: Any) -> tuple[Any, DType]:
-    """The tensor's own memory as a NumPy array."""
-    dtype = DType.named(str(tensor.dtype).removeprefix("torch."))
-    if not tensor.numel():
-        return np.zeros(tensor.shape, dtype.numpy), dtype
-    flat = tensor.detach().cpu().resolve_conj().resolve_neg().reshape(-1).contiguous()
-    return flat.view(torch.uint8).numpy().view(dtype.numpy).reshape(tensor.shape), dtype
+_STATE = (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION)
 
 
-class _NodeImporter(fx.GraphNodeImporter):
-    def _import_literal(self, py_value: Any, info: Any = None) -> ir.Value:
-        if not isinstance(py_value, torch.Tensor):
-            return super()._import_literal(py_value, info)
-        array, dtype = _array(py_value)
-        elements = constants.to_attribute(array, emit.type_(dtype.short))
-        kind = self._cc.tensor_to_vtensor_type(py_value)
-        return emit.value("torch.vtensor.literal", kind, value=elements)
-
-    def _import_scalar_as_tensor(self, loc: ir.Location, arg: Any) -> ir.Value:
-        """A number stays a number: as an f32 tensor it would lose digits, and promote wrongly."""
-        with loc:
-            return self._import_literal(arg)
-
-    def _import_torch_op_overload(self, loc: Any, node: Any, concrete_target: Any = None) -> None:
-        schema = (concrete_target or node.target)._schema
-        operands = []
-        for position, parameter in enumerate(schema.arguments):
-            if position < len(node.args) or parameter.name in node.kwargs:
-                given = (
-                    node.args[position]
-                    if position < len(node.args)
-                    else node.kwargs[parameter.name]
-                )
-                operands.append(self._import_argument(loc, given, parameter.type))
-            else:
-                operands.append(
-                    self._import_default_value(loc, parameter.default_value, parameter.type)
-                )
-        types = self._unpack_node_result_types(node, schema)
-        if len(types) > 1:
-            self._multi_result_nodes.add(node)
-        name = fx._get_mlir_op_name_for_schema(schema)
-        with loc:
-            op = self._emit(name, operands, types)
-        for position, value in enumerate(op.results):
-            self.bind_node_value(node, value, position)
-
-    def _emit(self, name: str, operands: list[ir.Value], types: list[ir.Type]) -> ir.Operation:
-        """The dialect's own op if one accepts the operands; else ``torch.operator``."""
-        if self._c.is_registered_operation(name):
-            op = emit.op(name, operands, types)
-            try:
-                op.verify()
-            except ir.MLIRError:
-                op.erase()
-            else:
-                return op
-        return emit.op("torch.operator", operands, types, 0, **{"name": ir.StringAttr.get(name)})
-
-
-def _notes(node: Any) -> ir.Attribute:
-    notes = {"torchlin.name": ir.StringAttr.get(node.name)}
-    shape = getattr(node.meta["val"], "shape", ())
-    if any(isinstance(size, torch.SymInt) for size in shape):
-        names = [str(size) if isinstance(size, torch.SymInt) else "" for size in shape]
-        notes["torchlin.sizes"] = ir.ArrayAttr.get([ir.StringAttr.get(name) for name in names])
+def _notes(name: str, sizes: Sequence[str] = ()) -> ir.Attribute:
+    notes = {"torchlin.name": ir.StringAttr.get(name)}
+    if any(sizes):
+        notes["torchlin.sizes"] = ir.ArrayAttr.get([ir.StringAttr.get(size) for size in sizes])
     return ir.DictAttr.get(notes)
 
 
-def import_program(program: Any) -> ir.Module:
-    importer = fx.FxImporter(context=emit.new_context())
-    cache, module = importer._cc, importer.module
-    nodes = list(program.graph.nodes)
-    state = {**program.state_dict, **program.constants}
-    specs = zip(nodes, program.graph_signature.input_specs, strict=False)
-    weights = {node: state[spec.target] for node, spec in specs if spec.target is not None}
-    inputs = [node for node in nodes if node.op == "placeholder" and node not in weights]
-    with module.context, ir.Location.unknown(), ir.InsertionPoint(module.body):
-        main = emit.op("func.func", regions=1, sym_name=ir.StringAttr.get("main"))
-        types = [cache.node_val_to_type(node) for node in inputs]
-        with emit.body(main, types) as arguments:
-            body = _NodeImporter(importer, module.context, cache, main.regions[0].blocks[0])
-            for node, argument in zip(inputs, arguments, strict=True):
-                body.bind_node_value(node, argument)
-            for node, weight in weights.items():
-                if node.users:
-                    body.bind_node_value(node, body._import_literal(weight))
-            body.import_nodes(nodes, skip_placeholders_outputs=True)
-            here = ir.Location.unknown()
-            results = [body._import_argument(here, result) for result in nodes[-1].args[0]]
-            emit.op("func.return", results)
-        kind = ir.FunctionType.get(types, [result.type for result in results])
-        main.attributes["function_type"] = ir.TypeAttr.get(kind)
-        main.attributes["arg_attrs"] = ir.ArrayAttr.get([_notes(node) for node in inputs])
+@contextlib.contextmanager
+def _main(graph: Any, inputs: Sequence[Any]) -> Iterator[tuple[ir.Module, Any, NodeImporter]]:
+    """A new module whose function takes the placeholders ``inputs``. The caller emits its body."""
+    with emit.new_context(), ir.Location.unknown():
+        module, importer = ir.Module.create(), NodeImporter(graph)
+        types = [type_of(node.meta["val"]) for node in inputs]
+        with ir.InsertionPoint(module.body):
+            main = emit.op("func.func", regions=1, sym_name=ir.StringAttr.get("main"))
         main.attributes["torch.assume_strict_symbolic_shapes"] = ir.UnitAttr.get()
+        with emit.body(main, types) as arguments:
+            for node, argument in zip(inputs, arguments, strict=True):
+                importer.bind(node, argument)
+            yield module, main, importer
+        returned = emit.operations(main.regions[0].blocks[0])[-1].operands
+        kind = ir.FunctionType.get(types, [value.type for value in returned])
+        main.attributes["function_type"] = ir.TypeAttr.get(kind)
+
+
+def import_graph(graph: Any) -> ir.Module:
+    """A functional graph as it stands: an input for each placeholder, a result for each node."""
+    with _main(graph, graph.graph.find_nodes(op="placeholder")) as (module, _, importer):
+        emit.op("func.return", [x for x in importer.run() if isinstance(x, ir.Value)])
+    return module
+
+
+def _user_inputs(program: Any, nodes: Sequence[Any]) -> tuple[list[Input], dict[str, Any]]:
+    """The inputs that vary, and where each of them sits among the arguments of a call."""
+    positional, keywords = program.call_spec.in_spec.children()
+    names = program.module_call_graph[0].signature.forward_arg_names or []
+    names = names[: positional.num_children] or [
+        f"input_{n}" for n in range(positional.num_children)
+    ]
+    inputs: list[Input] = []
+    arguments, left = [], enumerate(nodes)
+    specs = [*positional.children(), *keywords.children()]
+    for name, spec in zip([*names, *keywords.context], specs, strict=True):
+        leaves = []
+        for path in trees.leaf_paths(spec):
+            position, node = next(left)
+            example = node.meta["val"]
+            if isinstance(example, (torch.Tensor, *SYMBOLIC)):
+                leaves.append(len(inputs))
+                label = ".".join([name, *map(str, path)])
+                inputs.append(Input(label, node, source_names(name, path, position)))
+            else:
+                leaves.append(trees.constant(example))
+        arguments.append({"name": name, "tree": trees.describe(spec, iter(leaves))})
+    return inputs, {"arguments": arguments, "positional": positional.num_children}
+
+
+def _identity(tensor: Any) -> tuple[Any, ...]:
+    """Equal for two weights that are tied."""
+    if tensor.layout is not torch.strided or type(tensor.detach()) is not torch.Tensor:
+        return (id(tensor),)
+    layout = (tensor.storage_offset(), tensor.shape, tensor.stride(), tensor.dtype)
+    return (tensor.untyped_storage().data_ptr(), *layout, tensor.is_conj(), tensor.is_neg())
+
+
+def _bind_weights(importer: NodeImporter, weights: Mapping[Any, Any], state: Sequence[Any]) -> None:
+    made = {_identity(weights[node]): importer.values[node] for node in state}
+    mutated = {key[0] for key in made}
+    for node, weight in weights.items():
+        if node.users and node not in state:
+            if not isinstance(weight, torch.Tensor):
+                raise ModelError(f"'{node.name}' is a {type(weight).__name__}, not a tensor")
+            key = _identity(weight)
+            if weight.numel() and key[0] in mutated:
+                raise ModelError(
+                    f"'{node.name}' shares memory with a buffer that the model changes"
+                )
+            if key not in made:
+                made[key] = value_of(weight)
+            importer.bind(node, made[key])
+
+
+def import_program(program: Any, saved_guards: Sequence[str] = ()) -> ir.Module:
+    """A functional ``ExportedProgram``, with the interface that ``torchlin.calling`` applies.
+
+    ``main`` takes the user's inputs and then the buffers that the model changes. It returns the
+    model's results, then the new values of the inputs that it changes, then those of the buffers.
+    """
+    signature, stored = program.graph_signature, {**program.state_dict, **program.constants}
+    placeholders = program.graph.find_nodes(op="placeholder")
+    specs = list(zip(placeholders, signature.input_specs, strict=True))
+    by_target = {spec.target: node for node, spec in specs if spec.target is not None}
+    weights = {node: stored[target] for target, node in by_target.items()}
+    given = [node for node, spec in specs if spec.kind is InputKind.USER_INPUT]
+    inputs, interface = _user_inputs(program, given)
+    targets = [spec.target for spec in signature.output_specs if spec.kind in _STATE]
+    state = [by_target[target] for target in targets]
+    sizes, ports = DynamicSizes(inputs, program), [x.node.name for x in inputs]
+    with _main(program.graph_module, [x.node for x in inputs] + state) as (module, main, importer):
+        for node in given:
+            importer.values.setdefault(node, node.meta["val"])
+        sizes.emit_checks(importer, saved_guards)
+        _bind_weights(importer, weights, state)
+        outputs = list(zip(signature.output_specs, importer.run(), strict=True))
+        returned = [x for spec, x in outputs if spec.kind is OutputKind.USER_OUTPUT]
+        changed = [(s.target, x) for s, x in outputs if s.kind is OutputKind.USER_INPUT_MUTATION]
+        results = [x for x in returned if isinstance(x, ir.Value)]
+        numbers = iter(range(len(results)))
+        leaves = [next(numbers) if isinstance(x, ir.Value) else trees.constant(x) for x in returned]
+        results += [x for _, x in changed] + [x for spec, x in outputs if spec.kind in _STATE]
+        emit.op("func.return", results)
+        interface |= {
+            "result": trees.require_buildable(
+                trees.describe(program.call_spec.out_spec, iter(leaves))
+            ),
+            "ranges": sizes.ranges(),
+            "mutated": [ports.index(target) for target, _ in changed],
+            "state": [calling.pack(array_of(weights[node])) for node in state],
+        }
+        tensors = {x: x.node.meta["val"] for x in inputs if hasattr(x.node.meta["val"], "shape")}
+        notes = [_notes(x.name, sizes.names(tensors[x]) if x in tensors else ()) for x in inputs]
+        main.attributes["arg_attrs"] = ir.ArrayAttr.get(notes + [*map(_notes, targets)])
+        main.attributes["torchlin.interface"] = ir.StringAttr.get(json.dumps({"torch": interface}))
     return module

@@ -1,0 +1,72 @@
+"""Removes mutation from a program, and brings the ops that have no rule to ops that have one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+
+from torchlin.frontends import torch_prims
+from torchlin.frontends.fx_nodes import arguments_of, rule_name
+from torchlin.frontends.fx_strides import LAYOUT_OPS
+from torchlin_conversion.registry import find_rule
+
+aten = torch.ops.aten
+
+
+def _is_kept(op: Any) -> bool:
+    return rule_name(op) in LAYOUT_OPS or find_rule(rule_name(op)) is not None
+
+
+def decompositions(everything: bool = True) -> dict[Any, Callable[..., Any]]:
+    """For the ops without a rule: PyTorch's way to core ATen, or every way that it has."""
+    table = torch.export.default_decompositions().materialize()
+    if everything:
+        primitive = set(torch_prims.ELEMENTWISE.values())
+        further = {
+            op: function
+            for op, function in decomposition_table.items()
+            if isinstance(op, torch._ops.OpOverload)
+            and not op._schema.is_mutable
+            and op not in primitive
+        }
+        table = further | table
+    table = {op: function for op, function in table.items() if not _is_kept(op)}
+    return table | torch_prims.DECOMPOSITIONS
+
+
+def _calls(program: Any) -> Iterator[Any]:
+    for module in program.graph_module.modules():
+        if isinstance(module, torch.fx.GraphModule):
+            yield from (node for node in module.graph.nodes if node.op == "call_function")
+
+
+def _updates_statistics(node: Any) -> bool:
+    """The normalizations change their running statistics, though their schemas do not say so."""
+    names = [parameter.name for parameter in node.target._schema.arguments]
+    if "running_mean" not in names:
+        return False
+    given = dict(zip(names, arguments_of(node), strict=True))
+    training = given.get("training") or given.get("use_input_stats")
+    return bool(training) and given["running_mean"] is not None
+
+
+def decomposed(program: Any) -> Any:
+    """``program`` without mutation, in ops that have rules wherever PyTorch can bring it there."""
+    calls = [node for node in _calls(program) if isinstance(node.target, torch._ops.OperatorBase)]
+    overloads = [node for node in calls if isinstance(node.target, torch._ops.OpOverload)]
+    hidden = {node.target for node in overloads if _updates_statistics(node)}
+    ops = {node.target for node in overloads}
+    changes = hidden or any(op._schema.is_mutable for op in ops)
+    ready = all(_is_kept(op) and rule_name(op) not in LAYOUT_OPS for op in ops)
+    if ready and not changes and len(calls) == len(overloads):
+        return program  # Decomposing traces the whole model again.
+    composite = torch.export.default_decompositions()
+    opened = {op: composite[op] for op in hidden if op in composite}
+    try:
+        return program.run_decompositions(decompositions() | opened)
+    except Exception:
+        # Some of the further decompositions cannot be traced. Their ops are then refused by name.
+        return program.run_decompositions(decompositions(everything=False) | opened)
