@@ -3,20 +3,36 @@
 from __future__ import annotations
 
 import importlib
+import time
 from typing import TYPE_CHECKING, Any
 
 from torchlin_ir.errors import TorchlinError
 
 if TYPE_CHECKING:
+    from torchlin import onnx_backend
     from torchlin.api import compile, lower
+    from torchlin.checking.api import check
     from torchlin.runtime import CompiledModel, load
     from torchlin_conversion.registry import lowers
 
-__all__ = ["CompiledModel", "TorchlinError", "compile", "load", "lower", "lowers"]
+__all__ = [
+    "CompiledModel",
+    "TorchlinError",
+    "check",
+    "compile",
+    "load",
+    "lower",
+    "lowers",
+    "onnx_backend",
+]
+
+#: The cache trusts only source files that have not changed since.
+_IMPORTED_AT = time.time()
 
 # Imported on first use, so that `load` and `torchlin-opt` do not pay for the rest.
 _HOMES = {
     "CompiledModel": "torchlin.runtime",
+    "check": "torchlin.checking.api",
     "compile": "torchlin.api",
     "load": "torchlin.runtime",
     "lower": "torchlin.api",
@@ -25,6 +41,12 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "onnx_backend":
+        return importlib.import_module("torchlin.onnx_backend")
     if name not in _HOMES:
         raise AttributeError(f"module 'torchlin' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -2,34 +2,85 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch_mlir import ir
 
-from torchlin.codegen import compile_module
+from torchlin import cache, fingerprints
+from torchlin.artifact import Artifact
+from torchlin.codegen import Options, build, compile_module
+from torchlin.devices import check_threads
 from torchlin.frontends import import_model
 from torchlin.runtime import CompiledModel
+from torchlin.targets import find_target
 from torchlin_conversion.driver import convert_to_linalg
 
 
-def lower(model: Any, args: Sequence[Any] = (), *, dynamic_shapes: Any = None) -> ir.Module:
-    """``model`` as portable Linalg, with one public function, ``main``."""
-    module = import_model(model, args, dynamic_shapes)
+def _converted(module: ir.Module) -> ir.Module:
     convert_to_linalg(module.operation)
     return module
 
 
+def lower(
+    model: Any,
+    args: Any = (),
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    dynamic_shapes: Any = None,
+) -> ir.Module:
+    """``model`` as portable Linalg, with one public function, ``main``."""
+    return _converted(import_model(model, args, dynamic_shapes, kwargs))
+
+
+def _artifact(model: Any, args: Any, kwargs: Any, shapes: Any, options: Options) -> Artifact:
+    """Looks in the cache at the earliest point that has a key; ``build`` looks once more."""
+    as_it_is = isinstance(args, (tuple, list)) and not args and not kwargs and shapes is None
+    stamp = fingerprints.file_stamp(model)
+    early_key = fingerprints.file_key(model, options) if as_it_is and stamp else None
+    if early_key is not None and (found := cache.follow(early_key)):
+        return found
+    held = [import_model(model, args, shapes, kwargs)]
+    if early_key is None or fingerprints.file_stamp(model) != stamp:
+        early_key = fingerprints.imported_key(held[0], options)
+        if early_key is not None and (found := cache.follow(early_key)):
+            return found
+    key, artifact = build(lambda: _converted(held.pop()), options)
+    if early_key is not None and fingerprints.early_keys_hold():
+        cache.link(early_key, key)
+    return artifact
+
+
 def compile(
     model: Any,
-    args: Sequence[Any] = (),
+    args: Any = (),
     *,
+    kwargs: Mapping[str, Any] | None = None,
     dynamic_shapes: Any = None,
     target: str = "cpu",
     threads: int | None = None,
     schedule: bool = True,
     winograd: bool = True,
 ) -> CompiledModel:
-    """Compiles ``model`` to a callable."""
-    module = lower(model, args, dynamic_shapes=dynamic_shapes)
-    return CompiledModel(compile_module(module, target, schedule, winograd), threads)
+    """Compiles ``model`` to a callable.
+
+    ``model`` is an ``nn.Module``, an ``ExportedProgram``, an ``onnx.ModelProto``, or the path of a
+    ``.onnx``, ``.pt2``, ``.mlir`` or ``.mlirbc`` file. ``args`` and ``kwargs`` are example inputs:
+    a module needs them, and in an ONNX model they fix the symbolic sizes.
+    """
+    check_threads(threads)
+    options = Options(find_target(target), bool(schedule), bool(winograd))
+    return CompiledModel(_artifact(model, args, kwargs, dynamic_shapes, options), threads)
+
+
+def compile_lowered(
+    module: ir.Module,
+    *,
+    target: str = "cpu",
+    threads: int | None = None,
+    schedule: bool = True,
+    winograd: bool = True,
+    flags: Sequence[str] = (),
+) -> CompiledModel:
+    """Compiles portable Linalg, or with ``schedule=False`` a scheduled module. It is changed."""
+    return CompiledModel(compile_module(module, target, schedule, winograd, flags), threads)

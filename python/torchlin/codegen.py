@@ -2,111 +2,134 @@
 
 from __future__ import annotations
 
-import hashlib
-import importlib.util
-import json
-import os
+import ctypes
+import gc
+import re
+import signal
 import subprocess
+import sys
 import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-import platformdirs
 from torch_mlir import ir
 
+from torchlin import cache, settings
+from torchlin.artifact import Artifact
 from torchlin.errors import CompileError
-from torchlin.signature import REFLECTION_KEY, Port, Signature
-from torchlin_ir import emit
-from torchlin_ir.dtypes import stored_as
-from torchlin_schedule.machine import Machine, host_features
+from torchlin.fingerprints import final_key
+from torchlin.ir_output import write_ir
+from torchlin.reflection import describe
+from torchlin.targets import Target, compiler_program, find_target
+from torchlin_conversion.report import printable
+from torchlin_schedule.machine import Machine
 from torchlin_schedule.schedule import schedule_cpu
 
-_FLAGS = [
-    "--iree-input-type=none",
-    "--iree-input-demote-f64-to-f32=false",
-    "--iree-hal-target-device=local",
-    "--iree-hal-local-target-device-backends=llvm-cpu",
-    "--iree-llvmcpu-target-cpu=host",
-    "--iree-llvmcpu-debug-symbols=false",
-    "--iree-opt-const-eval=false",
-]
+#: Bytes of bytecode. Threads cost a small program more than they save it.
+_SMALL = 8_000
+_LARGE = 16_000_000
+_ERRORS_SHOWN = 3
 
 
-def _ports(main: ir.Operation, key: str, types: list[ir.Type], stem: str) -> list[Port]:
-    ports = []
-    for position, kind in enumerate(types):
-        notes = (
-            {a.name: a.attr for a in main.attributes[key][position]}
-            if key in main.attributes
-            else {}
-        )
-        shape: list[int | str] | None = None
-        if isinstance(kind, ir.RankedTensorType):
-            names = [n.value for n in notes.get("torchlin.sizes", [])] or [""] * kind.rank
-            shape = [
-                name if n == emit.DYNAMIC else n for n, name in zip(kind.shape, names, strict=True)
-            ]
-            kind = kind.element_type
-        name, dtype = notes.get("torchlin.name"), notes.get("torchlin.dtype")
-        ports.append(
-            Port(
-                f"{stem}_{position}" if name is None else name.value,
-                stored_as(str(kind)).name if dtype is None else dtype.value,
-                shape,
-            )
-        )
-    return ports
+@dataclass(frozen=True)
+class Options:
+    """All that decides the result, apart from the model."""
+
+    target: Target
+    schedule: bool = True
+    winograd: bool = True
+    #: More flags for ``iree-compile``.
+    flags: tuple[str, ...] = ()
 
 
-def _attach_signature(module: ir.Module) -> None:
-    main = ir.SymbolTable(module.operation)["main"].operation
-    kind = main.attributes["function_type"].value
-    notes = (
-        main.attributes["torchlin.interface"].value
-        if "torchlin.interface" in main.attributes
-        else "{}"
-    )
-    signature = Signature(
-        _ports(main, "arg_attrs", kind.inputs, "input"),
-        _ports(main, "res_attrs", kind.results, "output"),
-        json.loads(notes),
-    )
-    with module.context:
-        reflection = {REFLECTION_KEY: ir.StringAttr.get(signature.to_json())}
-        main.attributes["iree.reflection"] = ir.DictAttr.get(reflection)
+def _complaint(status: int, said: str) -> str:
+    """The first errors out of what can be megabytes of diagnostics."""
+    lines = [line.strip() for line in said.splitlines() if line.strip()]
+    errors = [line for line in lines if re.search(r"\berror\b|Assertion", line, re.IGNORECASE)]
+    summary = "iree-compile failed"
+    if status < 0:
+        summary = f"iree-compile was stopped by signal {-status} ({signal.strsignal(-status)})"
+        summary += ", perhaps for lack of memory" if -status == signal.SIGKILL else ""
+    shown = list(dict.fromkeys(errors or lines[: status > 0]))[:_ERRORS_SHOWN]
+    cut = (line if len(line) <= 400 else f"{line[:400]}..." for line in shown)
+    hint = "hint: 'torchlin check' narrows this down to an op"
+    return "\n  ".join([summary, *map(printable, cut), hint])
 
 
-def _compiler() -> Path:
-    """The ``iree-compile`` program, found without loading the compiler into this process."""
-    spec = importlib.util.find_spec("iree")
-    folders = [] if spec is None else spec.submodule_search_locations or []
-    for folder in folders:
-        for program in Path(folder, "compiler", "_mlir_libs").glob("iree-compile*"):
-            return program
-    raise CompileError("iree-compile is missing: install iree-base-compiler")
-
-
-def compile_module(module: ir.Module, target: str, schedule: bool, winograd: bool) -> Path:
-    """Compiles ``module``, which it changes, and gives the path of the result in the cache."""
-    _attach_signature(module)
-    if schedule:
-        schedule_cpu(module.operation, Machine.host(), winograd)
-    cache = Path(os.environ.get("TORCHLIN_CACHE") or platformdirs.user_cache_dir("torchlin"))
-    cache.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cache) as folder:
-        source, product = Path(folder, "model.mlirbc"), Path(folder, "model.vmfb")
-        with source.open("wb") as file:
-            module.operation.write_bytecode(file)
-        with source.open("rb") as file:
-            key = hashlib.file_digest(file, "sha256")
-        key.update(repr((_FLAGS, sorted(host_features()))).encode())
-        cached = cache / f"{key.hexdigest()}.vmfb"
-        if not cached.exists():
-            # A child process, since some valid programs crash the compiler.
+def _run_compiler(source: Path, flags: Sequence[str]) -> Artifact:
+    """In a child process, since some valid programs crash the compiler."""
+    product, log = source.with_suffix(".vmfb"), source.with_suffix(".log")
+    command = [compiler_program(), str(source), "-o", str(product), *flags]
+    command.append("--mlir-print-op-on-diagnostic=false")
+    if source.stat().st_size < _SMALL:
+        command.append("--mlir-disable-threading")
+    seconds = settings.compile_seconds()
+    with log.open("w+b") as said:
+        try:
             done = subprocess.run(
-                [_compiler(), source, "-o", product, *_FLAGS], capture_output=True, check=False
+                command, stdin=subprocess.DEVNULL, stdout=said, stderr=said, timeout=seconds
             )
-            if done.returncode:
-                said = done.stderr.decode(errors="replace")[:3000]
-                raise CompileError(f"iree-compile failed with status {done.returncode}:\n{said}")
-            product.replace(cached)
-    return cached
+        except subprocess.TimeoutExpired:
+            raise CompileError(
+                f"iree-compile did not finish in {seconds:g} s: "
+                "TORCHLIN_COMPILE_TIMEOUT sets the limit"
+            ) from None
+        if done.returncode:
+            said.seek(0)
+            text = said.read(1 << 20).decode(errors="replace").replace(f"{source}:", "")
+            raise CompileError(_complaint(done.returncode, text))
+    artifact = Artifact.read(product)
+    artifact.label = "the model"
+    return artifact
+
+
+def _give_back_memory() -> None:
+    gc.collect()
+    if sys.platform == "linux":
+        with suppress(AttributeError):  # Only glibc holds on to it, and only glibc has this.
+            ctypes.CDLL(None).malloc_trim(0)
+
+
+def build(lowered: Callable[[], ir.Module], options: Options) -> tuple[str, Artifact]:
+    """Compiles the module that ``lowered`` gives, and also returns its key in the cache.
+
+    It takes a function so that it can be the module's only owner, and free the weights before the
+    compiler makes its own copies of them.
+    """
+    module, target = lowered(), options.target
+    describe(module, target)
+    if options.schedule and target.is_cpu:
+        schedule_cpu(module.operation, Machine.with_features(target.features), options.winograd)
+    flags = (*target.flags, *options.flags)
+    try:
+        key = final_key(module, (flags, target.features))
+    except ir.MLIRError as error:
+        raise CompileError(f"the module is not valid: {str(error)[:1000]}") from None
+    if (artifact := cache.find(key)) is not None:
+        return key, artifact
+    try:
+        with tempfile.TemporaryDirectory(prefix="torchlin-") as folder:
+            source = Path(folder, "model.mlirbc")
+            with source.open("wb") as file:
+                write_ir(module.operation, file, bytecode=True)
+            del module
+            if source.stat().st_size > _LARGE:
+                _give_back_memory()
+            artifact = _run_compiler(source, flags)
+    except OSError as error:
+        raise CompileError(f"cannot run iree-compile in a temporary folder: {error}") from None
+    cache.store(key, artifact)
+    return key, artifact
+
+
+def compile_module(
+    module: ir.Module,
+    target: str = "cpu",
+    schedule: bool = True,
+    winograd: bool = True,
+    flags: Sequence[str] = (),
+) -> Artifact:
+    """Compiles ``module``, which it changes. With ``schedule=False`` it may be a scheduled one."""
+    return build(lambda: module, Options(find_target(target), schedule, winograd, tuple(flags)))[1]

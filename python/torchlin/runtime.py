@@ -2,99 +2,200 @@
 
 from __future__ import annotations
 
+import contextlib
+import importlib
 import os
-import shutil
-import sys
+import threading
+import weakref
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import iree.runtime as rt
-import numpy as np
+from iree._runtime.libs import _runtime as rt
 
-from torchlin.errors import InputError, RunError
-from torchlin.signature import REFLECTION_KEY, Port, Signature
-from torchlin_ir.dtypes import DType
+from torchlin.artifact import Artifact, status_text, vm_instance
+from torchlin.devices import CpuDevice, check_threads, never_free, open_device
+from torchlin.errors import RunError
+from torchlin.files import atomic_write
+from torchlin.ports import Converter, is_torch, shared_results
+from torchlin.signature import Signature
+from torchlin.targets import is_gpu
 
-_ELEMENT_TYPES = {
-    "i1": "BOOL_8", "i8": "INT_8", "i16": "INT_16", "i32": "INT_32", "i64": "INT_64",
-    "f16": "FLOAT_16", "bf16": "BFLOAT_16", "f32": "FLOAT_32", "f64": "FLOAT_64",
-    "complex<f32>": "COMPLEX_64", "complex<f64>": "COMPLEX_128",
-}  # fmt: skip
+#: What IREE's bindings turn a failed status into.
+_STATUSES = (RuntimeError, ValueError, IndexError)
+
+
+class _Engine:
+    """Calls ``main`` with one value a port.
+
+    An IREE context serves one call at a time, so each concurrent caller gets its own; they share
+    the weights. A module with state has a single context, and its callers take turns.
+    """
+
+    def __init__(self, artifact: Artifact, threads: int | None) -> None:
+        self._artifact = artifact
+        self._threads = threads
+        self._inputs = [Converter(port) for port in artifact.signature.inputs]
+        self._outputs = [Converter(port) for port in artifact.signature.outputs]
+        self._start_afresh()
+        _engines.add(self)
+
+    def _start_afresh(self) -> None:
+        self._device: CpuDevice | None = None
+        self._idle: list[Any] = []
+        self._turn = threading.Lock() if self._artifact.build.stateful else contextlib.nullcontext()
+
+    def after_fork(self) -> None:
+        never_free(self._idle)  # Freeing a context would wait for threads that are gone.
+        self._start_afresh()
+
+    def open(self) -> CpuDevice:
+        if self._device is None:
+            if problem := self._artifact.cpu_problem():
+                raise RunError(
+                    f"{self._artifact.label} was compiled for another CPU: {problem}. "
+                    "Compile it here, or for a target that this machine can run"
+                )
+            kind = self._artifact.build.architecture
+            device = open_device(kind if is_gpu(kind) else None, self._threads)
+            with self._turn:
+                if self._device is None:
+                    self._idle.append(self._new_context(device))
+                    self._device = device
+                    weakref.finalize(self, _release, self._idle, device, os.getpid()).atexit = False
+        return self._device
+
+    def _new_context(self, device: CpuDevice) -> Any:
+        try:
+            return rt.VmContext(vm_instance(), [device.module, self._artifact.module])
+        except _STATUSES as error:
+            if "version" in str(error) or "import" in str(error):
+                raise self._artifact.incompatible(error) from None
+            raise RunError(f"cannot start {self._artifact.label}: {status_text(error)}") from None
+
+    def run(self, inputs: Sequence[Any], as_torch: bool | None = None) -> list[Any]:
+        device = self._device or self.open()
+        if len(inputs) != len(self._inputs):
+            self._artifact.signature.bind(inputs, {})
+        sizes: dict[str, tuple[int, str]] = {}
+        arrays = [port.to_array(x, sizes) for port, x in zip(self._inputs, inputs, strict=True)]
+        try:
+            results = self._invoke(device, arrays)
+        except _STATUSES as error:
+            raise RunError(f"the model stopped: {status_text(error)}") from None
+        if as_torch is None:
+            as_torch = any(map(is_torch, inputs))
+        return [
+            port.from_number(result) if port.is_number else port.from_array(result, as_torch)
+            for port, result in zip(self._outputs, results, strict=True)
+        ]
+
+    def _invoke(self, device: CpuDevice, arrays: list[Any]) -> list[Any]:
+        arguments, returned = rt.VmVariantList(len(arrays)), rt.VmVariantList(len(self._outputs))
+        borrowed: list[Any] = []
+        for port, array in zip(self._inputs, arrays, strict=True):
+            if port.is_number:
+                push = arguments.push_float if port.dtype.is_float else arguments.push_int
+                push(port.to_number(array))
+            else:
+                buffer = device.put(array, borrowed)
+                arguments.push_ref(rt.HalBufferView(buffer, array.shape, port.element_type))
+        with self._turn:
+            try:
+                context = self._idle.pop()
+            except IndexError:
+                context = self._new_context(device)
+            try:
+                context.invoke(self._artifact.main, arguments, returned)
+            finally:
+                self._idle.append(context)
+        results = [
+            returned.get_variant(position)
+            if port.is_number
+            else device.get(returned.get_as_object(position, rt.HalBufferView), port.carrier)
+            for position, port in enumerate(self._outputs)
+        ]
+        if len(results) + len(borrowed) > 1:
+            for position in shared_results(results, borrowed):
+                results[position] = results[position].copy()
+        return results
+
+
+def _release(contexts: list[Any], device: CpuDevice, process: int) -> None:
+    """Gives back what the device's pool still holds for a model that is gone."""
+    if process == os.getpid():
+        contexts.clear()
+        device.allocator.trim()
+
+
+_engines: weakref.WeakSet[_Engine] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for engine in _engines:
+        engine.after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def _adapter(signature: Signature, engine: _Engine) -> Callable[..., Any]:
+    """The function that takes the caller's arguments, in the way of the model's framework."""
+    if signature.interface:
+        home = "onnx_calling" if "onnx" in signature.interface else "calling"
+        return importlib.import_module(f"torchlin.{home}").adapt(signature, engine.run)
+    names = [port.name for port in signature.inputs]
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        results = engine.run(signature.bind(args, kwargs, names))
+        return results[0] if len(results) == 1 else tuple(results)
+
+    return call
 
 
 class CompiledModel:
-    """A compiled model: call it with NumPy arrays or Torch tensors."""
+    """A compiled model, from ``compile`` or ``load``. Call it with arrays or Torch tensors.
 
-    def __init__(self, path: Path, threads: int | None = None) -> None:
-        self._path = path
-        instance = rt.VmInstance()
-        driver = rt.get_driver("local-sync" if threads == 1 else "local-task")
-        self._device = driver.create_default_device(allocators=["caching"])
-        module = rt.VmModule.mmap(instance, str(path))
-        hal = rt.create_hal_module(instance, self._device)
-        self._context = rt.VmContext(instance, [hal, module])
-        self._main = module.lookup_function("main")
-        self.signature = Signature.from_json(self._main.reflection[REFLECTION_KEY])
+    It may be called from several threads, and pickles.
+    """
 
-    def _push(self, arguments: Any, port: Port, given: Any) -> None:
-        dtype = DType.named(port.dtype)
-        if port.shape is None:
-            (arguments.push_float if dtype.is_float else arguments.push_int)(given)
-            return
-        if not isinstance(given, (np.ndarray, np.generic)):
-            torch = sys.modules["torch"]
-            flat = given.detach().resolve_conj().reshape(-1).contiguous()
-            raw = flat.view(torch.uint8).numpy() if flat.numel() else np.zeros(0, np.uint8)
-            given = raw.view(dtype.numpy).reshape(given.shape)
-        if given.dtype != dtype.numpy:
-            raise InputError(f"input '{port.name}' must be {port.dtype}, not {given.dtype}")
-        raw = np.ascontiguousarray(given).reshape(-1).view(np.uint8)
-        buffer = self._device.allocator.allocate_buffer_copy(
-            rt.MemoryType.DEVICE_LOCAL,
-            rt.BufferUsage.DEFAULT | rt.BufferUsage.MAPPING,
-            self._device,
-            raw,
-        )
-        kind = getattr(rt.HalElementType, _ELEMENT_TYPES[dtype.storage])
-        arguments.push_ref(rt.HalBufferView(buffer, list(given.shape), int(kind)))
+    def __init__(self, artifact: Artifact, threads: int | None = None) -> None:
+        check_threads(threads)
+        self._artifact = artifact
+        self._threads = threads
+        self._engine = _Engine(artifact, threads)
+        self._call: Any = _adapter(artifact.signature, self._engine)
+        # A model for another machine may be meant only for saving. It is refused when called.
+        if artifact.build.target == "cpu" and artifact.cpu_problem() is None:
+            self._engine.open()
 
-    def __call__(self, *inputs: Any) -> Any:
-        ports = self.signature.inputs
-        if len(inputs) != len(ports):
-            raise InputError(f"the model takes {len(ports)} inputs, not {len(inputs)}")
-        arguments, returned = rt.VmVariantList(len(ports)), rt.VmVariantList(1)
-        for port, given in zip(ports, inputs, strict=True):
-            self._push(arguments, port, given)
-        try:
-            self._context.invoke(self._main, arguments, returned)
-        except (RuntimeError, ValueError) as error:
-            raise RunError(str(error)) from None
-        torch = sys.modules.get("torch")
-        as_torch = torch is not None and any(isinstance(x, torch.Tensor) for x in inputs)
-        results = []
-        for position, port in enumerate(self.signature.outputs):
-            if port.shape is None:
-                results.append(returned.get_variant(position))
-                continue
-            view, dtype = (
-                returned.get_as_object(position, rt.HalBufferView),
-                DType.named(port.dtype),
-            )
-            raw = np.zeros(0, np.uint8)
-            if view.byte_length:
-                raw = view.map().asarray([view.byte_length], np.dtype(np.uint8)).copy()
-            if torch is not None and as_torch:
-                kind = getattr(torch, port.dtype)
-                flat = torch.from_numpy(raw).view(kind) if raw.size else torch.empty(0, dtype=kind)
-                results.append(flat.reshape(view.shape))
-            else:
-                results.append(raw.view(dtype.numpy).reshape(view.shape))
-        return results[0] if len(results) == 1 else tuple(results)
+    @property
+    def signature(self) -> Signature:
+        """The name, dtype and shape of each input and output."""
+        return self._artifact.signature
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._call(*args, **kwargs)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        shutil.copyfile(self._path, path)
+        """Writes an IREE module. An earlier file stays whole if that fails."""
+        with atomic_write(path) as file:
+            file.write(self._artifact.data.data)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = getattr(self._call, "state", None)  # Buffers that a PyTorch module changes.
+        return CompiledModel, (self._artifact, self._threads), state or None
+
+    def __setstate__(self, state: list[Any]) -> None:
+        self._call.state = state
+
+    def __repr__(self) -> str:
+        return f"<CompiledModel for {self._artifact.build.target}: {self.signature}>"
 
 
 def load(path: str | os.PathLike[str], threads: int | None = None) -> CompiledModel:
-    """Opens a saved model."""
-    return CompiledModel(Path(path), threads)
+    """Opens a saved model. The file holds machine code: load only what you trust."""
+    model = CompiledModel(Artifact.read(Path(path)), threads)
+    model._engine.open()
+    return model

@@ -2,34 +2,65 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from torch_mlir import ir
 
 from torchlin.errors import ModelError
+from torchlin.files import check_readable
+
+_BY_SUFFIX = {".onnx": "onnx", ".pt2": "torch", ".mlir": "mlir", ".mlirbc": "mlir"}
+_EXPECTED = "a .onnx, .pt2, .mlir or .mlirbc file"
 
 
-def import_model(model: Any, args: Sequence[Any] = (), dynamic_shapes: Any = None) -> ir.Module:
+def framework_of(model: Any) -> str:
+    """``onnx``, ``torch`` or ``mlir``. A path must name a file that can be read."""
+    if isinstance(model, (str, os.PathLike)):
+        path = Path(model)
+        check_readable(path, ModelError)
+        if path.suffix.lower() == ".vmfb":
+            raise ModelError(f"'{path}' is already compiled: expected {_EXPECTED}")
+        if path.suffix.lower() not in _BY_SUFFIX:
+            raise ModelError(f"'{path}' is not a model: expected {_EXPECTED}")
+        return _BY_SUFFIX[path.suffix.lower()]
+    classes = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(model).__mro__}
+    if type(model).__name__ == "ModelProto":
+        return "onnx"
+    if classes & {("torch", "Module"), ("torch", "ExportedProgram")}:
+        return "torch"
+    raise ModelError(
+        f"an object of type {type(model).__name__} is not a model: expected an nn.Module, "
+        f"an ExportedProgram, an onnx.ModelProto, or {_EXPECTED}"
+    )
+
+
+def import_model(
+    model: Any, args: Any = (), dynamic_shapes: Any = None, kwargs: Mapping[str, Any] | None = None
+) -> ir.Module:
     """``model`` in the Torch dialect, in a context of its own, with the function ``main``."""
-    suffix = Path(model).suffix.lower() if isinstance(model, (str, os.PathLike)) else None
-    packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
-    if suffix in (".mlir", ".mlirbc"):
-        from torchlin.frontends.mlir import import_mlir
-
-        return import_mlir(Path(model))
-    if suffix == ".onnx" or "onnx" in packages or type(model).__name__ == "ModelProto":
-        from torchlin.frontends.onnx_graph import import_onnx
-
-        return import_onnx(model, args)
-    if suffix == ".pt2" or "torch" in packages:
+    framework = framework_of(model)
+    if not isinstance(args, (tuple, list, Mapping)):
+        args = (args,)
+    if framework == "torch":
+        if importlib.util.find_spec("torch") is None:
+            raise ModelError(f"'{model}' needs PyTorch: install torchlin with the extra [torch]")
         from torchlin.frontends.torch_export import import_torch
 
-        return import_torch(model, args, dynamic_shapes)
-    given = f"'{model}'" if suffix is not None else f"a {type(model).__name__}"
-    raise ModelError(
-        f"{given} is not a model: expected an nn.Module, an ExportedProgram, an onnx.ModelProto, "
-        "or a .onnx, .pt2, .mlir or .mlirbc file"
-    )
+        if isinstance(args, Mapping):
+            raise ModelError("args must be a tuple: pass example inputs by name in kwargs")
+        return import_torch(model, args, dynamic_shapes, **({"kwargs": kwargs} if kwargs else {}))
+    if dynamic_shapes is not None:
+        raise ModelError("dynamic_shapes is for PyTorch modules: this model declares its own sizes")
+    if framework == "onnx":
+        from torchlin.frontends.onnx_graph import import_onnx
+
+        if args and kwargs:
+            raise ModelError("give an ONNX model's example inputs by position or by name, not both")
+        return import_onnx(model, kwargs or args)
+    from torchlin.frontends.mlir import import_mlir
+
+    return import_mlir(Path(model))

@@ -11,7 +11,7 @@ from torch_mlir import ir
 from torch_mlir.passmanager import PassManager
 
 from torchlin.errors import UsageError
-from torchlin.frontends import mlir
+from torchlin.frontends.mlir import prepare
 from torchlin.opt.finite import replace_infinities
 from torchlin_conversion.driver import convert_to_linalg
 from torchlin_ir import emit
@@ -46,7 +46,7 @@ def _conversion(options: dict[str, str]) -> _Pass:
     allow_non_finites = _switch(options, "allow-non-finites")
 
     def run(module: ir.Operation) -> None:
-        getattr(mlir, "prepare", id)(module)
+        prepare(module)
         convert_to_linalg(module, emit_diagnostics=True)
         if not allow_non_finites:
             replace_infinities(module)
