@@ -3,18 +3,28 @@
 Linalg's types say less than the model's, so what is lost goes into attributes of the argument or
 result: ``torchlin.dtype`` holds an element type that the MLIR type does not imply. From the front
 ends, ``torchlin.name`` holds its name and ``torchlin.sizes`` a name for each dynamic size.
+
+An ONNX sequence or optional becomes several tensors, as ``containers.Form`` lays it out. The
+function's ``torchlin.interface`` then says how to put them together again.
 """
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
 from torch_mlir import ir
 
 from torchlin_conversion.builders.checks import require
+from torchlin_conversion.builders.containers import Form, Item
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_conversion.torch_types import SCALAR_TYPES, is_torch_type, tensor_type_of
+from torchlin_conversion.torch_types import (
+    SCALAR_TYPES,
+    container_of,
+    is_torch_type,
+    tensor_type_of,
+)
 from torchlin_ir import emit
 from torchlin_ir.dtypes import DType, stored_as
 from torchlin_ir.errors import Refusal
@@ -54,35 +64,105 @@ def _note_dtype(attributes: dict[str, ir.Attribute], dtype: DType) -> None:
         attributes["torchlin.dtype"] = ir.StringAttr.get(dtype.name)
 
 
+def _declared_form(kind: ir.Type, notes: dict[str, ir.Attribute]) -> Form:
+    """The form of an input of an ONNX model. A tuple stands for a sequence of known length."""
+    containers, tensors = container_of(kind)
+    items = []
+    for tensor in tensors:
+        if tensor is None or tensor.shape is None:
+            raise Refusal(f"an input needs a known rank, but has type {kind}")
+        noted = notes.get("torchlin.dtype")
+        items.append(
+            Item(tensor.dtype if noted is None else DType.named(noted.value), tensor.shape)
+        )
+    optional = containers[:1] == ["optional"]
+    inner = containers[optional:]
+    if inner == ["tuple"]:
+        return Form("list", tuple(items), optional)
+    if len(items) == 1 and inner in ([], ["list"]):
+        return Form("packed" if inner else "tensor", tuple(items), optional)
+    if str(kind) == "!torch.none":
+        return Form("none")
+    raise Refusal(f"an input of type {kind} is not supported")
+
+
+class _Ports:
+    """The new inputs, or the new outputs, of a function."""
+
+    def __init__(self, function: ir.Operation, key: str, count: int) -> None:
+        self.old_notes = _attributes(function, key, count)
+        self.notes: list[dict[str, ir.Attribute]] = []
+        self.types: list[ir.Type] = []
+        self.layout: list[dict[str, Any]] = []
+
+    def add(self, position: int, kind: ir.Type, dtype: DType | None, suffix: str = "") -> None:
+        notes = dict(self.old_notes[position])
+        if suffix and "torchlin.name" in notes:
+            notes["torchlin.name"] = ir.StringAttr.get(notes["torchlin.name"].value + suffix)
+        if dtype is not None:
+            _note_dtype(notes, dtype)
+        self.notes.append(notes)
+        self.types.append(kind)
+
+    def describe(self, position: int, form: Form) -> None:
+        name = self.old_notes[position].get("torchlin.name")
+        self.layout.append(
+            {
+                "name": str(position) if name is None else name.value,
+                "kind": form.kind,
+                "optional": form.optional,
+                "ports": len(form.parts),
+                "shape": form.items[0].shape if form.kind == "packed" else None,
+            }
+        )
+
+
 class Boundary:
     """One function, whose new arguments stand beside the old ones until ``finish``."""
 
-    def __init__(self, function: ir.Operation) -> None:
+    def __init__(self, function: ir.Operation, from_onnx: bool) -> None:
         self.function = function
+        self.from_onnx = from_onnx
         self.block = function.regions[0].blocks[0]
         self.old_arguments = list(self.block.arguments)
         declared = function.attributes["function_type"].value
         self._declared_results = list(declared.results)
-        self._inputs = _attributes(function, "arg_attrs", len(declared.inputs))
-        self._outputs = _attributes(function, "res_attrs", len(declared.results))
-        self._result_types: list[ir.Type] = []
+        self._inputs = _Ports(function, "arg_attrs", len(declared.inputs))
+        self._outputs = _Ports(function, "res_attrs", len(declared.results))
         self._symbols: dict[str, Size] = {}
 
     def add_argument(self, position: int) -> Any:
-        old, attributes = self.old_arguments[position], self._inputs[position]
-        kind = builtin_type(old.type)
-        if kind is None:
-            raise Refusal(f"an input needs a known rank and element type, but has type {old.type}")
-        value = self.block.add_argument(kind, old.location)
-        if not is_torch_type(old.type):
-            old.replace_all_uses_with(value)
-            return None
-        argument = wrap(value, old.type)
-        _note_dtype(attributes, argument.dtype)
-        if "torchlin.sizes" in attributes:
-            names = [name.value for name in attributes["torchlin.sizes"]]
+        old, notes = self.old_arguments[position], self._inputs.old_notes[position]
+        if self.from_onnx and is_torch_type(old.type) and str(old.type) not in SCALAR_TYPES:
+            argument = self._add_form(position, _declared_form(old.type, notes))
+        else:
+            kind = builtin_type(old.type)
+            if kind is None:
+                raise Refusal(f"an input needs a known rank and element type, not {old.type}")
+            value = self.block.add_argument(kind, old.location)
+            if not is_torch_type(old.type):
+                self._inputs.add(position, kind, None)
+                old.replace_all_uses_with(value)
+                return None
+            argument = wrap(value, old.type)
+            self._inputs.add(position, kind, argument.dtype)
+        if "torchlin.sizes" in notes and isinstance(argument, Tensor):
+            names = [name.value for name in notes["torchlin.sizes"]]
+            if len(names) != argument.rank:
+                raise Refusal("torchlin.sizes needs one name for each axis")
             argument.shape = tuple(map(self._named_size, names, argument.shape))
         return argument
+
+    def _add_form(self, position: int, form: Form) -> Any:
+        tensors = []
+        for suffix, item in form.parts:
+            shape = [emit.DYNAMIC if size is None else size for size in item.shape]
+            kind = ir.RankedTensorType.get(shape, emit.type_(item.dtype.storage))
+            value = self.block.add_argument(kind, self.old_arguments[position].location)
+            self._inputs.add(position, kind, item.dtype, suffix)
+            tensors.append(Tensor.wrap(value, item.dtype))
+        self._inputs.describe(position, form)
+        return form.restore(iter(tensors))
 
     def _named_size(self, name: str, size: Size) -> Size:
         if not name or not isinstance(size, Dim):
@@ -91,39 +171,50 @@ class Boundary:
         require(equal(first, size), f"the inputs disagree on the size '{name}'")
         return first
 
-    def emit_return(self, results: Sequence[Any], keep_declared: bool) -> None:
-        values, outputs = [], []
-        for result, declared, attributes in zip(
-            results, self._declared_results, self._outputs, strict=True
+    def emit_return(self, results: Sequence[Any]) -> None:
+        values = []
+        for position, (result, declared) in enumerate(
+            zip(results, self._declared_results, strict=True)
         ):
-            if result is None:
-                continue
-            if isinstance(result, ir.Value):
-                values.append(result)
-            elif isinstance(result, (list, tuple, str)):
-                raise Refusal(f"a result of type {declared} is not supported")
-            else:
-                item = result if isinstance(result, Tensor) else Scalar.of(result)
-                value = item.value
-                kind = builtin_type(declared) if keep_declared else None
-                if isinstance(item, Tensor) and kind is not None and kind != value.type:
-                    value = emit.value("tensor.cast", kind, value)
+            for suffix, value, dtype in self._returned(position, result, declared):
+                self._outputs.add(position, value.type, dtype, suffix)
                 values.append(value)
-                _note_dtype(attributes, item.dtype)
-            outputs.append(attributes)
         emit.op("func.return", values)
-        self._result_types, self._outputs = [value.type for value in values], outputs
+
+    def _returned(
+        self, position: int, result: Any, declared: ir.Type
+    ) -> list[tuple[str, ir.Value, DType | None]]:
+        if isinstance(result, ir.Value):
+            return [("", result, None)]
+        if isinstance(result, (Scalar, Dim, int, float, complex)):
+            return [("", Scalar.of(result).value, Scalar.of(result).dtype)]
+        if self.from_onnx:
+            form = Form.of(result)
+            self._outputs.describe(position, form)
+            parts = zip(form.parts, form.flatten(result), strict=True)
+            return [(suffix, x.value, x.dtype) for (suffix, _), x in parts]
+        if result is None:
+            return []
+        if not isinstance(result, Tensor):
+            raise Refusal(f"a result of type {declared} is not supported")
+        value, kind = result.value, builtin_type(declared)
+        if kind is not None and kind != value.type:
+            value = emit.value("tensor.cast", kind, value)
+        return [("", value, result.dtype)]
 
     def finish(self) -> None:
         for _ in self.old_arguments:
             self.block.erase_argument(0)
-        attributes = self.function.attributes
-        kind = ir.FunctionType.get([a.type for a in self.block.arguments], self._result_types)
+        attributes, inputs, outputs = self.function.attributes, self._inputs, self._outputs
+        kind = ir.FunctionType.get(inputs.types, outputs.types)
         attributes["function_type"] = ir.TypeAttr.get(kind)
-        for key, each in ("arg_attrs", self._inputs), ("res_attrs", self._outputs):
+        for key, each in ("arg_attrs", inputs.notes), ("res_attrs", outputs.notes):
             if any(each):
                 attributes[key] = ir.ArrayAttr.get([ir.DictAttr.get(item) for item in each])
             elif key in attributes:
                 del attributes[key]
         for name in [name for name in attributes if name.startswith("torch.")]:
             del attributes[name]
+        if any(x["kind"] != "tensor" or x["optional"] for x in inputs.layout + outputs.layout):
+            layout = {"onnx": {"inputs": inputs.layout, "outputs": outputs.layout}}
+            attributes["torchlin.interface"] = ir.StringAttr.get(json.dumps(layout))

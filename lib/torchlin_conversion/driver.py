@@ -7,6 +7,7 @@ A pattern reads its operands from that table, and writes its results to it.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,25 +17,62 @@ from torch_mlir.passmanager import PassManager
 from torchlin_conversion.boundary import Boundary, builtin_type, wrap
 from torchlin_conversion.builders.elementwise import strict_sizes
 from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.limits import MAX_NESTING, MAX_OPS, FoldBudget, max_conversions
 from torchlin_conversion.operands import Graph, Site, call_rule
-from torchlin_conversion.registry import find_rule
-from torchlin_conversion.report import LoweringError, Refused, place
+from torchlin_conversion.origins import Origins
+from torchlin_conversion.quantized_tensors import call_on_quantized, takes_quantized
+from torchlin_conversion.registry import Rule, find_rule
+from torchlin_conversion.report import LoweringError, Refused, RuleError, place
 from torchlin_conversion.torch_types import TensorType, is_torch_type, tensor_type_of
 from torchlin_ir import constants, emit
 from torchlin_ir.dtypes import DType, stored_as
-from torchlin_ir.errors import NotConstant, Refusal
+from torchlin_ir.errors import NotConstant, Refusal, TorchlinError
 from torchlin_ir.scalar import Scalar
-from torchlin_ir.size import Dim
+from torchlin_ir.size import MAX_SIZE, Dim
 
 _ONNX_ATTRIBUTE = "torch.onnx."
 _NEWEST_OPSET = 10_000
 _SIMPLE = (ir.IntegerAttr, ir.FloatAttr, ir.StringAttr)
 #: Ops that only carry values, and are not counted as the model's operations.
-_PLUMBING = ("constant.", "vtensor.literal", "prim.List", "onnx.Constant", "func.")
+_PLUMBING = ("constant.", "vtensor.literal", "prim.List", "onnx.Constant", "func.", "operator_")
+#: What invalid operands or attributes may cause in a rule that does not check for them.
+_RULE_FAULTS = (
+    ArithmeticError, AssertionError, AttributeError, LookupError, MemoryError, RuntimeError,
+    StopIteration, TypeError, ValueError, ir.MLIRError,
+)  # fmt: skip
 
 
 class _Unavailable(Exception):
     """An operand comes from an op that has already been refused."""
+
+
+def _past_limit(op: ir.Operation, reason: str) -> LoweringError:
+    return LoweringError([Refused(place(op.location), op_name(op), "", reason)], 1)
+
+
+def _no_pattern(name: str, opset: int | None) -> Refusal:
+    known = find_rule(name) is not None
+    return Refusal(f"no pattern for this op{f' at opset {opset}' if known else ''}")
+
+
+def _is_ours(name: str) -> bool:
+    return name.startswith(("torch.", "torch_c.")) or name in ("func.return", "func.call")
+
+
+def _is_counted(name: str) -> bool:
+    return name == "onnx.ConstantOfShape" or not name.startswith(_PLUMBING)
+
+
+def _walk(root: ir.Operation) -> list[ir.Operation]:
+    """``root`` and every op in it."""
+    found: list[ir.Operation] = []
+
+    def visit(op: ir.Operation) -> ir.WalkResult:
+        found.append(op)
+        return ir.WalkResult.ADVANCE
+
+    root.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return found
 
 
 def op_name(op: ir.Operation) -> str:
@@ -60,22 +98,36 @@ def _attribute_value(attribute: ir.Attribute) -> Any:
 
 
 class _FunctionConverter:
-    def __init__(self, function: ir.Operation, refused: dict[ir.Operation, Refused]) -> None:
+    def __init__(
+        self, function: ir.Operation, refused: dict[ir.Operation, Refused], conversions: int
+    ) -> None:
         self.function = function
-        self.boundary = Boundary(function)
+        self.from_onnx = "torch.onnx_meta.opset_version" in function.attributes
+        self.boundary = Boundary(function, self.from_onnx)
         self.values: dict[ir.Value, Any] = {}
         self.refused = refused
         self.seen: set[ir.Operation] = set()
-        self.from_onnx = "torch.onnx_meta.opset_version" in function.attributes
+        self.folding = FoldBudget()
+        self.conversions_left = conversions
+        self.depth = 0
+        self.in_users_rule = False
+        #: The ops in the regions of Torch ops, which the rules of those ops convert.
+        self.nested: set[ir.Operation] = set()
+
+    @functools.cached_property
+    def origins(self) -> Origins:
+        return Origins(self.boundary.block, self.boundary.old_arguments)
+
+    @functools.cached_property
+    def symbols(self) -> ir.SymbolTable:
+        return ir.SymbolTable(self.function.parent)
 
     def run(self) -> None:
         names: set[str] = set()
-
-        def note(op: ir.Operation) -> ir.WalkResult:
-            names.add(op.name)
-            return ir.WalkResult.ADVANCE
-
-        self.function.walk(note)
+        for op in _walk(self.function):
+            if _is_ours(op.name) and op not in self.nested:
+                names.add(op.name)
+                self.nested.update(_walk(op)[1:] if len(op.regions) else ())
         with ir.InsertionPoint.at_block_begin(self.boundary.block), self.function.location:
             for position, old in enumerate(self.boundary.old_arguments):
                 try:
@@ -89,8 +141,7 @@ class _FunctionConverter:
         types.add_conversion(keep_type)
         patterns = rewrite.RewritePatternSet()
         for name in names:
-            if name.startswith(("torch.", "torch_c.")) or name in ("func.return", "func.call"):
-                patterns.add_conversion(name, pattern, types)
+            patterns.add_conversion(name, pattern, types)
         config = rewrite.ConversionConfig()
         config.build_materializations = False
         config.folding_mode = rewrite.DialectConversionFoldingMode.NEVER
@@ -105,6 +156,8 @@ class _FunctionConverter:
     def _pattern(self, view: Any, _adaptor: Any, _types: Any, rewriter: Any) -> bool:
         """Returns True for failure, as the bindings expect."""
         op = view.operation
+        if op in self.nested:
+            return True
         with rewriter.ip:
             self._convert(op)
             if self.refused:
@@ -124,14 +177,18 @@ class _FunctionConverter:
 
     def _convert(self, op: ir.Operation) -> None:
         name = op_name(op)
-        if not name.startswith(_PLUMBING) or name == "onnx.ConstantOfShape":
+        if _is_counted(name):
             self.seen.add(op)
+        self.conversions_left -= 1
+        if self.conversions_left < 0:
+            raise _past_limit(op, "calls and nested loops repeat their bodies too often")
         with op.location:
             try:
                 results = self._lower(op, name)
             except (Refusal, _Unavailable) as error:
                 if isinstance(error, Refusal):
                     self._refuse(op, name, error)
+                self._refuse_unknown_inside(op)
                 self._stand_in(op)
             else:
                 self.values.update(zip(op.results, results, strict=False))
@@ -147,15 +204,14 @@ class _FunctionConverter:
             if self.refused:
                 raise _Unavailable
             results = [self.values[x] if is_torch_type(x.type) else x for x in op.operands]
-            self.boundary.emit_return(results, keep_declared=not self.from_onnx)
+            self.boundary.emit_return(results)
             return []
         if name == "func.call":
             return self._graph(self._callee(op).regions[0])(*self._operands(op))
         opset = self._opset(op)
         rule = find_rule(name, opset)
         if rule is None:
-            known = find_rule(name) is not None
-            raise Refusal(f"no pattern for this op{f' at opset {opset}' if known else ''}")
+            raise _no_pattern(name, opset)
         prefix = _ONNX_ATTRIBUTE if op.name == "torch.operator" else ""
         attributes = {
             key.removeprefix(prefix): _attribute_value(op.attributes[key])
@@ -164,8 +220,7 @@ class _FunctionConverter:
         }
         declared = [tensor_type_of(result.type) for result in op.results]
         site = Site(name, op, opset, declared, [self._graph(region) for region in op.regions])
-        returned = call_rule(rule, site, self._operands(op), attributes)
-        results = list(returned) if isinstance(returned, tuple) else [returned]
+        results = self._apply(rule, site, attributes)
         for extra in list(op.results)[len(results) :]:
             if next(iter(extra.uses), None) is not None:
                 raise Refusal(f"output {extra.result_number} is not supported")
@@ -173,8 +228,29 @@ class _FunctionConverter:
             return list(map(_conform, results, declared))
         return results
 
+    def _apply(self, rule: Rule, site: Site, attributes: dict[str, Any]) -> list[Any]:
+        op = site.op
+        operands = self.folding.admit(self._operands(op))
+        call = call_on_quantized if site.opset is None and takes_quantized(op) else call_rule
+        try:
+            returned = call(rule, site, operands, attributes)
+        except _RULE_FAULTS as error:
+            where = f"{place(op.location)}: {site.name} on {self._operand_types(op)}"
+            if rule.built_in and not isinstance(error, TorchlinError) and not self.in_users_rule:
+                raise RuleError.at(where, error) from error
+            if not isinstance(error, TorchlinError):
+                self.in_users_rule = True
+                error.add_note(f"while lowering {where}")
+            raise
+        results = list(returned) if isinstance(returned, tuple) else [returned]
+        for x in results:
+            if isinstance(x, Tensor) and x.is_static and int(x.numel) > MAX_SIZE:
+                raise Refusal(f"its result {x} has more than 2**48 elements, which is the limit")
+        self.folding.account(operands, results)
+        return results
+
     def _callee(self, call: ir.Operation) -> ir.Operation:
-        callee = ir.SymbolTable(self.function.parent)[call.attributes["callee"].value].operation
+        callee = self.symbols[call.attributes["callee"].value].operation
         if len(callee.regions[0].blocks) != 1:
             raise Refusal("the called function needs a body of one block")
         return callee
@@ -191,40 +267,45 @@ class _FunctionConverter:
 
     def _graph(self, region: ir.Region) -> Graph:
         def inline(*arguments: Any) -> list[Any]:
+            if len(region.blocks) != 1:
+                raise Refusal("its body must be one block")
             block = region.blocks[0]
             if len(arguments) != len(block.arguments):
                 raise Refusal(f"its body takes {len(block.arguments)} inputs, not {len(arguments)}")
             self.values.update(zip(block.arguments, arguments, strict=True))
             *ops, terminator = emit.operations(block)
-            for op in ops:
-                self._convert(op)
+            if self.depth > MAX_NESTING:
+                reason = f"calls and bodies are recursive, or nest more than {MAX_NESTING} deep"
+                raise _past_limit(region.owner.operation, reason)
+            self.depth += 1
+            try:
+                for op in ops:
+                    self._convert(op)
+            finally:
+                self.depth -= 1
             return self._operands(terminator)
 
         return inline
 
+    def _operand_types(self, op: ir.Operation) -> str:
+        declared = [(x, tensor_type_of(x.type)) for x in op.operands]
+        given = [(self.values.get(x), kind) for x, kind in declared if kind is not None]
+        shown = [str(x if isinstance(x, Tensor) else kind) for x, kind in given]
+        return ", ".join(shown if len(shown) <= 12 else [*shown[:10], "..."])
+
     def _refuse(self, op: ir.Operation, name: str, refusal: Refusal) -> None:
-        given = [
-            self.values.get(x) or tensor_type_of(x.type)
-            for x in op.operands
-            if tensor_type_of(x.type)
-        ]
-        inputs = self._inputs_behind(op) if isinstance(refusal, NotConstant) else ()
-        types = ", ".join(map(str, given))
+        inputs = self.origins.of(op) if isinstance(refusal, NotConstant) else ()
         self.refused[op] = Refused(
-            place(op.location), name, types, refusal.reason, refusal.hint, inputs
+            place(op.location), name, self._operand_types(op), refusal.reason, refusal.hint, inputs
         )
 
-    def _inputs_behind(self, op: ir.Operation) -> tuple[int, ...]:
-        """The positions of the function's inputs from which the operands of ``op`` are computed."""
-        reached: set[ir.Value] = set()
-        pending = list(op.operands)
-        while pending:
-            value = pending.pop()
-            if value not in reached:
-                reached.add(value)
-                owner = value.owner
-                pending += (owner.owner if isinstance(owner, ir.Block) else owner).operands
-        return tuple(n for n, x in enumerate(self.boundary.old_arguments) if x in reached)
+    def _refuse_unknown_inside(self, outer: ir.Operation) -> None:
+        """A body that could not be converted still shows which rules are missing."""
+        for op in _walk(outer)[1:] if len(outer.regions) else ():
+            name, opset = op_name(op), self._opset(op)
+            if name.startswith(("aten.", "onnx.")) and find_rule(name, opset) is None:
+                self.seen.add(op)
+                self._refuse(op, name, _no_pattern(name, opset))
 
     def _stand_in(self, op: ir.Operation) -> None:
         """Gives the results of a refused op their declared types, so that later ops are checked."""
@@ -255,16 +336,9 @@ def _conform(result: Any, declared: TensorType | None) -> Any:
     return result.sized([b if a is None else a for a, b in pairs])
 
 
-def _uses_torch(function: ir.Operation) -> bool:
+def _uses_torch(function: ir.Operation, ops: Sequence[ir.Operation]) -> bool:
     found = "!torch." in str(function.attributes["function_type"])
-
-    def visit(op: ir.Operation) -> ir.WalkResult:
-        nonlocal found
-        found = found or op.name.startswith(("torch.", "torch_c."))
-        return ir.WalkResult.INTERRUPT if found else ir.WalkResult.ADVANCE
-
-    function.walk(visit)
-    return found
+    return found or any(op.name.startswith(("torch.", "torch_c.")) for op in ops)
 
 
 def convert_to_linalg(root: ir.Operation, emit_diagnostics: bool = False) -> None:
@@ -276,19 +350,25 @@ def convert_to_linalg(root: ir.Operation, emit_diagnostics: bool = False) -> Non
     is_module = root.name == "builtin.module"
     ops = emit.operations(root.regions[0].blocks[0]) if is_module else [root]
     functions = [op for op in ops if op.name == "func.func" and len(op.regions[0].blocks)]
-    functions = [function for function in functions if _uses_torch(function)]
-    called = {name for function in functions for name in _callees(function)}
+    bodies = {function: _walk(function) for function in functions}
+    functions = [function for function in functions if _uses_torch(function, bodies[function])]
+    inside = [op for function in functions for op in bodies[function]]
+    called = {op.attributes["callee"].value for op in inside if op.name == "func.call"}
+    if len(inside) > MAX_OPS and sum(_is_counted(op_name(op)) for op in inside) > MAX_OPS:
+        raise _past_limit(root, f"it has more than {MAX_OPS:,} operations, which is the limit")
+    conversions = max_conversions(len(inside))
+    del bodies, inside
     refused: dict[ir.Operation, Refused] = {}
     total = 0
     with root.context, ir.Location.unknown():
         inlined = [f for f in functions if f.attributes["sym_name"].value in called]
-        private = [f for f in inlined if "sym_visibility" in f.attributes]
+        private = {f for f in inlined if "sym_visibility" in f.attributes}
         # Callers go first, since they read the Torch form of what they call.
-        for function in [f for f in functions if f not in inlined] + inlined:
-            if function not in private:
-                converter = _FunctionConverter(function, refused)
-                converter.run()
-                total += len(converter.seen)
+        callers = [f for f in functions if f.attributes["sym_name"].value not in called]
+        for function in callers + [f for f in inlined if f not in private]:
+            converter = _FunctionConverter(function, refused, conversions)
+            converter.run()
+            total += len(converter.seen)
         if refused:
             for op, item in refused.items() if emit_diagnostics else ():
                 op.location.emit_error(item.message)
@@ -297,16 +377,15 @@ def convert_to_linalg(root: ir.Operation, emit_diagnostics: bool = False) -> Non
             function.erase()
         for name in [name for name in root.attributes if name.startswith("torch.")]:
             del root.attributes[name]
+        _clean_up(root)
+
+
+def _clean_up(root: ir.Operation) -> None:
+    try:
+        root.verify()
         PassManager.parse(f"{root.name}(cse,canonicalize,cse)").run(root)
-
-
-def _callees(function: ir.Operation) -> list[str]:
-    names: list[str] = []
-
-    def visit(op: ir.Operation) -> ir.WalkResult:
-        if op.name == "func.call":
-            names.append(op.attributes["callee"].value)
-        return ir.WalkResult.ADVANCE
-
-    function.walk(visit)
-    return names
+    except ir.MLIRError as error:
+        first = next(iter(error.error_diagnostics), None)
+        if first is None:
+            raise
+        raise RuleError.at(place(first.location), ValueError(first.message)) from error

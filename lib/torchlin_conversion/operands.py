@@ -59,6 +59,11 @@ class Site:
         """The declared element type of the first result."""
         return (self.results[0] or TensorType(None, None)).dtype
 
+    def graph(self, number: int) -> Graph:
+        if number >= len(self.graphs):
+            raise Refusal("a subgraph is missing")
+        return self.graphs[number]
+
 
 class Parameter(typing.NamedTuple):
     name: str

@@ -20,6 +20,7 @@ class Rule:
     function: Callable[..., Any]
     since: int
     fixed: Mapping[str, Any]
+    built_in: bool = False
 
 
 _ours: dict[str, list[Rule]] = {}
@@ -42,7 +43,7 @@ def lowers(*names: str, since: int = 1, **fixed: Any) -> Callable[[_Function], _
             rules = (_ours if built_in else _users).setdefault(name, [])
             if built_in and any(rule.since == since for rule in rules):
                 raise ValueError(f"{name} has two built-in rules")
-            rules.insert(0, Rule(name, function, since, fixed))
+            rules.insert(0, Rule(name, function, since, fixed, built_in))
         return function
 
     return register
@@ -67,6 +68,10 @@ def find_rule(name: str, opset: int | None = None) -> Rule | None:
 def supported_ops() -> list[str]:
     _load_built_in()
     return sorted({*_ours, *_users})
+
+
+def has_user_rules() -> bool:
+    return any(_users.values())
 
 
 @contextmanager

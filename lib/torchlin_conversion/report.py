@@ -23,7 +23,8 @@ def place(location: ir.Location) -> str:
         return f"{PurePath(location.filename).name}:{location.start_line}"
     if isinstance(location, ir.NameLoc):
         inner = location.child_loc
-        return str(location.name_str) if isinstance(inner, ir.UnknownLoc) else place(inner)
+        name = str(location.name_str)
+        return name if isinstance(inner, ir.UnknownLoc) else f"{place(inner)} ({name})"
     return "unknown place"
 
 
@@ -49,6 +50,18 @@ class Refused:
         return printable(f"{self.op}{' on ' if self.types else ''}{self.types}: {self.reason}")
 
 
+class RuleError(TorchlinError):
+    """A built-in rule failed without giving a reason. The exception that it raised is the cause."""
+
+    @staticmethod
+    def at(where: str, error: Exception) -> RuleError:
+        said = " ".join(str(error).split())[:300]
+        return RuleError(
+            printable(f"{where}: {type(error).__name__}: {said}")
+            + "\n  hint: check its operands and attributes; if they are valid, this is a bug in torchlin"
+        )
+
+
 class LoweringError(TorchlinError):
     """Some ops cannot be lowered. ``refused`` lists them all."""
 
@@ -65,7 +78,7 @@ class LoweringError(TorchlinError):
         lines = [f"cannot lower {len(self.refused)} of {self.total} operations"]
         for first, *rest in alike.values():
             more = f" (and {len(rest)} more like it)" if rest else ""
-            lines.append(f"  {printable(first.place)}: {first.message}{more}")
+            lines.append(f"  {printable(first.place[:300])}: {first.message}{more}")
             if first.hint:
                 lines.append(f"    hint: {first.hint}")
         return "\n".join(lines)

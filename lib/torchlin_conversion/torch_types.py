@@ -30,7 +30,7 @@ ONNX_DTYPES = {
     1: t.F32, 2: t.U8, 3: t.I8, 4: t.U16, 5: t.I16, 6: t.I32, 7: t.I64, 9: t.BOOL, 10: t.F16,
     11: t.F64, 12: t.U32, 13: t.U64, 14: t.C64, 15: t.C128, 16: t.BF16, 17: t.F8E4M3FN,
     18: t.F8E4M3FNUZ, 19: t.F8E5M2, 20: t.F8E5M2FNUZ, 21: t.U4, 22: t.I4, 23: t.F4E2M1,
-    24: t.F8E8M0, 25: t.U2, 26: t.I2,
+    24: t.F8E8M0, 25: t.U2, 26: t.I2, 27: t.F6E2M3, 28: t.F6E3M2,
 }  # fmt: skip
 
 
@@ -47,9 +47,28 @@ class TensorType:
             raise Refusal("the element type of a tensor is not declared")
         return _QUANTIZED.get(self.element) or DType.named(self.element)
 
+    @property
+    def torch(self) -> str:
+        """The type as the Torch dialect writes it, without its ``!torch.``."""
+        sizes = ",".join("?" if size is None else str(size) for size in self.shape or ())
+        element = self.element if self.element and can_spell(self.element) else "unk"
+        return f"vtensor<{'*' if self.shape is None else f'[{sizes}]'},{element}>"
+
     def __str__(self) -> str:
         sizes = ["*"] if self.shape is None else ["?" if n is None else str(n) for n in self.shape]
         return f"{self.element or 'unk'}[{','.join(sizes)}]"
+
+
+def can_spell(element: str) -> bool:
+    """Whether a Torch tensor can have this element type."""
+    return not element.startswith("f6") and element not in ("si2", "ui2")
+
+
+def container_of(kind: ir.Type) -> tuple[list[str], list[TensorType | None]]:
+    """The containers around the tensors of a type, outermost first, and those tensors."""
+    text = str(kind)
+    tensors = re.findall(r"vtensor(?:<(?:\*|\[[^\]]*\]),(?:complex<\w+>|[^>]*)>)?", text)
+    return re.findall(r"\b(optional|list|tuple)<", text), [_parse(f"!torch.{x}") for x in tensors]
 
 
 def tensor_type_of(kind: ir.Type) -> TensorType | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from typing import Any, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -44,6 +45,8 @@ def to_attribute(array: Array, element: ir.Type, name: str = "weight") -> ir.Att
     raw = flat.view(np.uint8)
     if flat.size <= INLINE_LIMIT:
         return ir.DenseElementsAttr.get(raw, type=kind)
+    # MLIR makes a name unique by trying suffixes in turn, which is quadratic if all have one name.
+    name = f"{name}_{zlib.crc32(raw[:: raw.size // 512 | 1].tobytes()):08x}"
     attribute = ir.DenseResourceElementsAttr.get_from_buffer(
         raw, name, kind, alignment=min(flat.itemsize, 8)
     )
