@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from torchlin_conversion.builders.checks import require, same_size
-from torchlin_conversion.builders.elementwise import broadcast_to, elementwise
+from torchlin_conversion.builders.elementwise import broadcast_to, elementwise, generate
 from torchlin_conversion.builders.fusion import fusible
 from torchlin_conversion.builders.reduce import MAX, reduce
 from torchlin_conversion.builders.reshape import reshape
@@ -71,6 +71,27 @@ def look_up(
     return generic(len(shape), inputs, [(blank(shape, dtype), range(len(shape)))], body)[0]
 
 
+def generate_all(
+    shape: Shape, dtypes: Sequence[DType], elements: Callable[[list[Size]], Sequence[Scalar]]
+) -> list[Tensor]:
+    """Like ``generate``, for several tensors of one shape that share their computation."""
+    outputs = [(blank(shape, dtype), range(len(shape))) for dtype in dtypes]
+    return generic(
+        len(shape), [], outputs, lambda *_: elements([loop_index(*p) for p in enumerate(shape)])
+    )
+
+
+def lane(x: Tensor, at: Sequence[Size], axis: int) -> Callable[[Size | Scalar], Scalar]:
+    """Reads ``x`` along ``axis``, through the element ``at``. Other axes of size 1 broadcast."""
+    fixed = [0 if size == 1 else i for i, size in zip(at, x.shape, strict=True)]
+    return lambda index: x[[*fixed[:axis], index, *fixed[axis + 1 :]]]
+
+
+def positions(shape: Shape, axis: int) -> Tensor:
+    """The index of each element along ``axis``."""
+    return generate(shape, I64, lambda *at: at[axis])
+
+
 @fusible
 def take(x: Tensor, indices: Tensor, axis: int, negative: bool = True) -> Tensor:
     """NumPy's ``take``: the axes of ``indices`` stand in place of ``axis``."""
@@ -117,9 +138,7 @@ def take_along(x: Tensor, indices: Tensor, axis: int, negative: bool = True) -> 
 def read_along(x: Tensor, indices: Tensor, axis: int) -> Tensor:
     """``take_along`` without checks, for indices that are known to be in range."""
     inputs = [(indices, range(indices.rank))]
-    return look_up(
-        indices.shape, x.dtype, inputs, lambda at, i: x[[*at[:axis], i, *at[axis + 1 :]]]
-    )
+    return look_up(indices.shape, x.dtype, inputs, lambda at, i: lane(x, at, axis)(i))
 
 
 def coordinates(indices: Tensor, sizes: Shape) -> list[Tensor]:

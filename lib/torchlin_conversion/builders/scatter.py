@@ -1,0 +1,166 @@
+"""Writes at indices that are data.
+
+Linalg writes each element once, at a place that is known beforehand. So every element of the result
+looks for the updates that are meant for it: through all of them if they are few, and otherwise by a
+binary search in the sorted indices. Updates apply in their order, so results are reproducible.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from torchlin_conversion.builders.control import for_loop
+from torchlin_conversion.builders.elementwise import broadcast_to, elementwise
+from torchlin_conversion.builders.gather import (
+    checked_indices,
+    generate_all,
+    lane,
+    look_up,
+    positions,
+    require_within,
+)
+from torchlin_conversion.builders.reshape import flatten, reshape
+from torchlin_conversion.builders.slicing import by_axis, extract, insert
+from torchlin_conversion.builders.sort import count_leading, merge_sort
+from torchlin_conversion.builders.tensor import Shape, Tensor, full
+from torchlin_ir import scalar
+from torchlin_ir.dtypes import I64
+from torchlin_ir.errors import Refusal
+from torchlin_ir.scalar import Scalar, where
+from torchlin_ir.size import Size, bounds, minimum, product
+
+#: Up to this many updates along the axis, trying each is cheaper than sorting them.
+_FEW = 16
+_COMBINE: dict[str, Callable[[Scalar, Scalar], Scalar]] = {
+    "replace": lambda _, new: new,
+    "sum": operator.add,
+    "mean": operator.add,
+    "product": operator.mul,
+    "max": scalar.maximum,
+    "min": scalar.minimum,
+}
+
+
+@dataclass(frozen=True)
+class Update:
+    """How the updates of one element combine. Without ``include_old``, the first one replaces it."""
+
+    kind: str = "replace"
+    include_old: bool = True
+
+    def __post_init__(self) -> None:
+        if self.kind not in _COMBINE:
+            raise Refusal(f"the reduction '{self.kind}' is not supported")
+
+    def widen(self, element: Scalar) -> Scalar:
+        return element if self.kind == "replace" else element.to(element.dtype.accumulator)
+
+    def step(self, total: Scalar, count: Scalar, new: Scalar) -> list[Scalar]:
+        combined = _COMBINE[self.kind](total, self.widen(new))
+        return [where((count > 0) | self.include_old, combined, self.widen(new)), count + 1]
+
+    def finish(self, total: Scalar, count: Scalar) -> Scalar:
+        if self.kind != "mean":
+            return total
+        divisor = scalar.maximum(count + int(self.include_old), 1)
+        if total.dtype.is_float or total.dtype.is_complex:
+            return total / divisor.to(total.dtype)
+        return total.to(I64) // divisor
+
+
+REPLACE = Update()
+
+
+def segment_starts(keys: Tensor, axis: int, size: Size) -> Tensor:
+    """For each value up to and including ``size``, how many of the sorted ``keys`` are less."""
+
+    def element(at: list[Size]) -> list[Scalar]:
+        key = lane(keys, at, axis)
+        return [count_leading(0, keys.shape[axis], lambda i: key(i) < at[axis])]
+
+    return generate_all(by_axis([axis], [size + 1], keys.shape), [I64], element)[0]
+
+
+def scatter(x: Tensor, axis: int, indices: Tensor, updates: Tensor, how: Update) -> Tensor:
+    """``x`` with ``updates`` applied at the i64 ``indices`` along ``axis``.
+
+    On other axes, the two have the size of ``x`` or 1. An index that is out of range is ignored.
+    """
+    if updates.dtype is not x.dtype:
+        raise Refusal(f"{x} cannot be updated with {updates}")
+    if 0 in indices.shape or 0 in x.shape:
+        return x
+    number = indices.shape[axis]
+    few = bounds(number)[1] <= _FEW
+    if not few:
+        keys, order = merge_sort([indices, positions(indices.shape, axis)], axis)
+        starts = segment_starts(keys, axis, x.shape[axis])
+
+    def element(at: list[Size], old: Scalar) -> Scalar:
+        new, state = lane(updates, at, axis), [how.widen(old), Scalar.of(0)]
+
+        def if_meant(n: Size, total: Scalar, count: Scalar) -> list[Scalar]:
+            meant, stepped = lane(indices, at, axis)(n) == at[axis], how.step(total, count, new(n))
+            return [where(meant, a, b) for a, b in zip(stepped, (total, count), strict=True)]
+
+        if few:
+            return how.finish(*for_loop(number, state, if_meant))
+        first, end = (lane(starts, at, axis)(at[axis] + n) for n in (0, 1))
+        first = scalar.maximum(first, end - 1) if how.kind == "replace" else first
+
+        def in_turn(n: Size, total: Scalar, count: Scalar) -> list[Scalar]:
+            return how.step(total, count, new(lane(order, at, axis)(first + n)))
+
+        return how.finish(*for_loop((end - first).size, state, in_turn))
+
+    return look_up(x.shape, x.dtype, [(x, range(x.rank))], element)
+
+
+def put_along(
+    x: Tensor, indices: Tensor, updates: Tensor, axis: int, how: Update, negative: bool = True
+) -> Tensor:
+    """The inverse of ``take_along``. ``updates`` may be larger than ``indices``."""
+    axis = x.axis(axis)
+    require_within(x, indices, axis)
+    require_within(updates, indices, None)
+    indices = checked_indices(indices, x.shape[axis], negative)
+    origin = [0] * x.rank
+    sizes = [minimum(a, b) for a, b in zip(x.shape, indices.shape, strict=True)]
+    part = extract(x, origin, by_axis([axis], [x.shape[axis]], sizes))
+    changed = scatter(part, axis, indices, updates, how)
+    return changed if part is x else insert(x, changed, origin)
+
+
+def flat_indices(columns: Sequence[Tensor], sizes: Shape) -> Tensor:
+    """The row-major position of each point whose coordinates the ``columns`` hold."""
+
+    def position(*at: Scalar) -> Scalar:
+        total = at[0]
+        for i, length in zip(at[1:], sizes[1:], strict=False):
+            total = total * length + i
+        return total
+
+    return elementwise(position, *columns) if columns else full([], 0, I64)
+
+
+def put_points(
+    x: Tensor, first: int, columns: Sequence[Tensor], points: Shape, updates: Tensor, how: Update
+) -> Tensor:
+    """Updates ``x`` where the checked ``columns`` index consecutive axes, from axis ``first`` on.
+
+    They broadcast to ``points``. ``updates`` has the shape of ``x`` with ``points`` for those axes.
+    """
+    end = first + len(columns)
+    outer, inner, number = product(x.shape[:first]), product(x.shape[end:]), product(points)
+    indices = flatten(broadcast_to(flat_indices(columns, x.shape[first:end]), points))
+    rows = reshape(x, [outer, product(x.shape[first:end]), inner])
+    new = reshape(updates, [outer, number, inner])
+    return reshape(scatter(rows, 1, reshape(indices, [1, number, 1]), new, how), x.shape)
+
+
+def histogram(bins: Tensor, size: Size) -> Tensor:
+    """How often the i64 vector ``bins`` holds each value below ``size``."""
+    starts = segment_starts(merge_sort([bins], 0)[0], 0, size)
+    return elementwise(operator.sub, extract(starts, [1], [size]), extract(starts, [0], [size]))

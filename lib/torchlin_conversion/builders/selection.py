@@ -1,0 +1,140 @@
+"""Results whose size depends on the data: the true elements of a mask, and distinct elements."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass
+
+import numpy as np
+
+from torchlin_conversion.builders.control import while_loop
+from torchlin_conversion.builders.elementwise import elementwise, generate
+from torchlin_conversion.builders.gather import generate_all, look_up, positions
+from torchlin_conversion.builders.reduce import SUM, reduce
+from torchlin_conversion.builders.reshape import flatten, move_axis, reshape
+from torchlin_conversion.builders.scan import cumulative
+from torchlin_conversion.builders.sort import count_leading, merge_sort, sort_key
+from torchlin_conversion.builders.tensor import Shape, Tensor, full
+from torchlin_ir import size
+from torchlin_ir.dtypes import BOOL, I64
+from torchlin_ir.scalar import Scalar, maximum, minimum, where
+from torchlin_ir.size import Dim, Size, bounds, product, to_index
+
+
+def read(x: Tensor, axis: int, indices: Tensor) -> Tensor:
+    """The parts of ``x`` along ``axis`` at a vector of indices that are known to be in range."""
+    shape = [*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]]
+    inputs = [(indices, [axis])]
+    return look_up(shape, x.dtype, inputs, lambda at, i: x[[*at[:axis], i, *at[axis + 1 :]]])
+
+
+def repeated_positions(counts: Tensor, total: Size) -> Tensor:
+    """Each index ``i`` of a vector ``counts[i]`` times. Past their sum comes the vector's length."""
+    ends = cumulative(counts, 0, SUM, I64)
+
+    def element(at: list[Size]) -> list[Scalar]:
+        return [count_leading(0, ends.shape[0], lambda i: ends[i] <= at[0])]
+
+    return generate_all([total], [I64], element)[0]
+
+
+def true_positions(mask: Tensor) -> Tensor:
+    """The row-major positions of the elements that are not zero."""
+    if mask.is_constant:
+        return Tensor.constant(np.flatnonzero(mask.array), I64)
+    ones = flatten(mask.to(BOOL).to(I64))
+    total = reduce(ones, None, SUM).item().size
+    count = Dim.of(to_index(total), 0, bounds(mask.numel)[1]) if isinstance(total, Dim) else total
+    return repeated_positions(ones, count)
+
+
+def unravel(flat: Tensor, shape: Shape) -> list[Tensor]:
+    """The coordinates in ``shape`` of row-major positions, one tensor for each axis."""
+    if flat.is_constant and all(isinstance(n, int) and n for n in shape) and shape:
+        columns = np.unravel_index(flat.array, [int(n) for n in shape])
+        return [Tensor.constant(column, I64) for column in columns]
+
+    def coordinate(position: Scalar, axis: int) -> Scalar:
+        index = size.maximum(position.size, 0) // size.maximum(product(shape[axis + 1 :]), 1)
+        return Scalar.of(index % size.maximum(shape[axis], 1) if axis else index)
+
+    return [elementwise(coordinate, flat, axis) for axis in range(len(shape))]
+
+
+def coordinate_table(flat: Tensor, shape: Shape) -> Tensor:
+    """``unravel`` as one matrix with a row for each position."""
+    columns = unravel(flat, shape)
+    if not columns:
+        return full([flat.shape[0], 0], 0, I64)
+    if all(column.is_constant for column in columns):
+        return Tensor.constant(np.stack([column.array for column in columns], 1))
+
+    def element(at: list[Size], *given: Scalar) -> Scalar:
+        result = given[0]
+        for axis, index in enumerate(given[1:], 1):
+            result = where(Scalar.of(at[1]) == axis, index, result)
+        return result
+
+    return look_up([flat.shape[0], len(shape)], I64, [(c, [0]) for c in columns], element)
+
+
+@dataclass(frozen=True)
+class Groups:
+    """The distinct parts of a tensor along one axis."""
+
+    #: For each group, the index of its first member, and how many members it has.
+    first: Tensor
+    counts: Tensor
+    #: For each part, the number of its group.
+    inverse: Tensor
+
+    def in_order_of_appearance(self) -> Groups:
+        first, order = merge_sort([self.first, positions(self.first.shape, 0)], 0)
+        return Groups(first, read(self.counts, 0, order), read(_inverted(order), 0, self.inverse))
+
+
+def _inverted(permutation: Tensor) -> Tensor:
+    return merge_sort([permutation, positions(permutation.shape, 0)], 0)[1]
+
+
+def _first_difference(rows: Tensor, a: Scalar, b: Scalar, by_key: bool) -> list[Scalar]:
+    """The first elements that differ in rows ``a`` and ``b``, or their last ones."""
+
+    def pair(column: Scalar | int) -> list[Scalar]:
+        return [sort_key(rows[i, column]) if by_key else rows[i, column] for i in (a, b)]
+
+    if rows.shape[1] == 1:
+        return pair(0)
+    found = while_loop(
+        lambda column, p, q: (column < rows.shape[1]) & (p == q),
+        [0, *[Scalar.of(0, pair(0)[0].dtype)] * 2],
+        lambda column, *_: [column + 1, *pair(column)],
+    )
+    return found[1:]
+
+
+def groups(x: Tensor, axis: int, adjacent: bool = False, equal_nan: bool = False) -> Groups:
+    """Groups equal parts, in ascending order. With ``adjacent``, only neighbours form groups."""
+    front = move_axis(x, axis, 0)
+    count = front.shape[0]
+    rows = reshape(front, [count, product(front.shape[1:])])
+    order = positions([count], 0)
+    if not adjacent:
+        (order,) = merge_sort(
+            [order], 0, lambda a, b: operator.lt(*_first_difference(rows, a, b, True))
+        )
+
+    def opens(i: Size) -> Scalar:
+        p, q = _first_difference(rows, order[maximum(i - 1, 0)], order[i], equal_nan)
+        return (Scalar.of(i) == 0) | (p != q)
+
+    flags = generate([count], I64, opens)
+    starts = true_positions(flags)
+    last = starts.shape[0] - 1
+
+    def members(i: Size) -> Scalar:
+        return where(Scalar.of(i) == last, count, starts[minimum(i + 1, last)]) - starts[i]
+
+    numbers = elementwise(lambda total: total - 1, cumulative(flags, 0, SUM))
+    inverse = numbers if adjacent else read(numbers, 0, _inverted(order))
+    return Groups(read(order, 0, starts), generate(starts.shape, I64, members), inverse)

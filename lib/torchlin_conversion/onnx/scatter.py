@@ -1,0 +1,64 @@
+"""Writes at indices."""
+
+from torchlin_conversion.builders.checks import require, same_size
+from torchlin_conversion.builders.control import branch
+from torchlin_conversion.builders.gather import coordinates, look_up, require_all
+from torchlin_conversion.builders.scatter import Update, put_along, put_points
+from torchlin_conversion.builders.tensor import Shape, Tensor, full
+from torchlin_conversion.registry import lowers
+from torchlin_ir.dtypes import I64
+from torchlin_ir.errors import Refusal
+from torchlin_ir.scalar import Scalar, clamp, where
+from torchlin_ir.size import Size
+
+_KINDS = {"none": "replace", "add": "sum", "mul": "product"}
+
+
+def _with_shape(updates: Tensor, shape: Shape) -> Tensor:
+    if updates.rank != len(shape):
+        raise Refusal(f"the updates {updates} need rank {len(shape)}")
+    pairs = zip(updates.shape, shape, strict=True)
+    return updates.sized([same_size(a, b, "the sizes of the updates and their places") for a, b in pairs])
+
+
+@lowers("onnx.ScatterElements", "onnx.Scatter")
+def scatter_elements(
+    x: Tensor, indices: Tensor, updates: Tensor, *, axis: int = 0, reduction: str = "none"
+) -> Tensor:
+    how = Update(_KINDS.get(reduction, reduction))
+    return put_along(x, indices, _with_shape(updates, indices.shape), axis, how)
+
+
+@lowers("onnx.ScatterND")
+def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> Tensor:
+    columns, points = coordinates(indices, x.shape), indices.shape[:-1]
+    updates = _with_shape(updates, [*points, *x.shape[len(columns) :]])
+    return put_points(x, 0, columns, points, updates, Update(_KINDS.get(reduction, reduction)))
+
+
+@lowers("onnx.TensorScatter")
+def tensor_scatter(
+    cache: Tensor, new: Tensor, starts: Tensor | None = None, *, axis: int = -2, mode: str = "linear"
+) -> Tensor:
+    axis = cache.axis(axis)
+    if axis == 0 or mode not in ("linear", "circular") or new.rank != cache.rank:
+        raise Refusal(f"{new} cannot be written along axis {axis} in the mode '{mode}'")
+    room, length = cache.shape[axis], new.shape[axis]
+    new = _with_shape(new, [*cache.shape[:axis], length, *cache.shape[axis + 1 :]])
+    starts = full(cache.shape[:1], 0, I64) if starts is None else starts.to(I64)
+    starts = _with_shape(starts, cache.shape[:1]).sized(cache.shape[:1])
+    message = "the update does not fit the cache"
+    require(Scalar.of(length) <= room, message)
+    if mode == "linear":
+        require_all(lambda start: (start >= 0) & (start <= room - length), starts, message=message)
+
+    def element(at: list[Size], old: Scalar, start: Scalar) -> Scalar:
+        offset = at[axis] - start if mode == "linear" else (at[axis] - start % room) % room
+        inside = clamp(offset, 0, length - 1)
+        return where(inside == offset, new[[*at[:axis], inside, *at[axis + 1 :]]], old)
+
+    def written() -> list[Tensor]:
+        inputs = [(cache, range(cache.rank)), (starts, [0])]
+        return [look_up(cache.shape, cache.dtype, inputs, element)]
+
+    return branch(Scalar.of(length) > 0, written, lambda: [cache])[0]
