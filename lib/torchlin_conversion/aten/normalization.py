@@ -1,11 +1,15 @@
 """Softmax and the normalizations."""
 
 from torchlin_conversion.builders import normalization as build
+from torchlin_conversion.builders.elementwise import elementwise
+from torchlin_conversion.builders.reduce import SUM, reduce
+from torchlin_conversion.builders.reshape import reshape
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.operands import Site, Sizes
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import F32
 from torchlin_ir.errors import Refusal
+from torchlin_ir.size import Size
 
 
 @lowers("aten.softmax.int", "aten._softmax", safe=False)
@@ -53,9 +57,9 @@ def native_group_norm(
     x: Tensor,
     weight: Tensor | None,
     bias: Tensor | None,
-    _samples: Sizes,
-    _channels: Sizes,
-    _area: Sizes,
+    _samples: Size,
+    _channels: Size,
+    _area: Size,
     groups: int,
     eps: float,
     site: Site,
@@ -141,3 +145,63 @@ def batch_norm_without_statistics(
     site: Site,
 ) -> tuple[Tensor, ...]:
     return batch_norm(x, weight, bias, None, None, training, momentum, eps, site)
+
+
+def _gradients(
+    slope: Tensor,
+    x: Tensor,
+    centre: Tensor,
+    inverse: Tensor,
+    weight: Tensor | None,
+    axes: list[int],
+    shared: list[int],
+) -> tuple[Tensor, Tensor, Tensor]:
+    """For ``x``, standardized along ``axes``; then for weight and bias, summed over ``shared``."""
+    wide = x.dtype.accumulator
+    slope, x, centre, inverse = (t.to(wide) for t in (slope, x, centre, inverse))
+    unit = elementwise(lambda a, b, factor: (a - b) * factor, x, centre, inverse)
+    weighted = build.scale_and_shift(slope, weight, None, wide)
+    return (
+        build.standardize_gradient(weighted, unit, inverse, axes),
+        reduce(build.scale_and_shift(slope, unit, None, wide), shared, SUM),
+        reduce(slope, shared, SUM),
+    )
+
+
+@lowers("aten.native_layer_norm_backward")
+def layer_norm_backward(
+    slope: Tensor,
+    x: Tensor,
+    shape: Sizes,
+    centre: Tensor,
+    inverse: Tensor,
+    weight: Tensor | None,
+    _bias: Tensor | None,
+    _wanted: list[bool],
+    site: Site,
+) -> tuple[Tensor, ...]:
+    lead = x.rank - len(shape)
+    centre, inverse = (reshape(t, [*x.shape[:lead], *[1] * len(shape)]) for t in (centre, inverse))
+    axes, shared = list(range(lead, x.rank)), list(range(lead))
+    return _declared(site, *_gradients(slope, x, centre, inverse, weight, axes, shared))
+
+
+@lowers("aten.native_group_norm_backward")
+def group_norm_backward(
+    slope: Tensor,
+    x: Tensor,
+    centre: Tensor,
+    inverse: Tensor,
+    weight: Tensor | None,
+    samples: Size,
+    channels: Size,
+    area: Size,
+    groups: int,
+    _wanted: list[bool],
+    site: Site,
+) -> tuple[Tensor, ...]:
+    slope, grouped = (reshape(t, [samples, groups, channels // groups, area]) for t in (slope, x))
+    centre, inverse = (reshape(t, [samples, groups, 1, 1]) for t in (centre, inverse))
+    weight = None if weight is None else reshape(weight, [groups, channels // groups, 1])
+    of_x, *others = _gradients(slope, grouped, centre, inverse, weight, [2, 3], [0, 3])
+    return _declared(site, reshape(of_x, x.shape), *(reshape(t, [channels]) for t in others))

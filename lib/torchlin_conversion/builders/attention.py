@@ -8,9 +8,9 @@ from torchlin_conversion.builders.elementwise import broadcast_to, elementwise, 
 from torchlin_conversion.builders.reshape import reshape, swap_axes, unsqueeze
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_ir import functions
-from torchlin_ir.dtypes import BOOL, F64, DType
+from torchlin_ir.dtypes import BOOL
 from torchlin_ir.scalar import Number, Scalar, equal, where
-from torchlin_ir.size import Size
+from torchlin_ir.size import Size, maximum
 
 
 def repeat_heads(x: Tensor, heads: Size) -> Tensor:
@@ -24,18 +24,13 @@ def repeat_heads(x: Tensor, heads: Size) -> Tensor:
     return reshape(spread, [*batch, heads, length, depth])
 
 
-def default_scale(query: Tensor) -> Scalar:
-    return 1 / functions.sqrt(Scalar.of(query.shape[-1], F64 if query.is_static else _wide(query)))
-
-
-def _wide(x: Tensor) -> DType:
-    return x.dtype.accumulator
-
-
 def scaled_scores(query: Tensor, key: Tensor, scale: Number | None) -> Tensor:
     """``query @ key.T * scale`` in the accumulator type. By default, scale is depth ** -0.5."""
-    products = matmul(query, swap_axes(key, -1, -2), _wide(query))
-    factor = Scalar.of(default_scale(query) if scale is None else scale, _wide(query))
+    wide = query.dtype.accumulator
+    products = matmul(query, swap_axes(key, -1, -2), wide)
+    if scale is None:
+        scale = 1 / functions.sqrt(Scalar.of(maximum(query.shape[-1], 1), wide))
+    factor = Scalar.of(scale, wide)
     return elementwise(lambda a: a * factor, products)
 
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import operator
+
 from torch_mlir import ir
 
 from torchlin_conversion.builders.checks import same_size
 from torchlin_conversion.builders.elementwise import broadcast_access, broadcast_shapes, elementwise
-from torchlin_conversion.builders.reduce import SUM
+from torchlin_conversion.builders.fusion import fusible
+from torchlin_conversion.builders.reduce import SUM, reduce
 from torchlin_conversion.builders.reshape import reshape, squeeze, unsqueeze
 from torchlin_conversion.builders.structured import generic, loop, named
 from torchlin_conversion.builders.tensor import Tensor
@@ -40,13 +43,18 @@ def named_product(a: Tensor, b: Tensor, start: Tensor) -> Tensor:
     return result
 
 
+@fusible
 def matmul(a: Tensor, b: Tensor, dtype: DType | None = None) -> Tensor:
     """NumPy's ``matmul``, summed in the accumulator type of ``dtype`` (by default ``a``'s)."""
     dtype = dtype or a.dtype
     if not a.rank or not b.rank:
         raise Refusal("a matrix product needs operands of rank 1 or more")
+    if a.rank == b.rank == 1:
+        length = same_size(a.shape[0], b.shape[0], "the lengths of the vectors")
+        a, b = (x.sized([length]).to(dtype.accumulator) for x in (a, b))
+        return reduce(elementwise(operator.mul, a, b), None, SUM, dtype=dtype)
     if a.rank == 1:
-        return squeeze(matmul(unsqueeze(a, 0), b, dtype), -2 if b.rank > 1 else -1)
+        return squeeze(matmul(unsqueeze(a, 0), b, dtype), -2)
     if b.rank == 1:
         return squeeze(matmul(a, unsqueeze(b, 1), dtype), -1)
     depth = same_size(a.shape[-1], b.shape[-2], "the inner sizes of the matrix product")
@@ -69,10 +77,12 @@ def matmul(a: Tensor, b: Tensor, dtype: DType | None = None) -> Tensor:
 def scaled_sum(
     total: Tensor, alpha: Number, term: Tensor | None, beta: Number, dtype: DType
 ) -> Tensor:
-    """``total * alpha + term * beta``, as BLAS has it: with a ``beta`` of 0, ``term`` is not read."""
+    """``total * alpha + term * beta``, as in BLAS: a ``beta`` of 0 hides NaN in ``term``."""
     first, second = (Scalar.of(factor, total.dtype) for factor in (alpha, beta))
     if second.is_constant and second.known == 0:
         term = None
+    if term is not None and term.rank > total.rank:
+        raise Refusal(f"{term} cannot be broadcast to the product, {total}")
     if term is None and first.is_constant and first.known == 1:
         return total.to(dtype)
 

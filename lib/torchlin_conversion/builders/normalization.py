@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from torchlin_conversion.builders.checks import require
+from torchlin_conversion.builders.distance import squared_magnitude
 from torchlin_conversion.builders.elementwise import elementwise
-from torchlin_conversion.builders.reduce import MAX, SUM, mean, reduce, reduced_axes
+from torchlin_conversion.builders.reduce import LONG_SUM, MAX, SUM, mean, reduce, reduced_axes
 from torchlin_conversion.builders.reshape import along, flatten, reshape, squeeze
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_ir import functions
@@ -15,13 +17,17 @@ from torchlin_ir.errors import Refusal
 from torchlin_ir.scalar import Number, Scalar, equal, maximum, where
 from torchlin_ir.size import product
 
+_SHORT_SUM = replace(SUM)
+
 
 def softmax(x: Tensor, axis: int, masked_rows_are_zero: bool = False) -> Tensor:
     """A row that is all -inf gives NaN, or zeros if ``masked_rows_are_zero``."""
     wide = x.to(x.dtype.accumulator)
     peak = reduce(wide, [axis], MAX, keep=True)
     powers = elementwise(lambda a, top: functions.exp(a - top), wide, peak)
-    total = reduce(powers, [axis], SUM, keep=True)
+    # A row of dynamic length is taken to be a sequence, which f32 sums well enough.
+    long = x.rank and isinstance(length := x.shape[axis], int) and length > 4 * LONG_SUM
+    total = reduce(powers, [axis], SUM if long else _SHORT_SUM, keep=True)
     if not masked_rows_are_zero:
         return elementwise(lambda a, b: a / b, powers, total, dtype=x.dtype)
     lowest = wide.dtype.lowest
@@ -31,12 +37,14 @@ def softmax(x: Tensor, axis: int, masked_rows_are_zero: bool = False) -> Tensor:
 
 
 def log_softmax(x: Tensor, axis: int) -> Tensor:
+    """The maxima are summed apart, so that the log of a probability near 1 keeps its digits."""
     wide = x.to(x.dtype.accumulator)
     shifted = elementwise(lambda a, top: a - top, wide, reduce(wide, [axis], MAX, keep=True))
-    total = reduce(elementwise(functions.exp, shifted), [axis], SUM, keep=True)
-    return elementwise(
-        lambda a, b: a - b, shifted, elementwise(functions.log, total), dtype=x.dtype
-    )
+    powers = elementwise(lambda a: where(a == 0, 0, functions.exp(a)), shifted)
+    rest = reduce(powers, [axis], SUM, keep=True)
+    ties = reduce(elementwise(lambda a: (a == 0).to(a.dtype), shifted), [axis], SUM, keep=True)
+    total = elementwise(lambda a, n: functions.log1p(a + (n - 1)), rest, ties)
+    return elementwise(lambda a, b: a - b, shifted, total, dtype=x.dtype)
 
 
 def log_sum_exp(x: Tensor, axes: Iterable[int] | None, keep: bool = False) -> Tensor:
@@ -97,11 +105,8 @@ def moments(x: Tensor, axes: Iterable[int] | None, correction: Number = 0) -> tu
     gone, wide = reduced_axes(x, axes), x.to(x.dtype.accumulator)
     centre = mean(wide, gone, keep=True)
 
-    def square(a: Scalar, b: Scalar) -> Scalar:
-        d = a - b
-        return d.real * d.real + d.imag * d.imag if d.dtype.is_complex else d * d
-
-    total = reduce(elementwise(square, wide, centre), gone, SUM, keep=True)
+    squares = elementwise(lambda a, b: squared_magnitude(a - b), wide, centre)
+    total = reduce(squares, gone, SUM, keep=True)
     count = Scalar.of(product(x.shape[axis] for axis in gone), total.dtype)
     freedom = maximum(count - Scalar.of(correction, total.dtype), 0)
     return centre, elementwise(lambda a: a / freedom, total)
@@ -153,3 +158,14 @@ def scale_channels(x: Tensor, scale: Tensor | None, shift: Tensor | None, dtype:
     """``scale_and_shift`` with vectors that run along axis 1."""
     factor, term = (None if v is None else along(v, 1, x.rank) for v in (scale, shift))
     return scale_and_shift(x, factor, term, dtype)
+
+
+def standardize_gradient(
+    slope: Tensor, unit: Tensor, inverse: Tensor, axes: Sequence[int]
+) -> Tensor:
+    """The gradient for the input of ``standardize``. ``slope`` is that for its result ``unit``."""
+    drift = mean(slope, axes, keep=True)
+    stretch = mean(elementwise(lambda g, u: g * u, slope, unit), axes, keep=True)
+    return elementwise(
+        lambda g, u, a, b, factor: (g - a - u * b) * factor, slope, unit, drift, stretch, inverse
+    )

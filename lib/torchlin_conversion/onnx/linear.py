@@ -1,11 +1,14 @@
-"""Matrix products."""
+"""Matrix products and determinants."""
 
-from torchlin_conversion.builders.contraction import matmul
-from torchlin_conversion.builders.elementwise import elementwise
+from torchlin_conversion.builders.contraction import matmul, scaled_sum
+from torchlin_conversion.builders.einsum import einsum
+from torchlin_conversion.builders.factorization import determinant, lu_factor
+from torchlin_conversion.builders.matrices import stack, unstack
 from torchlin_conversion.builders.reshape import swap_axes
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.registry import lowers
-from torchlin_ir.scalar import Scalar
+from torchlin_ir.dtypes import F64
+from torchlin_ir.errors import Refusal
 
 
 @lowers("onnx.MatMul")
@@ -24,9 +27,20 @@ def gemm(
     transA: bool = False,
     transB: bool = False,
 ) -> Tensor:
-    def combine(total: Scalar, term: Scalar | None) -> Scalar:
-        total = total if alpha == 1 else total * alpha
-        return total if term is None or beta == 0 else total + (term if beta == 1 else term * beta)
+    if b.rank != 2:
+        raise Refusal(f"the second operand must be a matrix, not {b}")
+    left = swap_axes(a, -1, -2) if transA and a.rank > 1 else a
+    total = matmul(left, swap_axes(b, 0, 1) if transB else b, a.dtype.accumulator)
+    if a.dtype.is_integer and not (alpha.is_integer() and beta.is_integer()):
+        total = total.to(F64)
+    return scaled_sum(total, alpha, c, beta, a.dtype)
 
-    left, right = swap_axes(a, 0, 1) if transA else a, swap_axes(b, 0, 1) if transB else b
-    return elementwise(combine, matmul(left, right, a.dtype.accumulator), c, dtype=a.dtype)
+
+@lowers("onnx.Einsum")
+def einstein_sum(*operands: Tensor, equation: str) -> Tensor:
+    return einsum(equation, operands)
+
+
+@lowers("onnx.Det")
+def det(x: Tensor) -> Tensor:
+    return unstack(determinant(*lu_factor(stack(x))), x.shape[:-2], x.dtype)

@@ -1,0 +1,212 @@
+"""LU, Cholesky and QR factors of a stack of matrices, with LAPACK's pivots, signs and layouts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from torchlin_conversion.builders.checks import require, same_size
+from torchlin_conversion.builders.control import for_loop
+from torchlin_conversion.builders.distance import squared_magnitude
+from torchlin_conversion.builders.elementwise import elementwise, generate
+from torchlin_conversion.builders.matrices import (
+    adjoint,
+    conjugate,
+    solve_triangular,
+    square,
+    total,
+    triangle,
+)
+from torchlin_conversion.builders.reduce import PRODUCT, reduce
+from torchlin_conversion.builders.tensor import Tensor, full
+from torchlin_ir import functions
+from torchlin_ir.dtypes import F64, I32, I64
+from torchlin_ir.scalar import Scalar, equal, where
+from torchlin_ir.size import Size, minimum
+
+
+def _with_column(table: Tensor, k: Size, column: Callable[[Size], Scalar]) -> Tensor:
+    return generate(
+        table.shape, table.dtype, lambda n, j: where(equal(j, k), column(n), table[n, j])
+    )
+
+
+def _pivot_rows(a: Tensor, k: Size) -> Tensor:
+    """The first row from ``k`` on that is largest in column ``k``."""
+
+    def search(n: Size) -> Scalar:
+        def step(offset: Size, best: Scalar, row: Scalar) -> list[Scalar]:
+            entry = a[n, k + offset, k]
+            size = abs(entry.real) + abs(entry.imag)
+            return [where(size > best, size, best), where(size > best, k + offset, row)]
+
+        return for_loop(a.shape[1] - k, [0.0, k], step)[1]
+
+    return generate(a.shape[:1], I64, search)
+
+
+def lu_factor(a: Tensor) -> tuple[Tensor, Tensor]:
+    """L and U in one matrix, and for each step the row, from 0, that was swapped in."""
+    count, rows, columns = a.shape
+
+    def step(k: Size, old: Tensor, pivots: Tensor) -> list[Tensor]:
+        chosen = _pivot_rows(old, k)
+
+        def element(n: Size, i: Size, j: Size) -> Scalar:
+            p = chosen[n]
+            row = where(equal(i, k), p, where(p == i, Scalar.of(k), i))
+            own, lead, pivot = old[n, row, j], old[n, row, k], old[n, p, k]
+            ratio = where(pivot == 0, lead, lead / pivot)
+            changed = where(equal(j, k), ratio, own - ratio * old[n, p, j])
+            return where((Scalar.of(i) > k) & (Scalar.of(j) >= k), changed, own)
+
+        return [
+            generate(old.shape, old.dtype, element),
+            _with_column(pivots, k, lambda n: chosen[n]),
+        ]
+
+    steps = minimum(rows, columns)
+    factors, pivots = for_loop(steps, [a, full([count, steps], 0, I64)], step)
+    return factors, pivots
+
+
+def first_failure(factors: Tensor, fails: Callable[[Scalar], Scalar]) -> Tensor:
+    """LAPACK's ``info``: the place, from 1, of the first diagonal entry that fails, or else 0."""
+
+    def search(n: Size) -> Scalar:
+        def step(k: Size, found: Scalar) -> list[Scalar]:
+            return [where((found == 0) & fails(factors[n, k, k]), k + 1, found)]
+
+        return for_loop(minimum(*factors.shape[1:]), [0], step)[0]
+
+    return generate(factors.shape[:1], I32, search)
+
+
+def swapped_rows(pivots: Tensor, b: Tensor, undo: bool = False) -> Tensor:
+    """``b`` after the row swaps of ``lu_factor``, or with them undone. Pivots must be in range."""
+    steps = pivots.shape[1]
+
+    def source(n: Size, i: Size) -> Scalar:
+        def step(done: Size, row: Scalar) -> list[Scalar]:
+            k = done if undo else steps - 1 - done
+            return [where(row == k, pivots[n, k], where(row == pivots[n, k], k, row))]
+
+        return for_loop(steps, [i], step)[0]
+
+    sources = generate(b.shape[:2], I64, source)
+    return generate(b.shape, b.dtype, lambda n, i, j: b[n, sources[n, i], j])
+
+
+def lu_solve(factors: Tensor, pivots: Tensor, b: Tensor, by_adjoint: bool = False) -> Tensor:
+    """The ``x`` with ``a @ x == b``, where ``a`` is the factored matrix or its adjoint."""
+    side = same_size(
+        factors.shape[1], b.shape[1], "the sizes of the matrix and of the right-hand side"
+    )
+    same_size(side, pivots.shape[1], "the numbers of rows and of pivots")
+    if by_adjoint:
+        flipped = adjoint(factors)
+        x = solve_triangular(flipped, solve_triangular(flipped, b, False), True, unit=True)
+        return swapped_rows(pivots, x, undo=True)
+    x = solve_triangular(factors, swapped_rows(pivots, b), False, unit=True)
+    return solve_triangular(factors, x, True)
+
+
+def signed_diagonal(factors: Tensor, pivots: Tensor) -> Tensor:
+    """The numbers whose product is the determinant."""
+    factors = square(factors)
+    return generate(
+        pivots.shape,
+        factors.dtype,
+        lambda n, k: where(pivots[n, k] == k, factors[n, k, k], -factors[n, k, k]),
+    )
+
+
+def determinant(factors: Tensor, pivots: Tensor) -> Tensor:
+    """Adding 0 turns the -0 of a singular matrix into 0."""
+    return elementwise(lambda a: a + 0, reduce(signed_diagonal(factors, pivots), [1], PRODUCT))
+
+
+def cholesky(a: Tensor) -> tuple[Tensor, Tensor]:
+    """The lower factor, from the lower triangle of ``a``; then LAPACK's ``info``."""
+    a = square(a)
+
+    def step(k: Size, old: Tensor) -> list[Tensor]:
+        def element(n: Size, i: Size, j: Size) -> Scalar:
+            own, lead, pivot = old[n, i, j], old[n, i, k], old[n, k, k].real
+            root = functions.sqrt(pivot).to(a.dtype)
+            column = where(equal(i, k), root, lead / root)
+            rest = own - lead * conjugate(old[n, j, k]) / pivot.to(a.dtype)
+            return where(equal(j, k), column, where(Scalar.of(j) > k, rest, own))
+
+        return [generate(a.shape, a.dtype, element)]
+
+    side = a.shape[1]
+    lower = triangle(for_loop(side, [a], step)[0], side, side, upper=False)
+    return lower, first_failure(lower, lambda d: ~(d.real > 0))
+
+
+def _reflected(c: Tensor, reflectors: Tensor, k: Size, tau: Callable[[Size], Scalar]) -> Tensor:
+    """``(1 - tau v v*) @ c``, where ``v`` is 1 in row ``k`` and below it as in ``reflectors``."""
+    count, rows, columns = c.shape
+
+    def v(n: Size, i: Size) -> Scalar:
+        return where(equal(i, k), 1, reflectors[n, i, k])
+
+    def share(n: Size, j: Size) -> Scalar:
+        return tau(n) * total(rows - k, c.dtype, lambda i: conjugate(v(n, k + i)) * c[n, k + i, j])
+
+    shares = generate([count, columns], c.dtype, share)
+    return generate(
+        c.shape,
+        c.dtype,
+        lambda n, i, j: c[n, i, j] - where(Scalar.of(i) < k, 0, v(n, i) * shares[n, j]),
+    )
+
+
+def householder(a: Tensor) -> tuple[Tensor, Tensor]:
+    """R with the reflectors below it, and their factors ``tau``."""
+    count, rows, columns = a.shape
+
+    def step(k: Size, old: Tensor, taus: Tensor) -> list[Tensor]:
+        def new_diagonal(n: Size) -> Scalar:
+            lead = old[n, k, k]
+            tail = total(rows - k - 1, F64, lambda i: squared_magnitude(old[n, k + 1 + i, k]))
+            norm = functions.sqrt(squared_magnitude(lead) + tail)
+            flipped = where(lead.real.bitcast(I64) < 0, norm, -norm)
+            return where((tail == 0) & (lead.imag == 0), lead.real, flipped)
+
+        def tau(n: Size) -> Scalar:
+            return where(beta[n] == old[n, k, k], 0, 1 - old[n, k, k] / beta[n])
+
+        def stored(n: Size, i: Size, j: Size) -> Scalar:
+            own, gap = old[n, i, j], old[n, k, k] - beta[n]
+            column = where(equal(i, k), beta[n], where(gap == 0, own, own / gap))
+            return where(equal(j, k) & (Scalar.of(i) >= k), column, own)
+
+        beta = generate([count], a.dtype, new_diagonal)
+        left = generate(a.shape, a.dtype, stored)
+        right = _reflected(old, left, k, lambda n: conjugate(tau(n)))
+        new = generate(
+            a.shape, a.dtype, lambda *at: where(Scalar.of(at[2]) > k, right[at], left[at])
+        )
+        return [new, _with_column(taus, k, tau)]
+
+    steps = minimum(rows, columns)
+    factors, taus = for_loop(steps, [a, full([count, steps], 0, a.dtype)], step)
+    return factors, taus
+
+
+def times_q(reflectors: Tensor, taus: Tensor, c: Tensor, by_adjoint: bool = False) -> Tensor:
+    """``q @ c``, where ``q`` is the product of the reflectors, or its adjoint."""
+    steps = taus.shape[1]
+    same_size(reflectors.shape[1], c.shape[1], "the lengths of the reflectors and of the columns")
+    require(Scalar.of(steps) <= minimum(*reflectors.shape[1:]), "there are too few reflectors")
+
+    def step(done: Size, old: Tensor) -> list[Tensor]:
+        k = done if by_adjoint else steps - 1 - done
+        return [
+            _reflected(
+                old, reflectors, k, lambda n: conjugate(taus[n, k]) if by_adjoint else taus[n, k]
+            )
+        ]
+
+    return for_loop(steps, [c], step)[0]

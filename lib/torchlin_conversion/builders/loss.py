@@ -1,0 +1,72 @@
+"""The negative log likelihood of class labels."""
+
+from __future__ import annotations
+
+from torchlin_conversion.builders.checks import same_size
+from torchlin_conversion.builders.elementwise import elementwise, generate
+from torchlin_conversion.builders.gather import checked_indices
+from torchlin_conversion.builders.reduce import SUM, reduce
+from torchlin_conversion.builders.tensor import Tensor, full
+from torchlin_ir.dtypes import BOOL, I64
+from torchlin_ir.errors import Refusal
+from torchlin_ir.scalar import Scalar, where
+from torchlin_ir.size import Size
+
+#: In the order of PyTorch's codes.
+REDUCTIONS = ("none", "mean", "sum")
+
+
+def _labels(
+    x: Tensor, target: Tensor, weight: Tensor | None, ignored: int | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """For each sample: its class, which is in range, whether it counts, and its weight."""
+    if x.rank < 2 or target.rank != x.rank - 1:
+        raise Refusal(f"the labels {target} do not fit the scores {x}")
+    samples, wide = [x.shape[0], *x.shape[2:]], x.dtype.accumulator
+    for a, b in zip(samples, target.shape, strict=True):
+        same_size(a, b, "the sizes of the scores and of the labels")
+    if weight is not None:
+        same_size(weight.numel, x.shape[1], "the numbers of weights and of classes")
+    target = target.sized(samples).to(I64)
+    counts = full(samples, True, BOOL)
+    if ignored is not None:
+        counts = elementwise(lambda label: label != ignored, target)
+    classes = elementwise(lambda ok, label: where(ok, label, 0), counts, target)
+    classes = checked_indices(classes, x.shape[1], negative=False)
+
+    def weigh(ok: Scalar, label: Scalar) -> Scalar:
+        return ok.to(wide) if weight is None else where(ok, weight[label].to(wide), 0)
+
+    return classes, counts, elementwise(weigh, counts, classes)
+
+
+def negative_log_likelihood(
+    x: Tensor, target: Tensor, weight: Tensor | None, reduction: str, ignored: int | None
+) -> tuple[Tensor, Tensor]:
+    """The loss for log probabilities ``x``, with classes along axis 1; then the total weight."""
+    if reduction not in REDUCTIONS:
+        raise Refusal(f"the reduction {reduction!r} is not one of {', '.join(REDUCTIONS)}")
+    classes, counts, weights = _labels(x, target, weight, ignored)
+    picked = generate(classes.shape, x.dtype, lambda *at: x[[at[0], classes[at], *at[1:]]])
+    loss = elementwise(
+        lambda ok, a, w: where(ok, -a * w, 0), counts, picked, weights, dtype=weights.dtype
+    )
+    total = reduce(weights, None, SUM)
+    if reduction != "none":
+        loss = reduce(loss, None, SUM)
+    if reduction == "mean":
+        loss = elementwise(lambda a, b: a / b, loss, total)
+    return loss.to(x.dtype), total.to(x.dtype)
+
+
+def negative_log_likelihood_gradient(
+    slope: Tensor, x: Tensor, target: Tensor, weight: Tensor | None, ignored: int | None
+) -> Tensor:
+    """The gradient for ``x``, from ``slope``, that for the loss of each sample."""
+    classes, counts, weights = _labels(x, target, weight, ignored)
+    slopes = elementwise(lambda ok, g, w: where(ok, -g * w, 0), counts, slope, weights)
+
+    def element(sample: Size, label: Size, *rest: Size) -> Scalar:
+        return where(classes[[sample, *rest]] == label, slopes[[sample, *rest]], 0)
+
+    return generate(x.shape, x.dtype, element)

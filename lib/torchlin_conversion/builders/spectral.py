@@ -1,0 +1,160 @@
+"""Singular values and what follows from them, and the exponential, of a stack of matrices."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from torchlin_conversion.builders.contraction import matmul
+from torchlin_conversion.builders.control import for_loop, while_loop
+from torchlin_conversion.builders.distance import squared_magnitude, vector_norm
+from torchlin_conversion.builders.elementwise import elementwise, generate
+from torchlin_conversion.builders.matrices import (
+    adjoint,
+    conjugate,
+    identity,
+    identity_like,
+    square,
+    total,
+)
+from torchlin_conversion.builders.reduce import MAX, SUM, any_true, reduce
+from torchlin_conversion.builders.reshape import reshape, squeeze, swap_axes, unsqueeze
+from torchlin_conversion.builders.slicing import concat, flip, narrow
+from torchlin_conversion.builders.sort import sort
+from torchlin_conversion.builders.tensor import Tensor, full
+from torchlin_ir import functions, size
+from torchlin_ir.dtypes import F64, I32, I64
+from torchlin_ir.scalar import Scalar, clamp, equal, where
+from torchlin_ir.size import Size
+
+#: Two rows count as orthogonal below this cosine, and a row as zero below this squared length.
+_COSINE, _NEGLIGIBLE = 1e-14, 1e-34
+#: Jacobi's method converges quadratically: about ten sweeps are usual.
+_MOST_SWEEPS = 60
+#: The Taylor series of a matrix of norm 1 reaches f64's precision with this many terms.
+_TERMS = 18
+
+
+def _tangents(w: Tensor, width: Size, partner: Callable[[Size], Size]) -> Tensor:
+    """For each row, how much of its partner it must take to become orthogonal to it."""
+
+    def tangent(n: Size, i: Size) -> Scalar:
+        # Both rows of a pair do the same arithmetic, so that they agree to the last bit.
+        p, q = size.minimum(i, partner(i)), size.maximum(i, partner(i))
+        a = total(width, F64, lambda k: squared_magnitude(w[n, p, k]))
+        b = total(width, F64, lambda k: squared_magnitude(w[n, q, k]))
+        inner = total(width, w.dtype, lambda k: w[n, p, k] * conjugate(w[n, q, k]))
+        overlap, half = squared_magnitude(inner), (b - a) / 2
+        root = functions.sqrt(half * half + overlap)
+        t = inner * (1 / (half + where(half < 0, -root, root))).to(w.dtype)
+        needed = (overlap > a * b * _COSINE**2) & (a > _NEGLIGIBLE) & (b > _NEGLIGIBLE)
+        return where(needed & ~equal(p, q), where(equal(i, p), -t, conjugate(t)), 0)
+
+    return generate(w.shape[:2], w.dtype, tangent)
+
+
+def _orthogonalized(w: Tensor, width: Size) -> Tensor:
+    """Rotates pairs of rows until their first ``width`` columns are orthogonal."""
+    rows = w.shape[1]
+
+    def rotate(turn: Size, old: Tensor, moved: Tensor) -> list[Tensor]:
+        def partner(i: Size) -> Size:
+            return (turn + rows - i) % rows
+
+        def element(n: Size, i: Size, k: Size) -> Scalar:
+            t = tangents[n, i]
+            cosine = 1 / functions.sqrt(squared_magnitude(t) + 1)
+            return (old[n, i, k] + t * old[n, partner(i), k]) * cosine.to(w.dtype)
+
+        tangents = _tangents(old, width, partner)
+        moved = elementwise(lambda m, t: where(t == 0, m, 1), moved, tangents)
+        return [generate(w.shape, w.dtype, element), moved]
+
+    def sweep(done: Scalar, _: Scalar, old: Tensor) -> list[Tensor | Scalar]:
+        new, moved = for_loop(rows, [old, full(w.shape[:2], 0, I32)], rotate)
+        return [done + 1, any_true(moved), new]
+
+    if 0 in (*w.shape, width):
+        return w
+    return while_loop(lambda done, busy, _: busy & (done < _MOST_SWEEPS), [0, True, w], sweep)[2]
+
+
+def _is_wide(a: Tensor) -> bool:
+    return size.bounds(a.shape[2] - a.shape[1])[0] > 0
+
+
+def _unit_columns(a: Tensor) -> tuple[Tensor, Tensor]:
+    """``a`` transposed and over its largest entry, so that no square overflows; and that entry."""
+    peak = vector_norm(a, math.inf, [1, 2], keep=True)
+    peak = elementwise(lambda top: where(top == 0, 1, top), peak)
+    return elementwise(lambda x, top: x / top.to(x.dtype), swap_axes(a, 1, 2), peak), peak
+
+
+def singular_values(a: Tensor) -> Tensor:
+    """In descending order."""
+    columns, peak = _unit_columns(adjoint(a) if _is_wide(a) else a)
+    lengths = vector_norm(_orthogonalized(columns, columns.shape[2]), 2, [2], keep=True)
+    values = squeeze(elementwise(lambda s, top: s * top, lengths, peak), 2)
+    return narrow(sort(values, 1, descending=True)[0], 1, 0, size.minimum(*a.shape[1:]))
+
+
+def eigenvalues(a: Tensor) -> Tensor:
+    """Of a Hermitian matrix, ascending. Shifted to be positive, they are its singular values."""
+    shift = reduce(vector_norm(a, 1, [2]), [1], MAX)
+    positive = generate(
+        a.shape, a.dtype, lambda n, i, j: a[n, i, j] + where(equal(i, j), shift[n], 0).to(a.dtype)
+    )
+    values = flip(singular_values(positive), [1])
+    return elementwise(lambda s, c: s - c, values, unsqueeze(shift, 1))
+
+
+def pseudo_inverse(a: Tensor, absolute: Tensor, relative: Tensor) -> tuple[Tensor, Tensor]:
+    """Also gives the rank. Singular values within either tolerance, one a matrix, count as 0."""
+    if _is_wide(a):
+        inverse, rank = pseudo_inverse(adjoint(a), absolute, relative)
+        return adjoint(inverse), rank
+    count, rows, columns = a.shape
+    scaled, peak = _unit_columns(a)
+    w = _orthogonalized(concat([scaled, identity(count, columns, columns, a.dtype)], 2), rows)
+    left, right = narrow(w, 2, 0, rows), narrow(w, 2, rows, columns)
+    values = vector_norm(left, 2, [2], keep=True)
+
+    def counts(s: Scalar, most: Scalar, top: Scalar, atol: Scalar, rtol: Scalar) -> Scalar:
+        return ~((s * top <= atol) | (s <= most * rtol) | (s * s <= _NEGLIGIBLE))
+
+    tolerances = (reshape(t, [count, 1, 1]) for t in (absolute, relative))
+    kept = elementwise(counts, values, reduce(values, [1], MAX, keep=True), peak, *tolerances)
+    left = elementwise(
+        lambda u, s, top, keep: where(keep, conjugate(u) / (s * s * top).to(u.dtype), 0),
+        left,
+        values,
+        peak,
+        kept,
+    )
+    return matmul(swap_axes(right, 1, 2), left), reduce(kept, [1, 2], SUM, dtype=I64)
+
+
+def exponential(a: Tensor) -> Tensor:
+    """Halves each matrix until its norm is below 1, sums the series, and squares it back."""
+    a = square(a)
+    norm = reduce(vector_norm(a, 1, [2], keep=True), [1], MAX, keep=True)
+
+    def halvings(norm: Scalar) -> Scalar:
+        return clamp((norm.bitcast(I64) >> 52) - 1022, 0, 1022)  # From the exponent's bits.
+
+    def halved(x: Scalar, n: Scalar) -> Scalar:
+        return x * ((1023 - n) << 52).bitcast(F64).to(x.dtype)
+
+    counts = elementwise(halvings, norm)
+    small, one = elementwise(halved, a, counts), identity_like(a)
+
+    def horner(done: Size, series: Tensor) -> list[Tensor]:
+        return [elementwise(lambda x, unit: x / (_TERMS - done) + unit, matmul(small, series), one)]
+
+    def squared(done: Size, x: Tensor) -> list[Tensor]:
+        return [elementwise(lambda n, p, q: where(n > done, p, q), counts, matmul(x, x), x)]
+
+    if 0 in a.shape:
+        return a
+    most = size.maximum(reduce(counts, None, MAX).item().size, 0)
+    return for_loop(most, for_loop(_TERMS, [one], horner), squared)[0]

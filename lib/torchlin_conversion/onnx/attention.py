@@ -1,0 +1,94 @@
+"""Attention. Its relatives, such as RotaryEmbedding, are expanded from their function bodies."""
+
+from torchlin_conversion.builders.attention import masked, repeat_heads, scaled_scores
+from torchlin_conversion.builders.checks import require, same_size
+from torchlin_conversion.builders.contraction import matmul
+from torchlin_conversion.builders.elementwise import elementwise, generate
+from torchlin_conversion.builders.normalization import softmax
+from torchlin_conversion.builders.reshape import flatten, reshape, swap_axes
+from torchlin_conversion.builders.slicing import concat, pad
+from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.registry import lowers
+from torchlin_ir import functions
+from torchlin_ir.dtypes import BOOL, F64, I64, DType
+from torchlin_ir.errors import Refusal
+from torchlin_ir.scalar import Scalar
+from torchlin_ir.size import Size
+
+
+def _split_heads(x: Tensor, heads: int | None, past: Tensor | None = None) -> Tensor:
+    """``x`` as [batch, heads, length, depth], after what is in the cache."""
+    if x.rank == 3 and heads is not None and heads > 0:
+        x = swap_axes(reshape(x, [*x.shape[:2], heads, x.shape[2] // heads]), 1, 2)
+    if x.rank != 4:
+        raise Refusal(f"{x} must have rank 4, or rank 3 and a number of heads")
+    return x if past is None else concat([past, x], 2)
+
+
+def _padded(mask: Tensor, keys: Size) -> Tensor:
+    """A mask that is too short hides the remaining keys."""
+    if not mask.rank or mask.shape[-1] == keys:
+        return mask
+    require(Scalar.of(mask.shape[-1]) <= keys, "the mask is longer than the keys")
+    none: list[Size] = [0] * mask.rank
+    hidden = False if mask.dtype is BOOL else mask.dtype.lowest
+    return pad(mask, none, [*none[1:], keys - mask.shape[-1]], hidden)
+
+
+def _band(scores: Tensor, cached: Size, lengths: Tensor | None, left: int, right: int) -> Tensor:
+    """Which keys a query sees: ``left`` and ``right`` of its own position, where -1 is no limit."""
+    batch, _, queries, keys = scores.shape
+    if lengths is not None:
+        same_size(lengths.numel, batch, "the numbers of key lengths and of sequences")
+        lengths = flatten(lengths).to(I64)
+
+    def sees(*at: Size) -> Scalar:
+        key, visible, offset = Scalar.of(at[-1]), Scalar.of(True), Scalar.of(cached)
+        if lengths is not None:
+            visible, offset = key < lengths[at[0]], lengths[at[0]] - queries
+        ahead = key - (offset + at[-2])
+        return visible & (left < 0 or ahead >= -left) & (right < 0 or ahead <= right)
+
+    return generate([queries, keys] if lengths is None else [batch, 1, queries, keys], BOOL, sees)
+
+
+@lowers("onnx.Attention", since=23)
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    attn_mask: Tensor | None = None,
+    past_key: Tensor | None = None,
+    past_value: Tensor | None = None,
+    nonpad_kv_seqlen: Tensor | None = None,
+    *,
+    is_causal: bool = False,
+    q_num_heads: int | None = None,
+    kv_num_heads: int | None = None,
+    scale: float | None = None,
+    softcap: float = 0.0,
+    softmax_precision: DType | None = None,
+    qk_matmul_output_mode: int = 0,
+    left_window_size: int = -1,
+    right_window_size: int = -1,
+) -> tuple[Tensor, ...]:
+    if qk_matmul_output_mode not in range(4) or min(left_window_size, right_window_size) < -1:
+        raise Refusal("qk_matmul_output_mode or a window size is out of range")
+    if past_key is not None and nonpad_kv_seqlen is not None:
+        raise Refusal("nonpad_kv_seqlen cannot be combined with past_key")
+    query = _split_heads(q, q_num_heads)
+    key, value = _split_heads(k, kv_num_heads, past_key), _split_heads(v, kv_num_heads, past_value)
+    raw = capped = scaled_scores(query, repeat_heads(key, query.shape[1]), scale)
+    if softcap > 0:
+        capped = elementwise(lambda a: functions.tanh(a / softcap) * softcap, raw)
+    scores = capped if attn_mask is None else masked(capped, _padded(attn_mask, key.shape[2]))
+    left, right = left_window_size, 0 if is_causal else right_window_size
+    if nonpad_kv_seqlen is not None or max(left, right) >= 0:
+        cached = 0 if past_key is None else past_key.shape[2]
+        scores = masked(scores, _band(scores, cached, nonpad_kv_seqlen, left, right))
+    exact = scores.to(F64) if softmax_precision is F64 else scores
+    weights = softmax(exact, -1, masked_rows_are_zero=scores is not capped).to(scores.dtype)
+    y = matmul(weights, repeat_heads(value, query.shape[1]), q.dtype)
+    if q.rank == 3:
+        y = reshape(swap_axes(y, 1, 2), [y.shape[0], y.shape[2], y.shape[1] * y.shape[3]])
+    return y, key, value, (raw, capped, scores, weights)[qk_matmul_output_mode].to(q.dtype)
