@@ -5,17 +5,38 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torchlin_conversion.builders.elementwise import broadcast_access, broadcast_shapes
+from torchlin_conversion.builders.checks import same_size
+from torchlin_conversion.builders.elementwise import (
+    broadcast_access,
+    broadcast_shapes,
+    broadcast_to,
+    elementwise,
+)
 from torchlin_conversion.builders.gather import checked_indices, look_up, take
+from torchlin_conversion.builders.reshape import permute, reshape, squeeze
+from torchlin_conversion.builders.scatter import Update, put_points
+from torchlin_conversion.builders.selection import true_positions, unravel
 from torchlin_conversion.builders.tensor import Tensor
+from torchlin_ir.dtypes import BOOL, U8
 from torchlin_ir.errors import Refusal
-from torchlin_ir.scalar import Scalar
+from torchlin_ir.scalar import Scalar, where
 from torchlin_ir.size import Size
+
+
+def _is_mask(index: Tensor) -> bool:
+    return index.dtype in (BOOL, U8)
+
+
+def _fit_mask(x: Tensor, mask: Tensor, axis: int) -> None:
+    if not 0 < mask.rank <= x.rank - axis:
+        raise Refusal(f"the mask {mask} does not fit {x} at axis {axis}")
+    for a, b in zip(mask.shape, x.shape[axis:], strict=False):
+        same_size(a, b, "the sizes of a mask and of what it indexes")
 
 
 @dataclass(frozen=True)
 class Selection:
-    """What ``x[indices]`` selects. An entry of None in ``indices`` keeps its whole axis."""
+    """What ``x[indices]`` selects. An entry of None in ``indices`` keeps its axis; a mask takes several."""
 
     #: The index tensor of each indexed axis. They broadcast to ``points``.
     indices: dict[int, Tensor]
@@ -27,9 +48,17 @@ class Selection:
 
     @staticmethod
     def of(x: Tensor, indices: Sequence[Tensor | None]) -> Selection:
-        if len(indices) > x.rank:
-            raise Refusal(f"{len(indices)} indices are too many for {x}")
-        given = {axis: index for axis, index in enumerate(indices) if index is not None}
+        given: dict[int, Tensor] = {}
+        axis = 0
+        for index in indices:
+            columns = [index]
+            if index is not None and _is_mask(index):
+                _fit_mask(x, index, axis)
+                columns = [*unravel(true_positions(index), index.shape)]
+            given |= {n: column for n, column in enumerate(columns, axis) if column is not None}
+            axis += len(columns)
+        if axis > x.rank:
+            raise Refusal(f"{axis} indices are too many for {x}")
         points = broadcast_shapes(*(index.shape for index in given.values()))
         kept = [axis for axis in range(x.rank) if axis not in given]
         adjacent = given and max(given) - min(given) == len(given) - 1
@@ -38,7 +67,7 @@ class Selection:
 
 
 def index(x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
-    """``x[indices]``, for integer indices."""
+    """``x[indices]``."""
     chosen = Selection.of(x, indices)
     if len(chosen.indices) == 1:
         ((axis, only),) = chosen.indices.items()
@@ -55,3 +84,40 @@ def index(x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
         return x[[place[axis] for axis in range(x.rank)]]
 
     return look_up(chosen.shape, x.dtype, inputs, element)
+
+
+def _put_by_mask(x: Tensor, axis: int, mask: Tensor, values: Tensor, add: bool) -> Tensor | None:
+    """Needs no positions, provided that every selected place gets the same ``values``."""
+    _fit_mask(x, mask, axis)
+    inner = x.rank - axis - mask.rank
+    points = values.rank - inner - 1
+    if points >= 0:
+        if values.shape[points] != 1:
+            return None
+        values = reshape(
+            values, [*values.shape[:points], *[1] * mask.rank, *values.shape[points + 1 :]]
+        )
+    return elementwise(
+        lambda old, chosen, new: where(chosen.to(BOOL), old + new if add else new, old),
+        x,
+        reshape(mask, [*mask.shape, *[1] * inner]),
+        broadcast_to(values, x.shape),
+        widen=add,
+    )
+
+
+def index_put(x: Tensor, indices: Sequence[Tensor | None], values: Tensor, add: bool) -> Tensor:
+    """``x`` after ``x[indices] = values``, or with ``add`` after adding each of them in turn."""
+    while values.rank and values.shape[0] == 1:
+        values = squeeze(values, 0)
+    given = [(axis, index) for axis, index in enumerate(indices) if index is not None]
+    if len(given) == 1 and _is_mask(given[0][1]):
+        result = _put_by_mask(x, *given[0], values, add)
+        if result is not None:
+            return result
+    chosen = Selection.of(x, indices)
+    columns = [checked_indices(index, x.shape[axis]) for axis, index in chosen.indices.items()]
+    order = [*chosen.kept[: chosen.lead], *chosen.indices, *chosen.kept[chosen.lead :]]
+    updates, how = broadcast_to(values, chosen.shape), Update("sum" if add else "replace")
+    result = put_points(permute(x, order), chosen.lead, columns, chosen.points, updates, how)
+    return permute(result, [order.index(axis) for axis in range(x.rank)])

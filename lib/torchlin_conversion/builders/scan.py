@@ -10,12 +10,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from torchlin_conversion.builders.control import for_loop
-from torchlin_conversion.builders.gather import generate_all, lane, positions
-from torchlin_conversion.builders.reduce import Reducer
+from torchlin_conversion.builders.gather import generate_all, lane, look_up, read_along
+from torchlin_conversion.builders.reduce import MAX, MIN, Reducer
 from torchlin_conversion.builders.reshape import flatten, reshape
 from torchlin_conversion.builders.slicing import by_axis, flip, pad
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_ir.dtypes import DType
+from torchlin_ir.dtypes import I64, DType
 from torchlin_ir.scalar import Scalar, minimum, where
 from torchlin_ir.size import Dim, Size, bounds, maximum
 
@@ -84,12 +84,10 @@ def cumulative(
 
 def running_extreme(x: Tensor, axis: int, largest: bool) -> list[Tensor]:
     """The extreme so far, and the index of its last occurrence. NaN is the most extreme."""
-
-    def combine(earlier: Sequence[Scalar], later: Sequence[Scalar]) -> list[Scalar]:
-        a, b = earlier[0], later[0]
-        wins = (b != b) | (b >= a if largest else b <= a)
-        return [where(wins, *pair) for pair in zip(later, earlier, strict=True)]
-
     row, axis = x if x.rank else flatten(x), x.axis(axis)
-    values, indices = scan([row.to(x.dtype.accumulator), positions(row.shape, axis)], axis, combine)
-    return [reshape(values.to(x.dtype), x.shape), reshape(indices, x.shape)]
+    inputs = [(t, range(row.rank)) for t in (row, cumulative(row, axis, MAX if largest else MIN))]
+    records = look_up(
+        row.shape, I64, inputs, lambda at, e, best: where((e == best) | (e != e), at[axis], 0)
+    )
+    indices = cumulative(records, axis, MAX)
+    return [reshape(read_along(row, indices, axis), x.shape), reshape(indices, x.shape)]

@@ -18,7 +18,6 @@ from torchlin_conversion.builders.gather import (
     generate_all,
     lane,
     look_up,
-    positions,
     require_within,
 )
 from torchlin_conversion.builders.reshape import flatten, reshape
@@ -95,7 +94,7 @@ def scatter(x: Tensor, axis: int, indices: Tensor, updates: Tensor, how: Update)
     number = indices.shape[axis]
     few = bounds(number)[1] <= _FEW
     if not few:
-        keys, order = merge_sort([indices, positions(indices.shape, axis)], axis)
+        keys, order = merge_sort(indices, axis)
         starts = segment_starts(keys, axis, x.shape[axis])
 
     def element(at: list[Size], old: Scalar) -> Scalar:
@@ -162,5 +161,5 @@ def put_points(
 
 def histogram(bins: Tensor, size: Size) -> Tensor:
     """How often the i64 vector ``bins`` holds each value below ``size``."""
-    starts = segment_starts(merge_sort([bins], 0)[0], 0, size)
+    starts = segment_starts(merge_sort(bins, 0)[0], 0, size)
     return elementwise(operator.sub, extract(starts, [1], [size]), extract(starts, [0], [size]))

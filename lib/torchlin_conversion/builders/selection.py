@@ -13,6 +13,7 @@ from torchlin_conversion.builders.gather import generate_all, look_up, positions
 from torchlin_conversion.builders.reduce import SUM, reduce
 from torchlin_conversion.builders.reshape import flatten, move_axis, reshape
 from torchlin_conversion.builders.scan import cumulative
+from torchlin_conversion.builders.slicing import narrow, pad
 from torchlin_conversion.builders.sort import count_leading, merge_sort, sort_key
 from torchlin_conversion.builders.tensor import Shape, Tensor, full
 from torchlin_ir import size
@@ -89,43 +90,44 @@ class Groups:
     inverse: Tensor
 
     def in_order_of_appearance(self) -> Groups:
-        first, order = merge_sort([self.first, positions(self.first.shape, 0)], 0)
+        first, order = merge_sort(self.first, 0)
         return Groups(first, read(self.counts, 0, order), read(_inverted(order), 0, self.inverse))
 
 
 def _inverted(permutation: Tensor) -> Tensor:
-    return merge_sort([permutation, positions(permutation.shape, 0)], 0)[1]
+    return merge_sort(permutation, 0)[1]
 
 
-def _first_difference(rows: Tensor, a: Scalar, b: Scalar, by_key: bool) -> list[Scalar]:
-    """The first elements that differ in rows ``a`` and ``b``, or their last ones."""
-
-    def pair(column: Scalar | int) -> list[Scalar]:
-        return [sort_key(rows[i, column]) if by_key else rows[i, column] for i in (a, b)]
-
+def _first_difference(rows: Tensor, a: Scalar, b: Scalar) -> list[Scalar]:
+    """The first elements that differ in rows ``a`` and ``b``, or else their last ones."""
+    first = [rows[a, 0], rows[b, 0]]
     if rows.shape[1] == 1:
-        return pair(0)
-    found = while_loop(
+        return first
+    return while_loop(
         lambda column, p, q: (column < rows.shape[1]) & (p == q),
-        [0, *[Scalar.of(0, pair(0)[0].dtype)] * 2],
-        lambda column, *_: [column + 1, *pair(column)],
-    )
-    return found[1:]
+        [1, *first],
+        lambda column, *_: [column + 1, rows[a, column], rows[b, column]],
+    )[1:]
 
 
 def groups(x: Tensor, axis: int, adjacent: bool = False, equal_nan: bool = False) -> Groups:
     """Groups equal parts, in ascending order. With ``adjacent``, only neighbours form groups."""
     front = move_axis(x, axis, 0)
-    count = front.shape[0]
-    rows = reshape(front, [count, product(front.shape[1:])])
-    order = positions([count], 0)
-    if not adjacent:
-        (order,) = merge_sort(
-            [order], 0, lambda a, b: operator.lt(*_first_difference(rows, a, b, True))
-        )
+    count, width = front.shape[0], product(front.shape[1:])
+    rows = pad(reshape(front, [count, width]), [0, 0], [0, size.maximum(1 - width, 0)])
+    keys = elementwise(sort_key, rows, widen=False) if equal_nan or not adjacent else rows
+
+    def precedes(a: Scalar, b: Scalar) -> Scalar:
+        return operator.lt(*_first_difference(keys, a, b))
+
+    if adjacent:
+        order = positions([count], 0)
+    else:
+        leading = flatten(narrow(keys, 1, 0, 1))
+        _, order = merge_sort(leading, 0, breaks_tie=None if width == 1 else precedes)
 
     def opens(i: Size) -> Scalar:
-        p, q = _first_difference(rows, order[maximum(i - 1, 0)], order[i], equal_nan)
+        p, q = _first_difference(keys if equal_nan else rows, order[maximum(i - 1, 0)], order[i])
         return (Scalar.of(i) == 0) | (p != q)
 
     flags = generate([count], I64, opens)

@@ -7,19 +7,20 @@ run finds its own source by a binary search. That takes O(n log² n) steps for a
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.control import for_loop, while_loop
 from torchlin_conversion.builders.elementwise import elementwise
-from torchlin_conversion.builders.gather import generate_all, lane, positions, read_along
+from torchlin_conversion.builders.gather import generate_all, lane, read_along
 from torchlin_conversion.builders.reshape import checked_size, flatten, reshape
 from torchlin_conversion.builders.scan import doublings
 from torchlin_conversion.builders.slicing import narrow
 from torchlin_conversion.builders.tensor import Tensor, full
+from torchlin_ir import size
 from torchlin_ir.dtypes import BOOL, F32, I32, I64, U8
 from torchlin_ir.errors import Refusal
-from torchlin_ir.scalar import Number, Scalar, maximum, minimum, where
+from torchlin_ir.scalar import Number, Scalar, equal, maximum, minimum, where
 from torchlin_ir.size import Size
 
 Less = Callable[[Scalar, Scalar], Scalar]
@@ -53,38 +54,49 @@ def sort_key(element: Scalar) -> Scalar:
 
 
 def merge_sort(
-    parts: Sequence[Tensor], axis: int, less: Less = operator.lt, keep: Size | None = None
+    keys: Tensor, axis: int, keep: Size | None = None, breaks_tie: Less | None = None
 ) -> list[Tensor]:
-    """Sorts the first of ``parts`` along ``axis``, and moves the others with it.
+    """The integer ``keys`` sorted along ``axis``, and their indices; or the first ``keep`` of them.
 
-    With ``keep``, only that many leading elements are worked out.
+    ``breaks_tie`` tells from the indices of two equal keys whether the first comes strictly before.
     """
-    shape = parts[0].shape
-    size = shape[axis]
+    shape, length = keys.shape, keys.shape[axis]
 
-    def merge(step: Size, *runs: Tensor) -> list[Tensor]:
+    def merge(step: Size, runs: Tensor, order: Tensor) -> list[Tensor]:
         def elements(at: list[Size]) -> list[Scalar]:
-            key, width = lane(runs[0], at, axis), Scalar.of(1) << step
-            here = Scalar.of(at[axis])
+            key, width, here = lane(runs, at, axis), Scalar.of(1) << step, Scalar.of(at[axis])
+
+            def origin(i: Scalar) -> Scalar:
+                return where(equal(step, 0), i, lane(order, at, axis)(i))
+
+            def less(i: Scalar, j: Scalar) -> Scalar:
+                p, q = key(i), key(j)
+                return (
+                    p < q
+                    if breaks_tie is None
+                    else where(p == q, breaks_tie(origin(i), origin(j)), p < q)
+                )
+
             rank = here & (2 * width - 1)
             left = here - rank
             rank = rank if keep is None else where(rank < keep, rank, 0)
-            right, end = minimum(left + width, size), minimum(left + 2 * width, size)
+            right, end = minimum(left + width, length), minimum(left + 2 * width, length)
             # If the left run is used up to index ``a``, the right one is used up to ``total - a``.
             total = left + right + rank
-            a = count_leading(
-                maximum(left, total - end),
-                minimum(left + rank, right),
-                lambda a: ~less(key(total - a - 1), key(a)),
-            )
+            low, high = maximum(left, total - end), minimum(left + rank, right)
+            a = count_leading(low, high, lambda a: ~less(total - a - 1, a))
             b = total - a
-            overtakes = (b < end) & less(key(minimum(b, end - 1)), key(minimum(a, right - 1)))
+            overtakes = (b < end) & less(minimum(b, end - 1), minimum(a, right - 1))
             source = where((a == right) | overtakes, b, a)
-            return [lane(x, at, axis)(source) for x in runs]
+            return [key(source), origin(source)]
 
-        return generate_all(shape, [x.dtype for x in runs], elements)
+        return generate_all(shape, [keys.dtype, I64], elements)
 
-    done = parts if 0 in shape else for_loop(doublings(size), parts, merge)
+    # The first pass numbers the elements, and ignores the order that it is given. IREE fails to
+    # schedule a kernel without inputs, such as a count, whose result starts more than one loop.
+    done = [keys, keys.to(I64)]
+    if 0 not in shape:
+        done = for_loop(size.maximum(doublings(length), 1), done, merge)
     return [x if keep is None else narrow(x, axis, 0, keep) for x in done]
 
 
@@ -97,7 +109,7 @@ def sort(x: Tensor, axis: int, descending: bool = False, keep: Size | None = Non
     if not x.rank:
         return [x, full([], 0, I64)]
     keys = elementwise(lambda e: ~sort_key(e) if descending else sort_key(e), x, widen=False)
-    _, order = merge_sort([keys, positions(x.shape, axis)], axis, keep=keep)
+    _, order = merge_sort(keys, axis, keep)
     return [read_along(x, order, axis), order]
 
 
@@ -109,8 +121,8 @@ def search_sorted(ordered: Tensor, values: Tensor, right: bool = False) -> Tenso
     wanted = flatten(values) if ordered.rank == 1 else values
 
     def element(at: list[Size]) -> list[Scalar]:
-        value, read = sort_key(wanted[at]), lane(ordered, at, ordered.rank - 1)
-        precedes = operator.le if right else operator.lt
-        return [count_leading(0, ordered.shape[-1], lambda i: precedes(sort_key(read(i)), value))]
+        value, read = wanted[at], lane(ordered, at, ordered.rank - 1)
+        follows = operator.gt if right else operator.ge
+        return [count_leading(0, ordered.shape[-1], lambda i: ~follows(read(i), value))]
 
     return reshape(generate_all(wanted.shape, [I64], element)[0], values.shape)

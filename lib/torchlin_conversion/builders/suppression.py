@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from torchlin_conversion.builders.checks import same_size
 from torchlin_conversion.builders.control import while_loop
 from torchlin_conversion.builders.elementwise import elementwise, generate
-from torchlin_conversion.builders.gather import positions
+from torchlin_conversion.builders.gather import look_up
 from torchlin_conversion.builders.reduce import MIN, reduce
 from torchlin_conversion.builders.selection import coordinate_table, true_positions
 from torchlin_conversion.builders.sort import sort
@@ -57,7 +57,8 @@ def suppress(
         return where(passes, _PENDING, _DROPPED)
 
     def leaders(state: Tensor) -> Tensor:
-        pending = elementwise(lambda s, i: where(s == _PENDING, i, shape[2]), state, positions(shape, 2))
+        inputs = [(state, range(3))]
+        pending = look_up(shape, I64, inputs, lambda at, s: where(s == _PENDING, at[2], shape[2]))
         return reduce(pending, [2], MIN)
 
     def one_round(done: Scalar, state: Tensor, best: Tensor) -> list[Scalar | Tensor]:
@@ -83,6 +84,8 @@ def suppress(
     kept = coordinate_table(true_positions(elementwise(lambda s: s == _KEPT, final)), shape)
 
     def column(row: Size, n: Size) -> Scalar:
-        return where(equal(n, 2), order[[kept[row, k] for k in range(3)]], kept[row, size.minimum(n, 1)])
+        return where(
+            equal(n, 2), order[[kept[row, k] for k in range(3)]], kept[row, size.minimum(n, 1)]
+        )
 
     return generate(kept.shape, I64, column)

@@ -18,7 +18,9 @@ def _with_shape(updates: Tensor, shape: Shape) -> Tensor:
     if updates.rank != len(shape):
         raise Refusal(f"the updates {updates} need rank {len(shape)}")
     pairs = zip(updates.shape, shape, strict=True)
-    return updates.sized([same_size(a, b, "the sizes of the updates and their places") for a, b in pairs])
+    return updates.sized(
+        [same_size(a, b, "the sizes of the updates and their places") for a, b in pairs]
+    )
 
 
 @lowers("onnx.ScatterElements", "onnx.Scatter")
@@ -38,7 +40,12 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = 
 
 @lowers("onnx.TensorScatter")
 def tensor_scatter(
-    cache: Tensor, new: Tensor, starts: Tensor | None = None, *, axis: int = -2, mode: str = "linear"
+    cache: Tensor,
+    new: Tensor,
+    starts: Tensor | None = None,
+    *,
+    axis: int = -2,
+    mode: str = "linear",
 ) -> Tensor:
     axis = cache.axis(axis)
     if axis == 0 or mode not in ("linear", "circular") or new.rank != cache.rank:

@@ -1,0 +1,162 @@
+"""Writes at indices, and counts."""
+
+from torchlin_conversion.builders import indexing
+from torchlin_conversion.builders.checks import require, same_size
+from torchlin_conversion.builders.control import branch
+from torchlin_conversion.builders.elementwise import broadcast_shapes, broadcast_to, elementwise
+from torchlin_conversion.builders.gather import checked_indices, look_up, require_all
+from torchlin_conversion.builders.reduce import MAX, MIN, SUM, reduce
+from torchlin_conversion.builders.reshape import checked_size, flatten, reshape
+from torchlin_conversion.builders.scan import cumulative
+from torchlin_conversion.builders.scatter import REPLACE, Update, histogram, put_along, put_points
+from torchlin_conversion.builders.slicing import by_axis
+from torchlin_conversion.builders.tensor import Tensor, full
+from torchlin_conversion.operands import Site
+from torchlin_conversion.registry import lowers
+from torchlin_ir.dtypes import I64
+from torchlin_ir.scalar import Number, Scalar, equal, maximum, minimum, where
+from torchlin_ir.size import MAX_SIZE, Size
+
+_KINDS = {"add": "sum", "multiply": "product", "prod": "product", "amax": "max", "amin": "min"}
+
+
+def _update(name: str, include_self: bool = True) -> Update:
+    return Update(_KINDS.get(name, name), include_self)
+
+
+def _vector(x: Tensor) -> Tensor:
+    """PyTorch indexes a tensor of rank 0 as a vector."""
+    return x if x.rank else flatten(x)
+
+
+@lowers(
+    "aten.scatter.src", "aten.scatter.value", "aten.scatter.reduce", "aten.scatter.value_reduce"
+)
+@lowers("aten.scatter_reduce.two")
+def scatter(
+    x: Tensor,
+    dim: int,
+    indices: Tensor,
+    source: Tensor | Number,
+    reduce: str = "replace",
+    include_self: bool = True,
+) -> Tensor:
+    if 0 in indices.shape:
+        return x
+    new = source if isinstance(source, Tensor) else full(indices.shape, source, x.dtype)
+    how = _update(reduce, include_self)
+    return reshape(put_along(_vector(x), _vector(indices), _vector(new), dim, how, False), x.shape)
+
+
+@lowers("aten.scatter_add")
+def scatter_add(x: Tensor, dim: int, indices: Tensor, source: Tensor) -> Tensor:
+    return scatter(x, dim, indices, source, "sum")
+
+
+@lowers("aten.index_put", "aten.index_put.hacked_twin", "aten._index_put_impl")
+@lowers("aten._unsafe_index_put", "aten._unsafe_index_put.hacked_twin")
+def index_put(
+    x: Tensor, indices: list[Tensor | None], values: Tensor, accumulate: bool, _unsafe: bool = False
+) -> Tensor:
+    return indexing.index_put(x, indices, values.to(x.dtype), accumulate)
+
+
+def _put_slices(
+    x: Tensor, dim: int, indices: Tensor, source: Tensor, how: Update, negative: bool = False
+) -> Tensor:
+    rows, axis = _vector(x), x.axis(dim)
+    column = checked_indices(flatten(indices), rows.shape[axis], negative)
+    updates = broadcast_to(source, by_axis([axis], column.shape, rows.shape))
+    return reshape(put_points(rows, axis, [column], column.shape, updates, how), x.shape)
+
+
+@lowers("aten.index_add")
+def index_add(x: Tensor, dim: int, indices: Tensor, source: Tensor, alpha: Number) -> Tensor:
+    scaled = elementwise(lambda element: element * Scalar.of(alpha, element.dtype), source)
+    return _put_slices(x, dim, indices, scaled, Update("sum"))
+
+
+@lowers("aten.index_reduce", "aten.index_copy")
+def index_reduce(
+    x: Tensor,
+    dim: int,
+    indices: Tensor,
+    source: Tensor,
+    name: str = "replace",
+    include: bool = True,
+) -> Tensor:
+    return _put_slices(x, dim, indices, source, _update(name, include))
+
+
+@lowers("aten.index_fill.int_Scalar", "aten.index_fill.int_Tensor")
+def index_fill(x: Tensor, dim: int, indices: Tensor, value: Number) -> Tensor:
+    return _put_slices(x, dim, indices, full([], value, x.dtype), REPLACE, negative=True)
+
+
+@lowers("aten.put")
+def put(x: Tensor, indices: Tensor, source: Tensor, accumulate: bool) -> Tensor:
+    how = Update("sum" if accumulate else "replace")
+    same_size(indices.numel, source.numel, "the numbers of indices and of values")
+    return reshape(_put_slices(flatten(x), 0, indices, flatten(source), how, True), x.shape)
+
+
+@lowers("aten.masked_scatter")
+def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    shape = broadcast_shapes(x.shape, mask.shape)
+    old, chosen, new = (
+        flatten(t) for t in (broadcast_to(x, shape), broadcast_to(mask, shape), source)
+    )
+    wanted = reduce(chosen, None, SUM, dtype=I64).item()
+    require(wanted <= new.numel, "the source has fewer elements than the mask selects")
+
+    def element(_: list[Size], kept: Scalar, takes: Scalar, count: Scalar) -> Scalar:
+        takes &= count <= new.numel
+        return branch(takes, lambda: [new[count - 1]], lambda: [kept])[0]
+
+    inputs = [(t, [0]) for t in (old, chosen, cumulative(chosen, 0, SUM, I64))]
+    return reshape(look_up(old.shape, x.dtype, inputs, element), shape)
+
+
+@lowers("aten.embedding_dense_backward")
+def embedding_backward(
+    gradient: Tensor, indices: Tensor, rows: Size, padding: Size, by_frequency: bool
+) -> Tensor:
+    width = gradient.shape[-1]
+    how = Update("mean" if by_frequency else "sum", include_old=False)
+    updates = reshape(gradient, [indices.numel, width])
+    table = _put_slices(full([rows, width], 0, gradient.dtype), 0, indices, updates, how)
+    inputs = [(table, [0, 1])]
+    return look_up(
+        table.shape, table.dtype, inputs, lambda at, e: where(equal(at[0], padding), 0, e)
+    )
+
+
+@lowers("aten.bincount")
+def bincount(x: Tensor, weights: Tensor | None, least: Size, site: Site) -> Tensor:
+    bins = x.to(I64)
+    require_all(lambda n: (n >= 0) & (n < MAX_SIZE), bins, message="a value is out of range")
+    size = checked_size(maximum(reduce(bins, None, MAX).item() + 1, least).size)
+    if weights is None:
+        return histogram(bins, size).to(site.dtype)
+    return _put_slices(full([size], 0, site.dtype), 0, bins, weights.to(site.dtype), Update("sum"))
+
+
+@lowers("aten.histc")
+def histc(x: Tensor, bins: int, low: float, high: float) -> Tensor:
+    require(bins > 0 and low <= high and x.dtype.is_float, "histc needs floats, bins and a range")
+    wide = flatten(x.to(x.dtype.accumulator))
+    from_data = low == high and 0 not in x.shape
+    ends = [
+        reduce(wide, None, r) if from_data else full([], n, wide.dtype)
+        for r, n in ((MIN, low), (MAX, high))
+    ]
+    require_all(
+        lambda a, b: (a - a == b - b) | equal(x.numel, 0), *ends, message="the range is not finite"
+    )
+
+    def bin_of(element: Scalar, a: Scalar, b: Scalar) -> Scalar:
+        a, b = where(a == b, a - 1, a), where(a == b, b + 1, b)
+        inside = (element >= a) & (element <= b)
+        return minimum(where(inside, (element - a) * bins / (b - a), -1).to(I64), bins - 1)
+
+    return histogram(elementwise(bin_of, wide, *ends), bins).to(x.dtype)
