@@ -1,9 +1,10 @@
-"""Making and taking apart PyTorch's quantized tensors, and fake quantization."""
+"""PyTorch's quantized tensors, fake quantization, and matrix products of int8."""
 
+from torchlin_conversion.builders.contraction import matmul
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.quantization.affine import Quantized, inverse_of
 from torchlin_conversion.builders.quantization.convert import dequantize, per_axis, quantize
-from torchlin_conversion.builders.reshape import reshape
+from torchlin_conversion.builders.reshape import reshape, swap_axes
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Site
 from torchlin_conversion.registry import lowers
@@ -91,3 +92,15 @@ def fake_per_channel(
     x: Tensor, scale: Tensor, zero: Tensor, axis: int, low: int, high: int, site: Site
 ) -> Tensor | tuple[Tensor, Tensor]:
     return _fake_quantize(x, per_axis(scale, x, axis), per_axis(zero, x, axis), low, high, site)
+
+
+@lowers("aten._int_mm")
+def int_mm(a: Tensor, b: Tensor) -> Tensor:
+    return matmul(a, b, I32)
+
+
+@lowers("aten._weight_int8pack_mm")
+def weight_int8_mm(x: Tensor, weight: Tensor, scales: Tensor) -> Tensor:
+    wide = x.dtype.accumulator
+    sums = matmul(x.to(wide), swap_axes(weight, 0, 1).to(wide))
+    return elementwise(lambda total, scale: total * scale.to(wide), sums, scales, dtype=x.dtype)

@@ -1,5 +1,7 @@
 """The ``quantized_decomposed`` ops, which PT2E quantization writes."""
 
+from typing import Any
+
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.quantization.affine import inverse_of
 from torchlin_conversion.builders.quantization.convert import (
@@ -35,7 +37,7 @@ def quantize_per_tensor(
 # The range and the type of the integers are only notes in the ops that dequantize.
 @lowers(*_overloads("dequantize_per_tensor"))
 def dequantize_per_tensor(
-    x: Tensor, scale: Tensor, zero: Tensor, *_notes: object, site: Site
+    x: Tensor, scale: Tensor, zero: Tensor, *_notes: Any, site: Site
 ) -> Tensor:
     return dequantize(x, reshape(scale, []), reshape(zero, []), site.dtype)
 
@@ -51,7 +53,7 @@ def quantize_per_channel(
 
 @lowers("quantized_decomposed.dequantize_per_channel")
 def dequantize_per_channel(
-    x: Tensor, scale: Tensor, zero: Tensor | None, axis: int, *_notes: object, site: Site
+    x: Tensor, scale: Tensor, zero: Tensor | None, axis: int, *_notes: Any, site: Site
 ) -> Tensor:
     return dequantize(x, per_axis(scale, x, axis), zero and per_axis(zero, x, axis), site.dtype)
 
@@ -72,7 +74,7 @@ def quantize_per_token(
 
 @lowers("quantized_decomposed.dequantize_per_token")
 def dequantize_per_token(
-    x: Tensor, scale: Tensor, zero: Tensor, *_notes: object, site: Site
+    x: Tensor, scale: Tensor, zero: Tensor, *_notes: Any, site: Site
 ) -> Tensor:
     return dequantize(x, scale, zero, site.dtype)
 
