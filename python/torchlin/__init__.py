@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from torchlin_ir.errors import TorchlinError
 
 if TYPE_CHECKING:
-    from torchlin import onnx_backend
+    from torchlin import builders, onnx_backend
     from torchlin.api import compile, lower
     from torchlin.checking.api import check
     from torchlin.runtime import CompiledModel, load
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 __all__ = [
     "CompiledModel",
     "TorchlinError",
+    "builders",
     "check",
     "compile",
     "load",
@@ -41,8 +42,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "onnx_backend":
-        return importlib.import_module("torchlin.onnx_backend")
+    if name in ("builders", "onnx_backend"):
+        return importlib.import_module(f"torchlin.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'torchlin' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)

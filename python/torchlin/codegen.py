@@ -31,6 +31,7 @@ from torchlin_schedule.schedule import schedule_cpu
 _SMALL = 8_000
 _LARGE = 16_000_000
 _ERRORS_SHOWN = 3
+_QUOTED_OP = re.compile(r': %\S+ = ".*')
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Options:
 
 def _complaint(status: int, said: str) -> str:
     """The first errors out of what can be megabytes of diagnostics."""
-    lines = [line.strip() for line in said.splitlines() if line.strip()]
+    lines = [_QUOTED_OP.sub("", line).strip() for line in said.splitlines() if line.strip()]
     errors = [line for line in lines if re.search(r"\berror\b|Assertion", line, re.IGNORECASE)]
     summary = "iree-compile failed"
     if status < 0:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import secrets
 import stat
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -33,6 +34,17 @@ def check_readable(path: Path, error: type[TorchlinError]) -> None:
         raise error(f"'{path}' is empty")
     if start == _LFS_POINTER:
         raise error(f"'{path}' is a Git LFS pointer, not the file itself: run 'git lfs pull'")
+
+
+def check_writable(path: Path) -> None:
+    """Fails now if ``atomic_write`` would fail after long work."""
+    if os.path.isdir(path):
+        raise OutputError(f"cannot write '{path}': it is a folder")
+    try:
+        if path.is_file() or not path.exists():
+            tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))).close()
+    except OSError as cause:
+        raise OutputError(f"cannot write '{path}': {cause.strerror}") from None
 
 
 @contextmanager

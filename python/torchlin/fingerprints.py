@@ -25,7 +25,7 @@ from torchlin.ir_output import write_ir
 from torchlin_conversion import registry
 
 _PACKAGES = ("torchlin", "torchlin_conversion", "torchlin_ir", "torchlin_schedule")
-_LIBRARIES = ("torch-mlir", "iree-base-compiler", "numpy", "ml_dtypes", "onnx", "onnx-ir")
+_LIBRARIES = ("torch-mlir", "iree-base-compiler", "numpy", "ml_dtypes", "onnx")
 #: In a serialized ONNX model, the key of the entry that names a file with external data.
 _EXTERNAL_DATA = b"\n\x08location"
 
