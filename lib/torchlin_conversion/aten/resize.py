@@ -15,12 +15,13 @@ from torchlin_conversion.builders.resample import (
     interpolate_bytes,
     lanczos,
     nearest,
+    scaled_size,
 )
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.builders.window import per_axis
 from torchlin_conversion.operands import Floats, Sizes
 from torchlin_conversion.registry import lowers
-from torchlin_ir.dtypes import F32, F64, I64, U8, DType
+from torchlin_ir.dtypes import F32, F64, U8, DType
 from torchlin_ir.errors import Refusal
 from torchlin_ir.functions import floor
 from torchlin_ir.scalar import Scalar, clamp, equal, where
@@ -42,10 +43,10 @@ def _targets(
 ) -> tuple[Sizes, Floats]:
     """The new size of each spatial axis, and its scale, which is 0 where none is given."""
     scales = per_axis([s for some in given for s in some or [0.0]], len(sizes), "the scale")
-    counts = per_axis(output_size, len(sizes), "output_size") if output_size else []
-    for size, scale in zip(sizes, scales, strict=True) if not counts else ():
-        rounded = (Scalar.of(size, F64) * scale).to(I64).size
-        counts.append(size * int(scale) if scale.is_integer() else maximum(rounded, 0))
+    if output_size:
+        counts = per_axis(output_size, len(sizes), "output_size")
+    else:
+        counts = [scaled_size(n, Scalar.of(s)) for n, s in zip(sizes, scales, strict=True)]
     for count in counts:
         require(Scalar.of(count) >= 1, "the output size is not positive")
     return counts, scales
@@ -109,17 +110,18 @@ def upsample(
     copies = kernel is LINEAR or antialias or x.dtype is U8
 
     def sampling(axis: int, size: Size, count: Size, scale: float) -> Sampling:
-        step = _step(size, count, scale, real)
-        if align_corners:
-            step = where(equal(count, 1), 0, step.like(size - 1) / maximum(count - 1, 1))
-        step = where(equal(size, count) & copies, 1, step)
+        def step() -> Scalar:
+            given = _step(size, count, scale, real)
+            if align_corners:
+                given = where(equal(count, 1), 0, given.like(size - 1) / maximum(count - 1, 1))
+            return where(equal(size, count) & copies, 1, given)
 
         def source(position: Size) -> Scalar:
-            at = step.like(position)
-            at = at * step if align_corners and not antialias else (at + 0.5) * step - 0.5
+            at = Scalar.of(position, real)
+            at = at * step() if align_corners and not antialias else (at + 0.5) * step() - 0.5
             return clamp(at, 0, size - 1) if kernel is LINEAR and not antialias else at
 
-        return Sampling(axis, count, source, step if antialias else 1)
+        return Sampling(axis, count, source, step) if antialias else Sampling(axis, count, source)
 
     axes = zip(range(2, x.rank), x.shape[2:], counts, factors, strict=True)
     changed = [sampling(*a) for a in axes if a[1] != a[2] or not (copies or a[3] in (0, 1))]

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Sequence
-from typing import TypeAlias
+import functools
+from collections.abc import Callable, Sequence
 
 from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.convolution import convolution
 from torchlin_conversion.builders.elementwise import generate
 from torchlin_conversion.builders.pooling import flat_index
+from torchlin_conversion.builders.reduce import SUM, Reducer
 from torchlin_conversion.builders.resample import (
     LINEAR,
     Filter,
@@ -19,21 +19,13 @@ from torchlin_conversion.builders.resample import (
 )
 from torchlin_conversion.builders.reshape import reshape
 from torchlin_conversion.builders.tensor import Shape, Tensor
-from torchlin_conversion.builders.window import Window
+from torchlin_conversion.builders.window import Window, fold_taps
 from torchlin_ir.errors import Refusal
 from torchlin_ir.functions import floor, round_even
 from torchlin_ir.scalar import Scalar, clamp, where
 from torchlin_ir.size import Size, maximum, product
 
-#: The whole coordinates that are read along one axis, each with its weight.
-Taps: TypeAlias = list[tuple[Scalar, Scalar]]
 PADDINGS = ("zeros", "border", "reflection")
-
-
-def taps_around(coordinate: Scalar, kernel: Filter) -> Taps:
-    base = floor(coordinate)
-    offsets = range(1 - kernel.radius, 1 + kernel.radius)
-    return [(base + n, kernel.weight(abs(coordinate - base - n))) for n in offsets]
 
 
 def _read(x: Tensor, lead: Sequence[Size], cells: Sequence[Scalar]) -> Scalar:
@@ -44,20 +36,24 @@ def _read(x: Tensor, lead: Sequence[Size], cells: Sequence[Scalar]) -> Scalar:
     return where(inside, x[[*lead, *(cell_at(*pair) for pair in pairs)]], 0)
 
 
-def weighted_cells(x: Tensor, lead: Sequence[Size], axes: Sequence[Taps]) -> list[Scalar]:
-    """The terms of an interpolation: one for each way to choose a tap of every axis."""
-    terms = []
-    for corner in itertools.product(*axes):
-        term = _read(x, lead, [cell for cell, _ in corner]).to(corner[0][1].dtype)
-        for _, weight in corner:
-            term *= weight
-        terms.append(term)
-    return terms
+def value_at(
+    x: Tensor,
+    lead: Sequence[Size],
+    point: Sequence[Scalar],
+    kernel: Filter = LINEAR,
+    move: Callable[[Scalar, Size], Scalar] = lambda cell, _: cell,
+    reducer: Reducer = SUM,
+) -> Scalar:
+    """Interpolates the trailing axes at ``point``. ``move`` may redirect a cell along its axis."""
 
+    def term(taps: Sequence[Size]) -> Scalar:
+        cells = [floor(at) + (tap + 1 - kernel.radius) for at, tap in zip(point, taps, strict=True)]
+        value = _read(x, lead, list(map(move, cells, x.shape[len(lead) :]))).to(point[0].dtype)
+        for cell, at in zip(cells, point, strict=True):
+            value *= kernel.weight(abs(at - cell))
+        return value
 
-def _interpolated(x: Tensor, lead: Sequence[Size], axes: Sequence[Taps]) -> Scalar:
-    first, *rest = weighted_cells(x, lead, axes)
-    return sum(rest, first)
+    return fold_taps([2 * kernel.radius] * len(point), point[0].dtype, reducer, term)
 
 
 def require_cells(x: Tensor) -> None:
@@ -94,22 +90,21 @@ def grid_sample(
     batch = same_size(x.shape[0], grid.shape[0], "the batch sizes of the input and the grid")
     require_cells(x)
 
+    move = functools.partial(_folded_in, padding=padding, align_corners=align_corners)
+
     def element(item: Size, channel: Size, *at: Size) -> Scalar:
-        cells, axes = [], []
+        lead, point = [item, channel], []
         for axis, size in enumerate(x.shape[2:]):
             unit = grid[[item, *at, rank - 1 - axis]].to(real) + 1
-            point = unit / 2 * (size - 1) if align_corners else (unit * size - 1) / 2
-            if kernel is None:
-                point = round_even(point) if round_first else point
-                cells.append(round_even(_folded_in(point, size, padding, align_corners)))
-            elif kernel is LINEAR:
-                axes.append(taps_around(_folded_in(point, size, padding, align_corners), kernel))
-            else:
-                taps = taps_around(point, kernel)
-                axes.append([(_folded_in(c, size, padding, align_corners), w) for c, w in taps])
+            point.append(unit / 2 * (size - 1) if align_corners else (unit * size - 1) / 2)
+        if kernel is not None and kernel is not LINEAR:
+            return from_real(value_at(x, lead, point, kernel, move), x.dtype)
+        if kernel is None and round_first:
+            point = list(map(round_even, point))
+        point = list(map(move, point, x.shape[2:]))
         if kernel is None:
-            return _read(x, [item, channel], cells)
-        return from_real(_interpolated(x, [item, channel], axes), x.dtype)
+            return _read(x, lead, list(map(round_even, point)))
+        return from_real(value_at(x, lead, point), x.dtype)
 
     return generate([batch, x.shape[1], *grid.shape[1:-1]], x.dtype, element)
 
@@ -162,11 +157,11 @@ def deformed_convolution(
     def element(item: Size, channel: Size, *rest: Size) -> Scalar:
         tap, at = rest[:rank], rest[rank:]
         row = channel // each * taps + flat_index(tap, window.kernel)
-        axes = [
-            taps_around(offsets[[item, row * rank + axis, *at]].to(real) + cell, LINEAR)
+        point = [
+            offsets[[item, row * rank + axis, *at]].to(real) + cell
             for axis, cell in enumerate(window.source(at, tap))
         ]
-        value = _interpolated(x, [item, channel], axes)
+        value = value_at(x, [item, channel], point)
         return value if mask is None else value * mask[[item, row, *at]].to(real)
 
     columns = generate([batch, channels, *window.kernel, *counts], real, element)

@@ -89,7 +89,7 @@ def window_mean_gradient(
 
 
 def unpool(values: Tensor, indices: Tensor, shape: Shape, lead: int, how: Update) -> Tensor:
-    """Zeros of ``shape`` with ``values`` at ``indices``, which count over the axes after ``lead``."""
+    """Zeros of ``shape`` with ``values`` at ``indices``, which count from axis ``lead`` on."""
     if not indices.rank == values.rank == len(shape) or lead < 0:
         raise Refusal(
             f"{values} and the indices {indices} do not fit a result of rank {len(shape)}"

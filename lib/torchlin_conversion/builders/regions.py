@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.elementwise import generate
 from torchlin_conversion.builders.gather import checked_indices
-from torchlin_conversion.builders.grid import require_cells, taps_around, weighted_cells
+from torchlin_conversion.builders.grid import require_cells, value_at
 from torchlin_conversion.builders.reduce import MAX, SUM
-from torchlin_conversion.builders.resample import LINEAR, cell_at
+from torchlin_conversion.builders.resample import cell_at
 from torchlin_conversion.builders.reshape import squeeze
 from torchlin_conversion.builders.slicing import narrow
 from torchlin_conversion.builders.tensor import Tensor
@@ -86,11 +86,7 @@ def region_align(
 
         def sample(numbers: Sequence[Size]) -> Scalar:
             (row, a), (column, b) = (s.point(n) for s, n in zip(axes, numbers, strict=True))
-            taps = [taps_around(row, LINEAR), taps_around(column, LINEAR)]
-            total, *rest = weighted_cells(x, lead, taps)
-            for term in rest:
-                total = reducer.combine(total, term)
-            return where(a & b, total, 0)
+            return where(a & b, value_at(x, lead, [row, column], reducer=reducer), 0)
 
         total = fold_taps([s.visited for s in axes], real, reducer, sample)
         points = axes[0].count * axes[1].count

@@ -14,19 +14,17 @@ from torchlin_conversion.builders.control import draft
 from torchlin_conversion.builders.elementwise import broadcast_to, elementwise, generate
 from torchlin_conversion.builders.reduce import MAX, SUM, reduce
 from torchlin_conversion.builders.reshape import reshape, unsqueeze
-from torchlin_conversion.builders.slicing import narrow
 from torchlin_conversion.builders.structured import blank, generic, loop_index
 from torchlin_conversion.builders.tensor import Shape, Tensor
+from torchlin_conversion.builders.window import fold_taps
 from torchlin_ir import size as sizes
 from torchlin_ir.dtypes import F32, F64, I32, I64, U8, DType
 from torchlin_ir.functions import ceil, floor, round_even, sin, trunc
-from torchlin_ir.scalar import Number, Scalar, clamp, equal, maximum, where
+from torchlin_ir.scalar import Scalar, clamp, equal, maximum, where
 from torchlin_ir.size import Size
 
 #: The longest table of indices that is computed at compile time.
 _TABLE_LIMIT = 4096
-#: A filter with at most this many taps is unrolled.
-_UNROLL_LIMIT = 4
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ class Sampling:
     #: The coordinate, a float, for a position in the result. Cell ``i`` lies at coordinate ``i``.
     source: Callable[[Size], Scalar]
     #: How much wider than usual the filter is. It is above 1 to shrink without aliasing.
-    stretch: Number = 1
+    stretch: Callable[[], Scalar] = lambda: Scalar.of(1)
 
 
 def real_type(dtype: DType) -> DType:
@@ -89,6 +87,27 @@ def cell_at(coordinate: Scalar, size: Size) -> Size:
     last = sizes.maximum(size - 1, 0)
     inside = where(coordinate > 0, where(coordinate < last, coordinate, last), 0)
     return sizes.minimum(inside.to(I64).size, last)  # ``last`` may have rounded up as a float.
+
+
+def whole_size(number: Callable[[], Scalar]) -> Size:
+    """The float that ``number`` computes, rounded down to a size.
+
+    Unless it is constant, that happens in a kernel: IREE's host code converts floats wrongly.
+    """
+    with draft() as block, ir.InsertionPoint(block):
+        known = number().to(I64).known
+    if known is None:
+        known = generate([1], I64, lambda _: number()).item().size
+    return sizes.maximum(known, 0)
+
+
+def scaled_size(size: Size, scale: Scalar) -> Size:
+    """``size * scale`` in the type of ``scale``, rounded down. A simple scale keeps it symbolic."""
+    if scale.is_constant and math.isfinite(scale.known):
+        top, bottom = float(scale.known).as_integer_ratio()
+        if bottom <= 16:
+            return size * top // bottom
+    return whole_size(lambda: scale * size)
 
 
 def _resized(x: Tensor, samplings: Sequence[Sampling]) -> list[Size]:
@@ -150,20 +169,23 @@ def _taps(
     sampling: Sampling, size: Size, kernel: Filter, real: DType, exclude_outside: bool
 ) -> tuple[Tensor, Tensor]:
     """The cells that each position reads, and their weights. Both are [positions, taps]."""
-    stretch = Scalar.of(sampling.stretch, real)
-    plain = stretch.is_constant and stretch.known <= 1
-    if not plain:  # Only an empty result asks for more, and its table must stay small.
-        stretch = clamp(stretch, 1, 2 * size + 1)
-    width = 2 * kernel.radius if plain else ceil(stretch * (2 * kernel.radius)).to(I64).size
-    shape = [sampling.count, sizes.maximum(width, 0)]
+
+    def stretch() -> Scalar:
+        # Only an empty result asks for more than this, and its table must stay small.
+        return clamp(sampling.stretch().to(real), 1, 2 * size + 1)
+
+    with draft() as block, ir.InsertionPoint(block):
+        given = sampling.stretch()
+    plain, width = given.is_constant and given.known <= 1, 2 * kernel.radius
+    shape = [sampling.count, width if plain else whole_size(lambda: ceil(stretch() * width))]
 
     def place(position: Size, tap: Size) -> tuple[Scalar, Scalar]:
         centre = sampling.source(position).to(real)
         if plain:
             cell = floor(centre) + (tap + 1 - kernel.radius)
             return cell, abs(cell - centre)
-        cell = floor(centre - stretch * kernel.radius) + (tap + 1)
-        return cell, abs(cell - centre) / stretch
+        cell = floor(centre - stretch() * kernel.radius) + (tap + 1)
+        return cell, abs(cell - centre) / stretch()
 
     def weight(position: Size, tap: Size) -> Scalar:
         cell, distance = place(position, tap)
@@ -179,26 +201,20 @@ def _taps(
 
 
 def _weighted_sums(x: Tensor, axis: int, cells: Tensor, weights: Tensor) -> Tensor:
-    """Sums in the type of ``weights``. A cell of weight 0 has no effect, even if it is NaN."""
-    count, width = cells.shape
-    shape, dtype = [*x.shape[:axis], count, *x.shape[axis + 1 :]], weights.dtype
+    """Sums in the type of ``weights``. A cell of weight 0 has no effect, even if it is NaN.
 
-    def term(cell: Scalar, weight: Scalar) -> Scalar:
-        element = x[[cell if a == axis else loop_index(a, n) for a, n in enumerate(shape)]]
-        return where(weight == 0, 0, element.to(dtype)) * weight
+    The taps are a loop, which IREE leaves scalar: its vector gathers are several times slower.
+    """
+    (count, width), dtype = cells.shape, weights.dtype
 
-    if not isinstance(width, int) or width > _UNROLL_LIMIT:
-        inputs = [(cells, [axis, x.rank]), (weights, [axis, x.rank])]
-        start = (SUM.start(shape, dtype), range(x.rank))
-        return generic(x.rank + 1, inputs, [start], lambda c, w, total: total + term(c, w))[0]
+    def element(*at: Size) -> Scalar:
+        def term(tap: Sequence[Size]) -> Scalar:
+            cell, weight = cells[at[axis], tap[0]], weights[at[axis], tap[0]]
+            return where(weight == 0, 0, x[[*at[:axis], cell, *at[axis + 1 :]]].to(dtype)) * weight
 
-    def unrolled(*row: Scalar) -> Scalar:
-        first, *rest = (term(row[tap], row[width + tap]) for tap in range(width))
-        return sum(rest, first)
+        return fold_taps([width], dtype, SUM, term)
 
-    columns = [narrow(table, 1, tap, 1) for table in (cells, weights) for tap in range(width)]
-    inputs = [(reshape(column, [count]), [axis]) for column in columns]
-    return generic(x.rank, inputs, [(blank(shape, dtype), range(x.rank))], unrolled)[0]
+    return generate([*x.shape[:axis], count, *x.shape[axis + 1 :]], dtype, element)
 
 
 def interpolate(

@@ -8,19 +8,28 @@ from dataclasses import dataclass
 
 from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.elementwise import elementwise, generate
-from torchlin_conversion.builders.resample import LINEAR, Sampling, cubic, interpolate, nearest
+from torchlin_conversion.builders.resample import (
+    LINEAR,
+    Sampling,
+    cubic,
+    interpolate,
+    nearest,
+    scaled_size,
+    whole_size,
+)
 from torchlin_conversion.builders.reshape import along
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Ints, Sizes
 from torchlin_conversion.registry import lowers
 from torchlin_ir import size as symbolic
-from torchlin_ir.dtypes import BOOL, F32, F64, I64, DType
+from torchlin_ir.dtypes import BOOL, F32
 from torchlin_ir.errors import Refusal
 from torchlin_ir.functions import ceil, floor
 from torchlin_ir.scalar import Scalar, equal, maximum, minimum, where
 from torchlin_ir.size import Size
 
 _CROP = "tf_crop_and_resize"
+_MAX_SCALE = 2**31
 
 
 @dataclass(frozen=True)
@@ -75,28 +84,20 @@ _ROUNDINGS: dict[str, Callable[[Scalar], Scalar]] = {
 }
 
 
-def _scaled(size: Size, scale: Scalar, addend: float = 0) -> Size:
-    if scale.is_constant and float(scale.known).is_integer():
-        return size * int(scale.known)  # Keeps a dynamic size symbolic.
-    count = scale.to(F32) * size + addend
-    require(count < symbolic.MAX_SIZE, "a scale is too large")
-    return symbolic.maximum(count.to(I64).size, 0)
-
-
 def _targets(
-    old: Sizes, scales: list[Scalar], sizes: Sizes, policy: str, real: DType
+    old: Sizes, scales: list[Scalar], sizes: Sizes, policy: str
 ) -> tuple[Sizes, list[Scalar]]:
     """The new sizes and the scales, from whichever of the two is given."""
     if sorted([len(scales), len(sizes)]) != [0, len(old)]:
         raise Refusal(f"either scales or sizes must be given, for {len(old)} axes")
     if scales:
         for scale in scales:
-            require(scale > 0, "a scale is not positive")
-        return list(map(_scaled, old, scales)), [scale.to(real) for scale in scales]
+            require((scale > 0) & (scale < _MAX_SCALE), "a scale is not positive, or too large")
+        return list(map(scaled_size, old, scales)), scales
     for size in sizes:
         require(Scalar.of(size) >= 0, "a size is negative")
     ratios = [
-        where(equal(a, b), 1, Scalar.of(b, real) / symbolic.maximum(a, 1))
+        where(equal(a, b), 1, Scalar.of(b, F32) / symbolic.maximum(a, 1))
         for a, b in zip(old, sizes, strict=True)
     ]
     if policy == "stretch":
@@ -104,7 +105,8 @@ def _targets(
     if policy not in ("not_larger", "not_smaller"):
         raise Refusal(f"keep_aspect_ratio_policy is {policy!r}")
     common = functools.reduce(minimum if policy == "not_larger" else maximum, ratios)
-    return [_scaled(size, common, 0.5) for size in old], [common] * len(old)
+    counts = [whole_size(functools.partial(lambda n: common * n + 0.5, size)) for size in old]
+    return counts, [common] * len(old)
 
 
 def _changed_axes(
@@ -116,11 +118,11 @@ def _changed_axes(
     roi: list[Scalar] | None = None,
 ) -> list[_Axis]:
     numbers = [x.axis(n) for n in numbers] if numbers else list(range(x.rank))
-    old, real, rank = [x.shape[n] for n in numbers], F64 if x.dtype is F64 else F32, len(numbers)
-    edges = [Scalar.of(edge, real) for edge in roi or [0] * rank + [1] * rank]
+    old, rank = [x.shape[n] for n in numbers], len(numbers)
+    edges = [Scalar.of(edge, F32) for edge in roi or [0] * rank + [1] * rank]
     if len(set(numbers)) != rank or len(edges) != 2 * rank:
         raise Refusal("an axis is repeated, or roi does not hold a start and an end for each")
-    counts, scales = _targets(old, scales, sizes, policy, real)
+    counts, scales = _targets(old, scales, sizes, policy)
     axes = map(_Axis, numbers, old, counts, scales, edges[:rank], edges[rank:])
     return [axis for axis in axes if not axis.is_unchanged]
 
@@ -135,15 +137,13 @@ def _nearest(
 
 
 def _samplings(axes: list[_Axis], transformation: str, antialias: bool = False) -> list[Sampling]:
-    return [
-        Sampling(
-            a.number,
-            a.count,
-            functools.partial(a.source, transformation),
-            1 / a.scale if antialias else 1,
+    def sampling(a: _Axis) -> Sampling:
+        source = functools.partial(a.source, transformation)
+        return Sampling(
+            a.number, a.count, source, lambda: 1 / a.scale if antialias else Scalar.of(1)
         )
-        for a in axes
-    ]
+
+    return list(map(sampling, axes))
 
 
 def _extrapolated(y: Tensor, axis: _Axis, value: float) -> Tensor:
