@@ -118,6 +118,8 @@ F8E4M3FNUZ = DType("float8_e4m3fnuz", "f8E4M3FNUZ", "float", 8, "i8")
 F8E5M2 = DType("float8_e5m2", "f8E5M2", "float", 8, "i8")
 F8E5M2FNUZ = DType("float8_e5m2fnuz", "f8E5M2FNUZ", "float", 8, "i8")
 F8E8M0 = DType("float8_e8m0fnu", "f8E8M0FNU", "float", 8, "i8")
+F6E2M3 = DType("float6_e2m3fn", "f6E2M3FN", "float", 6, "i8")
+F6E3M2 = DType("float6_e3m2fn", "f6E3M2FN", "float", 6, "i8")
 F4E2M1 = DType("float4_e2m1fn", "f4E2M1FN", "float", 4, "i8")
 
 

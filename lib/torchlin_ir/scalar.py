@@ -137,9 +137,7 @@ class Scalar:
         if source.is_float and dtype.is_float:
             name = "extf" if dtype.bits > source.bits else "truncf"
         elif source.is_float:
-            if dtype not in (I32, I64, U64):
-                return self.to(I32 if dtype.bits < 32 else I64).to(dtype)
-            name = "fptoui" if dtype is U64 else "fptosi"
+            return self._truncated(dtype)
         elif dtype.is_float:
             name = "sitofp" if source.kind == "int" else "uitofp"
         elif dtype.bits == source.bits:
@@ -149,6 +147,17 @@ class Scalar:
         else:
             name = "extsi" if source.kind == "int" else "extui"
         return self.apply(f"arith.{name}", dtype=dtype)
+
+    def _truncated(self, dtype: DType) -> Scalar:
+        """A float out of range is poison to LLVM. Here it gives the lowest integer, as x86 does."""
+        if dtype.bits < 32:
+            return self.apply("arith.fptosi", dtype=I32).to(dtype)
+        if dtype is U64:
+            upper = self >= 2.0**63
+            return where(upper, self - 2.0**63, self).to(I64).to(U64) ^ (upper.to(U64) << 63)
+        signed = I32 if dtype is I32 else I64
+        fits = abs(self) < 2.0 ** (signed.bits - 1)
+        return where(fits, self.apply("arith.fptosi", dtype=signed), signed.lowest).to(dtype)
 
     def bitcast(self, dtype: DType) -> Scalar:
         """The same bits, read as another type of the same width."""
@@ -185,6 +194,8 @@ class Scalar:
     def _binary(self, other: Number, fold: Callable[[Any, Any], Any], names: str) -> Scalar:
         """``names`` lists the ``arith`` op for floats, signed, unsigned and bool; "-" is none."""
         b, dtype = self.like(other), self.dtype
+        if b.known == 1 and not dtype.is_narrow and fold is operator.mul:
+            return self
         if dtype.is_complex:
             return _complex_binary(self, b, fold)
         name = names.split()[("float", "int", "uint", "bool").index(dtype.kind)]
@@ -197,8 +208,6 @@ class Scalar:
             return Scalar.of(fold(int(self.known), int(b.known)), dtype)
         if self.known is not None and b.known is not None and name in _SYMBOLIC:
             return Scalar.of(_SYMBOLIC[name](self.known, b.known), dtype)
-        if name in ("mulf", "muli", "divf") and b.known == 1:
-            return self
         return self.apply(f"arith.{name}", b)
 
     def __add__(self, other: Number) -> Scalar:
@@ -214,13 +223,17 @@ class Scalar:
         return self._binary(other, operator.truediv, "divf - - -")
 
     def __and__(self, other: Number) -> Scalar:
-        if self.dtype is BOOL and self.is_constant:
-            return self.like(other) if self.known else self
+        if self.dtype is BOOL:
+            for a, b in (self, self.like(other)), (self.like(other), self):
+                if a.is_constant:
+                    return b if a.known else a
         return self._binary(other, operator.and_, "- andi andi andi")
 
     def __or__(self, other: Number) -> Scalar:
-        if self.dtype is BOOL and self.is_constant:
-            return self if self.known else self.like(other)
+        if self.dtype is BOOL:
+            for a, b in (self, self.like(other)), (self.like(other), self):
+                if a.is_constant:
+                    return a if a.known else b
         return self._binary(other, operator.or_, "- ori ori ori")
 
     def __xor__(self, other: Number) -> Scalar:
@@ -245,6 +258,10 @@ class Scalar:
         return self ^ -1
 
     def __abs__(self) -> Scalar:
+        if self.dtype.is_complex:
+            from torchlin_ir.floats import hypot
+
+            return hypot(self.real, self.imag)
         if self.dtype.is_float:
             return self.like(abs(self.known)) if self.is_constant else self.apply("math.absf")
         return maximum(self, -self) if self.dtype.kind == "int" else self
@@ -279,6 +296,8 @@ class Scalar:
 
     def __mod__(self, other: Number) -> Scalar:
         b = self.like(other)
+        if self.known is not None and b.known not in (None, 0) and self.dtype.is_integer:
+            return self.like(self.known % b.known)
         return where(b == 0, 0, self - (self // b) * b)
 
     def __radd__(self, other: Number) -> Scalar:

@@ -1,14 +1,19 @@
 """Comparisons, logic and selection."""
 
+import functools
 import operator
 
 from torchlin_conversion.aten.promotion import Element, Operand, pointwise, predicate
 from torchlin_conversion.builders.elementwise import elementwise
+from torchlin_conversion.builders.reduce import any_true
+from torchlin_conversion.builders.slicing import extract
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Site
 from torchlin_conversion.registry import lowers
-from torchlin_ir.dtypes import BOOL
-from torchlin_ir.scalar import Number, Scalar, where
+from torchlin_ir import size
+from torchlin_ir.dtypes import BOOL, F32
+from torchlin_ir.floats import is_finite, is_nan
+from torchlin_ir.scalar import Number, Scalar, equal, where
 
 
 @lowers("aten.eq.Tensor", "aten.eq.Scalar", test=operator.eq)
@@ -54,3 +59,32 @@ def select(condition: Tensor, a: Operand, b: Operand, site: Site) -> Tensor:
 @lowers("aten.masked_fill.Scalar", "aten.masked_fill.Tensor")
 def masked_fill(x: Tensor, mask: Tensor, value: Operand, site: Site) -> Tensor:
     return select(mask, value, x, site)
+
+
+@lowers("aten.isclose")
+def is_close(a: Tensor, b: Tensor, rtol: Scalar, atol: Scalar, equal_nan: bool) -> Tensor:
+    def test(x: Scalar, y: Scalar) -> Scalar:
+        same = (x == y) | (is_nan(x) & is_nan(y) & equal_nan)
+        if not (x.dtype.is_float or x.dtype.is_complex):
+            x, y = x.to(F32), y.to(F32)
+        error = abs(x - y)
+        allowed = atol.to(error.dtype) + rtol.to(error.dtype) * abs(y)
+        return same | (is_finite(error) & (error <= allowed))
+
+    return predicate(test, a, b)
+
+
+@lowers("aten.allclose")
+def all_close(a: Tensor, b: Tensor, rtol: Scalar, atol: Scalar, equal_nan: bool) -> Scalar:
+    return ~any_true(elementwise(operator.invert, is_close(a, b, rtol, atol, equal_nan)))
+
+
+@lowers("aten.equal")
+def all_equal(a: Tensor, b: Tensor) -> Scalar | bool:
+    if a.rank != b.rank:
+        return False
+    same = functools.reduce(operator.and_, map(equal, a.shape, b.shape), Scalar.of(True))
+    common = list(map(size.minimum, a.shape, b.shape))
+    return same & ~any_true(
+        predicate(operator.ne, *(extract(x, [0] * x.rank, common) for x in (a, b)))
+    )

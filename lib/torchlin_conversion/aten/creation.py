@@ -2,12 +2,16 @@
 
 from typing import Any
 
-from torchlin_conversion.builders.checks import require_sizes
-from torchlin_conversion.builders.ranges import eye, progression, range_length
+import numpy as np
+
+from torchlin_conversion.builders.checks import require, require_sizes
+from torchlin_conversion.builders.elementwise import elementwise
+from torchlin_conversion.builders.ranges import eye, progression, range_length, spaced
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.operands import Site, Sizes
 from torchlin_conversion.registry import lowers
-from torchlin_ir.dtypes import F64, I64
+from torchlin_ir.dtypes import F64, I64, DType
+from torchlin_ir.functions import power
 from torchlin_ir.scalar import Number, Scalar
 from torchlin_ir.size import Size
 
@@ -83,3 +87,30 @@ def rectangular_eye(rows: Size, columns: Size, site: Site, *_options: Any) -> Te
 @lowers("aten.eye")
 def square_eye(size: Size, site: Site, *_options: Any) -> Tensor:
     return rectangular_eye(size, size, site)
+
+
+def _spaced(start: Scalar, end: Scalar, steps: Size, dtype: DType) -> Tensor:
+    wide = F64 if dtype.is_integer else dtype.accumulator
+    return spaced(require_sizes([steps])[0], start.to(dtype).to(wide), end.to(dtype).to(wide))
+
+
+@lowers("aten.linspace", "aten.linspace.Tensor_Tensor")
+@lowers("aten.linspace.Tensor_Scalar", "aten.linspace.Scalar_Tensor")
+def linspace(start: Scalar, end: Scalar, steps: Size, site: Site, *_options: Any) -> Tensor:
+    return _spaced(start, end, steps, site.dtype).to(site.dtype)
+
+
+@lowers("aten.logspace", "aten.logspace.Tensor_Tensor")
+@lowers("aten.logspace.Tensor_Scalar", "aten.logspace.Scalar_Tensor")
+def logspace(
+    start: Scalar, end: Scalar, steps: Size, base: Scalar, site: Site, *_options: Any
+) -> Tensor:
+    exponents = _spaced(start, end, steps, site.dtype)
+    return elementwise(lambda y: power(base.to(y.dtype), y), exponents, dtype=site.dtype)
+
+
+@lowers("aten.tensor")
+def from_list(data: list[Any], site: Site, *_options: Any) -> Tensor:
+    nested = np.array(data, object)
+    require(not any(isinstance(x, list) for x in nested.flat), "the lists differ in length")
+    return Tensor.of(list(nested.flat), site.dtype, nested.shape)

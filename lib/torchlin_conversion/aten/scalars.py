@@ -9,6 +9,7 @@ from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Site, Sizes
 from torchlin_conversion.registry import lowers
+from torchlin_ir import division, integers
 from torchlin_ir import functions as f
 from torchlin_ir.dtypes import BOOL, C128, F64, I64, DType
 from torchlin_ir.errors import Refusal
@@ -78,15 +79,17 @@ def number(x: Tensor, site: Site, *, dtype: DType | None) -> Number:
 @lowers("prim.abs.Scalar", "prim.abs.int", "prim.abs.float", element=abs)
 @lowers("aten.__and__.int", element=operator.and_)
 @lowers("aten.__or__.int", element=operator.or_)
-@lowers("aten.pow.int", element=f.power)
+@lowers("aten.__xor__.int", element=operator.xor)
+@lowers("aten.__lshift__.int", element=integers.shift_left)
+@lowers("aten.__rshift__.int", element=integers.shift_right)
 def arithmetic(*numbers: Scalar, element: Element) -> Number:
     return _plain(element(*_common(*numbers)))
 
 
-@lowers(*_overloads("floordiv"), element=operator.floordiv)
-@lowers(*_overloads("remainder"), element=operator.mod)
+@lowers(*_overloads("floordiv"), element=division.floor_divide)
+@lowers(*_overloads("remainder"), element=division.remainder)
 @lowers(*_overloads("div"), element=lambda a, b: a.to(F64) / b.to(F64))
-def division(a: Scalar, b: Scalar, *, element: Element) -> Number:
+def divide(a: Scalar, b: Scalar, *, element: Element) -> Number:
     require(b != 0, "division by zero")
     return _plain(element(*_common(a, b)))
 
@@ -95,8 +98,27 @@ def division(a: Scalar, b: Scalar, *, element: Element) -> Number:
 @lowers("aten.log.int", "aten.log.float", element=f.log)
 @lowers("aten.pow.float", "aten.pow.int_float", "aten.pow.float_int", element=f.power)
 @lowers("aten.round.float", element=f.round_even)
+@lowers("aten.log2.float", element=f.log2)
+@lowers("aten.exp.float", element=f.exp)
+@lowers("aten.sin.float", element=f.sin)
+@lowers("aten.cos.float", element=f.cos)
+@lowers("aten.tan.float", element=f.tan)
+@lowers("aten.asin.float", element=f.asin)
+@lowers("aten.acos.float", element=f.acos)
+@lowers("aten.atan.float", element=f.atan)
+@lowers("aten.sinh.float", element=f.sinh)
+@lowers("aten.cosh.float", element=f.cosh)
+@lowers("aten.tanh.float", element=f.tanh)
 def real_function(*numbers: Scalar, element: Element) -> Number:
     return _plain(element(*(x.to(F64) for x in numbers)))
+
+
+@lowers("aten.pow.int")
+def integer_power(base: Scalar, exponent: Scalar, site: Site) -> Number:
+    if str(site.op.result.type) == "!torch.float":
+        return real_function(base, exponent, element=f.power)
+    require(exponent >= 0, "an integer power needs an exponent that is not negative")
+    return arithmetic(base, exponent, element=f.power)
 
 
 @lowers("aten.ceil.float", "aten.ceil.int", "aten.ceil.Scalar", element=f.ceil)

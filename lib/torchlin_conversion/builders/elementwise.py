@@ -189,4 +189,8 @@ def elementwise(
 def cast(x: Tensor, dtype: DType) -> Tensor:
     if dtype is x.dtype:
         return x
+    plain = all(t.is_float and not t.is_narrow for t in (x.dtype, dtype))
+    if plain and x.is_constant and x.splat is None:  # A weight stays a constant for the schedule.
+        with np.errstate(all="ignore"):
+            return Tensor.constant(x.array, dtype)
     return elementwise(lambda element: element, x, dtype=dtype, widen=False)

@@ -7,7 +7,7 @@ from torchlin_conversion.builders.elementwise import generate
 from torchlin_conversion.builders.tensor import FOLD_LIMIT, Tensor
 from torchlin_ir import functions, size
 from torchlin_ir.dtypes import F64, I64, DType
-from torchlin_ir.scalar import Number, Scalar, equal
+from torchlin_ir.scalar import Number, Scalar, equal, where
 from torchlin_ir.size import MAX_SIZE, Size
 
 
@@ -34,8 +34,26 @@ def progression(length: Size, start: Number, step: Number, dtype: DType, wide: D
     def element(i: Size) -> Scalar:
         return first + Scalar.of(i, wide) * stride
 
-    if isinstance(length, int) and length <= FOLD_LIMIT and None not in (first.known, stride.known):
+    if (
+        isinstance(length, int)
+        and length <= FOLD_LIMIT
+        and first.known is not None
+        and stride.is_constant
+    ):
         return Tensor.of([element(i) for i in range(length)], dtype)
+    return generate([length], dtype, element)
+
+
+def spaced(length: Size, first: Scalar, last: Scalar) -> Tensor:
+    """Evenly spaced values. Each half is counted from its own end, so both ends are exact."""
+    dtype = first.dtype
+    step = (last - first) / Scalar.of(size.maximum(length - 1, 1), dtype)
+
+    def element(i: Size) -> Scalar:
+        forward, backward = Scalar.of(i, dtype), Scalar.of(length - 1 - i, dtype)
+        early = i < size.maximum(length // 2, 1)
+        return where(early, first + step * forward, last - step * backward)
+
     return generate([length], dtype, element)
 
 
