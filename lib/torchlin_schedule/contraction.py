@@ -1,0 +1,109 @@
+"""Chooses the kernel for a sum of products, and prepares its operands."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from torchlin_schedule import convolution
+from torchlin_schedule.attention import as_attention
+from torchlin_schedule.expression import Expr, Load, literal, waiting
+from torchlin_schedule.fusion import indexed
+from torchlin_schedule.kernels.product import Product
+from torchlin_schedule.layout import Shape, common_runs, estimate
+from torchlin_schedule.program import Program
+from torchlin_schedule.storage import with_unit_stride
+from torchlin_schedule.structured import Access, Structured, extended_argument
+from torchlin_schedule.values import Lazy
+
+#: With fewer channels, a convolution reads its input well enough in any layout.
+_FEW_CHANNELS = 8
+
+
+def _uses(access: Access, loop: int) -> bool:
+    return any(loop in sums for sums in access)
+
+
+def _without_scale(operand: Lazy) -> tuple[Lazy, float]:
+    """Splits a constant factor off a tensor that is in memory, which saves a pass over it."""
+    expr = operand.expr
+    if expr.op == "arith.mulf" and not operand.reduction and not waiting(expr):
+        source, factor = expr.args
+        if isinstance(source, Load) and factor.op == "literal" and 1e-4 < abs(factor.detail) < 1e4:
+            return Lazy(operand.shape, source), factor.detail
+    return operand, 1.0
+
+
+def _view_of(program: Program, operand: Lazy, access: Access, loops: Shape) -> Load:
+    operand.stored(program)
+    result = indexed(program, operand, access, loops)
+    assert isinstance(result, Load)
+    return result
+
+
+def _channels_last(program: Program, x: Lazy, channel: int) -> Lazy:
+    if x.border is not None:
+        x.stored_in_order(program, [*(n for n in range(len(x.shape)) if n != channel), channel])
+    return Lazy(x.shape, with_unit_stride(program, x.stored(program), channel))
+
+
+def contracted(
+    program: Program, op: Structured, operands: Sequence[Lazy], loops: Shape, rank: int
+) -> Expr | None:
+    """The result of ``op``, whose first ``rank`` loops are its axes; None if no kernel fits."""
+    slides = [any(len(sums) > 1 for sums in access) for access in op.accesses]
+    swap = slides[1] or (not slides[0] and operands[0].is_constant and not operands[1].is_constant)
+    sides = [1, 0] if swap else [0, 1]
+    (x, w), accesses = (operands[n] for n in sides), [op.accesses[n] for n in sides]
+    factors = [next(arg for arg in op.body.args if extended_argument(arg) == n) for n in sides]
+    is_float = op.body.element == "f32"
+    if all(slides) or (
+        not is_float and (op.body.element, x.expr.element, w.expr.element) != ("i32", "i8", "i8")
+    ):
+        return None
+    free = [n for n in range(rank) if _uses(accesses[1], n) and not _uses(accesses[0], n)]
+    wide = [n for n in free if loops[n] != 1]
+    if (
+        any(slides)
+        and not wide
+        and (job := convolution.depthwise(program, x, w, accesses, loops, rank, factors))
+    ):
+        return job.result()
+    if not (wide or (free and any(slides))):
+        return None
+    column, order = (wide or free)[-1], list(range(rank))
+    depths = [
+        axis
+        for axis, sums in enumerate(accesses[0])
+        if list(sums.values()) == [1] and min(sums) >= rank
+    ]
+    if any(slides) and depths:
+        channel = max(depths, key=lambda axis: estimate(x.shape[axis]))
+        x, w, loops = convolution.without_idle_taps(x, w, accesses, loops, rank)
+        if job := convolution.winograd(program, x, w, accesses, loops, rank, column, channel):
+            return job.result()
+        if not is_float or estimate(x.shape[channel]) >= _FEW_CHANNELS:
+            x = _channels_last(program, x, channel)
+        order.sort(key=lambda loop: _uses(accesses[1], loop))  # Groups go beside the filters.
+    elif (
+        is_float
+        and not swap
+        and (fused := as_attention(program, x, w, accesses, loops)) is not None
+    ):
+        return fused
+    (x, left_scale), (w, right_scale) = _without_scale(x), _without_scale(w)
+    left, right = _view_of(program, x, accesses[0], loops), _view_of(program, w, accesses[1], loops)
+    if common_runs(loops, [left.view, right.view]) is None:
+        dense = Lazy(w.shape, w.stored_in_order(program, range(len(w.shape))))
+        right = _view_of(program, dense, accesses[1], loops)
+    signed = (factors[0].op != "arith.extui", factors[1].op != "arith.extui")
+    product = Product(
+        loops[:rank], [*(n for n in order if n != column), column], left, right, signed
+    )
+    if not is_float and not product.takes_integers():
+        return None
+    scale = left_scale * right_scale
+    return (
+        product.result()
+        if scale == 1
+        else Expr("arith.mulf", "f32", (product.result(), literal(scale)))
+    )

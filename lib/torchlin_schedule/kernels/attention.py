@@ -1,0 +1,264 @@
+"""Attention in one kernel, which never stores more than a block of the scores.
+
+The lanes of every vector are queries. So the softmax over the keys needs no work across lanes, and
+keys and values are broadcast from wherever they lie. Only the queries and the results are
+transposed, in registers. The keys pass in blocks, and a running maximum rescales the sums.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from torchlin_ir.size import Size, ceil_div, minimum, product
+from torchlin_schedule import vector
+from torchlin_schedule.expression import Expr, Load, viewed
+from torchlin_schedule.job import Epilogue, Job
+from torchlin_schedule.kernel import Kernel, Lanes, Memory
+from torchlin_schedule.kernels.tile import Depth, Rows, Tile, accumulate, choose_tile, float_step
+from torchlin_schedule.layout import View
+from torchlin_schedule.program import Program
+from torchlin_schedule.vector import Vector
+
+#: Which rows of the softmax are zeros, not NaN: none, those that are all -inf, or all of them.
+Guard = Literal["none", "masked", "nan"]
+
+_Square = Callable[[Size, list[Size], Lanes], None]
+_KEYS = 64
+#: Larger heads would not fit in scratch memory.
+MOST_FEATURES = 256
+
+
+@dataclass(frozen=True)
+class Operands:
+    """Views of [batch axes..., position, feature], and a score over [batch axes..., query, key]."""
+
+    queries: Load
+    keys: Load
+    values: Load
+    score: Expr
+    #: The node of ``score`` that stands for the product of a query and a key.
+    dot: Expr
+    guard: Guard
+
+
+class Attention(Job):
+    def __init__(self, operands: Operands) -> None:
+        *batch, length, _ = operands.queries.view.shape
+        rank = len(batch)
+        # With batch and heads, the heads go beside the features, where the next layer wants them.
+        order = [0, rank, *range(1, rank), rank + 1] if rank > 1 else range(rank + 2)
+        super().__init__([*batch, length, operands.values.view.shape[-1]], order, "f32")
+        self.operands = operands
+
+    def emit(self, program: Program, epilogue: Epilogue) -> None:
+        given, rank = self.operands, len(self.shape) - 2
+
+        def flat(view: View) -> View:
+            return view.grouped([range(rank), [rank], [rank + 1]])
+
+        score = viewed(given.score, lambda view: flat(view).permuted([0, 2, 1]))
+        assert score is not None
+        q, k, v = (x.through(flat(x.view)) for x in (given.queries, given.keys, given.values))
+        batch, length, features = q.view.shape
+        tile = choose_tile(program.machine, 60, length)
+        plan = _Plan(Operands(q, k, v, score, given.dot, given.guard), tile, epilogue.viewed(flat))
+        flops = 2 * product([batch, length, k.view.shape[1], features + v.view.shape[2]])
+        program.run("attention", batch * tile.panels(length), epilogue.out.buffer, plan.task, flops)
+
+
+@dataclass(frozen=True)
+class _Plan:
+    operands: Operands
+    tile: Tile
+    epilogue: Epilogue
+
+    @property
+    def block(self) -> int:
+        return _KEYS // self.tile.rows * self.tile.rows
+
+    def _line(self, memory: Memory, row: Size) -> list[Vector]:
+        """One row of a scratch area, which has a column for each query."""
+        tile = self.tile
+        return [
+            memory.load(row * tile.columns + n * tile.width, tile.width)
+            for n in range(tile.vectors)
+        ]
+
+    def _set_line(self, memory: Memory, row: Size, values: list[Vector]) -> None:
+        for n, x in enumerate(values):
+            memory.store(row * self.tile.columns + n * self.tile.width, x)
+
+    def task(self, kernel: Kernel) -> None:
+        given, tile = self.operands, self.tile
+        heads, length, features = given.queries.view.shape
+        _, keys, outputs = given.values.view.shape
+        head, panel = kernel.coordinates(kernel.task, [heads, tile.panels(length)])
+        sizes = (int(features), self.block, int(outputs), 2)
+        queries, scores, sums, state = kernel.scratch(*(size * tile.columns for size in sizes))
+        lanes = tile.lanes(kernel, panel, length)
+        zeros = [vector.splat(0, tile.width)] * tile.vectors
+        if self.tile.panels(length) * tile.columns != length:  # Unused lanes must not be slow.
+            kernel.loop(0, features, lambda row: self._set_line(queries, row, zeros))
+        self._squares(kernel, panel, features, partial(self._load_queries, kernel, head, queries))
+        kernel.loop(0, outputs, lambda row: self._set_line(sums, row, zeros))
+
+        def block(number: Size, carried: list[Vector]) -> list[Vector]:
+            old_peaks, totals = carried[: tile.vectors], carried[tile.vectors :]
+            first = number * self.block
+            count = kernel.pin(minimum(keys - first, self.block))
+            self._set_line(state, 0, old_peaks)
+            score = partial(self._score, kernel, head, lanes, queries, scores, state, first, count)
+            kernel.loop(0, ceil_div(count, tile.rows), score)
+            peaks = self._line(state, 0)
+            lowest = vector.like(peaks[0], -float("inf"))
+            shifts = [vector.select(vector.compare("oeq", x, lowest), zeros[0], x) for x in peaks]
+            decays = [
+                vector.exp_of_negative(vector.subtract(*pair))
+                for pair in zip(old_peaks, shifts, strict=True)
+            ]
+            self._set_line(state, 1, decays)
+
+            def power(row: Size, totals: list[Vector]) -> list[Vector]:
+                pairs = zip(self._line(scores, row), shifts, strict=True)
+                powers = [vector.exp_of_negative(vector.subtract(*pair)) for pair in pairs]
+                self._set_line(scores, row, powers)
+                return list(map(vector.add, totals, powers))
+
+            totals = kernel.fold(0, count, list(map(vector.multiply, totals, decays)), power)
+            rows = Rows(outputs, tile.rows, overlap=False)
+            rows.visit(
+                kernel,
+                0,
+                rows.tiles,
+                lambda _, each: self._weigh(kernel, head, scores, sums, state, first, count, each),
+            )
+            return [*peaks, *totals]
+
+        start = [vector.like(zeros[0], -float("inf"))] * tile.vectors + zeros
+        self._set_line(
+            state, 0, kernel.fold(0, ceil_div(keys, self.block), start, block)[tile.vectors :]
+        )
+        self._squares(
+            kernel, panel, outputs, partial(self._store_results, kernel, head, sums, state)
+        )
+
+    def _squares(self, kernel: Kernel, panel: Size, features: Size, step: _Square) -> None:
+        """Calls ``step`` for each square of queries by features: with its vector and its queries."""
+        tile, length = self.tile, self.operands.queries.view.shape[1]
+
+        def each_vector(n: Size) -> None:
+            first = kernel.pin(
+                Lanes.at((panel * tile.vectors + n) * tile.width, length, tile.width).start
+            )
+            rows = [
+                first + i if isinstance(length, int) else minimum(first + i, length - 1)
+                for i in range(tile.width)
+            ]
+            kernel.loop(
+                0,
+                ceil_div(features, tile.width),
+                lambda f: step(n, rows, Lanes.at(f * tile.width, features, tile.width)),
+            )
+
+        left = ceil_div(length - panel * tile.columns, tile.width)
+        kernel.loop(0, minimum(left, tile.vectors), each_vector)
+
+    def _load_queries(
+        self, kernel: Kernel, head: Size, out: Memory, n: Size, rows: list[Size], lanes: Lanes
+    ) -> None:
+        square = [kernel.fetch(self.operands.queries, [head, row], lanes) for row in rows]
+        for i, x in enumerate(vector.transposed(square)):
+            out.store((lanes.start + i) * self.tile.columns + n * self.tile.width, x)
+
+    def _score(
+        self,
+        kernel: Kernel,
+        head: Size,
+        lanes: list[Lanes],
+        queries: Memory,
+        scores: Memory,
+        state: Memory,
+        first: Size,
+        count: Size,
+        number: Size,
+    ) -> None:
+        given, tile = self.operands, self.tile
+        keys = [
+            kernel.pin(first + minimum(number * tile.rows + i, count - 1)) for i in range(tile.rows)
+        ]
+        offsets = [kernel.pin(given.keys.view.address([head, key, 0])) for key in keys]
+        step = float_step(kernel.memory(given.keys.buffer), offsets, partial(self._line, queries))
+        depth = Depth(given.keys.view.shape[2], given.keys.view.stride(2), 1)
+        zeros = [vector.splat(0, tile.width)] * (tile.rows * tile.vectors)
+        dots = iter(accumulate(kernel, [depth], zeros, step))
+        peaks = self._line(state, 0)
+        for i, key in enumerate(keys):
+            line = [
+                kernel.evaluate(given.score, [head, key], x, {given.dot: next(dots)}) for x in lanes
+            ]
+            self._set_line(scores, number * tile.rows + i, line)
+            peaks = list(
+                map(vector.at_least, peaks, line)
+            )  # A NaN is passed over here, and shows in the sum.
+        self._set_line(state, 0, peaks)
+
+    def _weigh(
+        self,
+        kernel: Kernel,
+        head: Size,
+        scores: Memory,
+        sums: Memory,
+        state: Memory,
+        first: Size,
+        count: Size,
+        features: list[Size],
+    ) -> None:
+        view = self.operands.values.view
+        origin = kernel.pin(view.address([head, first, 0]))
+        offsets = [origin + feature * view.stride(2) for feature in features]
+        step = float_step(
+            kernel.memory(self.operands.values.buffer), offsets, partial(self._line, scores)
+        )
+        decays = self._line(state, 1)
+        start = [
+            vector.multiply(*pair)
+            for f in features
+            for pair in zip(self._line(sums, f), decays, strict=True)
+        ]
+        results = iter(accumulate(kernel, [Depth(count, view.stride(1), 1)], start, step))
+        for feature in features:
+            self._set_line(sums, feature, list(itertools.islice(results, self.tile.vectors)))
+
+    def _store_results(
+        self,
+        kernel: Kernel,
+        head: Size,
+        sums: Memory,
+        state: Memory,
+        n: Size,
+        rows: list[Size],
+        lanes: Lanes,
+    ) -> None:
+        tile, guard = self.tile, self.operands.guard
+        total = state.load(n * tile.width, tile.width)
+        zero, factor = (
+            vector.like(total, 0),
+            vector.apply("arith.divf", vector.like(total, 1), total),
+        )
+        square = []
+        for i in range(tile.width):
+            x = vector.multiply(
+                sums.load((lanes.start + i) * tile.columns + n * tile.width, tile.width), factor
+            )
+            if guard != "none":
+                x = vector.select(
+                    vector.compare("oeq" if guard == "masked" else "ule", total, zero), zero, x
+                )
+            square.append(x)
+        # A row that repeats the last query comes first, so that the query's own lane is what stays.
+        for row, x in reversed(list(zip(rows, vector.transposed(square), strict=True))):
+            self.epilogue.store(kernel, [head, row], lanes, x)

@@ -1,0 +1,116 @@
+"""Elementwise work that has no producer to fuse into, and copies, padding and concatenation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from torchlin_ir.size import Dim, Size, bounds, ceil_div, maximum, minimum, product
+from torchlin_schedule.expression import Expr, Load, loads, viewed
+from torchlin_schedule.kernel import Kernel, Lanes
+from torchlin_schedule.layout import View, common_runs, estimate, refined
+from torchlin_schedule.program import Program
+
+_ELEMENTS_PER_TASK = 16384
+_MOST_TASKS = 32
+
+
+@dataclass(frozen=True)
+class Part:
+    """``expr`` is written to ``out``, which may be a slice of its buffer."""
+
+    expr: Expr
+    out: Load
+
+
+def task_count(elements: Size) -> Size:
+    return minimum(maximum(elements // _ELEMENTS_PER_TASK, 1), _MOST_TASKS)
+
+
+def share(kernel: Kernel, total: Size, tasks: Size) -> tuple[Size, Size]:
+    """This task's range of ``total`` steps."""
+    if tasks == 1:
+        return 0, total
+    each = ceil_div(total, tasks)
+    return kernel.task * each, minimum((kernel.task + 1) * each, total)
+
+
+def contiguous_tail(views: Sequence[View], order: Sequence[int]) -> int:
+    """How many of the last axes in ``order`` act as one run in every view."""
+    count = min(len(order), 1)
+    while count < len(order) and all(
+        len(v.grouped([order[-count - 1 :]]).axes[0]) <= 1 for v in views
+    ):
+        count += 1
+    return count
+
+
+def along(kernel: Kernel, size: Size, width: int, step: Callable[[Lanes], object]) -> None:
+    """Calls ``step`` for vectors that cover an axis without overlap."""
+    whole = size // width
+    kernel.loop(0, whole, lambda n: step(Lanes(n * width, width)))
+    rest = size - whole * width
+    if isinstance(rest, Dim):
+        kernel.when(kernel.less(0, rest), lambda: step(Lanes(whole * width, width, rest)))
+    elif rest:
+        step(Lanes(whole * width, rest))
+
+
+def _emit_part(kernel: Kernel, part: Part, tasks: Size) -> None:
+    views = [part.out.view, *(leaf.view for leaf in loads(part.expr))]
+    runs = common_runs(part.out.view.shape, views)
+    assert runs is not None
+    views = [refined(view, runs) for view in views]
+    order = views[0].order()
+    inner = contiguous_tail(views, order)
+    if inner and not views[0].is_unit(order[-1]):
+        inner = 0  # A slab that is one element thick.
+    groups = [order[: len(order) - inner], order[len(order) - inner :]]
+    expr = viewed(part.expr, lambda view: refined(view, runs).grouped(groups))
+    assert expr is not None
+    out = part.out.through(views[0].grouped(groups))
+    rows, columns = out.view.shape
+    narrow = all(leaf.element in ("i8", "i1") for leaf in [out, *loads(expr)])
+    copies_bytes = narrow and expr.op in ("load", "literal")
+    width = kernel.machine.lanes * (4 if copies_bytes and expr.op == "literal" else 1)
+    if copies_bytes and isinstance(expr, Load) and expr.view.is_unit(-1):
+        width *= 4
+
+    def step(row: Size, lanes: Lanes) -> None:
+        kernel.write(out, [row], lanes, kernel.evaluate(expr, [row], lanes, {}))
+
+    if estimate(rows) >= estimate(tasks):
+        kernel.loop(
+            *share(kernel, rows, tasks),
+            lambda row: along(kernel, columns, width, partial(step, row)),
+        )
+        return
+    whole = columns // width
+    rest = columns - whole * width
+
+    def long_row(row: Size) -> None:
+        kernel.loop(*share(kernel, whole, tasks), lambda n: step(row, Lanes(n * width, width)))
+        if rest != 0:
+            tail = (
+                Lanes(whole * width, width, rest)
+                if isinstance(rest, Dim)
+                else Lanes(whole * width, rest)
+            )
+            kernel.when(kernel.less(kernel.task, minimum(rest, 1)), lambda: step(row, tail))
+
+    kernel.loop(0, rows, long_row)
+
+
+def emit_parts(program: Program, kind: str, parts: Sequence[Part]) -> None:
+    """One kernel that writes ``parts``, which between them cover one buffer."""
+    buffer = parts[0].out.buffer
+    tasks = task_count(buffer.size)
+
+    def body(kernel: Kernel) -> None:
+        for part in parts:
+            count = product(part.out.view.shape)
+            if bounds(count)[1] > 0:
+                kernel.when(kernel.less(0, count), partial(_emit_part, kernel, part, tasks))
+
+    program.run(kind, tasks, buffer, body)

@@ -1,0 +1,260 @@
+"""Each kernel against ``schedule=False``, on awkward sizes and for several kinds of CPU."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import torchlin
+from support.with_onnx import assert_same, model, node, reference
+from torchlin.api import compile_lowered
+from torchlin_schedule.machine import Machine, host_features
+from torchlin_schedule.schedule import schedule_cpu
+
+# Code for narrower vectors and fewer registers also runs on a CPU with more.
+MACHINES = [Machine.host(), Machine.with_features(["neon"])]
+if "avx2" in host_features():
+    MACHINES.append(Machine.with_features(["avx2"]))
+machines = st.sampled_from(MACHINES)
+channels = st.sampled_from([17, 1, 3, 8, 16, 24, 45, 64, 70])
+
+
+def randn(*shape, scale=1.0):
+    seed = [len(shape), *shape]
+    return (np.random.default_rng(seed).standard_normal(shape) * scale).astype(np.float32)
+
+
+def bytes_of(dtype, *shape):
+    limits = np.iinfo(dtype)
+    return np.random.default_rng(shape).integers(limits.min, limits.max, shape, dtype, True)
+
+
+def compare(machine, nodes, inputs, constants, kinds, tolerance=1e-4, winograd=True, **options):
+    """The scheduled model agrees with the plain one, and uses the kernels ``kinds``."""
+    proto, arrays = model(nodes, inputs, constants, **options), list(inputs.values())
+    module = torchlin.lower(proto)
+    used = [dispatch.kind for dispatch in schedule_cpu(module.operation, machine, winograd)]
+    expected = torchlin.compile(proto, threads=1, schedule=False)(*arrays)
+    expected = expected if isinstance(expected, tuple) else [expected]
+    got = compile_lowered(module, threads=2, schedule=False)(*arrays)
+    assert_same(got, expected, tolerance, tolerance)
+    assert set(kinds) <= set(used), used
+    return used
+
+
+def dynamic(name, array, axes, wanted):
+    sizes = [f"{name}{n}" if wanted and n in axes else s for n, s in enumerate(array.shape)]
+    return {name: sizes}
+
+
+@given(machines, st.integers(1, 70), st.integers(1, 70), st.integers(2, 140), st.booleans())
+def test_matmul_with_an_epilogue(machine, rows, depth, columns, is_dynamic):
+    x, nodes = randn(2, rows, depth), [node("MatMul", "x w", "m"), node("Add", "m b", "a")]
+    nodes += [node("Gelu", "a", "g"), node("MatMul", "g v", "p"), node("Add", "p x")]
+    constants = {"w": randn(depth, columns, scale=0.2), "b": randn(columns)}
+    constants["v"] = randn(columns, depth, scale=0.2)
+    shapes = dynamic("x", x, [0, 1], is_dynamic)
+    compare(machine, nodes, {"x": x}, constants, ["matmul"], shapes=shapes)
+
+
+@given(machines, st.integers(1, 30), st.integers(1, 30), st.integers(2, 70), st.booleans())
+def test_product_of_two_inputs(machine, rows, depth, columns, is_dynamic):
+    a, b = randn(2, 3, rows, depth), randn(3, columns, depth)
+    nodes = [node("Transpose", "b", "t", perm=[0, 2, 1]), node("MatMul", "a t")]
+    shapes = {"a": [2, 3, "m", "k"], "b": [3, "n", "k"]} if is_dynamic else None
+    compare(machine, nodes, {"a": a, "b": b}, None, ["matmul"], shapes=shapes)
+
+
+@st.composite
+def windows(draw, most_taps=4):
+    """Attributes of a Conv or a pooling, and spatial sizes that they fit."""
+    rank = draw(st.sampled_from([2, 1, 3]))
+
+    def each(low, high):
+        return [draw(st.integers(low, high)) for _ in range(rank)]
+
+    kernel, dilations = [most_taps + 1 - n for n in each(1, most_taps)], each(1, 2)
+    pads = [draw(st.integers(0, taps - 1)) for taps in kernel * 2]
+    extra = each(0, [40, 18, 5][rank - 1])
+    sizes = [(k - 1) * d + 1 + n for k, d, n in zip(kernel, dilations, extra, strict=True)]
+    return {
+        "kernel_shape": kernel,
+        "dilations": dilations,
+        "strides": each(1, 3),
+        "pads": pads,
+    }, sizes
+
+
+def batch_norm(source, result, count):
+    constants = {name: randn(count, n + 1)[:, 0] for n, name in enumerate(["s", "t", "mean"])}
+    constants["var"] = 1 + randn(count) ** 2
+    return node("BatchNormalization", f"{source} s t mean var", result), constants
+
+
+@given(machines, windows(), channels, channels, st.integers(1, 2), st.booleans())
+def test_convolution(machine, window, depth, filters, groups, is_dynamic):
+    (attributes, sizes), filters = window, (filters + 1) * groups
+    x, (norm, constants) = randn(2, depth * groups, *sizes), batch_norm("c", "n", filters)
+    constants["w"] = randn(filters, depth, *attributes["kernel_shape"], scale=0.1)
+    nodes = [node("Conv", "x w", "c", group=groups, **attributes), norm, node("Relu", "n")]
+    shapes = dynamic("x", x, [0, 2, 3, 4], is_dynamic)
+    compare(machine, nodes, {"x": x}, constants, ["convolution"], winograd=False, shapes=shapes)
+
+
+@given(
+    machines,
+    st.sampled_from([(3, 3), (3,), (1, 3, 3), (3, 1, 1), (3, 3, 3), (3, 1)]),
+    st.sampled_from([72, 64, 130]),
+    st.sampled_from([81, 64, 150]),
+    st.integers(9, 23),
+    st.integers(0, 2),
+    st.booleans(),
+)
+def test_winograd(machine, kernel, depth, filters, size, pad, is_dynamic):
+    sizes = {1: [size * 7], 2: [size, size + 3], 3: [size // 2, 7, size]}[len(kernel)]
+    pads = [pad if taps == 3 else 0 for taps in kernel] + [taps // 2 for taps in kernel]
+    x, (norm, constants) = randn(2, depth, *sizes), batch_norm("c", "n", filters)
+    constants["w"] = randn(filters, depth, *kernel, scale=(depth * np.prod(kernel)) ** -0.5)
+    constants["v"] = randn(filters, depth, *kernel, scale=0.02)
+    nodes = [node("Conv", "x v", "r", pads=pads), node("Conv", "x w", "c", pads=pads), norm]
+    nodes += [node("Add", "n r", "a"), node("Relu", "a")]
+    shapes = dynamic("x", x, [0, 2, 3, 4], is_dynamic)
+    compare(machine, nodes, {"x": x}, constants, ["winograd"], 2e-4, shapes=shapes)
+
+
+def test_winograd_keeps_its_error_bound_and_can_be_turned_off():
+    """The bound that the docs state: 2e-5 of the largest output."""
+    x, w = np.maximum(randn(1, 128, 28, 28), 0), randn(128, 128, 3, 3)
+    windows = np.lib.stride_tricks.sliding_window_view(x[0].astype(np.float64), (3, 3), (1, 2))
+    exact = np.tensordot(w.astype(np.float64), windows, ([1, 2, 3], [0, 3, 4]))
+    proto = model([node("Conv", "x w")], {"x": x}, {"w": w})
+    fast, direct = (torchlin.compile(proto, threads=1, winograd=on)(x)[0] for on in (True, False))
+    assert np.abs(direct - exact).max() < np.abs(fast - exact).max() < 2e-5 * np.abs(exact).max()
+
+
+def test_taps_that_see_only_padding_are_dropped():
+    nodes = [node("Conv", "x w", pads=[1, 2, 1, 1, 2, 1], strides=[2, 1, 1])]
+    inputs, constants = {"x": randn(1, 9, 1, 2, 5)}, {"w": randn(20, 9, 3, 5, 3)}
+    compare(Machine.host(), nodes, inputs, constants, ["convolution"], winograd=False)
+
+
+@given(machines, windows(5), channels, st.booleans())
+def test_depthwise(machine, window, count, is_dynamic):
+    (attributes, sizes), count = window, count + 1
+    x, (norm, constants) = randn(2, count, *sizes), batch_norm("c", "n", count)
+    constants["w"] = randn(count, 1, *attributes["kernel_shape"])
+    nodes = [node("Conv", "x w", "c", group=count, **attributes), norm, node("Relu", "n")]
+    shapes = dynamic("x", x, [0, 2, 3, 4], is_dynamic)
+    compare(machine, nodes, {"x": x}, constants, ["depthwise"], shapes=shapes)
+
+
+@given(machines, windows(), channels, st.integers(0, 1), st.booleans())
+def test_pooling(machine, window, count, ceil_mode, is_dynamic):
+    attributes, sizes = window
+    x = randn(2, count, *sizes)
+    x.flat[::37] = np.nan
+    nodes = [node("MaxPool", "x", ceil_mode=ceil_mode, **attributes)]
+    nodes += [node("AveragePool", "x", "z", ceil_mode=ceil_mode, **attributes)]
+    shapes = dynamic("x", x, [0, 1, 2, 3, 4], is_dynamic)
+    compare(machine, nodes, {"x": x}, None, ["pooling"], shapes=shapes, outputs="y z")
+
+
+@given(machines, st.integers(16, 150), st.integers(1, 9), st.integers(1, 2), st.booleans())
+def test_softmax_and_norms(machine, long, short, axis, is_dynamic):
+    x = randn(3, short, long, scale=3) if axis == 2 else randn(3, long, short, scale=3)
+    nodes = [node("Softmax", "x", axis=axis), node("LogSoftmax", "x", "l", axis=axis)]
+    nodes += [node("LayerNormalization", "x s", "n", axis=axis), node("ReduceMax", "n a", "m")]
+    constants = {"s": randn(*x.shape[axis:]), "a": np.array([0, axis])}
+    shapes = dynamic("x", x, [0], is_dynamic)
+    compare(machine, nodes, {"x": x}, constants, ["reduce"], shapes=shapes, outputs="y l n m")
+
+
+def attention(guard):
+    nodes = [node("Transpose", name, f"{name}t", perm=[0, 2, 1, 3]) for name in "qv"]
+    nodes += [node("Transpose", "k", "kt", perm=[0, 2, 3, 1]), node("MatMul", "qt kt", "d")]
+    nodes += [node("Mul", "d scale", "e"), node("Add", "e mask", "s"), node("Softmax", "s", "p")]
+    if guard:
+        nodes += [node("IsNaN", "p", "bad"), node("Where", "bad zero p", "safe")]
+    return [*nodes, node("MatMul", "safe vt" if guard else "p vt")]
+
+
+@given(
+    machines,
+    st.integers(16, 90),
+    st.integers(2, 150),
+    st.sampled_from([20, 16, 64]),
+    st.sampled_from([35, 16, 64]),
+    st.booleans(),
+    st.booleans(),
+)
+def test_attention(machine, length, keys, depth, features, guard, is_dynamic):
+    length = length - 15 if is_dynamic else length
+    mask = np.where(randn(2, 1, length, keys) > 0.5, -np.inf, 0).astype(np.float32)
+    mask[0, 0, 0] = -np.inf  # A row with no key.
+    mask[1, 0, -1, :-1] = -np.inf  # One whose first blocks have none.
+    inputs = {"q": randn(2, length, 3, depth), "k": randn(2, keys, 3, depth, scale=2)}
+    inputs |= {"v": randn(2, keys, 3, features), "mask": mask}
+    shapes = {"q": ["b", "l", 3, depth], "k": ["b", "s", 3, depth], "v": ["b", "s", 3, features]}
+    shapes["mask"] = ["b", 1, "l", "s"]
+    constants = {"scale": np.float32(0.3), "zero": np.float32(0)}
+    used = compare(
+        machine, attention(guard), inputs, constants, [], shapes=shapes if is_dynamic else None
+    )
+    assert "attention" in used and "matmul" not in used
+
+
+@given(machines, windows(3), channels, channels, st.sampled_from([np.uint8, np.int8]))
+def test_integer_convolution_is_exact(machine, window, depth, filters, dtype):
+    attributes, sizes = window
+    x, w = (
+        bytes_of(dtype, 2, depth + 3, *sizes),
+        bytes_of(np.int8, filters + 1, depth + 3, *attributes["kernel_shape"]),
+    )
+    nodes = [node("ConvInteger", "x w z", **attributes)]
+    compare(machine, nodes, {"x": x}, {"w": w, "z": dtype(77)}, ["convolution_i8"])
+
+
+@pytest.mark.parametrize("machine", MACHINES, ids=lambda machine: machine.integer_dot)
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_integer_matmul_is_exact_at_the_ends_of_the_range(machine, dtype):
+    x, w = bytes_of(dtype, 13, 301), bytes_of(np.int8, 301, 37)
+    x[0], x[1], w[:, 0], w[:, 1] = np.iinfo(dtype).max, np.iinfo(dtype).min, 127, -128
+    module = torchlin.lower(model([node("MatMulInteger", "x w")], {"x": x}, {"w": w}))
+    assert [dispatch.kind for dispatch in schedule_cpu(module.operation, machine)] == ["matmul_i8"]
+    got = compile_lowered(module, threads=1, schedule=False)(x)
+    assert_same(got, [x.astype(np.int32) @ w.astype(np.int32)])
+
+
+@given(machines, channels, st.integers(3, 12), st.booleans())
+def test_layouts_pass_through_data_movement(machine, count, size, is_dynamic):
+    """Channels last must be right under every view, and for the ops that the schedule leaves."""
+    x = randn(2, 5, size, 6)
+    nodes = [node("Conv", "x w", "c"), node("Relu", "c", "r"), node("Concat", "r x c", "j", axis=1)]
+    nodes += [node("Slice", "j from to axes steps", "s"), node("Pad", "s pads half", "p")]
+    nodes += [node("Flatten", "p", "y"), node("DepthToSpace", "c", "d", blocksize=2)]
+    nodes += [node("Sigmoid", "d", "z"), node("ArgMax", "r", "a", axis=2)]
+    nodes += [node("GlobalAveragePool", "j", "g"), node("Mul", "j g", "e")]
+    constants = {"w": randn(4 * count, 5, 1, 1), "half": np.float32(0.5)}
+    constants |= {"from": [1, 1], "to": [99, -1], "axes": [1, 3], "steps": [2, 1]}
+    constants["pads"] = [0, 1, 2, 0, 0, 0, 1, 3]
+    shapes = dynamic("x", x, [0, 2], is_dynamic)
+    compare(
+        machine, nodes, {"x": x}, constants, ["concat", "pad"], shapes=shapes, outputs="y z a e"
+    )
+
+
+def test_activations_keep_their_special_values():
+    values = np.array([np.nan, np.inf, -np.inf, 0, 1e-20, -1e6, 1e6, -4.5, 3.9, -0.3], np.float32)
+    nodes = [node("MatMul", "x w", "m"), node("Erf", "m"), node("Relu", "m", "r")]
+    nodes += [node("Gelu", "m", "g"), node("Tanh", "m", "t"), node("Sigmoid", "m", "s")]
+    inputs = {"x": np.concatenate([values, np.linspace(-6, 6, 500, dtype=np.float32)])[:, None]}
+    proto = model(nodes, inputs, {"w": np.ones((1, 20), np.float32)}, outputs="y r g t s")
+    got = torchlin.compile(proto, threads=1)(inputs["x"])
+    assert_same(got, reference(proto, [inputs["x"]]), 2e-6, 2e-6)
+
+
+def test_an_empty_batch_runs():
+    x = randn(3, 8, 9, 9)
+    nodes = [node("Conv", "x w", "c", pads=[1] * 4), node("Softmax", "c", axis=1)]
+    proto = model(nodes, {"x": x}, {"w": randn(20, 8, 3, 3)}, shapes={"x": ["n", 8, 9, 9]})
+    assert torchlin.compile(proto, threads=1)(x[:0]).shape == (0, 20, 9, 9)
