@@ -14,8 +14,9 @@ import numpy as np
 from torch_mlir import ir
 
 from torchlin_ir import emit, size
-from torchlin_ir.dtypes import BOOL, C64, C128, F32, F64, I32, I64, U64, DType
+from torchlin_ir.dtypes import BF16, BOOL, C64, C128, F32, F64, I32, I64, U16, U32, U64, DType
 from torchlin_ir.errors import NotConstant, Refusal
+from torchlin_ir.host import scalar_op
 from torchlin_ir.size import Dim, Size
 
 # Each comparison: its Python operator, then its predicate for floats, signed and unsigned integers.
@@ -108,7 +109,7 @@ class Scalar:
         """Emits the op ``name`` on this element and ``others``."""
         dtype = dtype or self.dtype
         operands = (x.value for x in (self, *others))
-        return Scalar(emit.value(name, emit.type_(dtype.storage), *operands), dtype)
+        return Scalar(scalar_op(name, emit.type_(dtype.storage), *operands), dtype)
 
     # Conversions
 
@@ -134,6 +135,8 @@ class Scalar:
             return self.real.to(dtype)
         if F32 not in (source, dtype) and F32 in (source.accumulator, dtype.accumulator):
             return self.to(F32).to(dtype)
+        if dtype is BF16:
+            return self.to(F32)._rounded_to_bf16()
         if source.is_float and dtype.is_float:
             name = "extf" if dtype.bits > source.bits else "truncf"
         elif source.is_float:
@@ -147,6 +150,12 @@ class Scalar:
         else:
             name = "extsi" if source.kind == "int" else "extui"
         return self.apply(f"arith.{name}", dtype=dtype)
+
+    def _rounded_to_bf16(self) -> Scalar:
+        """By the bits: IREE drops a ``truncf`` between two ops that both work on bf16 values."""
+        raw = self.bitcast(U32)
+        rounded = (raw + 0x7FFF + ((raw >> 16) & 1)) >> 16
+        return where(self != self, 0x7FC0, rounded).to(U16).bitcast(BF16)
 
     def _truncated(self, dtype: DType) -> Scalar:
         """A float out of range is poison to LLVM. Here it gives the lowest integer, as x86 does."""

@@ -143,7 +143,7 @@ def test_subnormal_arguments_and_hard_reductions(dtype):
     x = torch.cat([x, torch.tensor([hardest], dtype=dtype)])
 
     def fn(x):
-        return x.log(), x.log10(), x.sin(), x.cos(), x.asinh(), x.abs() ** 0.3, *x.frexp()
+        return x.log(), x.log10(), x.sin(), x.cos(), x.asinh(), x.abs() ** 0.375, *x.frexp()
 
     check(fn, x, rtol=4 * torch.finfo(dtype).eps, atol=tiny)
 

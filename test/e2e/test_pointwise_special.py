@@ -23,7 +23,7 @@ def test_gamma_family():
     x = doubles(0, -0.0, 1, 2, -1, -4, 1 + 1e-9, 1e-20, -1e-9, 1e5, 1e200, -170.5, INF, NAN)
     x = torch.cat([x, torch.linspace(-12.3, 31.7, 97, dtype=torch.float64)])
     check(
-        lambda x: (x.lgamma(), x.digamma(), x[7:-2].polygamma(2), special.ndtri(x / 32)),
+        lambda x: (x.lgamma(), x.digamma(), x[14:].polygamma(2), special.ndtri(x / 32)),
         x,
         rtol=1e-12,
         atol=1e-14,

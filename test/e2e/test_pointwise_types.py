@@ -1,6 +1,7 @@
 """Eager PyTorch's promotion, integer arithmetic, casts, creation ops and Python numbers."""
 
 import itertools
+import math
 
 import pytest
 import torch
@@ -185,3 +186,21 @@ def test_empty_and_rank_zero_tensors():
     check(
         lambda e, s: (e + s, e.sin(), s.exp(), s > 0, s % 0.3), torch.ones(0, 3), torch.tensor(2.0)
     )
+
+
+def test_float_numbers_at_run_time():
+    def fn(x, h):
+        n, first = x.shape[0], x[0].item()
+        sizes = int(n * 1.7), math.ceil(n / 4), math.trunc(n * 0.9)
+        return *(x.new_ones(size) for size in sizes), x * (first / 3), x + h[1].item() / n**0.5
+
+    x, h = torch.tensor([1.1, 2, 3, 4, 5]), torch.tensor([1, 2.5], dtype=torch.float16)
+    check(fn, x, h, dynamic=[{0: Dim.DYNAMIC}, None])
+
+
+def test_loops_in_elements_fuse_with_their_neighbours():
+    def fn(x, w):
+        return ((x @ w) % 1.5).sum(1), x.fmod(2.5) @ w, (x.long() ** x.long().abs()).amax(0)
+
+    x = torch.arange(64 * 96).remainder(7).view(64, 96).float() - 3
+    check(fn, x, x.T[:, :48].contiguous())
