@@ -8,7 +8,8 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -161,6 +162,17 @@ def compile_(
     print(f"wrote {path}", file=sys.stderr)
 
 
+@contextmanager
+def _killable() -> Iterator[None]:
+    """Python's signal handlers wait for a call to return, and a model may loop for ever."""
+    handlers = {n: signal.signal(n, signal.SIG_DFL) for n in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
 @app.command()
 def run(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A model, or a .vmfb file")],
@@ -182,7 +194,8 @@ def run(
         compiled = torchlin.load(model, threads)
     else:
         compiled = torchlin.compile(model, threads=threads, schedule=schedule, winograd=winograd)
-    results = list(named_results(compiled(*args, **kwargs)))
+    with _killable():
+        results = list(named_results(compiled(*args, **kwargs)))
     write_results(Path(output), results)
     for stem, array in results:
         print(f"{Path(output, stem)}.npy: {tensor_text(array.dtype.name, array.shape)}")
@@ -260,9 +273,10 @@ def bench(
     args, kwargs = read_inputs(inputs or ())
     if kwargs:
         raise InputError("bench takes its inputs by position")
-    result = bench(
-        model, args, threads=threads, against=against or None, profile=profile, seconds=seconds
-    )
+    with _killable():
+        result = bench(
+            model, args, threads=threads, against=against or None, profile=profile, seconds=seconds
+        )
     rich.print(result)
     _write_json(json, result.to_json())
     raise typer.Exit(0 if result.passed else 1)

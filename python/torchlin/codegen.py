@@ -31,7 +31,8 @@ from torchlin_schedule.schedule import schedule_cpu
 _SMALL = 8_000
 _LARGE = 16_000_000
 _ERRORS_SHOWN = 3
-_QUOTED_OP = re.compile(r': %\S+ = ".*')
+#: The parts of a diagnostic that say nothing, or quote IR at length.
+_NOISE = re.compile(r'^<unknown>:0: |: %\S+ = ".*| for backend #hal\..*')
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Options:
 
 def _complaint(status: int, said: str) -> str:
     """The first errors out of what can be megabytes of diagnostics."""
-    lines = [_QUOTED_OP.sub("", line).strip() for line in said.splitlines() if line.strip()]
+    lines = [_NOISE.sub("", line).strip() for line in said.splitlines() if line.strip()]
     errors = [line for line in lines if re.search(r"\berror\b|Assertion", line, re.IGNORECASE)]
     summary = "iree-compile failed"
     if status < 0:

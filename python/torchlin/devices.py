@@ -24,6 +24,8 @@ _WORTH_BORROWING = 4096
 _POOL = "caching:*=*;2gib;64"
 #: Scratch space for the schedule's kernels. IREE's default, the L2 cache's size, can be too small.
 _WORKER_MEMORY = 1 << 20
+#: How long an idle worker looks for the next dispatch before it sleeps.
+_SPIN_MICROSECONDS = 0
 _MAPPABLE = int(rt.MemoryType.DEVICE_LOCAL | rt.MemoryType.HOST_VISIBLE)
 _USAGE = int(rt.BufferUsage.DEFAULT | rt.BufferUsage.MAPPING)
 _IMMUTABLE = int(rt.BufferUsage.SHARING_IMMUTABLE)
@@ -106,9 +108,12 @@ def check_threads(threads: int | None) -> None:
 
 def _create(driver_name: str, threads: int) -> CpuDevice:
     # A count, unlike IREE's default, does not pin each worker to a core of its own.
-    rt.parse_flags(
-        f"--task_topology_group_count={threads}", f"--task_worker_local_memory={_WORKER_MEMORY}"
-    )
+    flags = {
+        "--task_topology_group_count": threads,
+        "--task_worker_local_memory": _WORKER_MEMORY,
+        "--task_worker_spin_us": _SPIN_MICROSECONDS,
+    }
+    rt.parse_flags(*(f"{flag}={value}" for flag, value in flags.items()))
     try:
         with workers_keep_affinity():
             driver = rt.create_hal_driver(driver_name)
@@ -116,7 +121,7 @@ def _create(driver_name: str, threads: int) -> CpuDevice:
     except (RuntimeError, ValueError, IndexError) as error:
         raise RunError(f"cannot open a {driver_name} device: {status_text(error)}") from None
     finally:
-        rt.parse_flags("--task_topology_group_count=0", "--task_worker_local_memory=0")
+        rt.parse_flags(*(f"{flag}=0" for flag in flags))  # They are global: back to the defaults.
     device = CpuDevice(hal) if threads else GpuDevice(hal)
     never_free((driver, device))  # Results go back to its pool when they die, however late.
     return device

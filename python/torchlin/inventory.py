@@ -8,7 +8,7 @@ from typing import Any
 from torch_mlir import ir
 
 from torchlin.frontends import import_model
-from torchlin_conversion.driver import _is_counted, convert_to_linalg, op_name
+from torchlin_conversion.driver import convert_to_linalg, is_counted, op_name
 from torchlin_conversion.registry import supported_ops
 from torchlin_conversion.report import LoweringError, printable
 
@@ -26,7 +26,7 @@ def survey(model: Any) -> tuple[str, LoweringError | None]:
     needed: Counter[str] = Counter()
 
     def count(op: ir.Operation) -> ir.WalkResult:
-        if op.name.startswith("torch.") and _is_counted(name := op_name(op)):
+        if op.name.startswith("torch.") and is_counted(name := op_name(op)):
             needed[name] += 1
         return ir.WalkResult.ADVANCE
 

@@ -6,6 +6,7 @@ import functools
 import platform
 import re
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from torchlin.errors import CompileError, UsageError
@@ -73,11 +74,15 @@ def compiler_program() -> str:
     return program
 
 
-def _features(flags: tuple[str, ...]) -> set[str]:
-    """Asks LLVM which features ``flags`` select. An unknown CPU has none."""
+def _device(flags: Sequence[str]) -> str:
+    """The compiler's description of the device that ``flags`` select."""
     command = [compiler_program(), "-", "--compile-to=preprocessing", *flags]
-    said = subprocess.run(command, input="", capture_output=True, text=True, check=False).stdout
-    listed = re.search(r'cpu_features = "([^"]*)"', said)
+    return subprocess.run(command, input="", capture_output=True, text=True, check=False).stdout
+
+
+def _features(flags: Sequence[str]) -> set[str]:
+    """An unknown CPU has none."""
+    listed = re.search(r'cpu_features = "([^"]*)"', _device(flags))
     words = listed[1].split(",") if listed else []
     last_word = {word[1:]: word[0] for word in words if word}
     return {name for name, sign in last_word.items() if sign == "+"}
@@ -98,10 +103,12 @@ def _find(name: str) -> Target | None:
     kind, _, chip = name.partition(":")
     if kind in _GPUS:
         flag, default = _GPUS[kind]
-        flags = (*_COMMON_FLAGS, f"--iree-hal-target-device={kind}", f"{flag}={chip or default}")
+        flags = [*_COMMON_FLAGS, f"--iree-hal-target-device={kind}", f"{flag}={chip or default}"]
         if kind == "metal":  # Apple's compiler exists only on a Mac: keep the kernels as source.
-            flags += ("--iree-metal-compile-to-metallib=false",)
-        return Target(name, kind, flags)
+            flags.append("--iree-metal-compile-to-metallib=false")
+        if chip and "#iree_gpu.target<" not in _device(flags):
+            raise UsageError(f"IREE knows no {kind} target {chip!r}: try '{kind}:{default}'")
+        return Target(name, kind, tuple(flags))
     if name == "cpu":
         return _cpu(name, host_architecture(), "--iree-llvmcpu-target-cpu=host")
     for architecture, baseline in _BASELINES.items():

@@ -1,5 +1,6 @@
 """The ``torchlin`` command, as a user types it."""
 
+import json
 import os
 import pickle
 import re
@@ -145,6 +146,20 @@ def test_ops_lists_the_rules_and_what_a_model_lacks(command):
     assert "com.example.Mine" in command("ops", "custom.onnx", "--load-patterns", "rules.py")
     command("run", "custom.onnx", "-i", "x.npy", "--load-patterns", "rules.py")
     np.testing.assert_array_equal(np.load("output_0.npy"), X)
+
+
+def test_check_reports_by_its_status_and_as_json(command):
+    assert "model.onnx" in command("check", "model.onnx", "-i", "x=x.npy", "--json", "check.json")
+    assert "model.onnx" in json.dumps(json.loads(Path("check.json").read_text()))
+    Path("wrong.py").write_text("import torchlin\ntorchlin.lowers('onnx.MatMul')(lambda a, b: a)\n")
+    command("check", "model.onnx", "--load-patterns", "wrong.py", "--json", "check.json", status=1)
+    assert "MatMul" in Path("check.json").read_text()
+
+
+def test_bench_prints_a_table_and_writes_json(command):
+    options = "--against", "onnxruntime", "--seconds", 0.01, "--threads", 1, "--json", "bench.json"
+    assert "torchlin" in command("bench", "model.onnx", "-i", "x.npy", *options)
+    assert "onnxruntime" in json.dumps(json.loads(Path("bench.json").read_text()))
 
 
 class Trap:

@@ -13,8 +13,8 @@ import pytest
 
 import torchlin
 from support.with_mlir import ADD, compile_text
-from support.with_onnx import model, node
-from torchlin import api, codegen, fingerprints, targets
+from support.with_onnx import assert_same, model, node, reference
+from torchlin import api, codegen, fingerprints, host, targets
 from torchlin.artifact import Artifact
 from torchlin.errors import CompileError, RunError, UsageError
 from torchlin_conversion.registry import temporary_rules
@@ -70,7 +70,10 @@ def small_network():
         ("vulkan", b"vulkan-spirv"),
         ("metal", b"metal_stdlib"),
         pytest.param("neoverse-v2", b"embedded-elf-arm_64", marks=pytest.mark.full),
-        pytest.param("cuda:sm_90", b".target sm_90", marks=pytest.mark.full),
+        pytest.param("cuda:sm_89", b".target sm_89", marks=pytest.mark.full),
+        pytest.param("apple-m1", b"embedded-elf-arm_64", marks=pytest.mark.full),
+        pytest.param("vulkan:ampere", b"vulkan-spirv", marks=pytest.mark.full),
+        pytest.param("metal:ios", b"metal_stdlib", marks=pytest.mark.full),
         pytest.param("hip:gfx1100", b"gfx1100", marks=pytest.mark.full),
     ],
 )
@@ -79,6 +82,15 @@ def test_cross_compiling(small_network, tmp_path, target, code):
     assert code in path.read_bytes()
     opened = Artifact.read(path)
     assert opened.build.target == target and opened.signature.outputs[0].shape == [1, 16, 6, 32]
+
+
+@pytest.mark.parametrize("target", ["x86_64", "x86-64-v3"])
+def test_a_portable_x86_target_runs_here(small_network, target):
+    needs = targets.find_target(target).required_features
+    if targets.host_architecture() != "x86_64" or host.missing_features(needs):
+        pytest.skip("this CPU cannot run it")
+    proto, x = small_network
+    assert_same(torchlin.compile(proto, target=target)(x), reference(proto, [x]), 1e-3, 1e-3)
 
 
 def test_the_schedule_gets_the_targets_features(monkeypatch):
@@ -104,6 +116,11 @@ def test_a_model_for_another_machine_says_so_when_it_is_used(tmp_path):
 def test_an_unknown_target_is_refused(target):
     with pytest.raises(UsageError, match=r"unknown target .*: expected cpu, x86_64, aarch64"):
         torchlin.compile("never read.onnx", target=target)
+
+
+def test_an_unknown_gpu_is_refused():
+    with pytest.raises(UsageError, match="IREE knows no hip target 'gfx1': try 'hip:gfx942'"):
+        torchlin.compile("never read.onnx", target="hip:gfx1")
 
 
 def test_checks_survive_optimization():
