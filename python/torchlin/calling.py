@@ -84,7 +84,8 @@ class _Call:
         self._leaves = [*map(trees.builder, trees.numeric_leaves(self._result))]
         self._lock = threading.Lock() if interface["state"] else contextlib.nullcontext()
         hidden = signature.inputs[len(self._ports) :]
-        self._state = [*map(_unpack, interface["state"], hidden)]
+        #: The buffers that the model changes, as the last call left them.
+        self.state = [*map(_unpack, interface["state"], hidden)]
         flat = all(isinstance(tree, int) for tree in self._arguments.values())
         self._plain_count = (
             self._positional if flat and len(self._ports) == self._positional else -1
@@ -96,7 +97,7 @@ class _Call:
         if self._ranges:
             self._check_ranges(inputs)
         as_torch = _wants_torch(inputs)
-        if self._mutated or self._state:
+        if self._mutated or self.state:
             results = self._run_with_effects(inputs, as_torch)
         else:
             results = self._run(inputs, as_torch)
@@ -118,7 +119,7 @@ class _Call:
                 return self._signature.bind(args, kwargs, names)
         if self._positional < len(args) <= len(self._arguments):
             name = list(self._arguments)[self._positional]
-            raise InputError(f"input '{name}' was exported as a keyword, and must be passed as one")
+            raise InputError(f"input {name!r} was exported as a keyword, and must be passed as one")
         inputs: list[Any] = []
         values = self._signature.bind(args, kwargs, list(self._arguments))
         for (name, tree), value in zip(self._arguments.items(), values, strict=True):
@@ -135,17 +136,17 @@ class _Call:
                 continue  # The flat call says what is wrong.
             low, high = limits["min"], limits["max"]
             if (low is not None and size < low) or (high is not None and size > high):
-                what = f"axis {axis} ('{port.shape[axis]}') of " if port.shape else ""
+                what = f"axis {axis} ({port.shape[axis]!r}) of " if port.shape else ""
                 wanted = f"at least {low}" if high is None else f"between {low or 0} and {high}"
-                raise InputError(f"{what}input '{port.name}' must be {wanted}, not {size}")
+                raise InputError(f"{what}input {port.name!r} must be {wanted}, not {size}")
 
     def _run_with_effects(self, inputs: Sequence[Any], as_torch: bool) -> list[Any]:
         for position in self._mutated:
             self._require_writable(inputs, position)
         with self._lock:
-            results = self._run([*inputs, *self._state], as_torch)
-            end = len(results) - len(self._state)
-            self._state = results[end:]
+            results = self._run([*inputs, *self.state], as_torch)
+            end = len(results) - len(self.state)
+            self.state = results[end:]
         for position, new in zip(self._mutated, results[end - len(self._mutated) :], strict=False):
             given = inputs[position]
             (given if isinstance(given, np.ndarray) else given.detach())[...] = new
@@ -153,7 +154,7 @@ class _Call:
 
     def _require_writable(self, inputs: Sequence[Any], position: int) -> None:
         given, span = inputs[position], _span(inputs[position])
-        problem = f"the model changes input '{self._ports[position].name}' in place, so it must"
+        problem = f"the model changes input {self._ports[position].name!r} in place, so it must"
         if not (given.flags.writeable if isinstance(given, _NUMPY) else hasattr(given, "detach")):
             raise InputError(f"{problem} be a writable array or tensor")
         steps = given.strides if isinstance(given, _NUMPY) else given.stride()
@@ -164,7 +165,7 @@ class _Call:
         for other, port in enumerate(self._ports):
             theirs = _span(inputs[other])
             if other != position and max(span.start, theirs.start) < min(span.stop, theirs.stop):
-                raise InputError(f"{problem} not share memory with input '{port.name}'")
+                raise InputError(f"{problem} not share memory with input {port.name!r}")
 
 
 def adapt(signature: Signature, run: Callable[..., list[Any]]) -> Callable[..., Any]:

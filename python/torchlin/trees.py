@@ -92,21 +92,21 @@ def _children(tree: Mapping[str, Any], given: Any, path: str) -> Sequence[Any]:
     keys, count = tree.get("keys"), len(tree["items"])
     if keys is not None and isinstance(given, Mapping):
         if set(given) != set(keys):
-            raise InputError(f"input '{path}' must have the keys {keys}, not {list(given)}")
+            raise InputError(f"input {path!r} must have the keys {keys}, not {list(given)}")
         return [given[key] for key in keys]
     if tree["type"] == "object" and _class_name(type(given)) == tree["class"]:
         if (node := _registered(tree["class"])) is not None:
             given, context = node.flatten_fn(given)
             if repr(context) != tree["context"]:
-                raise InputError(f"input '{path}' must have {tree['context']}, not {context!r}")
+                raise InputError(f"input {path!r} must have {tree['context']}, not {context!r}")
     elif tree["type"] == "object" and not count:
         given = None
     renamed = list(getattr(given, "_fields", keys or ())) != keys and keys is not None
     if tree["type"] == "dict" or renamed or not isinstance(given, (tuple, list)):
         kind = tree.get("class", tree["type"]).rpartition(":")[2]
-        raise InputError(f"input '{path}' must be a {kind}, not a {type(given).__name__}")
+        raise InputError(f"input {path!r} must be a {kind}, not a {type(given).__name__}")
     if len(given) != count:
-        raise InputError(f"input '{path}' must have {count} items, not {len(given)}")
+        raise InputError(f"input {path!r} must have {count} items, not {len(given)}")
     return given
 
 
@@ -120,7 +120,7 @@ def flatten(tree: Tree, given: Any, path: str, into: list[Any]) -> None:
             flatten(item, child, f"{path}.{key}", into)
     elif repr(given) != repr(wanted := _value(tree)):
         shown = repr(given) if isinstance(given, (int, float, str)) else f"a {type(given).__name__}"
-        raise InputError(f"input '{path}' was {wanted!r} at compile time, and cannot be {shown}")
+        raise InputError(f"input {path!r} was {wanted!r} at compile time, and cannot be {shown}")
 
 
 def _maker(tree: Mapping[str, Any]) -> Callable[[list[Any]], Any]:

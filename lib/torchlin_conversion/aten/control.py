@@ -1,4 +1,4 @@
-"""``torch.cond``, ``while_loop``, ``scan`` and ``map``, and the Torch dialect's own control flow."""
+"""``torch.cond``, ``while_loop``, ``scan`` and ``map``, and the dialect's own control flow."""
 
 from typing import Any
 

@@ -6,6 +6,7 @@ from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Site
 from torchlin_conversion.registry import lowers
+from torchlin_ir.errors import Refusal
 
 
 @lowers("constant.int", "constant.float", "constant.number", "constant.str", "constant.device")
@@ -66,6 +67,18 @@ def list_concat(first: list[Any], second: list[Any]) -> list[Any]:
 @lowers("torch_c.from_i1", "torch_c.from_i64", "torch_c.from_f64")
 def same_value(value: Any) -> Any:
     return value
+
+
+@lowers("copy.to_vtensor", "copy.to_tensor")
+def same_tensor(x: Tensor) -> Tensor:
+    """A mutable tensor can only be read here, since every op that writes one is refused."""
+    return x
+
+
+@lowers("overwrite.tensor.contents")
+def overwrite(_new: Tensor, _old: Tensor) -> None:
+    hint = "compile the module or its .pt2 file, which record what the model changes"
+    raise Refusal("the IR changes a tensor that outlives the call", hint)
 
 
 @lowers("torch_c.from_builtin_tensor")

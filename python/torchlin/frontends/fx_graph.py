@@ -46,10 +46,19 @@ def _main(graph: Any, inputs: Sequence[Any]) -> Iterator[tuple[ir.Module, Any, N
         main.attributes["function_type"] = ir.TypeAttr.get(kind)
 
 
-def import_graph(graph: Any) -> ir.Module:
-    """A functional graph as it stands: an input for each placeholder, a result for each node."""
-    with _main(graph, graph.graph.find_nodes(op="placeholder")) as (module, _, importer):
-        emit.op("func.return", [x for x in importer.run() if isinstance(x, ir.Value)])
+def _record(main: ir.Operation, **interface: Any) -> None:
+    text = json.dumps({"torch": {"ranges": [], "mutated": [], "state": [], **interface}})
+    main.attributes["torchlin.interface"] = ir.StringAttr.get(text)
+
+
+def import_graph(graph: Any, inputs: Sequence[Any], results: Sequence[Any]) -> ir.Module:
+    """A functional graph, from the placeholders ``inputs`` to any of its nodes or sizes."""
+    with _main(graph, inputs) as (module, main, importer):
+        importer.emit_nodes()
+        emit.op("func.return", [value_of(result) for result in importer.operand(results)])
+        arguments = [{"name": node.name, "tree": port} for port, node in enumerate(inputs)]
+        result = {"type": "list", "items": list(range(len(results)))}
+        _record(main, arguments=arguments, positional=len(inputs), result=result)
     return module
 
 
@@ -142,6 +151,6 @@ def import_program(program: Any, saved_guards: Sequence[str] = ()) -> ir.Module:
         }
         tensors = {x: x.node.meta["val"] for x in inputs if hasattr(x.node.meta["val"], "shape")}
         notes = [_notes(x.name, sizes.names(tensors[x]) if x in tensors else ()) for x in inputs]
-        main.attributes["arg_attrs"] = ir.ArrayAttr.get(notes + [*map(_notes, targets)])
-        main.attributes["torchlin.interface"] = ir.StringAttr.get(json.dumps({"torch": interface}))
+        main.attributes["arg_attrs"] = ir.ArrayAttr.get([*notes, *map(_notes, targets)])
+        _record(main, **interface)
     return module

@@ -84,10 +84,14 @@ class NodeImporter:
         return given
 
     def run(self) -> list[Any]:
-        """Emits every node, once the placeholders are bound. Gives the graph's results."""
-        *nodes, output = self.module.graph.nodes
-        for node in nodes:
-            if node.op == "placeholder" or (node.op == "call_module" and not node.users):
+        """Emits the graph, once the placeholders are bound, and gives its results."""
+        self.emit_nodes()
+        results = self.module.graph.output_node().args[0]
+        return self.operand(results if isinstance(results, (list, tuple)) else [results])
+
+    def emit_nodes(self) -> None:
+        for node in self.module.graph.nodes:
+            if node.op in ("placeholder", "output"):
                 continue
             with location_of(node) as location:
                 try:
@@ -96,8 +100,6 @@ class NodeImporter:
                     if error.__cause__ is not None:  # Already placed, in a nested graph.
                         raise
                     raise ModelError(f"{place(location)}: {_name(node.target)}: {error}") from error
-        results = output.args[0]
-        return self.operand(results if isinstance(results, (list, tuple)) else [results])
 
     def _import(self, node: Any) -> Any:
         target = node.target
@@ -121,6 +123,8 @@ class NodeImporter:
         schema, name = node.target._schema, rule_name(node.target)
         arguments = arguments_of(node)
         if name in fx_strides.LAYOUT_OPS:
+            if not node.users:
+                return None
             return fx_strides.import_layout_op(name, arguments, node.meta["val"], self.operand)
         operands = []
         for parameter, given in zip(schema.arguments, self.operand(arguments), strict=True):
@@ -193,7 +197,7 @@ def _name(target: Any) -> str:
 
 
 def _example(node: Any) -> Any:
-    """What the node gave when it was traced. Some with several results leave that to their users."""
+    """What the node gave when traced. Some leave that to the users of their results."""
     if node.meta.get("val") is not None:
         return node.meta["val"]
     parts = {u.args[1]: u.meta.get("val") for u in node.users if u.target is operator.getitem}

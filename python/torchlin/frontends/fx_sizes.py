@@ -48,7 +48,7 @@ class _DynamicSize:
 
 
 def source_names(name: str, path: Sequence[Any], position: int) -> list[str]:
-    """The spellings in guards of leaf ``position``, which is at ``path`` in the argument ``name``."""
+    """How guards may spell leaf ``position``, which is at ``path`` in the argument ``name``."""
     starred = re.fullmatch(r"(.+)_(\d+)", name)
     roots = [f"L[{name!r}]", *([f"L[{starred[1]!r}][{starred[2]}]"] if starred else [])]
     steps = [(f"[{key!r}]", f".{key}") if isinstance(key, str) else (f"[{key}]",) for key in path]
@@ -78,12 +78,12 @@ class DynamicSizes:
 
     def _declared_names(self) -> Iterator[tuple[str, str]]:
         """The name of the ``Dim`` that each symbol came from. A ``.pt2`` file does not keep it."""
-        if self._environment is not None:
-            declared = self._environment.source_name_to_debug_name
-            for symbol, sources in self._environment.var_to_sources.items():
-                for source in sources:
-                    if declared.get(source.name, "").isidentifier():
-                        yield str(symbol), declared[source.name]
+        declared = self._environment.source_name_to_debug_name if self._environment else {}
+        for size in self._sizes:
+            for source in size.input.sources:
+                words = re.findall(r"[^\W\d]\w*", declared.get(f"{source}.size()[{size.axis}]", ""))
+                if len(words) == len(size.expression.free_symbols) == 1:
+                    yield str(*size.expression.free_symbols), words[0]
 
     def _named(self, code: object) -> str:
         return re.sub(r"\w+", lambda word: self._names.get(word[0], word[0]), str(code))
@@ -99,7 +99,8 @@ class DynamicSizes:
             return None, None
         low, high = (int(n) if n.is_Integer else None for n in (limits.lower, limits.upper))
         # Tracing assumes that a size is at least 2, but PyTorch runs the result on 0 and 1 too.
-        assumed = size.axis is not None and str(size.expression) not in self._names
+        named = any(str(symbol) in self._names for symbol in size.expression.free_symbols)
+        assumed = size.axis is not None and not named
         return None if low == 0 or (assumed and low is not None and low <= 2) else low, high
 
     def ranges(self) -> list[dict[str, int | None]]:

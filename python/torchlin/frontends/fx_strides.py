@@ -28,7 +28,7 @@ _QUERIES = ("aten.sym_stride.int", "aten.sym_storage_offset", "aten.sym_is_conti
 LAYOUT_OPS = ("aten.as_strided", "aten.as_strided_copy", "aten.as_strided_scatter", *_QUERIES)
 
 
-def _base(node: Any) -> Any:
+def base_of(node: Any) -> Any:
     """The node whose storage ``node`` is a view of."""
     while node.op == "call_function":
         source = node.args[0] if node.target is operator.getitem else node
@@ -79,7 +79,7 @@ def import_layout_op(
     if name in _QUERIES:
         return value_of(operand(result))
     view, *written, shape, strides, offset = arguments
-    node = _base(view)
+    node = base_of(view)
     seen, base = view.meta["val"], node.meta["val"]
     offset = seen.storage_offset() if offset is None else offset
     order = _memory_order(base)

@@ -183,9 +183,9 @@ def arithmetic(name: str, operands: Sequence[Any]) -> ir.Value | None:
     name = name.strip("_").removeprefix("sym_")
     if name == "sum" and isinstance(operands[0], (list, tuple)):
         operands = operands[0]
-    values = [value_of(operand) for operand in operands]
+    values = [value_of(operand) for operand in operands if operand is not None]
     kinds = {_kind(value.type) for value in values}
-    if not kinds <= {"bool", "int", "float"}:
+    if not kinds or not kinds <= {"bool", "int", "float"}:
         return None
     if name == "sum" or (name in ("max", "min", "and", "or") and len(values) != 2):
         step = "add" if name == "sum" else name

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch._decomp import decomposition_table
+from torch.export._remove_effect_tokens_pass import _remove_effect_tokens
 
 from torchlin.frontends import torch_prims
 from torchlin.frontends.fx_nodes import arguments_of, rule_name
@@ -16,13 +18,31 @@ from torchlin_conversion.registry import find_rule
 aten = torch.ops.aten
 
 
+def _resize(x: Any, shape: Any, *, memory_format: Any = None) -> Any:
+    if not x.is_contiguous() or memory_format not in (None, torch.contiguous_format):
+        return NotImplemented
+    return aten.constant_pad_nd(x.view(-1), [0, math.prod(shape) - x.numel()]).view(shape)
+
+
+def _embedding_renorm(weight: Any, indices: Any, limit: float, order: float) -> Any:
+    rows = weight[indices]
+    norms = torch.linalg.vector_norm(rows, order, dim=-1, keepdim=True)
+    return weight.index_put(
+        [indices], torch.where(norms > limit, rows * (limit / (norms + 1e-7)), rows)
+    )
+
+
+#: What in-place ops become when mutation is removed, and PyTorch has no decomposition for.
+_OWN = {aten.resize.default: _resize, aten.embedding_renorm.default: _embedding_renorm}
+
+
 def _is_kept(op: Any) -> bool:
     return rule_name(op) in LAYOUT_OPS or find_rule(rule_name(op)) is not None
 
 
 def decompositions(everything: bool = True) -> dict[Any, Callable[..., Any]]:
     """For the ops without a rule: PyTorch's way to core ATen, or every way that it has."""
-    table = torch.export.default_decompositions().materialize()
+    table = torch.export.default_decompositions().materialize() | _OWN
     if everything:
         primitive = set(torch_prims.ELEMENTWISE.values())
         further = {
@@ -66,7 +86,9 @@ def decomposed(program: Any) -> Any:
     composite = torch.export.default_decompositions()
     opened = {op: composite[op] for op in hidden if op in composite}
     try:
-        return program.run_decompositions(decompositions() | opened)
+        result = program.run_decompositions(decompositions() | opened)
     except Exception:
         # Some of the further decompositions cannot be traced. Their ops are then refused by name.
-        return program.run_decompositions(decompositions(everything=False) | opened)
+        result = program.run_decompositions(decompositions(everything=False) | opened)
+    # Tokens only order effects, and checks keep their order without them.
+    return _remove_effect_tokens(result) if result.graph_signature.input_tokens else result

@@ -12,9 +12,9 @@ import torch
 aten, prims = torch.ops.aten, torch.ops.prims
 
 _SAME_NAME = """abs acos acosh add asin asinh atan atan2 atanh bitwise_and bitwise_not bitwise_or
-bitwise_xor ceil conj_physical cos cosh digamma eq erf erfc exp exp2 expm1 floor fmax fmin fmod frexp
-gcd ge gt hypot igamma igammac le lgamma log log10 log1p log2 lt maximum minimum mul ne neg nextafter
-reciprocal remainder round rsqrt sign signbit sin sinh sqrt sub tan tanh trunc"""
+bitwise_xor ceil conj_physical cos cosh digamma eq erf erfc exp exp2 expm1 floor fmax fmin fmod
+frexp gcd ge gt hypot igamma igammac le lgamma log log10 log1p log2 lt maximum minimum mul ne
+neg nextafter reciprocal remainder round rsqrt sign signbit sin sinh sqrt sub tan tanh trunc"""
 _RENAMED = {
     "bessel_i0": "i0",
     "bessel_i0e": "special_i0e",
