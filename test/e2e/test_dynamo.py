@@ -1,0 +1,117 @@
+"""``torch.compile(model, backend="torchlin")``."""
+
+import copy
+import subprocess
+import sys
+
+import pytest
+import torch
+from torch import nn
+
+from support.with_torch import assert_same
+from torchlin import api
+
+
+@pytest.fixture(autouse=True)
+def graphs(monkeypatch):
+    """The graphs that torchlin has compiled."""
+    compiled, original = [], api.compile_lowered
+
+    def counted(module, **options):
+        compiled.append(module)
+        return original(module, **options)
+
+    torch.compiler.reset()
+    torch.manual_seed(0)
+    monkeypatch.setattr(api, "compile_lowered", counted)
+    return compiled
+
+
+def compile_(model, **settings):
+    return torch.compile(model, backend="torchlin", options={"threads": 1}, **settings)
+
+
+@pytest.mark.full
+def test_the_back_end_needs_no_import():
+    script = (
+        "import torch; print(torch.compile(lambda x: x + 1, backend='torchlin')(torch.ones(1)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "tensor([2.])\n"
+
+
+@torch.no_grad()
+def test_a_changed_weight_is_seen(graphs):
+    model, x = nn.Sequential(nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4)).eval(), torch.randn(1, 2, 5, 5)
+    compiled = compile_(model)
+    changes = [
+        lambda: None,
+        lambda: model[0].weight.mul_(2),
+        lambda: model[0].weight.data.neg_(),
+        lambda: model[1].running_mean.numpy().fill(3),
+        lambda: setattr(model[0].bias, "data", torch.ones(4)),
+        lambda: setattr(model[0], "weight", nn.Parameter(torch.randn(4, 2, 3, 3))),
+    ]
+    for change in changes:
+        change()
+        assert_same(compiled(x), model(x))
+    assert len(graphs) == 1
+
+
+def test_graph_breaks_and_dynamic_sizes(graphs):
+    def fn(x, scale, count):
+        y = (x * scale).t()
+        return y.reshape(-1) + count if y.sum() > 0 else y.sum(0) / x.shape[0]
+
+    compiled = compile_(fn, dynamic=True)
+    for rows, scale, count in (3, 1.5, 7), (5, 2.5, 9), (6, -0.5, 9), (2, -4.0, 3):
+        x = torch.rand(rows, 4)
+        assert_same(compiled(x, scale, count), fn(x, scale, count))
+    assert len(graphs) == 3
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_views_stay_views_and_inputs_are_changed(dynamic):
+    def fn(x, y):
+        y[0].add_(1)
+        doubled = (x * 2).t()
+        return x[1:].t(), doubled, doubled[1:, ::2], y[:, 1], (x + 1)[:, 1:2].expand(-1, 5)
+
+    ours, theirs = torch.arange(40.0).view(2, 5, 4), torch.arange(40.0).view(2, 5, 4)
+    got, expected = (
+        compile_(fn, dynamic=dynamic)(ours[1, 1:], ours[0].clone()),
+        fn(theirs[1, 1:], theirs[0].clone()),
+    )
+    assert [x.stride() for x in got] == [x.stride() for x in expected]
+    for results in got, expected:
+        results[0].neg_()
+        results[2].neg_()
+    assert_same((got, ours), (expected, theirs))
+
+
+def test_gradients_and_statistics_are_eagers():
+    eager = nn.Sequential(
+        nn.Conv1d(2, 3, 2), nn.BatchNorm1d(3), nn.ReLU(), nn.Flatten(), nn.Linear(9, 2)
+    )
+    model, x = copy.deepcopy(eager), torch.randn(4, 2, 4)
+    for each in compile_(model), eager:
+        each(x).square().sum().backward()
+    states = [([p.grad for p in each.parameters()], each.state_dict()) for each in (model, eager)]
+    assert_same(*states, rtol=1e-4, atol=1e-4)
+
+
+@torch.library.custom_op("torchlin_test::steep", mutates_args=())
+def steep(x: torch.Tensor) -> torch.Tensor:
+    return x * 2
+
+
+steep.register_fake(torch.empty_like)
+
+
+def test_an_op_without_a_rule_is_refused():
+    with pytest.raises(Exception, match="torchlin_test.steep on f32.2.: no pattern"):
+        compile_(lambda x: steep(x))(torch.ones(2))
+
+
+def test_an_unknown_option_is_refused():
+    with pytest.raises(Exception, match="unknown option max_autotune"):
+        torch.compile(lambda x: -x, backend="torchlin", options={"max_autotune": 1})(torch.ones(2))
