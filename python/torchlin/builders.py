@@ -1,0 +1,25 @@
+"""What a rule for ``torchlin.lowers`` is written with. ``docs/new-op.md`` describes each name.
+
+Only these names are public, and of ``Tensor``, ``Scalar`` and ``DType`` only what that page lists.
+"""
+
+from torchlin_conversion.builders.checks import require
+from torchlin_conversion.builders.contraction import matmul
+from torchlin_conversion.builders.elementwise import broadcast_to, elementwise, generate
+from torchlin_conversion.builders.gather import take
+from torchlin_conversion.builders.reduce import MAX, MIN, PRODUCT, SUM, mean, reduce
+from torchlin_conversion.builders.reshape import permute, reshape
+from torchlin_conversion.builders.slicing import concat, cut, pad
+from torchlin_conversion.builders.tensor import Tensor, full
+from torchlin_ir.dtypes import DType
+from torchlin_ir.errors import Refusal
+from torchlin_ir.functions import cos, erf, exp, log, power, rsqrt, sin, sqrt, tanh
+from torchlin_ir.scalar import Scalar, equal, maximum, minimum, where
+from torchlin_ir.size import Size
+
+__all__ = [
+    "MAX", "MIN", "PRODUCT", "SUM", "DType", "Refusal", "Scalar", "Size", "Tensor", "broadcast_to",
+    "concat", "cos", "cut", "elementwise", "equal", "erf", "exp", "full", "generate", "log",
+    "matmul", "maximum", "mean", "minimum", "pad", "permute", "power", "reduce", "require",
+    "reshape", "rsqrt", "sin", "sqrt", "take", "tanh", "where",
+]  # fmt: skip
