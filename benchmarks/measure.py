@@ -1,0 +1,200 @@
+"""One measurement of run.py, which starts this file in a new process for each.
+
+Imports are inside the functions, so that ``compile`` pays for its own and for no others.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import json
+import resource
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+Figures = dict[str, Any]
+_BATCH = 8
+_LENGTHS = (128, 47)
+
+
+@dataclasses.dataclass
+class Task:
+    model: str
+    onnx_dir: str
+    scratch: str
+    threads: list[int]
+    routes: list[str]
+    seconds: float
+
+    def onnx_file(self, model: str | None = None) -> Path:
+        return Path(self.onnx_dir, f"{model or self.model}.onnx")
+
+    def module_file(self, model: str | None = None) -> Path:
+        """The model, compiled from its ONNX file."""
+        import torchlin
+
+        path = Path(self.scratch, f"{model or self.model}.vmfb")
+        if not path.exists():
+            torchlin.compile(self.onnx_file(model), threads=1).save(path)
+        return path
+
+    def workload(self, model: Any, args: Any) -> Any:
+        from torchlin.bench.race import workload_of
+
+        return workload_of(model, args, Path(self.scratch))
+
+    def onnx_workload(self) -> Any:
+        import numpy as np
+
+        files = sorted(Path(self.onnx_dir).glob(f"{self.model}_input_*.npy"))
+        return self.workload(self.onnx_file(), [np.load(file) for file in files])
+
+    def race(self, workload: Any, starters: dict[str, Any]) -> Figures:
+        from torchlin.bench.race import race
+
+        return {e.name: dataclasses.asdict(e) for e in race(workload, starters, self.seconds)}
+
+
+def _others(workload: Any, threads: int) -> dict[str, Any]:
+    from torchlin.bench.contenders import CONTENDERS, choose
+
+    names = [name for name in choose(None, "onnx") if name != "upstream"]
+    return {name: functools.partial(CONTENDERS[name].start, workload, threads) for name in names}
+
+
+def _loaded(workload: Any, path: Path, threads: int) -> Any:
+    import torchlin
+
+    return lambda: workload.runner(torchlin.load(path, threads))
+
+
+def cold_compile(task: Task) -> Figures:
+    """From the ONNX file to a callable, imports included."""
+    started = time.perf_counter()
+    import torchlin
+
+    compiled = torchlin.compile(task.onnx_file(), threads=1)
+    seconds = time.perf_counter() - started
+    who = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    peak = max(resource.getrusage(processes).ru_maxrss for processes in who) * 1024
+    compiled.save(Path(task.scratch, f"{task.model}.vmfb"))
+    return {
+        "seconds": seconds,
+        "peak_bytes": peak,
+        "onnx_bytes": task.onnx_file().stat().st_size,
+        "vmfb_bytes": task.module_file().stat().st_size,
+    }
+
+
+def speed(task: Task) -> Figures:
+    """Both routes and all contenders take turns, and are checked against ONNX Runtime."""
+    workload, figures = task.onnx_workload(), {}
+    if "torch" in task.routes:
+        import torch
+
+        import models
+
+        from_torch = task.workload(*models.MODELS[task.model]())
+        path = Path(task.scratch, f"{task.model}-torch.vmfb")
+        from_torch.compile(1).save(path)
+    for threads in task.threads:
+        starters = {}
+        if "onnx" in task.routes:
+            starters["torchlin"] = _loaded(workload, task.module_file(), threads)
+        if "torch" in task.routes:
+            torch.set_num_threads(threads)
+            starters["torchlin from PyTorch"] = _loaded(from_torch, path, threads)
+            starters["eager"] = lambda: from_torch.runner(from_torch.model)
+        figures[str(threads)] = task.race(workload, starters | _others(workload, threads))
+    if "torch" in task.routes:
+        path.unlink()
+    return figures
+
+
+def int8(task: Task) -> Figures:
+    workload, path = task.onnx_workload(), task.module_file()
+    return {
+        "vmfb_bytes": path.stat().st_size,
+        "float_vmfb_bytes": task.module_file(task.model.removesuffix("_int8")).stat().st_size,
+        "1": task.race(workload, {"torchlin": _loaded(workload, path, 1)} | _others(workload, 1)),
+    }
+
+
+def dynamic(task: Task) -> Figures:
+    """One compile for any batch and length, against a compile for each length."""
+    import torch
+
+    import models
+    import torchlin
+
+    module, inputs = models.MODELS[task.model]()
+    axes = {0: torch.export.Dim("batch", max=64), 1: torch.export.Dim("length", max=512)}
+    examples = tuple(x.repeat(2, 1) for x in inputs)
+    flexible = torchlin.compile(module, examples, dynamic_shapes=[axes] * len(inputs), threads=1)
+    figures = {}
+    for length in _LENGTHS:
+        workload = task.workload(module, [x[:, :length].contiguous() for x in inputs])
+        compiled = {"static": workload.compile(1), "dynamic": flexible}
+        starters = {name: functools.partial(workload.runner, f) for name, f in compiled.items()}
+        figures[str(length)] = task.race(workload, starters)
+    return figures
+
+
+def batch(task: Task) -> Figures:
+    import numpy as np
+
+    path = task.onnx_file(f"{task.model}_batch{_BATCH}")
+    images = np.random.default_rng(0).standard_normal((_BATCH, 3, 224, 224), np.float32)
+    if not path.exists():
+        import torch
+
+        import models
+
+        module, _ = models.MODELS[task.model]()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        example = (torch.from_numpy(images),)
+        torch.onnx.export(module, example, path, external_data=False, verbose=False)
+    workload = task.workload(path, [images])
+    ours = {"torchlin": lambda: workload.runner(workload.compile(1))}
+    return {"batch": _BATCH, "1": task.race(workload, ours | _others(workload, 1))}
+
+
+def conversion(task: Task) -> Figures:
+    """Import and conversion of an exported program, with the import of torchlin itself."""
+    import torch
+
+    import models
+
+    program = torch.export.export(*models.MODELS[task.model]())
+    started = time.process_time()
+    import torchlin
+
+    torchlin.lower(program)
+    return {"cpu_seconds": time.process_time() - started}
+
+
+def overhead(task: Task) -> Figures:
+    """A call of a model that adds four numbers."""
+    import numpy as np
+    from onnx import parser
+
+    model = parser.parse_model(
+        '<ir_version: 10, opset_import: ["": 21]>'
+        "tiny (float[4] x) => (float[4] y) { y = Add(x, x) }"
+    )
+    workload, figures = task.workload(model, [np.arange(4, dtype=np.float32)]), {}
+    for threads in task.threads:
+        ours = {"torchlin": functools.partial(workload.runner, workload.compile(threads))}
+        figures[str(threads)] = task.race(workload, ours | _others(workload, threads))
+    return figures
+
+
+MEASURES = {"compile": cold_compile} | {
+    function.__name__: function for function in (speed, int8, dynamic, batch, conversion, overhead)
+}
+
+if __name__ == "__main__":
+    section, options, result = sys.argv[1:]
+    Path(result).write_text(json.dumps(MEASURES[section](Task(**json.loads(options)))))

@@ -1,0 +1,77 @@
+"""Times several functions in turns, so that a change in the machine's speed touches them alike."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+_ROUNDS = 7
+_WARM_UP_CALLS = 2
+#: Seconds. OpenMP's workers spin for up to 0.2 s after their last task.
+_LONGEST_SPIN = 0.5
+_NAP = 0.005
+
+
+@dataclass(frozen=True)
+class Latency:
+    """Seconds for one call. The middle half of the calls lie between the quartiles."""
+
+    median: float
+    lower_quartile: float
+    upper_quartile: float
+    fastest: float
+    calls: int
+
+    @staticmethod
+    def of(samples: Sequence[float]) -> Latency:
+        median, lower, upper, fastest = map(float, np.percentile(samples, [50, 25, 75, 0]))
+        return Latency(median, lower, upper, fastest, len(samples))
+
+    @property
+    def spread(self) -> float:
+        """Half the distance between the quartiles, as a part of the median."""
+        return (self.upper_quartile - self.lower_quartile) / (2 * self.median)
+
+
+def wait_until_idle() -> None:
+    """Returns once no thread of this process is running, such as a worker that spins for work."""
+    deadline, quiet = time.monotonic() + _LONGEST_SPIN, 0
+    while quiet < 2 and time.monotonic() < deadline:
+        used = time.process_time()
+        time.sleep(_NAP)
+        quiet = quiet + 1 if time.process_time() - used < _NAP / 5 else 0
+
+
+def _turn(call: Callable[[], object], seconds: float) -> list[float]:
+    """The times of the calls that fit ``seconds``, without the first unless it is the only one."""
+    samples: list[float] = []
+    end = time.perf_counter() + seconds
+    while True:
+        start = time.perf_counter()
+        call()
+        now = time.perf_counter()
+        samples.append(now - start)
+        if now + samples[-1] / 2 > end:
+            return samples[1:] or samples  # The first call refills the caches.
+
+
+def interleave(
+    calls: Mapping[str, Callable[[], object]],
+    seconds: float,
+    show: Callable[[str], None] = lambda _: None,
+) -> dict[str, Latency]:
+    """Warms each function up, then times it for about ``seconds``, and at least once a round."""
+    names = list(calls)
+    samples: dict[str, list[float]] = {name: [] for name in names}
+    for name in names * _WARM_UP_CALLS:
+        calls[name]()
+    for number in range(_ROUNDS):
+        show(f"timing, round {number + 1} of {_ROUNDS}")
+        for name in names:
+            wait_until_idle()
+            samples[name] += _turn(calls[name], seconds / _ROUNDS)
+        names = names[1:] + names[:1]
+    return {name: Latency.of(times) for name, times in samples.items()}
