@@ -90,7 +90,7 @@ def _targets(
     """The new sizes and the scales, from whichever of the two is given."""
     if sorted([len(scales), len(sizes)]) != [0, len(old)]:
         raise Refusal(f"either scales or sizes must be given, for {len(old)} axes")
-    if scales:
+    if scales := [scale.to(F32) for scale in scales]:
         for scale in scales:
             require((scale > 0) & (scale < _MAX_SCALE), "a scale is not positive, or too large")
         return list(map(scaled_size, old, scales)), scales
