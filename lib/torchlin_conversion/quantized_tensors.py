@@ -1,7 +1,7 @@
 """Ordinary aten ops on ``!torch.qint8``, ``!torch.quint8`` and ``!torch.qint32`` tensors.
 
 No ordinary rule may see such a tensor's integers, since it would ignore their scale and zero point.
-It gets the dequantized tensor, and its result is quantized again; that fuses as any other pair does.
+It gets the dequantized tensor, and its result is quantized again. The three steps then fuse.
 """
 
 from __future__ import annotations

@@ -9,12 +9,12 @@ import sys
 import numpy as np
 import onnx
 import pytest
-from support.with_onnx import model, node
 
+from support.with_onnx import model, node
 from torchlin.checking.batch import check_files
 
 X = {"x": np.ones((2, 3), np.float32)}
-COMMAND = [sys.executable, "-c", "from torchlin.cli import main; main()", "check"]
+COMMAND = [sys.executable, "-c", "from torchlin.cli import main; exit(main())", "check"]
 PATTERNS = """
 import os, time
 import torchlin

@@ -6,12 +6,12 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
-from support.quantized import full_range
-from support.with_onnx import model, node, reference
-from support.wrong_rules import average_instead_of_max_pool, wrong_unary
 from torch_mlir import ir
 
 import torchlin
+from support.quantized import full_range
+from support.with_onnx import model, node, reference
+from support.wrong_rules import average_instead_of_max_pool, wrong_unary
 from torchlin import codegen
 from torchlin.checking.compare import Tolerance, difference
 from torchlin.checking.report import to_json
@@ -111,10 +111,9 @@ def test_a_fault_that_takes_two_ops(change_schedule, tmp_path):
     """As a wrong fusion would: it needs one op's result to feed the other."""
 
     def skip_abs_after_neg(ops):
-        if (op := ops.get("math.absf")) and len(
-            op.parent.parent.regions[0].blocks[0].arguments
-        ) == 1:
-            if "arith.negf" in ops:
+        if {"math.absf", "arith.negf"} <= set(ops):
+            op, negation = ops["math.absf"], ops["arith.negf"]
+            if op.parent.operands[0] == negation.parent.result:
                 op.result.replace_all_uses_with(op.operands[0])
 
     change_schedule(skip_abs_after_neg)

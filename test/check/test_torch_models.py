@@ -2,13 +2,14 @@
 
 import pytest
 import torch
-from support.wrong_rules import average_instead_of_max_pool, wrong_unary
 from torch import nn
 
 import torchlin
+from support.wrong_rules import average_instead_of_max_pool, wrong_unary
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.registry import temporary_rules
+from torchlin_ir import functions
 
 
 class Net(nn.Module):
@@ -51,8 +52,6 @@ def test_a_wrong_rule_is_named_by_its_line_and_repeated(tmp_path):
 def test_a_fault_of_dynamic_sizes_alone(tmp_path):
     @torchlin.lowers("aten.tanh")
     def tanh(x: Tensor):
-        from torchlin_ir import functions
-
         return elementwise(lambda a: functions.tanh(a) if x.is_static else a, x)
 
     net, shapes = nn.Sequential(nn.Tanh(), nn.ReLU()), [{0: torch.export.Dim("n")}]

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from onnx import TensorProto
 from onnx.reference import ReferenceEvaluator
-from support.quantized import accumulators, assert_within_one_step, full_range
-from support.with_onnx import assert_same, model, node, reference
 
 import torchlin
+from support.quantized import accumulators, assert_within_one_step, full_range
+from support.with_onnx import assert_same, model, node, reference
 
 I8, U8, F32 = np.int8, np.uint8, np.float32
 MS = {"domain": "com.microsoft"}
@@ -238,7 +238,7 @@ def test_ties_saturation_axes_and_blocks():
     """Exact, and the same whether the operands are constants or inputs."""
     g = Graph()
     x = (g.rng.integers(-600, 600, (3, 70)) / 4).astype(F32)
-    x[0, :4] = np.inf, -np.inf, 1e30, -1e30
+    x[0, :5] = np.inf, -np.inf, 1e30, -1e30, np.nan
     blocks = (2.0 ** g.rng.integers(-2, 2, (3, 5))).astype(F32)
     for place in g.input, g.constant:
         for dtype in I8, U8, np.int16, np.uint16:
@@ -253,11 +253,12 @@ def test_ties_saturation_axes_and_blocks():
                 g.output(ints)
                 g.output(g.op("DequantizeLinear", ints, place(scale), place(zero), **options))
     proto = g.proto()
-    finite = {k: np.clip(a, -1e6, 1e6) if a.dtype == F32 else a for k, a in g.inputs.items()}
-    g.constants = {
-        k: np.clip(a, -1e6, 1e6) if a.dtype == F32 else a for k, a in g.constants.items()
-    }
-    expected = ReferenceEvaluator(g.proto()).run(None, finite)  # It overflows on huge values.
+    tame = np.nan_to_num(x.clip(-1e6, 1e6), nan=-1e6)  # The evaluator overflows on the others.
+    feeds, g.constants = (
+        {name: tame if a is x else a for name, a in each.items()}
+        for each in (g.inputs, g.constants)
+    )
+    expected = ReferenceEvaluator(g.proto()).run(None, feeds)
     assert_same(torchlin.compile(proto, threads=1)(*g.inputs.values()), expected, 0, 0)
 
 

@@ -11,10 +11,10 @@ import torch
 import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
-from support.quantized import accumulators, assert_within_one_step, full_range
-from support.with_onnx import model, node
 
 import torchlin
+from support.quantized import accumulators, assert_within_one_step, full_range
+from support.with_onnx import model, node
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

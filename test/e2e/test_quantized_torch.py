@@ -3,10 +3,10 @@
 import torch
 import torch.ao.quantization.fx._decomposed
 import torch.nn.functional as F
-from support.quantized import accumulators, assert_within_one_step
-from support.with_torch import Function, check
 
 import torchlin
+from support.quantized import accumulators, assert_within_one_step
+from support.with_torch import Function, check
 
 QD = torch.ops.quantized_decomposed
 INT8, UINT8 = (-128, 127, torch.int8), (0, 255, torch.uint8)
@@ -62,6 +62,17 @@ def test_parameters_chosen_at_run_time():
     check(fn, torch.randn(4, 16) - 0.5, rtol=1e-4, atol=1e-4)
 
 
+def test_a_maximum_equals_one_of_the_elements():
+    """Folding the factor into the scale would round the maximum differently from the elements."""
+
+    def fn(ints):
+        x = QD.dequantize_per_tensor(ints, 0.0173, 140, *UINT8) * 0.37
+        return x == x.amax(-1, keepdim=True), F.max_pool2d(x, 2, return_indices=True), x.argmax(1)
+
+    torch.manual_seed(0)
+    check(fn, torch.randint(0, 256, (1, 3, 8, 8), dtype=torch.uint8))
+
+
 def test_layers_run_in_integers():
     torch.manual_seed(0)
     filters, rows = (torch.randint(-127, 128, s, dtype=torch.int8) for s in ((4, 3, 3, 3), (4, 8)))
@@ -74,8 +85,9 @@ def test_layers_run_in_integers():
         )
         w, m = (QD.dequantize_per_channel(q, scales, None, 0, *INT8) for q in (filters, rows))
         results = (
-            F.conv2d(x, w, bias, padding=1).relu(), F.linear(y, m, bias), F.hardtanh(x.add(y, alpha=2)),
-            F.max_pool2d(x, 3, 2, 1), F.avg_pool3d(y[None], 3), F.adaptive_avg_pool2d(x, 1).flatten(1),
+            F.conv2d(x, w, bias, padding=1).relu(), F.linear(y, m, bias),
+            F.hardtanh(x.add(y, alpha=2)), F.max_pool2d(x, 3, 2, 1),
+            F.avg_pool3d(y[None], 3), F.adaptive_avg_pool2d(x, 1).flatten(1),
             torch.cat([x, y], 1), x.mean((2, 3), keepdim=True), y.mean(), x @ y.transpose(2, 3),
         )  # fmt: skip
         return [QD.quantize_per_tensor(r, 0.0713, 5, *INT8) for r in results]

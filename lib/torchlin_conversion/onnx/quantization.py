@@ -41,6 +41,9 @@ def _spread(
 def _to_small_float(
     x: Tensor, scale: Tensor, zero: Tensor | None, dtype: DType, precision: DType, saturating: bool
 ) -> Tensor:
+    if not dtype.is_narrow:
+        raise Refusal(f"{dtype} is not a quantized type")
+
     def element(real: Scalar, step: Scalar, point: Scalar | None) -> Scalar:
         real, step = (a.to(precision).to(precision.accumulator) for a in (real, step))
         ratio = (real / step).to(precision).to(F32)
@@ -65,13 +68,13 @@ def quantize_linear(
     if zero is not None and zero.dtype is not dtype:
         raise Refusal(f"output_dtype is {dtype}, but the zero point is {zero.dtype}")
     is_plain_float = scale.dtype.is_float and not scale.dtype.is_narrow
-    options = {
-        "dtype": dtype,
-        "precision": _dtype(precision, scale.dtype if is_plain_float else F32),
-    }
-    convert: _Convert = functools.partial(quantize, **options)  # type: ignore[arg-type]
-    if dtype.is_float:
-        convert = functools.partial(_to_small_float, **options, saturating=saturate)
+    quotient = _dtype(precision, scale.dtype if is_plain_float else F32)
+
+    def convert(x: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
+        if dtype.is_float:
+            return _to_small_float(x, scale, zero, dtype, quotient, saturate)
+        return quantize(x, scale, zero, dtype, precision=quotient)
+
     return _spread(convert, x, scale, zero, axis, block_size)
 
 

@@ -6,6 +6,7 @@ import contextlib
 import multiprocessing
 import os
 import signal
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -25,11 +26,11 @@ _SUFFIXES = (".onnx", ".pt2", ".mlir", ".mlirbc")
 class _Job:
     inputs: Sequence[tuple[str | None, Any]]
     tolerance: Tolerance
-    reproducers: Path | None
+    reproducers: Path
     patterns: Sequence[Path]
 
 
-def _models(path: Path, reproducers: Path | None) -> list[Path]:
+def _models(path: Path, reproducers: Path) -> list[Path]:
     """The models in a folder and below it, without hidden ones and earlier reproducers."""
     if not path.is_dir():
         return [path]
@@ -38,8 +39,7 @@ def _models(path: Path, reproducers: Path | None) -> list[Path]:
         folders[:] = [
             name
             for name in folders
-            if not name.startswith(".")
-            and (reproducers is None or Path(parent, name).resolve() != reproducers.resolve())
+            if not name.startswith(".") and Path(parent, name).resolve() != reproducers.resolve()
         ]
         shown = (Path(parent, name) for name in files if not name.startswith("."))
         found += [file for file in shown if file.suffix.lower() in _SUFFIXES]
@@ -48,10 +48,11 @@ def _models(path: Path, reproducers: Path | None) -> list[Path]:
     return sorted(found)
 
 
-def _work(path: Path, job: _Job, parent: Connection) -> None:
+def _work(path: Path, job: _Job, scratch: str, parent: Connection) -> None:
     """Sends the report with each piece of news, and last with None."""
     if hasattr(os, "setsid"):
         os.setsid()  # So that iree-compile can be ended together with this process.
+    tempfile.tempdir = scratch  # The parent removes it, even if this process is killed.
     from torchlin.checking.stages import Check, subject_of
     from torchlin.checking.subject import Subject
     from torchlin.plugins import load_patterns
@@ -99,7 +100,8 @@ def _exit_reason(code: int | None) -> str:
 def _check_in_child(path: Path, job: _Job, timeout: float, show: Callable[[str], None]) -> Report:
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
-    child = context.Process(target=_work, args=(path, job, sender))
+    scratch = tempfile.TemporaryDirectory(prefix="torchlin-", ignore_cleanup_errors=True)
+    child = context.Process(target=_work, args=(path, job, scratch.name, sender))
     report, start = Report(str(path)), time.monotonic()
     last = start
     child.start()
@@ -123,6 +125,7 @@ def _check_in_child(path: Path, job: _Job, timeout: float, show: Callable[[str],
         if child.exitcode is None:
             _stop(child)
         receiver.close()
+        scratch.cleanup()
     return report
 
 
@@ -133,7 +136,7 @@ def check_files(
     rtol: float = 1e-3,
     atol: float = 1e-3,
     timeout: float = 1800,
-    reproducers: Path | None = None,
+    reproducers: Path = Path("torchlin-reproducers"),
     patterns: Sequence[Path] = (),
 ) -> list[Report]:
     """``inputs`` holds a name or None with each array. ``timeout`` is in seconds for each model."""
@@ -141,12 +144,13 @@ def check_files(
         raise UsageError(f"the time limit must be positive, not {timeout}")
     job = _Job(inputs, Tolerance(rtol, atol), reproducers, patterns)
     models = [model for path in paths for model in _models(Path(path), reproducers)]
-    reports = []
+    reports: list[Report] = []
     with status_line() as show:
-        for number, model in enumerate(models, 1):
-            head = f"[{number}/{len(models)}] {model}: "
-            show(head)
-            reports.append(
-                _check_in_child(model, job, timeout, lambda text, head=head: show(head + text))
-            )
+
+        def news(text: str) -> None:
+            show(f"[{len(reports) + 1}/{len(models)}] {models[len(reports)]}: {text}")
+
+        for model in models:
+            news("starting")
+            reports.append(_check_in_child(model, job, timeout, news))
     return reports

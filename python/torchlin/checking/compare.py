@@ -57,7 +57,7 @@ def _values(got: Array, expected: Array, tolerance: Tolerance, steps: int) -> Di
     finite = np.isfinite(a) & np.isfinite(b)
 
     def example(at: tuple[int, ...]) -> str:
-        return f"at {list(at)}: got {got[at]}, expected {expected[at]}"
+        return f"at {list(at)}: got {got[at]!s}, expected {expected[at]!s}"
 
     if (odd := ~finite & (a != b) & ~(np.isnan(a) & np.isnan(b))).any():
         count = f"{odd.sum()} of {odd.size} elements"
@@ -87,7 +87,7 @@ def _values(got: Array, expected: Array, tolerance: Tolerance, steps: int) -> Di
 
 
 def difference(got: Any, expected: Any, tolerance: Tolerance, steps: int = 0) -> Difference | None:
-    """How ``got`` differs, if it does. Integers may be off by ``steps``, floats by ``tolerance``."""
+    """None if integers are within ``steps``, and floats within ``tolerance``."""
     if isinstance(got, list) and isinstance(expected, list):
         return first_difference(got, expected, tolerance, "element")
     if describe(got) != describe(expected):

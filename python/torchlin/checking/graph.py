@@ -117,7 +117,7 @@ class Graph:
 
     def layers(self) -> list[Layer]:
         """Each op by itself; a quantized one together with its dequantize and quantize ops."""
-        layers, taken = [], set()
+        layers, taken = [], set[Node]()
         for node in self.nodes:
             only_feeds = node.role == "dequantize" and set(node.outputs).isdisjoint(self.outputs)
             if node not in taken and node.role != "constant" and not only_feeds:

@@ -48,7 +48,7 @@ def size_choices(
     specs: Sequence[InputSpec], symbols: Mapping[str, Symbol]
 ) -> Iterator[dict[str, int]]:
     """Sizes for the symbols, within their ranges. A static model has one choice."""
-    seen = []
+    seen: list[dict[str, int]] = []
     for batch, other, stride in _SIZES:
         sizes, offset = {}, 0
         for name, symbol in symbols.items():

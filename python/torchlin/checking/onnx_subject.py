@@ -216,12 +216,12 @@ class OnnxSubject(Subject):
         )
         model.graph.name = "piece"
         for name in piece.inputs:
-            as_declared = piece.is_dynamic and self._is_declared() or not graph.is_array(name)
+            as_declared = (piece.is_dynamic and self._is_declared()) or not graph.is_array(name)
             declared = self._inputs[name] if as_declared else _declare(name, graph.values[name])
             model.graph.input.append(declared)
         for name in piece.constants:
             model.graph.initializer.append(numpy_helper.from_array(graph.values[name], name))
-        originals = {}
+        originals: dict[str, str] = {}
         for node, names in piece.steps:
             model.graph.node.append(node.source)
             _rename(model.graph.node[-1], names)

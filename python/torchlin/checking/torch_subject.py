@@ -35,7 +35,7 @@ def _to_numpy(value: Any) -> Any:
     return array_of(value) if isinstance(value, torch.Tensor) else value
 
 
-def _to_torch(value: Any) -> Any:
+def to_torch(value: Any) -> Any:
     """A copy, since a model may change its inputs."""
     if not isinstance(value, np.ndarray):
         return value
@@ -46,7 +46,7 @@ def _to_torch(value: Any) -> Any:
     return torch.from_numpy(native.view(f"i{native.itemsize}")).view(kind)
 
 
-def _results(result: Any) -> list[Any]:
+def as_arrays(result: Any) -> list[Any]:
     return [np.array(_to_numpy(leaf)) for leaf in pytree.tree_leaves(result) if leaf is not None]
 
 
@@ -157,12 +157,13 @@ class TorchSubject(Subject):
         return ports
 
     def _arguments(self, inputs: Sequence[Any]) -> tuple[list[Any], Any, Any]:
-        leaves = [_to_torch(value) for value in inputs]
+        leaves = [to_torch(value) for value in inputs]
         if isinstance(self.model, torch.nn.Module):
             structure = pytree.tree_structure((tuple(self.args), self._kwargs))
         else:
             structure = self._program.call_spec.in_spec
-        return leaves, *pytree.tree_unflatten(leaves, structure)
+        args, kwargs = pytree.tree_unflatten(leaves, structure)
+        return leaves, args, kwargs
 
     @functools.cached_property
     def _eager(self) -> Any:
@@ -174,11 +175,11 @@ class TorchSubject(Subject):
         with torch.no_grad(), _buffers_restored(self._eager):
             result = self._eager(*args, **kwargs)
             self._changed = [n for n, leaf in enumerate(leaves) if getattr(leaf, "_version", 0)]
-            return _results((result, [leaves[n] for n in self._changed]))
+            return as_arrays((result, [leaves[n] for n in self._changed]))
 
     def run(self, compiled: CompiledModel, inputs: Sequence[Any]) -> list[Any]:
         leaves, args, kwargs = self._arguments(inputs)
-        return _results((compiled(*args, **kwargs), [leaves[n] for n in self._changed]))
+        return as_arrays((compiled(*args, **kwargs), [leaves[n] for n in self._changed]))
 
     def as_array(self, result: Any) -> Any:
         return _to_numpy(result)
@@ -193,7 +194,7 @@ class TorchSubject(Subject):
         return decomposed(self._program)
 
     def trace(self, inputs: Sequence[Any]) -> Graph:
-        program, given = self._functional, iter(map(_to_torch, inputs))
+        program, given = self._functional, iter(map(to_torch, inputs))
         state = {**program.state_dict, **program.constants}
         arguments = [
             next(given) if spec.kind.name == "USER_INPUT" else state[spec.target].detach()

@@ -77,7 +77,8 @@ class Term:
         """The term as an f32 tensor."""
         operands = self.ints, self.zero, self.scale
         plain = elementwise(lambda q, zero, scale: minus(q, zero).to(F32) * scale, *operands)
-        return Dequantized(plain, Form((replace(self, ints=broadcast_to(self.ints, plain.shape)),)))
+        term = replace(self, ints=broadcast_to(self.ints, plain.shape))
+        return Dequantized(plain, Form((term,)), is_exact=True)
 
 
 @dataclass(frozen=True)
@@ -95,14 +96,15 @@ class Form:
 
 
 class Dequantized(Derived):
-    """An f32 tensor that equals ``form``, up to rounding."""
+    """An f32 tensor that equals ``form``: bit for bit if ``is_exact``, else up to rounding."""
 
-    def __init__(self, plain: Tensor, form: Form) -> None:
+    def __init__(self, plain: Tensor, form: Form, is_exact: bool = False) -> None:
         super().__init__(plain)
         self.form = form
+        self.is_exact = is_exact
 
     def sized(self, shape: Shape) -> Tensor:
-        term = only_term(self)
+        term = exact_term(self)
         if term is None or not term.is_per_tensor or tuple(shape) == self.shape:
             return super().sized(shape)
         return replace(term, ints=term.ints.sized(shape)).real()
@@ -128,6 +130,11 @@ def byte_term(x: Tensor) -> Term | None:
     """The term that ``x`` equals, if ``x`` is just dequantized 8-bit integers."""
     term = only_term(x)
     return term if term is not None and term.has_bytes else None
+
+
+def exact_term(x: Tensor) -> Term | None:
+    """``byte_term`` for an op that picks elements, whose result must compare equal to its input."""
+    return byte_term(x) if isinstance(x, Dequantized) and x.is_exact else None
 
 
 def same_parameters(a: Term, zero: Tensor, scale: Tensor) -> bool:

@@ -78,7 +78,7 @@ def _window_sums(x: Tensor, zero: Tensor, weight: Tensor, window: Window, groups
 def integer_correlation(
     x: Tensor, x_zero: Tensor, weight: Tensor, weight_zero: Tensor, window: Window, groups: int
 ) -> tuple[Tensor, Tensor]:
-    """``x`` has one zero point, with which it is padded. ``weight`` may have one for each filter."""
+    """``x`` is padded with its one zero point. ``weight`` may have one for each filter."""
     weight, weight_zero = _signed(weight, weight_zero)
     sums = correlate(x, weight, window, groups, I32, x_zero.item().to(x.dtype))
     if not is_zero(weight_zero):

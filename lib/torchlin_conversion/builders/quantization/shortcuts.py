@@ -20,8 +20,8 @@ from torchlin_conversion.builders.quantization.form import (
     byte_term,
     combine,
     compact,
+    exact_term,
     minus,
-    only_term,
     same_parameters,
     varies_along,
 )
@@ -109,8 +109,9 @@ def _holds_zero(term: Term) -> bool:
 # Pooling and reductions
 
 
-def _is_increasing(term: Term) -> bool:
-    return term.scale.is_constant and bool((term.scale.array > 0).all())
+def _has_integer_maximum(x: Tensor) -> bool:
+    term = exact_term(x)
+    return term is not None and term.scale.is_constant and bool((term.scale.array > 0).all())
 
 
 def _accumulator(limit: float) -> DType:
@@ -128,7 +129,7 @@ def _reduce(
     term, gone = byte_term(x), reduced_axes(x, axes)
     count = product(x.shape[axis] for axis in gone)
     if term is not None and term.is_per_tensor and gone and dtype in (None, F32):
-        if reducer is MAX and _is_increasing(term) and bounds(count)[0] > 0:
+        if reducer is MAX and _has_integer_maximum(x) and bounds(count)[0] > 0:
             return replace(term, ints=reduce(term.ints, gone, MAX, keep)).real()
         if reducer is SUM:
             limit = term.limit * bounds(count)[1]
@@ -152,7 +153,7 @@ def _window_reduce(x: Tensor, window: Window, reducer: Reducer) -> Tensor | None
     term = byte_term(x)
     if term is None or _varies(term, range(-window.rank, 0)):
         return None
-    if reducer is MAX and _is_increasing(term) and _every_window_has_a_cell(window):
+    if reducer is MAX and _has_integer_maximum(x) and _every_window_has_a_cell(window):
         return replace(term, ints=window_reduce(term.ints, window, MAX)).real()
     if reducer is not SUM:
         return None
@@ -171,7 +172,7 @@ def _in_rank(parameter: Tensor, rank: int) -> Tensor:
 
 @shortcut(permute)
 def _permute(x: Tensor, order: Iterable[int]) -> Tensor | None:
-    if (term := byte_term(x)) is None:
+    if (term := exact_term(x)) is None:
         return None
     axes = list(order)
     zero, scale = (
@@ -205,7 +206,7 @@ def _reshape(x: Tensor, shape: Shape) -> Tensor | None:
     if zero is None or scale is None or offset is None:
         return None
     term = Term(ints, zero, scale, term.limit)
-    if only_term(x) is not None:
+    if x.is_exact:
         return term.real()
     form = replace(x.form, terms=(term,), offset=offset.array)
     return Dequantized(reshape(x.plain, ints.shape), form)
@@ -216,7 +217,7 @@ def _selecting(builder: Callable[..., Tensor]) -> None:
 
     @shortcut(builder)
     def pick(x: Tensor, *arguments: Any, **options: Any) -> Tensor | None:
-        term = byte_term(x)
+        term = exact_term(x)
         if term is None or not term.is_per_tensor:
             return None
         return replace(term, ints=builder(term.ints, *arguments, **options)).real()
@@ -228,7 +229,7 @@ _selecting(take)
 
 @shortcut(concat)
 def _concat(parts: Sequence[Tensor], axis: int) -> Tensor:
-    terms = [term for x in parts if (term := byte_term(x)) is not None and term.is_per_tensor]
+    terms = [term for x in parts if (term := exact_term(x)) is not None and term.is_per_tensor]
     if len(terms) == len(parts):
         first = terms[0]
         if all(
