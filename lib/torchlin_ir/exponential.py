@@ -16,6 +16,7 @@ from torchlin_ir.floats import (
     copy_sign,
     decompose,
     is_infinite,
+    is_whole,
     layout,
     magnitude_bits,
     polynomial,
@@ -154,8 +155,8 @@ def power(x: Scalar, y: Scalar) -> Scalar:
     regular = exp_of_sum(*_product(_log_pair(x), clamp(y, -bound, bound)))
     extreme = (magnitude_bits(x) == 0) | is_infinite(x)
     result = where(extreme, where((size > 1) ^ (y < 0), math.inf, x.like(0)), regular)
-    whole = y.apply("math.floor") == y
-    odd = whole & ((y * 0.5).apply("math.floor") != y * 0.5)
+    whole = is_whole(y)
+    odd = whole & ~is_whole(y * 0.5)
     result = where(odd, copy_sign(result, x), result)
     undefined = (x != x) | (y != y) | ((x < 0) & ~extreme & ~whole)
     return where((y == 0) | (x == 1), 1, where(undefined, math.nan, result))

@@ -79,6 +79,26 @@ def is_finite(x: Scalar) -> Scalar:
     return abs(x) < math.inf if x.dtype.is_float else Scalar.of(True)
 
 
+def truncate(x: Scalar) -> Scalar:
+    """Rounds toward zero. ``math.trunc`` needs libm on x86 before SSE4.1."""
+    size, edge = abs(x), 1 / layout(x).epsilon
+    nearest = (size + edge) - edge
+    return where(size < edge, copy_sign(where(nearest > size, nearest - 1, nearest), x), x)
+
+
+def ceiling(x: Scalar) -> Scalar:
+    """Rounds up. In f64, ``math.ceil`` may need libm."""
+    if x.dtype is F32:
+        return x.apply("math.ceil")
+    whole = truncate(x)
+    return where(whole < x, whole + 1, whole)
+
+
+def is_whole(x: Scalar) -> Scalar:
+    """LLVM would turn ``floor(x) == x`` into a call of libm's ``trunc``."""
+    return truncate(x) == x
+
+
 def upper_half(x: Scalar) -> Scalar:
     """``x`` cut to half its digits, so that the product of two such numbers is exact."""
     return (bits(x) & -(1 << (layout(x).fraction_bits // 2 + 1))).bitcast(x.dtype)

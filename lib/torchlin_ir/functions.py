@@ -44,15 +44,15 @@ def of_floats(
     return function
 
 
-def _rounding(name: str, fold: Callable[..., Any]) -> Function:
-    of_float = of_floats(lambda x: x.apply(f"math.{name}"), fold)
+def _rounding(real: Function, fold: Callable[..., Any]) -> Function:
+    of_float = of_floats(real, fold)
     return lambda x: x if x.dtype.is_integer or x.dtype is BOOL else of_float(x)
 
 
-floor = _rounding("floor", np.floor)
-ceil = _rounding("ceil", np.ceil)
-trunc = _rounding("trunc", np.trunc)
-round_even = _rounding("roundeven", np.rint)
+floor = _rounding(lambda x: x.apply("math.floor"), np.floor)
+ceil = _rounding(floats.ceiling, np.ceil)
+trunc = _rounding(floats.truncate, np.trunc)
+round_even = _rounding(lambda x: x.apply("math.roundeven"), np.rint)
 
 sqrt = of_floats(lambda x: x.apply("math.sqrt"), np.sqrt, c.sqrt)
 hypot = of_floats(floats.hypot, np.hypot)

@@ -9,8 +9,8 @@ from fractions import Fraction
 import numpy as np
 
 from torchlin_ir.dtypes import I32
-from torchlin_ir.floats import copy_sign, is_finite, is_infinite, polynomial
-from torchlin_ir.functions import erfc, exp, floor, log, log1p, power, round_even, sqrt
+from torchlin_ir.floats import copy_sign, is_finite, is_infinite, is_whole, polynomial
+from torchlin_ir.functions import erfc, exp, log, log1p, power, round_even, sqrt
 from torchlin_ir.loops import iterate
 from torchlin_ir.scalar import Scalar, maximum, minimum, where
 from torchlin_ir.trigonometry import sin_cos_pi
@@ -66,7 +66,7 @@ def lgamma(x: Scalar) -> Scalar:
 
 
 def _is_pole(x: Scalar) -> Scalar:
-    return (x <= 0) & (floor(x) == x)
+    return (x <= 0) & is_whole(x)
 
 
 def digamma(x: Scalar) -> Scalar:
@@ -83,7 +83,7 @@ def digamma(x: Scalar) -> Scalar:
 
 def zeta(s: Scalar, q: Scalar) -> Scalar:
     """Hurwitz's zeta function: the first terms one by one, the rest by Euler-Maclaurin."""
-    undefined = (s < 1) | ((q < 0) & (floor(s) != s) & ~_is_pole(q))
+    undefined = (s < 1) | ((q < 0) & ~is_whole(s) & ~_is_pole(q))
     infinite = (s == 1) | _is_pole(q)
     end = where(undefined | infinite | (q > 2.0**50), q, maximum(q, 0) + _LARGE)
     w, total = iterate(

@@ -11,7 +11,7 @@ from torch_mlir import ir
 from torchlin_ir import emit
 
 _LACKING = {"arith.extf", "arith.truncf", "arith.fptosi", "arith.uitofp"}
-_LACKING |= {"math.trunc", "math.roundeven", "math.exp", "math.erf", "math.tanh"}
+_LACKING |= {"math.roundeven", "math.exp", "math.erf", "math.tanh"}
 
 
 def _on_host() -> bool:
