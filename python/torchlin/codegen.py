@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import os
 import re
 import signal
 import subprocess
@@ -63,15 +64,26 @@ def _complaint(status: int, said: str) -> str:
 def _run_compiler(source: Path, flags: Sequence[str]) -> Artifact:
     """In a child process, since some valid programs crash the compiler."""
     product, log = source.with_suffix(".vmfb"), source.with_suffix(".log")
-    command = [compiler_program(), str(source), "-o", str(product), *flags]
+    program = compiler_program()
+    command = [program, source.name, "-o", product.name, *flags]
     command.append("--mlir-print-op-on-diagnostic=false")
+    # IREE starts its linker through a shell, with no quotes: so it must not see a real path.
+    command.append("--iree-llvmcpu-embedded-linker-path=iree-lld")
+    search = os.pathsep.join([os.path.dirname(program), *os.get_exec_path()])
+    environment = {**os.environ, "PATH": search, "TMPDIR": "."}
     if source.stat().st_size < _SMALL:
         command.append("--mlir-disable-threading")
     seconds = settings.compile_seconds()
     with log.open("w+b") as said:
         try:
             done = subprocess.run(
-                command, stdin=subprocess.DEVNULL, stdout=said, stderr=said, timeout=seconds
+                command,
+                cwd=source.parent,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=said,
+                stderr=said,
+                timeout=seconds,
             )
         except subprocess.TimeoutExpired:
             raise CompileError(
@@ -80,7 +92,7 @@ def _run_compiler(source: Path, flags: Sequence[str]) -> Artifact:
             ) from None
         if done.returncode:
             said.seek(0)
-            text = said.read(1 << 20).decode(errors="replace").replace(f"{source}:", "")
+            text = said.read(1 << 20).decode(errors="replace")
             raise CompileError(_complaint(done.returncode, text))
     artifact = Artifact.read(product)
     artifact.label = "the model"

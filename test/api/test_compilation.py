@@ -3,9 +3,12 @@
 import gc
 import math
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -154,6 +157,29 @@ def test_a_compiler_that_dies_or_hangs(cache, tmp_path, monkeypatch, script, mes
     with pytest.raises(CompileError, match=message):
         compile_text(ADD)
     assert not list(cache.glob("*"))
+
+
+@pytest.mark.parametrize("target", ["cpu", "hip"])
+def test_the_linker_copes_with_odd_paths_and_names(cache, tmp_path, monkeypatch, target):
+    (odd := tmp_path / "l'été (2)").mkdir()
+    real = Path(targets.compiler_program())
+    # The program finds its linker beside its library, so both must really be in the odd folder.
+    for file in real.parent.iterdir():
+        if file.is_file():
+            try:
+                os.link(file, odd / file.name)
+            except OSError:
+                shutil.copy(file, odd)
+        else:
+            (odd / file.name).symlink_to(file)
+    monkeypatch.setattr(codegen, "compiler_program", lambda: str(odd / real.name))
+    monkeypatch.setattr(tempfile, "tempdir", str(odd))
+    monkeypatch.setenv("TMPDIR", str(odd))
+    add = compile_text(f"""module @"it's a (name)" {{{ADD}}}""", target=target)
+    shutil.rmtree(odd)
+    assert add.signature.outputs[0].name == "sum"
+    if target == "cpu":
+        np.testing.assert_array_equal(add(X, X), 2 * X)
 
 
 def test_the_module_is_freed_before_the_compiler_starts(cache, monkeypatch, tmp_path):
