@@ -1,4 +1,4 @@
-"""Heavy work that waits, so that the elementwise ops after it can run before its result is stored."""
+"""Heavy work that waits, so that the elementwise ops after it run before its result is stored."""
 
 from __future__ import annotations
 
@@ -13,7 +13,17 @@ from torch_mlir import ir
 
 from torchlin_ir.constants import Array
 from torchlin_ir.size import product
-from torchlin_schedule.expression import Buffer, Expr, Load, compact, load, nodes, replaced, viewed
+from torchlin_schedule.expression import (
+    Buffer,
+    Expr,
+    Load,
+    compact,
+    load,
+    loads,
+    nodes,
+    replaced,
+    viewed,
+)
 from torchlin_schedule.layout import Shape, View
 
 if TYPE_CHECKING:
@@ -42,6 +52,12 @@ class Epilogue:
         result = kernel.evaluate(self.expr, index, lanes, {self.result: value})
         kernel.write(self.out, index, lanes, result)
 
+    def prefetch(self, kernel: Kernel, index: Shape, lanes: Lanes) -> None:
+        """Starts to fetch what ``store`` will touch, such as a residual, unless it is small."""
+        for leaf in [self.out, *loads(self.expr)]:
+            if leaf.view.stride(-1) == 1 and any(map(leaf.view.varies, range(len(index)))):
+                kernel.memory(leaf.buffer).prefetch(leaf.view.address([*index, lanes.start]))
+
     def split_affine(self, axes: Sequence[int], scales: bool) -> tuple[Array, Array, Epilogue]:
         """Takes ``result * scale + bias`` off the front, such as a bias and a batch norm.
 
@@ -53,7 +69,9 @@ class Epilogue:
             for arg in node.args:
                 users.setdefault(arg, []).append(node)
         exact = np.float64 if self.result.element == "f32" else np.int64
-        scale, bias, top = np.ones((), exact), np.zeros((), exact), self.result
+        scale: Array = np.ones((), exact)
+        bias: Array = np.zeros((), exact)
+        top = self.result
         while len(users.get(top, ())) == 1 and len((user := users[top][0]).args) == 2:
             first = user.args[0] is top
             other = _per_channel(user.args[first], axes)

@@ -111,7 +111,7 @@ class Memory:
 
 
 class Kernel:
-    """A function that runs once for each task. Buffers and sizes become arguments as it uses them."""
+    """A function that runs once a task. Buffers and sizes become arguments as it uses them."""
 
     def __init__(self, block: ir.Block, machine: Machine, tasks: Size) -> None:
         self.machine = machine

@@ -25,6 +25,7 @@ from torchlin_schedule.program import Program
 from torchlin_schedule.sizes import Sizes, producer
 from torchlin_schedule.storage import new_tensor
 from torchlin_schedule.structured import Structured, element_of, number_of, read_structured
+from torchlin_schedule.tied import share_tables
 from torchlin_schedule.values import Border, Lazy, reshaped, sliced
 
 _RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape", "tensor.cast")
@@ -60,11 +61,13 @@ class Planner:
     def run(self, nested: bool = False) -> None:
         kinds = {op.kind for op in self.structured.values()}
         if "contract" in kinds or (kinds - {"map"} and not nested):
-            self.program.copies = {}
+            self.program.copies, self.program.matrices = {}, []
             shared = self._shared_values()
             for op in self.ops:
                 with ir.InsertionPoint(op), op.location:
                     self._visit(op, shared)
+            self._erase_dead_ops()
+            share_tables(self.ops, self.program.matrices)
             self._erase_dead_ops()
         for op in self.ops:
             for region in op.regions if op.name in _CONTROL_FLOW else ():
@@ -188,8 +191,12 @@ class Planner:
                 return None
             result = fusion.mapped(program, body, operands, op.accesses, shape)
             return result if is_ours or isinstance(result.expr, Load) else None
-        found = {next(iter(sums)): size for x, access in zip(operands, op.accesses, strict=True)
-                 for sums, size in zip(access, x.shape, strict=True) if list(sums.values()) == [1]}  # fmt: skip
+        found = {
+            next(iter(sums)): size
+            for x, access in zip(operands, op.accesses, strict=True)
+            for sums, size in zip(access, x.shape, strict=True)
+            if list(sums.values()) == [1]
+        }
         if any(loop not in found for loop in range(len(shape), op.loops)):
             return None
         loops = [*shape, *(found[loop] for loop in range(len(shape), op.loops))]

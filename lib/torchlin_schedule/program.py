@@ -13,6 +13,7 @@ from torch_mlir import ir
 from torch_mlir._mlir_libs._mlirDialectsIRDL import load_dialects
 
 from torchlin_ir import constants, emit
+from torchlin_ir.constants import Array
 from torchlin_ir.size import Atom, Dim, Size, dynamic_part, static_part, to_index
 from torchlin_schedule import vector
 from torchlin_schedule.expression import Buffer, Load
@@ -48,6 +49,16 @@ class Dispatch:
     clock: ir.Value | None
 
 
+@dataclass(frozen=True)
+class PackedMatrix:
+    """[depth, column] weights that ``buffer`` holds unscaled, in panels of ``columns``."""
+
+    weights: Array
+    buffer: Buffer
+    width: int
+    columns: int
+
+
 class Program:
     """The kernels of one module."""
 
@@ -57,6 +68,7 @@ class Program:
         self.dispatches: list[Dispatch] = []
         #: Copies in another layout that the current block has, by source buffer, view and layout.
         self.copies: dict[tuple[Buffer, View, View], Load] = {}
+        self.matrices: list[PackedMatrix] = []
         self._module = module
         self._timed = timed
         self._names: dict[str, str] = {}

@@ -134,7 +134,7 @@ def with_unit_stride(program: Program, source: Load, axis: int) -> Load:
 def store_reduced(
     program: Program, space: Shape, axes: Sequence[int], expr: Expr, collapsed: bool
 ) -> Load:
-    """``expr``, which reduces ``axes`` of ``space``. If ``collapsed``, it is constant along them."""
+    """``expr`` reduces ``axes`` of ``space``. If ``collapsed``, it is constant along them."""
     reducing: set[Expr] = set()
     for node in nodes(expr):
         if node.op == "reduce" or reducing.intersection(node.args):

@@ -146,9 +146,8 @@ def _reduction_kind(term: Expr, combiner: str, accesses: list[Access], loops: in
     elif used == {0} and len(accesses) == 2:
         return "pool"
     elif used == {0} and len(accesses) == 1:
-        if sorted(map(sorted, (sums.items() for sums in accesses[0]))) == [
-            [(loop, 1)] for loop in range(loops)
-        ]:
+        steps = sorted(list(sums.items()) for sums in accesses[0])
+        if steps == [[(loop, 1)] for loop in range(loops)]:
             return "reduce"
     raise _Unsupported
 

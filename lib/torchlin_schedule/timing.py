@@ -23,7 +23,7 @@ def _return_clocks(function: ir.Operation, dispatches: list[Dispatch]) -> list[D
         d for d in dispatches if d.clock is not None and d.clock.owner.operation.block == block
     ]
     old = emit.operations(block)[-1]
-    results = [*old.operands, *(dispatch.clock for dispatch in timed)]
+    results: list[ir.Value] = [*old.operands, *(dispatch.clock for dispatch in timed)]
     with ir.InsertionPoint(old):
         emit.op("func.return", results)
     old.erase()
@@ -45,12 +45,14 @@ def schedule_timed(module: ir.Operation, machine: Machine, winograd: bool = True
 def peak_module(machine: Machine) -> tuple[ir.Module, int]:
     """A module that does nothing but multiply and add in registers, and its number of flops.
 
-    Its ``main`` returns the sums, and the clock before and after.
+    Its ``main`` takes an f32 vector of one element, so that IREE cannot run it ahead of time. It
+    returns the sums, and the clock before and after.
     """
-    out = Buffer("f32", _CHAINS * machine.lanes)
+    seed, out = Buffer("f32", 1), Buffer("f32", _CHAINS * machine.lanes)
 
     def body(kernel: Kernel) -> None:
-        start = [vector.splat(n + 2, machine.lanes) for n in range(_CHAINS)]
+        first = kernel.memory(seed).load(0, machine.lanes, stride=0)
+        start = [vector.add(first, n) for n in range(_CHAINS)]
         sums = kernel.fold(
             0, _STEPS, start, lambda _, each: [vector.fma(x, 0.999, 0.001) for x in each]
         )
@@ -63,7 +65,7 @@ def peak_module(machine: Machine) -> tuple[ir.Module, int]:
         with ir.InsertionPoint(module.body):
             main = emit.op("func.func", regions=1, sym_name=ir.StringAttr.get("main"))
         program = Program(module.operation, machine, winograd=False, timed=True)
-        with emit.body(main, []):
+        with emit.body(main, [ir.RankedTensorType.get([1], emit.type_("f32"))]) as (seed.value,):
             program.run("peak", 1, out, body)
             emit.op("func.return", [out.value])
         _return_clocks(main, program.dispatches)

@@ -39,8 +39,9 @@ def _calibrate(machine: Machine) -> tuple[float, float]:
     """The seconds in a tick of the clock, and one core's flops a second."""
     module, flops = peak_module(machine)
     model = compile_lowered(module, threads=1, schedule=False)
-    first, started = model()[1][1], time.perf_counter()
-    clocks = [model()[1] for _ in range(5 * _RUNS)]
+    seed = np.ones(1, np.float32)
+    first, started = model(seed)[1][1], time.perf_counter()
+    clocks = [model(seed)[1] for _ in range(5 * _RUNS)]
     tick = (time.perf_counter() - started) / float(clocks[-1][1] - first)
     return tick, flops / (tick * min(float(clock[1] - clock[0]) for clock in clocks))
 

@@ -258,3 +258,29 @@ def test_an_empty_batch_runs():
     nodes = [node("Conv", "x w", "c", pads=[1] * 4), node("Softmax", "c", axis=1)]
     proto = model(nodes, {"x": x}, {"w": randn(20, 8, 3, 3)}, shapes={"x": ["n", 8, 9, 9]})
     assert torchlin.compile(proto, threads=1)(x[:0]).shape == (0, 20, 9, 9)
+
+
+def test_a_tied_table_is_stored_once(tmp_path):
+    table, tokens = randn(1003, 80), np.array([[0, 991, 992, 1002, 517]])
+    nodes = [node("Gather", "e tokens", "h"), node("Transpose", "e", "t"), node("MatMul", "h t")]
+    proto = model(nodes, {"tokens": tokens}, {"e": table})
+    compiled = torchlin.compile(proto, threads=1)
+    assert_same(compiled(tokens), [table[tokens] @ table.T], 1e-4, 1e-4)
+    compiled.save(tmp_path / "tied.vmfb")
+    assert (tmp_path / "tied.vmfb").stat().st_size < 1.3 * table.nbytes
+
+
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_a_deep_product_goes_in_chunks(is_dynamic):
+    x, constants = randn(53, 3000), {"w": randn(3000, 100, scale=0.02), "b": randn(100)}
+    shapes = dynamic("x", x, [0], is_dynamic)
+    compare(Machine.host(), [node("Gemm", "x w b")], {"x": x}, constants, ["matmul"], shapes=shapes)
+
+
+def test_attention_over_no_keys_is_zero():
+    inputs = {"q": randn(1, 20, 2, 16), "k": randn(1, 0, 2, 16), "v": randn(1, 0, 2, 16)}
+    inputs["mask"] = randn(1, 1, 20, 0)
+    shapes = {"k": [1, "s", 2, 16], "v": [1, "s", 2, 16], "mask": [1, 1, 20, "s"]}
+    proto = model(attention(False), inputs, {"scale": np.float32(1)}, shapes=shapes)
+    got = torchlin.compile(proto, threads=1)(*inputs.values())
+    assert_same(got, [np.zeros((1, 2, 20, 16), np.float32)])

@@ -80,52 +80,47 @@ class _Plan:
     def block(self) -> int:
         return _KEYS // self.tile.rows * self.tile.rows
 
-    def _line(self, memory: Memory, row: Size) -> list[Vector]:
-        """One row of a scratch area, which has a column for each query."""
-        tile = self.tile
-        return [
-            memory.load(row * tile.columns + n * tile.width, tile.width)
-            for n in range(tile.vectors)
-        ]
-
-    def _set_line(self, memory: Memory, row: Size, values: list[Vector]) -> None:
-        for n, x in enumerate(values):
-            memory.store(row * self.tile.columns + n * self.tile.width, x)
-
     def task(self, kernel: Kernel) -> None:
         given, tile = self.operands, self.tile
         heads, length, features = given.queries.view.shape
         _, keys, outputs = given.values.view.shape
         head, panel = kernel.coordinates(kernel.task, [heads, tile.panels(length)])
-        sizes = (int(features), self.block, int(outputs), 2)
-        queries, scores, sums, state = kernel.scratch(*(size * tile.columns for size in sizes))
+        sizes = [size * tile.columns for size in (int(features), self.block, int(outputs), 2)]
+        queries, scores, sums, state, values = kernel.scratch(*sizes, self.block * int(outputs))
         lanes = tile.lanes(kernel, panel, length)
         zeros = [vector.splat(0, tile.width)] * tile.vectors
+        starts = range(0, int(outputs), tile.width)
         if self.tile.panels(length) * tile.columns != length:  # Unused lanes must not be slow.
-            kernel.loop(0, features, lambda row: self._set_line(queries, row, zeros))
+            kernel.loop(0, features, lambda row: self.tile.set_row(queries, row, zeros))
         self._squares(kernel, panel, features, partial(self._load_queries, kernel, head, queries))
-        kernel.loop(0, outputs, lambda row: self._set_line(sums, row, zeros))
+        kernel.loop(0, outputs, lambda row: self.tile.set_row(sums, row, zeros))
 
         def block(number: Size, carried: list[Vector]) -> list[Vector]:
             old_peaks, totals = carried[: tile.vectors], carried[tile.vectors :]
             first = number * self.block
             count = kernel.pin(minimum(keys - first, self.block))
-            self._set_line(state, 0, old_peaks)
+            self.tile.set_row(state, 0, old_peaks)
             score = partial(self._score, kernel, head, lanes, queries, scores, state, first, count)
             kernel.loop(0, ceil_div(count, tile.rows), score)
-            peaks = self._line(state, 0)
+            peaks = self.tile.row(state, 0)
             lowest = vector.like(peaks[0], -float("inf"))
             shifts = [vector.select(vector.compare("oeq", x, lowest), zeros[0], x) for x in peaks]
             decays = [
                 vector.exp_of_negative(vector.subtract(*pair))
                 for pair in zip(old_peaks, shifts, strict=True)
             ]
-            self._set_line(state, 1, decays)
+            self.tile.set_row(state, 1, decays)
 
             def power(row: Size, totals: list[Vector]) -> list[Vector]:
-                pairs = zip(self._line(scores, row), shifts, strict=True)
+                pairs = zip(self.tile.row(scores, row), shifts, strict=True)
                 powers = [vector.exp_of_negative(vector.subtract(*pair)) for pair in pairs]
-                self._set_line(scores, row, powers)
+                self.tile.set_row(scores, row, powers)
+                # The values lie far apart, often in the same cache sets, so they are gathered.
+                for x in (Lanes.at(start, outputs, tile.width) for start in starts):
+                    values.store(
+                        row * outputs + x.start, kernel.fetch(given.values, [head, first + row], x)
+                    )
+                self._prefetch(kernel, head, first + self.block + row)
                 return list(map(vector.add, totals, powers))
 
             totals = kernel.fold(0, count, list(map(vector.multiply, totals, decays)), power)
@@ -134,12 +129,13 @@ class _Plan:
                 kernel,
                 0,
                 rows.tiles,
-                lambda _, each: self._weigh(kernel, head, scores, sums, state, first, count, each),
+                lambda _, each: self._weigh(kernel, values, scores, sums, state, count, each),
             )
             return [*peaks, *totals]
 
-        start = [vector.like(zeros[0], -float("inf"))] * tile.vectors + zeros
-        self._set_line(
+        # The first block scales these totals to 0. With no keys they stay, and the result is 0.
+        start = [vector.like(x, number) for number in (-float("inf"), 1) for x in zeros]
+        self.tile.set_row(
             state, 0, kernel.fold(0, ceil_div(keys, self.block), start, block)[tile.vectors :]
         )
         self._squares(
@@ -147,7 +143,7 @@ class _Plan:
         )
 
     def _squares(self, kernel: Kernel, panel: Size, features: Size, step: _Square) -> None:
-        """Calls ``step`` for each square of queries by features: with its vector and its queries."""
+        """Calls ``step`` for each square of queries by features, with its vector and queries."""
         tile, length = self.tile, self.operands.queries.view.shape[1]
 
         def each_vector(n: Size) -> None:
@@ -187,51 +183,53 @@ class _Plan:
         number: Size,
     ) -> None:
         given, tile = self.operands, self.tile
-        keys = [
-            kernel.pin(first + minimum(number * tile.rows + i, count - 1)) for i in range(tile.rows)
-        ]
+        steps = [number * tile.rows + i for i in range(tile.rows)]
+        keys = [kernel.pin(first + minimum(step, count - 1)) for step in steps]
         offsets = [kernel.pin(given.keys.view.address([head, key, 0])) for key in keys]
-        step = float_step(kernel.memory(given.keys.buffer), offsets, partial(self._line, queries))
+        step = float_step(
+            kernel.memory(given.keys.buffer), offsets, partial(self.tile.row, queries)
+        )
         depth = Depth(given.keys.view.shape[2], given.keys.view.stride(2), 1)
         zeros = [vector.splat(0, tile.width)] * (tile.rows * tile.vectors)
         dots = iter(accumulate(kernel, [depth], zeros, step))
-        peaks = self._line(state, 0)
+        peaks = self.tile.row(state, 0)
         for i, key in enumerate(keys):
             line = [
                 kernel.evaluate(given.score, [head, key], x, {given.dot: next(dots)}) for x in lanes
             ]
-            self._set_line(scores, number * tile.rows + i, line)
+            self.tile.set_row(scores, number * tile.rows + i, line)
             peaks = list(
                 map(vector.at_least, peaks, line)
             )  # A NaN is passed over here, and shows in the sum.
-        self._set_line(state, 0, peaks)
+        self.tile.set_row(state, 0, peaks)
+
+    def _prefetch(self, kernel: Kernel, head: Size, key: Size) -> None:
+        for x in self.operands.keys, self.operands.values:
+            for feature in range(0, int(x.view.shape[2]), 16) if x.view.is_unit(2) else ():
+                kernel.memory(x.buffer).prefetch(x.view.address([head, key, feature]))
 
     def _weigh(
         self,
         kernel: Kernel,
-        head: Size,
+        values: Memory,
         scores: Memory,
         sums: Memory,
         state: Memory,
-        first: Size,
         count: Size,
         features: list[Size],
     ) -> None:
-        view = self.operands.values.view
-        origin = kernel.pin(view.address([head, first, 0]))
-        offsets = [origin + feature * view.stride(2) for feature in features]
-        step = float_step(
-            kernel.memory(self.operands.values.buffer), offsets, partial(self._line, scores)
-        )
-        decays = self._line(state, 1)
+        step = float_step(values, features, partial(self.tile.row, scores))
+        decays = self.tile.row(state, 1)
         start = [
             vector.multiply(*pair)
             for f in features
-            for pair in zip(self._line(sums, f), decays, strict=True)
+            for pair in zip(self.tile.row(sums, f), decays, strict=True)
         ]
-        results = iter(accumulate(kernel, [Depth(count, view.stride(1), 1)], start, step))
+        results = iter(
+            accumulate(kernel, [Depth(count, self.operands.values.view.shape[2], 1)], start, step)
+        )
         for feature in features:
-            self._set_line(sums, feature, list(itertools.islice(results, self.tile.vectors)))
+            self.tile.set_row(sums, feature, list(itertools.islice(results, self.tile.vectors)))
 
     def _store_results(
         self,

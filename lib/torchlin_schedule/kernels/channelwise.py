@@ -77,7 +77,7 @@ class Channelwise(Job):
         program.run(kind, tasks, epilogue.out.buffer, body, 2 * taps * product(self.shape))
 
     def _strips(self, kernel: Kernel, width: Size, strip: Callable[[Size, int], None]) -> None:
-        """Covers a line with strips. Those at its ends are spelled out, so the rest need no checks."""
+        """Covers a line with strips. Its ends are spelled out, so the rest needs no checks."""
         slide = self.windows.slides[-1]
         size = self.windows.size(slide)
         if isinstance(width, Dim) or isinstance(size, Dim) or isinstance(slide.before, Dim):

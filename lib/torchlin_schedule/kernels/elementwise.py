@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from functools import partial
 
 from torchlin_ir.size import Dim, Size, bounds, ceil_div, maximum, minimum, product
-from torchlin_schedule.expression import Expr, Load, loads, viewed
+from torchlin_schedule import vector
+from torchlin_schedule.expression import Expr, Load, loads, nodes, viewed
 from torchlin_schedule.kernel import Kernel, Lanes
 from torchlin_schedule.layout import View, common_runs, estimate, refined
 from torchlin_schedule.program import Program
 
 _ELEMENTS_PER_TASK = 16384
 _MOST_TASKS = 32
+_SHORT_EXPRESSION = 8
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,43 @@ def along(kernel: Kernel, size: Size, width: int, step: Callable[[Lanes], object
         step(Lanes(whole * width, rest))
 
 
+def _emit_transposing(kernel: Kernel, expr: Expr, out: Load, tasks: Size) -> None:
+    """The axes are: outer, contiguous in ``out``, contiguous in the input."""
+    outer, columns, rows = out.view.shape
+    side = kernel.machine.lanes
+    counts = [outer, ceil_div(rows, side), ceil_div(columns, side)]
+    turned = out.through(out.view.permuted([0, 2, 1]))
+
+    def square(number: Size) -> None:
+        at, row, column = kernel.coordinates(number, counts)
+        down, across = Lanes.at(row * side, rows, side), Lanes.at(column * side, columns, side)
+        sources = (minimum(across.start + n, columns - 1) for n in range(side))
+        lines = [kernel.evaluate(expr, [at, source], down, {}) for source in sources]
+        for n, line in enumerate(vector.transposed(lines)):
+            write = partial(kernel.write, turned, [at, down.start + n], across, line)
+            kernel.when(down.active is None or kernel.less(n, down.active), write)
+
+    kernel.loop(*share(kernel, product(counts), tasks), square)
+
+
+def _transposing_groups(
+    views: Sequence[View], inner: Sequence[int], side: int
+) -> list[Sequence[int]] | None:
+    """The axes for ``_emit_transposing``, if the one input is strided along ``inner``."""
+    if len(views) != 2 or not inner or views[1].stride(inner[-1]) in (0, 1):
+        return None
+    rest = [n for n in views[1].order() if n not in inner]
+    along_input = rest[len(rest) - contiguous_tail(views, rest) :]
+    groups = [
+        [n for n in views[0].order() if n in rest and n not in along_input],
+        inner,
+        along_input,
+    ]
+    source = views[1].grouped(groups)
+    fills_a_square = all(isinstance(size, Dim) or size >= side for size in source.shape[1:])
+    return groups if fills_a_square and source.stride(2) == 1 else None
+
+
 def _emit_part(kernel: Kernel, part: Part, tasks: Size) -> None:
     views = [part.out.view, *(leaf.view for leaf in loads(part.expr))]
     runs = common_runs(part.out.view.shape, views)
@@ -66,16 +105,18 @@ def _emit_part(kernel: Kernel, part: Part, tasks: Size) -> None:
     inner = contiguous_tail(views, order)
     if inner and not views[0].is_unit(order[-1]):
         inner = 0  # A slab that is one element thick.
-    groups = [order[: len(order) - inner], order[len(order) - inner :]]
+    groups: list[Sequence[int]] = [order[: len(order) - inner], order[len(order) - inner :]]
+    if part.expr.element == "f32" and len(nodes(part.expr)) <= _SHORT_EXPRESSION:
+        groups = _transposing_groups(views, groups[1], kernel.machine.lanes) or groups
     expr = viewed(part.expr, lambda view: refined(view, runs).grouped(groups))
     assert expr is not None
     out = part.out.through(views[0].grouped(groups))
+    if len(groups) == 3:
+        _emit_transposing(kernel, expr, out, tasks)
+        return
     rows, columns = out.view.shape
-    narrow = all(leaf.element in ("i8", "i1") for leaf in [out, *loads(expr)])
-    copies_bytes = narrow and expr.op in ("load", "literal")
-    width = kernel.machine.lanes * (4 if copies_bytes and expr.op == "literal" else 1)
-    if copies_bytes and isinstance(expr, Load) and expr.view.is_unit(-1):
-        width *= 4
+    is_copy = expr.op == "literal" or (isinstance(expr, Load) and expr.view.is_unit(-1))
+    width = kernel.machine.lanes * (4 if is_copy and expr.element == "i8" else 1)
 
     def step(row: Size, lanes: Lanes) -> None:
         kernel.write(out, [row], lanes, kernel.evaluate(expr, [row], lanes, {}))

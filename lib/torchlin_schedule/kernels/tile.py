@@ -43,6 +43,17 @@ class Tile:
         )
         return [Lanes(kernel.pin(x.start), x.width, x.active) for x in each]
 
+    def row(self, memory: Memory, row: Size) -> list[Vector]:
+        """One row of a scratch area that is one panel wide."""
+        return [
+            memory.load(row * self.columns + n * self.width, self.width)
+            for n in range(self.vectors)
+        ]
+
+    def set_row(self, memory: Memory, row: Size, values: Sequence[Vector]) -> None:
+        for n, x in enumerate(values):
+            memory.store(row * self.columns + n * self.width, x)
+
     def column_numbers(self, columns: int) -> list[int]:
         """The column in each lane of each panel: what ``lanes`` gives, for packing."""
         count = int(self.panels(columns)) * self.vectors
@@ -166,10 +177,12 @@ def accumulate(
     def nest(level: int, left: Size, right: Size, done: Size, sums: list[Vector]) -> list[Vector]:
         if level < len(outer):
             loop, each = outer[level], product(d.size for d in depth[level + 1 :])
-            return kernel.fold(
-                0, loop.size, sums,
-                lambda i, s: nest(level + 1, left + i * loop.left, right + i * loop.right, done + i * each, s),
-            )  # fmt: skip
+
+            def inward(i: Size, sums: list[Vector]) -> list[Vector]:
+                at = (left + i * loop.left, right + i * loop.right, done + i * each)
+                return nest(level + 1, *at, sums)
+
+            return kernel.fold(0, loop.size, sums, inward)
 
         def steps(first: Size, count: int, sums: list[Vector]) -> list[Vector]:
             if prefetch is not None and count == unroll:

@@ -22,7 +22,7 @@ from torchlin_schedule.expression import Buffer
 from torchlin_schedule.job import Epilogue, Job
 from torchlin_schedule.kernel import Kernel, Lanes, Memory
 from torchlin_schedule.kernels.elementwise import share, task_count
-from torchlin_schedule.kernels.product import pack
+from torchlin_schedule.kernels.packing import pack
 from torchlin_schedule.kernels.tile import (
     Depth,
     Prefetch,

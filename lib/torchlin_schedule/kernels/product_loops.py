@@ -1,0 +1,215 @@
+"""The loops of a product over [batch, row, column]: tasks, cache blocks and register tiles."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from torchlin_ir import emit
+from torchlin_ir.size import Dim, Size, ceil_div, minimum, product
+from torchlin_schedule import vector
+from torchlin_schedule.expression import NUMPY, Buffer, Load
+from torchlin_schedule.job import Epilogue
+from torchlin_schedule.kernel import Kernel, Lanes, Memory
+from torchlin_schedule.kernels.integer_dot import GROUP, integer_step
+from torchlin_schedule.kernels.packing import Operand
+from torchlin_schedule.kernels.tile import Depth, Prefetch, Rows, Tile, accumulate, float_step
+from torchlin_schedule.layout import estimate
+from torchlin_schedule.machine import Machine
+from torchlin_schedule.vector import Vector
+
+#: Enough tasks to keep several threads busy, if each still gets this many multiplications.
+_TASKS = 16
+_LEAST_WORK = 400_000
+_FIRST_LEVEL_BYTES = 16384
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """A task covers ``tiles`` tiles of rows and ``panels`` panels of columns."""
+
+    tiles: int
+    panels: int
+    #: A deep panel is used in this many parts, so that one and the next fit in the cache.
+    chunks: int
+    prefetches: bool
+
+
+def choose_blocks(machine: Machine, tile: Tile, left: Load, right: Operand) -> Blocks:
+    batch, rows, columns = left.view.shape
+    item = 4 if left.element == "f32" else 1
+    depth = max(estimate(product(loop.size for loop in right.depth)) * 4 // item, 1)
+    tiles, panels = -(-estimate(rows) // tile.rows) or 1, estimate(tile.panels(columns)) or 1
+    tile_work, panel_bytes = (
+        tile.rows * tile.columns * depth * item // 4 or 1,
+        tile.columns * depth * item,
+    )
+    # The windows of a convolution overlap, so a row adds less than its depth to the cache.
+    reach = min(depth, 2 * estimate(left.buffer.size) // (tiles * tile.rows)) or 1
+    tile_bytes, chunks = reach * item * tile.rows, 1
+    if right.packed and item == 4 and tiles > 1 and panel_bytes > machine.cache // 4:
+        outer, wanted = int(right.depth[0].size), -(-panel_bytes // (machine.cache // 5))
+        chunks = next((n for n in range(wanted, 2 * wanted) if outer % n == 0), 1)
+        chunks = outer if outer <= wanted else chunks
+    streams = panels * panel_bytes > machine.cache // 3
+    if chunks > 1:  # The partial sums stay in the cache, and the rows pass once for each panel.
+        most = min(machine.scratch // (4 * tile.rows * tile.columns), 48)
+    elif streams:  # The rows stay in the cache while the weights pass.
+        most = max(machine.cache * 5 // 8 // tile_bytes, 8)
+    else:  # The weights stay, and rows pass through the first-level cache.
+        most = max(_FIRST_LEVEL_BYTES // tile_bytes, 4, _LEAST_WORK // (tile_work * panels))
+    blocks = -(-tiles // most)
+    height = most if isinstance(rows, Dim) else -(-tiles // blocks)
+    groups = min(-(-_TASKS // (blocks * estimate(batch) or 1)), panels)
+    each = max(-(-panels // groups), min(_LEAST_WORK // (tile_work * min(height, tiles)), panels))
+    prefetches = right.packed and bool(right.depth) and (streams or tiles <= 64) and tiles > 1
+    return Blocks(height, each, chunks, prefetches)
+
+
+@dataclass(frozen=True)
+class _Pass:
+    """One chunk of one panel, over which the tiles of a task run."""
+
+    batch: Size
+    panel: Size
+    lanes: list[Lanes]
+    chunk: Size
+    first_tile: Size
+    tiles: Size
+    partial_sums: Memory | None
+
+
+@dataclass(frozen=True)
+class Loops:
+    tile: Tile
+    blocks: Blocks
+    left: Load
+    right: Operand
+    #: The first value of the sums in each column, if it is not 0.
+    start: Buffer | None
+    epilogue: Epilogue
+    #: For integers: whether ``left`` is signed.
+    signed: bool
+
+    @property
+    def tasks(self) -> list[Size]:
+        batch, rows, columns = self.left.view.shape
+        blocks = ceil_div(Rows(rows, self.tile.rows).tiles, self.blocks.tiles)
+        return [batch, blocks, ceil_div(self.tile.panels(columns), self.blocks.panels)]
+
+    def task(self, kernel: Kernel) -> None:
+        _, count, columns = self.left.view.shape
+        tile, blocks, rows = self.tile, self.blocks, Rows(count, self.tile.rows)
+        batch, block, group = kernel.coordinates(kernel.task, self.tasks)
+        first, stop = block * blocks.tiles, minimum((block + 1) * blocks.tiles, rows.tiles)
+        sums = None
+        if blocks.chunks > 1:
+            (sums,) = kernel.scratch(blocks.tiles * tile.rows * tile.columns)
+
+        def run(panel: Size, lanes: list[Lanes], chunk: Size) -> None:
+            tiles = minimum(blocks.tiles, rows.tiles)
+            where = _Pass(batch, panel, lanes, chunk, first, tiles, sums)
+            rows.visit(kernel, first, stop, partial(self._tile, kernel, where))
+
+        def each_panel(n: Size) -> None:
+            lanes = tile.lanes(kernel, n, columns)
+            if sums is not None:
+                initial = self._initial(kernel, batch, lanes)
+                kernel.loop(
+                    0, (stop - first) * tile.rows, lambda row: tile.set_row(sums, row, initial)
+                )
+            kernel.loop(0, blocks.chunks, partial(run, n, lanes))
+
+        last = minimum((group + 1) * blocks.panels, tile.panels(columns))
+        kernel.loop(group * blocks.panels, last, each_panel)
+
+    def _initial(self, kernel: Kernel, batch: Size, lanes: list[Lanes]) -> list[Vector]:
+        if self.start is None:
+            element = "f32" if self.left.element == "f32" else "i32"
+            return [vector.splat(0, self.tile.width, element)] * len(lanes)
+        first = batch * self.left.view.shape[2]
+        return [kernel.memory(self.start).load(first + x.start, self.tile.width) for x in lanes]
+
+    def _tile(self, kernel: Kernel, at: _Pass, number: Size, rows: list[Size]) -> None:
+        tile, turn, kept = self.tile, number - at.first_tile, at.partial_sums
+        if kept is None:
+            sums = self._initial(kernel, at.batch, at.lanes) * len(rows)
+        else:
+            sums = [x for n in range(len(rows)) for x in tile.row(kept, turn * tile.rows + n)]
+        is_last = kernel.less(self.blocks.chunks - 2, at.chunk)
+        per_line = 64 // (tile.width * np.dtype(NUMPY[self.epilogue.out.element]).itemsize)
+
+        def prefetch() -> None:
+            for row, lanes in itertools.product(rows, at.lanes[:: max(per_line, 1)]):
+                self.epilogue.prefetch(kernel, [at.batch, row], lanes)
+
+        kernel.when(is_last, prefetch)
+        sums = self._multiply(kernel, at, turn, rows, sums)
+        lines = [sums[n : n + tile.vectors] for n in range(0, len(sums), tile.vectors)]
+
+        def finish() -> None:
+            for row, line in zip(rows, lines, strict=True):
+                for lanes, x in zip(at.lanes, line, strict=True):
+                    self.epilogue.store(kernel, [at.batch, row], lanes, x)
+
+        if kept is not None:
+            for n, line in enumerate(lines):
+                tile.set_row(kept, turn * tile.rows + n, line)
+        kernel.when(is_last, finish)
+
+    def _multiply(
+        self, kernel: Kernel, at: _Pass, turn: Size, rows: list[Size], sums: list[Vector]
+    ) -> list[Vector]:
+        operand, width, is_float = self.right, self.tile.width, self.left.element == "f32"
+        left, right = kernel.memory(self.left.buffer), kernel.memory(operand.buffer)
+        outer, *inner = operand.depth or [Depth(1, 0, 0)]
+        depth = [outer._replace(size=outer.size // self.blocks.chunks), *inner]
+        skipped = at.chunk * depth[0].size
+        offsets = [
+            self.left.view.address([at.batch, row, 0]) + skipped * outer.left for row in rows
+        ]
+        if len(self.left.view.axes[1]) > 1:
+            offsets = list(map(kernel.pin, offsets))
+        base = (
+            operand.view.address([at.batch, at.panel if operand.packed else 0, 0])
+            + skipped * outer.right
+        )
+        loaded = width if is_float else kernel.machine.lanes * GROUP
+
+        def weights(step: Size) -> list[Vector]:
+            if operand.packed:
+                return [right.load(base + step + n * loaded, loaded) for n in range(len(at.lanes))]
+            stride = operand.view.stride(2)
+            return [
+                right.load(base + step + x.start * stride, width, x.active, stride)
+                for x in at.lanes
+            ]
+
+        ahead = None
+        if self.blocks.prefetches:
+            chunk = int(operand.view.shape[2]) // self.blocks.chunks
+            steps = int(product(loop.size for loop in depth))
+            rate = kernel.pin(ceil_div(-(-chunk // steps), at.tiles))
+            start = kernel.pin(base + chunk + turn * steps * rate)
+            ahead = Prefetch(right, start, rate, 16 if is_float else 64)
+        if is_float:
+            return accumulate(kernel, depth, sums, float_step(left, offsets, weights), ahead)
+        step, overlap = (
+            integer_step(kernel.machine, left, offsets, weights, self.signed),
+            operand.overlap,
+        )
+        tail = None if overlap is None else lambda a, b, totals: step(a + overlap, b, totals)
+        sums = [_resized(x, kernel.machine.lanes) for x in sums]
+        return [_resized(x, width) for x in accumulate(kernel, depth, sums, step, ahead, tail)]
+
+
+def _resized(x: Vector, width: int) -> Vector:
+    """The integer instructions take whole registers, even if there are fewer columns."""
+    have = vector.width_of(x)
+    if have == width:
+        return x
+    mask = emit.i64s(min(n, have - 1) for n in range(width))
+    return emit.value("vector.shuffle", vector.vector_type(width, "i32"), x, x, mask=mask)
