@@ -71,16 +71,6 @@ def look_up(
     return generic(len(shape), inputs, [(blank(shape, dtype), range(len(shape)))], body)[0]
 
 
-def generate_all(
-    shape: Shape, dtypes: Sequence[DType], elements: Callable[[list[Size]], Sequence[Scalar]]
-) -> list[Tensor]:
-    """Like ``generate``, for several tensors of one shape that share their computation."""
-    outputs = [(blank(shape, dtype), range(len(shape))) for dtype in dtypes]
-    return generic(
-        len(shape), [], outputs, lambda *_: elements([loop_index(*p) for p in enumerate(shape)])
-    )
-
-
 def lane(x: Tensor, at: Sequence[Size], axis: int) -> Callable[[Size | Scalar], Scalar]:
     """Reads ``x`` along ``axis``, through the element ``at``. Other axes of size 1 broadcast."""
     fixed = [0 if size == 1 else i for i, size in zip(at, x.shape, strict=True)]

@@ -36,7 +36,7 @@ def _fit_mask(x: Tensor, mask: Tensor, axis: int) -> None:
 
 @dataclass(frozen=True)
 class Selection:
-    """What ``x[indices]`` selects. An entry of None in ``indices`` keeps its axis; a mask takes several."""
+    """What ``x[indices]`` selects. None keeps its axis, and a mask takes as many as it has."""
 
     #: The index tensor of each indexed axis. They broadcast to ``points``.
     indices: dict[int, Tensor]

@@ -175,7 +175,7 @@ def squeeze(x: Tensor, *axes: int) -> Tensor:
 
 
 def unit_axes(x: Tensor, axes: Iterable[int]) -> list[int]:
-    """Those of ``axes`` that have size 1. The rank must not vary, so a dynamic size must not be 1."""
+    """Those of ``axes`` that have size 1. The rank cannot vary, so no dynamic size may be 1."""
     chosen = [x.axis(axis) for axis in axes] if x.rank else []
     for axis in chosen:
         if isinstance(x.shape[axis], Dim):

@@ -7,19 +7,18 @@ element holds the total of the ``8**k`` elements that end at it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
-from torchlin_conversion.builders.control import for_loop
-from torchlin_conversion.builders.gather import generate_all, lane, look_up, read_along
+from torchlin_conversion.builders.control import branch, for_loop
+from torchlin_conversion.builders.elementwise import generate
+from torchlin_conversion.builders.gather import lane, look_up, read_along
 from torchlin_conversion.builders.reduce import MAX, MIN, Reducer
 from torchlin_conversion.builders.reshape import flatten, reshape
 from torchlin_conversion.builders.slicing import by_axis, flip, pad
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_ir.dtypes import I64, DType
-from torchlin_ir.scalar import Scalar, minimum, where
-from torchlin_ir.size import Dim, Size, bounds, maximum
-
-Combine = Callable[[Sequence[Scalar], Sequence[Scalar]], Sequence[Scalar]]
+from torchlin_ir.scalar import Scalar, equal, minimum, where
+from torchlin_ir.size import Dim, Size, bounds, ceil_div, maximum
 
 _BITS_PER_PASS = 3
 #: An axis of up to 2**_SHORT_BITS elements takes one pass.
@@ -34,33 +33,44 @@ def doublings(size: Size) -> Size:
     return last.bit_length()
 
 
-def scan(parts: Sequence[Tensor], axis: int, combine: Combine) -> list[Tensor]:
-    """The inclusive scan of tensors of one shape, whose elements travel together.
+def in_passes(count: Size, stand_in: Tensor, one_pass: Callable[[Size, Tensor], Tensor]) -> Tensor:
+    """Applies ``one_pass(step, last_result)`` at least once. Step 0 must ignore ``last_result``.
 
-    ``combine(earlier, later)`` is associative, and takes and gives one element for each tensor.
+    With dynamic sizes, IREE can lose the offset in memory of a loop's initial tensor, and of any
+    but the first tensor that a step gives. So one tensor is carried, and is not read at first.
     """
-    if not parts[0].rank or parts[0].shape[axis] == 1 or 0 in parts[0].shape:
-        return list(parts)
-    shape, axis = parts[0].shape, parts[0].axis(axis)
-    short = bounds(shape[axis])[1] <= 1 << _SHORT_BITS
+    return for_loop(maximum(count, 1), [stand_in], lambda step, x: [one_pass(step, x)])[0]
+
+
+def scan(x: Tensor, axis: int, combine: Callable[[Scalar, Scalar], Scalar]) -> Tensor:
+    """The inclusive scan along ``axis``. ``combine(earlier, later)`` must be associative."""
+    if x.shape[axis] == 1 or 0 in x.shape:
+        return x
+    short = bounds(x.shape[axis])[1] <= 1 << _SHORT_BITS
     bits = _SHORT_BITS if short else _BITS_PER_PASS
 
-    def one_pass(step: Size, *totals: Tensor) -> list[Tensor]:
-        def elements(at: list[Size]) -> list[Scalar]:
+    def one_pass(step: Size, totals: Tensor) -> Tensor:
+        def element(*at: Size) -> Scalar:
             here, shift = Scalar.of(at[axis]), Scalar.of(step * bits)
             count = minimum(here >> shift, (1 << bits) - 1)
-            lanes = [lane(x, at, axis) for x in totals]
 
-            def read(n: Size) -> list[Scalar]:
-                return [each(here - ((count - n) << shift)) for each in lanes]
+            def total_of(source: Tensor) -> list[Scalar]:
+                def read(n: Size) -> Scalar:
+                    return lane(source, at, axis)(here - ((count - n) << shift))
 
-            return for_loop(count.size, read(0), lambda n, *total: combine(total, read(n + 1)))
+                return for_loop(
+                    count.size, [read(0)], lambda n, so_far: [combine(so_far, read(n + 1))]
+                )
 
-        return generate_all(shape, [x.dtype for x in totals], elements)
+            return branch(equal(step, 0), lambda: total_of(x), lambda: total_of(totals))[0]
 
-    if short:
-        return one_pass(0, *parts)
-    return for_loop((doublings(shape[axis]) + bits - 1) // bits, parts, one_pass)
+        return generate(x.shape, x.dtype, element)
+
+    return (
+        one_pass(0, x)
+        if short
+        else in_passes(ceil_div(doublings(x.shape[axis]), bits), x, one_pass)
+    )
 
 
 def cumulative(
@@ -78,7 +88,7 @@ def cumulative(
     if exclusive:
         before, after = (by_axis([axis], [n], [0] * total.rank) for n in (1, -1))
         total = pad(total, before, after, reducer.identity(total.dtype))
-    (total,) = scan([total], axis, lambda a, b: [reducer.combine(a[0], b[0])])
+    total = scan(total, axis, reducer.combine)
     return reshape(flip(total, [axis]) if reverse else total, x.shape).to(dtype)
 
 

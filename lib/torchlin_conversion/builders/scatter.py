@@ -10,19 +10,19 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from torchlin_conversion.builders.control import for_loop
-from torchlin_conversion.builders.elementwise import broadcast_to, elementwise
+from torchlin_conversion.builders.elementwise import broadcast_to, elementwise, generate
 from torchlin_conversion.builders.gather import (
     checked_indices,
-    generate_all,
     lane,
     look_up,
     require_within,
 )
 from torchlin_conversion.builders.reshape import flatten, reshape
 from torchlin_conversion.builders.slicing import by_axis, extract, insert
-from torchlin_conversion.builders.sort import count_leading, merge_sort
+from torchlin_conversion.builders.sort import count_leading, sorting_order
 from torchlin_conversion.builders.tensor import Shape, Tensor, full
 from torchlin_ir import scalar
 from torchlin_ir.dtypes import I64
@@ -44,7 +44,7 @@ _COMBINE: dict[str, Callable[[Scalar, Scalar], Scalar]] = {
 
 @dataclass(frozen=True)
 class Update:
-    """How the updates of one element combine. Without ``include_old``, the first one replaces it."""
+    """How the updates of one element combine. Without ``include_old``, the first replaces it."""
 
     kind: str = "replace"
     include_old: bool = True
@@ -72,14 +72,15 @@ class Update:
 REPLACE = Update()
 
 
-def segment_starts(keys: Tensor, axis: int, size: Size) -> Tensor:
-    """For each value up to and including ``size``, how many of the sorted ``keys`` are less."""
+def _segments(indices: Tensor, axis: int, size: Size) -> tuple[Tensor, Tensor]:
+    """The order that sorts ``indices``, and where in it each value up to ``size`` itself starts."""
+    order = sorting_order(indices, axis)
 
-    def element(at: list[Size]) -> list[Scalar]:
-        key = lane(keys, at, axis)
-        return [count_leading(0, keys.shape[axis], lambda i: key(i) < at[axis])]
+    def element(*at: Size) -> Scalar:
+        key, index = lane(indices, at, axis), lane(order, at, axis)
+        return count_leading(0, indices.shape[axis], lambda i: key(index(i)) < at[axis])
 
-    return generate_all(by_axis([axis], [size + 1], keys.shape), [I64], element)[0]
+    return order, generate(by_axis([axis], [size + 1], indices.shape), I64, element)
 
 
 def scatter(x: Tensor, axis: int, indices: Tensor, updates: Tensor, how: Update) -> Tensor:
@@ -94,8 +95,7 @@ def scatter(x: Tensor, axis: int, indices: Tensor, updates: Tensor, how: Update)
     number = indices.shape[axis]
     few = bounds(number)[1] <= _FEW
     if not few:
-        keys, order = merge_sort(indices, axis)
-        starts = segment_starts(keys, axis, x.shape[axis])
+        order, starts = _segments(indices, axis, x.shape[axis])
 
     def element(at: list[Size], old: Scalar) -> Scalar:
         new, state = lane(updates, at, axis), [how.widen(old), Scalar.of(0)]
@@ -135,13 +135,17 @@ def put_along(
 def flat_indices(columns: Sequence[Tensor], sizes: Shape) -> Tensor:
     """The row-major position of each point whose coordinates the ``columns`` hold."""
 
-    def position(*at: Scalar) -> Scalar:
+    def position(*at: Any) -> Any:
         total = at[0]
         for i, length in zip(at[1:], sizes[1:], strict=False):
             total = total * length + i
         return total
 
-    return elementwise(position, *columns) if columns else full([], 0, I64)
+    if len(columns) < 2:
+        return columns[0] if columns else full([], 0, I64)
+    if all(x.is_constant for x in columns) and all(isinstance(n, int) for n in sizes):
+        return Tensor.constant(position(*(x.array for x in columns)), I64)
+    return elementwise(position, *columns)
 
 
 def put_points(
@@ -161,5 +165,5 @@ def put_points(
 
 def histogram(bins: Tensor, size: Size) -> Tensor:
     """How often the i64 vector ``bins`` holds each value below ``size``."""
-    starts = segment_starts(merge_sort(bins, 0)[0], 0, size)
+    _, starts = _segments(bins, 0, size)
     return elementwise(operator.sub, extract(starts, [1], [size]), extract(starts, [0], [size]))

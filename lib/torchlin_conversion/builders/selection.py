@@ -9,12 +9,12 @@ import numpy as np
 
 from torchlin_conversion.builders.control import while_loop
 from torchlin_conversion.builders.elementwise import elementwise, generate
-from torchlin_conversion.builders.gather import generate_all, look_up, positions
+from torchlin_conversion.builders.gather import look_up
 from torchlin_conversion.builders.reduce import SUM, reduce
 from torchlin_conversion.builders.reshape import flatten, move_axis, reshape
 from torchlin_conversion.builders.scan import cumulative
 from torchlin_conversion.builders.slicing import narrow, pad
-from torchlin_conversion.builders.sort import count_leading, merge_sort, sort_key
+from torchlin_conversion.builders.sort import count_leading, sort_key, sorting_order
 from torchlin_conversion.builders.tensor import Shape, Tensor, full
 from torchlin_ir import size
 from torchlin_ir.dtypes import BOOL, I64
@@ -30,13 +30,9 @@ def read(x: Tensor, axis: int, indices: Tensor) -> Tensor:
 
 
 def repeated_positions(counts: Tensor, total: Size) -> Tensor:
-    """Each index ``i`` of a vector ``counts[i]`` times. Past their sum comes the vector's length."""
+    """Each index ``i``, ``counts[i]`` times over. Past their sum comes the length of ``counts``."""
     ends = cumulative(counts, 0, SUM, I64)
-
-    def element(at: list[Size]) -> list[Scalar]:
-        return [count_leading(0, ends.shape[0], lambda i: ends[i] <= at[0])]
-
-    return generate_all([total], [I64], element)[0]
+    return generate([total], I64, lambda k: count_leading(0, ends.shape[0], lambda i: ends[i] <= k))
 
 
 def true_positions(mask: Tensor) -> Tensor:
@@ -90,12 +86,9 @@ class Groups:
     inverse: Tensor
 
     def in_order_of_appearance(self) -> Groups:
-        first, order = merge_sort(self.first, 0)
-        return Groups(first, read(self.counts, 0, order), read(_inverted(order), 0, self.inverse))
-
-
-def _inverted(permutation: Tensor) -> Tensor:
-    return merge_sort(permutation, 0)[1]
+        order = sorting_order(self.first, 0)
+        inverse = read(sorting_order(order, 0), 0, self.inverse)
+        return Groups(read(self.first, 0, order), read(self.counts, 0, order), inverse)
 
 
 def _first_difference(rows: Tensor, a: Scalar, b: Scalar) -> list[Scalar]:
@@ -121,10 +114,10 @@ def groups(x: Tensor, axis: int, adjacent: bool = False, equal_nan: bool = False
         return operator.lt(*_first_difference(keys, a, b))
 
     if adjacent:
-        order = positions([count], 0)
+        order = generate([count], I64, lambda i: i)
     else:
         leading = flatten(narrow(keys, 1, 0, 1))
-        _, order = merge_sort(leading, 0, breaks_tie=None if width == 1 else precedes)
+        order = sorting_order(leading, 0, breaks_tie=None if width == 1 else precedes)
 
     def opens(i: Size) -> Scalar:
         p, q = _first_difference(keys if equal_nan else rows, order[maximum(i - 1, 0)], order[i])
@@ -138,5 +131,5 @@ def groups(x: Tensor, axis: int, adjacent: bool = False, equal_nan: bool = False
         return where(Scalar.of(i) == last, count, starts[minimum(i + 1, last)]) - starts[i]
 
     numbers = elementwise(lambda total: total - 1, cumulative(flags, 0, SUM))
-    inverse = numbers if adjacent else read(numbers, 0, _inverted(order))
+    inverse = numbers if adjacent else read(numbers, 0, sorting_order(order, 0))
     return Groups(read(order, 0, starts), generate(starts.shape, I64, members), inverse)

@@ -13,6 +13,7 @@ from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.elementwise import generate
 from torchlin_conversion.builders.fusion import fusible
 from torchlin_conversion.builders.reshape import checked_size, squeeze
+from torchlin_conversion.builders.structured import blank
 from torchlin_conversion.builders.tensor import FOLD_LIMIT, Shape, Tensor, full, tensor_type
 from torchlin_ir import emit
 from torchlin_ir.dtypes import I64
@@ -271,6 +272,11 @@ def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     parts = [x.sized([*shape[:axis], x.shape[axis], *shape[axis + 1 :]]) for x in parts]
     if len(parts) == 1:
         return parts[0]
+    if isinstance(shape[axis], int) and any(isinstance(x.shape[axis], Dim) for x in parts):
+        result = blank(shape, dtype)  # IREE mistypes a concat whose sizes cancel.
+        for x, start in zip(parts, accumulate([0, *(x.shape[axis] for x in parts)]), strict=False):
+            result = insert(result, x, by_axis([axis], [start], [0] * x.rank))
+        return result
     values = (x.value for x in parts)
     joined = emit.value("tensor.concat", tensor_type(shape, dtype), *values, dim=emit.integer(axis))
     return Tensor(joined, shape, dtype)

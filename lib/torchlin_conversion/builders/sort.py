@@ -10,14 +10,13 @@ import operator
 from collections.abc import Callable
 
 from torchlin_conversion.builders.checks import require
-from torchlin_conversion.builders.control import for_loop, while_loop
-from torchlin_conversion.builders.elementwise import elementwise
-from torchlin_conversion.builders.gather import generate_all, lane, read_along
+from torchlin_conversion.builders.control import while_loop
+from torchlin_conversion.builders.elementwise import elementwise, generate
+from torchlin_conversion.builders.gather import lane, read_along
 from torchlin_conversion.builders.reshape import checked_size, flatten, reshape
-from torchlin_conversion.builders.scan import doublings
+from torchlin_conversion.builders.scan import doublings, in_passes
 from torchlin_conversion.builders.slicing import narrow
 from torchlin_conversion.builders.tensor import Tensor, full
-from torchlin_ir import size
 from torchlin_ir.dtypes import BOOL, F32, I32, I64, U8
 from torchlin_ir.errors import Refusal
 from torchlin_ir.scalar import Number, Scalar, equal, maximum, minimum, where
@@ -53,55 +52,61 @@ def sort_key(element: Scalar) -> Scalar:
     return where(wide != wide, bits.dtype.highest, where(bits < 0, -magnitude, magnitude))
 
 
-def merge_sort(
+def _merged_source(
+    here: Scalar, width: Scalar, size: Size, keep: Size | None, less: Less
+) -> Scalar:
+    """The place whose element comes ``here`` when sorted runs of ``width`` are merged in pairs."""
+    rank = here & (2 * width - 1)
+    left = here - rank
+    rank = rank if keep is None else where(rank < keep, rank, 0)
+    right, end = minimum(left + width, size), minimum(left + 2 * width, size)
+    # If the left run is used up to place ``a``, the right one is used up to ``total - a``.
+    total = left + right + rank
+    low, high = maximum(left, total - end), minimum(left + rank, right)
+    if keep is None:  # Runs that are in order already, as indices often are, need no search.
+        low = where(less(minimum(right, end - 1), right - 1), low, high)
+    a = count_leading(low, high, lambda a: ~less(total - a - 1, a))
+    b = total - a
+    overtakes = (b < end) & less(minimum(b, end - 1), minimum(a, right - 1))
+    return where((a == right) | overtakes, b, a)
+
+
+def sorting_order(
     keys: Tensor, axis: int, keep: Size | None = None, breaks_tie: Less | None = None
-) -> list[Tensor]:
-    """The integer ``keys`` sorted along ``axis``, and their indices; or the first ``keep`` of them.
+) -> Tensor:
+    """The indices that sort the integer ``keys`` along ``axis``, or the first ``keep`` of them.
 
     ``breaks_tie`` tells from the indices of two equal keys whether the first comes strictly before.
     """
-    shape, length = keys.shape, keys.shape[axis]
 
-    def merge(step: Size, runs: Tensor, order: Tensor) -> list[Tensor]:
-        def elements(at: list[Size]) -> list[Scalar]:
-            key, width, here = lane(runs, at, axis), Scalar.of(1) << step, Scalar.of(at[axis])
+    def merge(step: Size, order: Tensor) -> Tensor:
+        def element(*at: Size) -> Scalar:
+            def index(place: Scalar) -> Scalar:
+                return where(equal(step, 0), place, lane(order, at, axis)(place))
 
-            def origin(i: Scalar) -> Scalar:
-                return where(equal(step, 0), i, lane(order, at, axis)(i))
+            def less(a: Scalar, b: Scalar) -> Scalar:
+                i, j = index(a), index(b)
+                p, q = map(lane(keys, at, axis), (i, j))
+                return p < q if breaks_tie is None else where(p == q, breaks_tie(i, j), p < q)
 
-            def less(i: Scalar, j: Scalar) -> Scalar:
-                p, q = key(i), key(j)
-                return (
-                    p < q
-                    if breaks_tie is None
-                    else where(p == q, breaks_tie(origin(i), origin(j)), p < q)
-                )
+            return index(
+                _merged_source(Scalar.of(at[axis]), Scalar.of(1) << step, size, keep, less)
+            )
 
-            rank = here & (2 * width - 1)
-            left = here - rank
-            rank = rank if keep is None else where(rank < keep, rank, 0)
-            right, end = minimum(left + width, length), minimum(left + 2 * width, length)
-            # If the left run is used up to index ``a``, the right one is used up to ``total - a``.
-            total = left + right + rank
-            low, high = maximum(left, total - end), minimum(left + rank, right)
-            a = count_leading(low, high, lambda a: ~less(total - a - 1, a))
-            b = total - a
-            overtakes = (b < end) & less(minimum(b, end - 1), minimum(a, right - 1))
-            source = where((a == right) | overtakes, b, a)
-            return [key(source), origin(source)]
+        return generate(keys.shape, I64, element)
 
-        return generate_all(shape, [keys.dtype, I64], elements)
-
-    # The first pass numbers the elements, and ignores the order that it is given. IREE fails to
-    # schedule a kernel without inputs, such as a count, whose result starts more than one loop.
-    done = [keys, keys.to(I64)]
-    if 0 not in shape:
-        done = for_loop(size.maximum(doublings(length), 1), done, merge)
-    return [x if keep is None else narrow(x, axis, 0, keep) for x in done]
+    size = keys.shape[axis]
+    if size == 1 or 0 in keys.shape:
+        order = full(keys.shape, 0, I64)
+    elif keys.is_constant and breaks_tie is None:
+        order = Tensor.constant(keys.array.argsort(axis, "stable"), I64)
+    else:
+        order = in_passes(doublings(size), keys.to(I64), merge)
+    return order if keep is None else narrow(order, axis, 0, keep)
 
 
 def sort(x: Tensor, axis: int, descending: bool = False, keep: Size | None = None) -> list[Tensor]:
-    """The sorted elements and their indices, or the first ``keep`` of them. Ties keep their order."""
+    """The sorted elements and their indices, or the first ``keep``. Ties keep their order."""
     axis = x.axis(axis)
     if keep is not None:
         keep = checked_size(keep, "k")
@@ -109,20 +114,20 @@ def sort(x: Tensor, axis: int, descending: bool = False, keep: Size | None = Non
     if not x.rank:
         return [x, full([], 0, I64)]
     keys = elementwise(lambda e: ~sort_key(e) if descending else sort_key(e), x, widen=False)
-    _, order = merge_sort(keys, axis, keep)
+    order = sorting_order(keys, axis, keep)
     return [read_along(x, order, axis), order]
 
 
 def search_sorted(ordered: Tensor, values: Tensor, right: bool = False) -> Tensor:
-    """Where each of ``values`` would go in the last axis of ``ordered``: before its equals or after.
+    """Where each of ``values`` would go in the last axis of ``ordered``, left or right of ties.
 
     ``ordered`` is a vector, or has the leading axes of ``values``. Both have one dtype.
     """
     wanted = flatten(values) if ordered.rank == 1 else values
 
-    def element(at: list[Size]) -> list[Scalar]:
+    def element(*at: Size) -> Scalar:
         value, read = wanted[at], lane(ordered, at, ordered.rank - 1)
         follows = operator.gt if right else operator.ge
-        return [count_leading(0, ordered.shape[-1], lambda i: ~follows(read(i), value))]
+        return count_leading(0, ordered.shape[-1], lambda i: ~follows(read(i), value))
 
-    return reshape(generate_all(wanted.shape, [I64], element)[0], values.shape)
+    return reshape(generate(wanted.shape, I64, element), values.shape)

@@ -56,12 +56,18 @@ def suppress(
         passes = score == score if least is None else score > Scalar.of(least, score.dtype)
         return where(passes, _PENDING, _DROPPED)
 
+    first = elementwise(start, ranked, dtype=I32)
+
     def leaders(state: Tensor) -> Tensor:
         inputs = [(state, range(3))]
         pending = look_up(shape, I64, inputs, lambda at, s: where(s == _PENDING, at[2], shape[2]))
         return reduce(pending, [2], MIN)
 
-    def one_round(done: Scalar, state: Tensor, best: Tensor) -> list[Scalar | Tensor]:
+    def one_round(done: Scalar, _: Scalar, last: Tensor) -> list[Scalar | Tensor]:
+        # As in ``in_passes``, one tensor is carried, and the first round does not read it.
+        state = elementwise(lambda a, b: where(done == 0, a, b), first, last, dtype=I32)
+        best = leaders(state)
+
         def element(batch: Size, label: Size, i: Size) -> Scalar:
             def box(place: Size | Scalar) -> list[Span]:
                 number = order[batch, label, place]
@@ -70,17 +76,13 @@ def suppress(
 
             leader, old = minimum(best[batch, label], shape[2] - 1), state[batch, label, i]
             rival = where(_overlaps(box(leader), box(i), overlap), _DROPPED, _PENDING)
-            return where(old == _PENDING, where(leader == i, _KEPT, rival).to(I32), old)
+            changes = (old == _PENDING) & (done < most)
+            return where(changes, where(leader == i, _KEPT, rival).to(I32), old)
 
         after = generate(shape, I32, element)
-        return [done + 1, after, leaders(after)]
+        return [done + 1, (done + 1 < most) & (reduce(after, None, MIN).item() == _PENDING), after]
 
-    first = elementwise(start, ranked, dtype=I32)
-    _, final, _ = while_loop(
-        lambda done, _, best: (done < most) & (reduce(best, None, MIN).item() < shape[2]),
-        [0, first, leaders(first)],
-        one_round,
-    )
+    final = while_loop(lambda _, more, __: more, [0, True, first], one_round)[2]
     kept = coordinate_table(true_positions(elementwise(lambda s: s == _KEPT, final)), shape)
 
     def column(row: Size, n: Size) -> Scalar:

@@ -8,7 +8,7 @@ from torchlin_conversion.builders.tensor import Shape, Tensor, full
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import I64
 from torchlin_ir.errors import Refusal
-from torchlin_ir.scalar import Scalar, clamp, where
+from torchlin_ir.scalar import Scalar
 from torchlin_ir.size import Size
 
 _KINDS = {"none": "replace", "add": "sum", "mul": "product"}
@@ -61,11 +61,7 @@ def tensor_scatter(
 
     def element(at: list[Size], old: Scalar, start: Scalar) -> Scalar:
         offset = at[axis] - start if mode == "linear" else (at[axis] - start % room) % room
-        inside = clamp(offset, 0, length - 1)
-        return where(inside == offset, new[[*at[:axis], inside, *at[axis + 1 :]]], old)
+        place = [*at[:axis], offset, *at[axis + 1 :]]
+        return branch((offset >= 0) & (offset < length), lambda: [new[place]], lambda: [old])[0]
 
-    def written() -> list[Tensor]:
-        inputs = [(cache, range(cache.rank)), (starts, [0])]
-        return [look_up(cache.shape, cache.dtype, inputs, element)]
-
-    return branch(Scalar.of(length) > 0, written, lambda: [cache])[0]
+    return look_up(cache.shape, cache.dtype, [(cache, range(cache.rank)), (starts, [0])], element)
