@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from torchlin_conversion.builders.checks import require, same_size
-from torchlin_conversion.builders.elementwise import broadcast_to, elementwise, generate
+from torchlin_conversion.builders.elementwise import broadcast_to, elementwise
 from torchlin_conversion.builders.fusion import fusible
 from torchlin_conversion.builders.reduce import MAX, reduce
 from torchlin_conversion.builders.reshape import reshape
@@ -75,11 +75,6 @@ def lane(x: Tensor, at: Sequence[Size], axis: int) -> Callable[[Size | Scalar], 
     """Reads ``x`` along ``axis``, through the element ``at``. Other axes of size 1 broadcast."""
     fixed = [0 if size == 1 else i for i, size in zip(at, x.shape, strict=True)]
     return lambda index: x[[*fixed[:axis], index, *fixed[axis + 1 :]]]
-
-
-def positions(shape: Shape, axis: int) -> Tensor:
-    """The index of each element along ``axis``."""
-    return generate(shape, I64, lambda *at: at[axis])
 
 
 @fusible

@@ -119,7 +119,7 @@ def reshape(x: Tensor, shape: Shape) -> Tensor:
     if any(sum(isinstance(shape[j], Dim) for j in js) > 1 for _, js in groups) or (
         not x.rank and any(size != 1 for size in shape)
     ):
-        return _reshape_by_shape(x, shape)
+        return reshape_by_shape(x, shape)
     if len(groups) < x.rank:
         merged = [product(x.shape[i] for i in group) for group, _ in groups]
         collapsed = emit.value(
@@ -143,7 +143,7 @@ def reshape(x: Tensor, shape: Shape) -> Tensor:
     return Tensor(expanded, shape, x.dtype)
 
 
-def _reshape_by_shape(x: Tensor, shape: Shape) -> Tensor:
+def reshape_by_shape(x: Tensor, shape: Shape) -> Tensor:
     """For splitting an axis into several dynamic ones, which MLIR's reshape folds can get wrong."""
     kind = ir.RankedTensorType.get([len(shape)], ir.IndexType.get())
     sizes = emit.value("tensor.from_elements", kind, *map(to_index, shape))

@@ -9,6 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from torch_mlir import ir
+
 from torchlin_conversion.builders.control import branch, for_loop
 from torchlin_conversion.builders.elementwise import generate
 from torchlin_conversion.builders.gather import lane, look_up, read_along
@@ -20,6 +22,8 @@ from torchlin_ir.dtypes import I64, DType
 from torchlin_ir.scalar import Scalar, equal, minimum, where
 from torchlin_ir.size import Dim, Size, bounds, ceil_div, maximum
 
+#: On a loop: its tensor needs no guard against IREE's lost offsets.
+NO_COPIES = "torchlin.no_copies"
 _BITS_PER_PASS = 3
 #: An axis of up to 2**_SHORT_BITS elements takes one pass.
 _SHORT_BITS = 6
@@ -39,7 +43,14 @@ def in_passes(count: Size, stand_in: Tensor, one_pass: Callable[[Size, Tensor], 
     With dynamic sizes, IREE can lose the offset in memory of a loop's initial tensor, and of any
     but the first tensor that a step gives. So one tensor is carried, and is not read at first.
     """
-    return for_loop(maximum(count, 1), [stand_in], lambda step, x: [one_pass(step, x)])[0]
+    (result,) = for_loop(maximum(count, 1), [stand_in], lambda step, x: [one_pass(step, x)])
+    return needing_no_copies(result)
+
+
+def needing_no_copies(result: Tensor) -> Tensor:
+    """Marks the loop that gave ``result`` as one that follows the rule of ``in_passes``."""
+    result.value.owner.attributes[NO_COPIES] = ir.UnitAttr.get()
+    return result
 
 
 def scan(x: Tensor, axis: int, combine: Callable[[Scalar, Scalar], Scalar]) -> Tensor:

@@ -9,6 +9,7 @@ from torchlin_conversion.builders.control import while_loop
 from torchlin_conversion.builders.elementwise import elementwise, generate
 from torchlin_conversion.builders.gather import look_up
 from torchlin_conversion.builders.reduce import MIN, reduce
+from torchlin_conversion.builders.scan import needing_no_copies
 from torchlin_conversion.builders.selection import coordinate_table, true_positions
 from torchlin_conversion.builders.sort import sort
 from torchlin_conversion.builders.tensor import Tensor, full
@@ -82,7 +83,7 @@ def suppress(
         after = generate(shape, I32, element)
         return [done + 1, (done + 1 < most) & (reduce(after, None, MIN).item() == _PENDING), after]
 
-    final = while_loop(lambda _, more, __: more, [0, True, first], one_round)[2]
+    final = needing_no_copies(while_loop(lambda _, more, __: more, [0, True, first], one_round)[2])
     kept = coordinate_table(true_positions(elementwise(lambda s: s == _KEPT, final)), shape)
 
     def column(row: Size, n: Size) -> Scalar:
