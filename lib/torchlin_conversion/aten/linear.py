@@ -14,6 +14,11 @@ def matrix_product(a: Tensor, b: Tensor, site: Site) -> Tensor:
     return matmul(a, b, site.dtype)
 
 
+@lowers("aten.outer")
+def outer(a: Tensor, b: Tensor, site: Site) -> Tensor:
+    return einsum("i,j", [a.to(site.dtype), b.to(site.dtype)])
+
+
 @lowers("aten.linear")
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None, site: Site) -> Tensor:
     total = matmul(x, swap_axes(weight, 0, -1), site.dtype.accumulator)

@@ -47,6 +47,11 @@ def whole(x: Tensor, site: Site, _dtype: DType | None = None, *, reducer: Reduce
     return reduce(x.to(site.dtype), None, reducer)
 
 
+@lowers("prims.prod")
+def primitive_product(x: Tensor, dims: Ints | None, _dtype: DType | None, site: Site) -> Tensor:
+    return reduce(x.to(site.dtype), dims, PRODUCT)
+
+
 @lowers("aten.mean")
 def mean_of_all(x: Tensor, _dtype: DType | None, site: Site) -> Tensor:
     return mean(x.to(site.dtype), None)

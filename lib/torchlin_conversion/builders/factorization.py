@@ -13,10 +13,9 @@ from torchlin_conversion.builders.matrices import (
     conjugate,
     solve_triangular,
     square,
-    total,
     triangle,
 )
-from torchlin_conversion.builders.reduce import PRODUCT, reduce
+from torchlin_conversion.builders.reduce import MAX, MIN, PRODUCT, SUM, extreme_with_index, reduce
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_ir import functions
 from torchlin_ir.dtypes import F64, I32, I64
@@ -33,15 +32,10 @@ def _with_column(table: Tensor, k: Size, column: Callable[[Size], Scalar]) -> Te
 def _pivot_rows(a: Tensor, k: Size) -> Tensor:
     """The first row from ``k`` on that is largest in column ``k``."""
 
-    def search(n: Size) -> Scalar:
-        def step(offset: Size, best: Scalar, row: Scalar) -> list[Scalar]:
-            entry = a[n, k + offset, k]
-            size = abs(entry.real) + abs(entry.imag)
-            return [where(size > best, size, best), where(size > best, k + offset, row)]
+    def size(n: Size, i: Size) -> Scalar:
+        return where(Scalar.of(i) < k, -1, abs(a[n, i, k].real) + abs(a[n, i, k].imag))
 
-        return for_loop(a.shape[1] - k, [0.0, k], step)[1]
-
-    return generate(a.shape[:1], I64, search)
+    return extreme_with_index(generate(a.shape[:2], F64, size), 1, MAX)[1]
 
 
 def lu_factor(a: Tensor) -> tuple[Tensor, Tensor]:
@@ -72,23 +66,23 @@ def lu_factor(a: Tensor) -> tuple[Tensor, Tensor]:
 def first_failure(factors: Tensor, fails: Callable[[Scalar], Scalar]) -> Tensor:
     """LAPACK's ``info``: the place, from 1, of the first diagonal entry that fails, or else 0."""
 
-    def search(n: Size) -> Scalar:
-        def step(k: Size, found: Scalar) -> list[Scalar]:
-            return [where((found == 0) & fails(factors[n, k, k]), k + 1, found)]
-
-        return for_loop(minimum(*factors.shape[1:]), [0], step)[0]
-
-    return generate(factors.shape[:1], I32, search)
+    count, side = factors.shape[0], minimum(*factors.shape[1:])
+    places = generate(
+        [count, side], I32, lambda n, k: where(fails(factors[n, k, k]), Scalar.of(k), side)
+    )
+    return elementwise(lambda k: where(k < side, k + 1, 0), reduce(places, [1], MIN))
 
 
 def swapped_rows(pivots: Tensor, b: Tensor, undo: bool = False) -> Tensor:
     """``b`` after the row swaps of ``lu_factor``, or with them undone. Pivots must be in range."""
-    steps = pivots.shape[1]
+    # IREE would move an op that widens the pivots into the kernel below, and onto its stack.
+    steps, swaps = pivots.shape[1], pivots.to(I32)
 
     def source(n: Size, i: Size) -> Scalar:
         def step(done: Size, row: Scalar) -> list[Scalar]:
             k = done if undo else steps - 1 - done
-            return [where(row == k, pivots[n, k], where(row == pivots[n, k], k, row))]
+            other = swaps[n, k].to(I64)
+            return [where(row == k, other, where(row == other, k, row))]
 
         return for_loop(steps, [i], step)[0]
 
@@ -146,19 +140,14 @@ def cholesky(a: Tensor) -> tuple[Tensor, Tensor]:
 
 def _reflected(c: Tensor, reflectors: Tensor, k: Size, tau: Callable[[Size], Scalar]) -> Tensor:
     """``(1 - tau v v*) @ c``, where ``v`` is 1 in row ``k`` and below it as in ``reflectors``."""
-    count, rows, columns = c.shape
-
-    def v(n: Size, i: Size) -> Scalar:
-        return where(equal(i, k), 1, reflectors[n, i, k])
-
-    def share(n: Size, j: Size) -> Scalar:
-        return tau(n) * total(rows - k, c.dtype, lambda i: conjugate(v(n, k + i)) * c[n, k + i, j])
-
-    shares = generate([count, columns], c.dtype, share)
-    return generate(
-        c.shape,
+    v = generate(
+        [*c.shape[:2], 1],
         c.dtype,
-        lambda n, i, j: c[n, i, j] - where(Scalar.of(i) < k, 0, v(n, i) * shares[n, j]),
+        lambda n, i, _: where(Scalar.of(i) > k, reflectors[n, i, k], equal(i, k).to(c.dtype)),
+    )
+    shares = reduce(elementwise(lambda a, b: conjugate(a) * b, v, c), [1], SUM)
+    return generate(
+        c.shape, c.dtype, lambda n, i, j: c[n, i, j] - v[n, i, 0] * tau(n) * shares[n, j]
     )
 
 
@@ -167,9 +156,11 @@ def householder(a: Tensor) -> tuple[Tensor, Tensor]:
     count, rows, columns = a.shape
 
     def step(k: Size, old: Tensor, taus: Tensor) -> list[Tensor]:
+        def below(n: Size, i: Size) -> Scalar:
+            return where(Scalar.of(i) > k, squared_magnitude(old[n, i, k]), 0)
+
         def new_diagonal(n: Size) -> Scalar:
-            lead = old[n, k, k]
-            tail = total(rows - k - 1, F64, lambda i: squared_magnitude(old[n, k + 1 + i, k]))
+            lead, tail = old[n, k, k], tails[n]
             norm = functions.sqrt(squared_magnitude(lead) + tail)
             flipped = where(lead.real.bitcast(I64) < 0, norm, -norm)
             return where((tail == 0) & (lead.imag == 0), lead.real, flipped)
@@ -182,6 +173,7 @@ def householder(a: Tensor) -> tuple[Tensor, Tensor]:
             column = where(equal(i, k), beta[n], where(gap == 0, own, own / gap))
             return where(equal(j, k) & (Scalar.of(i) >= k), column, own)
 
+        tails = reduce(generate([count, rows], F64, below), [1], SUM)
         beta = generate([count], a.dtype, new_diagonal)
         left = generate(a.shape, a.dtype, stored)
         right = _reflected(old, left, k, lambda n: conjugate(tau(n)))

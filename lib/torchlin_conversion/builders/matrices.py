@@ -6,8 +6,6 @@ is a loop whose step rewrites the whole stack, so a batch costs no more steps th
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from torchlin_conversion.builders.checks import same_size
 from torchlin_conversion.builders.control import for_loop
 from torchlin_conversion.builders.elementwise import broadcast_to, generate
@@ -40,11 +38,6 @@ def square(a: Tensor) -> Tensor:
 
 def conjugate(a: Scalar) -> Scalar:
     return make_complex(a.real, -a.imag) if a.dtype.is_complex else a
-
-
-def total(count: Size, dtype: DType, term: Callable[[Size], Scalar]) -> Scalar:
-    """The sum of ``term(k)`` for ``k`` below ``count``, inside the body of a ``generate``."""
-    return for_loop(count, [Scalar.of(0, dtype)], lambda k, sofar: [sofar + term(k)])[0]
 
 
 def adjoint(a: Tensor) -> Tensor:

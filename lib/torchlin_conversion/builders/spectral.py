@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.contraction import matmul
 from torchlin_conversion.builders.control import for_loop, while_loop
 from torchlin_conversion.builders.distance import squared_magnitude, vector_norm
@@ -15,7 +16,6 @@ from torchlin_conversion.builders.matrices import (
     identity,
     identity_like,
     square,
-    total,
 )
 from torchlin_conversion.builders.reduce import MAX, SUM, any_true, reduce
 from torchlin_conversion.builders.reshape import reshape, squeeze, swap_axes, unsqueeze
@@ -23,7 +23,7 @@ from torchlin_conversion.builders.slicing import concat, flip, narrow
 from torchlin_conversion.builders.sort import sort
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_ir import functions, size
-from torchlin_ir.dtypes import F64, I32, I64
+from torchlin_ir.dtypes import F64, I32, I64, DType
 from torchlin_ir.scalar import Scalar, clamp, equal, where
 from torchlin_ir.size import Size
 
@@ -35,15 +35,19 @@ _MOST_SWEEPS = 60
 _TERMS = 18
 
 
+def _total(count: Size, dtype: DType, term: Callable[[Size], Scalar]) -> Scalar:
+    return for_loop(count, [Scalar.of(0, dtype)], lambda k, sofar: [sofar + term(k)])[0]
+
+
 def _tangents(w: Tensor, width: Size, partner: Callable[[Size], Size]) -> Tensor:
     """For each row, how much of its partner it must take to become orthogonal to it."""
 
     def tangent(n: Size, i: Size) -> Scalar:
         # Both rows of a pair do the same arithmetic, so that they agree to the last bit.
         p, q = size.minimum(i, partner(i)), size.maximum(i, partner(i))
-        a = total(width, F64, lambda k: squared_magnitude(w[n, p, k]))
-        b = total(width, F64, lambda k: squared_magnitude(w[n, q, k]))
-        inner = total(width, w.dtype, lambda k: w[n, p, k] * conjugate(w[n, q, k]))
+        a = _total(width, F64, lambda k: squared_magnitude(w[n, p, k]))
+        b = _total(width, F64, lambda k: squared_magnitude(w[n, q, k]))
+        inner = _total(width, w.dtype, lambda k: w[n, p, k] * conjugate(w[n, q, k]))
         overlap, half = squared_magnitude(inner), (b - a) / 2
         root = functions.sqrt(half * half + overlap)
         t = inner * (1 / (half + where(half < 0, -root, root))).to(w.dtype)
@@ -74,9 +78,11 @@ def _orthogonalized(w: Tensor, width: Size) -> Tensor:
         new, moved = for_loop(rows, [old, full(w.shape[:2], 0, I32)], rotate)
         return [done + 1, any_true(moved), new]
 
-    if 0 in (*w.shape, width):
+    if 0 in (*w.shape, width) or rows == 1:
         return w
-    return while_loop(lambda done, busy, _: busy & (done < _MOST_SWEEPS), [0, True, w], sweep)[2]
+    _, busy, w = while_loop(lambda done, busy, _: busy & (done < _MOST_SWEEPS), [0, True, w], sweep)
+    require(~busy, "the singular values did not converge")
+    return w
 
 
 def _is_wide(a: Tensor) -> bool:
