@@ -52,8 +52,8 @@ def inverses(a, b):
 )
 @pytest.mark.parametrize(
     "fn",
-    [systems, triangles, reflections, spectra]
-    + [pytest.param(fn, marks=FULL) for fn in (more_systems, inverses)],
+    [systems, reflections, spectra]
+    + [pytest.param(fn, marks=FULL) for fn in (more_systems, triangles, inverses)],
 )
 def test_against_lapack(fn, dtype, dynamic):
     torch.manual_seed(0)
@@ -80,6 +80,7 @@ def test_any_size_and_rank():
     agrees()
 
 
+@FULL
 def test_bad_matrices_are_errors():
     def fn(a, b):
         return linalg.inv(a), linalg.cholesky(b), linalg.det(b - 1)

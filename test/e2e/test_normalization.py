@@ -26,7 +26,7 @@ def seed():
     ("dtype", "dynamic"),
     [
         (torch.float32, [{0: Dim.DYNAMIC, 2: Dim.DYNAMIC}, None, None]),
-        (torch.float16, None),
+        pytest.param(torch.float16, None, marks=FULL),
         pytest.param(torch.float64, None, marks=FULL),
     ],
 )
@@ -90,7 +90,7 @@ def test_losses_ignore_labels_and_check_the_rest():
         compiled(x, torch.full_like(labels, 4), w)
 
 
-@pytest.mark.parametrize("opset", [11, 21])
+@pytest.mark.parametrize("opset", [11, pytest.param(21, marks=FULL)])
 def test_onnx_normalizations(opset):
     rng = np.random.default_rng(0)
     nodes = [

@@ -24,8 +24,10 @@ def seed():
 
 @pytest.mark.parametrize(
     "dtype",
-    [torch.float32, torch.uint8]
-    + [pytest.param(t, marks=FULL) for t in (torch.int64, torch.bfloat16, torch.complex64)],
+    [torch.float32]
+    + [
+        pytest.param(t, marks=FULL) for t in (torch.uint8, torch.long, torch.bfloat16, torch.cfloat)
+    ],
 )
 def test_products(dtype):
     def fn(a, m, v):
@@ -59,6 +61,7 @@ def test_einsum(data):
     with_onnx.assert_same(got, [np.asarray(np.einsum(equation, *inputs.values()))])
 
 
+@FULL
 def test_einsum_broadcasts_with_dynamic_sizes():
     def fn(a, b):
         pairs = ("bij,bjk->kib", "bij,bjk", "...ij,...jk->i")
@@ -75,7 +78,9 @@ def test_einsum_refuses_a_bad_equation(equation):
         torchlin.lower(proto)
 
 
-@pytest.mark.parametrize("dynamic", [None, [{2: Dim.AUTO}] * 2 + [{0: Dim.AUTO, 1: Dim.AUTO}]])
+@pytest.mark.parametrize(
+    "dynamic", [None, pytest.param([{2: Dim.AUTO}] * 2 + [{0: Dim.AUTO, 1: Dim.AUTO}], marks=FULL)]
+)
 def test_attention(dynamic):
     def fn(q, k, mask):
         attend, flash = (
@@ -93,7 +98,7 @@ def test_attention(dynamic):
     check(fn, torch.randn(2, 4, 5, 8), torch.randn(2, 2, 7, 8), mask, dynamic=dynamic)
 
 
-@pytest.mark.parametrize("cache", ["past past", "_ _ lengths"])
+@pytest.mark.parametrize("cache", ["past past", pytest.param("_ _ lengths", marks=FULL)])
 def test_onnx_attention_with_a_growing_cache(cache):
     def inputs(new, old):
         keys = new if cache == "past past" else new + old

@@ -19,7 +19,7 @@ GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
     "layer",
     [
         lambda: nn.LSTM(3, 5, 2, proj_size=2, batch_first=True),
-        lambda: nn.GRU(3, 4, bidirectional=True),
+        pytest.param(lambda: nn.GRU(3, 4, bidirectional=True), marks=pytest.mark.full),
         pytest.param(lambda: nn.RNN(3, 4, 2, "relu", bias=False), marks=pytest.mark.full),
         pytest.param(lambda: nn.LSTM(3, 4, 2, bidirectional=True), marks=pytest.mark.full),
     ],

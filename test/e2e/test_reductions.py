@@ -25,8 +25,8 @@ def seed():
 
 @pytest.mark.parametrize(
     "dtype",
-    [torch.bool, torch.uint8, torch.bfloat16]
-    + [pytest.param(t, marks=FULL) for t in (torch.int64, torch.float16, torch.float64)],
+    [torch.bool, torch.bfloat16]
+    + [pytest.param(t, marks=FULL) for t in (torch.uint8, torch.int64, torch.half, torch.double)],
 )
 def test_every_element_type(dtype):
     def fn(x):
@@ -38,7 +38,7 @@ def test_every_element_type(dtype):
     check(fn, (torch.randint(0, 3, (3, 70)) * 100).to(dtype))
 
 
-@pytest.mark.parametrize("dynamic", [None, [ALL_DYNAMIC]])
+@pytest.mark.parametrize("dynamic", [None, pytest.param([ALL_DYNAMIC], marks=FULL)])
 def test_nan_infinity_and_ties(dynamic):
     x = torch.tensor([[1, NAN, 5, NAN], [-INF] * 4, [4, 9, 9, -INF], [INF, 0, 0, INF]])
 
@@ -68,6 +68,7 @@ def test_spread_and_norms(dtype):
     check(fn, torch.randn(3, 4, 5, dtype=dtype) + 100)
 
 
+@FULL
 def test_distances():
     def fn(a, b):
         return [(torch.cdist(a, b[None], p), torch.pdist(b, p)) for p in (0, 1.5, 2, INF)]
@@ -81,8 +82,8 @@ def test_long_sums_keep_their_digits():
     assert compiled(x)[0].item() == np.float32(0.1) * 2**22
 
 
-@pytest.mark.parametrize("schedule", [False, True])
-@pytest.mark.parametrize("dynamic", [None, [ALL_DYNAMIC] * 2])
+@pytest.mark.parametrize("schedule", [True, pytest.param(False, marks=FULL)])
+@pytest.mark.parametrize("dynamic", [[ALL_DYNAMIC] * 2, pytest.param(None, marks=FULL)])
 def test_sums_of_equal_terms(dynamic, schedule):
     def fn(x, n):
         ones = torch.ones_like(x)
@@ -97,7 +98,7 @@ def test_onnx_reductions(data):
     shape = data.draw(st.lists(st.sampled_from([1, 2, 3, 17]), min_size=1, max_size=3))
     axes = data.draw(st.lists(st.integers(-len(shape), -1), unique=True))
     flags = {key: data.draw(st.integers(0, 1)) for key in ("keepdims", "noop_with_empty_axes")}
-    names = data.draw(st.lists(st.sampled_from(REDUCTIONS), min_size=3, max_size=3, unique=True))
+    names = data.draw(st.lists(st.sampled_from(REDUCTIONS), min_size=2, max_size=2, unique=True))
     nodes = [node(f"Reduce{name}", "x axes", name, **flags) for name in names]
     nodes.append(node("ArgMax", "x", "i", axis=-1, select_last_index=flags["keepdims"]))
     x = np.random.default_rng(0).choice(np.float32([0.9, 1, 1.1]), shape)

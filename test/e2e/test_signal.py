@@ -35,6 +35,7 @@ def assert_spectrum(got, expected):
     with_onnx.assert_same(got, [parts], atol=2e-6 * abs(parts).max())
 
 
+@pytest.mark.full
 @given(st.sampled_from([400, 1, 65, 521, 2 * 523, 16000, 2**16]), st.booleans())
 def test_static_lengths(length, onesided):
     x = np.random.default_rng(0).standard_normal((2, length, 1), np.float32)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from torchlin_conversion.builders.checks import same_size
-from torchlin_conversion.builders.elementwise import elementwise, generate
+from torchlin_conversion.builders.elementwise import broadcast_to, elementwise, generate
 from torchlin_conversion.builders.gather import checked_indices
 from torchlin_conversion.builders.reduce import SUM, reduce
 from torchlin_conversion.builders.tensor import Tensor, full
@@ -19,7 +19,10 @@ REDUCTIONS = ("none", "mean", "sum")
 def _labels(
     x: Tensor, target: Tensor, weight: Tensor | None, ignored: int | None
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """For each sample: its class, which is in range, whether it counts, and its weight."""
+    """For each sample: its class, which is in range, whether it counts, and its weight.
+
+    The last two have rank 0 if they are the same for all.
+    """
     if x.rank < 2 or target.rank != x.rank - 1:
         raise Refusal(f"the labels {target} do not fit the scores {x}")
     samples, wide = [x.shape[0], *x.shape[2:]], x.dtype.accumulator
@@ -28,16 +31,15 @@ def _labels(
     if weight is not None:
         same_size(weight.numel, x.shape[1], "the numbers of weights and of classes")
     target = target.sized(samples).to(I64)
-    counts = full(samples, True, BOOL)
+    counts = full([], True, BOOL)
     if ignored is not None:
         counts = elementwise(lambda label: label != ignored, target)
     classes = elementwise(lambda ok, label: where(ok, label, 0), counts, target)
     classes = checked_indices(classes, x.shape[1], negative=False)
-
-    def weigh(ok: Scalar, label: Scalar) -> Scalar:
-        return ok.to(wide) if weight is None else where(ok, weight[label].to(wide), 0)
-
-    return classes, counts, elementwise(weigh, counts, classes)
+    if weight is None:
+        return classes, counts, counts.to(wide)
+    weights = elementwise(lambda ok, label: where(ok, weight[label].to(wide), 0), counts, classes)
+    return classes, counts, weights
 
 
 def negative_log_likelihood(
@@ -51,7 +53,8 @@ def negative_log_likelihood(
     loss = elementwise(
         lambda ok, a, w: where(ok, -a * w, 0), counts, picked, weights, dtype=weights.dtype
     )
-    total = reduce(weights, None, SUM)
+    everyone = Tensor.of([classes.numel], weights.dtype, ())
+    total = reduce(weights, None, SUM) if weights.rank else everyone
     if reduction != "none":
         loss = reduce(loss, None, SUM)
     if reduction == "mean":
@@ -65,6 +68,7 @@ def negative_log_likelihood_gradient(
     """The gradient for ``x``, from ``slope``, that for the loss of each sample."""
     classes, counts, weights = _labels(x, target, weight, ignored)
     slopes = elementwise(lambda ok, g, w: where(ok, -g * w, 0), counts, slope, weights)
+    slopes = broadcast_to(slopes, classes.shape)
 
     def element(sample: Size, label: Size, *rest: Size) -> Scalar:
         return where(classes[[sample, *rest]] == label, slopes[[sample, *rest]], 0)
