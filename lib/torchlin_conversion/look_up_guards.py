@@ -1,8 +1,9 @@
-"""Keeps IREE from computing a whole tensor inside the kernel that only looks elements up in it.
+"""Keeps IREE from moving the source of a ``tensor.extract`` into the kernel that reads it.
 
-IREE copies a widening op, such as a cast from bool to i64, into each kernel that uses it. If the
-use is a ``tensor.extract`` in a loop or behind a view, the kernel then needs the whole result on
-its stack, and compilation fails. IREE does not look through ``tensor.reshape``, which is free.
+IREE copies slices, and widening ops such as a cast from bool to i64, into each kernel that uses
+them. It then fails to compile a vector gather from a slice with gaps. And it needs the whole result
+of a cast on the stack, if the read is in a loop or behind a view. IREE does not look through
+``tensor.reshape``, which is free.
 """
 
 from __future__ import annotations
@@ -27,6 +28,8 @@ def _producer(value: ir.Value) -> str:
 def _is_at_risk(read: ir.Operation, kernel: ir.Operation) -> bool:
     source = value = read.operands[0]
     while _producer(value) in _VIEWS:
+        if _producer(value) == "tensor.extract_slice":
+            return True
         value = value.owner.operands[0]
     if _producer(value) != "linalg.generic" or (value == source and read.parent == kernel):
         return False

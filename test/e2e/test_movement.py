@@ -133,6 +133,13 @@ def test_look_ups_in_a_large_widened_tensor(dynamic):
     check(fn, counting(5000, 3, dtype=torch.uint8), torch.tensor([7, 2, -1]), dynamic=dynamic)
 
 
+def test_vector_gathers_from_slices():
+    def fn(x, i):
+        return x[..., 1::2][i], x[:, 1].index_select(0, i), x[:, 1:, 3:][i, :, i], x[:, 0, 0][i]
+
+    check(fn, counting(32, 3, 40), torch.arange(16) * 7 % 32)
+
+
 def test_gathers():
     def fn(x, i):
         return (

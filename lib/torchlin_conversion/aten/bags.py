@@ -63,11 +63,13 @@ def embedding_bag(
         same_size(weights.numel, number, "the numbers of weights and of indices")
 
     def element(bag: Size, column: Size) -> Scalar:
-        def step(i: Scalar, *state: Scalar) -> list[Scalar]:
+        def step(i: Scalar, total: Scalar, count: Scalar) -> list[Scalar]:
             value = table[rows[i], column].to(wide)
-            after = how.step(*state, value if weights is None else value * weights[i].to(wide))
+            after = how.step(
+                total, count, value if weights is None else value * weights[i].to(wide)
+            )
             skipped = rows[i] == (-1 if padding is None else padding)
-            return [where(skipped, *pair) for pair in zip(state, after, strict=True)]
+            return [where(skipped, *pair) for pair in zip((total, count), after, strict=True)]
 
         return how.finish(*_over_run(ends.__getitem__, bag, number, Scalar.of(0, wide), step))
 
