@@ -53,13 +53,14 @@ def test_an_installed_copy_works_without_torch_and_with_it(source, tmp_path, wri
     venv.create(programs.parent, with_pip=True)
     install = programs / "python", "-m", "pip", "install", "--quiet", "--no-compile"
     try:
-        run(*install, f"torchlin @ {url}")
+        run(*install, url)
         run(programs / "python", "-c", WITHOUT_TORCH)
         run(programs / "torchlin", "import", "model.onnx", "-o", "model.mlir")
         run(programs / "torchlin-opt", "model.mlir", "--convert-torch-to-linalg", "-o", "low.mlir")
         run(programs / "torchlin", "run", "low.mlir", "--input", "x.npy")
         np.testing.assert_array_equal(np.load(tmp_path / "output_0.npy"), np.full((2, 3), 4))
-        run(*install, f"torchlin[torch] @ {url}")
+        # After a name, pip 23 takes only a URL that has a host.
+        run(*install, f"torchlin[torch] @ {url.replace('git+file://', 'git+file://localhost')}")
         run(programs / "python", "-c", WITH_TORCH)
     finally:
         shutil.rmtree(programs.parent)  # Gigabytes, which pytest would keep.
