@@ -17,13 +17,16 @@ from torch_mlir.passmanager import PassManager
 from torchlin_conversion.boundary import Boundary, builtin_type, wrap
 from torchlin_conversion.builders.elementwise import strict_sizes
 from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.control_guards import guard_control_flow
 from torchlin_conversion.limits import MAX_NESTING, MAX_OPS, FoldBudget, max_conversions
+from torchlin_conversion.look_up_guards import guard_look_ups
 from torchlin_conversion.operands import Graph, Site, call_rule
 from torchlin_conversion.origins import Origins
 from torchlin_conversion.quantized_tensors import call_on_quantized, takes_quantized
 from torchlin_conversion.registry import Rule, find_rule
 from torchlin_conversion.report import LoweringError, Refused, RuleError, place
 from torchlin_conversion.torch_types import TensorType, is_torch_type, tensor_type_of
+from torchlin_conversion.uniform_sums import guard_uniform_sums
 from torchlin_ir import constants, emit
 from torchlin_ir.dtypes import DType, stored_as
 from torchlin_ir.errors import NotConstant, Refusal, TorchlinError
@@ -59,20 +62,8 @@ def _is_ours(name: str) -> bool:
     return name.startswith(("torch.", "torch_c.")) or name in ("func.return", "func.call")
 
 
-def _is_counted(name: str) -> bool:
+def is_counted(name: str) -> bool:
     return name == "onnx.ConstantOfShape" or not name.startswith(_PLUMBING)
-
-
-def _walk(root: ir.Operation) -> list[ir.Operation]:
-    """``root`` and every op in it."""
-    found: list[ir.Operation] = []
-
-    def visit(op: ir.Operation) -> ir.WalkResult:
-        found.append(op)
-        return ir.WalkResult.ADVANCE
-
-    root.walk(visit, ir.WalkOrder.PRE_ORDER)
-    return found
 
 
 def op_name(op: ir.Operation) -> str:
@@ -124,10 +115,10 @@ class _FunctionConverter:
 
     def run(self) -> None:
         names: set[str] = set()
-        for op in _walk(self.function):
+        for op in emit.walk(self.function):
             if _is_ours(op.name) and op not in self.nested:
                 names.add(op.name)
-                self.nested.update(_walk(op)[1:] if len(op.regions) else ())
+                self.nested.update(emit.walk(op)[1:] if len(op.regions) else ())
         with ir.InsertionPoint.at_block_begin(self.boundary.block), self.function.location:
             for position, old in enumerate(self.boundary.old_arguments):
                 try:
@@ -177,7 +168,7 @@ class _FunctionConverter:
 
     def _convert(self, op: ir.Operation) -> None:
         name = op_name(op)
-        if _is_counted(name):
+        if is_counted(name):
             self.seen.add(op)
         self.conversions_left -= 1
         if self.conversions_left < 0:
@@ -301,7 +292,7 @@ class _FunctionConverter:
 
     def _refuse_unknown_inside(self, outer: ir.Operation) -> None:
         """A body that could not be converted still shows which rules are missing."""
-        for op in _walk(outer)[1:] if len(outer.regions) else ():
+        for op in emit.walk(outer)[1:] if len(outer.regions) else ():
             name, opset = op_name(op), self._opset(op)
             if name.startswith(("aten.", "onnx.")) and find_rule(name, opset) is None:
                 self.seen.add(op)
@@ -350,11 +341,11 @@ def convert_to_linalg(root: ir.Operation, emit_diagnostics: bool = False) -> Non
     is_module = root.name == "builtin.module"
     ops = emit.operations(root.regions[0].blocks[0]) if is_module else [root]
     functions = [op for op in ops if op.name == "func.func" and len(op.regions[0].blocks)]
-    bodies = {function: _walk(function) for function in functions}
+    bodies = {function: emit.walk(function) for function in functions}
     functions = [function for function in functions if _uses_torch(function, bodies[function])]
     inside = [op for function in functions for op in bodies[function]]
     called = {op.attributes["callee"].value for op in inside if op.name == "func.call"}
-    if len(inside) > MAX_OPS and sum(_is_counted(op_name(op)) for op in inside) > MAX_OPS:
+    if len(inside) > MAX_OPS and sum(is_counted(op_name(op)) for op in inside) > MAX_OPS:
         raise _past_limit(root, f"it has more than {MAX_OPS:,} operations, which is the limit")
     conversions = max_conversions(len(inside))
     del bodies, inside
@@ -378,6 +369,9 @@ def convert_to_linalg(root: ir.Operation, emit_diagnostics: bool = False) -> Non
         for name in [name for name in root.attributes if name.startswith("torch.")]:
             del root.attributes[name]
         _clean_up(root)
+        guard_uniform_sums(root)
+        guard_look_ups(root)
+        guard_control_flow(root)
 
 
 def _clean_up(root: ir.Operation) -> None:

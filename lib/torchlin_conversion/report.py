@@ -58,7 +58,7 @@ class RuleError(TorchlinError):
         said = " ".join(str(error).split())[:300]
         return RuleError(
             printable(f"{where}: {type(error).__name__}: {said}")
-            + "\n  hint: check its operands and attributes; if they are valid, this is a bug in torchlin"
+            + "\n  hint: if its operands and attributes are valid, this is a bug in torchlin"
         )
 
 

@@ -75,3 +75,15 @@ def segments(*counts: int) -> dict[str, Any]:
 
 def operations(block: ir.Block) -> list[ir.Operation]:
     return [view.operation for view in block.operations]
+
+
+def walk(root: ir.Operation) -> list[ir.Operation]:
+    """``root`` and every op in it, in order."""
+    found: list[ir.Operation] = []
+
+    def visit(inner: ir.Operation) -> ir.WalkResult:
+        found.append(inner)
+        return ir.WalkResult.ADVANCE
+
+    root.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return found

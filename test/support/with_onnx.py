@@ -47,6 +47,13 @@ def reference(proto, inputs):
 def assert_same(got, expected, rtol=1e-4, atol=1e-5):
     """Values, shapes and dtypes agree. Integers are compared exactly."""
     for a, b in zip(got if isinstance(got, (tuple, list)) else [got], expected, strict=True):
+        if b is None:
+            assert a is None
+            continue
+        if isinstance(b, list):
+            assert isinstance(a, list)
+            assert_same(a, b, rtol, atol)
+            continue
         assert (a.dtype, a.shape) == (b.dtype, b.shape)
         if b.dtype.kind in "iub":
             np.testing.assert_array_equal(a, b)

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from torchlin_conversion.builders.reshape import flatten
 from torchlin_conversion.builders.slicing import concat
-from torchlin_conversion.builders.tensor import Tensor, full
+from torchlin_conversion.builders.tensor import Tensor, filled, full
 from torchlin_ir.dtypes import BOOL, I64, DType
 from torchlin_ir.errors import NotConstant, Refusal
 from torchlin_ir.scalar import Scalar
@@ -124,7 +124,7 @@ class Form:
         if value is None:
             return [full([size or 0 for size in x.shape], 0, x.dtype) for _, x in self.parts]
         present, value = (value.present, value.value) if isinstance(value, Maybe) else (True, value)
-        flag = [Tensor.of([present], BOOL, ())] if self.optional else []
+        flag = [Tensor(filled((), Scalar.of(present)), (), BOOL)] if self.optional else []
         if self.kind == "packed":
             packed = value if isinstance(value, Packed) else Packed.of(value, self.items[0])
             return [*flag, packed.data, packed.table]

@@ -15,13 +15,28 @@ from torch_mlir import ir
 
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_ir import emit
-from torchlin_ir.dtypes import BOOL, DType
+from torchlin_ir.dtypes import BOOL, F32, I32, I64, DType
 from torchlin_ir.errors import Refusal
 from torchlin_ir.scalar import Number, Scalar
 from torchlin_ir.size import Dim, Size, bounds, to_index
 
 #: Tensors and numbers. A number comes back as a ``Scalar``.
 Values: TypeAlias = Sequence[Tensor | Number]
+
+
+def _in_kernel() -> bool:
+    op = ir.InsertionPoint.current.block.owner.operation
+    while op is not None and not op.name.startswith("linalg."):
+        op = op.parent
+    return op is not None
+
+
+def _carrier(dtype: DType) -> DType:
+    """The type in which a scalar crosses from one block to another.
+
+    IREE's VM mixes up the arguments of a block if some have 32 bits and others 64.
+    """
+    return dtype if dtype.bits >= 64 or _in_kernel() else I64
 
 
 @dataclass(frozen=True)
@@ -51,21 +66,26 @@ class _Slot:
 
     @property
     def type(self) -> ir.Type:
-        element = emit.type_(self.dtype.storage)
         if self.shape is None:
-            return element
+            return emit.type_(_carrier(self.dtype).storage)
         sizes = [size if isinstance(size, int) else emit.DYNAMIC for size in self.shape]
-        return ir.RankedTensorType.get(sizes, element)
+        return ir.RankedTensorType.get(sizes, emit.type_(self.dtype.storage))
 
     def store(self, item: Tensor | Number) -> ir.Value:
         if not isinstance(item, Tensor):
-            return Scalar.of(item, self.dtype).value
+            scalar, carrier = Scalar.of(item, self.dtype), _carrier(self.dtype)
+            if carrier is not self.dtype and self.dtype.is_float:
+                scalar = scalar.to(F32).bitcast(I32)
+            return scalar.to(carrier).value
         value, kind = item.value, self.type
         return value if value.type == kind else emit.value("tensor.cast", kind, value)
 
     def load(self, value: ir.Value) -> Tensor | Scalar:
         if self.shape is None:
-            return Scalar(value, self.dtype)
+            scalar = Scalar(value, _carrier(self.dtype))
+            if scalar.dtype is not self.dtype and self.dtype.is_float:
+                scalar = scalar.to(I32).bitcast(F32)
+            return scalar.to(self.dtype)
         pairs = zip(self.shape, Tensor.wrap(value, self.dtype).shape, strict=True)
         return Tensor(value, [found if size is None else size for size, found in pairs], self.dtype)
 
@@ -123,36 +143,7 @@ def branch(
     return _load(slots, list(op.results))
 
 
-@contextmanager
-def _loop_body(
-    initial: Values, lead: Sequence[ir.Type], body: Callable[..., Values]
-) -> Iterator[tuple[list[_Slot], ir.Block, list[ir.Value]]]:
-    """Emits ``body`` anew until every size that it changes is dynamic. Gives its results too."""
-    slots = [_Slot.of(item) for item in initial]
-    while True:
-        with draft(*lead, *(slot.type for slot in slots)) as block:
-            arguments = list(block.arguments)
-            with ir.InsertionPoint(block):
-                results = body(*arguments[: len(lead)], *_load(slots, arguments[len(lead) :]))
-                wider = _joined(slots, results, "the values before and after a step of the loop")
-                stored = _store(slots, results) if wider == slots else None
-            if stored is not None:
-                yield slots, block, stored
-                return
-        slots = wider
-
-
-def _emit_while(
-    initial: list[ir.Value], holds: Callable[..., Scalar], block: ir.Block, results: list[ir.Value]
-) -> list[ir.Value]:
-    types = [value.type for value in initial]
-    op = emit.op("scf.while", initial, types, 2)
-    with emit.body(op, types) as arguments:
-        emit.op("scf.condition", [holds(*arguments).value, *arguments])
-    with ir.InsertionPoint(block):
-        emit.op("scf.yield", results)
-    block.append_to(op.regions[1])
-    return list(op.results)
+_STEP = "the values before and after a step of the loop"
 
 
 def for_loop(count: Size, initial: Values, body: Callable[..., Values]) -> list[Any]:
@@ -163,33 +154,64 @@ def for_loop(count: Size, initial: Values, body: Callable[..., Values]) -> list[
     most = bounds(count)[1]
     if most <= 0:
         return [item if isinstance(item, Tensor) else Scalar.of(item) for item in initial]
-
-    def indexed(step: ir.Value, *carried: Any) -> Values:
-        return body(Dim.of(step, 0, most - 1), *carried)
-
-    with _loop_body(initial, [ir.IndexType.get()], indexed) as (slots, block, results):
-        first, stored = emit.index(0), _store(slots, initial)
-        if slots != [_Slot.of(item) for item in initial]:
-            # MLIR's folds of scf.for assume that no carried size changes.
-            with ir.InsertionPoint(block):
-                results.insert(0, to_index(Dim.of(block.arguments[0]) + 1))
-            final = _emit_while([first, *stored], lambda i, *_: Dim.of(i) < count, block, results)
-            return _load(slots, final[1:])
-        limits = [first, to_index(count), emit.index(1)]
-        op = emit.op("scf.for", limits + stored, [slot.type for slot in slots], 1)
+    slots = [_Slot.of(item) for item in initial]
+    types = [slot.type for slot in slots]
+    with draft(ir.IndexType.get(), *types) as block:
+        step, *carried = block.arguments
         with ir.InsertionPoint(block):
-            emit.op("scf.yield", results)
-        block.append_to(op.regions[0])
-    return _load(slots, list(op.results))
+            results = body(Dim.of(step, 0, most - 1), *_load(slots, carried))
+        if _joined(slots, results, _STEP) == slots:
+            with ir.InsertionPoint(block):
+                emit.op("scf.yield", _store(slots, results))
+            limits = [emit.index(0), to_index(count), emit.index(1)]
+            op = emit.op("scf.for", limits + _store(slots, initial), types, 1)
+            block.append_to(op.regions[0])
+            return _load(slots, list(op.results))
+
+    # MLIR's folds of scf.for assume that no carried size changes.
+    def counting(step: Scalar, *carried: Any) -> Values:
+        number = Dim.of(to_index(step.size), 0, most - 1)
+        return [step + 1, *body(number, *carried)]
+
+    return while_loop(lambda step, *_: step < count, [0, *initial], counting)[1:]
 
 
 def while_loop(
     condition: Callable[..., Scalar | bool], initial: Values, body: Callable[..., Values]
 ) -> list[Any]:
-    """Runs ``carried = body(*carried)`` while ``condition(*carried)``. See ``for_loop``."""
-    with _loop_body(initial, [], body) as (slots, block, results):
+    """Runs ``carried = body(*carried)`` while ``condition(*carried)``. See ``for_loop``.
 
-        def holds(*arguments: ir.Value) -> Scalar:
-            return Scalar.of(condition(*_load(slots, arguments)), BOOL)
+    IREE crashes unless a tensor has one position in both regions of an ``scf.while``, and MLIR
+    drops what a region does not use. So tensors come first, and the condition is carried last.
+    """
+    slots = [_Slot.of(item) for item in initial]
+    flag = _Slot(BOOL, None)
+    order = sorted(range(len(slots)), key=lambda n: slots[n].shape is None)
 
-        return _load(slots, _emit_while(_store(slots, initial), holds, block, results))
+    def stored(items: Values) -> list[ir.Value]:
+        values = _store(slots, items)
+        given = [
+            x if isinstance(x, Tensor) else Scalar.of(x, s.dtype)
+            for x, s in zip(items, slots, strict=True)
+        ]
+        return [*(values[n] for n in order), flag.store(condition(*given))]
+
+    def loaded(values: Sequence[ir.Value]) -> list[Any]:
+        by_position = dict(zip(order, values, strict=False))
+        return _load(slots, [by_position[n] for n in range(len(slots))])
+
+    while True:
+        types = [*(slots[n].type for n in order), flag.type]
+        with draft(*types) as block:
+            with ir.InsertionPoint(block):
+                results = body(*loaded(list(block.arguments)))
+            if (wider := _joined(slots, results, _STEP)) != slots:
+                slots = wider
+                continue
+            with ir.InsertionPoint(block):
+                emit.op("scf.yield", stored(results))
+            op = emit.op("scf.while", stored(initial), types, 2)
+            with emit.body(op, types) as arguments:
+                emit.op("scf.condition", [flag.load(arguments[-1]).value, *arguments])
+            block.append_to(op.regions[1])
+            return loaded(list(op.results))

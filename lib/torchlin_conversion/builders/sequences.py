@@ -1,4 +1,4 @@
-"""Operations on sequences: on a list at compile time where possible, and otherwise on a ``Packed``."""
+"""Operations on sequences: on a list where possible, and otherwise on a ``Packed``."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ from typing import Any, TypeAlias
 from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.containers import Item, Packed
 from torchlin_conversion.builders.control import for_loop
+from torchlin_conversion.builders.elementwise import generate
 from torchlin_conversion.builders.reshape import flatten, reshape, unsqueeze
-from torchlin_conversion.builders.slicing import concat, insert, narrow
+from torchlin_conversion.builders.slicing import concat, insert, narrow, pad
 from torchlin_conversion.builders.subgraphs import repeat
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_ir.dtypes import I64
 from torchlin_ir.errors import Refusal
-from torchlin_ir.scalar import Scalar, where
+from torchlin_ir.scalar import Scalar, equal, where
 from torchlin_ir.size import Size, maximum, product
 
 TensorSequence: TypeAlias = list[Tensor] | Packed
@@ -60,19 +61,19 @@ def item_at(sequence: TensorSequence, position: Size) -> Tensor:
     return reshape(narrow(packed.data, 0, start, count), shape)
 
 
-def _spliced(table: Tensor, at: Size, removed: int, rows: list[Tensor]) -> Tensor:
-    after = narrow(table, 0, at + removed, table.shape[0] - at - removed)
-    return concat([narrow(table, 0, 0, at), *rows, after], 0)
-
-
 def inserted(sequence: TensorSequence, x: Tensor, position: Size | None = None) -> TensorSequence:
     at = length(sequence) if position is None else _position(sequence, position, past_end=True)
     if isinstance(sequence, list) and isinstance(at, int):
         return [*sequence[:at], x, *sequence[at:]]
     packed = _packed(sequence, x)
-    row = Tensor.of([packed.data.shape[0], *x.shape], I64, [1, 1 + x.rank])
-    data = concat([packed.data, flatten(x)], 0)
-    return Packed(data, _spliced(packed.table, at, 0, [row]), packed.item)
+    row, count = Tensor.of([packed.data.shape[0], *x.shape], I64), length(packed)
+    spare = pad(packed.table, [0, 0], [1, 0])  # So that there is a row to read, even at first.
+
+    def entry(i: Size, j: Size) -> Scalar:
+        return where(equal(i, at), row[j], spare[i - (Scalar.of(i) > at).to(I64), j])
+
+    table = generate([count + 1, 1 + x.rank], I64, entry)
+    return Packed(concat([packed.data, flatten(x)], 0), table, packed.item)
 
 
 def erased(sequence: TensorSequence, position: Size) -> TensorSequence:
@@ -80,7 +81,11 @@ def erased(sequence: TensorSequence, position: Size) -> TensorSequence:
     if isinstance(sequence, list) and isinstance(at, int):
         return [*sequence[:at], *sequence[at + 1 :]]
     packed = _packed(sequence)
-    return Packed(packed.data, _spliced(packed.table, at, 1, []), packed.item)
+    count, width = packed.table.shape
+    table = generate(
+        [count - 1, width], I64, lambda i, j: packed.table[(Scalar.of(i) >= at).to(I64) + i, j]
+    )
+    return Packed(packed.data, table, packed.item)
 
 
 def tabulate(count: Size, width: int, items: Callable[[Size], list[Tensor]]) -> list[Any]:

@@ -154,7 +154,7 @@ class _Loop:
 def repeat(
     limit: Size | None, going: Scalar | bool, initial: list[Any], step: Step
 ) -> tuple[list[Any], list[Tensor]]:
-    """Runs ``step`` while it says to go on, at most ``limit`` times, and not at all unless ``going``.
+    """Runs ``step`` while it says to go on, at most ``limit`` times, and only if ``going``.
 
     Gives the last carried values, and the other results of the steps stacked along a new axis 0.
     """

@@ -57,7 +57,7 @@ def without_sizes(kind: TypeProto, keep_rank: bool = False) -> TypeProto:
 
 
 class Input:
-    """An input of the model. An example fixes its sizes, a sequence's length, an optional's presence."""
+    """An input. An example fixes its sizes, a sequence's length, and an optional's presence."""
 
     def __init__(self, declared: onnx.ValueInfoProto, example: Any) -> None:
         self.name = declared.name

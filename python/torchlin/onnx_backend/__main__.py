@@ -43,9 +43,17 @@ def _parser() -> argparse.ArgumentParser:
     add("-k", type=_pattern, default="", metavar="REGEX", help="only cases whose name matches")
     add("-j", type=_positive, default=cores, metavar="N", help="workers (default: one a core)")
     add("--one-in", type=_positive, default=1, metavar="N", help="a fixed sample of the node tests")
+    add("--also", type=_pattern, metavar="REGEX", help="cases to add to those")
     add("--timeout", type=_positive, default=300, metavar="S", help="seconds for one case")
     add("--json", type=Path, metavar="F", help="write every result to this file")
     return parser
+
+
+def _is_chosen(name: str, kind: str, options: argparse.Namespace) -> bool:
+    if options.also is not None and options.also.search(name):
+        return True
+    sampled = kind == "node" and zlib.crc32(name.encode()) % options.one_in == 0
+    return bool(options.k.search(name)) and (options.one_in == 1 or sampled)
 
 
 def _summary(results: list[suite.Result]) -> list[str]:
@@ -60,15 +68,7 @@ def _summary(results: list[suite.Result]) -> list[str]:
 def main() -> int:
     parser = _parser()
     options, start = parser.parse_args(), time.monotonic()
-    names = [
-        name
-        for name, (kind, _) in suite.cases().items()
-        if options.k.search(name)
-        and (
-            options.one_in == 1
-            or (kind == "node" and zlib.crc32(name.encode()) % options.one_in == 0)
-        )
-    ]
+    names = [name for name, (kind, _) in suite.cases().items() if _is_chosen(name, kind, options)]
     if not names:
         parser.error("no case matches")
     names.sort(key=lambda name: suite.cases()[name][0] != "light")  # The longest go first.

@@ -21,6 +21,7 @@ from torchlin import onnx_backend
 from torchlin.errors import ModelError
 from torchlin.onnx_backend.workers import Lost, run_isolated
 from torchlin_conversion.report import LoweringError
+from torchlin_ir.errors import TorchlinError
 
 _KINDS = {"OnnxBackendNodeModelTest": "node", "OnnxBackendSimpleModelTest": "simple"}
 
@@ -43,7 +44,7 @@ class _Strict(BackendTest):
     def assert_similar_outputs(  # type: ignore[override]
         cls, ref_outputs: Sequence[Any], outputs: Sequence[Any], *args: Any, **kwargs: Any
     ) -> None:
-        """ONNX's own comparison overlooks a short sequence, and fails on tensors of rank 0 in one."""
+        """ONNX's own comparison overlooks a short sequence, and fails on rank 0 in one."""
         assert len(outputs) == len(ref_outputs), f"{len(outputs)} values, not {len(ref_outputs)}"
         for wanted, got in zip(ref_outputs, outputs, strict=True):
             if isinstance(wanted, list) and isinstance(got, list):
@@ -83,6 +84,8 @@ def _run_case(name: str) -> tuple[str, str]:
             return "refused", str(error)
         except AssertionError as error:
             return "mismatch", str(error).strip()
+        except TorchlinError as error:
+            return "error", str(error)
         except Exception as error:
             return "error", "".join(traceback.format_exception(error, limit=-4)).strip()
     return "passed", ""

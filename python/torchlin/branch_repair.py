@@ -1,0 +1,92 @@
+"""Repairs a fault in the bytecode that IREE writes for branches, which gives wrong values.
+
+A branch hands its arguments over by a list of moves between registers. IREE orders the list so that
+no register is overwritten before it is read, but overlooks that a 64-bit register is also two
+32-bit ones. This finds such lists in the disassembly and puts them in order, in place.
+"""
+
+from __future__ import annotations
+
+import importlib.util
+import mmap
+import re
+import struct
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from torch_mlir import ir
+
+from torchlin.errors import CompileError
+from torchlin_conversion.control_guards import OPAQUE_ZERO
+
+_Move = tuple[str, str]
+_LIST = re.compile(r"\^bb\d+\((%\w+->[^)]*)\)")
+#: The high bits of a register's number: an integer, a reference, a reference that is given away.
+_KINDS = {"i": 0, "r": 0x8000, "R": 0xC000}
+_HOPELESS = "iree-compile wrote a faulty branch for this model's control flow"
+
+
+def _scratch(function: str, lists: Sequence[Sequence[_Move]]) -> set[str]:
+    """The registers that only ever hold a value for the length of one list."""
+    pairs = re.findall(r"%i(\d+)(?::(\d+))?", _LIST.sub("", function))
+    lasting = {f"i{number}" for pair in pairs for number in pair}
+    for moves in lists:
+        for n, (source, target) in enumerate(moves):
+            if all(source != earlier for _, earlier in moves[:n]):
+                lasting.add(source)
+            if all(target != later for later, _ in moves[n + 1 :]):
+                lasting.add(target)
+    return {target for moves in lists for _, target in moves} - lasting
+
+
+def in_order(moves: Sequence[_Move], scratch: set[str]) -> list[_Move]:
+    """``moves``, reordered if an integer register is overwritten before it is read."""
+    plain = [move for move in moves if move[0][0] == "i" and scratch.isdisjoint(move)]
+    if all(source != target for n, (source, _) in enumerate(plain) for _, target in plain[:n]):
+        return list(moves)
+    ordered: list[_Move] = []
+    while plain:
+        sources = {source for source, _ in plain}
+        ready = [move for move in plain if move[1] not in sources]
+        if not ready:
+            raise CompileError(_HOPELESS)
+        ordered += ready
+        plain = [move for move in plain if move not in ready]
+    left = iter(ordered)
+    return [next(left) if move in ordered else move for move in moves]
+
+
+def _encoded(moves: Sequence[_Move]) -> bytes:
+    numbers = [_KINDS[register[0]] | int(register[1:]) for move in moves for register in move]
+    return struct.pack(f"<{1 + len(numbers)}H", len(moves), *numbers)
+
+
+def _disassembly(path: Path) -> str:
+    spec = importlib.util.find_spec("iree._runtime_libs")
+    folders = [] if spec is None else spec.submodule_search_locations or []
+    for program in (x for folder in folders for x in Path(folder).glob("iree-dump-module*")):
+        command = [str(program), "--output=disassembly", str(path)]
+        done = subprocess.run(command, capture_output=True, check=False)
+        if done.returncode == 0:
+            return done.stdout.decode(errors="replace")
+    raise CompileError("cannot run iree-dump-module, which checks the model's branches")
+
+
+def has_branches(module: ir.Operation) -> bool:
+    """Whether the conversion left loops or branches outside kernels."""
+    return OPAQUE_ZERO in ir.SymbolTable(module)
+
+
+def repair_branches(path: Path) -> None:
+    """Repairs the ``.vmfb`` at ``path``, or raises ``CompileError``."""
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as data:
+        for function in _disassembly(path).split("^bb0:"):
+            lists = [re.findall(r"%(\w+)->%(\w+)", found) for found in _LIST.findall(function)]
+            scratch = _scratch(function, lists)
+            for moves in dict.fromkeys(map(tuple, lists)):
+                old, new = _encoded(moves), _encoded(in_order(moves, scratch))
+                if old != new and data.find(old, 0) < 0:
+                    raise CompileError(_HOPELESS)
+                while old != new and (at := data.find(old, 0)) >= 0:
+                    data[at : at + len(old)] = new
