@@ -28,10 +28,10 @@ def _scaled_tail(x: Scalar) -> Scalar:
     total = x.like(0)
     for n in reversed(terms(x, 6, 13)):
         square = ((n + 1) * h) ** 2
-        total = total + math.exp(-square) / (inverse * square + x)
+        total = total + math.exp(-square) / (inverse * inverse * square + 1)
     near = minimum(x, math.pi / h)
     residue = 2 * exp(near * near) / (exp(near * (2 * math.pi / h)) - 1)
-    return (2 * total + inverse) * (h / math.pi) - where(x < math.pi / h, residue, 0)
+    return (2 * total + 1) * (h / math.pi) * inverse - where(x < math.pi / h, residue, 0)
 
 
 def _tail(x: Scalar) -> Scalar:

@@ -52,6 +52,9 @@ def convert(x: Scalar, dtype: DType, saturate: bool = False, round_mode: str = "
     if not dtype.is_narrow:
         return x.to(dtype)
     if dtype.is_integer:
+        if x.dtype.is_float:  # Out of range, ONNX defines nothing, and its reference gives 0.
+            x = x.to(x.dtype.accumulator)
+            x = where((x > dtype.lowest - 1) & (x < dtype.highest + 1), x, 0)
         return (x.to(U8) & ((1 << dtype.bits) - 1)).bitcast(dtype)
     x = x if x.dtype is F64 else x.to(F32)
     if dtype is t.F8E8M0:

@@ -41,7 +41,7 @@ EXACT = {
     "erf": (mpmath.erf, 6),
     "erfc": (lambda x: mpmath.erfc(min(x, 100)), 6),
     "erfcx": (_erfcx, 6),
-    "erfinv": (lambda x: mpmath.erfinv(x) if abs(x) < 1 else NAN, 6),
+    "erfinv": (lambda x: mpmath.erfinv(x) if abs(x) <= 1 else NAN, 6),
 }
 
 
@@ -96,7 +96,7 @@ def test_functions_are_within_their_bounds(dtype, count):
     for name, got, eager in zip(EXACT, results, every(torch.from_numpy(x[:n])), strict=True):
         np.testing.assert_allclose(got[:n], eager, rtol=1e-6, err_msg=name)
         errors[name] = worst_error(got[n:], EXACT[name][0], x[n:])
-    print({name: round(error, 2) for name, (error, _) in errors.items()})
+    print({name: round(error, 2) for name, (error, _) in errors.items()})  # Shown by -rP.
     assert not {name: e for name, e in errors.items() if e[0] > EXACT[name][1]}
 
 
@@ -135,7 +135,9 @@ def test_results_that_the_type_holds_are_exact(dtype):
     np.testing.assert_array_equal(got[3], 2**exponent)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize(
+    "dtype", [torch.float32, pytest.param(torch.float64, marks=pytest.mark.full)]
+)
 def test_subnormal_arguments_and_hard_reductions(dtype):
     tiny = torch.finfo(dtype).tiny
     x = torch.tensor([tiny / 100, -tiny / 7, tiny / 2**23, 1e-8, 1e5, 1e10, 1e38], dtype=dtype)
@@ -148,7 +150,14 @@ def test_subnormal_arguments_and_hard_reductions(dtype):
     check(fn, x, rtol=4 * torch.finfo(dtype).eps, atol=tiny)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        torch.float32,
+        pytest.param(torch.float64, marks=pytest.mark.full),
+        pytest.param(torch.bfloat16, marks=pytest.mark.full),
+    ],
+)
 def test_activations(dtype):
     f = torch.nn.functional
 
@@ -173,6 +182,7 @@ def test_activations(dtype):
     check(fn, x.to(dtype), torch.tensor([0.5, -2, 0], dtype=dtype), **tolerance)
 
 
+@pytest.mark.full
 def test_backward_ops():
     aten = torch.ops.aten
 

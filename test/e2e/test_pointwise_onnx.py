@@ -72,7 +72,7 @@ def test_range_takes_its_length_at_run_time():
         compiled(*floats, *map(np.array, [2, 9, 0]))
 
 
-@pytest.mark.parametrize("source", [np.float32, np.float64])
+@pytest.mark.parametrize("source", [np.float32, pytest.param(np.float64, marks=pytest.mark.full)])
 def test_every_half_value_rounds_to_the_small_floats(source):
     x = np.arange(2**16, dtype=np.uint16).view(np.float16)
     x = np.append(x[x == x], np.nan).astype(source)
@@ -101,14 +101,16 @@ def test_every_narrow_value_widens():
 def test_casts_to_exponents_and_small_integers():
     x = np.float32([0, 1e-40, 8e-39, 0.124, 1, 1.1, 1.5, 1.9, 3e38, np.inf, np.nan])
     i = np.arange(-9, 18, dtype=np.int32)
+    f = np.arange(-9.5, 18, 0.5, dtype=np.float32)
     modes = [(mode, saturate) for mode in ("up", "down", "nearest") for saturate in (0, 1)]
     to, small = code(ml_dtypes.float8_e8m0fnu), [ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.int2]
     nodes = [node("Cast", "x", to=to, round_mode=mode, saturate=s) for mode, s in modes]
     nodes += [node("Cast", "i", to=code(kind)) for kind in small]
+    nodes += [node("Cast", "f", to=code(kind)) for kind in small]
     nodes += [node("BitCast", "x", to=code(np.uint32))]
     wanted = [numpy_helper.to_float8e8m0(x, bool(s), mode) for mode, s in modes]
-    wanted += [*(i.astype(kind) for kind in small), x.view(np.uint32)]
-    for got, expected in zip(run(nodes, x=x, i=i), wanted, strict=True):
+    wanted += [*(v.astype(kind) for v in (i, f) for kind in small), x.view(np.uint32)]
+    for got, expected in zip(run(nodes, x=x, i=i, f=f), wanted, strict=True):
         assert (got.dtype, got.tobytes()) == (expected.dtype, expected.tobytes())
 
 

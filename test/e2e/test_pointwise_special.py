@@ -30,6 +30,7 @@ def test_gamma_family():
     )
 
 
+@pytest.mark.full
 def test_trigamma():
     x = doubles(-7.3, -0.5, 1e-3, 0.5, 3, 40, 1e9)
     wanted = doubles(*(float(mpmath.polygamma(1, v)) for v in x.tolist()))
@@ -37,6 +38,7 @@ def test_trigamma():
     assert_same(got, wanted, rtol=1e-14, atol=0)
 
 
+@pytest.mark.full
 def test_zeta():
     s, q = grid(doubles(0.5, 1, 1.01, 2, 3, 7.5, 90, NAN), doubles(-20.3, -2, 0, 1e-3, 1, 55, 1e9))
     check(special.zeta, s, q, rtol=1e-12, atol=0)
@@ -47,6 +49,7 @@ def test_incomplete_gamma():
     check(lambda a, x: (a.igamma(x), a.igammac(x)), *grid(values, values), rtol=1e-8, atol=1e-14)
 
 
+@pytest.mark.full
 def test_bessel_functions():
     def scaled(function, sign):
         return lambda n, x: function(n, x) * mpmath.exp(sign * x)
@@ -72,6 +75,7 @@ def test_bessel_functions():
     assert_same(compiled(corners), fn(corners), rtol=1e-6, atol=0)
 
 
+@pytest.mark.full
 def test_airy_and_spherical_bessel():
     x = torch.linspace(-30, 12, 85, dtype=torch.float64)
 

@@ -52,7 +52,9 @@ def test_mixed_operands(left, right, shape):
     )
 
 
-@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8, torch.int64])
+@pytest.mark.parametrize(
+    "dtype", [torch.uint8, pytest.param(torch.int8, marks=pytest.mark.full), torch.int64]
+)
 def test_integer_arithmetic_is_exact(dtype):
     def fn(a, b):
         d = b.where(b != 0, 5)
@@ -115,6 +117,19 @@ def test_rounding_to_half_types_is_kept():
 
     x = torch.tensor([1 + 2**-11, 1 + 2**-8, 1 + 3 * 2**-8, 65520, 1e-7, -3.3e-5, 3.4e38, NAN])
     check(fn, torch.cat([x, torch.linspace(-9, 9, 101)]), **EXACTLY)
+
+
+def test_numbers_that_meet_half_tensors():
+    def fn(h):
+        return h + 0.1, h - torch.tensor(0.1), h * 0.1, h / 0.3, h // 0.3, h % 0.3, h**0.3, h == 0.1
+
+    check(fn, torch.tensor([0.1, 0.3, 1000, -3.7, 6e4], dtype=torch.float16), **EXACTLY)
+
+
+def test_a_bound_that_the_type_cannot_hold_is_refused():
+    aten = Function(lambda x: torch.ops.aten.clamp_max(x, 300))
+    with pytest.raises(torchlin.TorchlinError, match="300 is not a value of type ui8"):
+        torchlin.lower(aten, (torch.ones(2, dtype=torch.uint8),))
 
 
 def test_casts_between_all_types():
@@ -198,6 +213,7 @@ def test_float_numbers_at_run_time():
     check(fn, x, h, dynamic=[{0: Dim.DYNAMIC}, None])
 
 
+@pytest.mark.full
 def test_loops_in_elements_fuse_with_their_neighbours():
     def fn(x, w):
         return ((x @ w) % 1.5).sum(1), x.fmod(2.5) @ w, (x.long() ** x.long().abs()).amax(0)

@@ -1,6 +1,6 @@
 """Activation functions and clamps."""
 
-from torchlin_conversion.aten.promotion import Element, Operand, pointwise
+from torchlin_conversion.aten.promotion import Element, Operand, pointwise, require_in_range
 from torchlin_conversion.builders.reshape import reshape
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.operands import Site
@@ -34,6 +34,7 @@ def _softplus(x: Scalar, beta: Scalar, threshold: Scalar) -> Scalar:
 @lowers("aten.hardshrink", element=lambda x, limit: where(abs(x) <= limit, 0, x))
 @lowers("aten.softshrink", element=lambda x, limit: x - a.clip(x, -limit, limit))
 def activation(site: Site, *operands: Operand | None, element: Element) -> Tensor:
+    require_in_range(site.dtype, *operands)
     return pointwise(element, site.dtype, *operands)
 
 

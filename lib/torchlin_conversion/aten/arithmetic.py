@@ -3,7 +3,13 @@
 import math
 import operator
 
-from torchlin_conversion.aten.promotion import Element, Operand, pointwise
+from torchlin_conversion.aten.promotion import (
+    Element,
+    Operand,
+    pointwise,
+    require_in_range,
+    rounded,
+)
 from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.reduce import any_true
@@ -16,14 +22,18 @@ from torchlin_ir.dtypes import BOOL
 from torchlin_ir.scalar import Number, Scalar, equal, maximum, minimum, where
 
 
+def _all_rounded(site: Site, *operands: Operand) -> list[Operand]:
+    return [rounded(x, site.dtype) for x in operands]
+
+
 @lowers("aten.add.Tensor", "aten.add.Scalar")
 def add(a: Operand, b: Operand, alpha: Number, site: Site) -> Tensor:
-    return pointwise(lambda x, y, k: x + y * k, site.dtype, a, b, alpha)
+    return pointwise(lambda x, y, k: x + y * k, site.dtype, *_all_rounded(site, a, b, alpha))
 
 
 @lowers("aten.sub.Tensor", "aten.sub.Scalar")
 def sub(a: Operand, b: Operand, alpha: Number, site: Site) -> Tensor:
-    return pointwise(lambda x, y, k: x - y * k, site.dtype, a, b, alpha)
+    return pointwise(lambda x, y, k: x - y * k, site.dtype, *_all_rounded(site, a, b, alpha))
 
 
 @lowers("aten.rsub.Tensor", "aten.rsub.Scalar")
@@ -62,8 +72,6 @@ def _shifts(side: str) -> list[str]:
 
 @lowers("aten.mul.Tensor", "aten.mul.Scalar", element=operator.mul)
 @lowers("aten.div.Tensor", "aten.div.Scalar", element=operator.truediv)
-@lowers("aten.pow.Tensor_Scalar", "aten.pow.Tensor_Tensor", "aten.pow.Scalar", element=f.power)
-@lowers("aten.float_power.Tensor_Tensor", element=f.power)
 @lowers("aten.maximum", "aten.max.other", element=maximum)
 @lowers("aten.minimum", "aten.min.other", element=minimum)
 @lowers("aten.fmax", element=_fmax)
@@ -88,15 +96,26 @@ def combine(site: Site, *operands: Operand, element: Element) -> Tensor:
 
 
 @lowers("aten.floor_divide", "aten.floor_divide.Scalar", element=division.floor_divide)
-@lowers("aten.fmod.Tensor", "aten.fmod.Scalar", element=division.fmod)
-@lowers("aten.remainder.Tensor", "aten.remainder.Scalar", element=division.remainder)
-@lowers("aten.remainder.Scalar_Tensor", element=division.remainder)
 def whole_division(a: Operand, b: Operand, site: Site, *, element: Element) -> Tensor:
     result = pointwise(element, site.dtype, a, b)
     if site.dtype.is_integer:
         zeros = pointwise(lambda divisor: divisor == 0, site.dtype, b, result=BOOL)
         require(~any_true(zeros) | equal(result.numel, 0), "integer division by zero")
     return result
+
+
+@lowers("aten.fmod.Tensor", "aten.fmod.Scalar", element=division.fmod)
+@lowers("aten.remainder.Tensor", "aten.remainder.Scalar", element=division.remainder)
+@lowers("aten.remainder.Scalar_Tensor", element=division.remainder)
+def remainder(a: Operand, b: Operand, site: Site, *, element: Element) -> Tensor:
+    return whole_division(rounded(a, site.dtype), rounded(b, site.dtype), site, element=element)
+
+
+@lowers("aten.pow.Tensor_Scalar", "aten.pow.Tensor_Tensor", "aten.pow.Scalar")
+@lowers("aten.float_power.Tensor_Tensor")
+def power(base: Operand, exponent: Operand, site: Site) -> Tensor:
+    require_in_range(site.dtype, exponent)
+    return pointwise(f.power, site.dtype, *_all_rounded(site, base, exponent))
 
 
 @lowers("aten.div.Tensor_mode", "aten.div.Scalar_mode")

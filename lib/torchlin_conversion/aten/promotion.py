@@ -48,12 +48,27 @@ def result_type(*operands: Operand | None) -> DType:
     return result
 
 
+def rounded(x: Operand, dtype: DType) -> Operand:
+    """A number or a tensor of rank 0 as ``dtype``, for the kernels that keep no extra digits."""
+    if isinstance(x, Tensor):
+        return x if x.rank else x.to(dtype)
+    return Scalar.of(x, dtype)
+
+
+def require_in_range(dtype: DType, *operands: Operand | None) -> None:
+    """Refuses an integer that ``dtype`` cannot hold, for the ops where eager mode does."""
+    least = dtype.lowest if dtype.kind == "int" else -dtype.highest
+    for x in operands:
+        if dtype.is_integer and isinstance(x, int) and not least <= x <= dtype.highest:
+            raise Refusal(f"{x} is not a value of type {dtype}")
+
+
 def pointwise(
     element: Element, dtype: DType, *operands: Operand | None, result: DType | None = None
 ) -> Tensor:
     """Applies ``element`` to operands promoted to ``dtype``, in that type's accumulator.
 
-    As in eager mode, a number that meets an f16 tensor keeps the precision of f32.
+    A number that meets an f16 tensor keeps the precision of f32, unless it is ``rounded`` first.
     """
     wide = dtype.accumulator
     rounds = [isinstance(x, Tensor) and x.rank > 0 for x in operands]
