@@ -14,7 +14,8 @@ FLOATS = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
 
 def _erfcx(x):
-    return mpmath.erfc(x) * mpmath.exp(x * x) if x < 1e9 else 1 / (x * mpmath.sqrt(mpmath.pi))
+    with mpmath.extraprec(64):  # The square must be exact.
+        return mpmath.erfc(x) * mpmath.exp(x * x) if x < 1e9 else 1 / (x * mpmath.sqrt(mpmath.pi))
 
 
 #: Each function's exact form, and its bound in units of the last place.
