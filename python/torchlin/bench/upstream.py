@@ -52,7 +52,7 @@ def start(workload: Any, threads: int) -> Runner:
     source, product = workload.folder / "upstream.mlir", workload.folder / "upstream.vmfb"
     if workload.framework == "onnx":
         importer = ["-m", "iree.compiler.tools.import_onnx", workload.onnx_file(), "-o", source]
-        _step("import", [sys.executable, *importer, "--temp-dir", workload.folder])
+        _step("import", [sys.executable, *importer])
     else:
         _step("lowering", [sys.executable, "-P", __file__, workload.saved_program(), source])
     _step("compiler", [compiler_program(), source, "-o", product, *_FLAGS])
