@@ -140,6 +140,17 @@ def test_vector_gathers_from_slices():
     check(fn, counting(32, 3, 40), torch.arange(16) * 7 % 32)
 
 
+@pytest.mark.parametrize("dynamic", [None, [{0: ANY}] * 3])
+def test_writes_leave_the_inputs_alone(dynamic):
+    def fn(x, y, z):
+        twice = x.slice_scatter(-x[:, :2], 1, 2).select_scatter(x[0] * 3, 0, 1)
+        return twice, y.select_scatter(x[0], 0, 1), z.scatter(1, torch.tensor([[2]]), 9.0)
+
+    inputs = [counting(3, 4) + n for n in range(3)]
+    check(fn, *inputs, dynamic=dynamic)
+    assert_same(inputs, [counting(3, 4) + n for n in range(3)])
+
+
 def test_gathers():
     def fn(x, i):
         return (

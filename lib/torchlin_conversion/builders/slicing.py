@@ -10,10 +10,11 @@ import numpy as np
 from torch_mlir import ir
 
 from torchlin_conversion.builders.checks import require, same_size
+from torchlin_conversion.builders.control import branch
 from torchlin_conversion.builders.elementwise import generate
 from torchlin_conversion.builders.fusion import fusible
 from torchlin_conversion.builders.reshape import checked_size, squeeze
-from torchlin_conversion.builders.structured import blank
+from torchlin_conversion.builders.structured import blank, generic, loop_index
 from torchlin_conversion.builders.tensor import FOLD_LIMIT, Shape, Tensor, full, tensor_type
 from torchlin_ir import emit
 from torchlin_ir.dtypes import I64
@@ -153,29 +154,51 @@ def flip(x: Tensor, axes: Sequence[int]) -> Tensor:
     return extract(x, starts, x.shape, [-1 if flip else 1 for flip in flipped])
 
 
+class _Written(Tensor):
+    """The result of an ``insert``."""
+
+
+def _is_our_memory(value: ir.Value) -> bool:
+    """Whether ``value`` cannot turn out to be an input, which IREE would overwrite in place."""
+    if isinstance(value.owner, ir.Block):
+        return value.owner.owner.operation.name != "func.func"
+    op = value.owner.operation
+    if op.name == "scf.if":
+        ends = [emit.operations(region.blocks[0])[-1] for region in op.regions]
+        return all(_is_our_memory(end.operands[list(op.results).index(value)]) for end in ends)
+    if op.name == "tensor.cast":
+        return _is_our_memory(op.operands[0])
+    return op.name in ("tensor.empty", "linalg.fill", "tensor.insert_slice")
+
+
 def insert(x: Tensor, part: Tensor, starts: Shape, steps: Shape | None = None) -> Tensor:
     """``x`` with ``part`` written into it. Steps are positive, and ``part`` must fit."""
-    if 0 in part.shape:
-        return x
-    if steps and any(step != 1 for step in steps):
-        return _insert_strided(x, part, starts, steps)
-    operands, attributes = _placement(starts, part.shape, [1] * x.rank, 2)
+    if 0 in part.shape or part.shape == x.shape:
+        return x if 0 in part.shape else part
+    steps = steps or [1] * x.rank
+    ours = isinstance(x, _Written) or x.known is not None or _is_our_memory(x.value)
+    # IREE also gives wrong values for a strided ``insert_slice`` that is then padded.
+    if any(step != 1 for step in steps) or not ours:
+        return _Written(_merged(x, part, starts, steps).value, x.shape, x.dtype)
+    operands, attributes = _placement(starts, part.shape, steps, 2)
     value = emit.value("tensor.insert_slice", x.type, part.value, x.value, *operands, **attributes)
-    return Tensor(value, x.shape, x.dtype)
+    return _Written(value, x.shape, x.dtype)
 
 
-def _insert_strided(x: Tensor, part: Tensor, starts: Shape, steps: Shape) -> Tensor:
-    """Not an ``insert_slice``: IREE gives wrong values for a strided one that is then padded."""
-
-    def element(*at: Size) -> Scalar:
+def _merged(x: Tensor, part: Tensor, starts: Shape, steps: Shape) -> Tensor:
+    def element(old: Scalar, _: Scalar) -> Scalar:
         inside, source = Scalar.of(True), []
-        for i, start, step, size in zip(at, starts, steps, part.shape, strict=True):
-            offset = i - start
-            source.append(minimum(maximum(offset, 0) // step, size - 1))
-            inside &= equal(source[-1] * step, offset)
-        return where(inside, part[source], x[at])
+        for axis, (start, step, size) in enumerate(zip(starts, steps, part.shape, strict=True)):
+            offset = loop_index(axis, x.shape[axis]) - start
+            whole = size == x.shape[axis]
+            source.append(offset if whole else minimum(maximum(offset, 0) // step, size - 1))
+            inside &= whole or equal(source[-1] * step, offset) & (Scalar.of(size) > 0)
+        if part.is_static:
+            return where(inside, part[source], old)
+        return branch(inside, lambda: [part[source]], lambda: [old])[0]  # It may be empty.
 
-    return generate(x.shape, x.dtype, element)
+    every = range(x.rank)
+    return generic(x.rank, [(x, every)], [(blank(x.shape, x.dtype), every)], element)[0]
 
 
 def _padded_shape(x: Tensor, before: Shape, after: Shape) -> list[Size]:
