@@ -73,6 +73,7 @@ def test_a_model_that_hangs_times_out(tmp_path, patterns):
     assert "timed out" in [stage.status for stage in report.stages]
 
 
+@pytest.mark.full
 def test_a_model_in_mlir_runs_without_a_reference(tmp_path):
     kind = "!torch.vtensor<[?],f32>"
     (tmp_path / "m.mlir").write_text(
@@ -84,6 +85,7 @@ def test_a_model_in_mlir_runs_without_a_reference(tmp_path):
     assert (report.stages[0].status, len(report.inputs)) == ("skipped", 3)
 
 
+@pytest.mark.full
 @pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a terminal")
 def test_a_terminal_shows_progress(tmp_path):
     np.save(tmp_path / "x.npy", X["x"])

@@ -107,6 +107,7 @@ def test_a_fault_of_the_schedule(change_schedule, tmp_path):
     assert (fault.place, fault.cause) == ("absolute", "schedule")
 
 
+@pytest.mark.full
 def test_a_fault_that_takes_two_ops(change_schedule, tmp_path):
     """As a wrong fusion would: it needs one op's result to feed the other."""
 
@@ -124,6 +125,7 @@ def test_a_fault_that_takes_two_ops(change_schedule, tmp_path):
     assert [n.op_type for n in onnx.load(report.fault.reproducer).graph.node] == ["Neg", "Abs"]
 
 
+@pytest.mark.full
 def test_a_fault_of_dynamic_sizes_alone(tmp_path):
     @torchlin.lowers("onnx.Neg")
     def negate(x: Tensor):
@@ -138,6 +140,7 @@ def test_a_fault_of_dynamic_sizes_alone(tmp_path):
     assert not torchlin.check(report.fault.reproducer, reproducers=tmp_path).passed
 
 
+@pytest.mark.full
 def test_a_failure_of_iree_compile_is_narrowed(tmp_path):
     wrong_unary("onnx.Abs", lambda x: x.apply("math.log10"))  # IREE cannot link this one.
     report = torchlin.check(small_net(), reproducers=tmp_path)
@@ -147,6 +150,7 @@ def test_a_failure_of_iree_compile_is_narrowed(tmp_path):
         torchlin.compile(report.fault.reproducer)
 
 
+@pytest.mark.full
 def test_subgraphs_and_sequences_are_taken_apart(tmp_path):
     def branch(op):
         result = helper.make_tensor_value_info(op, onnx.TensorProto.FLOAT, None)
@@ -235,6 +239,7 @@ def test_drift_of_a_quantized_model_passes():
     assert report.drift.mean_steps == pytest.approx(steps.mean(), rel=1e-3)
 
 
+@pytest.mark.full
 def test_a_fault_in_a_quantized_model_is_not_drift(tmp_path):
     wrong_unary("onnx.Relu", lambda x: abs(x).to(F32))
     report = torchlin.check(quantized_net(), (X,), reproducers=tmp_path)

@@ -29,6 +29,7 @@ class Net(nn.Module):
 IDS = torch.randint(7, (2, 9, 9), generator=torch.Generator().manual_seed(0))
 
 
+@pytest.mark.full
 def test_a_dynamic_model_passes_at_several_sizes_in_its_range():
     net, shapes = Net(), {"ids": {0: torch.export.Dim("n", min=2, max=5)}, "gain": None}
     report = torchlin.check(net, (IDS,), kwargs={"gain": 2.0}, dynamic_shapes=shapes)
@@ -49,6 +50,7 @@ def test_a_wrong_rule_is_named_by_its_line_and_repeated(tmp_path):
     assert torchlin.check(fault.reproducer).passed
 
 
+@pytest.mark.full
 def test_a_fault_of_dynamic_sizes_alone(tmp_path):
     @torchlin.lowers("aten.tanh")
     def tanh(x: Tensor):
@@ -60,6 +62,7 @@ def test_a_fault_of_dynamic_sizes_alone(tmp_path):
     assert "the fault shows only with dynamic sizes" in report.notes
 
 
+@pytest.mark.full
 def test_an_input_that_the_model_changes_is_compared(tmp_path):
     class Change(nn.Module):
         def forward(self, x):

@@ -146,6 +146,7 @@ def test_elementwise_pooling_and_movement():
     g.check()
 
 
+@pytest.mark.full
 def test_what_does_not_fuse_is_still_right():
     g = Graph()
     x = g.activation(I8(4), 1, 4, 5, 5)
@@ -164,6 +165,7 @@ def test_what_does_not_fuse_is_still_right():
     g.check(integers=False)
 
 
+@pytest.mark.full
 def test_dynamic_sizes():
     g = Graph()
     x = g.activation(U8(120), 2, 3, 8, 9)

@@ -153,6 +153,7 @@ def test_mean_of_quantized_tensors(cases):
         assert_within_one_step([got[position]], [expected], share=1)
 
 
+@pytest.mark.full
 @given(st.lists(means(), min_size=3, max_size=3))
 def test_mean_in_onnx(cases):
     nodes, inputs, constants, exact = [], {}, {}, {}
@@ -208,6 +209,7 @@ def test_mean_of_a_plane_whose_sum_exceeds_32_bits():
     assert p.accumulators == ["i64"]
 
 
+@pytest.mark.full
 @given(st.data())
 def test_avg_pool3d(data):
     def pick(*options):
@@ -253,6 +255,7 @@ def test_ops_keep_their_parameters():
     )
 
 
+@pytest.mark.full
 def test_products_give_the_integer_sums():
     """The form that torch-mlir's own fusion leaves."""
     p, rng = Program(), np.random.default_rng(0)

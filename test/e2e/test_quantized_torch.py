@@ -1,5 +1,6 @@
 """PT2E's ``quantized_decomposed`` ops, and fake quantization, against eager PyTorch."""
 
+import pytest
 import torch
 import torch.ao.quantization.fx._decomposed
 import torch.nn.functional as F
@@ -41,6 +42,7 @@ def test_conversions_are_exact():
     check(fn, x, scales, zeros)
 
 
+@pytest.mark.full
 def test_parameters_chosen_at_run_time():
     torch.manual_seed(0)
     weight = torch.randint(-128, 128, (5, 16), dtype=torch.int8)
