@@ -65,7 +65,7 @@ def matmul(a: Tensor, b: Tensor, dtype: DType | None = None) -> Tensor:
         return reshape(flat, [*a.shape[:-1], columns])
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     n = len(batch)
-    start = SUM.start([*batch, rows, columns], dtype.accumulator)
+    start = SUM.kernel_start([*batch, rows, columns], dtype.accumulator, a, b)
     if n <= 1 and a.shape[:-2] == b.shape[:-2] and has_named_form(a, b):
         return named_product(a, b, start).to(dtype)
     a, of_a = broadcast_access(a, [*batch, rows, depth])

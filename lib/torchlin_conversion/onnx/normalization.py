@@ -125,7 +125,8 @@ def batch_normalization(
         used = build.batch_statistics(rows)
         pairs = zip(old, used, strict=True)
         old = [build.moving_average(a, reshape(b, a.shape), 1 - momentum) for a, b in pairs]
-    result = build.batch_norm(rows, *map(flatten, (*used, scale, bias)), epsilon)
+    centre, variance, scale, bias = map(flatten, (*used, scale, bias))
+    result = build.batch_norm(rows, centre, variance, scale, bias, epsilon)
     return reshape(result, x.shape), *old
 
 
