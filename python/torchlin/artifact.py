@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import json
+import mmap
 import os
 import re
 import struct
@@ -76,19 +77,33 @@ def _aligned(size: int) -> NDArray[np.uint8]:
     return block[start : start + size]
 
 
+def _checksum(data: memoryview, entry: zipfile.ZipInfo) -> int:
+    name_size, extra_size = struct.unpack_from("<26xHH", data, entry.header_offset)
+    start = entry.header_offset + 30 + name_size + extra_size
+    return zlib.crc32(data[start : start + entry.file_size])
+
+
+def reseal(path: Path) -> None:
+    """Renews the checksum of the program, the first entry, after a change in place."""
+    with zipfile.ZipFile(path) as archive:
+        program, directory = archive.infolist()[0], archive.start_dir
+    with (
+        path.open("r+b") as file,
+        mmap.mmap(file.fileno(), 0) as mapped,
+        memoryview(mapped) as data,
+    ):
+        for place in program.header_offset + 14, directory + 16:
+            struct.pack_into("<I", data, place, _checksum(data, program))
+
+
 def _is_whole(file: BinaryIO, data: NDArray[np.uint8]) -> bool:
     """A ``.vmfb`` is also a ZIP archive, with a checksum of the program and of each resource."""
     try:
         with zipfile.ZipFile(file) as archive:
             entries = archive.infolist()
-        for entry in entries:
-            *_, name_size, extra_size = struct.unpack_from("<26sHH", data.data, entry.header_offset)
-            start = entry.header_offset + 30 + name_size + extra_size
-            if zlib.crc32(data[start : start + entry.file_size].data) != entry.CRC:
-                return False
+        return bool(entries) and all(_checksum(data.data, each) == each.CRC for each in entries)
     except (zipfile.BadZipFile, struct.error, ValueError, OverflowError, NotImplementedError):
         return False
-    return bool(entries)
 
 
 class Artifact:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import inspect
 import os
 import re
 import signal
@@ -17,12 +18,12 @@ from pathlib import Path
 
 from torch_mlir import ir
 
-from torchlin import cache, settings
-from torchlin.artifact import Artifact
+from torchlin import branch_repair, cache, settings
+from torchlin.artifact import Artifact, reseal
 from torchlin.errors import CompileError
 from torchlin.fingerprints import final_key
 from torchlin.ir_output import write_ir
-from torchlin.reflection import describe
+from torchlin.reflection import describe, signature_of
 from torchlin.targets import Target, compiler_program, find_target
 from torchlin_conversion.report import printable
 from torchlin_schedule.machine import Machine
@@ -61,7 +62,7 @@ def _complaint(status: int, said: str) -> str:
     return "\n  ".join([summary, *map(printable, cut), hint])
 
 
-def _run_compiler(source: Path, flags: Sequence[str]) -> Artifact:
+def _run_compiler(source: Path, flags: Sequence[str], repair: bool) -> Artifact:
     """In a child process, since some valid programs crash the compiler."""
     product, log = source.with_suffix(".vmfb"), source.with_suffix(".log")
     program = compiler_program()
@@ -94,6 +95,9 @@ def _run_compiler(source: Path, flags: Sequence[str]) -> Artifact:
             said.seek(0)
             text = said.read(1 << 20).decode(errors="replace")
             raise CompileError(_complaint(done.returncode, text))
+    if repair:
+        branch_repair.repair_branches(product)
+        reseal(product)
     artifact = Artifact.read(product)
     artifact.label = "the model"
     return artifact
@@ -114,11 +118,15 @@ def build(lowered: Callable[[], ir.Module], options: Options) -> tuple[str, Arti
     """
     module, target = lowered(), options.target
     describe(module, target)
+    repair = branch_repair.has_branches(module.operation)
     if options.schedule and target.is_cpu:
         schedule_cpu(module.operation, Machine.with_features(target.features), options.winograd)
-    flags = (*target.flags, *options.flags)
+    flags = (*target.flags_for(signature_of(module)), *options.flags)
+    facts: list[object] = [flags, target.features]
+    if repair:  # The one step that comes after the IR.
+        facts.append(inspect.getsource(branch_repair))
     try:
-        key = final_key(module, (flags, target.features))
+        key = final_key(module, facts)
     except ir.MLIRError as error:
         raise CompileError(f"the module is not valid: {str(error)[:1000]}") from None
     if (artifact := cache.find(key)) is not None:
@@ -131,7 +139,7 @@ def build(lowered: Callable[[], ir.Module], options: Options) -> tuple[str, Arti
             del module
             if source.stat().st_size > _LARGE:
                 _give_back_memory()
-            artifact = _run_compiler(source, flags)
+            artifact = _run_compiler(source, flags, repair)
     except OSError as error:
         raise CompileError(f"cannot run iree-compile in a temporary folder: {error}") from None
     cache.store(key, artifact)

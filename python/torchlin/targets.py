@@ -11,10 +11,12 @@ from dataclasses import dataclass
 
 from torchlin.errors import CompileError, UsageError
 from torchlin.installation import iree_program
+from torchlin.signature import Signature
 
+_KEEP_F64 = "--iree-input-demote-f64-to-f32=false"
 _COMMON_FLAGS = (
     "--iree-input-type=none",
-    "--iree-input-demote-f64-to-f32=false",
+    _KEEP_F64,
     # From -O1 on IREE drops cf.assert, and with it every bounds check.
     "--iree-opt-strip-assertions=false",
     # Evaluating constants would compile and run a second program, and copy the weights again.
@@ -53,6 +55,13 @@ class Target:
     @property
     def is_cpu(self) -> bool:
         return self.architecture not in _GPUS
+
+    def flags_for(self, signature: Signature) -> tuple[str, ...]:
+        """Metal has no f64. It may compute in f32 instead, unless the caller would see an f64."""
+        dtypes = {port.dtype for port in signature.inputs + signature.outputs}
+        if self.architecture == "metal" and dtypes.isdisjoint({"float64", "complex128"}):
+            return tuple(flag for flag in self.flags if flag != _KEEP_F64)
+        return self.flags
 
     @property
     def required_features(self) -> list[str]:

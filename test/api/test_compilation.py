@@ -121,6 +121,11 @@ def test_an_unknown_target_is_refused(target):
         torchlin.compile("never read.onnx", target=target)
 
 
+def test_metal_takes_a_sum_that_accumulates_in_f64():
+    proto = model([node("ReduceSum", "x")], {"x": X}, shapes={"x": ["n", 4]})
+    assert torchlin.compile(proto, target="metal").signature.outputs[0].dtype == "float32"
+
+
 def test_an_unknown_gpu_is_refused():
     with pytest.raises(UsageError, match="IREE knows no hip target 'gfx1': try 'hip:gfx942'"):
         torchlin.compile("never read.onnx", target="hip:gfx1")

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import zipfile
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -102,8 +101,8 @@ def rewrite(path, old, new):
         program = archive.read("module.fb")
     changed = program.replace(old, new)
     assert changed != program and len(changed) == len(program)
-    sums = [zlib.crc32(each).to_bytes(4, "little") for each in (program, changed)]
-    path.write_bytes(path.read_bytes().replace(program, changed).replace(*sums))
+    path.write_bytes(path.read_bytes().replace(program, changed))
+    artifact.reseal(path)
 
 
 def test_a_newer_format_is_refused(saved):
