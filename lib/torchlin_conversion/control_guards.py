@@ -50,7 +50,7 @@ def _has_dynamic_sizes(function: ir.Operation) -> bool:
 
 
 def _as_while(loop: ir.Operation) -> ir.Operation:
-    """IREE cannot follow dynamic sizes through an ``scf.for``. Tensors first: see ``while_loop``."""
+    """IREE loses dynamic sizes in an ``scf.for``. Tensors come first: see ``while_loop``."""
     first, limit, step, *initial = loop.operands
     old = loop.regions[0].blocks[0]
     *ops, end = emit.operations(old)
@@ -99,6 +99,7 @@ class _Guards:
         return Scalar(emit.value("func.call", emit.type_("i64"), callee=self._callee), I64)
 
     def _guarded(self, value: ir.Value, hide: bool) -> ir.Value:
+        """A copy of a tensor. ``hide`` also hides its sizes, or the value of an integer."""
         if hide and str(value.type) == "i64":
             return (Scalar(value, I64) + self.zero()).value
         if hide and str(value.type) == "index":
@@ -107,7 +108,10 @@ class _Guards:
             return value
         x, zero = Tensor.wrap(value), self.zero()
         if hide and not x.is_static:
-            hidden = [n if isinstance(n, int) else Dim.of(to_index(n + zero.size)) for n in x.shape]
+            # A call for each: IREE merges equal sizes in just one region of a loop, and crashes.
+            hidden = [
+                n if isinstance(n, int) else Dim.of(to_index(n + self.zero().size)) for n in x.shape
+            ]
             x = extract(x, [0] * x.rank, hidden)
         keep = zero == 0
 
@@ -116,25 +120,37 @@ class _Guards:
 
         return branch(self.zero() == 0, copy, lambda: [x])[0].value
 
-    def guard_operands(self, op: ir.Operation, hide: bool) -> None:
-        """For an op whose operands go to another block. ``hide`` also hides sizes and numbers."""
+    def guard_operands(self, op: ir.Operation) -> None:
+        """For an op whose operands go to another block."""
         with ir.InsertionPoint(op):
             for position, value in enumerate(list(op.operands)):
-                op.operands[position] = self._guarded(value, hide)
+                op.operands[position] = self._guarded(value, hide=True)
+
+    def copy_outer_destinations(self, loop: ir.Operation) -> None:
+        """IREE would write into such a tensor in place, and the next step would see that."""
+        inside = emit.walk(loop)
+        own = {x for op in inside for x in op.results}
+        own.update(x for op in inside for r in op.regions for b in r.blocks for x in b.arguments)
+        for op in inside:
+            if op.name == "tensor.insert_slice" and (target := op.operands[1]) not in own:
+                with ir.InsertionPoint(op):
+                    op.operands[1] = self._guarded(target, hide=False)
 
     def guard(self, op: ir.Operation, dynamic: bool) -> None:
         with op.location:
             with ir.InsertionPoint(op):
                 require(self.zero() == 0, "unreachable")
+            if op.name != "scf.if":
+                self.copy_outer_destinations(op)
             if not dynamic or NO_COPIES in op.attributes:
                 return
             if op.name != "scf.if":
                 op = _as_while(op) if op.name == "scf.for" else op
-                self.guard_operands(op, hide=True)
+                self.guard_operands(op)
             for block in [block for region in op.regions for block in region.blocks]:
                 end = emit.operations(block)[-1]
                 if end.name == "scf.yield":
-                    self.guard_operands(end, hide=op.name == "scf.if")
+                    self.guard_operands(end)
 
 
 def guard_control_flow(root: ir.Operation) -> None:

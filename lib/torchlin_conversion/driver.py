@@ -96,6 +96,7 @@ class _FunctionConverter:
         self.from_onnx = "torch.onnx_meta.opset_version" in function.attributes
         self.boundary = Boundary(function, self.from_onnx)
         self.values: dict[ir.Value, Any] = {}
+        self.attributes: dict[ir.Attribute, Any] = {}
         self.refused = refused
         self.seen: set[ir.Operation] = set()
         self.folding = FoldBudget()
@@ -205,7 +206,7 @@ class _FunctionConverter:
             raise _no_pattern(name, opset)
         prefix = _ONNX_ATTRIBUTE if op.name == "torch.operator" else ""
         attributes = {
-            key.removeprefix(prefix): _attribute_value(op.attributes[key])
+            key.removeprefix(prefix): self._attribute(op.attributes[key])
             for key in op.attributes
             if key.startswith(prefix) and (prefix or "." not in key)
         }
@@ -218,6 +219,13 @@ class _FunctionConverter:
         if opset is None:
             return list(map(_conform, results, declared))
         return results
+
+    def _attribute(self, attribute: ir.Attribute) -> Any:
+        """Ops that hold the same weights get the same ``Tensor``, and so those are stored once."""
+        if attribute not in self.attributes:
+            self.attributes[attribute] = _attribute_value(attribute)
+        value = self.attributes[attribute]
+        return list(value) if isinstance(value, list) else value
 
     def _apply(self, rule: Rule, site: Site, attributes: dict[str, Any]) -> list[Any]:
         op = site.op

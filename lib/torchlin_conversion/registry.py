@@ -70,6 +70,11 @@ def supported_ops() -> list[str]:
     return sorted({*_ours, *_users})
 
 
+def built_in_rules() -> list[Rule]:
+    _load_built_in()
+    return [rule for name in sorted(_ours) for rule in _ours[name]]
+
+
 def has_user_rules() -> bool:
     return any(_users.values())
 

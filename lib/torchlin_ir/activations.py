@@ -39,7 +39,8 @@ def gelu(x: Scalar, approximate: str = "none") -> Scalar:
     if approximate == "none":
         return x * 0.5 * (1 + f.erf(x * math.sqrt(0.5)))
     if approximate == "tanh":
-        return x * 0.5 * (1 + f.tanh((x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)))
+        # (1 + tanh(u)) / 2 is sigmoid(2u), which keeps its precision where u is far below 0.
+        return x * sigmoid((x + x * x * x * 0.044715) * math.sqrt(8 / math.pi))
     raise Refusal(f"approximate must be 'none' or 'tanh', not '{approximate}'")
 
 

@@ -7,17 +7,18 @@ no register is overwritten before it is read, but overlooks that a 64-bit regist
 
 from __future__ import annotations
 
-import importlib.util
 import mmap
 import re
 import struct
 import subprocess
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from torch_mlir import ir
 
 from torchlin.errors import CompileError
+from torchlin.installation import iree_program
 from torchlin_conversion.control_guards import OPAQUE_ZERO
 
 _Move = tuple[str, str]
@@ -63,14 +64,11 @@ def _encoded(moves: Sequence[_Move]) -> bytes:
 
 
 def _disassembly(path: Path) -> str:
-    spec = importlib.util.find_spec("iree._runtime_libs")
-    folders = [] if spec is None else spec.submodule_search_locations or []
-    for program in (x for folder in folders for x in Path(folder).glob("iree-dump-module*")):
-        command = [str(program), "--output=disassembly", str(path)]
-        done = subprocess.run(command, capture_output=True, check=False)
-        if done.returncode == 0:
-            return done.stdout.decode(errors="replace")
-    raise CompileError("cannot run iree-dump-module, which checks the model's branches")
+    command = [iree_program("iree-dump-module"), "--output=disassembly", str(path)]
+    done = subprocess.run(command, capture_output=True, check=False)
+    if done.returncode:
+        raise CompileError("iree-dump-module, which checks the model's branches, failed")
+    return done.stdout.decode(errors="replace")
 
 
 def has_branches(module: ir.Operation) -> bool:
@@ -80,13 +78,17 @@ def has_branches(module: ir.Operation) -> bool:
 
 def repair_branches(path: Path) -> None:
     """Repairs the ``.vmfb`` at ``path``, or raises ``CompileError``."""
+    repairs: Counter[tuple[bytes, bytes]] = Counter()
+    for function in _disassembly(path).split("^bb0:"):
+        lists = [re.findall(r"%(\w+)->%(\w+)", found) for found in _LIST.findall(function)]
+        scratch = _scratch(function, lists)
+        for moves in lists:
+            if (ordered := in_order(moves, scratch)) != moves:
+                repairs[_encoded(moves), _encoded(ordered)] += 1
     with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as data:
-        for function in _disassembly(path).split("^bb0:"):
-            lists = [re.findall(r"%(\w+)->%(\w+)", found) for found in _LIST.findall(function)]
-            scratch = _scratch(function, lists)
-            for moves in dict.fromkeys(map(tuple, lists)):
-                old, new = _encoded(moves), _encoded(in_order(moves, scratch))
-                if old != new and data.find(old, 0) < 0:
-                    raise CompileError(_HOPELESS)
-                while old != new and (at := data.find(old, 0)) >= 0:
-                    data[at : at + len(old)] = new
+        for (old, new), count in repairs.items():
+            places = [found.start() for found in re.finditer(re.escape(old), data)]
+            if len(places) != count:  # Then one of them may be a weight.
+                raise CompileError(_HOPELESS)
+            for at in places:
+                data[at : at + len(old)] = new

@@ -67,7 +67,8 @@ def test_workers_outlive_a_crash_and_a_hang(tmp_path):
         from torchlin.onnx_backend.workers import run_isolated
 
         def work(job):
-            return {"crash": lambda: os._exit(7), "hang": lambda: time.sleep(600)}.get(job, job.upper)()
+            faults = {"crash": lambda: os._exit(7), "hang": lambda: time.sleep(600)}
+            return faults.get(job, job.upper)()
 
         if __name__ == "__main__":
             for job, result, _ in run_isolated(work, ["a", "crash", "b", "hang", "c"], 1, 5):

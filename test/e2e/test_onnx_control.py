@@ -7,7 +7,11 @@ from onnx import TensorProto, helper
 import torchlin
 from support.with_onnx import assert_same, model, node, reference
 from torchlin.errors import InputError, RunError
+from torchlin_conversion.builders.slicing import insert, narrow
+from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.registry import temporary_rules
 from torchlin_conversion.report import LoweringError
+from torchlin_ir.size import Size
 
 F32, I64, BOOL = TensorProto.FLOAT, TensorProto.INT64, TensorProto.BOOL
 X = np.arange(1, 7, dtype=np.float32).reshape(2, 3)
@@ -148,6 +152,47 @@ def test_several_carried_tensors_keep_apart(shape):
     inputs = {"x": X, "n": np.array(3), "c": np.array(True)}
     proto = model(nodes, inputs, outputs="y s best", shapes={"x": shape})
     agree(proto, (X, 3, True), (X, 2, False), (X, 0, True))
+
+
+@pytest.mark.parametrize("rows", [2, "n"])
+def test_a_step_does_not_see_what_the_last_wrote_over_outer_values(rows):
+    steps = [
+        node("Unsqueeze", "i axes", "at"),
+        node("Gather", "x i", "row"),
+        node("Unsqueeze", "row first", "update"),
+        node("ScatterND", "p at update", "a"),
+        node("Concat", "q update", "b", axis=0),
+        node("Expand", "at width", "places"),
+        node("ScatterElements", "r places update", "c", reduction="add"),
+        node("Loop", "n _ s", "d", body=graph(
+            [node("Identity", "go2", "on2"), node("ScatterND", "t at update", "t2")], "on2 t2",
+            j=helper.make_tensor_type_proto(I64, []),
+            go2=helper.make_tensor_type_proto(BOOL, []), t=F32,
+        )),
+    ]  # fmt: skip
+    outer = [
+        node(op, "x", name) for op, name in zip(["Neg", "Exp", "Sqrt", "Log"], "pqrs", strict=True)
+    ]
+    loop = node("Loop", "n _", "ya yb yc yd", body=body(steps, "on a b c d"))
+    constants = {**CONSTANTS, "axes": [0, 1], "width": [1, 3]}
+    inputs = {"x": X, "n": np.array(2)}
+    proto = model([*outer, loop], inputs, constants, outputs="ya yb yc yd", shapes={"x": [rows, 3]})
+    agree(proto, (X, 2))
+
+
+def test_a_step_may_insert_into_an_outer_value():
+    steps = [node("PutRow", "p x i", "a", domain="test")]
+    nodes = [node("Neg", "x", "p"), node("Loop", "n _", body=body(steps, "on a"))]
+    proto = model(nodes, {"x": X, "n": np.array(2)})
+    proto.opset_import.append(helper.make_opsetid("test", 1))
+    with temporary_rules():
+
+        @torchlin.lowers("test.PutRow")
+        def put_row(target: Tensor, source: Tensor, row: Size) -> Tensor:
+            return insert(target, narrow(source, 0, row, 1), [row, 0])
+
+        compiled = torchlin.compile(proto)
+    assert_same(compiled(X, np.array(2)), [np.array([[X[0], -X[1]], [-X[0], X[1]]])])
 
 
 def test_a_stacked_result_may_not_change_its_shape():

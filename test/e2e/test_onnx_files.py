@@ -58,7 +58,7 @@ def refused(source, pattern, kind=ModelError, args=()):
 
 
 def test_a_careless_file_compiles():
-    """Unsorted and dead nodes, stale types, odd names, listed and sparse weights, an unused input."""
+    """Unsorted and dead nodes, stale types, odd names, listed and sparse weights, a spare input."""
     odd = 'a/b "c"\\é\n\x1b'
     nodes = [
         node("Add", "p s"),

@@ -15,9 +15,10 @@ def constant(
     value_floats: Floats | None = None,
     value_int: int | None = None,
     value_ints: Ints | None = None,
+    sparse_value: Tensor | None = None,
 ) -> Tensor:
-    if value is not None:
-        return value
+    if (dense := value or sparse_value) is not None:
+        return dense
     for given, dtype in (
         (value_float, F32),
         (value_floats, F32),
