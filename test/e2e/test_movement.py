@@ -37,7 +37,7 @@ REPEATERS = {
 
 
 @pytest.mark.parametrize("name", REPEATERS)
-@pytest.mark.parametrize("form", ["static", "dynamic bf16"])
+@pytest.mark.parametrize("form", [pytest.param("static", marks=pytest.mark.full), "dynamic bf16"])
 def test_expand_and_repeat_among_other_ops(name, form):
     def fn(x):
         def op(t):
@@ -105,6 +105,7 @@ def slices(x):
     )
 
 
+@pytest.mark.full
 def test_slices_of_dynamic_axes():
     check_sizes(slices, (5, 8), (6, 11))
 
@@ -122,7 +123,7 @@ def test_slices(dtype):
     check(fn, counting(4, 7, dtype=dtype))
 
 
-@pytest.mark.parametrize("dynamic", [None, [{0: ANY}, None]])
+@pytest.mark.parametrize("dynamic", [None, pytest.param([{0: ANY}, None], marks=pytest.mark.full)])
 def test_look_ups_in_a_large_widened_tensor(dynamic):
     """IREE would compute the cast inside the kernel that reads it, on the stack."""
 
@@ -140,7 +141,7 @@ def test_vector_gathers_from_slices():
     check(fn, counting(32, 3, 40), torch.arange(16) * 7 % 32)
 
 
-@pytest.mark.parametrize("dynamic", [None, [{0: ANY}] * 3])
+@pytest.mark.parametrize("dynamic", [None, pytest.param([{0: ANY}] * 3, marks=pytest.mark.full)])
 def test_writes_leave_the_inputs_alone(dynamic):
     def fn(x, y, z):
         twice = x.slice_scatter(-x[:, :2], 1, 2).select_scatter(x[0] * 3, 0, 1)

@@ -37,7 +37,9 @@ def check_calls(x, calls, form):
     return check(nodes, {"x": x}, operands, outputs=outputs, shapes=shapes)
 
 
-FORMS = pytest.mark.parametrize("form", ["static", "dynamic", "operands are inputs"])
+FORMS = pytest.mark.parametrize(
+    "form", [pytest.param("static", marks=pytest.mark.full), "dynamic", "operands are inputs"]
+)
 
 
 @FORMS
@@ -86,7 +88,9 @@ def test_gathers(form):
     check_calls(counting(2, 3, 7, dtype=np.uint8), calls, form)
 
 
-@pytest.mark.parametrize("shapes", [None, {"x": ["n", "c", "h", "w"]}])
+@pytest.mark.parametrize(
+    "shapes", [pytest.param(None, marks=pytest.mark.full), {"x": ["n", "c", "h", "w"]}]
+)
 def test_splits_joins_and_blocks(shapes):
     nodes = [
         node("Split", "x", "a b c", axis=1, num_outputs=3),

@@ -41,7 +41,7 @@ def test_scans_and_top_k():
     )
 
 
-@pytest.mark.parametrize("ascending", [0, 1])
+@pytest.mark.parametrize("ascending", [0, pytest.param(1, marks=pytest.mark.full)])
 def test_unique(ascending):
     nodes = [
         node("Unique", "x", "a b c d", sorted=ascending),
@@ -104,6 +104,7 @@ def test_non_max_suppression():
     check_sizes(nodes, make, [9, 1, 500], "a b", constants)
 
 
+@pytest.mark.full
 def test_rearranging():
     rng = np.random.default_rng(0)
     nodes = [

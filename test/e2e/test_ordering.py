@@ -36,8 +36,11 @@ def test_sort_is_stable_at_every_size():
 
 @pytest.mark.parametrize(
     "dtype",
-    [torch.uint8, torch.bfloat16]
-    + [pytest.param(t, marks=FULL) for t in (torch.bool, torch.int64, torch.float64)],
+    [torch.uint8]
+    + [
+        pytest.param(t, marks=FULL)
+        for t in (torch.bool, torch.bfloat16, torch.int64, torch.float64)
+    ],
     ids=str,
 )
 def test_order_and_totals_in_other_types(dtype):
@@ -56,7 +59,7 @@ def test_order_statistics():
     check(fn, x, x.where(x < 1, math.nan), torch.randint(3, (3, 9)))
 
 
-@pytest.mark.parametrize("count", [5, 40])
+@pytest.mark.parametrize("count", [pytest.param(5, marks=FULL), 40])
 def test_scatter(count):
     def fn(x, i, new):
         rows = i[0]
