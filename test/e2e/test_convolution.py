@@ -174,6 +174,7 @@ def test_convolution_gradients(rank, data):
     check_gradients(g, draw(CHANNELS), draw(flags), output_padding(draw, g), draw(flags))
 
 
+@full
 def test_gradients_with_unread_input():
     g = Geometry([8, 5], [3, 2], [2, 1], [1, 2], [1, 0], [1, 0])
     check_gradients(g, (2, 2, 3), False, None, False)
@@ -211,6 +212,7 @@ def test_onnx_col2im_and_deformed_convolution(dynamic):
     graph.check()
 
 
+@full
 def test_causal_convolution_carries_its_state():
     graph = Graph(dynamic=True, opset=29)
     x, past = graph.image(randn(2, 3, 5)), graph.input(randn(2, 3, 4), [0])

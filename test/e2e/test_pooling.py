@@ -51,7 +51,8 @@ def test_torch_pools(rank, data):
     check(pools, x, dynamic=dynamic)
 
 
-@pytest.mark.parametrize("rank", RANKS)
+@full
+@pytest.mark.parametrize("rank", [1, 2, 3])
 @given(data=st.data())
 def test_torch_adaptive_pools(rank, data):
     draw = data.draw
@@ -91,7 +92,7 @@ def test_same_padding_covers_the_dilated_kernel():
     graph.check(lambda *_: [F.max_pool2d(padded, [3, 2], 1, dilation=[2, 3]).numpy()])
 
 
-@pytest.mark.parametrize("dynamic", [pytest.param(False, marks=full), True])
+@pytest.mark.parametrize("dynamic", [False, pytest.param(True, marks=full)])
 def test_onnx_global_pools_unpool_and_response_norm(dynamic):
     graph = Graph(dynamic)
     x = graph.image(randn(2, 5, 4, 6))
@@ -158,6 +159,7 @@ def test_empty_batch():
     check(pools, torch.empty(0, 2, 5, 4))
 
 
+@full
 def test_one_compile_serves_every_size():
     def pools(x):
         """No ceil mode here: for that, ``torch.export`` fixes whether a size is odd."""
@@ -183,7 +185,8 @@ def test_window_larger_than_the_input_is_an_error():
         compiled(randn(1, 1, 2))
 
 
-@pytest.mark.parametrize("rank", [2, pytest.param(3, marks=full)])
+@full
+@pytest.mark.parametrize("rank", [2, 3])
 def test_fractional_pool_and_unpool(rank):
     def pools(x, samples):
         pool = functional("fractional_max_pool", rank)

@@ -52,13 +52,13 @@ def draw_resize(draw, graph, x, sizes):
     graph.add("Resize", x, roi, *target, **options)
 
 
-@pytest.mark.parametrize("nodes", [1, pytest.param(3, marks=full)])
+@full
 @given(data=st.data())
-def test_onnx_resize(nodes, data):
+def test_onnx_resize(data):
     draw = data.draw
     graph, sizes = Graph(draw(st.booleans())), [draw(SIZES), draw(SIZES)]
     x = graph.image(randn(2, 3, *sizes))
-    for _ in range(nodes):
+    for _ in range(2):
         draw_resize(draw, graph, x, sizes)
     graph.check(atol=1e-4)
 
@@ -84,6 +84,7 @@ def test_any_axis_of_any_rank_and_integers():
     graph.check(onnx_reference)
 
 
+@full
 def test_a_run_time_scale_of_one_keeps_images_apart():
     graph, x = Graph(), randn(2, 2, 3, 3)
     x[1, 1] = np.nan
@@ -174,7 +175,8 @@ def test_narrow_floats_round_once(dtype):
     assert_same(compiled(x)[:2], [y.to(dtype) for y in wide[:2]])
 
 
-@pytest.mark.parametrize("antialias", [False, pytest.param(True, marks=full)])
+@full
+@pytest.mark.parametrize("antialias", [False, True])
 def test_bytes_are_interpolated_in_fixed_point(antialias):
     def resize(x):
         modes = ["bilinear", "bicubic"][: 1 + antialias]

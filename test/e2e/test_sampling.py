@@ -28,12 +28,13 @@ def points(rank):
     return grid
 
 
+@full
 @pytest.mark.parametrize(
     ("sizes", "dtype", "dynamic"),
     [
-        pytest.param([4, 5], torch.float32, False, marks=full),
-        pytest.param([1, 6], torch.float64, True, marks=full),
-        pytest.param([3, 4, 5], torch.float32, True, marks=full),
+        ([4, 5], torch.float32, False),
+        ([1, 6], torch.float64, True),
+        ([3, 4, 5], torch.float32, True),
     ],
 )
 def test_torch_grid_sample(sizes, dtype, dynamic):
