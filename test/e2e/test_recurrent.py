@@ -61,3 +61,14 @@ def test_onnx_activations_and_lengths():
     compiled = with_onnx.check_model(proto, [x, lengths])
     with pytest.raises(torchlin.TorchlinError, match="sequence length"):
         compiled(x[:3], lengths)
+
+
+def test_dynamic_batch_and_length():
+    rng = np.random.default_rng(0)
+    weights = {k: rng.standard_normal((1, 16, n), np.float32) for k, n in (("w", 2), ("r", 4))}
+    nodes, x = [node("LSTM", "x w r", "y h c", hidden_size=4)], np.zeros((3, 3, 2), np.float32)
+    proto = with_onnx.model(nodes, {"x": x}, weights, outputs="y h c", shapes={"x": ["t", "b", 2]})
+    compiled = torchlin.compile(proto, threads=1)
+    for shape in (5, 3, 2), (1, 1, 2):
+        x = rng.standard_normal(shape, np.float32)
+        with_onnx.assert_same(compiled(x), with_onnx.reference(proto, [x]))
