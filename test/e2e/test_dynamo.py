@@ -88,6 +88,16 @@ def test_views_stay_views_and_inputs_are_changed(dynamic):
     assert_same((got, ours), (expected, theirs))
 
 
+def test_equal_results_do_not_share_memory():
+    compiled, x = compile_(lambda x: (x + 1, x + 1, x.clone(), torch.arange(4.0))), torch.ones(4)
+    for _ in range(2):
+        first, second, copied, constant = compiled(x)
+        assert_same(constant, torch.arange(4.0))
+        for result in first, copied, constant:
+            result.zero_()
+        assert_same((second, x), (torch.full([4], 2.0), torch.ones(4)))
+
+
 def test_gradients_and_statistics_are_eagers():
     eager = nn.Sequential(
         nn.Conv1d(2, 3, 2), nn.BatchNorm1d(3), nn.ReLU(), nn.Flatten(), nn.Linear(9, 2)
@@ -108,7 +118,7 @@ steep.register_fake(torch.empty_like)
 
 
 def test_an_op_without_a_rule_is_refused():
-    with pytest.raises(Exception, match="torchlin_test.steep on f32.2.: no pattern"):
+    with pytest.raises(Exception, match=r"torchlin_test.steep on f32.2.: no pattern"):
         compile_(lambda x: steep(x))(torch.ones(2))
 
 

@@ -91,7 +91,7 @@ def test_a_branch_that_was_taken_on_a_size_is_checked(saved, tmp_path):
     torch.export.save(program, tmp_path / "model.pt2")
     compiled = torchlin.compile(tmp_path / "model.pt2" if saved else program, threads=1)
     assert_same(compiled(torch.ones(5)), fn(torch.ones(5)))
-    with pytest.raises(RunError, match="exported for sizes with .*% 3"):
+    with pytest.raises(RunError, match=r"exported for sizes with .*% 3"):
         compiled(torch.ones(6))
 
 

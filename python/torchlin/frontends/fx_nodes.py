@@ -90,8 +90,9 @@ class NodeImporter:
         return self.operand(results if isinstance(results, (list, tuple)) else [results])
 
     def emit_nodes(self) -> None:
+        idle = fx_strides.checks_of_layout(self.module.graph)
         for node in self.module.graph.nodes:
-            if node.op in ("placeholder", "output"):
+            if node.op in ("placeholder", "output") or node in idle:
                 continue
             with location_of(node) as location:
                 try:
@@ -123,8 +124,6 @@ class NodeImporter:
         schema, name = node.target._schema, rule_name(node.target)
         arguments = arguments_of(node)
         if name in fx_strides.LAYOUT_OPS:
-            if not node.users:
-                return None
             return fx_strides.import_layout_op(name, arguments, node.meta["val"], self.operand)
         operands = []
         for parameter, given in zip(schema.arguments, self.operand(arguments), strict=True):

@@ -24,6 +24,7 @@ from torchlin.frontends.fx_values import (
     value_of,
 )
 
+_OUTSIDE = "it reads memory that lies outside its operand"
 _QUERIES = ("aten.sym_stride.int", "aten.sym_storage_offset", "aten.sym_is_contiguous")
 LAYOUT_OPS = ("aten.as_strided", "aten.as_strided_copy", "aten.as_strided_scatter", *_QUERIES)
 
@@ -39,6 +40,21 @@ def base_of(node: Any) -> Any:
             break  # Strides count elements of another type from here on.
         node = source.args[0]
     return node
+
+
+def checks_of_layout(graph: Any) -> set[Any]:
+    """The nodes that only check the storage offset of a view, which may depend on data."""
+    found = set()
+    offset = torch.ops.aten.sym_storage_offset.default
+    for query in graph.find_nodes(op="call_function", target=offset):
+        reached = [query]
+        for node in reached:
+            reached += [user for user in node.users if user not in reached]
+        if not any(
+            node.op == "output" or hasattr(node.meta.get("val"), "shape") for node in reached
+        ):
+            found.update(reached)
+    return found
 
 
 def _memory_order(tensor: Any) -> list[int] | None:
@@ -68,7 +84,7 @@ def _positions(base: Any, shape: Sequence[Any], strides: Sequence[Any], offset: 
     own, wanted = (torch.arange(max(ends) + 1).as_strided(*layout) for layout in layouts)
     places = torch.full([max(ends) + 1], -1).index_put([own.flatten()], torch.arange(own.numel()))
     if (places[wanted] < 0).any():
-        raise ModelError("it reads memory that lies outside its operand")
+        raise ModelError(_OUTSIDE)
     return places[wanted]
 
 
@@ -92,11 +108,11 @@ def import_layout_op(
 
     def start(position: Any) -> Any:
         parts = operand([position, base.storage_offset()])
-        return (
-            operator.sub(*parts)
-            if all(isinstance(n, int) for n in parts)
-            else arithmetic("sub", parts)
-        )
+        if not all(isinstance(part, int) for part in parts):
+            return arithmetic("sub", parts)
+        if parts[0] < parts[1]:
+            raise ModelError(_OUTSIDE)
+        return parts[0] - parts[1]
 
     storage, kind = operand(node), tensor_type([base.shape[axis] for axis in order], base.dtype)
     if order != sorted(order):
