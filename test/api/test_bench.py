@@ -26,7 +26,7 @@ INSTALLED = ["onnxruntime", *["openvino"] * (importlib.util.find_spec("openvino"
 def small_model():
     graph = Graph(dynamic=True)
     graph.add("Conv", graph.input(randn(1, 3, 8, 8), [0]), randn(8, 3, 3, 3), name="[red]stem")
-    return graph.model()
+    return onnx.shape_inference.infer_shapes(graph.model())
 
 
 def shown(result):

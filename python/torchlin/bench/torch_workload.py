@@ -29,7 +29,7 @@ class TorchWorkload(Workload):
     def _prepare(self, args: Sequence[Any]) -> None:
         args = pytree.tree_map(_own_copy, tuple(args))
         self.program = exported(self.model, args)
-        self._arguments = (args, {}) if args else self.program.example_inputs or ((), {})
+        self._arguments: Any = (args, {}) if args else self.program.example_inputs or ((), {})
         self.inputs = as_arrays(self._arguments)
         targets = [node.target for node in self.program.graph.nodes]
         self._mutates = any(hasattr(op, "_schema") and op._schema.is_mutable for op in targets)
