@@ -130,7 +130,10 @@ def dynamic(task: Task) -> Figures:
     import torchlin
 
     module, inputs = models.MODELS[task.model]()
-    axes = {0: torch.export.Dim("batch", max=64), 1: torch.export.Dim("length", max=512)}
+    axes = {
+        0: torch.export.Dim("batch", min=1, max=16),
+        1: torch.export.Dim("length", min=1, max=256),
+    }
     examples = tuple(x.repeat(2, 1) for x in inputs)
     flexible = torchlin.compile(module, examples, dynamic_shapes=[axes] * len(inputs), threads=1)
     figures = {}
