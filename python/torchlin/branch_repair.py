@@ -25,6 +25,7 @@ _Move = tuple[str, str]
 _LIST = re.compile(r"\^bb\d+\((%\w+->[^)]*)\)")
 #: The high bits of a register's number: an integer, a reference, a reference that is given away.
 _KINDS = {"i": 0, "r": 0x8000, "R": 0xC000}
+_DUMP = "iree-dump-module"
 _HOPELESS = "iree-compile wrote a faulty branch for this model's control flow"
 
 
@@ -64,10 +65,10 @@ def _encoded(moves: Sequence[_Move]) -> bytes:
 
 
 def _disassembly(path: Path) -> str:
-    command = [iree_program("iree-dump-module"), "--output=disassembly", str(path)]
+    command = [iree_program(_DUMP) or _DUMP, "--output=disassembly", str(path)]
     done = subprocess.run(command, capture_output=True, check=False)
     if done.returncode:
-        raise CompileError("iree-dump-module, which checks the model's branches, failed")
+        raise CompileError(f"{_DUMP}, which checks the model's branches, failed")
     return done.stdout.decode(errors="replace")
 
 

@@ -121,6 +121,7 @@ def test_loop_ends_on_its_condition_or_its_limit():
     agree(proto, (X, 2**62, True, big), (X[:1], 3, True, big), (X, 5, True, np.float32(0)))
 
 
+@pytest.mark.full
 def test_nested_loops_stack_rows_whose_size_is_found_inside():
     inner = node("Loop", "n _ a", "a2 all", body=graph(
         [node("Identity", "go2", "on2"), node("Add", "b x", "b2"), node("Neg", "b", "r")],
@@ -154,6 +155,7 @@ def test_several_carried_tensors_keep_apart(shape):
     agree(proto, (X, 3, True), (X, 2, False), (X, 0, True))
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("rows", [2, "n"])
 def test_a_step_does_not_see_what_the_last_wrote_over_outer_values(rows):
     steps = [
@@ -195,6 +197,7 @@ def test_a_step_may_insert_into_an_outer_value():
     assert_same(compiled(X, np.array(2)), [np.array([[X[0], -X[1]], [-X[0], X[1]]])])
 
 
+@pytest.mark.full
 def test_a_stacked_result_may_not_change_its_shape():
     steps = [node("Concat", "a x", "a2", axis=0), node("Neg", "a", "row")]
     loop = node("Loop", "n _ x", "y rows", body=body(steps, "on a2 row", a=F32))
@@ -217,6 +220,7 @@ def test_scan_honours_axes_and_directions():
     agree(proto, inputs.values(), (inputs["s0"], X[:, :1].copy(), inputs["b"][:1]))
 
 
+@pytest.mark.full
 def test_scan_of_opset_8_has_a_batch_and_lengths():
     steps = graph([node("Add", "s u", "s2"), node("Neg", "s2", "r")], "s2 r", s=F32, u=F32)
     scan = node("Scan", "n s0 x", "y rows", num_scan_inputs=1, directions=[1], body=steps)
@@ -262,6 +266,7 @@ def test_sequences_of_known_length_leave_no_loop():
     assert_same(torchlin.compile(proto)(X), [np.stack(mapped, -1), mapped])
 
 
+@pytest.mark.full
 def test_split_and_map_over_a_dynamic_axis():
     nodes = [
         node("SplitToSequence", "x two", "pairs"),

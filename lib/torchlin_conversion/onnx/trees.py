@@ -122,7 +122,7 @@ def tree_ensemble(
     """``nodes_hitrates`` is only a hint about speed."""
     missing = nodes_missing_value_tracks_true or [0] * len(nodes_featureids)
     columns = [nodes_falsenodeids, nodes_truenodeids, nodes_falseleafs, nodes_trueleafs, missing]
-    shapes = {np.shape(c) for c in (*columns, nodes_modes.array, nodes_splits.array)}
+    shapes = {(len(column),) for column in columns} | {nodes_modes.shape, nodes_splits.shape}
     if shapes != {(len(nodes_featureids),)} or leaf_weights.shape != (len(leaf_targetids),):
         raise Refusal("the attributes of the nodes, or of the leaves, differ in length")
     if (
@@ -140,7 +140,9 @@ def tree_ensemble(
     wide = x.dtype.accumulator
     members = np.zeros(0) if membership_values is None else membership_values.array.reshape(-1)
     nodes = _Nodes(
-        *(Tensor.constant(a, I64) for a in (children, nodes_featureids, nodes_modes.array)),
+        Tensor.constant(children, I64),
+        Tensor.constant(nodes_featureids, I64),
+        Tensor.constant(nodes_modes.array, I64),
         Tensor.constant(nodes_splits.array, wide),
         Tensor.constant(missing, BOOL),
         Tensor.constant(_member_spans(nodes_modes.array, members)),

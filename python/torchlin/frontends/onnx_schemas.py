@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import onnx
 from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto
@@ -70,7 +71,7 @@ class Definition:
         for given in node.attribute:
             if given.name not in self.attributes:
                 raise ModelError(f"it has no attribute {quoted(given.name)} at opset {self.opset}")
-            wanted = self.attributes[given.name].type
+            wanted: Any = self.attributes[given.name].type
             if given.type != int(wanted):
                 raise ModelError(f"its attribute {quoted(given.name)} must have type {wanted.name}")
             missing.discard(given.name)

@@ -74,10 +74,16 @@ def main() -> int:
     names.sort(key=lambda name: suite.cases()[name][0] != "light")  # The longest go first.
     console, results = Console(stderr=True), []
     running = suite.run(names, options.j, options.timeout)
-    # No refresh thread, since workers are forked.
-    for result in track(
-        running, "", len(names), False, console, transient=True, disable=not console.is_terminal
-    ):
+    shown = track(
+        running,
+        description="",
+        total=len(names),
+        auto_refresh=False,  # No thread, since workers are forked.
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
+    )
+    for result in shown:
         results.append(result)
         if result.outcome != result.expected:
             print(f"{result.name}: {result.outcome}, expected {result.expected}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -36,7 +36,7 @@ class Prepared(base.BackendRep):
         if not isinstance(model, onnx.ModelProto):
             raise ModelError(f"expected an onnx.ModelProto, not a {type(model).__name__}")
         self._model = model
-        self._compile = functools.partial(torchlin.compile, **options)
+        self._compile: Callable[..., Any] = functools.partial(torchlin.compile, **options)
         self._inputs = {text(value.name): value for value in true_inputs(model.graph)}
         self._result = base.namedtupledict("Outputs", [text(v.name) for v in model.graph.output])
         self._variants: dict[str, Any] = {}

@@ -41,7 +41,7 @@ class Result:
 
 class _Strict(BackendTest):
     @classmethod
-    def assert_similar_outputs(  # type: ignore[override]
+    def assert_similar_outputs(
         cls, ref_outputs: Sequence[Any], outputs: Sequence[Any], *args: Any, **kwargs: Any
     ) -> None:
         """ONNX's own comparison overlooks a short sequence, and fails on rank 0 in one."""
