@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -191,7 +192,8 @@ class TorchSubject(Subject):
     @functools.cached_property
     def _functional(self) -> Any:
         """The program in the ops that the conversion sees."""
-        return decomposed(self._program)
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            return decomposed(self._program)
 
     def trace(self, inputs: Sequence[Any]) -> Graph:
         program, given = self._functional, iter(map(to_torch, inputs))
