@@ -222,3 +222,10 @@ def test_causal_convolution_carries_its_state():
     for length in 0, 1:
         arrays = [randn(2, 3, length), randn(2, 3, 4)]
         with_onnx.assert_same(compiled(*arrays), onnx_reference(graph.model(), arrays))
+
+
+@pytest.mark.parametrize("dynamic", [None, [{2: torch.export.Dim.DYNAMIC}]])
+def test_transposed_kernel_that_the_stride_does_not_divide(dynamic):
+    torch.manual_seed(0)
+    layer = torch.nn.ConvTranspose2d(4, 6, (3, 5), (2, 3), (1, 0), output_padding=1, groups=2)
+    check(layer, torch.randn(2, 4, 5, 4), dynamic=dynamic)

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Callable, Sequence
 
 from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.contraction import has_named_form, multiply_add
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.fusion import fusible
 from torchlin_conversion.builders.reduce import SUM
-from torchlin_conversion.builders.reshape import along, permute, reshape, swap_axes
-from torchlin_conversion.builders.slicing import extract, flip, insert, pad
+from torchlin_conversion.builders.reshape import along, permute, reshape, swap_axes, unsqueeze
+from torchlin_conversion.builders.slicing import concat, extract, flip, insert, pad
 from torchlin_conversion.builders.structured import generic, named
-from torchlin_conversion.builders.tensor import Tensor, full
+from torchlin_conversion.builders.tensor import Shape, Tensor, full
 from torchlin_conversion.builders.window import Window
 from torchlin_ir.dtypes import DType
 from torchlin_ir.errors import Refusal
 from torchlin_ir.scalar import Number, Scalar
-from torchlin_ir.size import Size, product
+from torchlin_ir.size import Size, ceil_div, product
 
+_MOST_PHASES = 9
 _DENSE = {1: "conv_1d_ncw_fcw", 2: "conv_2d_nchw_fchw", 3: "conv_3d_ncdhw_fcdhw"}
 _DEPTHWISE = {1: "depthwise_conv_1d_ncw_cw", 2: "depthwise_conv_2d_nchw_chw"}
 
@@ -112,12 +115,21 @@ def transposed_convolution(
     channels, each, *kernel = weight.shape
     weight = swap_axes(reshape(weight, [groups, channels // groups, each, *kernel]), 1, 2)
     weight = reshape(weight, [groups * each, channels // groups, *kernel])
-    steps = zip(kernel, window.strides, window.dilations, strict=True)
-    whole_phases = all(taps % stride == 0 and dilation == 1 for taps, stride, dilation in steps)
-    sums = (_by_phases if whole_phases else _by_spreading)(x, weight, window, groups)
+    sums = _method(kernel, window)(x, weight, window, groups)
     before = [-n for n in window.before]
     after = [extra - n for extra, n in zip(output_padding, window.after, strict=True)]
     return _add_bias(pad(sums, [0, 0, *before], [0, 0, *after]), bias, x.dtype)
+
+
+def _method(kernel: Shape, window: Window) -> Callable[[Tensor, Tensor, Window, int], Tensor]:
+    pairs = list(zip(kernel, window.strides, strict=True))
+    if any(dilation != 1 for dilation in window.dilations):
+        return _by_spreading
+    if all(taps % stride == 0 for taps, stride in pairs):
+        return _by_phases
+    each_phase_has_taps = all(isinstance(taps, int) and taps >= stride for taps, stride in pairs)
+    few = math.prod(window.strides) <= _MOST_PHASES
+    return _by_uneven_phases if each_phase_has_taps and few else _by_spreading
 
 
 def _full_overlap(x: Tensor, weight: Tensor, dilations: Sequence[int], groups: int) -> Tensor:
@@ -147,7 +159,29 @@ def _by_phases(x: Tensor, weight: Tensor, window: Window, groups: int) -> Tensor
     weight = permute(weight, [0, *range(3, 2 + 2 * rank, 2), 1, *range(2, 2 + 2 * rank, 2)])
     weight = reshape(weight, [filters * product(strides), depth, *taps])
     sums = _full_overlap(x, weight, window.dilations, groups)
-    batch, _, *counts = sums.shape
+    return _interleaved(sums, filters, strides)
+
+
+def _by_uneven_phases(x: Tensor, weight: Tensor, window: Window, groups: int) -> Tensor:
+    """Like ``_by_phases``, with a convolution for each phase, since their kernels differ."""
+    filters, depth, *kernel = weight.shape
+    strides, ones = window.strides, [1] * window.rank
+    after = [ceil_div(size, stride) - 1 for size, stride in zip(kernel, strides, strict=True)]
+    parts = []
+    for phase in itertools.product(*map(range, strides)):
+        taps = [ceil_div(n - p, s) for n, p, s in zip(kernel, phase, strides, strict=True)]
+        own = extract(weight, [0, 0, *phase], [filters, depth, *taps], [1, 1, *strides])
+        overlap = Window(taps, ones, ones, [n - 1 for n in taps], after)
+        sums = correlate(x, flip(own, range(2, x.rank)), overlap, groups, x.dtype.accumulator)
+        parts.append(unsqueeze(sums, 2))
+    sums = _interleaved(concat(parts, 2), filters, strides)
+    sizes = [(n - 1) * s + k for n, s, k in zip(x.shape[2:], strides, kernel, strict=True)]
+    return extract(sums, [0] * x.rank, [*sums.shape[:2], *sizes])
+
+
+def _interleaved(sums: Tensor, filters: Size, strides: Sequence[int]) -> Tensor:
+    """``sums`` is [batch, filter and phase, positions...]."""
+    batch, counts, rank = sums.shape[0], sums.shape[-len(strides) :], len(strides)
     sums = reshape(sums, [batch, filters, *strides, *counts])
     sums = permute(sums, [0, 1, *(n for axis in range(rank) for n in (2 + rank + axis, 2 + axis))])
     return reshape(sums, [batch, filters, *(n * s for n, s in zip(counts, strides, strict=True))])
