@@ -78,7 +78,7 @@ def indexed(program: Program, operand: Lazy, access: Access, loops: Shape) -> Ex
         expr = operand.stored(program)
     result = viewed(expr, change)
     if result is None:
-        result = viewed(operand.stored_in_order(program, range(len(operand.shape))), change)
+        result = viewed(operand.strided(program), change)
     assert result is not None
     return result
 

@@ -79,6 +79,10 @@ class Lazy:
         result = store_in_order(program, self.shape, self.expr, order)
         return result if isinstance(self.expr, Load) else self.become(result)
 
+    def strided(self, program: Program) -> Load:
+        """The tensor in memory with one stride along each axis, and channels last if they were."""
+        return self.stored_in_order(program, self.stored(program).view.order())
+
     def plain(self, program: Program) -> Expr:
         """An expression over ``shape`` that has no reduction, and waits for no job."""
         if self.border or self.reduction or waiting(self.expr):
@@ -126,6 +130,6 @@ def sliced(program: Program, source: Lazy, starts: Shape, sizes: Shape, steps: S
 
     result = viewed(source.plain(program), cut)
     if result is None:
-        result = viewed(source.stored_in_order(program, range(len(source.shape))), cut)
+        result = viewed(source.strided(program), cut)
     assert result is not None
     return result

@@ -131,15 +131,16 @@ def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
     return total
 
 
-def exp_of_negative(x: Vector) -> Vector:
-    """``exp(x)`` for x <= 0, to 3e-7 of its value. Results under 2e-38 become 0."""
-    x = at_least(x, like(x, -88.0))
-    # Adding 1.5 * 2**23 rounds to an integer, and leaves it, plus the bias, in the low bits.
-    rounder = 1.5 * 2**23 + 127
+def bounded_exp(x: Vector) -> Vector:
+    """``exp(x)`` for x <= 88.8, to 3e-7 of its value. Results under 2e-38 become 0."""
+    x = at_least(x, like(x, -87.5))
+    # Adding 1.5 * 2**23 rounds to an integer, and leaves it, plus the bias, in the low bits. The
+    # bias is one short and the series doubled, so that the largest results have an exponent too.
+    rounder = 1.5 * 2**23 + 126
     shifted = fma(x, 1.4426950408889634, rounder)
     power = subtract(shifted, rounder)
     rest = fma(power, -1.428606765330187e-06, fma(power, -0.693145751953125, x))
-    series = _polynomial(rest, _EXP)
+    series = _polynomial(rest, [2 * coefficient for coefficient in _EXP])
     return multiply(series, bitcast(apply("arith.shli", bitcast(shifted, "i32"), 23), "f32"))
 
 
@@ -154,8 +155,8 @@ def _erf(x: Vector) -> Vector:
 
 
 def _is_softmax_power(node: Expr) -> bool:
-    """Whether ``node`` is ``exp(x - max(x))``."""
-    if node.op != "math.exp" or node.args[0].op != "arith.subf":
+    """Whether an ``exp`` is of ``x - max(x)``."""
+    if node.args[0].op != "arith.subf":
         return False
     x, peak = node.args[0].args
     return peak.op == "reduce" and peak.detail == "arith.maximumf" and peak.args[0] is x
@@ -166,8 +167,9 @@ def _emit_node(node: Expr, args: list[Vector], width: int) -> Vector:
         return splat(node.detail, width, node.element)
     if node.op == "math.erf":
         return _erf(args[0])
-    if _is_softmax_power(node):
-        return exp_of_negative(args[0])
+    if node.op == "math.exp":
+        x = args[0]
+        return bounded_exp(x if _is_softmax_power(node) else at_most(x, like(x, 88.8)))
     if node.op in ("arith.maximumf", "arith.minimumf"):
         for n, arg in enumerate(node.args):
             if arg.op == "literal" and arg.detail == arg.detail:

@@ -244,11 +244,14 @@ def test_layouts_pass_through_data_movement(machine, count, size, is_dynamic):
 
 
 def test_activations_keep_their_special_values():
-    values = np.array([np.nan, np.inf, -np.inf, 0, 1e-20, -1e6, 1e6, -4.5, 3.9, -0.3], np.float32)
+    values = np.array(
+        [np.nan, np.inf, -np.inf, 0, 1e-20, -1e6, 1e6, -4.5, 3.9, 88.7, 88.75], np.float32
+    )
     nodes = [node("MatMul", "x w", "m"), node("Erf", "m"), node("Relu", "m", "r")]
     nodes += [node("Gelu", "m", "g"), node("Tanh", "m", "t"), node("Sigmoid", "m", "s")]
+    nodes += [node("Exp", "m", "e")]
     inputs = {"x": np.concatenate([values, np.linspace(-6, 6, 500, dtype=np.float32)])[:, None]}
-    proto = model(nodes, inputs, {"w": np.ones((1, 20), np.float32)}, outputs="y r g t s")
+    proto = model(nodes, inputs, {"w": np.ones((1, 20), np.float32)}, outputs="y r g t s e")
     got = torchlin.compile(proto, threads=1)(inputs["x"])
     assert_same(got, reference(proto, [inputs["x"]]), 2e-6, 2e-6)
 

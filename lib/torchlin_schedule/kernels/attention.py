@@ -106,14 +106,14 @@ class _Plan:
             lowest = vector.like(peaks[0], -float("inf"))
             shifts = [vector.select(vector.compare("oeq", x, lowest), zeros[0], x) for x in peaks]
             decays = [
-                vector.exp_of_negative(vector.subtract(*pair))
+                vector.bounded_exp(vector.subtract(*pair))
                 for pair in zip(old_peaks, shifts, strict=True)
             ]
             self.tile.set_row(state, 1, decays)
 
             def power(row: Size, totals: list[Vector]) -> list[Vector]:
                 pairs = zip(self.tile.row(scores, row), shifts, strict=True)
-                powers = [vector.exp_of_negative(vector.subtract(*pair)) for pair in pairs]
+                powers = [vector.bounded_exp(vector.subtract(*pair)) for pair in pairs]
                 self.tile.set_row(scores, row, powers)
                 # The values lie far apart, often in the same cache sets, so they are gathered.
                 for x in (Lanes.at(start, outputs, tile.width) for start in starts):
