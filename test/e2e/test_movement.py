@@ -134,6 +134,11 @@ def test_look_ups_in_a_large_widened_tensor(dynamic):
     check(fn, counting(5000, 3, dtype=torch.uint8), torch.tensor([7, 2, -1]), dynamic=dynamic)
 
 
+@pytest.mark.full
+def test_pad_of_the_widest_type():
+    check(lambda x: F.pad(x, (1, 2, -1, 1), value=3), counting(3, 4, dtype=torch.complex128) * 1j)
+
+
 def test_vector_gathers_from_slices():
     def fn(x, i):
         return x[..., 1::2][i], x[:, 1].index_select(0, i), x[:, 1:, 3:][i, :, i], x[:, 0, 0][i]

@@ -17,7 +17,7 @@ from torchlin_conversion.builders.reshape import checked_size, squeeze
 from torchlin_conversion.builders.structured import blank, generic, loop_index
 from torchlin_conversion.builders.tensor import FOLD_LIMIT, Shape, Tensor, full, tensor_type
 from torchlin_ir import emit
-from torchlin_ir.dtypes import I64
+from torchlin_ir.dtypes import C128, I64
 from torchlin_ir.errors import Refusal
 from torchlin_ir.scalar import Number, Scalar, equal, where
 from torchlin_ir.size import (
@@ -252,7 +252,9 @@ def pad(x: Tensor, before: Shape, after: Shape, element: Number = 0) -> Tensor:
     grown = [n + b + a for n, b, a in zip(x.shape, low, high, strict=True)]
     if 0 in x.shape:
         return full(shape, element, x.dtype)
-    if any(n != 0 for n in [*low, *high]):
+    if x.dtype is C128:  # IREE cannot pad with a value of 128 bits.
+        x = insert(full(grown, element, C128), x, low)
+    elif any(n != 0 for n in [*low, *high]):
         fill = Scalar.of(element, x.dtype).value
         lows, highs = dynamic_part(low), dynamic_part(high)
         op = emit.op(
