@@ -244,9 +244,7 @@ def test_layouts_pass_through_data_movement(machine, count, size, is_dynamic):
 
 
 def test_activations_keep_their_special_values():
-    values = np.array(
-        [np.nan, np.inf, -np.inf, 0, 1e-20, -1e6, 1e6, -4.5, 3.9, 88.7, 88.75], np.float32
-    )
+    values = np.float32([np.nan, np.inf, -np.inf, 0, 1e-20, -1e6, 1e6, -4.5, 3.9, 88.7, 88.75])
     nodes = [node("MatMul", "x w", "m"), node("Erf", "m"), node("Relu", "m", "r")]
     nodes += [node("Gelu", "m", "g"), node("Tanh", "m", "t"), node("Sigmoid", "m", "s")]
     nodes += [node("Exp", "m", "e")]
