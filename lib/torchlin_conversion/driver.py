@@ -18,6 +18,7 @@ from torchlin_conversion.boundary import Boundary, builtin_type, wrap
 from torchlin_conversion.builders.elementwise import strict_sizes
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.control_guards import guard_control_flow
+from torchlin_conversion.index_guards import guard_indices
 from torchlin_conversion.limits import MAX_NESTING, MAX_OPS, FoldBudget, max_conversions
 from torchlin_conversion.look_up_guards import guard_look_ups
 from torchlin_conversion.operands import Graph, Site, call_rule
@@ -379,6 +380,7 @@ def convert_to_linalg(root: ir.Operation, emit_diagnostics: bool = False) -> Non
         _clean_up(root)
         guard_uniform_sums(root)
         guard_look_ups(root)
+        guard_indices(root)
         guard_control_flow(root)
 
 

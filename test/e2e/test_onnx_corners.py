@@ -431,6 +431,16 @@ def slice_negative_step(rng):
 
 
 @case
+def pad_wraps_by_runtime_amounts(rng):
+    """The index is ``i - n * (i // n)``, which the vectorizer takes for ``i``."""
+    return build(
+        [node("Pad", "x pads", mode="wrap")],
+        {"x": randn(rng, 2, 5), "pads": i64(0, 3, 1, 20)},
+        types={"y": (np.float32, ["a", "b"])},
+    )
+
+
+@case
 def scatter_nd_unit_axis(rng):
     """Index pairs, one negative, select rows of a tensor with a unit axis."""
     return build(

@@ -17,10 +17,11 @@ class Lost(Exception):
     """The worker died, or was stopped for taking too long."""
 
 
-def _serve(pipe: Connection, work: Callable[[str], Any]) -> None:
+def _serve(pipe: Connection, other_end: Connection, work: Callable[[str], Any]) -> None:
+    other_end.close()  # Or the pipe would stay open, and the worker alive, if its parent is killed.
     if sys.platform != "win32":
         os.setsid()  # So that a compiler that it starts can be stopped with it.
-    with contextlib.suppress(EOFError):
+    with contextlib.suppress(EOFError, ConnectionError):
         while True:
             pipe.send(work(pipe.recv()))
 
@@ -29,7 +30,7 @@ class _Worker:
     def __init__(self, work: Callable[[str], Any]) -> None:
         context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
         self.pipe, theirs = context.Pipe()
-        self.process = context.Process(target=_serve, args=(theirs, work), daemon=True)
+        self.process = context.Process(target=_serve, args=(theirs, self.pipe, work), daemon=True)
         self.process.start()
         theirs.close()
         self.job = ""
