@@ -52,8 +52,8 @@ def inverses(a, b):
 )
 @pytest.mark.parametrize(
     "fn",
-    [systems, reflections, spectra]
-    + [pytest.param(fn, marks=FULL) for fn in (more_systems, triangles, inverses)],
+    [systems, spectra]
+    + [pytest.param(fn, marks=FULL) for fn in (more_systems, triangles, reflections, inverses)],
 )
 def test_against_lapack(fn, dtype, dynamic):
     torch.manual_seed(0)

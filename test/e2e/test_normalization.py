@@ -49,6 +49,7 @@ def test_normalizations(dtype, dynamic):
     check(fn, *args, dynamic=dynamic, **tolerance)
 
 
+@FULL
 def test_batch_norm_in_training_updates_its_statistics():
     module, x = torch.nn.BatchNorm1d(3, momentum=0.3), torch.randn(4, 3, 5) + 2
     reference = copy.deepcopy(module)

@@ -41,6 +41,7 @@ def onnx_layer(kind, steps, **attributes):
     return proto, list(inputs.values())
 
 
+@pytest.mark.full
 @given(st.data())
 def test_onnx_layers(data):
     kind = data.draw(st.sampled_from(["LSTM", "GRU", "RNN"]))
@@ -54,6 +55,7 @@ def test_onnx_layers(data):
     with_onnx.check_model(*onnx_layer(kind, data.draw(st.integers(1, 5)), **options))
 
 
+@pytest.mark.full
 def test_onnx_activations_and_lengths():
     names = ["HardSigmoid", "Softsign", "LeakyRelu"]
     options = {"activations": names, "activation_alpha": [0.3, 0.1], "activation_beta": [0.4]}

@@ -129,6 +129,7 @@ def test_axes_at_run_time_need_no_recompiling():
         compiled(x, two, np.array([1, -2]))
 
 
+@FULL
 def test_an_axis_that_is_empty_at_run_time():
     nodes = [node(f"Reduce{name}", "x", name, axes=[1]) for name in ("Sum", "Max", "Prod")]
     x = np.zeros((2, 0), np.float32)

@@ -57,6 +57,7 @@ def test_short_time_transform_of_a_dynamic_signal():
     with_onnx.check(nodes, {"x": x}, constants, shapes={"x": [2, "n", 1]}, atol=2e-4)
 
 
+@pytest.mark.full
 def test_windows_and_frequencies():
     def fn(x):
         makers = torch.hann_window, torch.blackman_window, torch.bartlett_window
