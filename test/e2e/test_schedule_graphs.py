@@ -6,9 +6,9 @@ import random
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
-from support.with_onnx import assert_same, model, node, reference
 
 import torchlin
+from support.with_onnx import assert_same, model, node, reference
 from torchlin.api import compile_lowered
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.schedule import schedule_cpu
