@@ -31,7 +31,9 @@ from torchlin_conversion.report import LoweringError
 OPERATORS = {op.full_name: op for op in op_db}
 FLOAT32 = (torch.float32,)
 OTHER_DTYPES = (torch.int64, torch.uint8, torch.bool, torch.float16, torch.bfloat16, torch.float64)
-_TIME_LIMIT = 600
+#: From best to worst. An operator is skipped if no sample is deterministic and can be exported.
+STATUSES = ("skipped", "passed", "refused", "failed", "wrong", "crashed")
+_TIME_LIMIT = 900
 #: Relative and absolute.
 _TOLERANCES = {
     torch.bfloat16: 2e-2,
@@ -60,9 +62,6 @@ def is_core(name):
 
 @dataclass(frozen=True)
 class Outcome:
-    """``passed``, ``refused``, ``wrong``, ``failed``, ``crashed``, or ``skipped``: no sample is
-    deterministic and captured by ``torch.export``."""
-
     status: str
     detail: str = ""
 
@@ -85,6 +84,8 @@ class Sample:
         return self.op(first, *args, **kwargs)
 
     def is_deterministic(self):
+        if self.op.has_nondeterministic_output:
+            return False
         before = torch.get_rng_state()
         try:
             self(self.tensors())
@@ -108,13 +109,13 @@ class Together(torch.nn.Module):
 
 
 def _samples(op, dtype):
-    if op.has_nondeterministic_output or not op.supports_dtype(dtype, "cpu"):
+    """The first, middle and last sample."""
+    if not op.supports_dtype(dtype, "cpu"):
         return []
     torch.random.manual_seed(0)
     every = list(op.sample_inputs("cpu", dtype))
     chosen = sorted({0, len(every) // 2, len(every) - 1}) if every else []
-    samples = [Sample(op, every[n], f"{str(dtype)[6:]} sample {n}") for n in chosen]
-    return [sample for sample in samples if sample.is_deterministic()]
+    return [Sample(op, every[n], f"{str(dtype)[6:]} sample {n}") for n in chosen]
 
 
 def _capture(samples):
@@ -122,6 +123,15 @@ def _capture(samples):
     model = Together(samples)
     with contextlib.suppress(ModelError):
         return model, exported(model, (model.inputs(),))
+
+
+def _is_sound(model, program):
+    """Whether PyTorch itself can run what it exported."""
+    try:
+        program.module()(model.inputs())
+    except Exception:
+        return False
+    return True
 
 
 def _comparable(sample, result, tensors):
@@ -144,11 +154,12 @@ def _compare(got, expected):
         torch.testing.assert_close(ours, theirs, rtol=tolerance, atol=tolerance, equal_nan=True)
 
 
-def _judge(model, program, lower_only):
+def _judge(model, program, lower_only=False):
+    """An outcome for each sample, or just one if the model as a whole did not run."""
     try:
         if lower_only:
             torchlin.lower(program)
-            return Outcome("passed")
+            return [Outcome("passed")] * len(model.samples)
         ours, theirs = model.inputs(), model.inputs()
         results = zip(torchlin.compile(program, threads=1)(ours), model(theirs), strict=True)
     except LoweringError as error:
@@ -158,29 +169,43 @@ def _judge(model, program, lower_only):
     except Exception as error:
         where = traceback.extract_tb(error.__traceback__)[-1]
         return Outcome("failed", f"{Path(where.filename).name}:{where.lineno}: {error!r:.600}")
+    outcomes = []
     for sample, (got, expected), *after in zip(model.samples, results, ours, theirs, strict=True):
         try:
             _compare(_comparable(sample, got, after[0]), _comparable(sample, expected, after[1]))
+            outcomes.append(Outcome("passed"))
         except (AssertionError, TypeError) as error:
-            return Outcome("wrong", f"{sample.label}: {error}")
-    return Outcome("passed")
+            outcomes.append(Outcome("wrong", f"{sample.label}: {error}"))
+    return outcomes
 
 
-def _run(name, dtypes, lower_only):
-    samples = [sample for dtype in dtypes for sample in _samples(OPERATORS[name], dtype)]
-    captured = samples and _capture(samples)
-    if samples and not captured:
-        samples = [sample for sample in samples if _capture([sample])]
-        captured = samples and _capture(samples)
-    if not captured:
-        return Outcome("skipped")
-    outcome = _judge(*captured, lower_only)
-    if outcome.status == "refused" and len(samples) > 1:
-        # A refusal of one sample must not hide a wrong value in another.
-        lowered = [s for s in samples if _judge(*_capture([s]), True).status != "refused"]
-        rest = _judge(*_capture(lowered), lower_only) if lowered else outcome
-        outcome = outcome if rest.status in ("passed", "refused") else rest
-    return outcome
+def _outcomes(samples, lower_only):
+    """Runs the samples together, and in halves if that fails. Leaves out those not captured."""
+    captured = _capture(samples)
+    judged = captured and _judge(*captured, lower_only)
+    if isinstance(judged, list):
+        return list(zip(samples, judged, strict=True))
+    if len(samples) == 1:
+        return [(samples[0], judged)] if judged and _is_sound(*captured) else []
+    # Cut between operators first, so that each stays in one run of the compiler.
+    cuts = [n for n in range(1, len(samples)) if samples[n].op is not samples[n - 1].op]
+    cut = cuts[len(cuts) // 2] if cuts else len(samples) // 2
+    return _outcomes(samples[:cut], lower_only) + _outcomes(samples[cut:], lower_only)
+
+
+def _run(names, dtypes, lower_only):
+    """The worst outcome of each operator's samples, so that a refusal hides no wrong value."""
+    samples = [s for name in names for dtype in dtypes for s in _samples(OPERATORS[name], dtype)]
+    outcomes = dict.fromkeys(names, Outcome("skipped", "no sample in these dtypes on a CPU"))
+    outcomes |= {
+        s.op.full_name: Outcome("skipped", "random, or fails in eager mode") for s in samples
+    }
+    samples = [sample for sample in samples if sample.is_deterministic()]
+    outcomes |= {s.op.full_name: Outcome("skipped", "torch.export fails") for s in samples}
+    for sample, outcome in _outcomes(samples, lower_only) if samples else ():
+        name = sample.op.full_name
+        outcomes[name] = max(outcomes[name], outcome, key=lambda x: STATUSES.index(x.status))
+    return outcomes
 
 
 def _serve(connection):
@@ -201,24 +226,46 @@ class Runner:
     @functools.cached_property
     def _child(self):
         ours, theirs = multiprocessing.Pipe()
-        process = multiprocessing.get_context("fork").Process(target=_serve, args=[theirs])
+        process = multiprocessing.get_context("fork").Process(
+            target=_serve, args=[theirs], daemon=True
+        )
         process.start()
         theirs.close()
         return process, ours
 
-    def run(self, name, dtypes=FLOAT32, lower_only=False):
+    def run(self, names, dtypes=FLOAT32, lower_only=False):
+        """The outcome of each operator. They share one compiled model as far as possible."""
         process, connection = self._child
-        connection.send((name, dtypes, lower_only))
+        connection.send((names, dtypes, lower_only))
         with contextlib.suppress(EOFError):
             if connection.poll(_TIME_LIMIT):
                 return connection.recv()
         self.close()
-        return Outcome("crashed", f"no answer; exit status {process.exitcode}")
+        if len(names) > 1:
+            return {name: self.run([name], dtypes, lower_only)[name] for name in names}
+        return {names[0]: Outcome("crashed", f"no answer; exit status {process.exitcode}")}
 
     def close(self):
         if child := vars(self).pop("_child", None):
             child[0].kill()
             child[0].join()
+
+
+def expected_outcomes(dtypes):
+    """The operators that do not pass, as their file lists them."""
+    name = "float32" if dtypes == FLOAT32 else "other_dtypes"
+    lines = Path(__file__).with_name(f"opinfo_{name}.txt").read_text().splitlines()
+    rows = [[*line.split(maxsplit=2), ""] for line in lines if line and not line.startswith("#")]
+    return {name: Outcome(status, reason) for status, name, reason, *_ in rows}
+
+
+def batches(names, dtypes):
+    """Groups of operators that can share a model. One that is expected not to pass is alone."""
+    expected, size = expected_outcomes(dtypes), 12 if dtypes == FLOAT32 else 3
+    names = [name for name in names if dtypes == FLOAT32 or is_core(name)]
+    passing = [name for name in names if name not in expected]
+    groups = [passing[start : start + size] for start in range(0, len(passing), size)]
+    return groups + [[name] for name in names if name in expected]
 
 
 def main():
@@ -231,12 +278,12 @@ def main():
     options = parser.parse_args()
     names = [name for name in OPERATORS if re.fullmatch(options.pattern, name)]
     counts = Counter()
+    dtypes = OTHER_DTYPES if options.other_dtypes else FLOAT32
     with contextlib.closing(Runner()) as runner:
-        for name in filter(is_core, names) if options.other_dtypes else names:
-            dtypes = OTHER_DTYPES if options.other_dtypes else FLOAT32
-            outcome = runner.run(name, dtypes, options.lower_only)
-            counts[outcome.status] += 1
-            print(f"{outcome.status:8}{name}  {' '.join(outcome.detail.split())}", flush=True)
+        for batch in batches(names, dtypes):
+            for name, outcome in runner.run(batch, dtypes, options.lower_only).items():
+                counts[outcome.status] += 1
+                print(f"{outcome.status:8}{name}  {' '.join(outcome.detail.split())}", flush=True)
     print(", ".join(f"{count} {status}" for status, count in counts.most_common()))
 
 
