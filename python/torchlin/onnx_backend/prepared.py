@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,7 +35,7 @@ class Prepared(base.BackendRep):
         if not isinstance(model, onnx.ModelProto):
             raise ModelError(f"expected an onnx.ModelProto, not a {type(model).__name__}")
         self._model = model
-        self._compile: Callable[..., Any] = functools.partial(torchlin.compile, **options)
+        self._options = options
         self._inputs = {text(value.name): value for value in true_inputs(model.graph)}
         self._result = base.namedtupledict("Outputs", [text(v.name) for v in model.graph.output])
         self._variants: dict[str, Any] = {}
@@ -55,6 +54,9 @@ class Prepared(base.BackendRep):
         compiled = self._general or self._variant(feeds)
         results = compiled(*(x for name, x in feeds.items() if name not in self.fixed))
         return self._result(*(results if isinstance(results, tuple) else [results]))
+
+    def _compile(self, model: onnx.ModelProto, args: Sequence[Any] = ()) -> Any:
+        return torchlin.compile(model, args, **self._options)
 
     def _feeds(self, inputs: Any) -> dict[str, Any]:
         if not isinstance(inputs, (Mapping, list, tuple)):
