@@ -117,7 +117,8 @@ class Product(Job):
         machine, is_float, weights = program.machine, self.element == "f32", self._weights()
         left = self.left.through(self._grouped(self.left.view))
         registers = (1, 1) if is_float else integer_dot.registers(machine)
-        tile = choose_tile(machine, *left.view.shape[1:], *registers)
+        _, rows, columns = left.view.shape
+        tile = choose_tile(machine, rows, columns, *registers)
         if weights is None:
             operand, start = self._variable_operand(program), None
         else:

@@ -73,7 +73,7 @@ def _user_inputs(program: Any, nodes: Sequence[Any]) -> tuple[list[Input], dict[
     arguments, left = [], enumerate(nodes)
     specs = [*positional.children(), *keywords.children()]
     for name, spec in zip([*names, *keywords.context], specs, strict=True):
-        leaves = []
+        leaves: list[int | dict[str, Any]] = []
         for path in trees.leaf_paths(spec):
             position, node = next(left)
             example = node.meta["val"]

@@ -234,7 +234,8 @@ def evaluate(code: str, names: Mapping[str, Callable[[], ir.Value]]) -> ir.Value
     """
 
     def visit(node: ast.AST) -> ir.Value:
-        text, name, parts = ast.unparse(node), "", []
+        text, name = ast.unparse(node), ""
+        parts: list[ast.expr] = []
         match node:
             case _ if text in names:
                 return names[text]()

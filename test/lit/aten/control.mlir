@@ -1,14 +1,32 @@
 // RUN: torchlin-opt %s --convert-torch-to-linalg --split-input-file --verify-diagnostics | FileCheck %s
 
 // CHECK-LABEL: func @cond_runs_only_one_branch
-// CHECK-SAME:    %[[PRED:.+]]: tensor<i1>, %[[X:.+]]: tensor<?xf32>
+// CHECK-SAME:    %[[PRED:.+]]: tensor<i1>, %[[X:.+]]: tensor<4xf32>
 // CHECK:       %[[TRUTH:.+]] = tensor.extract %[[PRED]][]
 // CHECK:       %[[Y:.+]] = scf.if %[[TRUTH]]
 // CHECK:         arith.negf
 // CHECK:       } else {
 // CHECK-NEXT:    scf.yield %[[X]]
 // CHECK:       return %[[Y]]
-func.func @cond_runs_only_one_branch(%pred: !torch.vtensor<[],i1>, %x: !torch.vtensor<[?],f32>) -> !torch.vtensor<[?],f32> {
+func.func @cond_runs_only_one_branch(%pred: !torch.vtensor<[],i1>, %x: !torch.vtensor<[4],f32>) -> !torch.vtensor<[4],f32> {
+  %y = torch.operator "torch.higher_order.cond"(%pred) : (!torch.vtensor<[],i1>) -> !torch.vtensor<[4],f32> {
+    %negated = torch.aten.neg %x : !torch.vtensor<[4],f32> -> !torch.vtensor<[4],f32>
+    torch.operator_terminator %negated : !torch.vtensor<[4],f32>
+  }, {
+    torch.operator_terminator %x : !torch.vtensor<[4],f32>
+  }
+  return %y : !torch.vtensor<[4],f32>
+}
+
+// -----
+
+// CHECK-LABEL: func @a_dynamic_size_leaves_its_branch_hidden_from_iree
+// CHECK:       %[[Y:.+]] = scf.if
+// CHECK:         arith.negf
+// CHECK:         func.call @opaque_zero
+// CHECK:         tensor.extract_slice
+// CHECK:       return %[[Y]]
+func.func @a_dynamic_size_leaves_its_branch_hidden_from_iree(%pred: !torch.vtensor<[],i1>, %x: !torch.vtensor<[?],f32>) -> !torch.vtensor<[?],f32> {
   %y = torch.operator "torch.higher_order.cond"(%pred) : (!torch.vtensor<[],i1>) -> !torch.vtensor<[?],f32> {
     %negated = torch.aten.neg %x : !torch.vtensor<[?],f32> -> !torch.vtensor<[?],f32>
     torch.operator_terminator %negated : !torch.vtensor<[?],f32>

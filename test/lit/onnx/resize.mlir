@@ -35,8 +35,10 @@ func.func @nearest_cells_are_a_constant_table(%x: !torch.vtensor<[1,3,8,8],f32>)
 
 // CHECK-LABEL: func @linear_filters_one_axis_at_a_time
 // CHECK:       %[[ROWS:.+]] = linalg.generic {{.*}} outs(%{{.+}} : tensor<1x3x8x12xf32>)
+// CHECK:       %[[RESHAPED:.+]] = tensor.reshape %[[ROWS]]
+// CHECK:       %[[VIEW:.+]] = tensor.collapse_shape %[[RESHAPED]]
 // CHECK:       %[[Y:.+]] = linalg.generic {{.*}} outs(%{{.+}} : tensor<1x3x4x12xf32>)
-// CHECK:         tensor.extract %[[ROWS]]
+// CHECK:         tensor.extract %[[VIEW]]
 // CHECK:       return %[[Y]]
 func.func @linear_filters_one_axis_at_a_time(%x: !torch.vtensor<[1,3,8,8],f32>) -> !torch.vtensor<[1,3,4,12],f32>
     attributes {torch.onnx_meta.opset_version = 19 : si64} {
