@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from torchlin_ir.size import Size
+from torchlin_ir.size import Size, minimum
 from torchlin_schedule.expression import Load
 
 
@@ -35,3 +35,12 @@ class Windows:
 
     def size(self, slide: Slide) -> Size:
         return self.source.view.shape[slide.axis]
+
+    @property
+    def has_cells(self) -> Size:
+        """0 if the windows see only padding, so that there is no cell to clamp to; else 1."""
+        result: Size = 1
+        for slide in self.slides:
+            if slide.tap_loop is not None or slide.before != 0:
+                result = minimum(result, self.size(slide))
+        return result

@@ -130,8 +130,10 @@ def _maker(tree: Mapping[str, Any]) -> Callable[[list[Any]], Any]:
         kind: Any = sys.modules.get(module)
         for part in name.split("."):
             kind = getattr(kind, part, None)
-        is_loaded = isinstance(kind, type) and list(getattr(kind, "_fields", ())) == keys
-        return (kind if is_loaded else collections.namedtuple(part, keys or (), rename=True))._make
+        if not isinstance(kind, type) or list(getattr(kind, "_fields", ())) != keys:
+            new_class: Any = collections.namedtuple  # mypy takes only literal fields.
+            kind = new_class(part, keys, rename=True)
+        return kind._make
     if tree["type"] == "object" and (node := _registered(tree["class"])) is not None:
         return lambda items: node.unflatten_fn(items, ast.literal_eval(tree["context"]))
     if keys is not None:

@@ -261,6 +261,20 @@ def test_an_empty_batch_runs():
     assert torchlin.compile(proto, threads=1)(x[:0]).shape == (0, 20, 9, 9)
 
 
+def test_windows_over_an_empty_image_see_only_padding():
+    nodes = [node("Pad", "x pads", "p"), node("Conv", "p w b")]
+    nodes += [node("Pad", "x more", "q"), node("Conv", "q d b", "z", group=64)]
+    constants = {"w": randn(64, 64, 3, 3), "d": randn(64, 1, 3, 3), "b": randn(64)}
+    constants |= {"pads": [0, 0, 2, 2] * 2, "more": [0, 0, 2, 3] * 2}
+    x, shapes = randn(1, 64, 5, 0), {"x": [1, 64, "h", "w"]}
+    proto = model(nodes, {"x": x}, constants, shapes=shapes, outputs="y z")
+    module = torchlin.lower(proto)
+    used = {dispatch.kind for dispatch in schedule_cpu(module.operation, Machine.host())}
+    assert {"winograd", "depthwise"} <= used and "pad" not in used
+    expected = [np.broadcast_to(constants["b"][:, None, None], (1, 64, 7, n)) for n in (2, 4)]
+    assert_same(compile_lowered(module, threads=1, schedule=False)(x), expected)
+
+
 def test_a_tied_table_is_stored_once(tmp_path):
     table, tokens = randn(1003, 80), np.array([[0, 991, 992, 1002, 517]])
     nodes = [node("Gather", "e tokens", "h"), node("Transpose", "e", "t"), node("MatMul", "h t")]

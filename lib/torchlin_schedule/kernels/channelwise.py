@@ -158,7 +158,10 @@ class Channelwise(Job):
             return kernel.fold(*_taps_inside(slide, at[level], windows.size(slide)), sums, step)
 
         initial = neutral if start is None else kernel.memory(start).load(lanes.start, lanes.width)
-        return nest(0, view.offset + lanes.start, 0, [initial] * count)
+        origin = view.offset + lanes.start
+        return kernel.fold(
+            0, windows.has_cells, [initial] * count, lambda _, sums: nest(0, origin, 0, sums)
+        )
 
     @property
     def _arguments(self) -> list[Expr]:

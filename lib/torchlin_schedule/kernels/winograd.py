@@ -274,7 +274,12 @@ class _Plan:
 
             kernel.loop(0, ceil_div(channels, kernel.machine.lanes), step)
 
-        kernel.loop(0, math.prod(counts), tap)
+        def clear(n: Size) -> None:
+            at_point = base + n // job.depth * self.input_plane
+            out.store(at_point + n % job.depth, vector.splat(0, 1))
+
+        kernel.loop(0, math.prod(counts) * windows.has_cells, tap)
+        kernel.loop(0, job.points * job.depth * (1 - windows.has_cells), clear)
 
     def _panel(
         self, kernel: Kernel, inputs: Memory, base: Size, products: Memory, block: Size, panel: Size
