@@ -18,6 +18,7 @@ from torchlin_conversion.boundary import Boundary, builtin_type, wrap
 from torchlin_conversion.builders.elementwise import strict_sizes
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.control_guards import guard_control_flow
+from torchlin_conversion.half_precision import call_in_float32, is_half_arithmetic
 from torchlin_conversion.index_guards import guard_indices
 from torchlin_conversion.limits import MAX_NESTING, MAX_OPS, FoldBudget, max_conversions
 from torchlin_conversion.look_up_guards import guard_look_ups
@@ -231,7 +232,9 @@ class _FunctionConverter:
     def _apply(self, rule: Rule, site: Site, attributes: dict[str, Any]) -> list[Any]:
         op = site.op
         operands = self.folding.admit(self._operands(op))
-        call = call_on_quantized if site.opset is None and takes_quantized(op) else call_rule
+        call = call_in_float32 if is_half_arithmetic(rule, operands) else call_rule
+        if site.opset is None and takes_quantized(op):
+            call = call_on_quantized
         try:
             returned = call(rule, site, operands, attributes)
         except _RULE_FAULTS as error:

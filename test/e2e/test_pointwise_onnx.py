@@ -46,6 +46,19 @@ def test_activations_take_their_attributes():
     check(nodes, inputs, outputs=numbered(nodes), shapes={"x": ["n", 3]})
 
 
+def test_a_chain_of_float16_arithmetic_is_rounded_only_at_its_end():
+    """The squares overflow float16, and the sum rounds to 1 in it. A Cast still rounds."""
+    nodes = [node("Mul", "x x", "s"), node("ReduceMean", "s", "m"), node("Sqrt", "m", "r")]
+    nodes += [node("Div", "x r"), node("Add", "one tiny", "t"), node("Log", "t", "l")]
+    nodes += [node("Cast", "t", "c", to=code(np.float32))]
+    x, one, tiny = np.float16([300, -400, 500]), np.float16([1]), np.float16([2**-13])
+    proto = model(nodes, {"x": x, "one": one, "tiny": tiny}, outputs="y l c s")
+    exact = x.astype(np.float64)
+    wanted = [np.float16(exact / np.sqrt(np.mean(exact**2))), tiny, np.float32([1])]
+    got = torchlin.compile(proto, threads=1)(x, one, tiny)
+    assert_same(got, [*wanted, np.full(3, np.inf, np.float16)], 1e-3, 0)
+
+
 def test_old_opsets():
     nodes = [node("Clip", "x", min=-1.0), node("Dropout", "x", ratio=0.3), node("Erf", "x")]
     check(nodes, {"x": np.float32([-2, 0.5, np.inf])}, outputs=numbered(nodes), opset=9)
