@@ -79,6 +79,8 @@ def as_attention(
         return None
     if left.view.varies(rank - 1) or right.view.varies(query):
         return None
+    if right.element != "f32" or values.expr.element != "f32":
+        return None
     lanes, length = program.machine.lanes, loops[query]
     sizes = (left.view.shape[-1], loops[feature])
     if any(isinstance(n, Dim) or not lanes <= n <= MOST_FEATURES for n in sizes):

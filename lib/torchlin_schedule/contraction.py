@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 
 from torchlin_schedule import convolution
 from torchlin_schedule.attention import as_attention
-from torchlin_schedule.expression import Expr, Load, literal, waiting
+from torchlin_schedule.expression import HALVES, Expr, Load, literal, waiting, widened
 from torchlin_schedule.fusion import indexed
 from torchlin_schedule.kernels.product import Product
 from torchlin_schedule.layout import Shape, common_runs, estimate
@@ -31,6 +32,17 @@ def _without_scale(operand: Lazy) -> tuple[Lazy, float]:
         if isinstance(source, Load) and factor.op == "literal" and 1e-4 < abs(factor.detail) < 1e4:
             return Lazy(operand.shape, source), factor.detail
     return operand, 1.0
+
+
+def _in_f32(program: Program, x: Lazy) -> Lazy:
+    """Converts f16 or bf16 once, rather than in each tile that reads it."""
+    if x.expr.element not in HALVES:
+        return x
+    if x.border is None:
+        return dataclasses.replace(x, expr=widened(x.expr))
+    assert isinstance(x.expr, Load)
+    inside = Lazy(x.expr.view.shape, widened(x.expr))
+    return dataclasses.replace(x, expr=inside.stored(program))
 
 
 def _view_of(program: Program, operand: Lazy, access: Access, loops: Shape) -> Load:
@@ -70,6 +82,8 @@ def contracted(
         return job.result()
     if not (wide or (free and any(slides))):
         return None
+    if is_float:  # Weights stay narrow, since they come from main memory.
+        x, w = _in_f32(program, x), w if w.is_constant else _in_f32(program, w)
     column, order = (wide or free)[-1], list(range(rank))
     depths = [
         axis

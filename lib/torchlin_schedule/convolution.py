@@ -139,10 +139,9 @@ def depthwise(
     if weights is None or weights.dtype == np.bool_ or not np.isfinite(weights).all():
         return None
     is_float = factors[0].element == "f32"
-    if not is_float:
-        weights = (
-            weights.view(f"u{weights.itemsize}") if factors[1].op == "arith.extui" else weights
-        ).astype(np.int32)
+    if factors[1].op == "arith.extui":
+        weights = weights.view(f"u{weights.itemsize}")
+    weights = weights.astype(np.float32 if is_float else np.int32)
     windows = _windows(program, x, channel, slides, 0)
     return Channelwise(
         loops[:rank],
@@ -166,7 +165,7 @@ def winograd(
 ) -> Job | None:
     """A Winograd convolution, if it applies and is faster than a direct one."""
     slides = _slides(x, accesses[0], loops, rank, channel, column)
-    if not program.winograd or slides is None or not w.is_constant or w.expr.element != "f32":
+    if not program.winograd or slides is None or not w.is_constant or x.expr.element != "f32":
         return None
     (depth,) = accesses[0][channel]
     if (
@@ -183,9 +182,8 @@ def winograd(
     )
     if weights is None or not np.isfinite(weights).all():
         return None
-    return Winograd(
-        loops[:rank], _windows(program, x, channel, slides, 0), column, weights, outputs
-    )
+    windows = _windows(program, x, channel, slides, 0)
+    return Winograd(loops[:rank], windows, column, weights.astype(np.float32, copy=False), outputs)
 
 
 def without_idle_taps(

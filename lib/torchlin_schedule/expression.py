@@ -10,6 +10,7 @@ import numpy as np
 from torch_mlir import ir
 
 from torchlin_ir.constants import Array
+from torchlin_ir.dtypes import DType
 from torchlin_ir.size import Dim, Size
 from torchlin_schedule.layout import View
 
@@ -17,10 +18,9 @@ if TYPE_CHECKING:
     from torchlin_schedule.job import Job
 
 #: The element types that the schedule handles.
-NUMPY: dict[str, Any] = {
-    "f32": np.float32, "i1": np.bool_, "i8": np.int8, "i16": np.int16, "i32": np.int32,
-    "i64": np.int64,
-}  # fmt: skip
+ELEMENTS = ("f32", "f16", "bf16", "i1", "i8", "i16", "i32", "i64")
+#: Kernels hold these as their bits, and only move and convert them.
+HALVES = ("f16", "bf16")
 
 
 @dataclass(eq=False)
@@ -37,7 +37,7 @@ class Buffer:
 
     @staticmethod
     def constant(array: Array) -> Buffer:
-        element = next(name for name, kind in NUMPY.items() if kind == array.dtype)
+        element = DType.of(array.dtype).storage
         return Buffer(element, array.size, array=np.ascontiguousarray(array).reshape(-1))
 
 
@@ -90,6 +90,10 @@ def load(buffer: Buffer, view: View) -> Load:
 
 def literal(number: float, element: str = "f32") -> Expr:
     return Expr("literal", element, (), number)
+
+
+def widened(expr: Expr) -> Expr:
+    return Expr("arith.extf", "f32", (expr,)) if expr.element in HALVES else expr
 
 
 def compact(array: Array) -> Array:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from torchlin_ir.constants import Array
-from torchlin_schedule.expression import NUMPY, Expr, compact, nodes
+from torchlin_ir.dtypes import stored_as
+from torchlin_schedule.expression import Expr, compact, nodes
 
 
 def _signed(x: Array) -> Array:
@@ -26,7 +27,7 @@ _OPS: dict[str, Callable[..., Any]] = {
     "arith.minimumf": np.minimum, "math.sqrt": np.sqrt, "math.absf": np.abs,
     "arith.andi": np.bitwise_and, "arith.ori": np.bitwise_or, "arith.xori": np.bitwise_xor,
     "arith.select": np.where, "arith.extsi": _signed, "arith.sitofp": _signed,
-    "arith.extui": _unsigned, "arith.uitofp": _unsigned,
+    "arith.extui": _unsigned, "arith.uitofp": _unsigned, "arith.extf": np.asarray,
     "arith.addi": lambda a, b: _signed(a) + _signed(b),
     "arith.subi": lambda a, b: _signed(a) - _signed(b),
     "arith.muli": lambda a, b: _signed(a) * _signed(b),
@@ -50,5 +51,5 @@ def fold(body: Expr, arguments: Sequence[Array], shape: Sequence[int]) -> Array 
             value = np.asarray(value)
             if step.element == "i1" and value.dtype != np.bool_:
                 value = value & 1
-            values[step] = np.asarray(value).astype(NUMPY[step.element], copy=False)
+            values[step] = np.asarray(value).astype(stored_as(step.element).numpy, copy=False)
     return np.broadcast_to(values[body], shape)

@@ -53,13 +53,17 @@ class Lanes:
         return Lanes(minimum(start, size - width), width)
 
 
+def _in_memory(element: str) -> str:
+    return "i8" if element == "i1" else vector.held_as(element)
+
+
 class Memory:
     """A binding or scratch space, addressed in elements."""
 
     def __init__(self, kernel: Kernel, memref: ir.Value, element: str, base: Size = 0) -> None:
         self._kernel, self._memref, self._base = kernel, memref, base
         self._is_bool = element == "i1"
-        self.element = "i8" if self._is_bool else element
+        self.element = _in_memory(element)
 
     def _at(self, offset: Size) -> list[ir.Value]:
         return [self._memref, self._kernel.index(self._base + offset)]
@@ -205,8 +209,8 @@ class Kernel:
 
     def memory(self, buffer: Buffer) -> Memory:
         if buffer not in self._memories:
-            element = "i8" if buffer.element == "i1" else buffer.element
-            kind = ir.MemRefType.get(static_part([buffer.size]), emit.type_(element))
+            element = emit.type_(_in_memory(buffer.element))
+            kind = ir.MemRefType.get(static_part([buffer.size]), element)
             binding = self._argument(buffer, emit.type_("!stream.binding"))
             with ir.InsertionPoint(self._task.owner):
                 sizes = [self._emit_index(buffer.size)] if isinstance(buffer.size, Dim) else []

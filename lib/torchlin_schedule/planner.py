@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numpy as np
 from torch_mlir import ir
 
 from torchlin_ir import constants, emit
@@ -145,7 +146,7 @@ class Planner:
             and op.name == "linalg.fill"
             and (number := number_of(op.operands[0])) is not None
         ):
-            one = constant(stored_as(element).numpy.type(number)[...])
+            one = constant(np.array(number, stored_as(element).numpy))
             return one.through(View.strided(shape, [0] * len(shape)))
         if (
             op is not None

@@ -9,7 +9,7 @@ from torch_mlir import ir
 from torch_mlir._mlir_libs._mlirDialectsLinalg import get_indexing_maps
 
 from torchlin_ir import emit
-from torchlin_schedule.expression import NUMPY, Expr, literal, nodes
+from torchlin_schedule.expression import ELEMENTS, HALVES, Expr, literal, nodes
 from torchlin_schedule.sizes import producer
 
 #: For each axis of an operand, the coefficient of each loop in its index.
@@ -40,7 +40,7 @@ _INDEX_OPS = {"arith.addi", "arith.subi", "arith.muli"}
 
 def identity(combiner: str, element: str) -> float | None:
     """The neutral element of an op that the kernels can reduce with; None for any other op."""
-    if element == "i1":
+    if element in ("i1", *HALVES):
         return None
     half = 0 if element == "f32" else 1 << (int(element[1:]) - 1)
     return {
@@ -73,13 +73,13 @@ def element_of(value: ir.Value) -> str | None:
     if not isinstance(kind, ir.RankedTensorType) or 0 in kind.shape or kind.encoding is not None:
         return None
     element = str(kind.element_type)
-    return element if element in NUMPY else None
+    return element if element in ELEMENTS else None
 
 
 def number_of(value: ir.Value) -> float | None:
     """The value of a scalar constant."""
     op = producer(value)
-    if op is None or op.name != "arith.constant" or str(value.type) not in NUMPY:
+    if op is None or op.name != "arith.constant" or str(value.type) not in ELEMENTS:
         return None
     return op.attributes["value"].value
 
@@ -104,6 +104,14 @@ def _sum_of(expression: ir.AffineExpr) -> dict[int, int]:
     raise _Unsupported
 
 
+def _has_vector_form(op: ir.Operation, element: str) -> bool:
+    source = str(op.operands[0].type) if len(op.operands) else ""
+    if source not in HALVES and element not in HALVES:
+        return op.name in _VECTOR_OPS
+    converts = (op.name, element) in (("arith.extf", "f32"), ("arith.truncf", "f16"))
+    return converts or op.name in ("arith.bitcast", "arith.select")
+
+
 def _read_body(block: ir.Block) -> Expr:
     ops = emit.operations(block)
     if len(ops) > _LONGEST_BODY:
@@ -121,9 +129,9 @@ def _read_body(block: ir.Block) -> Expr:
         element = str(op.results[0].type) if len(op.results) == 1 else ""
         if op.name == "arith.constant" or (element == "index" and op.name in _INDEX_OPS):
             continue
-        if op.name == "arith.index_cast" and element in NUMPY:
+        if op.name == "arith.index_cast" and element in ELEMENTS:
             found[op.result] = Expr("size", element, (), op.operands[0])
-        elif op.name in _VECTOR_OPS and element in NUMPY:
+        elif element in ELEMENTS and _has_vector_form(op, element):
             predicate = op.attributes["predicate"].value if "predicate" in op.attributes else None
             found[op.result] = Expr(op.name, element, tuple(map(read, op.operands)), predicate)
         else:
@@ -133,7 +141,7 @@ def _read_body(block: ir.Block) -> Expr:
 
 def extended_argument(term: Expr) -> int | None:
     """The position of the argument that ``term`` is, perhaps widened."""
-    if term.op in ("arith.extsi", "arith.extui"):
+    if term.op in ("arith.extsi", "arith.extui", "arith.extf"):
         term = term.args[0]
     return term.detail if term.op == "argument" else None
 

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
+import numpy as np
 from torch_mlir import ir
 
 from torchlin_ir import emit
-from torchlin_schedule.expression import Expr, nodes
+from torchlin_ir.dtypes import stored_as
+from torchlin_schedule.expression import HALVES, Expr, nodes
 
 Vector: TypeAlias = ir.Value
 
@@ -26,8 +28,12 @@ _ERF_ABOVE = (
 _ERF_BELOW = (3.823891397e-5, 1.177070744e-3, 1.507127566e-2, 0.1145760932, 0.5030455361, 1.0)
 
 
+def held_as(element: str) -> str:
+    return "i16" if element in HALVES else element
+
+
 def vector_type(width: int, element: str = "f32") -> ir.Type:
-    return ir.VectorType.get([width], emit.type_(element))
+    return ir.VectorType.get([width], emit.type_(held_as(element)))
 
 
 def width_of(x: Vector) -> int:
@@ -35,6 +41,8 @@ def width_of(x: Vector) -> int:
 
 
 def splat(number: float, width: int, element: str = "f32") -> Vector:
+    if element in HALVES:
+        number, element = int(np.array(number, stored_as(element).numpy).view(np.int16)), "i16"
     kind = emit.type_(element)
     if element == "f32":
         one = ir.FloatAttr.get(kind, number)
@@ -97,6 +105,23 @@ def bitcast(x: Vector, element: str) -> Vector:
     """The same bits as another element type, and so perhaps another width."""
     bits = width_of(x) * x.type.element_type.width
     return emit.value("vector.bitcast", vector_type(bits // int(element[1:]), element), x)
+
+
+def _f16(width: int) -> ir.Type:
+    return ir.VectorType.get([width], emit.type_("f16"))
+
+
+def widen(x: Vector, element: str) -> Vector:
+    """The bits of f16 or bf16 as f32. Any other ``element`` stays as it is."""
+    width = width_of(x)
+    if element == "f16":
+        return emit.value(
+            "arith.extf", vector_type(width), emit.value("arith.bitcast", _f16(width), x)
+        )
+    if element == "bf16":
+        bits = emit.value("arith.extui", vector_type(width, "i32"), x)
+        return bitcast(apply("arith.shli", bits, 16), "f32")
+    return x
 
 
 def intrinsic(name: str, result: ir.Type, *operands: ir.Value) -> ir.Value:
@@ -165,6 +190,11 @@ def _is_softmax_power(node: Expr) -> bool:
 def _emit_node(node: Expr, args: list[Vector], width: int) -> Vector:
     if node.op == "literal":
         return splat(node.detail, width, node.element)
+    if node.op == "arith.extf":
+        return widen(args[0], node.args[0].element)
+    if node.op == "arith.truncf":
+        rounded = emit.value(node.op, _f16(width), args[0])
+        return emit.value("arith.bitcast", vector_type(width, "i16"), rounded)
     if node.op == "math.erf":
         return _erf(args[0])
     if node.op == "math.exp":

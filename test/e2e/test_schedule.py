@@ -1,5 +1,6 @@
 """Each kernel against ``schedule=False``, on awkward sizes and for several kinds of CPU."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given
@@ -241,6 +242,22 @@ def test_layouts_pass_through_data_movement(machine, count, size, is_dynamic):
     compare(
         machine, nodes, {"x": x}, constants, ["concat", "pad"], shapes=shapes, outputs="y z a e"
     )
+
+
+@given(machines, st.sampled_from([np.float16, ml_dtypes.bfloat16]), channels, st.booleans())
+def test_half_precision(machine, dtype, count, is_dynamic):
+    x, count = randn(2, 64, 12, 9).astype(dtype), count + 1
+    nodes = [node("Conv", "x w", "c", pads=[1] * 4), node("Relu", "c", "r")]
+    nodes += [node("Conv", "r d b", "e", pads=[1] * 4, group=64), node("Pad", "e pads half", "p")]
+    nodes += [node("Transpose", "p", "t", perm=[0, 2, 3, 1]), node("MatMul", "t v", "m")]
+    nodes += [node("Softmax", "m", axis=-1), node("AveragePool", "r", "z", kernel_shape=[2, 3])]
+    constants = {"w": randn(64, 64, 3, 3, scale=0.04), "d": randn(64, 1, 3, 3, scale=0.3)}
+    constants |= {"b": randn(64), "v": randn(64, count, scale=0.1), "half": np.float32(-0.5)}
+    constants = {name: array.astype(dtype) for name, array in constants.items()}
+    constants["pads"] = [0, 0, 1, 0, 0, 0, 0, 2]
+    kinds, step = ["winograd", "depthwise", "matmul", "pooling"], float(ml_dtypes.finfo(dtype).eps)
+    options = {"shapes": dynamic("x", x, [0, 2], is_dynamic), "outputs": "y z m", "opset": 22}
+    compare(machine, nodes, {"x": x}, constants, kinds, 2 * step, **options)
 
 
 def test_activations_keep_their_special_values():

@@ -93,12 +93,13 @@ class Product(Job):
     ) -> tuple[Operand, Buffer | None, Epilogue]:
         """Packs the weights, and folds what it can of the epilogue into them and the first sums."""
         is_float, spread = self.element == "f32", (*weights.shape[:-2], weights.shape[-1])
-        scale, bias, epilogue = epilogue.split_affine([*self.batch, self.column], is_float)
+        scales = self.right.element == "f32"  # Narrower weights would be rounded again.
+        scale, bias, epilogue = epilogue.split_affine([*self.batch, self.column], scales)
         scale, bias = (np.broadcast_to(x, spread).reshape(-1, spread[-1]) for x in (scale, bias))
         weights = weights.reshape(-1, *weights.shape[-2:])
         if is_float:
             operand = float_operand(pack(weights, tile, scale), self._runs())
-            if len(weights) == len(operand.depth) == 1 and (scale == 1).all():
+            if scales and len(weights) == len(operand.depth) == 1 and (scale == 1).all():
                 program.matrices.append(
                     PackedMatrix(weights[0], operand.buffer, tile.width, tile.columns)
                 )

@@ -6,12 +6,11 @@ import itertools
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
-
 from torchlin_ir import emit
+from torchlin_ir.dtypes import stored_as
 from torchlin_ir.size import Dim, Size, ceil_div, minimum, product
 from torchlin_schedule import vector
-from torchlin_schedule.expression import NUMPY, Buffer, Load
+from torchlin_schedule.expression import Buffer, Load
 from torchlin_schedule.job import Epilogue
 from torchlin_schedule.kernel import Kernel, Lanes, Memory
 from torchlin_schedule.kernels.integer_dot import GROUP, integer_step
@@ -140,7 +139,7 @@ class Loops:
         else:
             sums = [x for n in range(len(rows)) for x in tile.row(kept, turn * tile.rows + n)]
         is_last = kernel.less(self.blocks.chunks - 2, at.chunk)
-        per_line = 64 // (tile.width * np.dtype(NUMPY[self.epilogue.out.element]).itemsize)
+        per_line = 64 // (tile.width * stored_as(self.epilogue.out.element).numpy.itemsize)
 
         def prefetch() -> None:
             for row, lanes in itertools.product(rows, at.lanes[:: max(per_line, 1)]):
@@ -179,7 +178,7 @@ class Loops:
         )
         loaded = width if is_float else kernel.machine.lanes * GROUP
 
-        def weights(step: Size) -> list[Vector]:
+        def stored(step: Size) -> list[Vector]:
             if operand.packed:
                 return [right.load(base + step + n * loaded, loaded) for n in range(len(at.lanes))]
             stride = operand.view.stride(2)
@@ -188,13 +187,16 @@ class Loops:
                 for x in at.lanes
             ]
 
+        def weights(step: Size) -> list[Vector]:
+            return [vector.widen(x, operand.buffer.element) for x in stored(step)]
+
         ahead = None
         if self.blocks.prefetches:
             chunk = int(operand.view.shape[2]) // self.blocks.chunks
             steps = int(product(loop.size for loop in depth))
             rate = kernel.pin(ceil_div(-(-chunk // steps), at.tiles))
             start = kernel.pin(base + chunk + turn * steps * rate)
-            ahead = Prefetch(right, start, rate, 16 if is_float else 64)
+            ahead = Prefetch(right, start, rate, 512 // stored_as(right.element).bits)
         if is_float:
             return accumulate(kernel, depth, sums, float_step(left, offsets, weights), ahead)
         step, overlap = (
