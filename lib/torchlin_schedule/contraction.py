@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 
+from torchlin_ir.size import product
 from torchlin_schedule import convolution
 from torchlin_schedule.attention import as_attention
 from torchlin_schedule.expression import HALVES, Expr, Load, literal, waiting, widened
@@ -18,6 +19,8 @@ from torchlin_schedule.values import Lazy
 
 #: With fewer channels, a convolution reads its input well enough in any layout.
 _FEW_CHANNELS = 8
+#: The terms in each sum from which a change of layout costs less than the sums.
+_WORTH_TRANSPOSING = 32
 
 
 def _uses(access: Access, loop: int) -> bool:
@@ -58,6 +61,17 @@ def _channels_last(program: Program, x: Lazy, channel: int) -> Lazy:
     return Lazy(x.shape, with_unit_stride(program, x.stored(program), channel))
 
 
+def _has_few_filters(
+    program: Program, access: Access, loops: Shape, rank: int, column: int
+) -> bool:
+    """Whether vectors of filters would be mostly empty, and vectors of positions can serve."""
+    lanes, position = program.machine.lanes, rank - 1
+    is_contiguous = access[-1].get(position) == 1 and not _uses(access[:-1], position)
+    is_deep = estimate(product(loops[rank:])) >= _WORTH_TRANSPOSING
+    is_narrow = 2 * estimate(loops[column]) < lanes <= estimate(loops[position])
+    return is_contiguous and is_deep and is_narrow
+
+
 def contracted(
     program: Program, op: Structured, operands: Sequence[Lazy], loops: Shape, rank: int
 ) -> Expr | None:
@@ -95,9 +109,13 @@ def contracted(
         x, w, loops = convolution.without_idle_taps(x, w, accesses, loops, rank)
         if job := convolution.winograd(program, x, w, accesses, loops, rank, column, channel):
             return job.result()
-        if not is_float or estimate(x.shape[channel]) >= _FEW_CHANNELS:
-            x = _channels_last(program, x, channel)
-        order.sort(key=lambda loop: _uses(accesses[1], loop))  # Groups go beside the filters.
+        if is_float and _has_few_filters(program, accesses[0], loops, rank, column):
+            planes = Lazy(x.shape, x.stored_in_order(program, range(len(x.shape))))
+            x, w, accesses, column = _in_f32(program, w), planes, accesses[::-1], rank - 1
+        else:
+            if not is_float or estimate(x.shape[channel]) >= _FEW_CHANNELS:
+                x = _channels_last(program, x, channel)
+            order.sort(key=lambda loop: _uses(accesses[1], loop))  # Groups go beside the filters.
     elif (
         is_float
         and not swap
@@ -110,14 +128,8 @@ def contracted(
         dense = Lazy(w.shape, w.stored_in_order(program, range(len(w.shape))))
         right = _view_of(program, dense, accesses[1], loops)
     signed = (factors[0].op != "arith.extui", factors[1].op != "arith.extui")
-    product = Product(
-        loops[:rank], [*(n for n in order if n != column), column], left, right, signed
-    )
-    if not is_float and not product.takes_integers():
+    job = Product(loops[:rank], [*(n for n in order if n != column), column], left, right, signed)
+    if not is_float and not job.takes_integers():
         return None
     scale = left_scale * right_scale
-    return (
-        product.result()
-        if scale == 1
-        else Expr("arith.mulf", "f32", (product.result(), literal(scale)))
-    )
+    return job.result() if scale == 1 else Expr("arith.mulf", "f32", (job.result(), literal(scale)))

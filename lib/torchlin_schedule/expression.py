@@ -48,6 +48,8 @@ class Expr:
     - "literal": ``detail`` is the number.
     - "size": ``detail`` is a run-time size.
     - "argument": ``detail`` is the position of a block argument.
+    - "position": ``detail`` is a loop, whose index this is.
+    - "extract": ``detail`` is a tensor of the IR, and ``args`` are indices into it.
     - "reduce": ``detail`` is the op that combines ``args[0]`` along the reduced axes.
     """
 

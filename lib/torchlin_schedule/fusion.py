@@ -32,7 +32,7 @@ def is_regular(shape: Shape, expr: Expr) -> bool:
     return common_runs(shape, [leaf.view for leaf in loads(expr)]) is not None
 
 
-def _applied(body: Expr, operands: Sequence[Expr]) -> Expr:
+def applied(body: Expr, operands: Sequence[Expr]) -> Expr:
     return replaced(body, {n: operands[n.detail] for n in nodes(body) if n.op == "argument"})
 
 
@@ -114,7 +114,7 @@ def mapped(
         x.collapsed and x.reduction == reduction and _loops_of(x, a) == _long_axes(shape)
         for x, a in pairs
     ):
-        return Lazy(shape, _applied(body, [x.expr for x in operands]), reduction, collapsed=True)
+        return Lazy(shape, applied(body, [x.expr for x in operands]), reduction, collapsed=True)
     reduction = next((x.reduction for x, access in pairs if _joins(x, access, shape)), None)
     latest = max(map(_latest_job, operands), default=-1)
     for operand in operands:  # Only one job can take this op as its epilogue.
@@ -129,7 +129,7 @@ def mapped(
     if body.op != "argument" and (known := _folded(body, exprs, shape)) is not None:
         return Lazy(shape, known)
     expr = (
-        exprs[body.detail] if body.op == "argument" else _applied(body, list(map(_inlined, exprs)))
+        exprs[body.detail] if body.op == "argument" else applied(body, list(map(_inlined, exprs)))
     )
     leaves = loads(expr)
     crowded = (
@@ -146,7 +146,7 @@ def mapped(
             else operand.stored_in_order(program, range(len(operand.shape)))
         )
         exprs.append(_inlined(indexed(program, Lazy(operand.shape, stored), access, shape)))
-    return Lazy(shape, _applied(body, exprs))
+    return Lazy(shape, applied(body, exprs))
 
 
 def reduced(
@@ -166,5 +166,5 @@ def reduced(
         or not loads(operand.expr)
     ):
         operand.stored(program)
-    expr = Expr("reduce", term.element, (_applied(term, [operand.expr]),), combiner)
+    expr = Expr("reduce", term.element, (applied(term, [operand.expr]),), combiner)
     return Lazy(tuple(shape), expr, reduction, collapsed=True)

@@ -10,6 +10,7 @@ from torch_mlir import ir
 
 from torchlin_ir import emit
 from torchlin_ir.size import (
+    MAX_SIZE,
     Atom,
     Dim,
     Size,
@@ -175,6 +176,15 @@ class Kernel:
             for i, size in zip(unravel(index, sizes), sizes, strict=True)
         ]
 
+    def number(self, size: Size, element: str, width: int) -> Vector:
+        one = emit.value("arith.index_cast", emit.type_(element), self.index(size))
+        return vector.broadcast(one, width)
+
+    def as_index(self, x: Vector) -> Size:
+        """The one lane of ``x``, which is an index into some axis."""
+        lane = emit.value("vector.extract", x.type.element_type, x, static_position=emit.i64s([0]))
+        return self._symbol(emit.value("arith.index_cast", self._zero.type, lane), 0, MAX_SIZE)
+
     def mask(self, width: int, active: Size) -> Vector:
         return emit.value("vector.create_mask", vector.vector_type(width, "i1"), self.index(active))
 
@@ -249,10 +259,7 @@ class Kernel:
         def fetch(leaf: Expr) -> Vector:
             if isinstance(leaf, Load):
                 return self.fetch(leaf, index, lanes)
-            number = emit.value(
-                "arith.index_cast", emit.type_(leaf.element), self.index(leaf.detail)
-            )
-            return vector.broadcast(number, lanes.width)
+            return self.number(leaf.detail, leaf.element, lanes.width)
 
         return vector.evaluate(root, lanes.width, fetch, given)
 

@@ -9,6 +9,7 @@ from torchlin_ir import constants, emit
 from torchlin_ir.dtypes import stored_as
 from torchlin_ir.size import Dim, Size, product, to_index
 from torchlin_schedule import convolution, fusion
+from torchlin_schedule.body import element_of, number_of
 from torchlin_schedule.contraction import contracted
 from torchlin_schedule.expression import (
     Buffer,
@@ -22,10 +23,11 @@ from torchlin_schedule.expression import (
 )
 from torchlin_schedule.kernels.elementwise import Part, emit_parts
 from torchlin_schedule.layout import View, estimate
+from torchlin_schedule.look_up import looked_up
 from torchlin_schedule.program import Program
 from torchlin_schedule.sizes import Sizes, producer
 from torchlin_schedule.storage import new_tensor
-from torchlin_schedule.structured import Structured, element_of, number_of, read_structured
+from torchlin_schedule.structured import Structured, read_structured
 from torchlin_schedule.tied import share_tables
 from torchlin_schedule.values import Border, Lazy, reshaped, sliced
 
@@ -61,7 +63,7 @@ class Planner:
 
     def run(self, nested: bool = False) -> None:
         kinds = {op.kind for op in self.structured.values()}
-        if "contract" in kinds or (kinds - {"map"} and not nested):
+        if "contract" in kinds or (kinds - {"map", "look_up"} and not nested):
             self.program.copies, self.program.matrices = {}, []
             shared = self._shared_values()
             for op in self.ops:
@@ -192,6 +194,8 @@ class Planner:
                 return None
             result = fusion.mapped(program, body, operands, op.accesses, shape)
             return result if is_ours or isinstance(result.expr, Load) else None
+        if op.kind == "look_up":
+            return self._look_up(op, body, operands, shape)
         found = {
             next(iter(sums)): size
             for x, access in zip(operands, op.accesses, strict=True)
@@ -218,6 +222,22 @@ class Planner:
             return None if job is None else Lazy(shape, job.result())
         expr = contracted(program, op, operands, loops, len(shape))
         return None if expr is None else Lazy(shape, expr)
+
+    def _look_up(
+        self, op: Structured, body: Expr, operands: list[Lazy], shape: tuple[Size, ...]
+    ) -> Lazy | None:
+        """Only for a source that our kernels wrote: IREE would need it in another layout."""
+        tensors = {n.detail: self._lazy(n.detail) for n in nodes(body) if n.op == "extract"}
+        ours = [value for value in tensors if value in self.ours]
+        if not ours or len(tensors) + len(operands) > _MOST_PARTS:
+            return None
+        exprs = []
+        for operand, access in zip(operands, op.accesses, strict=True):
+            operand.stored(self.program)
+            exprs.append(fusion.indexed(self.program, operand, access, shape))
+        lead = max(ours, key=lambda value: estimate(product(tensors[value].shape)))
+        result = looked_up(self.program, fusion.applied(body, exprs), shape, tensors, lead)
+        return None if result is None else Lazy(shape, result)
 
     def _reshaped_shape(self, op: ir.Operation, source: tuple[Size, ...]) -> list[Size] | None:
         if op.name == "tensor.cast":

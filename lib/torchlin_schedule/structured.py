@@ -2,40 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 from torch_mlir import ir
 from torch_mlir._mlir_libs._mlirDialectsLinalg import get_indexing_maps
 
-from torchlin_ir import emit
-from torchlin_schedule.expression import ELEMENTS, HALVES, Expr, literal, nodes
+from torchlin_schedule.body import DIVISIONS, Unsupported, element_of, number_of, read_body
+from torchlin_schedule.expression import HALVES, Expr, nodes, replaced
 from torchlin_schedule.sizes import producer
 
 #: For each axis of an operand, the coefficient of each loop in its index.
 Access: TypeAlias = list[dict[int, int]]
-Kind = Literal["map", "reduce", "pool", "contract"]
-
-_LONGEST_BODY = 100
-_VECTOR_OPS = {
-    *(
-        f"arith.{name}"
-        for name in (
-            "addf", "subf", "mulf", "divf", "negf", "maximumf", "minimumf", "maxnumf", "minnumf",
-            "cmpf", "cmpi", "select", "addi", "subi", "muli", "andi", "ori", "xori", "shli",
-            "shrsi", "shrui", "maxsi", "minsi", "maxui", "minui", "extsi", "extui", "trunci",
-            "sitofp", "uitofp", "fptosi", "bitcast",
-        )
-    ),
-    *(
-        f"math.{name}"
-        for name in (
-            "absf", "ceil", "copysign", "erf", "exp", "floor", "fma", "log", "roundeven", "rsqrt",
-            "sqrt", "tanh",
-        )
-    ),
-}  # fmt: skip
-_INDEX_OPS = {"arith.addi", "arith.subi", "arith.muli"}
+Kind = Literal["map", "look_up", "reduce", "pool", "contract"]
 
 
 def identity(combiner: str, element: str) -> float | None:
@@ -63,27 +42,6 @@ class Structured:
     combiner: str = ""
 
 
-class _Unsupported(Exception):
-    pass
-
-
-def element_of(value: ir.Value) -> str | None:
-    """The element type of a tensor that the schedule can handle, else None."""
-    kind = value.type
-    if not isinstance(kind, ir.RankedTensorType) or 0 in kind.shape or kind.encoding is not None:
-        return None
-    element = str(kind.element_type)
-    return element if element in ELEMENTS else None
-
-
-def number_of(value: ir.Value) -> float | None:
-    """The value of a scalar constant."""
-    op = producer(value)
-    if op is None or op.name != "arith.constant" or str(value.type) not in ELEMENTS:
-        return None
-    return op.attributes["value"].value
-
-
 def _fill_of(tensor: ir.Value) -> float | None:
     op = producer(tensor)
     return number_of(op.operands[0]) if op is not None and op.name == "linalg.fill" else None
@@ -101,42 +59,7 @@ def _sum_of(expression: ir.AffineExpr) -> dict[int, int]:
         factor = expression.rhs
         if isinstance(factor, ir.AffineConstantExpr) and factor.value > 0:
             return {loop: n * factor.value for loop, n in _sum_of(expression.lhs).items()}
-    raise _Unsupported
-
-
-def _has_vector_form(op: ir.Operation, element: str) -> bool:
-    source = str(op.operands[0].type) if len(op.operands) else ""
-    if source not in HALVES and element not in HALVES:
-        return op.name in _VECTOR_OPS
-    converts = (op.name, element) in (("arith.extf", "f32"), ("arith.truncf", "f16"))
-    return converts or op.name in ("arith.bitcast", "arith.select")
-
-
-def _read_body(block: ir.Block) -> Expr:
-    ops = emit.operations(block)
-    if len(ops) > _LONGEST_BODY:
-        raise _Unsupported
-    found = {a: Expr("argument", str(a.type), (), n) for n, a in enumerate(block.arguments)}
-
-    def read(value: ir.Value) -> Expr:
-        if value not in found:
-            if (number := number_of(value)) is None:
-                raise _Unsupported
-            found[value] = literal(number, str(value.type))
-        return found[value]
-
-    for op in ops[:-1]:
-        element = str(op.results[0].type) if len(op.results) == 1 else ""
-        if op.name == "arith.constant" or (element == "index" and op.name in _INDEX_OPS):
-            continue
-        if op.name == "arith.index_cast" and element in ELEMENTS:
-            found[op.result] = Expr("size", element, (), op.operands[0])
-        elif element in ELEMENTS and _has_vector_form(op, element):
-            predicate = op.attributes["predicate"].value if "predicate" in op.attributes else None
-            found[op.result] = Expr(op.name, element, tuple(map(read, op.operands)), predicate)
-        else:
-            raise _Unsupported
-    return read(ops[-1].operands[0])
+    raise Unsupported
 
 
 def extended_argument(term: Expr) -> int | None:
@@ -157,34 +80,42 @@ def _reduction_kind(term: Expr, combiner: str, accesses: list[Access], loops: in
         steps = sorted(list(sums.items()) for sums in accesses[0])
         if steps == [[(loop, 1)] for loop in range(loops)]:
             return "reduce"
-    raise _Unsupported
+    raise Unsupported
 
 
 def _read(op: ir.Operation) -> Structured:
     *inputs, output = op.operands
     maps = get_indexing_maps(op)
     if maps is None or not all(map(element_of, op.operands)):
-        raise _Unsupported
+        raise Unsupported
     *accesses, written = [[_sum_of(result) for result in m.value.results] for m in maps]
     if any(list(sums.values()) != [1] for sums in written):
-        raise _Unsupported
+        raise Unsupported
     loops, kept = maps[0].value.n_dims, [next(iter(sums)) for sums in written]
     if len(set(kept)) != len(kept):
-        raise _Unsupported
+        raise Unsupported
     number = {old: new for new, old in enumerate(kept + sorted(set(range(loops)) - set(kept)))}
     accesses = [[{number[n]: c for n, c in sums.items()} for sums in each] for each in accesses]
-    body = _read_body(op.regions[0].blocks[0])
+    body = read_body(op.regions[0].blocks[0])
 
     def is_total(node: Expr) -> bool:
         return node.op == "argument" and node.detail == len(inputs)
 
-    if len(kept) == loops and not any(map(is_total, nodes(body))):
+    steps = {node.op for node in nodes(body)}
+    is_map = len(kept) == loops and not any(map(is_total, nodes(body)))
+    if is_map and "extract" in steps:
+        positions = [node for node in nodes(body) if node.op == "position"]
+        body = replaced(body, {x: replace(x, detail=number[x.detail]) for x in positions})
+        return Structured("look_up", inputs, accesses, output, loops, body)
+    if steps & {"extract", "position", *DIVISIONS}:
+        raise Unsupported
+    if is_map:
         return Structured("map", inputs, accesses, output, loops, body)
     start, terms = identity(body.op, body.element), [a for a in body.args if not is_total(a)]
     if start is None or _fill_of(output) != start or len(terms) != 1 or len(kept) == loops:
-        raise _Unsupported
+        raise Unsupported
     if any(map(is_total, nodes(terms[0]))):
-        raise _Unsupported
+        raise Unsupported
     kind = _reduction_kind(terms[0], body.op, accesses, loops)
     return Structured(kind, inputs, accesses, output, loops, terms[0], body.op)
 
@@ -195,5 +126,5 @@ def read_structured(op: ir.Operation) -> Structured | None:
         return None
     try:
         return _read(op)
-    except _Unsupported:
+    except Unsupported:
         return None

@@ -123,6 +123,17 @@ def test_winograd(machine, kernel, depth, filters, size, pad, is_dynamic):
     compare(machine, nodes, {"x": x}, constants, ["winograd"], 2e-4, shapes=shapes)
 
 
+@given(machines, windows(), st.integers(1, 3), st.integers(1, 3), st.booleans())
+def test_few_filters_put_positions_in_the_lanes(machine, window, filters, groups, is_dynamic):
+    attributes, sizes = window
+    attributes["strides"][-1], sizes[-1], filters = 1, sizes[-1] + 16, filters * groups
+    x, (norm, constants) = randn(2, 33 * groups, *sizes), batch_norm("c", "n", filters)
+    constants["w"] = randn(filters, 33, *attributes["kernel_shape"], scale=0.1)
+    nodes = [node("Conv", "x w", "c", group=groups, **attributes), norm, node("Relu", "n")]
+    shapes = dynamic("x", x, [0, 2, 3, 4], is_dynamic)
+    compare(machine, nodes, {"x": x}, constants, ["convolution"], shapes=shapes)
+
+
 def test_winograd_keeps_its_error_bound_and_can_be_turned_off():
     """The bound that the docs state: 2e-5 of the largest output."""
     x, w = np.maximum(randn(1, 128, 28, 28), 0), randn(128, 128, 3, 3)
@@ -258,6 +269,34 @@ def test_half_precision(machine, dtype, count, is_dynamic):
     kinds, step = ["winograd", "depthwise", "matmul", "pooling"], float(ml_dtypes.finfo(dtype).eps)
     options = {"shapes": dynamic("x", x, [0, 2], is_dynamic), "outputs": "y z m", "opset": 22}
     compare(machine, nodes, {"x": x}, constants, kinds, 2 * step, **options)
+
+
+@given(
+    machines,
+    channels,
+    st.integers(3, 9),
+    st.sampled_from(["linear", "cubic", "nearest"]),
+    st.sampled_from(["reflect", "edge", "wrap"]),
+    st.booleans(),
+)
+def test_look_ups(machine, count, size, filter_, border, is_dynamic):
+    x, picks = randn(2, 5, size, 6), np.array([2, -1, 0, 2])
+    nodes = [node("Conv", "x w", "c"), node("Resize", "c _ scales", "r", mode=filter_)]
+    nodes += [node("Relu", "r"), node("Pad", "c pads", "p", mode=border)]
+    nodes += [node("Gather", "p picks", "z", axis=2)]
+    constants = {"w": randn(count + 1, 5, 1, 1), "scales": np.float32([1, 1, 1.7, 0.6])}
+    constants["pads"] = [0, 0, 2, 1, 0, 0, 1, 2]
+    options = {"shapes": dynamic("x", x, [0, 2], is_dynamic), "outputs": "y z"}
+    used = compare(machine, nodes, {"x": x, "picks": picks}, constants, [], **options)
+    assert used.count("look_up") >= 3, used
+
+
+def test_a_look_up_checks_its_indices():
+    nodes = [node("Conv", "x w", "c"), node("Gather", "c picks", axis=2)]
+    inputs = {"x": randn(1, 5, 4, 6), "picks": np.array([0, 1 << 40])}
+    compiled = torchlin.compile(model(nodes, inputs, {"w": randn(20, 5, 1, 1)}), threads=1)
+    with pytest.raises(torchlin.TorchlinError, match="out of range"):
+        compiled(*inputs.values())
 
 
 def test_activations_keep_their_special_values():

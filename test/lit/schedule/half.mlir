@@ -1,7 +1,7 @@
 // RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=avx2,fma' | FileCheck %s
 
 // The input is widened once. The weights stay f16, and are widened in registers.
-// CHECK:       stream.executable private @matmul
+// CHECK:       func.func @matmul_
 // CHECK:         arith.extf {{.*}} : vector<8xf16> to vector<8xf32>
 // CHECK:         vector.fma {{.*}} : vector<8xf32>
 // CHECK:         arith.truncf
