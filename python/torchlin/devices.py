@@ -24,8 +24,6 @@ _WORTH_BORROWING = 4096
 _POOL = "caching:*=*;2gib;64"
 #: Scratch space for the schedule's kernels. IREE's default, the L2 cache's size, can be too small.
 _WORKER_MEMORY = 1 << 20
-#: How long an idle worker looks for the next dispatch before it sleeps.
-_SPIN_MICROSECONDS = 0
 _MAPPABLE = int(rt.MemoryType.DEVICE_LOCAL | rt.MemoryType.HOST_VISIBLE)
 _USAGE = int(rt.BufferUsage.DEFAULT | rt.BufferUsage.MAPPING)
 _IMMUTABLE = int(rt.BufferUsage.SHARING_IMMUTABLE)
@@ -42,8 +40,9 @@ def never_free(thing: object) -> None:
 class CpuDevice:
     """Shares memory with NumPy."""
 
-    def __init__(self, hal: Any) -> None:
+    def __init__(self, hal: Any, has_workers: bool = False) -> None:
         self.hal = hal
+        self.has_workers = has_workers
         self.allocator = hal.allocator
         self.module = rt.create_hal_module(vm_instance(), hal)
 
@@ -107,11 +106,11 @@ def check_threads(threads: int | None) -> None:
 
 
 def _create(driver_name: str, threads: int) -> CpuDevice:
-    # A count, unlike IREE's default, does not pin each worker to a core of its own.
+    # A count, unlike IREE's default, does not pin each worker to a core of its own. Pinning
+    # them gains nothing, and nor does letting them spin for work.
     flags = {
         "--task_topology_group_count": threads,
         "--task_worker_local_memory": _WORKER_MEMORY,
-        "--task_worker_spin_us": _SPIN_MICROSECONDS,
     }
     rt.parse_flags(*(f"{flag}={value}" for flag, value in flags.items()))
     try:
@@ -122,7 +121,7 @@ def _create(driver_name: str, threads: int) -> CpuDevice:
         raise RunError(f"cannot open a {driver_name} device: {status_text(error)}") from None
     finally:
         rt.parse_flags(*(f"{flag}=0" for flag in flags))  # They are global: back to the defaults.
-    device = CpuDevice(hal) if threads else GpuDevice(hal)
+    device = CpuDevice(hal, threads > 1) if threads else GpuDevice(hal)
     never_free((driver, device))  # Results go back to its pool when they die, however late.
     return device
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import importlib
 import os
@@ -17,6 +18,7 @@ from torchlin.artifact import Artifact, status_text, vm_instance
 from torchlin.devices import CpuDevice, check_threads, never_free, open_device
 from torchlin.errors import RunError
 from torchlin.files import atomic_write
+from torchlin.placement import Placement
 from torchlin.ports import Converter, is_torch, shared_results
 from torchlin.signature import Signature
 from torchlin.targets import is_gpu
@@ -25,12 +27,42 @@ from torchlin.targets import is_gpu
 _STATUSES = (RuntimeError, ValueError, IndexError)
 
 
-class _Engine:
-    """Calls ``main`` with one value a port.
+class _Contexts:
+    """A module on one device.
 
     An IREE context serves one call at a time, so each concurrent caller gets its own; they share
     the weights. A module with state has a single context, and its callers take turns.
     """
+
+    def __init__(self, artifact: Artifact, device: CpuDevice) -> None:
+        self.device = device
+        self._artifact = artifact
+        self._turn = threading.Lock() if artifact.build.stateful else contextlib.nullcontext()
+        self._idle = [self._new_context()]
+        weakref.finalize(self, _release, self._idle, device, os.getpid()).atexit = False
+
+    def _new_context(self) -> Any:
+        try:
+            return rt.VmContext(vm_instance(), [self.device.module, self._artifact.module])
+        except _STATUSES as error:
+            if "version" in str(error) or "import" in str(error):
+                raise self._artifact.incompatible(error) from None
+            raise RunError(f"cannot start {self._artifact.label}: {status_text(error)}") from None
+
+    def invoke(self, arguments: Any, returned: Any) -> None:
+        with self._turn:
+            try:
+                context = self._idle.pop()
+            except IndexError:
+                context = self._new_context()
+            try:
+                context.invoke(self._artifact.main, arguments, returned)
+            finally:
+                self._idle.append(context)
+
+
+class _Engine:
+    """Calls ``main`` with one value a port."""
 
     def __init__(self, artifact: Artifact, threads: int | None) -> None:
         self._artifact = artifact
@@ -41,46 +73,48 @@ class _Engine:
         _engines.add(self)
 
     def _start_afresh(self) -> None:
-        self._device: CpuDevice | None = None
-        self._idle: list[Any] = []
-        self._turn = threading.Lock() if self._artifact.build.stateful else contextlib.nullcontext()
+        self._opening = threading.Lock()
+        #: By whether they stay on the calling thread although there are workers.
+        self._contexts: dict[bool, _Contexts] = {}
+        #: By the number of bits in the size of the inputs. None if there is no choice.
+        self._placements: dict[int, Placement] | None = None
 
     def after_fork(self) -> None:
-        never_free(self._idle)  # Freeing a context would wait for threads that are gone.
+        never_free(self._contexts)  # Freeing a context would wait for threads that are gone.
         self._start_afresh()
 
-    def open(self) -> CpuDevice:
-        if self._device is None:
-            if problem := self._artifact.cpu_problem():
-                raise RunError(
-                    f"{self._artifact.label} was compiled for another CPU: {problem}. "
-                    "Compile it here, or for a target that this machine can run"
-                )
-            kind = self._artifact.build.architecture
-            device = open_device(kind if is_gpu(kind) else None, self._threads)
-            with self._turn:
-                if self._device is None:
-                    self._idle.append(self._new_context(device))
-                    self._device = device
-                    weakref.finalize(self, _release, self._idle, device, os.getpid()).atexit = False
-        return self._device
-
-    def _new_context(self, device: CpuDevice) -> Any:
-        try:
-            return rt.VmContext(vm_instance(), [device.module, self._artifact.module])
-        except _STATUSES as error:
-            if "version" in str(error) or "import" in str(error):
-                raise self._artifact.incompatible(error) from None
-            raise RunError(f"cannot start {self._artifact.label}: {status_text(error)}") from None
+    def open(self, alone: bool = False) -> _Contexts:
+        with self._opening:
+            if alone not in self._contexts:
+                if problem := self._artifact.cpu_problem():
+                    raise RunError(
+                        f"{self._artifact.label} was compiled for another CPU: {problem}. "
+                        "Compile it here, or for a target that this machine can run"
+                    )
+                build = self._artifact.build
+                gpu = build.architecture if is_gpu(build.architecture) else None
+                device = open_device(gpu, 1 if alone else self._threads)
+                self._contexts[alone] = _Contexts(self._artifact, device)
+                if device.has_workers and not build.stateful:
+                    self._placements = collections.defaultdict(Placement)
+            return self._contexts[alone]
 
     def run(self, inputs: Sequence[Any], as_torch: bool | None = None) -> list[Any]:
-        device = self._device or self.open()
+        contexts = self._contexts.get(False) or self.open()
         if len(inputs) != len(self._inputs):
             self._artifact.signature.bind(inputs, {})
         sizes: dict[str, tuple[int, str]] = {}
         arrays = [port.to_array(x, sizes) for port, x in zip(self._inputs, inputs, strict=True)]
         try:
-            results = self._invoke(device, arrays)
+            if self._placements is None:
+                results = self._invoke(contexts, arrays)
+            else:
+                placement = self._placements[sum([x.nbytes for x in arrays]).bit_length()]
+                results = placement.run(
+                    lambda alone: self._invoke(
+                        self._contexts.get(alone) or self.open(alone), arrays
+                    )
+                )
         except _STATUSES as error:
             raise RunError(f"the model stopped: {status_text(error)}") from None
         if as_torch is None:
@@ -90,8 +124,9 @@ class _Engine:
             for port, result in zip(self._outputs, results, strict=True)
         ]
 
-    def _invoke(self, device: CpuDevice, arrays: list[Any]) -> list[Any]:
+    def _invoke(self, contexts: _Contexts, arrays: list[Any]) -> list[Any]:
         arguments, returned = rt.VmVariantList(len(arrays)), rt.VmVariantList(len(self._outputs))
+        device = contexts.device
         borrowed: list[Any] = []
         for port, array in zip(self._inputs, arrays, strict=True):
             if port.is_number:
@@ -100,15 +135,7 @@ class _Engine:
             else:
                 buffer = device.put(array, borrowed)
                 arguments.push_ref(rt.HalBufferView(buffer, array.shape, port.element_type))
-        with self._turn:
-            try:
-                context = self._idle.pop()
-            except IndexError:
-                context = self._new_context(device)
-            try:
-                context.invoke(self._artifact.main, arguments, returned)
-            finally:
-                self._idle.append(context)
+        contexts.invoke(arguments, returned)
         results = [
             returned.get_variant(position)
             if port.is_number

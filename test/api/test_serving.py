@@ -1,5 +1,6 @@
 """Threads, processes and memory."""
 
+import math
 import multiprocessing
 import os
 import pickle
@@ -12,7 +13,7 @@ import numpy as np
 import pytest
 
 from support.with_mlir import ADD, compile_text
-from torchlin import host
+from torchlin import host, placement
 from torchlin.errors import UsageError
 
 COUNTER = """
@@ -55,6 +56,14 @@ def test_calls_from_several_threads(threads):
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(call, range(300)))
+
+
+def test_calls_that_move_to_the_calling_thread_give_the_same_results(monkeypatch):
+    monkeypatch.setattr(placement, "_SPARE_SECONDS", math.inf)
+    add, x = compile_text(ADD, 2), np.ones((3, 4), np.float32)
+    results = [add(x, n * x) for n in range(20)]
+    assert all((y == 1 + n).all() for n, y in enumerate(results))
+    assert [c.device.has_workers for c in add._engine._contexts.values()] == [True, False]
 
 
 def test_threads_share_the_state_of_a_model():
