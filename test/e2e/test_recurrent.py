@@ -52,7 +52,7 @@ def test_onnx_layers(data):
         )
     if data.draw(st.booleans()):
         options["clip"] = 0.7
-    with_onnx.check_model(*onnx_layer(kind, data.draw(st.integers(1, 5)), **options))
+    with_onnx.check_model(*onnx_layer(kind, data.draw(st.integers(1, 70)), **options))
 
 
 @pytest.mark.full
@@ -65,12 +65,21 @@ def test_onnx_activations_and_lengths():
         compiled(x[:3], lengths)
 
 
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_long_sequences_in_both_directions(is_dynamic):
+    """They run in stretches, of which the last is short."""
+    proto, (x, _) = onnx_layer("GRU", 100, direction="bidirectional")
+    inputs = [x, np.int32([100, 33, 64])]
+    compiled = torchlin.compile(proto, () if is_dynamic else inputs, threads=1)
+    with_onnx.assert_same(compiled(*inputs), with_onnx.reference(proto, inputs))
+
+
 def test_dynamic_batch_and_length():
     rng = np.random.default_rng(0)
     weights = {k: rng.standard_normal((1, 16, n), np.float32) for k, n in (("w", 2), ("r", 4))}
     nodes, x = [node("LSTM", "x w r", "y h c", hidden_size=4)], np.zeros((3, 3, 2), np.float32)
     proto = with_onnx.model(nodes, {"x": x}, weights, outputs="y h c", shapes={"x": ["t", "b", 2]})
     compiled = torchlin.compile(proto, threads=1)
-    for shape in (5, 3, 2), (1, 1, 2):
+    for shape in (5, 3, 2), (1, 1, 2), (32, 1, 2), (97, 2, 2):
         x = rng.standard_normal(shape, np.float32)
         with_onnx.assert_same(compiled(x), with_onnx.reference(proto, [x]))
