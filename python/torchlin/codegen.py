@@ -103,6 +103,16 @@ def _run_compiler(source: Path, flags: Sequence[str], repair: bool) -> Artifact:
     return artifact
 
 
+def _compile_file(source: Path, flags: Sequence[str], repair: bool) -> Artifact:
+    try:
+        return _run_compiler(source, flags, repair)
+    except CompileError as error:
+        if "workgroup distribution verification" not in str(error):
+            raise
+    # IREE fuses some ops that it then cannot divide among threads. Its own kernels get just one.
+    return _run_compiler(source, [*flags, "--iree-llvmcpu-disable-distribution"], repair)
+
+
 def _give_back_memory() -> None:
     gc.collect()
     if sys.platform == "linux":
@@ -139,7 +149,7 @@ def build(lowered: Callable[[], ir.Module], options: Options) -> tuple[str, Arti
             del module
             if source.stat().st_size > _LARGE:
                 _give_back_memory()
-            artifact = _run_compiler(source, flags, repair)
+            artifact = _compile_file(source, flags, repair)
     except OSError as error:
         raise CompileError(f"cannot run iree-compile in a temporary folder: {error}") from None
     cache.store(key, artifact)

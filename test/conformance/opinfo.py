@@ -43,6 +43,9 @@ _TOLERANCES = {
     torch.float64: 1e-10,
     torch.complex128: 1e-10,
 }
+#: In 16 bits, eager's kernels for these round coordinates or partial sums, and lose more than the
+#: tolerance. The reference is eager in float32, rounded once.
+_ROUNDS_EARLY = re.compile(r"nn\.functional\.(conv_transpose\dd|grid_sample)|grid_sampler_2d")
 #: The functions that lead to those core ops which have no OpInfo of their own name.
 _REACH_CORE_OPS = re.compile(
     r"nn\.functional\.(conv(_transpose)?\dd|(layer|group|batch)_norm|max_pool[23]d|grid_sample"
@@ -141,6 +144,12 @@ def _comparable(sample, result, tensors):
         _, args, kwargs = tree_unflatten(sample.leaves, sample.spec)
         axis = args[1] if len(args) > 1 else kwargs.get("dim", -1)
         result = result[0], tensors[0].gather(axis, result[1])
+    if sample.op.name == "sort" and tensors[0].ndim:
+        # The order of equal elements, unless the sort is stable.
+        _, args, kwargs = tree_unflatten(sample.leaves, sample.spec)
+        if not kwargs.get("stable"):
+            axis = args[0] if args else kwargs.get("dim", -1)
+            result = result[0], tensors[0].gather(axis, result[1]), result[1].sort(axis)[0]
     return tree_leaves((result, tensors))
 
 
@@ -154,6 +163,13 @@ def _compare(got, expected):
         torch.testing.assert_close(ours, theirs, rtol=tolerance, atol=tolerance, equal_nan=True)
 
 
+def _expected(sample, tensors):
+    """Eager's result. It may change ``tensors``."""
+    if not _ROUNDS_EARLY.fullmatch(sample.op.name) or tensors[0].element_size() != 2:
+        return sample(tensors)
+    return sample([x.float() for x in tensors]).to(tensors[0].dtype)
+
+
 def _judge(model, program, lower_only=False):
     """An outcome for each sample, or just one if the model as a whole did not run."""
     try:
@@ -161,7 +177,8 @@ def _judge(model, program, lower_only=False):
             torchlin.lower(program)
             return [Outcome("passed")] * len(model.samples)
         ours, theirs = model.inputs(), model.inputs()
-        results = zip(torchlin.compile(program, threads=1)(ours), model(theirs), strict=True)
+        compiled = torchlin.compile(program, threads=1)
+        results = list(zip(compiled(ours), map(_expected, model.samples, theirs), strict=True))
     except LoweringError as error:
         return Outcome("refused", "; ".join(sorted({f"{x.op}: {x.reason}" for x in error.refused})))
     except ModelError as error:

@@ -83,6 +83,19 @@ class Graph:
         fill = self.constant(np.float32(self.random.choice([0, 0.5])))
         self.add("Pad", [x, self.constant(pads), fill], result)
 
+    def look_up(self, x, shape):
+        axis, pads = self.random.randrange(len(shape)), [0] * 2 * len(shape)
+        result, kind = list(shape), self.random.choice(["Gather", "Pad", "Resize"])
+        result[axis] += 2
+        if kind == "Gather":
+            picks = self.numbers.integers(-shape[axis], shape[axis], result[axis])
+            self.add("Gather", [x, self.constant(picks)], result, axis=axis)
+        elif kind == "Pad":
+            pads[axis] = pads[axis + len(shape)] = 1
+            self.add("Pad", [x, self.constant(pads)], result, mode="edge")
+        elif len(shape) == 4 and axis >= 2:
+            self.add("Resize", [x, "_", "_", self.constant(result)], result, mode="linear")
+
     def concat(self, x, shape):
         axis = self.random.randrange(len(shape))
         other = self.random.choice([name for name, each in self.shapes.items() if each == shape])
@@ -132,7 +145,7 @@ class Graph:
     def grow(self, steps):
         kinds = [self.unary, self.binary, self.binary, self.transpose, self.reshape, self.slice]
         kinds += [self.pad, self.concat, self.reduce, self.softmax, self.linear, self.gram]
-        kinds += [self.window, self.window]
+        kinds += [self.window, self.window, self.look_up, self.look_up]
         self.linear("x", self.shapes["x"])
         for _ in range(steps):
             small = [name for name, shape in self.shapes.items() if math.prod(shape) < _LARGEST]
@@ -161,3 +174,15 @@ def check_graph(seed):
 @given(st.integers(0, 2**20))
 def test_random_graph(seed):
     check_graph(seed)
+
+
+def test_a_fusion_that_iree_cannot_divide_among_threads():
+    """A mean that is a result, and is also subtracted before two pads."""
+    numbers = np.random.default_rng(0)
+    nodes = [node("ReduceMean", "x axes", "m"), node("Sub", "x m", "s")]
+    nodes += [node("Pad", "s pads half", "p"), node("Conv", "p w", pads=[0, 1, 0, 1])]
+    constants = {"axes": [0], "pads": [0, 0, 0, 2, 2, 0, 2, 2], "half": np.float32(0.5)}
+    constants["w"] = numbers.standard_normal((2000, 2, 1, 3), np.float32)
+    x = numbers.standard_normal((3, 2, 2, 4), np.float32)
+    proto = model(nodes, {"x": x}, constants, outputs="y m")
+    assert_same(torchlin.compile(proto, threads=2)(x), reference(proto, [x]))
