@@ -293,7 +293,7 @@ class Planner:
     def _pad(self, op: ir.Operation) -> Lazy | None:
         fill = number_of(emit.operations(op.regions[0].blocks[0])[-1].operands[0])
         source, dynamic = self._lazy(op.operands[0]), iter(op.operands[1:])
-        if fill is None or (source.border and op.operands[0] not in self.ours):
+        if fill is None:
             return None
         before, after = (
             self.sizes.mixed(op.attributes[f"static_{name}"], dynamic) for name in ("low", "high")

@@ -4,6 +4,7 @@ import math
 import random
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -176,7 +177,8 @@ def test_random_graph(seed):
     check_graph(seed)
 
 
-def test_a_fusion_that_iree_cannot_divide_among_threads():
+@pytest.mark.parametrize("schedule", [False, True])
+def test_a_fusion_that_iree_cannot_divide_among_threads(schedule):
     """A mean that is a result, and is also subtracted before two pads."""
     numbers = np.random.default_rng(0)
     nodes = [node("ReduceMean", "x axes", "m"), node("Sub", "x m", "s")]
@@ -185,4 +187,4 @@ def test_a_fusion_that_iree_cannot_divide_among_threads():
     constants["w"] = numbers.standard_normal((2000, 2, 1, 3), np.float32)
     x = numbers.standard_normal((3, 2, 2, 4), np.float32)
     proto = model(nodes, {"x": x}, constants, outputs="y m")
-    assert_same(torchlin.compile(proto, threads=2)(x), reference(proto, [x]))
+    assert_same(torchlin.compile(proto, threads=2, schedule=schedule)(x), reference(proto, [x]))
