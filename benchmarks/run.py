@@ -93,7 +93,7 @@ def parse() -> argparse.Namespace:
     add("--model", nargs="+", choices=[*FLOAT, *INT8, "tiny"], default=[*FLOAT, *INT8, "tiny"])
     add("--threads", nargs="+", type=int, default=[1, 2], help="for the section speed")
     add("--routes", nargs="+", choices=["onnx", "torch"], default=["onnx", "torch"])
-    add("--seconds", type=float, default=1.0, help="for timing each contender")
+    add("--seconds", type=float, default=4.0, help="for timing each contender")
     add("--onnx-dir", type=Path, default=Path("build/models"), help="missing files are exported")
     add("--out", type=Path, default=Path("build/benchmarks"))
     return parser.parse_args()

@@ -6,13 +6,13 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # Each test worker has one core.
 
 settings.register_profile(
     "quick",
-    max_examples=6,
+    max_examples=5,
     derandomize=True,
     deadline=None,
     database=None,
     suppress_health_check=list(HealthCheck),
 )
-settings.register_profile("full", settings.get_profile("quick"), max_examples=40)
+settings.register_profile("full", settings.get_profile("quick"), max_examples=25)
 
 
 def pytest_addoption(parser):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from torch_mlir import ir
 
 from torchlin_ir.size import Size, maximum, minimum
 from torchlin_schedule.expression import Expr, Load, literal, viewed, waiting
@@ -19,6 +21,7 @@ class Reduction:
 
     space: tuple[Size, ...]
     axes: tuple[int, ...]
+    location: ir.Location = field(default_factory=lambda: ir.Location.current, compare=False)
 
     @property
     def kept(self) -> list[int]:
@@ -48,6 +51,8 @@ class Lazy:
     reduction: Reduction | None = None
     collapsed: bool = False
     border: Border | None = None
+    #: Names the kernel that stores it, unless that is built around a job or a reduction.
+    location: ir.Location = field(default_factory=lambda: ir.Location.current)
 
     @property
     def is_constant(self) -> bool:
@@ -65,9 +70,11 @@ class Lazy:
             assert isinstance(self.expr, Load)
             return self.become(self._padded(program, self.expr.view.order()))
         if self.reduction is None:
-            return self.become(store(program, self.shape, self.expr))
+            with self.location:
+                return self.become(store(program, self.shape, self.expr))
         space, axes = self.reduction.space, self.reduction.axes
-        result = store_reduced(program, space, axes, self.expr, self.collapsed)
+        with self.reduction.location:
+            result = store_reduced(program, space, axes, self.expr, self.collapsed)
         return self.become(reshaped(program, result, self.shape))
 
     def stored_in_order(self, program: Program, order: Sequence[int]) -> Load:
@@ -76,7 +83,8 @@ class Lazy:
             return self.become(self._padded(program, order))
         if self.reduction is not None or waiting(self.expr):
             self.stored(program)
-        result = store_in_order(program, self.shape, self.expr, order)
+        with self.location:
+            result = store_in_order(program, self.shape, self.expr, order)
         return result if isinstance(self.expr, Load) else self.become(result)
 
     def strided(self, program: Program) -> Load:

@@ -7,14 +7,13 @@ caches in the state that the layers before it leave.
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from torchlin.api import compile_lowered, lower
-from torchlin.host import usable_cores
 from torchlin.targets import find_target
 from torchlin_conversion.report import place
 from torchlin_schedule.machine import Machine
@@ -54,20 +53,26 @@ def _flat(value: Any) -> Iterator[Any]:
         yield value
 
 
-def profile(model: Any, args: Any, threads: int | None = None) -> list[Layer]:
-    """The median time of each kernel in order, and last the time outside all of them."""
+def profile(model: Any, args: Any, threads: int, plain: Callable[[], object]) -> list[Layer]:
+    """The median time of each kernel in order, and last the time outside all of them.
+
+    ``plain`` calls the model as it is usually compiled, without the cost of returning the clocks.
+    """
     machine = Machine.with_features(find_target("cpu").features)
     tick, peak = _calibrate(machine)
-    peak *= threads or usable_cores()
+    peak *= threads
     module = lower(model, args)
     dispatches = schedule_timed(module.operation, machine)
     names = [place(dispatch.location) for dispatch in dispatches]
     compiled, inputs = compile_lowered(module, threads=threads, schedule=False), list(_flat(args))
     runs = []
     for _ in range(1 + _RUNS):
+        plain()  # Refills the caches.
         started = time.perf_counter()
-        results = compiled(*inputs)
+        plain()
         total = time.perf_counter() - started
+        compiled(*inputs)
+        results = compiled(*inputs)
         clocks = map(np.asarray, results[-len(dispatches) :] if dispatches else ())
         spans = [tick * float(np.ptp(clock)) if clock.size else 0.0 for clock in clocks]
         runs.append([*spans, max(total - sum(spans), 0.0)])

@@ -48,6 +48,7 @@ def test_onnx_model_with_its_layers():
     ours, theirs = (entry["latency"]["median"] for entry in data["entries"][:2])
     assert data["entries"][1]["speedup"] == theirs / ours
     assert any("[red]stem" in layer["name"] for layer in data["layers"])
+    assert all(layer["name"] != "unknown place" for layer in data["layers"])
     assert "[red]stem" in shown(result)
 
 

@@ -86,9 +86,8 @@ def bench(
         workload = workload_of(model, args if isinstance(args, (tuple, list)) else [args], folder)
         if framework == "torch":
             stack.enter_context(contenders.torch_threads(count))
-        starters: dict[str, Callable[[], Runner]] = {
-            OURS: lambda: workload.runner(workload.compile(count))
-        }
+        ours = functools.cache(lambda: workload.runner(workload.compile(count)))
+        starters: dict[str, Callable[[], Runner]] = {OURS: ours}
         for name in names:
             starters[name] = functools.partial(contenders.CONTENDERS[name].start, workload, count)
         entries, layers = race(workload, starters, seconds, show), []
@@ -96,6 +95,6 @@ def bench(
             from torchlin.profile import profile as time_layers
 
             show("timing each layer")
-            layers = time_layers(*workload.profiled(), count)
+            layers = time_layers(*workload.profiled(), count, ours().call)
     title = os.fspath(model) if isinstance(model, (str, os.PathLike)) else type(model).__name__
     return Benchmark(title, list(map(describe, workload.inputs)), count, entries, layers)

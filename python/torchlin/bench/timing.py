@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_ROUNDS = 7
+_LEAST_ROUNDS = 7
+#: Short turns follow the machine's changes closely.
+_TURN_SECONDS = 0.15
 _WARM_UP_CALLS = 2
 #: Seconds. OpenMP's workers spin for up to 0.2 s after their last task.
 _LONGEST_SPIN = 0.5
@@ -68,10 +70,11 @@ def interleave(
     samples: dict[str, list[float]] = {name: [] for name in names}
     for name in names * _WARM_UP_CALLS:
         calls[name]()
-    for number in range(_ROUNDS):
-        show(f"timing, round {number + 1} of {_ROUNDS}")
+    rounds = max(round(seconds / _TURN_SECONDS), _LEAST_ROUNDS)
+    for number in range(rounds):
+        show(f"timing, round {number + 1} of {rounds}")
         for name in names:
             wait_until_idle()
-            samples[name] += _turn(calls[name], seconds / _ROUNDS)
+            samples[name] += _turn(calls[name], seconds / rounds)
         names = names[1:] + names[:1]
     return {name: Latency.of(times) for name, times in samples.items()}
