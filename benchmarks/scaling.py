@@ -1,6 +1,7 @@
 """Checks that lowering is linear: ten times the ops, at most twelve times the time and memory.
 
-Each size is lowered in a fresh process, after a small model has loaded the rules.
+Each size is lowered in a fresh process, after a small model has loaded the rules. The sizes
+take turns, and the medians count.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import torchlin
 
 ALLOWED = 12
 OPS_A_LAYER = 10
+RUNS = 3
 
 
 def model(ops):
@@ -66,7 +68,8 @@ def main():
     parser.add_argument("--ops", type=int, default=5000, help="the size of the smaller model")
     ops = parser.parse_args().ops
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        small, large = pool.map(measure, [ops, 10 * ops], chunksize=1)
+        runs = pool.map(measure, [ops, 10 * ops] * RUNS, chunksize=1)
+    small, large = np.median(runs[0::2], axis=0), np.median(runs[1::2], axis=0)
     for count, (seconds, megabytes) in (ops, small), (10 * ops, large):
         print(f"{count:>8,} ops {seconds:8.2f} s {megabytes:8.1f} MB")
     ratios = [b / max(a, 1e-9) for a, b in zip(small, large, strict=True)]

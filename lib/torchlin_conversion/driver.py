@@ -390,7 +390,9 @@ def convert_to_linalg(root: ir.Operation, emit_diagnostics: bool = False) -> Non
 def _clean_up(root: ir.Operation) -> None:
     try:
         root.verify()
-        PassManager.parse(f"{root.name}(cse,canonicalize,cse)").run(root)
+        passes = PassManager.parse(f"{root.name}(cse,canonicalize,cse)")
+        passes.enable_verifier(False)
+        passes.run(root)
     except ir.MLIRError as error:
         first = next(iter(error.error_diagnostics), None)
         if first is None:

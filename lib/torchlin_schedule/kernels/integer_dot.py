@@ -8,16 +8,17 @@ from torchlin_ir import emit
 from torchlin_ir.size import Size
 from torchlin_schedule import vector
 from torchlin_schedule.kernel import Memory
-from torchlin_schedule.kernels.tile import Step
+from torchlin_schedule.kernels.tile import Needs, Step
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.vector import Vector
 
 GROUP = 4
 
 
-def registers(machine: Machine) -> tuple[int, int]:
-    """How many registers each vector of weights takes, and how many the arithmetic needs."""
-    return {"vnni": (1, 2), "pmaddwd": (2, 3), "portable": (GROUP, 3)}[machine.integer_dot]
+def needs(machine: Machine) -> Needs:
+    """With more than seven rows, LLVM spills registers in a convolution's inner loop."""
+    held, spare = {"vnni": (1, 2), "pmaddwd": (2, 3), "portable": (GROUP, 3)}[machine.integer_dot]
+    return Needs(held, spare, 7)
 
 
 def _fields(x: Vector, element: str, signed: bool) -> list[Vector]:

@@ -18,7 +18,7 @@ from torchlin_schedule.kernels import integer_dot
 from torchlin_schedule.kernels.integer_dot import GROUP
 from torchlin_schedule.kernels.packing import Operand, float_operand, integer_operand, pack
 from torchlin_schedule.kernels.product_loops import Loops, choose_blocks
-from torchlin_schedule.kernels.tile import Depth, Tile, choose_tile
+from torchlin_schedule.kernels.tile import FLOAT, Depth, Tile, choose_tile
 from torchlin_schedule.layout import Axis, Shape, View, common_runs, merged, nesting, refined
 from torchlin_schedule.program import PackedMatrix, Program
 from torchlin_schedule.storage import with_unit_stride
@@ -117,9 +117,10 @@ class Product(Job):
     def emit(self, program: Program, epilogue: Epilogue) -> None:
         machine, is_float, weights = program.machine, self.element == "f32", self._weights()
         left = self.left.through(self._grouped(self.left.view))
-        registers = (1, 1) if is_float else integer_dot.registers(machine)
         _, rows, columns = left.view.shape
-        tile = choose_tile(machine, rows, columns, *registers)
+        tile = choose_tile(
+            machine, rows, columns, FLOAT if is_float else integer_dot.needs(machine)
+        )
         if weights is None:
             operand, start = self._variable_operand(program), None
         else:

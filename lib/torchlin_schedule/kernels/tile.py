@@ -18,7 +18,6 @@ from torchlin_schedule.layout import estimate
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.vector import Vector
 
-_MOST_ROWS = 12
 _UNROLL = 4
 
 
@@ -61,16 +60,25 @@ class Tile:
         return [start + lane for start in starts for lane in range(self.width)]
 
 
-def choose_tile(machine: Machine, rows: Size, columns: Size, held: int = 1, spare: int = 1) -> Tile:
-    """The tile that takes the fewest cycles for a result of ``rows`` by ``columns``.
+class Needs(NamedTuple):
+    """Each loaded vector takes ``held`` registers, and the arithmetic needs ``spare`` more."""
 
-    Each loaded vector takes ``held`` registers, and the arithmetic needs ``spare`` more.
-    """
+    held: int
+    spare: int
+    most_rows: int
+
+
+FLOAT = Needs(1, 1, 12)
+
+
+def choose_tile(machine: Machine, rows: Size, columns: Size, needs: Needs = FLOAT) -> Tile:
+    """The tile that takes the fewest cycles for a result of ``rows`` by ``columns``."""
     width = machine.lanes if isinstance(columns, Dim) else min(machine.lanes, columns)
     needed, height = -(-estimate(columns) // width), max(estimate(rows), 1)
 
     def tile(vectors: int) -> Tile:
-        most = min((machine.registers - spare - held * vectors) // vectors, _MOST_ROWS)
+        free = machine.registers - needs.spare - needs.held * vectors
+        most = min(free // vectors, needs.most_rows)
         if isinstance(rows, Dim):
             return Tile(most, vectors, width)
         return Tile(-(-height // -(-height // most)) if most > 0 else 0, vectors, width)
