@@ -1,13 +1,14 @@
 """The back end of ``torch.compile(model, backend="torchlin")``.
 
-Weights are inputs of the compiled graphs, and are read at every call. Nothing else could notice a
-write through ``.data``. AOTAutograd removes mutation and derives the backward graph, which is
-compiled like any other when it first runs.
+AOTAutograd removes mutation and derives the backward graph. Each graph is compiled when it first
+runs. One that needs no gradients has its weights compiled in, and compares them at every call. Once
+they differ, it is compiled again with the weights as inputs, as all other graphs are.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,9 +22,10 @@ from torchlin.frontends.fx_graph import import_graph
 from torchlin.frontends.fx_nodes import SYMBOLIC
 from torchlin.frontends.fx_strides import base_of
 from torchlin.frontends.torch_decompose import decompositions
+from torchlin.frozen_weights import FrozenWeights, weight_positions
 from torchlin_conversion.driver import convert_to_linalg
 
-_OPTIONS = ("threads", "schedule", "winograd")
+_OPTIONS = ("threads", "schedule", "winograd", "freeze")
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,9 @@ def _laid_out(values: Any, strides: Sequence[int]) -> Any:
 class _CompiledGraph:
     """One functional graph. Its outputs have eager's strides, and share memory as eager's do."""
 
-    def __init__(self, graph: Any, options: Mapping[str, Any]) -> None:
+    def __init__(self, graph: Any, options: Mapping[str, Any], freeze: bool) -> None:
         self._boxed_call = True
+        self._graph, self._options = graph, options
         self._inputs = graph.graph.find_nodes(op="placeholder")
         self._used = []
         for position, node in enumerate(self._inputs):
@@ -76,9 +79,25 @@ class _CompiledGraph:
         #: For each tensor that is computed: its result, and its strides unless it is contiguous.
         self._bases: dict[Any, tuple[_Result, list[Any] | None]] = {}
         self._outputs = [self._output(node) for node in graph.graph.output_node().args[0]]
-        module = import_graph(graph, [self._inputs[n] for n in self._used], self._computed)
+        self._to_freeze = weight_positions(self._inputs) if freeze else []
+        #: The weights that are compiled in, and the function from all inputs to the results.
+        self._compiled: tuple[FrozenWeights, Callable[[Sequence[Any]], Any]] | None = None
+
+    def _compile(self, weights: Mapping[int, Any]) -> Callable[[Sequence[Any]], Any]:
+        passed = [n for n in self._used if n not in weights]
+        constants = {self._inputs[n]: weight for n, weight in weights.items()}
+        inputs = [self._inputs[n] for n in passed]
+        module = import_graph(self._graph, inputs, self._computed, constants)
         convert_to_linalg(module.operation)
-        self._model = api.compile_lowered(module, **options)
+        model = api.compile_lowered(module, **self._options)
+        return lambda given: model(*[given[n] for n in passed])
+
+    def _run(self, inputs: Sequence[Any]) -> Any:
+        compiled = self._compiled
+        if compiled is None or not compiled[0].match(inputs):
+            weights = FrozenWeights(inputs, self._to_freeze if compiled is None else [])
+            compiled = self._compiled = weights, self._compile(weights.tensors)
+        return compiled[1](inputs)
 
     def _compute(self, value: Any) -> Any:
         if not isinstance(value, (torch.fx.Node, *SYMBOLIC)):
@@ -107,7 +126,7 @@ class _CompiledGraph:
         return _View(base, shape, strides, offset)
 
     def __call__(self, inputs: list[Any]) -> list[Any]:
-        results = self._model(*[inputs[position] for position in self._used])
+        results = self._run(inputs)
         tensors = dict(zip(self._inputs, inputs, strict=True))
 
         def read(output: Any) -> Any:
@@ -134,12 +153,18 @@ def backend(
     mode: str | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Any:
-    """Compiles one of Dynamo's graphs. ``options`` are those of ``torchlin.compile``."""
+    """Compiles one of Dynamo's graphs. ``options`` are ``freeze``, or ``torchlin.compile``'s."""
     unknown = sorted(set(options or ()) - set(_OPTIONS)) + ([f"mode={mode}"] if mode else [])
     if unknown:
         raise ModelError(f"unknown option {unknown[0]}: the options are {', '.join(_OPTIONS)}")
+    settings = dict(options or {})
+    freezes = settings.pop("freeze", True)
 
-    def compile_graph(functional: Any, _examples: Sequence[Any]) -> Any:
-        return _CompiledGraph(functional, options or {})
+    def compile_graph(functional: Any, _examples: Sequence[Any], freeze: bool = False) -> Any:
+        return _CompiledGraph(functional, settings, freeze)
 
-    return aot_autograd(fw_compiler=compile_graph, decompositions=decompositions())(graph, examples)
+    return aot_autograd(
+        fw_compiler=compile_graph,
+        inference_compiler=functools.partial(compile_graph, freeze=freezes),
+        decompositions=decompositions(),
+    )(graph, examples)

@@ -18,8 +18,8 @@ def graphs(monkeypatch):
     compiled, original = [], api.compile_lowered
 
     def counted(module, **options):
-        compiled.append(module)
-        return original(module, **options)
+        compiled.append(original(module, **options))
+        return compiled[-1]
 
     torch.compiler.reset()
     torch.manual_seed(0)
@@ -39,21 +39,45 @@ def test_the_back_end_needs_no_import():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "tensor([2.])\n"
 
 
+@pytest.mark.parametrize("first", range(5))
 @torch.no_grad()
-def test_a_changed_weight_is_seen(graphs):
+def test_a_changed_weight_is_seen(graphs, first):
+    """Each kind of change is the first in one run, when the weights are still compiled in."""
     model, x = nn.Sequential(nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4)).eval(), torch.randn(1, 2, 5, 5)
     compiled = compile_(model)
+    for _ in range(2):
+        assert_same(compiled(x), model(x))
+    assert [len(graph.signature.inputs) for graph in graphs] == [1]
     changes = [
-        lambda: None,
         lambda: model[0].weight.mul_(2),
         lambda: model[0].weight.data.neg_(),
         lambda: model[1].running_mean.numpy().fill(3),
         lambda: setattr(model[0].bias, "data", torch.ones(4)),
         lambda: setattr(model[0], "weight", nn.Parameter(torch.randn(4, 2, 3, 3))),
     ]
-    for change in changes:
+    for change in changes[first:] + changes[:first]:
         change()
         assert_same(compiled(x), model(x))
+    assert [len(graph.signature.inputs) for graph in graphs] == [1, 7]
+
+
+@pytest.mark.parametrize(("freeze", "count"), [(True, 2), (False, 1)])
+@torch.no_grad()
+def test_modules_that_share_a_graph_keep_their_own_weights(graphs, freeze, count):
+    models, x = [nn.Linear(3, 4) for _ in range(2)], torch.randn(2, 3)
+    apply = torch.compile(lambda m: m(x), backend="torchlin", options={"freeze": freeze})
+    for model in models * 2:
+        assert_same(apply(model), model(x))
+    assert len(graphs) == count
+
+
+@torch.no_grad()
+def test_a_buffer_that_the_model_changes_is_not_compiled_in(graphs):
+    eager, x = nn.BatchNorm1d(3).train(), torch.randn(4, 3)
+    model = copy.deepcopy(eager)
+    compiled = compile_(model)
+    for _ in range(3):
+        assert_same((compiled(x), model.state_dict()), (eager(x), eager.state_dict()))
     assert len(graphs) == 1
 
 

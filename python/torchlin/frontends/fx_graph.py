@@ -51,9 +51,15 @@ def _record(main: ir.Operation, **interface: Any) -> None:
     main.attributes["torchlin.interface"] = ir.StringAttr.get(text)
 
 
-def import_graph(graph: Any, inputs: Sequence[Any], results: Sequence[Any]) -> ir.Module:
-    """A functional graph, from the placeholders ``inputs`` to any of its nodes or sizes."""
+def import_graph(
+    graph: Any, inputs: Sequence[Any], results: Sequence[Any], weights: Mapping[Any, Any]
+) -> ir.Module:
+    """A functional graph, from the placeholders ``inputs`` to any of its nodes or sizes.
+
+    ``weights`` gives constant tensors for other placeholders.
+    """
     with _main(graph, inputs) as (module, main, importer):
+        _bind_weights(importer, weights, [])
         importer.emit_nodes()
         emit.op("func.return", [value_of(result) for result in importer.operand(results)])
         arguments = [{"name": node.name, "tree": port} for port, node in enumerate(inputs)]
