@@ -93,6 +93,17 @@ def test_graph_breaks_and_dynamic_sizes(graphs):
     assert len(graphs) == 3
 
 
+def test_arithmetic_on_python_floats():
+    """Dynamo turns it into tensor ops after decomposing, so each of those needs a rule."""
+
+    def fn(x, a, b):
+        return x * (a / b) + x * (1 / a) - x / (a * b - abs(b)) + x * max(a, b) + x * (a**2 + -b)
+
+    compiled, x = compile_(fn, dynamic=True), torch.rand(3)
+    for a, b in (1.5, 2.5), (0.3, -7.0):
+        assert_same(compiled(x, a, b), fn(x, a, b))
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_views_stay_views_and_inputs_are_changed(dynamic):
     def fn(x, y):

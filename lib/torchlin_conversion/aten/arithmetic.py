@@ -71,7 +71,7 @@ def _shifts(side: str) -> list[str]:
 
 
 @lowers("aten.mul.Tensor", "aten.mul.Scalar", element=operator.mul)
-@lowers("aten.div.Tensor", "aten.div.Scalar", element=operator.truediv)
+@lowers("aten.div.Tensor", "aten.div.Scalar", "aten.true_divide.Tensor", element=operator.truediv)
 @lowers("aten.maximum", "aten.max.other", element=maximum)
 @lowers("aten.minimum", "aten.min.other", element=minimum)
 @lowers("aten.fmax", element=_fmax)
