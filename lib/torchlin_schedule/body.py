@@ -31,6 +31,8 @@ _VECTOR_OPS = {
         )
     ),
 }  # fmt: skip
+#: What a long sum and its mean need.
+_F64_OPS = {f"arith.{name}" for name in ("extf", "truncf", "addf", "mulf", "divf", "sitofp")}
 _SIZE_OPS = {"arith.addi", "arith.subi", "arith.muli"}
 #: These trap on 0, which is what an unused lane holds. So they may compute only indices.
 DIVISIONS = {"arith.divui", "arith.remui", "arith.floordivsi"}
@@ -59,6 +61,8 @@ def number_of(value: ir.Value) -> float | None:
 
 def _has_vector_form(op: ir.Operation, element: str) -> bool:
     source = str(op.operands[0].type) if len(op.operands) else ""
+    if "f64" in (source, element):
+        return op.name in _F64_OPS and source not in HALVES and element not in HALVES
     if source not in HALVES and element not in HALVES:
         return op.name in _VECTOR_OPS
     converts = (op.name, element) in (("arith.extf", "f32"), ("arith.truncf", "f16"))

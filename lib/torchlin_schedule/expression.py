@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from torchlin_schedule.job import Job
 
 #: The element types that the schedule handles.
-ELEMENTS = ("f32", "f16", "bf16", "i1", "i8", "i16", "i32", "i64")
+ELEMENTS = ("f32", "f64", "f16", "bf16", "i1", "i8", "i16", "i32", "i64")
 #: Kernels hold these as their bits, and only move and convert them.
 HALVES = ("f16", "bf16")
 

@@ -312,16 +312,18 @@ class Planner:
         sources, axis = [self._lazy(x) for x in op.operands], op.attributes["dim"].value
         shape = list(ours[0].shape)
         shape[axis] = sum(x.shape[axis] for x in sources)
-        if any(x.shape[n] != size for x in sources for n, size in enumerate(shape) if n != axis):
-            return None
         lead = max(ours, key=lambda x: estimate(product(x.shape))).stored(self.program)
         out = new_tensor(lead.element, View.dense(shape, lead.view.order()))
         starts: list[Size] = [0] * len(shape)
         parts = []
         for source in sources:
-            view = out.view.sliced(starts, source.shape, [1] * len(shape))
+            # The other sizes are equal when the model runs, even if that cannot be proved here.
+            sizes, ones = [*shape[:axis], source.shape[axis], *shape[axis + 1 :]], [1] * len(shape)
+            view = out.view.sliced(starts, sizes, ones)
             assert view is not None
-            parts.append(Part(source.stored(self.program), out.through(view)))
+            source.stored(self.program)
+            part = sliced(self.program, source, [0] * len(shape), sizes, ones)
+            parts.append(Part(part, out.through(view)))
             starts[axis] += source.shape[axis]
         emit_parts(self.program, "concat", parts)
         return Lazy(tuple(shape), out)

@@ -21,7 +21,7 @@ def identity(combiner: str, element: str) -> float | None:
     """The neutral element of an op that the kernels can reduce with; None for any other op."""
     if element in ("i1", *HALVES):
         return None
-    half = 0 if element == "f32" else 1 << (int(element[1:]) - 1)
+    half = 0 if element[0] == "f" else 1 << (int(element[1:]) - 1)
     return {
         "arith.addf": 0.0, "arith.maximumf": -float("inf"), "arith.minimumf": float("inf"),
         "arith.addi": 0, "arith.maxsi": -half, "arith.minsi": half - 1, "arith.maxui": 0,
@@ -117,6 +117,8 @@ def _read(op: ir.Operation) -> Structured:
     if any(map(is_total, nodes(terms[0]))):
         raise Unsupported
     kind = _reduction_kind(terms[0], body.op, accesses, loops)
+    if body.element == "f64" and kind != "reduce":
+        raise Unsupported
     return Structured(kind, inputs, accesses, output, loops, terms[0], body.op)
 
 

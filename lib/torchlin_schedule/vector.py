@@ -44,7 +44,7 @@ def splat(number: float, width: int, element: str = "f32") -> Vector:
     if element in HALVES:
         number, element = int(np.array(number, stored_as(element).numpy).view(np.int16)), "i16"
     kind = emit.type_(element)
-    if element == "f32":
+    if element in ("f32", "f64"):
         one = ir.FloatAttr.get(kind, number)
     else:
         one = ir.BoolAttr.get(bool(number)) if element == "i1" else ir.IntegerAttr.get(kind, number)
@@ -190,9 +190,9 @@ def _is_softmax_power(node: Expr) -> bool:
 def _emit_node(node: Expr, args: list[Vector], width: int) -> Vector:
     if node.op == "literal":
         return splat(node.detail, width, node.element)
-    if node.op == "arith.extf":
+    if node.op == "arith.extf" and node.args[0].element in HALVES:
         return widen(args[0], node.args[0].element)
-    if node.op == "arith.truncf":
+    if node.op == "arith.truncf" and node.element == "f16":
         rounded = emit.value(node.op, _f16(width), args[0])
         return emit.value("arith.bitcast", vector_type(width, "i16"), rounded)
     if node.op == "math.erf":

@@ -181,6 +181,39 @@ def test_softmax_and_norms(machine, long, short, axis, is_dynamic):
     compare(machine, nodes, {"x": x}, constants, ["reduce"], shapes=shapes, outputs="y l n m")
 
 
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_a_long_sum_keeps_its_digits_in_a_kernel(is_dynamic):
+    x, constants = (
+        randn(2, 3, 150, 131) + 1000,
+        {"w": np.eye(19, 3, dtype=np.float32)[..., None, None]},
+    )
+    constants |= {"s": randn(19), "b": randn(19, 2)[:, 0]}
+    nodes = [node("Conv", "x w", "c"), node("InstanceNormalization", "c s b")]
+    nodes += [node("GlobalAveragePool", "c", "z")]
+    options = {"shapes": dynamic("x", x, [0, 2, 3], is_dynamic), "outputs": "y z"}
+    module = torchlin.lower(model(nodes, {"x": x}, constants, **options))
+    schedule_cpu(module.operation, Machine.host())
+    assert '"reduction"' not in str(module)
+    c = np.pad(x.astype(np.float64), [(0, 0), (0, 16), (0, 0), (0, 0)])
+    mean, variance = c.mean((2, 3), keepdims=True), c.var((2, 3), keepdims=True)
+    scale, bias = (constants[name][:, None, None] for name in "sb")
+    y, z = compile_lowered(module, threads=2, schedule=False)(x)
+    assert_same(y, [np.float32((c - mean) / np.sqrt(variance + 1e-5) * scale + bias)], 2e-4, 2e-4)
+    assert_same(z, [np.float32(mean)], 2e-7, 0)
+
+
+def test_parts_whose_sizes_are_equal_only_at_run_time_are_joined_in_a_kernel():
+    x, nodes = randn(1, 3, 6, 8), [node("Conv", "x w", "c")]
+    nodes += [node("MaxPool", "c", "p", kernel_shape=[2, 2], strides=[2, 2])]
+    nodes += [node("Resize", "p _ scales", "r", mode="linear"), node("Concat", "r c", axis=1)]
+    constants = {"w": randn(20, 3, 1, 1), "scales": np.float32([1, 1, 2, 2])}
+    shapes = dynamic("x", x, [2, 3], True)
+    compare(Machine.host(), nodes, {"x": x}, constants, ["concat"], shapes=shapes)
+    compiled = torchlin.compile(model(nodes, {"x": x}, constants, shapes=shapes))
+    with pytest.raises(torchlin.TorchlinError, match="sizes along axis 2 differ"):
+        compiled(randn(1, 3, 7, 8))
+
+
 def attention(guard):
     nodes = [node("Transpose", name, f"{name}t", perm=[0, 2, 1, 3]) for name in "qv"]
     nodes += [node("Transpose", "k", "kt", perm=[0, 2, 3, 1]), node("MatMul", "qt kt", "d")]
