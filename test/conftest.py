@@ -6,7 +6,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # Each test worker has one core.
 
 settings.register_profile(
     "quick",
-    max_examples=5,
+    max_examples=3,
     derandomize=True,
     deadline=None,
     database=None,

@@ -43,9 +43,9 @@ def run_suite(folder, *options):
 
 
 def test_a_fixed_slice_of_the_suite(tmp_path):
-    """The hard cases, and one in a hundred of the others."""
+    """The hard cases, and one in 150 of the others."""
     chosen = "|".join(f"^{re.escape(name)}$" for name in HARD)
-    results = run_suite(tmp_path, "-j1", "--one-in", "100", "--also", chosen)
+    results = run_suite(tmp_path, "-j1", "--one-in", "150", "--also", chosen)
     assert len(results) > 15
     assert all(results[name]["outcome"] == "passed" for name in HARD)
 

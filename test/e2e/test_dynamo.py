@@ -39,7 +39,9 @@ def test_the_back_end_needs_no_import():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "tensor([2.])\n"
 
 
-@pytest.mark.parametrize("first", range(5))
+@pytest.mark.parametrize(
+    "first", [1, *(pytest.param(n, marks=pytest.mark.full) for n in (0, 2, 3, 4))]
+)
 @torch.no_grad()
 def test_a_changed_weight_is_seen(graphs, first):
     """Each kind of change is the first in one run, when the weights are still compiled in."""
@@ -93,6 +95,7 @@ def test_graph_breaks_and_dynamic_sizes(graphs):
     assert len(graphs) == 3
 
 
+@pytest.mark.full
 def test_arithmetic_on_python_floats():
     """Dynamo turns it into tensor ops after decomposing, so each of those needs a rule."""
 

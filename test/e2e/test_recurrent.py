@@ -65,7 +65,7 @@ def test_onnx_activations_and_lengths():
         compiled(x[:3], lengths)
 
 
-@pytest.mark.parametrize("is_dynamic", [False, True])
+@pytest.mark.parametrize("is_dynamic", [pytest.param(False, marks=pytest.mark.full), True])
 def test_long_sequences_in_both_directions(is_dynamic):
     """They run in stretches, of which the last is short."""
     proto, (x, _) = onnx_layer("GRU", 100, direction="bidirectional")

@@ -181,7 +181,7 @@ def test_softmax_and_norms(machine, long, short, axis, is_dynamic):
     compare(machine, nodes, {"x": x}, constants, ["reduce"], shapes=shapes, outputs="y l n m")
 
 
-@pytest.mark.parametrize("is_dynamic", [False, True])
+@pytest.mark.parametrize("is_dynamic", [pytest.param(False, marks=pytest.mark.full), True])
 def test_a_long_sum_keeps_its_digits_in_a_kernel(is_dynamic):
     x, constants = (
         randn(2, 3, 150, 131) + 1000,

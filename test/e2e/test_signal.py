@@ -43,6 +43,7 @@ def test_static_lengths(length, onesided):
     assert_spectrum(transform(x, onesided=int(onesided))(x), expected)
 
 
+@pytest.mark.full
 def test_dynamic_length():
     compiled = transform(np.zeros((2, 3, 2), np.float32), {"x": ["b", "n", 2]}, inverse=1)
     for length in 1, 2, 7, 64, 10007:

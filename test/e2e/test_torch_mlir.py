@@ -34,7 +34,7 @@ class Net(nn.Module):
         return doubled.split(40, 2)[1].reshape(x.shape[0] * 2, -1), y.argmax(-1)
 
 
-@pytest.mark.parametrize("output_type", ["raw", "torch"])
+@pytest.mark.parametrize("output_type", ["raw", pytest.param("torch", marks=pytest.mark.full)])
 def test_upstreams_export_runs_at_other_sizes(output_type, tmp_path):
     torch.manual_seed(0)
     net, rows = Net().eval(), torch.tensor([-1, 2])
