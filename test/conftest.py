@@ -19,11 +19,17 @@ def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="add long suites and downloaded models")
 
 
-def pytest_configure(config):
-    settings.load_profile("full" if config.getoption("--full") else "quick")
+def _profile(config):
+    return "full" if config.getoption("--full") else "quick"
+
+
+def pytest_collectstart(collector):
+    """For each file, since importing PyTorch's OpInfo loads an unseeded, longer profile."""
+    settings.load_profile(_profile(collector.config))
 
 
 def pytest_collection_modifyitems(config, items):
+    settings.load_profile(_profile(config))
     if not config.getoption("--full"):
         long = [item for item in items if item.get_closest_marker("full")]
         config.hook.pytest_deselected(items=long)
