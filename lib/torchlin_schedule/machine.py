@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-IntegerDot = Literal["vnni", "pmaddwd", "portable"]
+IntegerDot = Literal["vnni", "pmaddubsw", "portable"]
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,9 @@ class Machine:
         """From LLVM's names for a CPU's features, such as ``avx2``, ``avx512f`` or ``neon``."""
         has = set(features)
         if {"avx512f", "avx512bw"} <= has:
-            return Machine(16, 32, "vnni" if "avx512vnni" in has else "pmaddwd", 1024 * 1024)
+            return Machine(16, 32, "vnni" if "avx512vnni" in has else "pmaddubsw", 1024 * 1024)
         if "avx2" in has:
-            return Machine(8, 16, "vnni" if "avxvnni" in has else "pmaddwd")
+            return Machine(8, 16, "vnni" if "avxvnni" in has else "pmaddubsw")
         if "neon" in has:
             return Machine(4, 32, clock="llvm.readsteadycounter")
         return Machine(4, 16)

@@ -1,4 +1,4 @@
-"""Each kernel against ``schedule=False``, on awkward sizes and for several kinds of CPU."""
+"""Each float kernel against ``schedule=False``, on awkward sizes and for several kinds of CPU."""
 
 import ml_dtypes
 import numpy as np
@@ -7,27 +7,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import torchlin
+from support.scheduled import dynamic, machines, windows
 from support.with_onnx import assert_same, model, node, reference
 from torchlin.api import compile_lowered
-from torchlin_schedule.machine import Machine, host_features
+from torchlin_schedule.machine import Machine
 from torchlin_schedule.schedule import schedule_cpu
 
-# Code for narrower vectors and fewer registers also runs on a CPU with more.
-MACHINES = [Machine.host(), Machine.with_features(["neon"])]
-if "avx2" in host_features():
-    MACHINES.append(Machine.with_features(["avx2"]))
-machines = st.sampled_from(MACHINES)
 channels = st.sampled_from([17, 1, 3, 8, 16, 24, 45, 64, 70])
 
 
 def randn(*shape, scale=1.0):
     seed = [len(shape), *shape]
     return (np.random.default_rng(seed).standard_normal(shape) * scale).astype(np.float32)
-
-
-def bytes_of(dtype, *shape):
-    limits = np.iinfo(dtype)
-    return np.random.default_rng(shape).integers(limits.min, limits.max, shape, dtype, True)
 
 
 def compare(machine, nodes, inputs, constants, kinds, tolerance=1e-4, winograd=True, **options):
@@ -41,11 +32,6 @@ def compare(machine, nodes, inputs, constants, kinds, tolerance=1e-4, winograd=T
     assert_same(got, expected, tolerance, tolerance)
     assert set(kinds) <= set(used), used
     return used
-
-
-def dynamic(name, array, axes, wanted):
-    sizes = [f"{name}{n}" if wanted and n in axes else s for n, s in enumerate(array.shape)]
-    return {name: sizes}
 
 
 @given(machines, st.integers(1, 70), st.integers(1, 70), st.integers(2, 140), st.booleans())
@@ -64,26 +50,6 @@ def test_product_of_two_inputs(machine, rows, depth, columns, is_dynamic):
     nodes = [node("Transpose", "b", "t", perm=[0, 2, 1]), node("MatMul", "a t")]
     shapes = {"a": [2, 3, "m", "k"], "b": [3, "n", "k"]} if is_dynamic else None
     compare(machine, nodes, {"a": a, "b": b}, None, ["matmul"], shapes=shapes)
-
-
-@st.composite
-def windows(draw, most_taps=4):
-    """Attributes of a Conv or a pooling, and spatial sizes that they fit."""
-    rank = draw(st.sampled_from([2, 1, 3]))
-
-    def each(low, high):
-        return [draw(st.integers(low, high)) for _ in range(rank)]
-
-    kernel, dilations = [most_taps + 1 - n for n in each(1, most_taps)], each(1, 2)
-    pads = [draw(st.integers(0, taps - 1)) for taps in kernel * 2]
-    extra = each(0, [40, 18, 5][rank - 1])
-    sizes = [(k - 1) * d + 1 + n for k, d, n in zip(kernel, dilations, extra, strict=True)]
-    return {
-        "kernel_shape": kernel,
-        "dilations": dilations,
-        "strides": each(1, 3),
-        "pads": pads,
-    }, sizes
 
 
 def batch_norm(source, result, count):
@@ -246,28 +212,6 @@ def test_attention(machine, length, keys, depth, features, guard, is_dynamic):
         machine, attention(guard), inputs, constants, [], shapes=shapes if is_dynamic else None
     )
     assert "attention" in used and "matmul" not in used
-
-
-@given(machines, windows(3), channels, channels, st.sampled_from([np.uint8, np.int8]))
-def test_integer_convolution_is_exact(machine, window, depth, filters, dtype):
-    attributes, sizes = window
-    x, w = (
-        bytes_of(dtype, 2, depth + 3, *sizes),
-        bytes_of(np.int8, filters + 1, depth + 3, *attributes["kernel_shape"]),
-    )
-    nodes = [node("ConvInteger", "x w z", **attributes)]
-    compare(machine, nodes, {"x": x}, {"w": w, "z": dtype(77)}, ["convolution_i8"])
-
-
-@pytest.mark.parametrize("machine", MACHINES, ids=lambda machine: machine.integer_dot)
-@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
-def test_integer_matmul_is_exact_at_the_ends_of_the_range(machine, dtype):
-    x, w = bytes_of(dtype, 13, 301), bytes_of(np.int8, 301, 37)
-    x[0], x[1], w[:, 0], w[:, 1] = np.iinfo(dtype).max, np.iinfo(dtype).min, 127, -128
-    module = torchlin.lower(model([node("MatMulInteger", "x w")], {"x": x}, {"w": w}))
-    assert [dispatch.kind for dispatch in schedule_cpu(module.operation, machine)] == ["matmul_i8"]
-    got = compile_lowered(module, threads=1, schedule=False)(x)
-    assert_same(got, [x.astype(np.int32) @ w.astype(np.int32)])
 
 
 @given(machines, channels, st.integers(3, 12), st.booleans())

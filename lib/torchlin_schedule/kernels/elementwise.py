@@ -115,8 +115,9 @@ def _emit_part(kernel: Kernel, part: Part, tasks: Size) -> None:
         _emit_transposing(kernel, expr, out, tasks)
         return
     rows, columns = out.view.shape
-    is_copy = expr.op == "literal" or (isinstance(expr, Load) and expr.view.is_unit(-1))
-    width = kernel.machine.lanes * (4 if is_copy and expr.element == "i8" else 1)
+    only_bytes = all(node.element == "i8" for node in nodes(expr))
+    in_sequence = all(leaf.view.is_unit(-1) for leaf in loads(expr))
+    width = kernel.machine.lanes * (4 if only_bytes and in_sequence else 1)
 
     def step(row: Size, lanes: Lanes) -> None:
         kernel.write(out, [row], lanes, kernel.evaluate(expr, [row], lanes, {}))

@@ -12,16 +12,37 @@ import numpy as np
 
 from torchlin_ir.constants import Array
 from torchlin_ir.size import Dim, product
-from torchlin_schedule.expression import Buffer, Load
+from torchlin_schedule.expression import Buffer, Expr, Load, literal, load
 from torchlin_schedule.job import Epilogue, Job
-from torchlin_schedule.kernels import integer_dot
-from torchlin_schedule.kernels.integer_dot import GROUP
-from torchlin_schedule.kernels.packing import Operand, float_operand, integer_operand, pack
+from torchlin_schedule.kernels.elementwise import Part, emit_parts
+from torchlin_schedule.kernels.integer_packing import GROUP, choose_chain, integer_operand, needs
+from torchlin_schedule.kernels.packing import Operand, float_operand, pack
 from torchlin_schedule.kernels.product_loops import Loops, choose_blocks
-from torchlin_schedule.kernels.tile import FLOAT, Depth, Tile, choose_tile
-from torchlin_schedule.layout import Axis, Shape, View, common_runs, merged, nesting, refined
+from torchlin_schedule.kernels.tile import Depth, Tile, choose_tile
+from torchlin_schedule.layout import (
+    Axis,
+    Shape,
+    View,
+    common_runs,
+    estimate,
+    merged,
+    nesting,
+    refined,
+)
 from torchlin_schedule.program import PackedMatrix, Program
-from torchlin_schedule.storage import with_unit_stride
+from torchlin_schedule.storage import new_tensor, with_unit_stride
+
+#: The products that each signed byte must take part in, for a pass of its own to pay.
+_WORTH_FLIPPING = 32
+
+
+def _flipped(program: Program, source: Load) -> Load:
+    """Signed bytes plus 128, in a copy of their whole buffer."""
+    whole = load(source.buffer, View.dense([source.buffer.size]))
+    out = new_tensor("i8", whole.view)
+    flipped = Expr("arith.xori", "i8", (whole, literal(-128, "i8")))
+    emit_parts(program, "elementwise", [Part(flipped, out)])
+    return out.through(source.view)
 
 
 class Product(Job):
@@ -89,7 +110,7 @@ class Product(Job):
         return Operand(self.right.buffer, self._grouped(self.right.view), depth)
 
     def _constant_operand(
-        self, program: Program, weights: Array, tile: Tile, epilogue: Epilogue
+        self, program: Program, weights: Array, tile: Tile, chain: int, epilogue: Epilogue
     ) -> tuple[Operand, Buffer | None, Epilogue]:
         """Packs the weights, and folds what it can of the epilogue into them and the first sums."""
         is_float, spread = self.element == "f32", (*weights.shape[:-2], weights.shape[-1])
@@ -104,7 +125,7 @@ class Product(Job):
                     PackedMatrix(weights[0], operand.buffer, tile.width, tile.columns)
                 )
         else:
-            operand = integer_operand(pack(weights, tile), self._runs(), program.machine.lanes)
+            operand = integer_operand(pack(weights, tile), self._runs(), program.machine, chain)
             if self.signed[0]:
                 bias = bias - 128 * weights.sum(1, dtype=np.int64)
         start = (
@@ -114,21 +135,32 @@ class Product(Job):
         )
         return operand, start, epilogue
 
+    def _flips_ahead(self, program: Program) -> bool:
+        """Whether a pass that makes ``left`` unsigned costs less than doing so in each tile."""
+        uses = estimate(product(self.left.view.shape)) / max(estimate(self.left.buffer.size), 1)
+        return program.machine.integer_dot == "pmaddubsw" and uses >= _WORTH_FLIPPING
+
     def emit(self, program: Program, epilogue: Epilogue) -> None:
         machine, is_float, weights = program.machine, self.element == "f32", self._weights()
         left = self.left.through(self._grouped(self.left.view))
         _, rows, columns = left.view.shape
-        tile = choose_tile(
-            machine, rows, columns, FLOAT if is_float else integer_dot.needs(machine)
-        )
+        chain, signed = 1, self.signed[0]
+        if is_float:
+            tile = choose_tile(machine, rows, columns)
+        else:
+            assert weights is not None
+            chain = choose_chain(machine, weights, self._runs())
+            tile = choose_tile(machine, rows, columns, needs(machine, chain))
+            if signed and self._flips_ahead(program):
+                left, signed = _flipped(program, left), False
         if weights is None:
             operand, start = self._variable_operand(program), None
         else:
-            operand, start, epilogue = self._constant_operand(program, weights, tile, epilogue)
+            operand, start, epilogue = self._constant_operand(
+                program, weights, tile, chain, epilogue
+            )
         blocks = choose_blocks(machine, tile, left, operand)
-        loops = Loops(
-            tile, blocks, left, operand, start, epilogue.viewed(self._grouped), self.signed[0]
-        )
+        loops = Loops(tile, blocks, left, operand, start, epilogue.viewed(self._grouped), signed)
         kind = "convolution" if len(self.left.view.axes) > len(self.shape) + 1 else "matmul"
         flops = 2 * product(self.left.view.shape)
         program.run(

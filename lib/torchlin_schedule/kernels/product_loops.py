@@ -6,14 +6,14 @@ import itertools
 from dataclasses import dataclass
 from functools import partial
 
-from torchlin_ir import emit
 from torchlin_ir.dtypes import stored_as
 from torchlin_ir.size import Dim, Size, ceil_div, minimum, product
 from torchlin_schedule import vector
 from torchlin_schedule.expression import Buffer, Load
 from torchlin_schedule.job import Epilogue
 from torchlin_schedule.kernel import Kernel, Lanes, Memory
-from torchlin_schedule.kernels.integer_dot import GROUP, integer_step
+from torchlin_schedule.kernels.integer_dot import IntegerTile
+from torchlin_schedule.kernels.integer_packing import GROUP, IntegerOperand
 from torchlin_schedule.kernels.packing import Operand
 from torchlin_schedule.kernels.tile import Depth, Prefetch, Rows, Tile, accumulate, float_step
 from torchlin_schedule.layout import estimate
@@ -40,7 +40,8 @@ class Blocks:
 def choose_blocks(machine: Machine, tile: Tile, left: Load, right: Operand) -> Blocks:
     batch, rows, columns = left.view.shape
     item = 4 if left.element == "f32" else 1
-    depth = max(estimate(product(loop.size for loop in right.depth)) * 4 // item, 1)
+    each_step = GROUP * right.chain if isinstance(right, IntegerOperand) else 1
+    depth = max(estimate(product(loop.size for loop in right.depth)) * each_step, 1)
     tiles, panels = -(-estimate(rows) // tile.rows) or 1, estimate(tile.panels(columns)) or 1
     tile_work, panel_bytes = (
         tile.rows * tile.columns * depth * item // 4 or 1,
@@ -162,7 +163,7 @@ class Loops:
     def _multiply(
         self, kernel: Kernel, at: _Pass, turn: Size, rows: list[Size], sums: list[Vector]
     ) -> list[Vector]:
-        operand, width, is_float = self.right, self.tile.width, self.left.element == "f32"
+        operand, width = self.right, self.tile.width
         left, right = kernel.memory(self.left.buffer), kernel.memory(operand.buffer)
         outer, *inner = operand.depth or [Depth(1, 0, 0)]
         depth = [outer._replace(size=outer.size // self.blocks.chunks), *inner]
@@ -176,11 +177,10 @@ class Loops:
             operand.view.address([at.batch, at.panel if operand.packed else 0, 0])
             + skipped * outer.right
         )
-        loaded = width if is_float else kernel.machine.lanes * GROUP
 
         def stored(step: Size) -> list[Vector]:
             if operand.packed:
-                return [right.load(base + step + n * loaded, loaded) for n in range(len(at.lanes))]
+                return [right.load(base + step + n * width, width) for n in range(len(at.lanes))]
             stride = operand.view.stride(2)
             return [
                 right.load(base + step + x.start * stride, width, x.active, stride)
@@ -197,21 +197,7 @@ class Loops:
             rate = kernel.pin(ceil_div(-(-chunk // steps), at.tiles))
             start = kernel.pin(base + chunk + turn * steps * rate)
             ahead = Prefetch(right, start, rate, 512 // stored_as(right.element).bits)
-        if is_float:
-            return accumulate(kernel, depth, sums, float_step(left, offsets, weights), ahead)
-        step, overlap = (
-            integer_step(kernel.machine, left, offsets, weights, self.signed),
-            operand.overlap,
-        )
-        tail = None if overlap is None else lambda a, b, totals: step(a + overlap, b, totals)
-        sums = [_resized(x, kernel.machine.lanes) for x in sums]
-        return [_resized(x, width) for x in accumulate(kernel, depth, sums, step, ahead, tail)]
-
-
-def _resized(x: Vector, width: int) -> Vector:
-    """The integer instructions take whole registers, even if there are fewer columns."""
-    have = vector.width_of(x)
-    if have == width:
-        return x
-    mask = emit.i64s(min(n, have - 1) for n in range(width))
-    return emit.value("vector.shuffle", vector.vector_type(width, "i32"), x, x, mask=mask)
+        if isinstance(operand, IntegerOperand):
+            tile = IntegerTile(kernel, left, offsets, operand, self.signed)
+            return tile.accumulate(at.batch, at.panel, sums, ahead)
+        return accumulate(kernel, depth, sums, float_step(left, offsets, weights), ahead)

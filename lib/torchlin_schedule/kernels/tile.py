@@ -18,7 +18,7 @@ from torchlin_schedule.layout import estimate
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.vector import Vector
 
-_UNROLL = 4
+UNROLL = 4
 
 
 @dataclass(frozen=True)
@@ -173,14 +173,14 @@ def accumulate(
     sums: list[Vector],
     step: Step,
     prefetch: Prefetch | None = None,
-    tail: Callable[[Size, Size, list[Vector]], list[Vector]] | None = None,
+    tail: Step | None = None,
+    unroll: int = UNROLL,
 ) -> list[Vector]:
     """Runs ``step`` over the nest ``depth``, and ``tail`` after each pass of its innermost loop."""
     *outer, inner = depth or [Depth(1, 0, 0)]
-    unroll = _UNROLL
     if isinstance(inner.size, int) and inner.size > 0:
-        whole = [n for n in (4, 3, 2, 5, 7) if inner.size % n == 0]
-        unroll = whole[0] if whole else min(inner.size, _UNROLL)
+        whole = [n for n in (4, 3, 2, 5, 7) if inner.size % n == 0 and n < 2 * unroll]
+        unroll = whole[0] if whole else min(inner.size, unroll)
 
     def nest(level: int, left: Size, right: Size, done: Size, sums: list[Vector]) -> list[Vector]:
         if level < len(outer):

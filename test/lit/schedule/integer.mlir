@@ -1,9 +1,11 @@
 // RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=avx512f,avx512bw,avx512vnni' --split-input-file | FileCheck %s
 // RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=avx2,fma' --split-input-file | FileCheck %s --check-prefix=AVX2
+// RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=avx512f,avx512bw' --split-input-file | FileCheck %s --check-prefix=AVX512
 // RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=neon' --split-input-file | FileCheck %s --check-prefix=NEON
 
 // CHECK:       llvm.x86.avx512.vpdpbusd.512
-// AVX2:        llvm.x86.avx2.pmadd.wd
+// AVX2:        llvm.x86.avx2.pmadd.ub.sw
+// AVX512:      llvm.x86.avx512.pmaddubs.w.512
 // NEON-NOT:    llvm.x86
 // NEON:        arith.muli {{.*}} : vector<4xi32>
 // CHECK-LABEL: func.func @bytes

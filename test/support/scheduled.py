@@ -1,0 +1,36 @@
+"""Machines and sizes for the tests of the schedule's kernels."""
+
+from hypothesis import strategies as st
+
+from torchlin_schedule.machine import Machine, host_features
+
+# Code for narrower vectors and fewer registers also runs on a CPU with more.
+MACHINES = [Machine.host(), Machine.with_features(["neon"])]
+if "avx2" in host_features():
+    MACHINES.append(Machine.with_features(["avx2"]))
+machines = st.sampled_from(MACHINES)
+
+
+def dynamic(name, array, axes, wanted):
+    sizes = [f"{name}{n}" if wanted and n in axes else s for n, s in enumerate(array.shape)]
+    return {name: sizes}
+
+
+@st.composite
+def windows(draw, most_taps=4):
+    """Attributes of a Conv or a pooling, and spatial sizes that they fit."""
+    rank = draw(st.sampled_from([2, 1, 3]))
+
+    def each(low, high):
+        return [draw(st.integers(low, high)) for _ in range(rank)]
+
+    kernel, dilations = [most_taps + 1 - n for n in each(1, most_taps)], each(1, 2)
+    pads = [draw(st.integers(0, taps - 1)) for taps in kernel * 2]
+    extra = each(0, [40, 18, 5][rank - 1])
+    sizes = [(k - 1) * d + 1 + n for k, d, n in zip(kernel, dilations, extra, strict=True)]
+    return {
+        "kernel_shape": kernel,
+        "dilations": dilations,
+        "strides": each(1, 3),
+        "pads": pads,
+    }, sizes
