@@ -17,6 +17,8 @@ from torchlin_ir.constants import Array
 
 #: The most that a lane's positive weights may add up to, and likewise its negative ones.
 _ROOM = np.iinfo(np.int16).max // np.iinfo(np.uint8).max
+#: An outlier's step has two multiplications, and costs as much again to find and load its inputs.
+_OUTLIER_COST = 4
 
 
 def _chains(weights: Array, length: int) -> Array:
@@ -66,4 +68,4 @@ def cycles(weights: Array, length: int) -> float:
     *outer, groups, _, _ = weights.shape
     chains = -(-groups // length)
     extra = np.count_nonzero(split(weights, length)[1].any((-1, -2)))
-    return float(np.prod(outer) * (groups + chains) + 2.5 * extra)
+    return float(np.prod(outer) * (groups + chains) + _OUTLIER_COST * extra)

@@ -80,7 +80,7 @@ class IntegerTile:
         chain = steps(range(0, operand.chain * GROUP, GROUP))
         tail = steps(operand.tail) if operand.tail else None
         sums = [_resized(x, kernel.machine.lanes) for x in sums]
-        unroll = max(UNROLL // operand.chain, 1)
+        unroll = 1 if kernel.machine.integer_dot == "pmaddubsw" else UNROLL
         sums = accumulate(kernel, operand.depth, sums, chain, ahead, tail, unroll)
         if operand.outliers is not None:
             sums = self._add_outliers(operand.outliers, batch * operand.view.shape[1] + panel, sums)
