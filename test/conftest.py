@@ -1,5 +1,7 @@
+import fcntl
 import os
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Each test worker has one core.
@@ -34,3 +36,13 @@ def pytest_collection_modifyitems(config, items):
         long = [item for item in items if item.get_closest_marker("full")]
         config.hook.pytest_deselected(items=long)
         items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+@pytest.fixture(autouse=True)
+def _share_the_cores(request, tmp_path_factory):
+    """The other workers wait while a test that is marked ``alone`` runs."""
+    with (tmp_path_factory.getbasetemp().parent / "cores.lock").open("w") as lock:
+        alone = request.node.get_closest_marker("alone")
+        fcntl.flock(lock, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+        yield
+        fcntl.flock(lock, fcntl.LOCK_UN)  # Closing would leave it held by a forked child.

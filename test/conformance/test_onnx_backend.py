@@ -51,6 +51,7 @@ def test_a_fixed_slice_of_the_suite(tmp_path):
 
 
 @pytest.mark.full
+@pytest.mark.alone
 def test_the_whole_suite(tmp_path):
     results = run_suite(tmp_path)
     assert sum(r["kind"] == "node" and r["outcome"] == "passed" for r in results.values()) >= 2100
