@@ -43,7 +43,7 @@ def test_a_loaded_model_does_not_depend_on_its_file(saved):
 @on_x86
 def test_format_1_still_opens():
     """The file is ``ADD``, compiled for the target ``x86_64``. Never write it again."""
-    model = torchlin.load(Path(__file__).parent / "data" / "format_1.vmfb")
+    model = torchlin.load(Path(__file__).parent / "data" / "format_1" / "add.vmfb")
     assert str(model.signature) == "('x': float32[n,4], 'y': float32[n,4]) -> ('sum': float32[?,4])"
     np.testing.assert_array_equal(model(X, y=X), 2 * X, strict=True)
 
