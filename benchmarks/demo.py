@@ -10,7 +10,7 @@ import torch
 
 import torchlin
 from models import video_resnet
-from torchlin.host import usable_cores
+from torchlin.system.host import usable_cores
 
 ROUNDS = 5
 TOLERANCE = 1e-3

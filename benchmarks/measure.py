@@ -181,6 +181,7 @@ def conversion(task: Task) -> Figures:
 def overhead(task: Task) -> Figures:
     """A call of a model that adds four numbers."""
     import numpy as np
+
     from onnx import parser
 
     model = parser.parse_model(

@@ -11,9 +11,9 @@ import sys
 import time
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
 
 import torchlin
+from onnx import TensorProto, helper, numpy_helper
 
 ALLOWED = 12
 OPS_A_LAYER = 10

@@ -1,8 +1,12 @@
 import fcntl
 import os
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+
+import onnx
+from support.with_onnx import model, node
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Each test worker has one core.
 
@@ -46,3 +50,18 @@ def _share_the_cores(request, tmp_path_factory):
         fcntl.flock(lock, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
         yield
         fcntl.flock(lock, fcntl.LOCK_UN)  # Closing would leave it held by a forked child.
+
+
+@pytest.fixture
+def write_model(tmp_path):
+    """Writes ``y = x @ (scale * ones[4,3])`` for ``x`` of f32[n,4], and gives the path."""
+
+    def write(name="model.onnx", scale=1.0, input_name="x", **options):
+        x, w = np.ones((2, 4), np.float32), np.full((4, 3), scale, np.float32)
+        nodes = [node("MatMul", "x w")]
+        nodes[0].input[0] = input_name
+        proto = model(nodes, {input_name: x}, {"w": w}, shapes={input_name: ["n", 4]})
+        onnx.save(proto, tmp_path / name, **options)
+        return tmp_path / name
+
+    return write

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import onnx.defs
 
-from torchlin.frontends.onnx_schemas import function_ops
+from torchlin.frontends.onnx.schemas import function_ops
 from torchlin_conversion.registry import built_in_rules
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "ops.md"

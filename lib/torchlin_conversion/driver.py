@@ -14,21 +14,21 @@ from typing import Any
 from torch_mlir import ir, rewrite
 from torch_mlir.passmanager import PassManager
 
+from torchlin_conversion.aten.quantized_tensors import call_on_quantized, takes_quantized
 from torchlin_conversion.boundary import Boundary, builtin_type, wrap
 from torchlin_conversion.builders.elementwise import strict_sizes
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_conversion.control_guards import guard_control_flow
-from torchlin_conversion.half_precision import call_in_float32, is_half_arithmetic
-from torchlin_conversion.index_guards import guard_indices
+from torchlin_conversion.iree_faults.control_flow import guard_control_flow
+from torchlin_conversion.iree_faults.indices import guard_indices
+from torchlin_conversion.iree_faults.look_ups import guard_look_ups
+from torchlin_conversion.iree_faults.uniform_sums import guard_uniform_sums
 from torchlin_conversion.limits import MAX_NESTING, MAX_OPS, FoldBudget, max_conversions
-from torchlin_conversion.look_up_guards import guard_look_ups
+from torchlin_conversion.onnx.half_precision import call_in_float32, is_half_arithmetic
 from torchlin_conversion.operands import Graph, Site, call_rule
 from torchlin_conversion.origins import Origins
-from torchlin_conversion.quantized_tensors import call_on_quantized, takes_quantized
 from torchlin_conversion.registry import Rule, find_rule
 from torchlin_conversion.report import LoweringError, Refused, RuleError, place
 from torchlin_conversion.torch_types import TensorType, is_torch_type, tensor_type_of
-from torchlin_conversion.uniform_sums import guard_uniform_sums
 from torchlin_ir import constants, emit
 from torchlin_ir.dtypes import DType, stored_as
 from torchlin_ir.errors import NotConstant, Refusal, TorchlinError

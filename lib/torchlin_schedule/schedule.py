@@ -5,9 +5,9 @@ from __future__ import annotations
 from torch_mlir import ir
 
 from torchlin_ir import emit
+from torchlin_schedule.emitting.executables import Dispatch, Program
 from torchlin_schedule.machine import Machine
-from torchlin_schedule.planner import Planner
-from torchlin_schedule.program import Dispatch, Program
+from torchlin_schedule.planning.planner import Planner
 
 
 def schedule_cpu(

@@ -5,11 +5,11 @@ from __future__ import annotations
 from torch_mlir import ir
 
 from torchlin_ir import emit
-from torchlin_schedule import vector
-from torchlin_schedule.expression import Buffer
-from torchlin_schedule.kernel import Kernel
+from torchlin_schedule.emitting import vector
+from torchlin_schedule.emitting.executables import Dispatch, Program
+from torchlin_schedule.emitting.kernel import Kernel
+from torchlin_schedule.graph.expression import Buffer
 from torchlin_schedule.machine import Machine
-from torchlin_schedule.program import Dispatch, Program
 from torchlin_schedule.schedule import schedule_cpu
 
 _CHAINS = 12

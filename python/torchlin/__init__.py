@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import importlib
-import time
 from typing import TYPE_CHECKING, Any
 
+from torchlin.system import installation as _installation  # noqa: F401  It notes the time.
 from torchlin_ir.errors import TorchlinError
 
 if TYPE_CHECKING:
     from torchlin import builders, onnx_backend
     from torchlin.api import compile, lower
     from torchlin.checking.api import check
-    from torchlin.runtime import CompiledModel, load
+    from torchlin.runtime.model import CompiledModel, load
     from torchlin_conversion.registry import lowers
 
 __all__ = [
@@ -26,9 +26,6 @@ __all__ = [
     "lowers",
     "onnx_backend",
 ]
-
-#: The cache trusts only source files that have not changed since.
-_IMPORTED_AT = time.time()
 
 # Imported on first use, so that `load` and `torchlin-opt` do not pay for the rest.
 _HOMES = {

@@ -7,13 +7,13 @@ from typing import Any
 
 from torch_mlir import ir
 
-from torchlin import cache, fingerprints
 from torchlin.artifact import Artifact
-from torchlin.codegen import Options, build, compile_module
-from torchlin.devices import check_threads
+from torchlin.compiler import cache, fingerprints
+from torchlin.compiler.build import Options, build, compile_module
 from torchlin.frontends import import_model
 from torchlin.runtime import CompiledModel
-from torchlin.targets import find_target
+from torchlin.runtime.devices import check_threads
+from torchlin.system.targets import find_target
 from torchlin_conversion.driver import convert_to_linalg
 
 

@@ -20,11 +20,11 @@ from iree._runtime.libs import _runtime as rt
 from numpy.typing import NDArray
 
 from torchlin.errors import RunError
-from torchlin.files import check_readable
-from torchlin.host import missing_features
-from torchlin.installation import iree_version
-from torchlin.signature import Signature
-from torchlin.targets import host_architecture, is_gpu
+from torchlin.interface.signature import Signature
+from torchlin.system.files import check_readable
+from torchlin.system.host import missing_features
+from torchlin.system.installation import iree_version
+from torchlin.system.targets import host_architecture, is_gpu
 
 #: Goes up when an older torchlin would misread what a newer one writes.
 FORMAT_VERSION = 1

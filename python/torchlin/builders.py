@@ -13,7 +13,7 @@ from torchlin_conversion.builders.slicing import concat, cut, pad
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_ir.dtypes import DType
 from torchlin_ir.errors import Refusal
-from torchlin_ir.functions import cos, erf, exp, log, power, rsqrt, sin, sqrt, tanh
+from torchlin_ir.maths.functions import cos, erf, exp, log, power, rsqrt, sin, sqrt, tanh
 from torchlin_ir.scalar import Scalar, equal, maximum, minimum, where
 from torchlin_ir.size import Size
 

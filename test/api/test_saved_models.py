@@ -10,8 +10,10 @@ import pytest
 
 import torchlin
 from support.with_mlir import ADD, compile_text
-from torchlin import artifact, files, host, reflection, targets
+from torchlin import artifact
+from torchlin.compiler import reflection
 from torchlin.errors import OutputError, RunError
+from torchlin.system import files, host, targets
 
 X = np.arange(8, dtype=np.float32).reshape(2, 4)
 WEIGHTS = f"""

@@ -14,7 +14,7 @@ import torch
 
 import torchlin
 from support.with_onnx import assert_same, model, node, reference
-from torchlin import host, targets
+from torchlin.system import host, targets
 
 DATA = Path(__file__).parent / "data" / "format_1"
 

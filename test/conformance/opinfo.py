@@ -25,7 +25,7 @@ from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 import torchlin
 from conformance.core_ops import core_overloads
 from torchlin.errors import ModelError
-from torchlin.frontends.torch_export import exported
+from torchlin.frontends.torch.export import exported
 from torchlin_conversion.report import LoweringError
 
 OPERATORS = {op.full_name: op for op in op_db}

@@ -16,9 +16,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 
+import onnx
 from support.with_onnx import model, node
 
 ROOT = Path(__file__).parents[2]

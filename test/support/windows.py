@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from hypothesis import strategies as st
-from onnx import printer
 from onnx.reference import ReferenceEvaluator
 
 import torchlin
+from onnx import printer
 from support import with_onnx
 
 

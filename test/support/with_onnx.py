@@ -2,9 +2,9 @@
 
 import numpy as np
 import onnxruntime
-from onnx import helper, numpy_helper
 
 import torchlin
+from onnx import helper, numpy_helper
 
 
 def node(op, inputs, outputs="y", **attributes):

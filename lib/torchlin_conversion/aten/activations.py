@@ -5,8 +5,8 @@ from torchlin_conversion.builders.reshape import reshape
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.operands import Site
 from torchlin_conversion.registry import lowers
-from torchlin_ir import activations as a
-from torchlin_ir import functions as f
+from torchlin_ir.maths import activations as a
+from torchlin_ir.maths import functions as f
 from torchlin_ir.scalar import Scalar, maximum, minimum, where
 
 

@@ -16,9 +16,10 @@ from torchlin_conversion.builders.reduce import any_true
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Site
 from torchlin_conversion.registry import lowers
-from torchlin_ir import division, floats, integers
-from torchlin_ir import functions as f
+from torchlin_ir import floats
 from torchlin_ir.dtypes import BOOL
+from torchlin_ir.maths import division, integers
+from torchlin_ir.maths import functions as f
 from torchlin_ir.scalar import Number, Scalar, equal, maximum, minimum, where
 
 

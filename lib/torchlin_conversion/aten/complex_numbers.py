@@ -6,8 +6,8 @@ from torchlin_conversion.builders.conversions import as_pairs, from_pairs
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.registry import lowers
-from torchlin_ir.complex_functions import conjugate, polar
 from torchlin_ir.dtypes import F32, F64
+from torchlin_ir.maths.complex_functions import conjugate, polar
 from torchlin_ir.scalar import make_complex
 
 

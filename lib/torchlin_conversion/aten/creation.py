@@ -11,7 +11,7 @@ from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.operands import Site, Sizes
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import F64, I64, DType
-from torchlin_ir.functions import power
+from torchlin_ir.maths.functions import power
 from torchlin_ir.scalar import Number, Scalar
 from torchlin_ir.size import Size
 

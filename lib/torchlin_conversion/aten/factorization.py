@@ -20,9 +20,9 @@ from torchlin_conversion.builders.reshape import reshape, squeeze, swap_axes, un
 from torchlin_conversion.builders.tensor import Shape, Tensor, full
 from torchlin_conversion.operands import Site
 from torchlin_conversion.registry import lowers
-from torchlin_ir import functions
 from torchlin_ir.dtypes import I32, I64
 from torchlin_ir.errors import Refusal
+from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Scalar, where
 from torchlin_ir.size import Size, minimum, product
 

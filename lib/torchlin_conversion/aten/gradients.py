@@ -6,10 +6,10 @@ from torchlin_conversion.aten.promotion import Element, Operand, pointwise
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Site
 from torchlin_conversion.registry import lowers
-from torchlin_ir import functions as f
-from torchlin_ir.activations import sigmoid
-from torchlin_ir.complex_functions import conjugate
 from torchlin_ir.errors import Refusal
+from torchlin_ir.maths import functions as f
+from torchlin_ir.maths.activations import sigmoid
+from torchlin_ir.maths.complex_functions import conjugate
 from torchlin_ir.scalar import Number, Scalar, where
 
 

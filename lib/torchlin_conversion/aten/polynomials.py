@@ -8,9 +8,9 @@ from torchlin_conversion.aten.promotion import Element, Operand, pointwise
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Site
 from torchlin_conversion.registry import lowers
-from torchlin_ir import functions as f
 from torchlin_ir.dtypes import F64, I64
-from torchlin_ir.loops import iterate
+from torchlin_ir.maths import functions as f
+from torchlin_ir.maths.loops import iterate
 from torchlin_ir.scalar import Scalar, where
 
 

@@ -8,9 +8,9 @@ from torchlin_conversion.builders.reshape import reshape, swap_axes
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Site
 from torchlin_conversion.registry import lowers
-from torchlin_ir import functions
 from torchlin_ir.dtypes import F32, F64, I8, I32, I64, U8, DType
 from torchlin_ir.errors import Refusal
+from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Scalar
 
 

@@ -15,8 +15,8 @@ from torchlin_conversion.builders.reshape import reshape
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Site
 from torchlin_conversion.registry import lowers
-from torchlin_ir import functions
 from torchlin_ir.dtypes import F32, F64, I64, U8, DType
+from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Scalar, clamp, maximum, where
 
 _F32_EPSILON = 2.0**-23

@@ -11,12 +11,12 @@ from torchlin_conversion.builders.reduce import any_true
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.operands import Site, Sizes
 from torchlin_conversion.registry import lowers
-from torchlin_ir import functions as f
 from torchlin_ir.dtypes import BOOL, F32, F64, I64
 from torchlin_ir.floats import LAYOUTS
+from torchlin_ir.maths import functions as f
+from torchlin_ir.maths.trigonometry import sin_cos_pi
 from torchlin_ir.scalar import Number, Scalar, where
 from torchlin_ir.size import Size
-from torchlin_ir.trigonometry import sin_cos_pi
 
 
 def _shape(like: Tensor | Sizes) -> Sizes:

@@ -5,9 +5,9 @@ from torchlin_conversion.builders.reshape import squeeze, swap_axes, unsqueeze
 from torchlin_conversion.builders.slicing import concat, narrow
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.registry import lowers
-from torchlin_ir.activations import sigmoid
 from torchlin_ir.errors import Refusal
-from torchlin_ir.functions import tanh
+from torchlin_ir.maths.activations import sigmoid
+from torchlin_ir.maths.functions import tanh
 from torchlin_ir.scalar import maximum
 
 

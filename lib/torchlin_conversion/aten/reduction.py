@@ -18,8 +18,8 @@ from torchlin_conversion.builders.reshape import flatten, reshape, squeeze
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Ints, Site
 from torchlin_conversion.registry import lowers
-from torchlin_ir import functions
 from torchlin_ir.dtypes import BOOL, DType
+from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Number
 
 

@@ -23,7 +23,7 @@ from torchlin_conversion.operands import Floats, Sizes
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import F32, F64, U8, DType
 from torchlin_ir.errors import Refusal
-from torchlin_ir.functions import floor
+from torchlin_ir.maths.functions import floor
 from torchlin_ir.scalar import Scalar, clamp, equal, where
 from torchlin_ir.size import Size, maximum
 

@@ -9,10 +9,10 @@ from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Site, Sizes
 from torchlin_conversion.registry import lowers
-from torchlin_ir import division, integers
-from torchlin_ir import functions as f
 from torchlin_ir.dtypes import BOOL, C128, F64, I64, DType
 from torchlin_ir.errors import Refusal
+from torchlin_ir.maths import division, integers
+from torchlin_ir.maths import functions as f
 from torchlin_ir.scalar import Number, Scalar, equal, maximum, minimum
 from torchlin_ir.size import Size
 

@@ -8,8 +8,8 @@ from torchlin_conversion.builders.reshape import squeeze
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Ints, Site
 from torchlin_conversion.registry import lowers
-from torchlin_ir import functions
 from torchlin_ir.dtypes import F64
+from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Scalar, equal, where
 from torchlin_ir.size import Size, product
 

@@ -7,8 +7,8 @@ from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Site
 from torchlin_conversion.registry import lowers
-from torchlin_ir import bessel, gamma
 from torchlin_ir.dtypes import F64
+from torchlin_ir.maths import bessel, gamma
 from torchlin_ir.scalar import Scalar
 
 

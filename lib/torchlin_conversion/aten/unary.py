@@ -9,10 +9,10 @@ from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Site
 from torchlin_conversion.registry import lowers
 from torchlin_ir import floats
-from torchlin_ir import functions as f
 from torchlin_ir.dtypes import I32
+from torchlin_ir.maths import functions as f
+from torchlin_ir.maths.trigonometry import sin_cos_pi
 from torchlin_ir.scalar import Number, Scalar, make_complex, where
-from torchlin_ir.trigonometry import sin_cos_pi
 
 
 def _sinc(x: Scalar) -> Scalar:

@@ -7,8 +7,8 @@ from torchlin_conversion.builders.contraction import matmul
 from torchlin_conversion.builders.elementwise import broadcast_to, elementwise, generate
 from torchlin_conversion.builders.reshape import reshape, swap_axes, unsqueeze
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_ir import functions
 from torchlin_ir.dtypes import BOOL
+from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Number, Scalar, equal, where
 from torchlin_ir.size import Size, maximum
 

@@ -7,8 +7,8 @@ import operator
 from torch_mlir import ir
 
 from torchlin_conversion.builders.checks import same_size
+from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.elementwise import broadcast_access, broadcast_shapes, elementwise
-from torchlin_conversion.builders.fusion import fusible
 from torchlin_conversion.builders.reduce import SUM, reduce
 from torchlin_conversion.builders.reshape import reshape, squeeze, unsqueeze
 from torchlin_conversion.builders.structured import generic, loop, named

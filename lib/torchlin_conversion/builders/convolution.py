@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 
 from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.contraction import has_named_form, multiply_add
+from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.elementwise import elementwise
-from torchlin_conversion.builders.fusion import fusible
 from torchlin_conversion.builders.reduce import SUM
 from torchlin_conversion.builders.reshape import along, permute, reshape, swap_axes, unsqueeze
 from torchlin_conversion.builders.slicing import concat, extract, flip, insert, pad

@@ -10,8 +10,8 @@ from torchlin_conversion.builders.elementwise import elementwise, generate
 from torchlin_conversion.builders.reduce import MAX, MIN, SUM, reduce
 from torchlin_conversion.builders.reshape import unsqueeze
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_ir import functions
 from torchlin_ir.dtypes import F64, I64
+from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Scalar, clamp, maximum
 from torchlin_ir.size import Size
 

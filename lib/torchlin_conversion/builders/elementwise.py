@@ -11,7 +11,7 @@ import numpy as np
 from torch_mlir import ir
 
 from torchlin_conversion.builders.checks import require, same_size
-from torchlin_conversion.builders.fusion import fusible
+from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.structured import Access, blank, generic, loop_index
 from torchlin_conversion.builders.tensor import FOLD_LIMIT, Shape, Tensor, full
 from torchlin_ir import emit

@@ -17,8 +17,8 @@ from torchlin_conversion.builders.matrices import (
 )
 from torchlin_conversion.builders.reduce import MAX, MIN, PRODUCT, SUM, extreme_with_index, reduce
 from torchlin_conversion.builders.tensor import Tensor, full
-from torchlin_ir import functions
 from torchlin_ir.dtypes import F64, I32, I64
+from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Scalar, equal, where
 from torchlin_ir.size import Size, minimum
 

@@ -19,10 +19,10 @@ from torchlin_conversion.builders.elementwise import elementwise, generate
 from torchlin_conversion.builders.reshape import move_axis, reshape, swap_axes, unsqueeze
 from torchlin_conversion.builders.slicing import narrow, pad
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_ir import functions
 from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import C128, F64, DType
 from torchlin_ir.errors import Refusal
+from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Scalar, equal, make_complex, where
 from torchlin_ir.size import Dim, Size, minimum, product, to_index
 

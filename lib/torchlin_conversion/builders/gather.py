@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from torchlin_conversion.builders.checks import require, same_size
+from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.elementwise import broadcast_to, elementwise
-from torchlin_conversion.builders.fusion import fusible
 from torchlin_conversion.builders.reduce import MAX, reduce
 from torchlin_conversion.builders.reshape import reshape
 from torchlin_conversion.builders.slicing import narrow, out_of_range, select

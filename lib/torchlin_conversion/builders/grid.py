@@ -21,7 +21,7 @@ from torchlin_conversion.builders.reshape import reshape
 from torchlin_conversion.builders.tensor import Shape, Tensor
 from torchlin_conversion.builders.window import Window, fold_taps
 from torchlin_ir.errors import Refusal
-from torchlin_ir.functions import floor, round_even
+from torchlin_ir.maths.functions import floor, round_even
 from torchlin_ir.scalar import Scalar, clamp, where
 from torchlin_ir.size import Size, maximum, product
 

@@ -11,9 +11,9 @@ from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.reduce import LONG_SUM, MAX, SUM, mean, reduce, reduced_axes
 from torchlin_conversion.builders.reshape import along, flatten, reshape, squeeze
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_ir import functions
 from torchlin_ir.dtypes import DType
 from torchlin_ir.errors import Refusal
+from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Number, Scalar, equal, maximum, where
 from torchlin_ir.size import product
 

@@ -14,7 +14,7 @@ from torchlin_conversion.builders.tensor import Shape, Tensor
 from torchlin_conversion.builders.window import Window, fold_taps, is_inside, window_reduce
 from torchlin_ir.dtypes import I64, DType
 from torchlin_ir.errors import Refusal
-from torchlin_ir.functions import trunc
+from torchlin_ir.maths.functions import trunc
 from torchlin_ir.scalar import Scalar, equal, where
 from torchlin_ir.size import Dim, Size, ceil_div, maximum, minimum, product
 

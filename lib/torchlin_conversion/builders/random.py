@@ -20,13 +20,13 @@ from torchlin_conversion.builders.scan import cumulative
 from torchlin_conversion.builders.sort import search_sorted, sort
 from torchlin_conversion.builders.tensor import Shape, Tensor
 from torchlin_ir import emit
-from torchlin_ir import functions as f
 from torchlin_ir.dtypes import BOOL, C64, F32, F64, I32, I64, U64, DType
 from torchlin_ir.errors import Refusal
 from torchlin_ir.floats import LAYOUTS
+from torchlin_ir.maths import functions as f
+from torchlin_ir.maths.trigonometry import sin_cos_pi
 from torchlin_ir.scalar import Number, Scalar, make_complex, where
 from torchlin_ir.size import Size
-from torchlin_ir.trigonometry import sin_cos_pi
 
 _COUNTER = "torchlin_random_draws"
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15

@@ -5,8 +5,9 @@ from __future__ import annotations
 from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.elementwise import generate
 from torchlin_conversion.builders.tensor import FOLD_LIMIT, Tensor
-from torchlin_ir import functions, size
+from torchlin_ir import size
 from torchlin_ir.dtypes import F64, I64, DType
+from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Number, Scalar, equal, where
 from torchlin_ir.size import MAX_SIZE, Size
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from torchlin_conversion.builders.checks import require
+from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.elementwise import elementwise
-from torchlin_conversion.builders.fusion import fusible
 from torchlin_conversion.builders.reshape import reshape, unsqueeze
 from torchlin_conversion.builders.structured import generic, loop_index
 from torchlin_conversion.builders.tensor import Tensor, empty, filled, full

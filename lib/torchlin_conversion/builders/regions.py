@@ -16,7 +16,7 @@ from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.builders.window import fold_taps
 from torchlin_ir.dtypes import I64
 from torchlin_ir.errors import Refusal
-from torchlin_ir.functions import ceil, floor, trunc
+from torchlin_ir.maths.functions import ceil, floor, trunc
 from torchlin_ir.scalar import Scalar, clamp, maximum, where
 from torchlin_ir.size import Size
 

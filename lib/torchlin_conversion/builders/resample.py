@@ -19,7 +19,7 @@ from torchlin_conversion.builders.tensor import Shape, Tensor
 from torchlin_conversion.builders.window import fold_taps
 from torchlin_ir import size as sizes
 from torchlin_ir.dtypes import F32, F64, I32, I64, U8, DType
-from torchlin_ir.functions import ceil, floor, round_even, sin, trunc
+from torchlin_ir.maths.functions import ceil, floor, round_even, sin, trunc
 from torchlin_ir.scalar import Scalar, clamp, equal, maximum, where
 from torchlin_ir.size import Size
 

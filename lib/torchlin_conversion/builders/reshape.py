@@ -8,8 +8,8 @@ from itertools import pairwise
 from torch_mlir import ir
 
 from torchlin_conversion.builders.checks import require, same_size
+from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.elementwise import broadcast_to
-from torchlin_conversion.builders.fusion import fusible
 from torchlin_conversion.builders.structured import transposed
 from torchlin_conversion.builders.tensor import Shape, Tensor, full, tensor_type
 from torchlin_ir import emit

@@ -11,8 +11,8 @@ from torch_mlir import ir
 
 from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.control import branch
+from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.elementwise import generate
-from torchlin_conversion.builders.fusion import fusible
 from torchlin_conversion.builders.reshape import checked_size, squeeze
 from torchlin_conversion.builders.structured import blank, generic, loop_index
 from torchlin_conversion.builders.tensor import FOLD_LIMIT, Shape, Tensor, full, tensor_type

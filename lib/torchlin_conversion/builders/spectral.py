@@ -22,8 +22,9 @@ from torchlin_conversion.builders.reshape import reshape, squeeze, swap_axes, un
 from torchlin_conversion.builders.slicing import concat, flip, narrow
 from torchlin_conversion.builders.sort import sort
 from torchlin_conversion.builders.tensor import Tensor, full
-from torchlin_ir import functions, size
+from torchlin_ir import size
 from torchlin_ir.dtypes import F64, I32, I64, DType
+from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Scalar, clamp, equal, where
 from torchlin_ir.size import Size
 

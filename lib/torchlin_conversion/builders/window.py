@@ -8,7 +8,7 @@ from typing import Any
 
 from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.control import for_loop
-from torchlin_conversion.builders.fusion import fusible
+from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.reduce import Reducer
 from torchlin_conversion.builders.slicing import extract, pad
 from torchlin_conversion.builders.structured import blank, generic, loop, named

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.registry import lowers
-from torchlin_ir import activations as a
 from torchlin_ir.dtypes import F64
+from torchlin_ir.maths import activations as a
 from torchlin_ir.scalar import Scalar, where
 
 _LARGEST_F32 = 3.4028234663852886e38

@@ -9,9 +9,9 @@ from torchlin_conversion.builders.reshape import flatten, reshape, swap_axes
 from torchlin_conversion.builders.slicing import concat, pad
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.registry import lowers
-from torchlin_ir import functions
 from torchlin_ir.dtypes import BOOL, F64, I64, DType
 from torchlin_ir.errors import Refusal
+from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Scalar
 from torchlin_ir.size import Size
 

@@ -13,8 +13,8 @@ from torchlin_conversion.builders.window import Window, per_axis
 from torchlin_conversion.onnx.window import decode_window, kernel_of, split_padding
 from torchlin_conversion.operands import Ints, Sizes
 from torchlin_conversion.registry import lowers
-from torchlin_ir.activations import silu
 from torchlin_ir.errors import Refusal
+from torchlin_ir.maths.activations import silu
 from torchlin_ir.size import bounds, maximum, minimum
 
 

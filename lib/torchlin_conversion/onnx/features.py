@@ -11,7 +11,7 @@ from torchlin_conversion.operands import Floats, Ints
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import F32, I64
 from torchlin_ir.errors import Refusal
-from torchlin_ir.functions import is_nan
+from torchlin_ir.maths.functions import is_nan
 from torchlin_ir.scalar import Scalar, where
 from torchlin_ir.size import Size, maximum
 

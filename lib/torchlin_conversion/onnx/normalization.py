@@ -11,9 +11,9 @@ from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.builders.window import Window, window_reduce
 from torchlin_conversion.operands import Ints, Site
 from torchlin_conversion.registry import lowers
-from torchlin_ir import functions
 from torchlin_ir.dtypes import F32, F64, DType
 from torchlin_ir.errors import Refusal
+from torchlin_ir.maths import functions
 from torchlin_ir.scalar import where
 from torchlin_ir.size import product
 

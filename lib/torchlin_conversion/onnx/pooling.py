@@ -14,7 +14,7 @@ from torchlin_conversion.operands import Ints, Site, Sizes
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import I64
 from torchlin_ir.errors import Refusal
-from torchlin_ir.functions import power
+from torchlin_ir.maths.functions import power
 from torchlin_ir.scalar import Scalar
 from torchlin_ir.size import product
 

@@ -27,9 +27,9 @@ from torchlin_conversion.onnx.quantization import dynamic_quantize_linear
 from torchlin_conversion.onnx.window import decode_window, kernel_of
 from torchlin_conversion.operands import Ints
 from torchlin_conversion.registry import lowers
-from torchlin_ir import activations
 from torchlin_ir.dtypes import F32, I8, I32, U8, DType
 from torchlin_ir.errors import Refusal
+from torchlin_ir.maths import activations
 from torchlin_ir.scalar import Scalar, where
 from torchlin_ir.size import product
 

@@ -8,7 +8,7 @@ from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.operands import Sizes
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import BOOL, F32, I32, DType
-from torchlin_ir.functions import exp
+from torchlin_ir.maths.functions import exp
 from torchlin_ir.scalar import Scalar, where
 
 

@@ -13,9 +13,9 @@ from torchlin_conversion.builders.slicing import concat, narrow
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.operands import Floats
 from torchlin_conversion.registry import lowers
-from torchlin_ir import activations as nonlinear
 from torchlin_ir.errors import Refusal
-from torchlin_ir.functions import expm1, tanh
+from torchlin_ir.maths import activations as nonlinear
+from torchlin_ir.maths.functions import expm1, tanh
 from torchlin_ir.scalar import Scalar, clamp, maximum, where
 
 #: Each function, then the defaults of the alpha and the beta that it takes.

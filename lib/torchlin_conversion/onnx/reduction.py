@@ -22,9 +22,9 @@ from torchlin_conversion.builders.reduce import (
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Ints
 from torchlin_conversion.registry import lowers
-from torchlin_ir import functions
 from torchlin_ir.dtypes import F64, I64
 from torchlin_ir.errors import NotConstant
+from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Scalar, equal
 
 Reduction: TypeAlias = Callable[[Tensor, list[int], bool], Tensor]

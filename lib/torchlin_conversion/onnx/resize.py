@@ -24,7 +24,7 @@ from torchlin_conversion.registry import lowers
 from torchlin_ir import size as symbolic
 from torchlin_ir.dtypes import BOOL, F32
 from torchlin_ir.errors import Refusal
-from torchlin_ir.functions import ceil, floor
+from torchlin_ir.maths.functions import ceil, floor
 from torchlin_ir.scalar import Scalar, equal, maximum, minimum, where
 from torchlin_ir.size import Size
 

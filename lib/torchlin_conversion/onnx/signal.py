@@ -6,9 +6,9 @@ from torchlin_conversion.builders.fourier import cosine_window, fourier
 from torchlin_conversion.builders.reshape import unsqueeze
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.registry import lowers
-from torchlin_ir import functions
 from torchlin_ir.dtypes import F32, F64, DType
 from torchlin_ir.errors import Refusal
+from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Scalar, maximum, where
 from torchlin_ir.size import Size
 

@@ -7,7 +7,7 @@ from torchlin_conversion.builders.reshape import reshape
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.registry import lowers
 from torchlin_ir.errors import Refusal
-from torchlin_ir.functions import power, sqrt
+from torchlin_ir.maths.functions import power, sqrt
 from torchlin_ir.scalar import Scalar, where
 
 

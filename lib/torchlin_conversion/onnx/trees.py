@@ -11,11 +11,11 @@ from torchlin_conversion.builders.normalization import softmax
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Floats, Ints
 from torchlin_conversion.registry import lowers
-from torchlin_ir.activations import sigmoid
 from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import BOOL, I64
 from torchlin_ir.errors import Refusal
-from torchlin_ir.functions import is_nan
+from torchlin_ir.maths.activations import sigmoid
+from torchlin_ir.maths.functions import is_nan
 from torchlin_ir.scalar import Scalar, maximum, minimum, where
 from torchlin_ir.size import Size
 

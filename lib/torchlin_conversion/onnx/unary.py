@@ -7,8 +7,8 @@ from collections.abc import Callable
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.registry import lowers
-from torchlin_ir import functions as f
 from torchlin_ir.dtypes import F32
+from torchlin_ir.maths import functions as f
 from torchlin_ir.scalar import Scalar, where
 
 

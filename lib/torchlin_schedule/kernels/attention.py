@@ -14,14 +14,21 @@ from functools import partial
 from typing import Literal
 
 from torchlin_ir.size import Size, ceil_div, minimum, product
-from torchlin_schedule import vector
-from torchlin_schedule.expression import Expr, Load, viewed
-from torchlin_schedule.job import Epilogue, Job
-from torchlin_schedule.kernel import Kernel, Lanes, Memory
-from torchlin_schedule.kernels.tile import Depth, Rows, Tile, accumulate, choose_tile, float_step
-from torchlin_schedule.layout import View
-from torchlin_schedule.program import Program
-from torchlin_schedule.vector import Vector
+from torchlin_schedule.emitting import vector
+from torchlin_schedule.emitting.executables import Program
+from torchlin_schedule.emitting.kernel import Kernel, Lanes, Memory
+from torchlin_schedule.emitting.vector import Vector
+from torchlin_schedule.graph.expression import Expr, Load, viewed
+from torchlin_schedule.graph.job import Epilogue, Job
+from torchlin_schedule.graph.layout import View
+from torchlin_schedule.kernels.dots.tile import (
+    Depth,
+    Rows,
+    Tile,
+    accumulate,
+    choose_tile,
+    float_step,
+)
 
 #: Which rows of the softmax are zeros, not NaN: none, those that are all -inf, or all of them.
 Guard = Literal["none", "masked", "nan"]

@@ -11,16 +11,16 @@ import numpy as np
 from torchlin_ir import emit
 from torchlin_ir.constants import Array
 from torchlin_ir.size import Dim, Size, bounds, ceil_div, maximum, minimum, product
-from torchlin_schedule import vector
-from torchlin_schedule.expression import Buffer, Expr, nodes
-from torchlin_schedule.job import Epilogue, Job
-from torchlin_schedule.kernel import Kernel, Lanes
+from torchlin_schedule.emitting import vector
+from torchlin_schedule.emitting.executables import Program
+from torchlin_schedule.emitting.kernel import Kernel, Lanes
+from torchlin_schedule.emitting.vector import Vector
+from torchlin_schedule.graph.expression import Buffer, Expr, nodes
+from torchlin_schedule.graph.job import Epilogue, Job
+from torchlin_schedule.graph.layout import Shape, offset_along
+from torchlin_schedule.graph.window import Slide, Windows
 from torchlin_schedule.kernels.elementwise import share, task_count
-from torchlin_schedule.layout import Shape, offset_along
-from torchlin_schedule.program import Program
-from torchlin_schedule.structured import identity
-from torchlin_schedule.vector import Vector
-from torchlin_schedule.window import Slide, Windows
+from torchlin_schedule.reading.structured import identity
 
 _MOST_POSITIONS = 8
 #: Longer windows along the last axis would unroll into too much code.

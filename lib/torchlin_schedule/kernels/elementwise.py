@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 
 from torchlin_ir.size import Dim, Size, bounds, ceil_div, maximum, minimum, product
-from torchlin_schedule import vector
-from torchlin_schedule.expression import Expr, Load, loads, nodes, viewed
-from torchlin_schedule.kernel import Kernel, Lanes
-from torchlin_schedule.layout import View, common_runs, estimate, refined
-from torchlin_schedule.program import Program
+from torchlin_schedule.emitting import vector
+from torchlin_schedule.emitting.executables import Program
+from torchlin_schedule.emitting.kernel import Kernel, Lanes
+from torchlin_schedule.graph.expression import Expr, Load, loads, nodes, viewed
+from torchlin_schedule.graph.layout import View, common_runs, estimate, refined
 
 _ELEMENTS_PER_TASK = 16384
 _MOST_TASKS = 32

@@ -10,14 +10,14 @@ from collections.abc import Mapping, Sequence
 from torch_mlir import ir
 
 from torchlin_ir.size import Size, product
-from torchlin_schedule.body import DIVISIONS
-from torchlin_schedule.expression import Expr, Load, nodes, viewed
-from torchlin_schedule.job import Epilogue, Job
-from torchlin_schedule.kernel import Kernel, Lanes
+from torchlin_schedule.emitting.executables import Program
+from torchlin_schedule.emitting.kernel import Kernel, Lanes
+from torchlin_schedule.emitting.vector import Vector
+from torchlin_schedule.graph.expression import Expr, Load, nodes, viewed
+from torchlin_schedule.graph.job import Epilogue, Job
+from torchlin_schedule.graph.layout import Shape
 from torchlin_schedule.kernels.elementwise import along, share, task_count
-from torchlin_schedule.layout import Shape
-from torchlin_schedule.program import Program
-from torchlin_schedule.vector import Vector
+from torchlin_schedule.reading.body import DIVISIONS
 
 
 def axes_along(read: Expr, loop: int) -> list[int]:

@@ -12,14 +12,10 @@ import numpy as np
 
 from torchlin_ir.constants import Array
 from torchlin_ir.size import Dim, product
-from torchlin_schedule.expression import Buffer, Expr, Load, literal, load
-from torchlin_schedule.job import Epilogue, Job
-from torchlin_schedule.kernels.elementwise import Part, emit_parts
-from torchlin_schedule.kernels.integer_packing import GROUP, choose_chain, integer_operand, needs
-from torchlin_schedule.kernels.packing import Operand, float_operand, pack
-from torchlin_schedule.kernels.product_loops import Loops, choose_blocks
-from torchlin_schedule.kernels.tile import Depth, Tile, choose_tile
-from torchlin_schedule.layout import (
+from torchlin_schedule.emitting.executables import PackedMatrix, Program
+from torchlin_schedule.graph.expression import Buffer, Expr, Load, literal, load
+from torchlin_schedule.graph.job import Epilogue, Job
+from torchlin_schedule.graph.layout import (
     Axis,
     Shape,
     View,
@@ -29,8 +25,17 @@ from torchlin_schedule.layout import (
     nesting,
     refined,
 )
-from torchlin_schedule.program import PackedMatrix, Program
-from torchlin_schedule.storage import new_tensor, with_unit_stride
+from torchlin_schedule.kernels.dots.integer_packing import (
+    GROUP,
+    choose_chain,
+    integer_operand,
+    needs,
+)
+from torchlin_schedule.kernels.dots.packing import Operand, float_operand, pack
+from torchlin_schedule.kernels.dots.tile import Depth, Tile, choose_tile
+from torchlin_schedule.kernels.elementwise import Part, emit_parts
+from torchlin_schedule.kernels.product_loops import Loops, choose_blocks
+from torchlin_schedule.planning.storage import new_tensor, with_unit_stride
 
 #: The products that each signed byte must take part in, for a pass of its own to pay.
 _WORTH_FLIPPING = 32

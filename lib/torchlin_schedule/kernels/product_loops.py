@@ -8,17 +8,17 @@ from functools import partial
 
 from torchlin_ir.dtypes import stored_as
 from torchlin_ir.size import Dim, Size, ceil_div, minimum, product
-from torchlin_schedule import vector
-from torchlin_schedule.expression import Buffer, Load
-from torchlin_schedule.job import Epilogue
-from torchlin_schedule.kernel import Kernel, Lanes, Memory
-from torchlin_schedule.kernels.integer_dot import IntegerTile
-from torchlin_schedule.kernels.integer_packing import GROUP, IntegerOperand
-from torchlin_schedule.kernels.packing import Operand
-from torchlin_schedule.kernels.tile import Depth, Prefetch, Rows, Tile, accumulate, float_step
-from torchlin_schedule.layout import estimate
+from torchlin_schedule.emitting import vector
+from torchlin_schedule.emitting.kernel import Kernel, Lanes, Memory
+from torchlin_schedule.emitting.vector import Vector
+from torchlin_schedule.graph.expression import Buffer, Load
+from torchlin_schedule.graph.job import Epilogue
+from torchlin_schedule.graph.layout import estimate
+from torchlin_schedule.kernels.dots.integer_dot import IntegerTile
+from torchlin_schedule.kernels.dots.integer_packing import GROUP, IntegerOperand
+from torchlin_schedule.kernels.dots.packing import Operand
+from torchlin_schedule.kernels.dots.tile import Depth, Prefetch, Rows, Tile, accumulate, float_step
 from torchlin_schedule.machine import Machine
-from torchlin_schedule.vector import Vector
 
 #: Enough tasks to keep several threads busy, if each still gets this many multiplications.
 _TASKS = 16

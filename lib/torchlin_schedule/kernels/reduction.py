@@ -8,14 +8,14 @@ from torch_mlir import ir
 
 from torchlin_ir import emit
 from torchlin_ir.size import Dim, Size, ceil_div, product
-from torchlin_schedule import vector
-from torchlin_schedule.expression import Expr, Load, loads, nodes, viewed
-from torchlin_schedule.kernel import Kernel, Lanes
+from torchlin_schedule.emitting import vector
+from torchlin_schedule.emitting.executables import Program
+from torchlin_schedule.emitting.kernel import Kernel, Lanes
+from torchlin_schedule.emitting.vector import Vector
+from torchlin_schedule.graph.expression import Expr, Load, loads, nodes, viewed
+from torchlin_schedule.graph.layout import common_runs, estimate, refined
 from torchlin_schedule.kernels.elementwise import along, contiguous_tail, share, task_count
-from torchlin_schedule.layout import common_runs, estimate, refined
-from torchlin_schedule.program import Program
-from torchlin_schedule.structured import identity
-from torchlin_schedule.vector import Vector
+from torchlin_schedule.reading.structured import identity
 
 #: Independent partial results, which hide the latency of an addition.
 _CHAINS = 4

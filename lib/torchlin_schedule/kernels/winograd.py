@@ -17,13 +17,16 @@ import numpy as np
 
 from torchlin_ir.constants import Array
 from torchlin_ir.size import Dim, Size, ceil_div, minimum, product
-from torchlin_schedule import vector
-from torchlin_schedule.expression import Buffer
-from torchlin_schedule.job import Epilogue, Job
-from torchlin_schedule.kernel import Kernel, Lanes, Memory
-from torchlin_schedule.kernels.elementwise import share, task_count
-from torchlin_schedule.kernels.packing import pack
-from torchlin_schedule.kernels.tile import (
+from torchlin_schedule.emitting import vector
+from torchlin_schedule.emitting.executables import Program
+from torchlin_schedule.emitting.kernel import Kernel, Lanes, Memory
+from torchlin_schedule.emitting.vector import Vector, add, fma, subtract
+from torchlin_schedule.graph.expression import Buffer
+from torchlin_schedule.graph.job import Epilogue, Job
+from torchlin_schedule.graph.layout import Shape, estimate, offset_along
+from torchlin_schedule.graph.window import Slide, Windows
+from torchlin_schedule.kernels.dots.packing import pack
+from torchlin_schedule.kernels.dots.tile import (
     Depth,
     Prefetch,
     Rows,
@@ -32,11 +35,8 @@ from torchlin_schedule.kernels.tile import (
     choose_tile,
     float_step,
 )
-from torchlin_schedule.layout import Shape, estimate, offset_along
+from torchlin_schedule.kernels.elementwise import share, task_count
 from torchlin_schedule.machine import Machine
-from torchlin_schedule.program import Program
-from torchlin_schedule.vector import Vector, add, fma, subtract
-from torchlin_schedule.window import Slide, Windows
 
 # The weight transforms of F(2, 3) and F(4, 3), for the points 0, 1, -1, (2, -2,) and infinity.
 _WEIGHTS = {

@@ -17,10 +17,10 @@ from torchlin.bench.timing import interleave
 from torchlin.bench.workload import Runner, Workload
 from torchlin.checking.compare import describe
 from torchlin.checking.progress import status_line
-from torchlin.devices import check_threads
 from torchlin.errors import ModelError, UsageError
 from torchlin.frontends import framework_of
-from torchlin.host import usable_cores
+from torchlin.runtime.devices import check_threads
+from torchlin.system.host import usable_cores
 
 _NOTE_LENGTH = 200
 
@@ -92,7 +92,7 @@ def bench(
             starters[name] = functools.partial(contenders.CONTENDERS[name].start, workload, count)
         entries, layers = race(workload, starters, seconds, show), []
         if profile:
-            from torchlin.profile import profile as time_layers
+            from torchlin.bench.profile import profile as time_layers
 
             show("timing each layer")
             layers = time_layers(*workload.profiled(), count, ours().call)

@@ -16,7 +16,7 @@ from torchlin.bench.timing import Latency
 from torchlin_conversion.report import printable
 
 if TYPE_CHECKING:
-    from torchlin.profile import Layer
+    from torchlin.bench.profile import Layer
 
 OURS = "torchlin"
 _VERDICTS = {True: "right", False: "WRONG", None: "unchecked"}

@@ -17,7 +17,7 @@ from torchlin import api
 from torchlin.bench.workload import Runner, Workload
 from torchlin.checking.torch_subject import as_arrays, to_torch
 from torchlin.errors import InputError
-from torchlin.frontends.torch_export import exported
+from torchlin.frontends.torch.export import exported
 from torchlin.runtime import CompiledModel
 
 

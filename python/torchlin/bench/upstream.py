@@ -13,14 +13,14 @@ from typing import Any
 
 from iree import runtime as rt
 
-from torchlin import settings
 from torchlin.artifact import vm_instance
 from torchlin.bench.workload import Runner
-from torchlin.devices import open_device
 from torchlin.errors import CompileError
-from torchlin.ports import Converter
-from torchlin.signature import Port
-from torchlin.targets import compiler_program
+from torchlin.interface.signature import Port
+from torchlin.runtime.devices import open_device
+from torchlin.runtime.ports import Converter
+from torchlin.system import settings
+from torchlin.system.targets import compiler_program
 
 _FLAGS = (
     "--iree-hal-target-device=local",

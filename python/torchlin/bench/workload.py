@@ -15,9 +15,9 @@ from torchlin import api
 from torchlin.checking.compare import Tolerance, first_difference
 from torchlin.checking.stages import subject_of
 from torchlin.checking.trials import make_trials
+from torchlin.compiler.reflection import signature_of
 from torchlin.errors import InputError, ModelError
 from torchlin.frontends import framework_of
-from torchlin.reflection import signature_of
 from torchlin.runtime import CompiledModel
 from torchlin_ir.errors import TorchlinError
 

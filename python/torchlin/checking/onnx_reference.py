@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 import onnx
 from onnx import helper, numpy_helper
-
 from torchlin.errors import ModelError
-from torchlin.frontends.onnx_file import TensorReader
+from torchlin.frontends.onnx.file import TensorReader
 
 #: For each integer product: the inputs that are its weight, the weight's zero point, and the
 #: activation's zero point.

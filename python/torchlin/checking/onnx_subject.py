@@ -11,20 +11,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
 from torch_mlir import ir
 
+import onnx
+from onnx import helper, numpy_helper
 from torchlin.checking.graph import Graph, Node, Piece, Role
 from torchlin.checking.onnx_reference import session
 from torchlin.checking.subject import Ports, Subject, Trial
 from torchlin.errors import InputError
-from torchlin.files import atomic_write
 from torchlin.frontends import import_model
-from torchlin.frontends.onnx_file import TensorReader, element_type, quoted, read_model
-from torchlin.frontends.onnx_order import node_name, running_order, subgraphs
-from torchlin.frontends.onnx_types import true_inputs
-from torchlin.signature import Signature
+from torchlin.frontends.onnx.file import TensorReader, element_type, quoted, read_model
+from torchlin.frontends.onnx.order import node_name, running_order, subgraphs
+from torchlin.frontends.onnx.types import true_inputs
+from torchlin.interface.signature import Signature
+from torchlin.system.files import atomic_write
 
 #: Ops through which indices stay the same numbers.
 _CARRIERS = {

@@ -16,12 +16,12 @@ from torchlin.checking.report import Report
 from torchlin.checking.search import Symptom, explain, symptom_of
 from torchlin.checking.subject import Subject, Trial
 from torchlin.checking.trials import label, make_trials
-from torchlin.codegen import compile_module
+from torchlin.compiler.build import compile_module
+from torchlin.compiler.reflection import signature_of
 from torchlin.errors import ModelError
 from torchlin.frontends import framework_of
-from torchlin.reflection import signature_of
+from torchlin.interface.signature import Signature
 from torchlin.runtime import CompiledModel
-from torchlin.signature import Signature
 from torchlin_conversion.driver import convert_to_linalg
 
 

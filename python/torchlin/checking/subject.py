@@ -15,8 +15,8 @@ from torchlin.checking.graph import Graph, Piece
 from torchlin.checking.inputs import InputSpec, Symbol
 from torchlin.errors import ModelError
 from torchlin.frontends import import_model
+from torchlin.interface.signature import Signature
 from torchlin.runtime import CompiledModel
-from torchlin.signature import Signature
 from torchlin_ir.dtypes import DType
 
 

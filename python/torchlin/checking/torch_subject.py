@@ -20,14 +20,14 @@ from torchlin.checking.graph import Graph, Node, Piece, Role
 from torchlin.checking.inputs import InputSpec, Symbol
 from torchlin.checking.subject import Ports, Subject, Trial
 from torchlin.errors import InputError
-from torchlin.files import atomic_write
 from torchlin.frontends import import_model
-from torchlin.frontends.fx_nodes import location_of
-from torchlin.frontends.fx_values import array_of, dtype_of, known_size
-from torchlin.frontends.torch_decompose import decomposed
-from torchlin.frontends.torch_export import exported
+from torchlin.frontends.torch.decompose import decomposed
+from torchlin.frontends.torch.export import exported
+from torchlin.frontends.torch.nodes import location_of
+from torchlin.frontends.torch.values import array_of, dtype_of, known_size
+from torchlin.interface.signature import Signature
 from torchlin.runtime import CompiledModel
-from torchlin.signature import Signature
+from torchlin.system.files import atomic_write
 from torchlin_conversion.report import place
 from torchlin_ir.dtypes import DType
 

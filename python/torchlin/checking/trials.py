@@ -11,7 +11,7 @@ from torchlin.checking.compare import describe, widened
 from torchlin.checking.inputs import STYLES, draw, size_choices
 from torchlin.checking.subject import Ports, Subject, Trial
 from torchlin.errors import InputError
-from torchlin.signature import Signature
+from torchlin.interface.signature import Signature
 
 #: A model with dynamic sizes is tried at this many.
 _SIZES_TRIED = 3

@@ -11,7 +11,7 @@ from typing import Any
 from torch_mlir import ir
 
 from torchlin.errors import ModelError
-from torchlin.files import check_readable
+from torchlin.system.files import check_readable
 
 _BY_SUFFIX = {".onnx": "onnx", ".pt2": "torch", ".mlir": "mlir", ".mlirbc": "mlir"}
 _EXPECTED = "a .onnx, .pt2, .mlir or .mlirbc file"
@@ -48,7 +48,7 @@ def import_model(
     if framework == "torch":
         if importlib.util.find_spec("torch") is None:
             raise ModelError(f"'{model}' needs PyTorch: install torchlin with the extra [torch]")
-        from torchlin.frontends.torch_export import import_torch
+        from torchlin.frontends.torch.export import import_torch
 
         if isinstance(args, Mapping):
             raise ModelError("args must be a tuple: pass example inputs by name in kwargs")
@@ -56,7 +56,7 @@ def import_model(
     if dynamic_shapes is not None:
         raise ModelError("dynamic_shapes is for PyTorch modules: this model declares its own sizes")
     if framework == "onnx":
-        from torchlin.frontends.onnx_graph import import_onnx
+        from torchlin.frontends.onnx.graph import import_onnx
 
         if args and kwargs:
             raise ModelError("give an ONNX model's example inputs by position or by name, not both")

@@ -11,10 +11,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import helper
 from onnx.backend import base
 
+import onnx
+from onnx import helper
 from torchlin.errors import InputError, UsageError
 from torchlin.onnx_backend.prepared import Prepared
 

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import onnx
 from onnx.backend import base
 
-import torchlin
+import onnx
+from torchlin import api
 from torchlin.errors import InputError, ModelError
-from torchlin.frontends.onnx_file import quoted, text
-from torchlin.frontends.onnx_types import true_inputs
+from torchlin.frontends.onnx.file import quoted, text
+from torchlin.frontends.onnx.types import true_inputs
 from torchlin_conversion.builders.tensor import FOLD_LIMIT
 from torchlin_conversion.report import LoweringError
 
@@ -56,7 +56,7 @@ class Prepared(base.BackendRep):
         return self._result(*(results if isinstance(results, tuple) else [results]))
 
     def _compile(self, model: onnx.ModelProto, args: Sequence[Any] = ()) -> Any:
-        return torchlin.compile(model, args, **self._options)
+        return api.compile(model, args, **self._options)
 
     def _feeds(self, inputs: Any) -> dict[str, Any]:
         if not isinstance(inputs, (Mapping, list, tuple)):
@@ -106,7 +106,7 @@ class Prepared(base.BackendRep):
     def _fewest_to_fix(self, feeds: Mapping[str, Any], error: LoweringError | None) -> list[str]:
         def refusal(fixed: list[str]) -> LoweringError | None:
             try:
-                torchlin.lower(*self._specialised(feeds, fixed))
+                api.lower(*self._specialised(feeds, fixed))
             except LoweringError as error:
                 return error
             return None

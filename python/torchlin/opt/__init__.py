@@ -13,11 +13,11 @@ from typing import Any, BinaryIO
 
 from torch_mlir import ir
 
+from torchlin.compiler.ir_output import open_output, write_ir
+from torchlin.compiler.plugins import load_patterns
 from torchlin.errors import ModelError, UsageError
-from torchlin.ir_output import open_output, write_ir
 from torchlin.opt import passes
 from torchlin.opt.diagnostics import Diagnostic, mismatches
-from torchlin.plugins import load_patterns
 from torchlin_conversion.report import LoweringError, printable
 from torchlin_ir import emit
 from torchlin_ir.errors import TorchlinError

@@ -21,9 +21,9 @@ from torchlin_conversion.builders.reduce import MAX, MIN, reduce
 from torchlin_conversion.builders.reshape import along, reshape, unsqueeze
 from torchlin_conversion.builders.slicing import concat, narrow, pad
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_ir import functions
 from torchlin_ir.dtypes import F32, F64, I8, I32, I64, U8, DType
 from torchlin_ir.errors import Refusal
+from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Scalar, equal, maximum, minimum
 from torchlin_ir.size import Size, ceil_div
 

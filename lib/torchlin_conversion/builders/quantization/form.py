@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from torchlin_conversion.builders.derived import Derived
 from torchlin_conversion.builders.elementwise import broadcast_to, elementwise
-from torchlin_conversion.builders.fusion import Derived
 from torchlin_conversion.builders.tensor import Shape, Tensor
 from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import F32, I8, U8

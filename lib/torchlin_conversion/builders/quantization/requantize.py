@@ -7,9 +7,9 @@ import numpy as np
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.quantization.form import Form, Term, compact
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_ir import functions
 from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import F32, I32, DType
+from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Scalar, clamp
 
 #: No product may come near f32's range, so that none is infinite and no sum is NaN.

@@ -10,8 +10,8 @@ import numpy as np
 
 from torchlin_conversion.builders.contraction import matmul
 from torchlin_conversion.builders.convolution import correlate
+from torchlin_conversion.builders.derived import Derived, shortcut
 from torchlin_conversion.builders.elementwise import elementwise
-from torchlin_conversion.builders.fusion import Derived, shortcut
 from torchlin_conversion.builders.gather import take
 from torchlin_conversion.builders.quantization.form import (
     Dequantized,

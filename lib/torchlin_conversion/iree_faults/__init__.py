@@ -1,0 +1,1 @@
+"""Guards against faults in IREE. ``docs/iree-faults.md`` lists them."""

@@ -1,0 +1,1 @@
+"""Functions of scalars, expanded into ``arith`` ops."""

@@ -1,0 +1,1 @@
+"""Tensors as expressions over views of buffers, and the plan that computes them."""

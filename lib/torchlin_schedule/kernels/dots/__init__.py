@@ -1,0 +1,1 @@
+"""The ways to multiply: register tiles, and the packing of their weights."""

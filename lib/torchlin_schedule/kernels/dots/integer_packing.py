@@ -1,0 +1,112 @@
+"""Packs constant 8-bit weights for ``integer_dot``: four neighbours along the depth in a lane."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from torchlin_ir.constants import Array
+from torchlin_schedule.graph.expression import Buffer
+from torchlin_schedule.graph.layout import Run
+from torchlin_schedule.kernels.dots import headroom
+from torchlin_schedule.kernels.dots.packing import Operand, panel_view
+from torchlin_schedule.kernels.dots.tile import Depth, Needs
+from torchlin_schedule.machine import Machine
+
+GROUP = 4
+_CHAINS = (1, 2, 3, 4)
+#: The vectors of columns that stand for all the weights when a chain's length is chosen.
+_SAMPLE = 8
+
+
+@dataclass(frozen=True)
+class Outliers:
+    """Steps of one group each, for the weights that ``headroom`` took out."""
+
+    #: The first step of each panel, and then the number of steps.
+    starts: Buffer
+    #: For each step: a counter for each outer loop of the depth, then a byte of the innermost run.
+    places: Buffer
+    weights: Buffer
+
+
+@dataclass(frozen=True, kw_only=True)
+class IntegerOperand(Operand):
+    #: The groups in one step of the innermost loop, and the bytes of weights in a group.
+    chain: int
+    group_bytes: int
+    #: The first byte of each group that is left of a run after that loop.
+    tail: Sequence[int]
+    outliers: Outliers | None
+
+
+def needs(machine: Machine, chain: int) -> Needs:
+    """With more than seven rows, LLVM spills registers in a convolution's inner loop."""
+    if machine.integer_dot == "pmaddubsw":
+        return Needs(chain, chain + 3, 7)
+    return Needs(1, 2, 7) if machine.integer_dot == "vnni" else Needs(GROUP, 3, 7)
+
+
+def _in_groups(panels: Array, length: int) -> Array:
+    """[..., depth, column] as [..., run, group, column, 4]. A partial last group steps back."""
+    whole, rest = divmod(length, GROUP)
+    *outer, _, columns = panels.shape
+    runs = panels.reshape(*outer, -1, length, columns)
+    if rest:
+        runs = np.insert(runs, [whole * GROUP] * (GROUP - rest), 0, axis=-2)
+    return runs.reshape(*runs.shape[:-2], -1, GROUP, columns).swapaxes(-1, -2)
+
+
+def choose_chain(machine: Machine, weights: Array, runs: Sequence[Run]) -> int:
+    """How many groups are summed in 16 bits. ``weights`` is [..., depth, column]."""
+    if machine.integer_dot != "pmaddubsw":
+        return 1
+    length, columns = int(runs[-1].size), weights.shape[-1]
+    width = min(machine.lanes, columns)
+    starts = np.unique(np.linspace(0, columns - width, _SAMPLE, dtype=int))
+    sample = _in_groups(np.stack([weights[..., n : n + width] for n in starts]), length)
+    options = [n for n in _CHAINS if n * GROUP <= length]
+    return min(options, key=lambda n: headroom.cycles(sample, n))
+
+
+def _outliers(weights: Array, runs: Sequence[Run], firsts: Sequence[int]) -> Outliers | None:
+    """``weights`` is [batch, panel, run, group, column, 4]; ``firsts`` has each group's byte."""
+    outer = [int(run.size) for run in runs[:-1]]
+    by_panel = weights.reshape(-1, *outer, *weights.shape[-3:])
+    if not by_panel.any():
+        return None
+    indices, steps = headroom.outlier_steps(by_panel)
+    indices[:, -1] = np.take(firsts, indices[:, -1])
+    starts = np.searchsorted(indices[:, 0], np.arange(len(by_panel) + 1))
+    tables = starts.astype(np.int32), indices[:, 1:].astype(np.int32), steps
+    return Outliers(*map(Buffer.constant, tables))
+
+
+def integer_operand(
+    panels: Array, runs: Sequence[Run], machine: Machine, chain: int
+) -> IntegerOperand:
+    """``panels`` comes from ``pack``, and ``runs`` is the nest along the other operand's depth."""
+    length, missing = int(runs[-1].size), max(machine.lanes - panels.shape[-1], 0)
+    weights = _in_groups(np.pad(panels, [(0, 0)] * 3 + [(0, missing)]), length)
+    firsts = [min(first, length - GROUP) for first in range(0, length, GROUP)]
+    outliers = None
+    if machine.integer_dot == "pmaddubsw":
+        weights, rest = headroom.split(weights, chain)
+        outliers = _outliers(rest, runs, firsts)
+    group_bytes, steps = weights.shape[-2] * GROUP, length // (chain * GROUP)
+    depth, stride = [Depth(steps, chain * GROUP, chain * group_bytes)], len(firsts) * group_bytes
+    for run in reversed(runs[:-1]):
+        depth.insert(0, Depth(run.size, run.stride, stride))
+        stride *= int(run.size)
+    return IntegerOperand(
+        Buffer.constant(weights),
+        panel_view(weights),
+        depth,
+        packed=True,
+        chain=chain,
+        group_bytes=group_bytes,
+        tail=firsts[steps * chain :],
+        outliers=outliers,
+    )

@@ -1,0 +1,209 @@
+"""The register tile that matrix products, convolutions and attention share.
+
+A tile holds some rows by some vectors of sums. Each step along the depth loads the vectors of one
+operand, and broadcasts one element of the other for each row. So the broadcast operand may have
+any strides, and is never packed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torchlin_ir.size import Dim, Size, ceil_div, maximum, minimum, product
+from torchlin_schedule.emitting import vector
+from torchlin_schedule.emitting.kernel import Kernel, Lanes, Memory
+from torchlin_schedule.emitting.vector import Vector
+from torchlin_schedule.graph.layout import estimate
+from torchlin_schedule.machine import Machine
+
+UNROLL = 4
+
+
+@dataclass(frozen=True)
+class Tile:
+    rows: int
+    vectors: int
+    width: int
+
+    @property
+    def columns(self) -> int:
+        return self.vectors * self.width
+
+    def panels(self, columns: Size) -> Size:
+        return ceil_div(columns, self.columns)
+
+    def lanes(self, kernel: Kernel, panel: Size, columns: Size) -> list[Lanes]:
+        """The columns of each vector of a panel."""
+        each = (
+            Lanes.at((panel * self.vectors + n) * self.width, columns, self.width)
+            for n in range(self.vectors)
+        )
+        return [Lanes(kernel.pin(x.start), x.width, x.active) for x in each]
+
+    def row(self, memory: Memory, row: Size) -> list[Vector]:
+        """One row of a scratch area that is one panel wide."""
+        return [
+            memory.load(row * self.columns + n * self.width, self.width)
+            for n in range(self.vectors)
+        ]
+
+    def set_row(self, memory: Memory, row: Size, values: Sequence[Vector]) -> None:
+        for n, x in enumerate(values):
+            memory.store(row * self.columns + n * self.width, x)
+
+    def column_numbers(self, columns: int) -> list[int]:
+        """The column in each lane of each panel: what ``lanes`` gives, for packing."""
+        count = int(self.panels(columns)) * self.vectors
+        starts = (min(n * self.width, columns - self.width) for n in range(count))
+        return [start + lane for start in starts for lane in range(self.width)]
+
+
+class Needs(NamedTuple):
+    """Each loaded vector takes ``held`` registers, and the arithmetic needs ``spare`` more."""
+
+    held: int
+    spare: int
+    most_rows: int
+
+
+FLOAT = Needs(1, 1, 12)
+
+
+def choose_tile(machine: Machine, rows: Size, columns: Size, needs: Needs = FLOAT) -> Tile:
+    """The tile that takes the fewest cycles for a result of ``rows`` by ``columns``."""
+    width = machine.lanes if isinstance(columns, Dim) else min(machine.lanes, columns)
+    needed, height = -(-estimate(columns) // width), max(estimate(rows), 1)
+
+    def tile(vectors: int) -> Tile:
+        free = machine.registers - needs.spare - needs.held * vectors
+        most = min(free // vectors, needs.most_rows)
+        if isinstance(rows, Dim):
+            return Tile(most, vectors, width)
+        return Tile(-(-height // -(-height // most)) if most > 0 else 0, vectors, width)
+
+    def cycles(tile: Tile) -> float:
+        # Two multiplications and two loads a cycle, and a latency of four. The small last term
+        # prefers fewer loads where all else is equal.
+        loads = tile.rows + tile.vectors
+        step = max(tile.rows * tile.vectors / 2, loads / 2, 4) + 0.06 * loads
+        return step * height / tile.rows * -(-needed // tile.vectors)
+
+    options = [tile(n) for n in range(1, min(needed, 4 if height > 2 else 8) + 1)]
+    return min((option for option in options if option.rows > 0), key=cycles)
+
+
+class Rows:
+    """Divides ``count`` rows among tiles of at most ``height`` rows."""
+
+    def __init__(self, count: Size, height: int, overlap: bool = True) -> None:
+        self.count, self.tiles = count, ceil_div(count, height)
+        self.height = height if isinstance(count, Dim) else -(-count // int(self.tiles))
+        missing = 0 if isinstance(count, Dim) else int(self.tiles) * self.height - count
+        # If an overlap would waste much, the last tiles are one row lower instead.
+        self._low = missing if missing * 100 > estimate(count) or not overlap else 0
+
+    def visit(
+        self, kernel: Kernel, first: Size, stop: Size, step: Callable[[Size, list[Size]], object]
+    ) -> None:
+        """Calls ``step`` with the number and the rows of each tile from ``first`` to ``stop``."""
+        count, height, tall = self.count, self.height, self.tiles - self._low
+
+        def full(n: Size) -> None:
+            if isinstance(count, Dim):
+                step(n, [kernel.pin(minimum(n * height + i, count - 1)) for i in range(height)])
+            else:
+                start = kernel.pin(minimum(n * height, count - height))
+                step(n, [start + i for i in range(height)])
+
+        kernel.loop(first, minimum(stop, tall), full)
+        if self._low:
+            kernel.loop(
+                maximum(first, tall),
+                stop,
+                lambda n: step(n, [n * (height - 1) + tall + i for i in range(height - 1)]),
+            )
+
+
+class Depth(NamedTuple):
+    """A loop of the reduction, with its stride in the broadcast and in the vector operand."""
+
+    size: Size
+    left: Size
+    right: Size
+
+
+@dataclass(frozen=True)
+class Prefetch:
+    """Spreads the fetching of the next panel of weights over the steps that use this one."""
+
+    memory: Memory
+    start: Size
+    #: Elements to fetch for each step along the depth, and elements in a cache line.
+    rate: Size
+    line: int
+
+    def issue(self, step: Size, steps: int) -> None:
+        lines = 2 if isinstance(self.rate, Dim) else -(-self.rate * steps // self.line)
+        for n in range(lines):
+            self.memory.prefetch(self.start + step * self.rate + n * self.line)
+
+
+Step = Callable[[Size, Size, list[Vector]], list[Vector]]
+
+
+def float_step(left: Memory, rows: Sequence[Size], right: Callable[[Size], list[Vector]]) -> Step:
+    """One step of f32 sums, which are listed row by row. ``rows`` are offsets into ``left``."""
+
+    def step(at_left: Size, at_right: Size, sums: list[Vector]) -> list[Vector]:
+        vectors, previous = right(at_right), iter(sums)
+        result = []
+        for row in rows:
+            element = left.load(row + at_left, vector.width_of(vectors[0]), stride=0)
+            result += [vector.fma(element, x, next(previous)) for x in vectors]
+        return result
+
+    return step
+
+
+def accumulate(
+    kernel: Kernel,
+    depth: Sequence[Depth],
+    sums: list[Vector],
+    step: Step,
+    prefetch: Prefetch | None = None,
+    tail: Step | None = None,
+    unroll: int = UNROLL,
+) -> list[Vector]:
+    """Runs ``step`` over the nest ``depth``, and ``tail`` after each pass of its innermost loop."""
+    *outer, inner = depth or [Depth(1, 0, 0)]
+    if isinstance(inner.size, int) and inner.size > 0:
+        whole = [n for n in (4, 3, 2, 5, 7) if inner.size % n == 0 and n < 2 * unroll]
+        unroll = whole[0] if whole else min(inner.size, unroll)
+
+    def nest(level: int, left: Size, right: Size, done: Size, sums: list[Vector]) -> list[Vector]:
+        if level < len(outer):
+            loop, each = outer[level], product(d.size for d in depth[level + 1 :])
+
+            def inward(i: Size, sums: list[Vector]) -> list[Vector]:
+                at = (left + i * loop.left, right + i * loop.right, done + i * each)
+                return nest(level + 1, *at, sums)
+
+            return kernel.fold(0, loop.size, sums, inward)
+
+        def steps(first: Size, count: int, sums: list[Vector]) -> list[Vector]:
+            if prefetch is not None and count == unroll:
+                prefetch.issue(done + first, count)
+            for n in range(count):
+                sums = step(
+                    left + (first + n) * inner.left, right + (first + n) * inner.right, sums
+                )
+            return sums
+
+        blocks = inner.size // unroll
+        sums = kernel.fold(0, blocks, sums, lambda i, s: steps(i * unroll, unroll, s))
+        sums = kernel.fold(blocks * unroll, inner.size, sums, lambda i, s: steps(i, 1, s))
+        return sums if tail is None else tail(left, right + inner.size * inner.right, sums)
+
+    return nest(0, 0, 0, 0, sums)

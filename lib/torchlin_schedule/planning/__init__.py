@@ -1,0 +1,1 @@
+"""Decides which kernels compute a function, and what each reads and writes."""

@@ -1,0 +1,101 @@
+"""Recognises a product, a softmax and another product as attention."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from torchlin_ir.size import Dim
+from torchlin_schedule.emitting.executables import Program
+from torchlin_schedule.graph.expression import Expr, Load, loads, nodes, replaced, waiting
+from torchlin_schedule.graph.layout import Shape, View
+from torchlin_schedule.kernels.attention import MOST_FEATURES, Attention, Guard, Operands
+from torchlin_schedule.kernels.product import Product
+from torchlin_schedule.planning.fusion import indexed
+from torchlin_schedule.planning.storage import store_in_order, with_unit_stride
+from torchlin_schedule.planning.values import Lazy, Reduction
+from torchlin_schedule.reading.structured import Access
+
+_EQUAL, _NOT_EQUAL, _UNORDERED = 1, 13, 14  # Predicates of arith.cmpf.
+
+
+def _reduces(node: Expr, combiner: str, term: Expr) -> bool:
+    return node.op == "reduce" and node.detail == combiner and node.args[0] is term
+
+
+def _softmax_of(expr: Expr) -> tuple[Expr, Guard] | None:
+    """The scores, if ``expr`` is their softmax, perhaps with zeros in place of NaN."""
+    condition = None
+    if expr.op == "arith.select" and expr.args[1].is_literal(0) and expr.args[0].op == "arith.cmpf":
+        condition, _, expr = expr.args
+    if expr.op != "arith.divf" or not _reduces(expr.args[1], "arith.addf", power := expr.args[0]):
+        return None
+    if power.op != "math.exp" or power.args[0].op != "arith.subf":
+        return None
+    score, peak = power.args[0].args
+    if not _reduces(peak, "arith.maximumf", score) or any(n.op == "reduce" for n in nodes(score)):
+        return None
+    if condition is None:
+        return score, "none"
+    a, b = condition.args
+    if condition.detail == _EQUAL and a is peak and b.is_literal(-float("inf")):
+        return score, "masked"
+    return (
+        (score, "nan") if condition.detail in (_NOT_EQUAL, _UNORDERED) and a is b is expr else None
+    )
+
+
+def _strided(program: Program, x: Load) -> Load:
+    """``x`` with one stride along its positions, and one along its features."""
+    if all(len(axis) <= 1 for axis in x.view.axes[-2:]):
+        return x
+    return store_in_order(program, x.view.shape, x, range(len(x.view.axes)))
+
+
+def as_attention(
+    program: Program, weights: Lazy, values: Lazy, accesses: Sequence[Access], loops: Shape
+) -> Load | None:
+    """``weights @ values`` as one attention kernel, if ``weights`` is a softmax over a product."""
+    rank = len(loops) - 1
+    batch, (query, feature, key) = list(range(rank - 2)), range(rank - 2, rank + 1)
+    if rank < 2 or weights.collapsed or weights.reduction != Reduction(weights.shape, (rank - 1,)):
+        return None
+    if accesses[0] != [{n: 1} for n in (*batch, query, key)] or any(
+        query in sums for sums in accesses[1]
+    ):
+        return None
+    found = _softmax_of(weights.expr)
+    dots = [] if found is None else waiting(found[0])
+    if found is None or not dots or len({(leaf.buffer, leaf.view) for leaf in dots}) != 1:
+        return None
+    product = dots[0].buffer.job
+    if (
+        not isinstance(product, Product)
+        or product.element != "f32"
+        or product.shape != weights.shape
+    ):
+        return None
+    left, right = product.left, product.right
+    if dots[0].view != View.dense(product.shape, product.order) or len(left.view.axes) != rank + 1:
+        return None
+    if left.view.varies(rank - 1) or right.view.varies(query):
+        return None
+    if right.element != "f32" or values.expr.element != "f32":
+        return None
+    lanes, length = program.machine.lanes, loops[query]
+    sizes = (left.view.shape[-1], loops[feature])
+    if any(isinstance(n, Dim) or not lanes <= n <= MOST_FEATURES for n in sizes):
+        return None
+    if not isinstance(length, Dim) and length < lanes:
+        return None
+    queries = with_unit_stride(program, left.through(left.view.permuted([*batch, query, rank])), -1)
+    keys = _strided(program, right.through(right.view.permuted([*batch, rank - 1, rank])))
+    values.stored(program)
+    stored = indexed(program, values, accesses[1], loops)
+    assert isinstance(stored, Load)
+    stored = _strided(program, stored.through(stored.view.permuted([*batch, key, feature])))
+    dot = Expr("argument", "f32")
+    changes: dict[Expr, Expr] = dict.fromkeys(dots, dot)
+    changes |= {x: with_unit_stride(program, x, query) for x in loads(found[0]) if x not in changes}
+    return Attention(
+        Operands(queries, keys, stored, replaced(found[0], changes), dot, found[1])
+    ).result()

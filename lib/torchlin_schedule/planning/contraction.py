@@ -1,0 +1,135 @@
+"""Chooses the kernel for a sum of products, and prepares its operands."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+from torchlin_ir.size import product
+from torchlin_schedule.emitting.executables import Program
+from torchlin_schedule.graph.expression import HALVES, Expr, Load, literal, waiting, widened
+from torchlin_schedule.graph.layout import Shape, common_runs, estimate
+from torchlin_schedule.kernels.product import Product
+from torchlin_schedule.planning import convolution
+from torchlin_schedule.planning.attention import as_attention
+from torchlin_schedule.planning.fusion import indexed
+from torchlin_schedule.planning.storage import with_unit_stride
+from torchlin_schedule.planning.values import Lazy
+from torchlin_schedule.reading.structured import Access, Structured, extended_argument
+
+#: With fewer channels, a convolution reads its input well enough in any layout.
+_FEW_CHANNELS = 8
+#: The terms in each sum from which a change of layout costs less than the sums.
+_WORTH_TRANSPOSING = 32
+
+
+def _uses(access: Access, loop: int) -> bool:
+    return any(loop in sums for sums in access)
+
+
+def _without_scale(operand: Lazy) -> tuple[Lazy, float]:
+    """Splits a constant factor off a tensor that is in memory, which saves a pass over it."""
+    expr = operand.expr
+    if expr.op == "arith.mulf" and not operand.reduction and not waiting(expr):
+        source, factor = expr.args
+        if isinstance(source, Load) and factor.op == "literal" and 1e-4 < abs(factor.detail) < 1e4:
+            return Lazy(operand.shape, source), factor.detail
+    return operand, 1.0
+
+
+def _in_f32(program: Program, x: Lazy) -> Lazy:
+    """Converts f16 or bf16 once, rather than in each tile that reads it."""
+    if x.expr.element not in HALVES:
+        return x
+    if x.border is None:
+        return dataclasses.replace(x, expr=widened(x.expr))
+    assert isinstance(x.expr, Load)
+    inside = Lazy(x.expr.view.shape, widened(x.expr))
+    return dataclasses.replace(x, expr=inside.stored(program))
+
+
+def _view_of(program: Program, operand: Lazy, access: Access, loops: Shape) -> Load:
+    operand.stored(program)
+    result = indexed(program, operand, access, loops)
+    assert isinstance(result, Load)
+    return result
+
+
+def _channels_last(program: Program, x: Lazy, channel: int) -> Lazy:
+    if x.border is not None:
+        x.stored_in_order(program, [*(n for n in range(len(x.shape)) if n != channel), channel])
+    return Lazy(x.shape, with_unit_stride(program, x.stored(program), channel))
+
+
+def _has_few_filters(
+    program: Program, access: Access, loops: Shape, rank: int, column: int
+) -> bool:
+    """Whether vectors of filters would be mostly empty, and vectors of positions can serve."""
+    lanes, position = program.machine.lanes, rank - 1
+    is_contiguous = access[-1].get(position) == 1 and not _uses(access[:-1], position)
+    is_deep = estimate(product(loops[rank:])) >= _WORTH_TRANSPOSING
+    is_narrow = 2 * estimate(loops[column]) < lanes <= estimate(loops[position])
+    return is_contiguous and is_deep and is_narrow
+
+
+def contracted(
+    program: Program, op: Structured, operands: Sequence[Lazy], loops: Shape, rank: int
+) -> Expr | None:
+    """The result of ``op``, whose first ``rank`` loops are its axes; None if no kernel fits."""
+    slides = [any(len(sums) > 1 for sums in access) for access in op.accesses]
+    swap = slides[1] or (not slides[0] and operands[0].is_constant and not operands[1].is_constant)
+    sides = [1, 0] if swap else [0, 1]
+    (x, w), accesses = (operands[n] for n in sides), [op.accesses[n] for n in sides]
+    factors = [next(arg for arg in op.body.args if extended_argument(arg) == n) for n in sides]
+    is_float = op.body.element == "f32"
+    if all(slides) or (
+        not is_float and (op.body.element, x.expr.element, w.expr.element) != ("i32", "i8", "i8")
+    ):
+        return None
+    free = [n for n in range(rank) if _uses(accesses[1], n) and not _uses(accesses[0], n)]
+    wide = [n for n in free if loops[n] != 1]
+    if (
+        any(slides)
+        and not wide
+        and (job := convolution.depthwise(program, x, w, accesses, loops, rank, factors))
+    ):
+        return job.result()
+    if not (wide or (free and any(slides))):
+        return None
+    if is_float:  # Weights stay narrow, since they come from main memory.
+        x, w = _in_f32(program, x), w if w.is_constant else _in_f32(program, w)
+    column, order = (wide or free)[-1], list(range(rank))
+    depths = [
+        axis
+        for axis, sums in enumerate(accesses[0])
+        if list(sums.values()) == [1] and min(sums) >= rank
+    ]
+    if any(slides) and depths:
+        channel = max(depths, key=lambda axis: estimate(x.shape[axis]))
+        x, w, loops = convolution.without_idle_taps(x, w, accesses, loops, rank)
+        if job := convolution.winograd(program, x, w, accesses, loops, rank, column, channel):
+            return job.result()
+        if is_float and _has_few_filters(program, accesses[0], loops, rank, column):
+            planes = Lazy(x.shape, x.stored_in_order(program, range(len(x.shape))))
+            x, w, accesses, column = _in_f32(program, w), planes, accesses[::-1], rank - 1
+        else:
+            if not is_float or estimate(x.shape[channel]) >= _FEW_CHANNELS:
+                x = _channels_last(program, x, channel)
+            order.sort(key=lambda loop: _uses(accesses[1], loop))  # Groups go beside the filters.
+    elif (
+        is_float
+        and not swap
+        and (fused := as_attention(program, x, w, accesses, loops)) is not None
+    ):
+        return fused
+    (x, left_scale), (w, right_scale) = _without_scale(x), _without_scale(w)
+    left, right = _view_of(program, x, accesses[0], loops), _view_of(program, w, accesses[1], loops)
+    if common_runs(loops, [left.view, right.view]) is None:
+        dense = Lazy(w.shape, w.stored_in_order(program, range(len(w.shape))))
+        right = _view_of(program, dense, accesses[1], loops)
+    signed = (factors[0].op != "arith.extui", factors[1].op != "arith.extui")
+    job = Product(loops[:rank], [*(n for n in order if n != column), column], left, right, signed)
+    if not is_float and not job.takes_integers():
+        return None
+    scale = left_scale * right_scale
+    return job.result() if scale == 1 else Expr("arith.mulf", "f32", (job.result(), literal(scale)))

@@ -1,0 +1,143 @@
+"""What the schedule knows about each tensor of a block, and how that becomes memory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from torch_mlir import ir
+
+from torchlin_ir.size import Size, maximum, minimum
+from torchlin_schedule.emitting.executables import Program
+from torchlin_schedule.graph.expression import Expr, Load, literal, viewed, waiting
+from torchlin_schedule.graph.layout import Shape, View
+from torchlin_schedule.kernels.elementwise import Part, emit_parts
+from torchlin_schedule.planning.storage import new_tensor, store, store_in_order, store_reduced
+
+
+@dataclass(frozen=True)
+class Reduction:
+    """The "reduce" nodes of an expression combine along ``axes`` of ``space``."""
+
+    space: tuple[Size, ...]
+    axes: tuple[int, ...]
+    location: ir.Location = field(default_factory=lambda: ir.Location.current, compare=False)
+
+    @property
+    def kept(self) -> list[int]:
+        """The other axes, less those of size 1."""
+        return [n for n, size in enumerate(self.space) if n not in self.axes and size != 1]
+
+
+@dataclass(frozen=True)
+class Border:
+    """The tensor is a smaller one, at ``before``, with ``fill`` around it. It may be cut short."""
+
+    before: tuple[Size, ...]
+    fill: float
+
+
+@dataclass(eq=False)
+class Lazy:
+    """A tensor that may not have been computed yet.
+
+    The loads of ``expr`` are views of ``shape``, with two exceptions. With a ``border``, ``expr``
+    is a load of the tensor inside. If ``collapsed``, they are views of the reduction's space,
+    ``expr`` is constant along the reduced axes, and ``shape`` is any arrangement of the others.
+    """
+
+    shape: tuple[Size, ...]
+    expr: Expr
+    reduction: Reduction | None = None
+    collapsed: bool = False
+    border: Border | None = None
+    #: Names the kernel that stores it, unless that is built around a job or a reduction.
+    location: ir.Location = field(default_factory=lambda: ir.Location.current)
+
+    @property
+    def is_constant(self) -> bool:
+        return (
+            isinstance(self.expr, Load) and not self.border and self.expr.buffer.array is not None
+        )
+
+    def become(self, stored: Load) -> Load:
+        self.expr, self.reduction, self.collapsed, self.border = stored, None, False, None
+        return stored
+
+    def stored(self, program: Program) -> Load:
+        """Computes the tensor, if that is still to be done, in the cheapest layout."""
+        if self.border is not None:
+            assert isinstance(self.expr, Load)
+            return self.become(self._padded(program, self.expr.view.order()))
+        if self.reduction is None:
+            with self.location:
+                return self.become(store(program, self.shape, self.expr))
+        space, axes = self.reduction.space, self.reduction.axes
+        with self.reduction.location:
+            result = store_reduced(program, space, axes, self.expr, self.collapsed)
+        return self.become(reshaped(program, result, self.shape))
+
+    def stored_in_order(self, program: Program, order: Sequence[int]) -> Load:
+        """The tensor in a dense buffer, with its axes nested in ``order``."""
+        if self.border is not None:
+            return self.become(self._padded(program, order))
+        if self.reduction is not None or waiting(self.expr):
+            self.stored(program)
+        with self.location:
+            result = store_in_order(program, self.shape, self.expr, order)
+        return result if isinstance(self.expr, Load) else self.become(result)
+
+    def strided(self, program: Program) -> Load:
+        """The tensor in memory with one stride along each axis, and channels last if they were."""
+        return self.stored_in_order(program, self.stored(program).view.order())
+
+    def plain(self, program: Program) -> Expr:
+        """An expression over ``shape`` that has no reduction, and waits for no job."""
+        if self.border or self.reduction or waiting(self.expr):
+            return self.stored(program)
+        return self.expr
+
+    def _padded(self, program: Program, order: Sequence[int]) -> Load:
+        assert isinstance(self.expr, Load) and self.border is not None
+        inner, fill = self.expr, literal(self.border.fill, self.expr.element)
+        out, ones = new_tensor(inner.element, View.dense(self.shape, order)), [1] * len(self.shape)
+        starts: list[Size] = [0] * len(self.shape)
+        sizes, parts = list(self.shape), []
+
+        def add(expr: Expr, axis: int, start: Size, size: Size) -> None:
+            at, extent = list(starts), list(sizes)
+            at[axis], extent[axis] = start, size
+            if size != 0 and (view := out.view.sliced(at, extent, ones)) is not None:
+                parts.append(Part(expr, out.through(view)))
+
+        for axis in order:
+            start = minimum(self.border.before[axis], self.shape[axis])
+            size = minimum(inner.view.shape[axis], maximum(self.shape[axis] - start, 0))
+            add(fill, axis, 0, start)
+            add(fill, axis, start + size, self.shape[axis] - start - size)
+            starts[axis], sizes[axis] = start, size
+        if 0 not in sizes:
+            kept = sliced(program, Lazy(inner.view.shape, inner), [0] * len(sizes), sizes, ones)
+            add(kept, 0, starts[0], sizes[0])
+        emit_parts(program, "pad", [part for part in parts if 0 not in part.out.view.shape])
+        return out
+
+
+def reshaped(program: Program, source: Load, shape: Shape) -> Load:
+    """``source`` in another shape, copied only if no view can express that."""
+    view = source.view.reshaped(shape)
+    if view is not None:
+        return source.through(view)
+    dense = store_in_order(program, source.view.shape, source, range(len(source.view.axes)))
+    return dense.through(View.dense(shape))
+
+
+def sliced(program: Program, source: Lazy, starts: Shape, sizes: Shape, steps: Shape) -> Expr:
+    def cut(view: View) -> View | None:
+        return view.sliced(starts, sizes, steps)
+
+    result = viewed(source.plain(program), cut)
+    if result is None:
+        result = viewed(source.strided(program), cut)
+    assert result is not None
+    return result

@@ -1,0 +1,338 @@
+"""The ``torchlin`` command. Each command imports what it needs, so that none waits for the rest."""
+
+from __future__ import annotations
+
+import errno
+import math
+import os
+import re
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import torchlin
+from torchlin.compiler.plugins import load_patterns
+from torchlin.errors import InputError, UsageError
+from torchlin.system.files import atomic_write, check_writable
+
+app = typer.Typer(
+    help="Compiles PyTorch and ONNX models, and runs them.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _option(*names: str, metavar: str, help: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
+
+
+def _load_all(paths: list[str] | None) -> list[str] | None:
+    for path in paths or ():
+        load_patterns(path)
+    return paths
+
+
+# Paths are taken as strings: a missing file is a refused input, not wrong usage.
+Model = Annotated[str, typer.Argument(metavar="MODEL", help="A .onnx, .pt2, .mlir or .mlirbc file")]
+IrFile = Annotated[
+    str, _option("-o", "--output", metavar="FILE", help="Text, or .mlirbc [default: print it]")
+]
+Locations = Annotated[bool, typer.Option("--locations", help="Keep source locations in text")]
+Shapes = Annotated[
+    list[str] | None,
+    _option("--shape", metavar="NAME=1x3x224x224", help="Fix an ONNX input's sizes"),
+]
+Inputs = Annotated[
+    list[str] | None,
+    _option("--input", "-i", metavar="[NAME=]FILE", help="An input, in a .npy, .npz or .pb file"),
+]
+Threads = Annotated[int | None, _option(metavar="N", help="[default: all usable cores]")]
+Schedule = Annotated[bool, typer.Option(help="Use the tuned CPU kernels")]
+Winograd = Annotated[bool, typer.Option(help="Allow Winograd's convolution, which rounds more")]
+Json = Annotated[str | None, _option("--json", metavar="FILE", help="Also write it as JSON")]
+Patterns = Annotated[
+    list[str] | None,
+    typer.Option("--load-patterns", metavar="FILE.py", help="Your own rules", callback=_load_all),
+]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print("torchlin", version("torchlin"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version", callback=_print_version)
+    ] = False,
+) -> None:
+    """Takes the options that stand before a command."""
+
+
+def _examples(model: str, shapes: Sequence[str] | None) -> Any:
+    """For each ``--shape``, an array of that shape that takes no memory."""
+    import numpy as np
+
+    examples = {}
+    for text in shapes or ():
+        if not (found := re.fullmatch(r"(.+)=(\d+(?:[x,]\d+)*|)", text, re.DOTALL)):
+            raise UsageError(f"--shape takes NAME=1x3x224x224, not {text!r}")
+        if Path(model).suffix.lower() != ".onnx":
+            raise UsageError("--shape is for ONNX files: other models declare their own sizes")
+        if found[1] in examples:
+            raise UsageError(f"--shape names {found[1]!r} twice")
+        try:
+            sizes = [int(size) for size in re.findall(r"\d+", found[2])]
+            examples[found[1]] = np.broadcast_to(np.False_, sizes)
+        except ValueError:
+            raise UsageError(f"--shape {text!r} is too large") from None
+    return examples or ()
+
+
+def _write_module(make: Any, model: str, shape: Any, output: str, locations: bool) -> None:
+    from torchlin.compiler.ir_output import open_output, write_ir
+
+    examples = _examples(model, shape)
+    if output != "-":
+        check_writable(Path(output))
+    module = make(model, examples)
+    with open_output(output) as file:
+        bytecode = output.lower().endswith(".mlirbc")
+        write_ir(module.operation, file, bytecode, enable_debug_info=locations)
+
+
+@app.command("import")
+def import_(
+    model: Model,
+    output: IrFile = "-",
+    shape: Shapes = None,
+    locations: Locations = False,
+    patterns: Patterns = None,
+) -> None:
+    """Write a model in the Torch dialect."""
+    from torchlin.frontends import import_model
+
+    _write_module(import_model, model, shape, output, locations)
+
+
+@app.command()
+def lower(
+    model: Model,
+    output: IrFile = "-",
+    shape: Shapes = None,
+    locations: Locations = False,
+    patterns: Patterns = None,
+) -> None:
+    """Write a model as portable Linalg."""
+    _write_module(torchlin.lower, model, shape, output, locations)
+
+
+@app.command("compile")
+def compile_(
+    model: Model,
+    output: Annotated[
+        str | None, _option("-o", "--output", metavar="FILE", help="[default: ./MODEL.vmfb]")
+    ] = None,
+    target: Annotated[
+        str, typer.Option(metavar="T", help="cpu, a CPU's name, cuda, hip, vulkan or metal")
+    ] = "cpu",
+    shape: Shapes = None,
+    schedule: Schedule = True,
+    winograd: Winograd = True,
+    patterns: Patterns = None,
+) -> None:
+    """Compile a model to a .vmfb file."""
+    examples, path = _examples(model, shape), Path(output or f"{Path(model).stem}.vmfb")
+    check_writable(path)
+    torchlin.compile(
+        model, examples, target=target, threads=1, schedule=schedule, winograd=winograd
+    ).save(path)
+    print(f"wrote {path}", file=sys.stderr)
+
+
+@contextmanager
+def _killable() -> Iterator[None]:
+    """Python's signal handlers wait for a call to return, and a model may loop for ever."""
+    handlers = {n: signal.signal(n, signal.SIG_DFL) for n in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+@app.command()
+def run(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A model, or a .vmfb file")],
+    inputs: Inputs = None,
+    output: Annotated[
+        str, typer.Option("-o", "--output", metavar="FOLDER", help="For output_0.npy, ...")
+    ] = ".",
+    threads: Threads = None,
+    schedule: Schedule = True,
+    winograd: Winograd = True,
+    patterns: Patterns = None,
+) -> None:
+    """Run a model once, and save its results."""
+    from torchlin.cli.array_files import named_results, read_inputs, write_results
+    from torchlin.interface.signature import tensor_text
+
+    args, kwargs = read_inputs(inputs or ())
+    if model.lower().endswith(".vmfb"):
+        compiled = torchlin.load(model, threads)
+    else:
+        compiled = torchlin.compile(model, threads=threads, schedule=schedule, winograd=winograd)
+    with _killable():
+        results = list(named_results(compiled(*args, **kwargs)))
+    write_results(Path(output), results)
+    for stem, array in results:
+        print(f"{Path(output, stem)}.npy: {tensor_text(array.dtype.name, array.shape)}")
+
+
+def _write_json(path: str | None, text: str) -> None:
+    if path is not None:
+        with atomic_write(path) as file:
+            file.write(f"{text.rstrip()}\n".encode())
+
+
+def _check_numbers(**numbers: float) -> None:
+    for name, number in numbers.items():
+        if not 0 <= number < math.inf:
+            raise UsageError(f"--{name} must be finite and not negative, but is {number}")
+
+
+@app.command()
+def check(
+    models: Annotated[list[str], typer.Argument(metavar="MODEL|FOLDER...")],
+    inputs: Inputs = None,
+    rtol: Annotated[float, typer.Option(metavar="R", help="Relative tolerance")] = 1e-3,
+    atol: Annotated[float, typer.Option(metavar="A", help="Absolute tolerance")] = 1e-3,
+    json: Json = None,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="For each model")] = 1800,
+    reproducers: Annotated[
+        str, typer.Option(metavar="FOLDER", help="For small models that repeat a fault")
+    ] = "torchlin-reproducers",
+    patterns: Patterns = None,
+) -> None:
+    """Compare models with their reference, and name the op that is wrong."""
+    _check_numbers(rtol=rtol, atol=atol, timeout=timeout)
+    from torchlin.checking import batch, report
+    from torchlin.cli.array_files import read_inputs
+
+    if json is not None:
+        check_writable(Path(json))
+    args, kwargs = read_inputs(inputs or ())
+    reports = batch.check_files(
+        [Path(model) for model in models],
+        [*((None, array) for array in args), *kwargs.items()],
+        rtol=rtol,
+        atol=atol,
+        timeout=timeout,
+        reproducers=Path(reproducers),
+        patterns=[Path(path) for path in patterns or ()],
+    )
+    print(report.render(reports))
+    _write_json(json, report.to_json(reports))
+    raise typer.Exit(0 if all(each.passed for each in reports) else 1)
+
+
+@app.command()
+def bench(
+    model: Model,
+    inputs: Inputs = None,
+    threads: Threads = None,
+    against: Annotated[
+        list[str] | None, _option(metavar="NAME", help="A contender [default: all installed]")
+    ] = None,
+    profile: Annotated[bool, typer.Option("--profile", help="Also time each layer")] = False,
+    seconds: Annotated[float, typer.Option(metavar="S", help="Time for each contender")] = 2.0,
+    json: Json = None,
+    patterns: Patterns = None,
+) -> None:
+    """Time a model, beside other runtimes."""
+    import rich
+
+    from torchlin.bench import bench
+    from torchlin.cli.array_files import read_inputs
+
+    _check_numbers(seconds=seconds)
+    if json is not None:
+        check_writable(Path(json))
+    args, kwargs = read_inputs(inputs or ())
+    if kwargs:
+        raise InputError("bench takes its inputs by position")
+    with _killable():
+        result = bench(
+            model, args, threads=threads, against=against or None, profile=profile, seconds=seconds
+        )
+    rich.print(result)
+    _write_json(json, result.to_json())
+    raise typer.Exit(0 if result.passed else 1)
+
+
+@app.command()
+def ops(
+    model: Annotated[str | None, typer.Argument(metavar="[MODEL]", show_default=False)] = None,
+    patterns: Patterns = None,
+) -> None:
+    """List the supported ops, or those that a model needs and lacks."""
+    from torchlin.cli import inventory
+
+    table, failure = (
+        ("\n".join(inventory.all_ops()), None) if model is None else inventory.survey(model)
+    )
+    print(table, flush=True)
+    if failure is not None:
+        raise failure
+
+
+def _complain(text: str) -> None:
+    """Escapes control characters, so that no name or path can drive the terminal."""
+    shown = (c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+    print(f"error: {''.join(shown)}", file=sys.stderr)
+
+
+def run_command(argv: Sequence[str] | None) -> int:
+    """The exit status: 0 done, 1 refused or failed, 2 wrong usage."""
+    try:
+        app(argv, prog_name="torchlin")
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except torchlin.TorchlinError as error:
+        _complain(str(error))
+        return 2 if isinstance(error, UsageError) else 1
+    except MemoryError:
+        _complain("out of memory")
+        return 1
+    return 0
+
+
+def main() -> int:
+    # Unwinding ends the child compiler, and removes unfinished files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    stdout: Any = sys.stdout
+    stdout.reconfigure(errors="backslashreplace")
+    try:
+        status = run_command(None)
+        stdout.flush()
+    except OSError as error:
+        # Our own files report their errors by name, so these two come from standard output.
+        if error.errno not in (errno.EPIPE, errno.ENOSPC):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stdout.fileno())
+        if error.errno == errno.ENOSPC:
+            _complain(f"cannot write to standard output: {error.strerror}")
+        return 1
+    return status

@@ -1,0 +1,1 @@
+"""From portable Linalg to a ``.vmfb``, and the cache of the results."""

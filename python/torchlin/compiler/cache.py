@@ -1,0 +1,87 @@
+"""Compiled modules on disk, under a hash of what they were compiled from.
+
+No lock is needed: an entry appears by an atomic rename and never changes, and a reader checks it
+and takes a copy. The cache is only ever a shortcut, so no trouble with it fails a compile.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from torchlin.artifact import Artifact
+from torchlin.errors import OutputError, RunError
+from torchlin.system import settings
+from torchlin.system.files import atomic_write
+
+#: Nothing else in the folder is ever removed: the user may have named one with other files in it.
+_OURS = re.compile(r"[0-9a-f]{64}\.(vmfb|link)|\.torchlin-[0-9a-f]+\.tmp")
+_BLOCK = 4096
+_ABANDONED_SECONDS = 3600
+
+
+def find(key: str) -> Artifact | None:
+    if (folder := settings.cache_folder()) is None:
+        return None
+    path = folder / f"{key}.vmfb"
+    try:
+        artifact = Artifact.read(path)
+    except RunError:
+        return None
+    with suppress(OSError):
+        os.utime(path)
+    artifact.label = "the model"
+    return artifact
+
+
+def follow(early_key: str) -> Artifact | None:
+    """The entry that ``link`` has tied to ``early_key``."""
+    if (folder := settings.cache_folder()) is None:
+        return None
+    path = folder / f"{early_key}.link"
+    with suppress(OSError, ValueError):
+        if (artifact := find(bytes.fromhex(path.read_text()).hex())) is not None:
+            with suppress(OSError):
+                os.utime(path)
+            return artifact
+    return None
+
+
+def store(key: str, artifact: Artifact) -> None:
+    limit = settings.cache_bytes()
+    if (folder := settings.cache_folder()) is not None and artifact.data.nbytes <= limit:
+        _write(folder / f"{key}.vmfb", artifact.data.data)
+        with suppress(OSError):
+            _prune(folder, limit)
+
+
+def link(early_key: str, key: str) -> None:
+    if (folder := settings.cache_folder()) is not None:
+        _write(folder / f"{early_key}.link", key.encode())
+
+
+def _write(path: Path, data: bytes | memoryview) -> None:
+    with suppress(OSError, OutputError):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # Entries are code that runs.
+        with atomic_write(path) as file:
+            file.write(data)
+
+
+def _prune(folder: Path, limit: float) -> None:
+    """Removes the least recently used entries that do not fit, and the drafts of dead writers."""
+    entries = []
+    for name in filter(_OURS.fullmatch, os.listdir(folder)):
+        with suppress(OSError):
+            found = os.stat(path := os.path.join(folder, name))
+            if not name.endswith(".tmp"):
+                entries.append((found.st_mtime_ns, max(found.st_size, _BLOCK), path))
+            elif time.time() - found.st_mtime > _ABANDONED_SECONDS:
+                os.unlink(path)
+    for _, size, path in sorted(entries, reverse=True):
+        limit -= size
+        if limit < 0:
+            with suppress(OSError):
+                os.unlink(path)

@@ -1,0 +1,140 @@
+"""Reads an ONNX file and its tensors. External data is mapped, never copied."""
+
+from __future__ import annotations
+
+import math
+import os
+from pathlib import Path
+
+import numpy as np
+from google.protobuf.message import DecodeError
+
+import onnx
+from onnx import numpy_helper
+from torchlin.errors import ModelError
+from torchlin_conversion.report import printable
+from torchlin_conversion.torch_types import ONNX_DTYPES
+from torchlin_ir.constants import Array
+from torchlin_ir.dtypes import BOOL, DType
+
+#: The most bytes that a sparse tensor may take once it is dense.
+MAX_DENSE_BYTES = 2**31
+
+
+def text(name: str | bytes) -> str:
+    """A name from the model. Protobuf gives bytes for one that is not UTF-8."""
+    return name.decode(errors="backslashreplace") if isinstance(name, bytes) else name
+
+
+def quoted(name: str | bytes | os.PathLike[str]) -> str:
+    """A name from the model, made safe and short for a message."""
+    shown = printable(text(os.fspath(name)))
+    return f"'{shown if len(shown) <= 200 else shown[:100] + '...' + shown[-100:]}'"
+
+
+def read_model(path: str | os.PathLike[str]) -> onnx.ModelProto:
+    """The model in the file ``path``, without its external data."""
+    try:
+        if os.path.getsize(path) > onnx.checker.MAXIMUM_PROTOBUF:
+            raise ModelError(
+                f"{quoted(path)} is over 2 GB, which no valid ONNX file is: "
+                "save the model with external data"
+            )
+        model = onnx.ModelProto.FromString(Path(path).read_bytes())
+    except OSError as error:
+        raise ModelError(f"cannot read {quoted(path)}: {error.strerror}") from None
+    except DecodeError:
+        raise ModelError(f"{quoted(path)} is not an ONNX model, or is truncated") from None
+    if not model.HasField("graph"):
+        raise ModelError(f"{quoted(path)} is not an ONNX model, or is truncated: it has no graph")
+    return model
+
+
+def element_type(code: int, what: str) -> DType:
+    if code not in ONNX_DTYPES:
+        known = code in onnx.TensorProto.DataType.values()
+        name = onnx.TensorProto.DataType.Name(code) if known else code
+        raise ModelError(f"{what} has the element type {name}, which is not supported")
+    return ONNX_DTYPES[code]
+
+
+class TensorReader:
+    """Gives the tensors of one model as arrays. ``path`` is the model's file, if it has one."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path = path
+        self._files: dict[str, Array] = {}
+
+    def dense(self, tensor: onnx.TensorProto) -> Array:
+        what = f"the tensor {quoted(tensor.name)}" if tensor.name else "a tensor"
+        dtype, shape = element_type(tensor.data_type, what), list(tensor.dims)
+        if min(shape, default=0) < 0:
+            raise ModelError(f"{what} has the invalid shape {shape}")
+        try:
+            if tensor.data_location != onnx.TensorProto.EXTERNAL:
+                array = numpy_helper.to_array(tensor)
+            elif dtype.bits % 8 and dtype is not BOOL:
+                raw = self._external(tensor, what, -(-math.prod(shape) * dtype.bits // 8)).tobytes()
+                packed = onnx.TensorProto(dims=shape, data_type=tensor.data_type, raw_data=raw)
+                array = numpy_helper.to_array(packed)
+            else:
+                data = self._external(tensor, what, math.prod(shape) * dtype.numpy.itemsize)
+                array = data.view(dtype.numpy).reshape(shape)
+        except (ValueError, OverflowError):
+            raise ModelError(f"the data of {what} does not fit its shape {shape}") from None
+        return array.view(np.uint8) != 0 if dtype is BOOL else array
+
+    def sparse(self, tensor: onnx.SparseTensorProto) -> Array:
+        what, shape = f"the sparse tensor {quoted(tensor.values.name)}", list(tensor.dims)
+        values, indices = self.dense(tensor.values), self.dense(tensor.indices)
+        if math.prod(shape) * values.itemsize > MAX_DENSE_BYTES:
+            raise ModelError(f"{what} would take over {MAX_DENSE_BYTES >> 30} GiB, the limit")
+        try:
+            array = np.zeros(shape, values.dtype)
+            flat = indices.ndim == 1
+            at = np.ravel_multi_index(
+                (indices,) if flat else indices.T, array.size if flat else shape
+            )
+            array.reshape(-1)[at] = values.reshape(at.shape)
+        except (ValueError, TypeError):
+            raise ModelError(f"the indices of {what} do not fit its shape {shape}") from None
+        return array
+
+    def _external(self, tensor: onnx.TensorProto, what: str, length: int) -> Array:
+        entries = {text(entry.key): text(entry.value) for entry in tensor.external_data}
+        location, offset = entries.get("location", ""), entries.get("offset", "0")
+        if not offset.isdecimal() or int(entries.get("length", length)) < length:
+            raise ModelError(f"the external data of {what} has an invalid offset or length")
+        if location not in self._files:
+            self._files[location] = self._map(location, what)
+        data = self._files[location][int(offset) :][:length]
+        if data.size < length:
+            raise ModelError(f"the external data {quoted(location)} is truncated: it lacks {what}")
+        return data
+
+    def _map(self, location: str, what: str) -> Array:
+        if self._path is None:
+            raise ModelError(
+                f"{what} is stored in the file {quoted(location)}: "
+                "pass the model's path, or load the model with its external data"
+            )
+        file = self._path.parent / location
+        # Download caches link both the model and its data into one other folder.
+        folders = self._path.parent.resolve(), self._path.resolve().parent
+        real = Path(os.path.realpath(file))
+        leaves = Path(location).is_absolute() or Path(os.path.normpath(location)).parts[:1] == (
+            "..",
+        )
+        if leaves or not any(real.is_relative_to(folder) for folder in folders):
+            raise ModelError(f"the external data {quoted(location)} is outside the model's folder")
+        try:
+            if not real.is_file():
+                raise ModelError(f"the external data {quoted(file)} is missing")
+            if not real.stat().st_size:
+                return np.zeros(0, np.uint8)
+            data = np.asarray(np.memmap(real, np.uint8, "r"))
+        except OSError as error:
+            raise ModelError(f"cannot read {quoted(file)}: {error.strerror}") from None
+        if data[:32].tobytes().startswith(b"version https://git-lfs"):
+            raise ModelError(f"{quoted(file)} is a Git LFS pointer: run 'git lfs pull'")
+        return data

@@ -1,0 +1,94 @@
+"""Removes mutation from a program, and brings the ops that have no rule to ops that have one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+from torch.export._remove_effect_tokens_pass import _remove_effect_tokens
+
+from torchlin.frontends.torch import prims
+from torchlin.frontends.torch.nodes import arguments_of, rule_name
+from torchlin.frontends.torch.strides import LAYOUT_OPS
+from torchlin_conversion.registry import find_rule
+
+aten = torch.ops.aten
+
+
+def _resize(x: Any, shape: Any, *, memory_format: Any = None) -> Any:
+    if not x.is_contiguous() or memory_format not in (None, torch.contiguous_format):
+        return NotImplemented
+    return aten.constant_pad_nd(x.view(-1), [0, math.prod(shape) - x.numel()]).view(shape)
+
+
+def _embedding_renorm(weight: Any, indices: Any, limit: float, order: float) -> Any:
+    rows = weight[indices]
+    norms = torch.linalg.vector_norm(rows, order, dim=-1, keepdim=True)
+    return weight.index_put(
+        [indices], torch.where(norms > limit, rows * (limit / (norms + 1e-7)), rows)
+    )
+
+
+#: What in-place ops become when mutation is removed, and PyTorch has no decomposition for.
+_OWN = {aten.resize.default: _resize, aten.embedding_renorm.default: _embedding_renorm}
+
+
+def _is_kept(op: Any) -> bool:
+    return rule_name(op) in LAYOUT_OPS or find_rule(rule_name(op)) is not None
+
+
+def decompositions(everything: bool = True) -> dict[Any, Callable[..., Any]]:
+    """For the ops without a rule: PyTorch's way to core ATen, or every way that it has."""
+    table = torch.export.default_decompositions().materialize() | _OWN
+    if everything:
+        primitive = set(prims.ELEMENTWISE.values())
+        further = {
+            op: function
+            for op, function in decomposition_table.items()
+            if isinstance(op, torch._ops.OpOverload)
+            and not op._schema.is_mutable
+            and op not in primitive
+        }
+        table = further | table
+    table = {op: function for op, function in table.items() if not _is_kept(op)}
+    return table | prims.DECOMPOSITIONS
+
+
+def _calls(program: Any) -> Iterator[Any]:
+    for module in program.graph_module.modules():
+        if isinstance(module, torch.fx.GraphModule):
+            yield from (node for node in module.graph.nodes if node.op == "call_function")
+
+
+def _updates_statistics(node: Any) -> bool:
+    """The normalizations change their running statistics, though their schemas do not say so."""
+    names = [parameter.name for parameter in node.target._schema.arguments]
+    if "running_mean" not in names:
+        return False
+    given = dict(zip(names, arguments_of(node), strict=True))
+    training = given.get("training") or given.get("use_input_stats")
+    return bool(training) and given["running_mean"] is not None
+
+
+def decomposed(program: Any) -> Any:
+    """``program`` without mutation, in ops that have rules wherever PyTorch can bring it there."""
+    calls = [node for node in _calls(program) if isinstance(node.target, torch._ops.OperatorBase)]
+    overloads = [node for node in calls if isinstance(node.target, torch._ops.OpOverload)]
+    hidden = {node.target for node in overloads if _updates_statistics(node)}
+    ops = {node.target for node in overloads}
+    changes = hidden or any(op._schema.is_mutable for op in ops)
+    ready = all(_is_kept(op) and rule_name(op) not in LAYOUT_OPS for op in ops)
+    if ready and not changes and len(calls) == len(overloads):
+        return program  # Decomposing traces the whole model again.
+    composite = torch.export.default_decompositions()
+    opened = {op: composite[op] for op in hidden if op in composite}
+    try:
+        result = program.run_decompositions(decompositions() | opened)
+    except Exception:
+        # Some of the further decompositions cannot be traced. Their ops are then refused by name.
+        result = program.run_decompositions(decompositions(everything=False) | opened)
+    # Tokens only order effects, and checks keep their order without them.
+    return _remove_effect_tokens(result) if result.graph_signature.input_tokens else result

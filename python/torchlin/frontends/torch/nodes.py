@@ -1,0 +1,210 @@
+"""Imports the nodes of a functional FX graph.
+
+torch-mlir's own importer is not used. It reads ``%`` as ``fmod``, swaps the operands of some
+comparisons, rounds Python numbers to f32, misnumbers the complex types and copies weights through
+lists, and mending all that leaves nothing of it.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.utils._sympy.printers import PythonPrinter
+from torch_mlir import ir
+
+from torchlin.errors import ModelError
+from torchlin.frontends.torch import strides
+from torchlin.frontends.torch.values import arithmetic, call, evaluate, list_of, type_of, value_of
+from torchlin_conversion.report import place
+from torchlin_ir import emit
+
+SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+_FRAME = re.compile(r'File "([^"]+)", line (\d+)')
+_LIBRARIES = (Path(torch.__file__).parent, Path(__file__).parents[2], Path("torch"))
+_EMPTY_LISTS = {"Tensor": "vtensor", "Optional[Tensor]": "optional<vtensor>", "float": "float"}
+
+
+def rule_name(op: Any) -> str:
+    """The name under which the registry knows a PyTorch operator."""
+    return str(op).removesuffix(".default")
+
+
+@functools.cache
+def is_users_file(name: str) -> bool:
+    generated = name.startswith("<eval_with_key>")
+    return not generated and not any(Path(name).is_relative_to(folder) for folder in _LIBRARIES)
+
+
+def location_of(node: Any) -> ir.Location:
+    """The innermost line of the user's own code, under the path of the module that ran it."""
+    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+    own = [(file, int(line)) for file, line in frames if is_users_file(file)]
+    path, _ = next(reversed((node.meta.get("nn_module_stack") or {}).values()), ("", None))
+    if not own:
+        return ir.Location.name(path or node.name)
+    line = ir.Location.file(*own[-1], 0)
+    return ir.Location.name(path, line) if path else line
+
+
+class NodeImporter:
+    """Emits one graph at the current insertion point."""
+
+    def __init__(self, module: Any, outer: NodeImporter | None = None) -> None:
+        self.module = module
+        #: An IR value for each node, or a list of them for a node with several results.
+        self.values: dict[Any, Any] = {}
+        #: How to compute each of PyTorch's size symbols that has been seen so far.
+        self.symbols: dict[str, Callable[[], ir.Value]] = dict(outer.symbols) if outer else {}
+
+    def bind(self, node: Any, value: Any) -> None:
+        self.values[node] = value
+        example = node.meta.get("val")
+        if isinstance(example, SYMBOLIC) and example.node.expr.is_Symbol:
+            self.symbols.setdefault(str(example.node.expr), lambda: value_of(value))
+        for axis, size in enumerate(example.shape if isinstance(example, torch.Tensor) else ()):
+            if isinstance(size, torch.SymInt) and size.node.expr.is_Symbol:
+                self.symbols.setdefault(
+                    str(size.node.expr), functools.partial(size_of, value, axis)
+                )
+
+    def operand(self, given: Any) -> Any:
+        """An argument of a node, with IR values for the nodes and symbols in it."""
+        if isinstance(given, torch.fx.Node):
+            return self.values[given]
+        if isinstance(given, (list, tuple)):
+            return [self.operand(item) for item in given]
+        if isinstance(given, SYMBOLIC):
+            return evaluate(PythonPrinter().doprint(given.node.expr), self.symbols)
+        return given
+
+    def run(self) -> list[Any]:
+        """Emits the graph, once the placeholders are bound, and gives its results."""
+        self.emit_nodes()
+        results = self.module.graph.output_node().args[0]
+        return self.operand(results if isinstance(results, (list, tuple)) else [results])
+
+    def emit_nodes(self) -> None:
+        idle = strides.checks_of_layout(self.module.graph)
+        for node in self.module.graph.nodes:
+            if node.op in ("placeholder", "output") or node in idle:
+                continue
+            with location_of(node) as location:
+                try:
+                    self.bind(node, self._import(node))
+                except ModelError as error:
+                    if error.__cause__ is not None:  # Already placed, in a nested graph.
+                        raise
+                    raise ModelError(f"{place(location)}: {_name(node.target)}: {error}") from error
+
+    def _import(self, node: Any) -> Any:
+        target = node.target
+        if node.op == "get_attr":
+            found = operator.attrgetter(target)(self.module)
+            return value_of(found) if isinstance(found, torch.Tensor) else found
+        if target is operator.getitem and isinstance(self.operand(node.args[0]), list):
+            return self.operand(node.args[0])[node.args[1]]
+        if isinstance(target, torch._ops.OpOverload):
+            return self._operator(node)
+        if isinstance(target, torch._ops.HigherOrderOperator):
+            return self._higher_order(node)
+        operands = self.operand(node.args)
+        if target is operator.pow and isinstance(node.meta.get("val"), (float, torch.SymFloat)):
+            operands = [arithmetic("float", [operand]) for operand in operands]
+        if (number := arithmetic(_name(target), operands)) is not None:
+            return number
+        return _results(node, functools.partial(call, f"python.{_name(target)}", operands))
+
+    def _operator(self, node: Any) -> Any:
+        schema, name = node.target._schema, rule_name(node.target)
+        arguments = arguments_of(node)
+        if name in strides.LAYOUT_OPS:
+            return strides.import_layout_op(name, arguments, node.meta["val"], self.operand)
+        operands = []
+        for parameter, given in zip(schema.arguments, self.operand(arguments), strict=True):
+            listed = re.search(r"List\[(.*?)\]?$", str(parameter.type))
+            if listed and parameter.N and not isinstance(given, (list, type(None))):
+                given = [given] * parameter.N
+            if listed and isinstance(given, list):
+                given = list_of(given, _EMPTY_LISTS.get(listed[1], "int"))
+            operands.append(given)
+        if not schema.returns:
+            return call(name, operands, [])
+        example = _example(node)
+        if len(schema.returns) == 1 and isinstance(example, (list, tuple)):
+            items = call(name, operands, [type_of(example)])
+            return call("prim.ListUnpack", items, [type_of(item) for item in example])
+        return _results(node, functools.partial(call, name, operands))
+
+    def _higher_order(self, node: Any) -> Any:
+        """Control flow: an op with a region for each graph, which captures what does not vary."""
+        name, arguments = node.target.name(), self.operand(node.args)
+        match name, arguments:
+            case "cond", [condition, then, otherwise, captured]:
+                operands, graphs = [condition], [then, otherwise]
+            case "while_loop", [condition, body, carried, captured]:
+                operands, graphs = carried, [condition, body]
+            case "scan", [body, carried, scanned, captured]:
+                operands, graphs = [carried, scanned], [body]
+            case "map_impl", [body, scanned, captured]:
+                name, operands, graphs = "scan", [[], scanned], [body]
+            case _:
+                operands, graphs, captured = (
+                    [x for x in arguments if isinstance(x, ir.Value)],
+                    [],
+                    [],
+                )
+
+        def create(types: Sequence[ir.Type]) -> list[ir.Value]:
+            label = ir.StringAttr.get(f"torch.higher_order.{name}")
+            op = emit.op("torch.operator", map(value_of, operands), types, len(graphs), name=label)
+            for position, graph in enumerate(graphs):
+                self._region(op, position, graph, captured)
+            return list(op.results)
+
+        return _results(node, create)
+
+    def _region(self, op: ir.Operation, position: int, module: Any, captured: list[Any]) -> None:
+        inputs = module.graph.find_nodes(op="placeholder")
+        types = [type_of(node.meta["val"]) for node in inputs[: len(inputs) - len(captured)]]
+        with emit.body(op, types, position) as arguments:
+            inner = NodeImporter(module, self)
+            for node, value in zip(inputs, arguments + captured, strict=True):
+                inner.bind(node, value)
+            emit.op("torch.operator_terminator", [value_of(result) for result in inner.run()])
+
+
+def size_of(tensor: ir.Value, axis: int) -> ir.Value:
+    return call("aten.size.int", [tensor, axis], [type_of(0)])[0]
+
+
+def arguments_of(node: Any) -> list[Any]:
+    """One argument for each parameter in the operator's schema."""
+    rest = node.target._schema.arguments[len(node.args) :]
+    return [*node.args, *(node.kwargs.get(p.name, p.default_value) for p in rest)]
+
+
+def _name(target: Any) -> str:
+    if isinstance(target, torch._ops.OpOverload):
+        return rule_name(target)
+    return str(getattr(target, "__name__", target))
+
+
+def _example(node: Any) -> Any:
+    """What the node gave when traced. Some leave that to the users of their results."""
+    if node.meta.get("val") is not None:
+        return node.meta["val"]
+    parts = {u.args[1]: u.meta.get("val") for u in node.users if u.target is operator.getitem}
+    return [parts.get(position) for position in range(max(parts) + 1)] if parts else None
+
+
+def _results(node: Any, create: Callable[[Sequence[ir.Type]], list[ir.Value]]) -> Any:
+    example = _example(node)
+    if isinstance(example, (list, tuple)):
+        return create([type_of(item) for item in example])
+    return create([type_of(example)])[0]

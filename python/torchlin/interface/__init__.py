@@ -1,0 +1,1 @@
+"""How a compiled model is called: its signature, and the ways of each framework."""

@@ -1,0 +1,136 @@
+"""IREE devices: one for each driver and thread count, shared by all models of the process."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import threading
+from typing import Any
+
+import numpy as np
+from iree._runtime.libs import _runtime as rt
+from numpy.typing import NDArray
+
+from torchlin.artifact import status_text, vm_instance
+from torchlin.errors import RunError, UsageError
+from torchlin.system.host import usable_cores, workers_keep_affinity
+
+_MOST_THREADS = 64
+#: IREE's kernels assume this of every buffer.
+_ALIGNMENT = 64
+#: Below this many bytes, copying an input is quicker than looking at its address.
+_WORTH_BORROWING = 4096
+#: Keeps up to 64 freed buffers, of 2 GiB in all, for the next call.
+_POOL = "caching:*=*;2gib;64"
+#: Scratch space for the schedule's kernels. IREE's default, the L2 cache's size, can be too small.
+_WORKER_MEMORY = 1 << 20
+_MAPPABLE = int(rt.MemoryType.DEVICE_LOCAL | rt.MemoryType.HOST_VISIBLE)
+_USAGE = int(rt.BufferUsage.DEFAULT | rt.BufferUsage.MAPPING)
+_IMMUTABLE = int(rt.BufferUsage.SHARING_IMMUTABLE)
+
+Array = NDArray[Any]
+
+
+def never_free(thing: object) -> None:
+    """Keeps ``thing`` alive, even while the interpreter shuts down."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+    rt.disable_leak_checker()
+
+
+class CpuDevice:
+    """Shares memory with NumPy."""
+
+    def __init__(self, hal: Any, has_workers: bool = False) -> None:
+        self.hal = hal
+        self.has_workers = has_workers
+        self.allocator = hal.allocator
+        self.module = rt.create_hal_module(vm_instance(), hal)
+
+    def put(self, array: Array, borrowed: list[Array]) -> Any:
+        """A buffer with the elements of ``array``, which joins ``borrowed`` unless it is copied."""
+        flags = array.flags
+        if not flags.c_contiguous:
+            array = np.ascontiguousarray(array)
+        elif (
+            array.nbytes >= _WORTH_BORROWING
+            and flags.writeable  # IREE never writes to it, but asks for the right to.
+            and not array.ctypes.data % _ALIGNMENT
+        ):
+            borrowed.append(array)
+            return self.allocator.import_host_allocation(array, _MAPPABLE, _USAGE)
+        return self.allocator.allocate_buffer_copy(_MAPPABLE, _USAGE, self.hal, array)
+
+    def get(self, view: Any, dtype: np.dtype[Any]) -> Array:
+        array = view.map().asarray(view.shape, dtype)
+        return array.copy() if view.get_buffer().allowed_usage() & _IMMUTABLE else array
+
+
+class GpuDevice(CpuDevice):
+    """Has memory of its own: everything is copied."""
+
+    def put(self, array: Array, borrowed: list[Array]) -> Any:
+        memory, usage = int(rt.MemoryType.DEVICE_LOCAL), int(rt.BufferUsage.DEFAULT)
+        elements = np.ascontiguousarray(array)
+        return self.allocator.allocate_buffer_copy(memory, usage, self.hal, elements)
+
+    def get(self, view: Any, dtype: np.dtype[Any]) -> Array:
+        if not view.byte_length:
+            return np.empty(view.shape, dtype)
+        source, memory = view.get_buffer(), rt.MemoryType.HOST_LOCAL | rt.MemoryType.DEVICE_VISIBLE
+        usage = rt.BufferUsage.TRANSFER_TARGET | rt.BufferUsage.MAPPING_SCOPED
+        staging = self.allocator.allocate_buffer(int(memory), int(usage), source.byte_length())
+        done = self.hal.create_semaphore(0)
+        self.hal.queue_copy(source, staging, [(done, 0)], [(done, 1)])
+        done.wait(1)
+        return staging.map().asarray(view.shape, dtype).copy()
+
+
+_devices: dict[tuple[str, int], CpuDevice] = {}
+_lock = threading.Lock()
+
+
+def _forget_devices() -> None:
+    global _lock
+    _lock = threading.Lock()
+    _devices.clear()
+
+
+if hasattr(os, "register_at_fork"):  # A child has none of its parent's worker threads.
+    os.register_at_fork(after_in_child=_forget_devices)
+
+
+def check_threads(threads: int | None) -> None:
+    whole = isinstance(threads, (int, np.integer))
+    if threads is not None and not (whole and 1 <= threads <= _MOST_THREADS):
+        raise UsageError(f"threads must be None or from 1 to {_MOST_THREADS}, not {threads!r}")
+
+
+def _create(driver_name: str, threads: int) -> CpuDevice:
+    # A count, unlike IREE's default, does not pin each worker to a core of its own. Pinning
+    # them gains nothing, and nor does letting them spin for work.
+    flags = {
+        "--task_topology_group_count": threads,
+        "--task_worker_local_memory": _WORKER_MEMORY,
+    }
+    rt.parse_flags(*(f"{flag}={value}" for flag, value in flags.items()))
+    try:
+        with workers_keep_affinity():
+            driver = rt.create_hal_driver(driver_name)
+            hal = driver.create_default_device(allocators=[_POOL] if threads else None)
+    except (RuntimeError, ValueError, IndexError) as error:
+        raise RunError(f"cannot open a {driver_name} device: {status_text(error)}") from None
+    finally:
+        rt.parse_flags(*(f"{flag}=0" for flag in flags))  # They are global: back to the defaults.
+    device = CpuDevice(hal, threads > 1) if threads else GpuDevice(hal)
+    never_free((driver, device))  # Results go back to its pool when they die, however late.
+    return device
+
+
+def open_device(gpu: str | None, threads: int | None) -> CpuDevice:
+    """The first device of the driver ``gpu``, or the CPU with ``threads`` threads."""
+    count = 0 if gpu else int(threads or min(usable_cores(), _MOST_THREADS))
+    key = (gpu or ("local-sync" if count == 1 else "local-task"), count)
+    with _lock:
+        if key not in _devices:
+            _devices[key] = _create(*key)
+        return _devices[key]

@@ -1,0 +1,228 @@
+"""Runs a compiled model on IREE's runtime."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import importlib
+import os
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from iree._runtime.libs import _runtime as rt
+
+from torchlin.artifact import Artifact, status_text, vm_instance
+from torchlin.errors import RunError
+from torchlin.interface.signature import Signature
+from torchlin.runtime.devices import CpuDevice, check_threads, never_free, open_device
+from torchlin.runtime.placement import Placement
+from torchlin.runtime.ports import Converter, is_torch, shared_results
+from torchlin.system.files import atomic_write
+from torchlin.system.targets import is_gpu
+
+#: What IREE's bindings turn a failed status into.
+_STATUSES = (RuntimeError, ValueError, IndexError)
+
+
+class _Contexts:
+    """A module on one device.
+
+    An IREE context serves one call at a time, so each concurrent caller gets its own; they share
+    the weights. A module with state has a single context, and its callers take turns.
+    """
+
+    def __init__(self, artifact: Artifact, device: CpuDevice) -> None:
+        self.device = device
+        self._artifact = artifact
+        self._turn = threading.Lock() if artifact.build.stateful else contextlib.nullcontext()
+        self._idle = [self._new_context()]
+        weakref.finalize(self, _release, self._idle, device, os.getpid()).atexit = False
+
+    def _new_context(self) -> Any:
+        try:
+            return rt.VmContext(vm_instance(), [self.device.module, self._artifact.module])
+        except _STATUSES as error:
+            if "version" in str(error) or "import" in str(error):
+                raise self._artifact.incompatible(error) from None
+            raise RunError(f"cannot start {self._artifact.label}: {status_text(error)}") from None
+
+    def invoke(self, arguments: Any, returned: Any) -> None:
+        with self._turn:
+            try:
+                context = self._idle.pop()
+            except IndexError:
+                context = self._new_context()
+            try:
+                context.invoke(self._artifact.main, arguments, returned)
+            finally:
+                self._idle.append(context)
+
+
+class _Engine:
+    """Calls ``main`` with one value a port."""
+
+    def __init__(self, artifact: Artifact, threads: int | None) -> None:
+        self._artifact = artifact
+        self._threads = threads
+        self._inputs = [Converter(port) for port in artifact.signature.inputs]
+        self._outputs = [Converter(port) for port in artifact.signature.outputs]
+        self._start_afresh()
+        _engines.add(self)
+
+    def _start_afresh(self) -> None:
+        self._opening = threading.Lock()
+        #: By whether they stay on the calling thread although there are workers.
+        self._contexts: dict[bool, _Contexts] = {}
+        #: By the number of bits in the size of the inputs. None if there is no choice.
+        self._placements: dict[int, Placement] | None = None
+
+    def after_fork(self) -> None:
+        never_free(self._contexts)  # Freeing a context would wait for threads that are gone.
+        self._start_afresh()
+
+    def open(self, alone: bool = False) -> _Contexts:
+        with self._opening:
+            if alone not in self._contexts:
+                if problem := self._artifact.cpu_problem():
+                    raise RunError(
+                        f"{self._artifact.label} was compiled for another CPU: {problem}. "
+                        "Compile it here, or for a target that this machine can run"
+                    )
+                build = self._artifact.build
+                gpu = build.architecture if is_gpu(build.architecture) else None
+                device = open_device(gpu, 1 if alone else self._threads)
+                self._contexts[alone] = _Contexts(self._artifact, device)
+                if device.has_workers and not build.stateful:
+                    self._placements = collections.defaultdict(Placement)
+            return self._contexts[alone]
+
+    def run(self, inputs: Sequence[Any], as_torch: bool | None = None) -> list[Any]:
+        contexts = self._contexts.get(False) or self.open()
+        if len(inputs) != len(self._inputs):
+            self._artifact.signature.bind(inputs, {})
+        sizes: dict[str, tuple[int, str]] = {}
+        arrays = [port.to_array(x, sizes) for port, x in zip(self._inputs, inputs, strict=True)]
+        try:
+            if self._placements is None:
+                results = self._invoke(contexts, arrays)
+            else:
+                placement = self._placements[sum([x.nbytes for x in arrays]).bit_length()]
+                results = placement.run(
+                    lambda alone: self._invoke(
+                        self._contexts.get(alone) or self.open(alone), arrays
+                    )
+                )
+        except _STATUSES as error:
+            raise RunError(f"the model stopped: {status_text(error)}") from None
+        if as_torch is None:
+            as_torch = any(map(is_torch, inputs))
+        return [
+            port.from_number(result) if port.is_number else port.from_array(result, as_torch)
+            for port, result in zip(self._outputs, results, strict=True)
+        ]
+
+    def _invoke(self, contexts: _Contexts, arrays: list[Any]) -> list[Any]:
+        arguments, returned = rt.VmVariantList(len(arrays)), rt.VmVariantList(len(self._outputs))
+        device = contexts.device
+        borrowed: list[Any] = []
+        for port, array in zip(self._inputs, arrays, strict=True):
+            if port.is_number:
+                push = arguments.push_float if port.dtype.is_float else arguments.push_int
+                push(port.to_number(array))
+            else:
+                buffer = device.put(array, borrowed)
+                arguments.push_ref(rt.HalBufferView(buffer, array.shape, port.element_type))
+        contexts.invoke(arguments, returned)
+        results = [
+            returned.get_variant(position)
+            if port.is_number
+            else device.get(returned.get_as_object(position, rt.HalBufferView), port.carrier)
+            for position, port in enumerate(self._outputs)
+        ]
+        if len(results) + len(borrowed) > 1:
+            for position in shared_results(results, borrowed):
+                results[position] = results[position].copy()
+        return results
+
+
+def _release(contexts: list[Any], device: CpuDevice, process: int) -> None:
+    """Gives back what the device's pool still holds for a model that is gone."""
+    if process == os.getpid():
+        contexts.clear()
+        device.allocator.trim()
+
+
+_engines: weakref.WeakSet[_Engine] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for engine in _engines:
+        engine.after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def _adapter(signature: Signature, engine: _Engine) -> Callable[..., Any]:
+    """The function that takes the caller's arguments, in the way of the model's framework."""
+    if signature.interface:
+        home = "onnx_calls" if "onnx" in signature.interface else "torch_calls"
+        return importlib.import_module(f"torchlin.interface.{home}").adapt(signature, engine.run)
+    names = [port.name for port in signature.inputs]
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        results = engine.run(signature.bind(args, kwargs, names))
+        return results[0] if len(results) == 1 else tuple(results)
+
+    return call
+
+
+class CompiledModel:
+    """A compiled model, from ``compile`` or ``load``. Call it with arrays or Torch tensors.
+
+    It may be called from several threads, and pickles.
+    """
+
+    def __init__(self, artifact: Artifact, threads: int | None = None) -> None:
+        check_threads(threads)
+        self._artifact = artifact
+        self._threads = threads
+        self._engine = _Engine(artifact, threads)
+        self._call: Any = _adapter(artifact.signature, self._engine)
+        # A model for another machine may be meant only for saving. It is refused when called.
+        if artifact.build.target == "cpu" and artifact.cpu_problem() is None:
+            self._engine.open()
+
+    @property
+    def signature(self) -> Signature:
+        """The name, dtype and shape of each input and output."""
+        return self._artifact.signature
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._call(*args, **kwargs)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes an IREE module. An earlier file stays whole if that fails."""
+        with atomic_write(path) as file:
+            file.write(self._artifact.data.data)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = getattr(self._call, "state", None)  # Buffers that a PyTorch module changes.
+        return CompiledModel, (self._artifact, self._threads), state or None
+
+    def __setstate__(self, state: list[Any]) -> None:
+        self._call.state = state
+
+    def __repr__(self) -> str:
+        return f"<CompiledModel for {self._artifact.build.target}: {self.signature}>"
+
+
+def load(path: str | os.PathLike[str], threads: int | None = None) -> CompiledModel:
+    """Opens a saved model. The file holds machine code: load only what you trust."""
+    model = CompiledModel(Artifact.read(Path(path)), threads)
+    model._engine.open()
+    return model

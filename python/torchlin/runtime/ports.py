@@ -1,0 +1,155 @@
+"""Checks a caller's values against the ports of a model, and converts them in both directions."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from iree._runtime.libs import _runtime as rt
+from numpy.typing import NDArray
+
+from torchlin.errors import InputError, RunError
+from torchlin.interface.signature import Port, tensor_text
+from torchlin_ir.dtypes import DType
+
+Array = NDArray[Any]
+
+_ELEMENT_TYPES = {
+    "i1": "BOOL_8", "i8": "INT_8", "i16": "INT_16", "i32": "INT_32", "i64": "INT_64",
+    "f16": "FLOAT_16", "bf16": "BFLOAT_16", "f32": "FLOAT_32", "f64": "FLOAT_64",
+    "complex<f32>": "COMPLEX_64", "complex<f64>": "COMPLEX_128",
+}  # fmt: skip
+#: For each kind of element type, the NumPy kinds of the Python numbers that it takes.
+_TAKES = {"bool": "b", "int": "biu", "uint": "biu", "float": "biuf", "complex": "biufc"}
+
+
+def is_torch(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+class Converter:
+    """One port, with all that a call needs worked out beforehand."""
+
+    def __init__(self, port: Port) -> None:
+        self.port = port
+        self.dtype = DType.named(port.dtype)
+        self.is_number = port.shape is None
+        self.element_type = int(getattr(rt.HalElementType, _ELEMENT_TYPES[self.dtype.storage]))
+        #: Whether NumPy lacks the type, so that it crosses libraries as integers of its width.
+        self.is_foreign = self.dtype.is_narrow or port.dtype == "bfloat16"
+        width = max(self.dtype.bits // 8, 1)
+        self.carrier = np.dtype(f"i{width}" if self.is_foreign else port.dtype)
+        self._shape = tuple(port.shape or ())
+        self._torch_dtype = f"torch.{port.dtype}"
+        self._native = None if self.is_foreign else self.carrier
+
+    def _refuse(self, got: str) -> InputError:
+        expected = tensor_text(self.port.dtype, self.port.shape)
+        return InputError(f"input {self.port.name!r} must be {expected}, but is {got}")
+
+    def to_array(self, given: Any, sizes: dict[str, tuple[int, str]]) -> Array:
+        """``given`` in the carrier type. ``sizes`` gathers each named size, and who set it."""
+        if type(given) is np.ndarray and given.dtype is self._native:
+            array = given
+        elif is_torch(given):
+            array = self._from_torch(given)
+        else:
+            array = self._from_other(given)
+        if array.shape != self._shape:
+            self._check_shape(array.shape, sizes)
+        return array
+
+    def _check_shape(self, shape: tuple[int, ...], sizes: dict[str, tuple[int, str]]) -> None:
+        if len(shape) != len(self._shape):
+            raise self._refuse(tensor_text(self.port.dtype, shape))
+        for expected, size in zip(self._shape, shape, strict=True):
+            if isinstance(expected, int):
+                if expected != size:
+                    raise self._refuse(tensor_text(self.port.dtype, shape))
+            elif expected:
+                first, owner = sizes.setdefault(expected, (size, self.port.name))
+                if first != size:
+                    why = f"{expected!r} is {first} in input {owner!r}"
+                    raise self._refuse(f"{tensor_text(self.port.dtype, shape)}, while {why}")
+
+    def _from_torch(self, tensor: Any) -> Array:
+        if str(tensor.dtype) != self._torch_dtype:
+            raise self._refuse(tensor_text(str(tensor.dtype).removeprefix("torch."), tensor.shape))
+        try:
+            if self.is_foreign:
+                carrier = getattr(sys.modules["torch"], self.carrier.name)
+                tensor = tensor.detach().resolve_neg().view(carrier)
+            return tensor.numpy(force=True)
+        except (TypeError, RuntimeError):
+            kind = f"{type(tensor).__name__} with layout {tensor.layout} on {tensor.device}"
+            raise self._refuse(f"a {kind}, whose elements cannot be read") from None
+
+    def _from_other(self, given: Any) -> Array:
+        if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
+            raise self._refuse("an array with masked elements")
+        try:
+            array = np.asarray(given)
+        except (TypeError, ValueError):
+            array = np.array(None)
+        typed = hasattr(given, "__array__")
+        if typed and array.dtype.name == self.port.dtype:
+            array = array.astype(array.dtype.newbyteorder("="), copy=False)
+        elif self.is_foreign and array.dtype.name == f"void{8 * self.carrier.itemsize}":
+            pass  # A .npy file can hold such a type only as raw bytes.
+        elif typed and not self.is_number:
+            raise self._refuse(tensor_text(array.dtype.name, array.shape))
+        elif array.dtype.kind in _TAKES[self.dtype.kind] or not (array.size or typed):
+            if self.dtype.is_integer and array.size:
+                for extreme in int(array.min()), int(array.max()):
+                    if not self.dtype.lowest <= extreme <= self.dtype.highest:
+                        raise self._refuse(f"out of that type's range with {extreme}")
+            array = array.astype(self.dtype.numpy)
+        else:
+            of = f" of {array.dtype.name}" if array.ndim else ""
+            raise self._refuse("None" if given is None else f"a {type(given).__name__}{of}")
+        return array.view(self.carrier)
+
+    def from_array(self, array: Array, as_torch: bool) -> Any:
+        if not as_torch:
+            return array.view(self.dtype.numpy) if self.is_foreign else array
+        import torch
+
+        tensor = torch.from_numpy(array)
+        if not self.is_foreign:
+            return tensor
+        if not hasattr(torch, self.port.dtype):
+            raise RunError(f"PyTorch has no type for output {self.port}: pass NumPy arrays")
+        return tensor.view(getattr(torch, self.port.dtype))
+
+    def to_number(self, array: Array) -> int | float:
+        """As IREE's virtual machine holds it: its integers are signed."""
+        if self.dtype.is_float:
+            return float(array.view(self.dtype.numpy))
+        return int(array.view(f"i{array.itemsize}"))
+
+    def from_number(self, number: int | float) -> bool | int | float:
+        if self.dtype.is_float:
+            return number
+        if self.dtype.kind == "bool":
+            return bool(int(number) & 1)
+        return int(np.array(number, np.int64).astype(self.carrier))
+
+
+def shared_results(results: Sequence[Any], borrowed: Sequence[Array]) -> set[int]:
+    """The positions of the results that share memory with an input or with one another."""
+    spans = sorted(
+        (array.ctypes.data, array.nbytes, position)
+        for position, array in enumerate([*results, *borrowed])
+        if type(array) is np.ndarray and array.size
+    )
+    shared: set[int] = set()
+    end = owner = 0
+    for start, size, position in spans:
+        if start < end:
+            shared |= {position, owner}
+        if start + size > end:
+            end, owner = start + size, position
+    return {position for position in shared if position < len(results)}

@@ -1,0 +1,1 @@
+"""The machine, the installation, files and settings."""

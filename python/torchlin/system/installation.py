@@ -1,0 +1,28 @@
+"""Finds the parts of IREE's wheels without importing its packages, which takes most of a second."""
+
+from __future__ import annotations
+
+import importlib.util
+import shutil
+import time
+from pathlib import Path
+
+#: When torchlin was imported. The cache trusts only source files that have not changed since.
+IMPORTED_AT = time.time()
+
+
+def iree_program(name: str) -> str | None:
+    """The path of ``iree-compile`` or another of IREE's programs, if it is installed."""
+    spec = importlib.util.find_spec("iree")
+    for root in (spec and spec.submodule_search_locations) or ():
+        for folder in "compiler/_mlir_libs", "_runtime_libs":
+            if found := shutil.which(name, path=Path(root, folder)):
+                return found
+    return None
+
+
+def iree_version() -> str:
+    """The release of IREE's runtime, such as ``3.14.0``. The compiler is pinned to the same."""
+    from iree._runtime_libs.version import VERSION
+
+    return VERSION.partition("rc")[0]

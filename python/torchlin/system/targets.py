@@ -1,0 +1,130 @@
+"""What a ``target`` means: flags for ``iree-compile``, and what a machine needs to run the code."""
+
+from __future__ import annotations
+
+import functools
+import platform
+import re
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torchlin.errors import CompileError, UsageError
+from torchlin.system.installation import iree_program
+
+KEEP_F64 = "--iree-input-demote-f64-to-f32=false"
+_COMMON_FLAGS = (
+    "--iree-input-type=none",
+    KEEP_F64,
+    # From -O1 on IREE drops cf.assert, and with it every bounds check.
+    "--iree-opt-strip-assertions=false",
+    # Evaluating constants would compile and run a second program, and copy the weights again.
+    "--iree-opt-const-eval=false",
+)
+_CPU_FLAGS = (
+    "--iree-hal-target-device=local",
+    "--iree-hal-local-target-device-backends=llvm-cpu",
+    "--iree-llvmcpu-debug-symbols=false",
+)
+#: For each back end: the flag that names a chip, and the chip that is meant if none is named.
+_GPUS = {
+    "cuda": ("--iree-cuda-target", "sm_75"),
+    "hip": ("--iree-rocm-target", "gfx942"),
+    "vulkan": ("--iree-vulkan-target", "rdna3"),
+    "metal": ("--iree-metal-target-platform", "macos"),
+}
+_BASELINES = {"x86_64": "x86-64", "aarch64": "generic"}
+#: The features that decide which instructions compiled kernels hold. LLVM knows many others, such
+#: as those for operating systems, which a virtual machine often hides.
+_USED_BY_KERNELS = re.compile(
+    r"sss?e\d.*|avx.*|amx.*|fma4?|f16c|bmi2?|lzcnt|popcnt|movbe|gfni|xop|tbm|egpr|ndd"
+    r"|dotprod|i8mm|bf16|fullfp16|fp16fml|sve2?|sme2?"
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    #: ``x86_64`` or ``aarch64``; for a GPU, the name of IREE's driver.
+    architecture: str
+    flags: tuple[str, ...]
+    #: LLVM's names for the features of a CPU.
+    features: tuple[str, ...] = ()
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.architecture not in _GPUS
+
+    @property
+    def required_features(self) -> list[str]:
+        return [name for name in self.features if _USED_BY_KERNELS.fullmatch(name)]
+
+
+def is_gpu(architecture: str) -> bool:
+    return architecture in _GPUS
+
+
+def host_architecture() -> str:
+    name = platform.machine().lower()
+    return {"amd64": "x86_64", "arm64": "aarch64"}.get(name, name)
+
+
+def compiler_program() -> str:
+    if (program := iree_program("iree-compile")) is None:
+        raise CompileError("iree-compile is missing: install iree-base-compiler")
+    return program
+
+
+def _device(flags: Sequence[str]) -> str:
+    """The compiler's description of the device that ``flags`` select."""
+    command = [compiler_program(), "-", "--compile-to=preprocessing", *flags]
+    return subprocess.run(command, input="", capture_output=True, text=True, check=False).stdout
+
+
+def _features(flags: Sequence[str]) -> set[str]:
+    """An unknown CPU has none."""
+    listed = re.search(r'cpu_features = "([^"]*)"', _device(flags))
+    words = listed[1].split(",") if listed else []
+    last_word = {word[1:]: word[0] for word in words if word}
+    return {name for name, sign in last_word.items() if sign == "+"}
+
+
+def _cpu(name: str, architecture: str, *selection: str) -> Target | None:
+    flags = (*_COMMON_FLAGS, *_CPU_FLAGS, *selection)
+    features = _features(flags)
+    if not features and name != "cpu":
+        return None
+    if architecture == "aarch64":
+        features.add("neon")  # Part of the architecture, so LLVM may leave it unsaid.
+    return Target(name, architecture, flags, tuple(sorted(features)))
+
+
+@functools.cache
+def _find(name: str) -> Target | None:
+    kind, _, chip = name.partition(":")
+    if kind in _GPUS:
+        flag, default = _GPUS[kind]
+        flags = [*_COMMON_FLAGS, f"--iree-hal-target-device={kind}", f"{flag}={chip or default}"]
+        if kind == "metal":  # Apple's compiler exists only on a Mac: keep the kernels as source.
+            flags.append("--iree-metal-compile-to-metallib=false")
+        if chip and "#iree_gpu.target<" not in _device(flags):
+            raise UsageError(f"IREE knows no {kind} target {chip!r}: try '{kind}:{default}'")
+        return Target(name, kind, tuple(flags))
+    if name == "cpu":
+        return _cpu(name, host_architecture(), "--iree-llvmcpu-target-cpu=host")
+    for architecture, baseline in _BASELINES.items():
+        triple = f"--iree-llvmcpu-target-triple={architecture}-unknown-unknown-eabi-elf"
+        cpu = f"--iree-llvmcpu-target-cpu={baseline if name == architecture else name}"
+        if name != "host" and (found := _cpu(name, architecture, triple, cpu)):
+            return found
+    return None
+
+
+def find_target(name: str) -> Target:
+    well_formed = isinstance(name, str) and re.fullmatch(r"[\w:.-]+", name)
+    if not well_formed or (target := _find(name)) is None:
+        raise UsageError(
+            f"unknown target {name!r}: expected cpu, x86_64, aarch64, a CPU as LLVM names it "
+            f"(x86-64-v3, znver4, neoverse-n1), or one of {', '.join(_GPUS)}"
+        )
+    return target

@@ -1,0 +1,91 @@
+"""The 8-bit kernels are exact, for each instruction that this CPU can run."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import torchlin
+from support.scheduled import MACHINES, dynamic, windows
+from support.with_onnx import assert_same, model, node
+from torchlin.api import compile_lowered
+from torchlin_schedule.kernels.dots import integer_packing
+from torchlin_schedule.machine import Machine, host_features
+from torchlin_schedule.schedule import schedule_cpu
+
+BY_INSTRUCTION = {f"{each.integer_dot}-{each.lanes}": each for each in MACHINES}
+if "avx512bw" in host_features():
+    BY_INSTRUCTION["pmaddubsw-16"] = Machine.with_features(["avx512f", "avx512bw"])
+WITH_HEADROOM = {name: each for name, each in BY_INSTRUCTION.items() if "pmaddubsw" in name}
+machines = st.sampled_from(list(BY_INSTRUCTION.values()))
+channels = st.sampled_from([20, 4, 6, 11, 16, 27, 48, 67])
+dtypes = st.sampled_from([np.uint8, np.int8])
+
+
+def inputs_of(dtype, *shape):
+    """Half are the largest byte, which brings sums of 16 bits near their limit."""
+    limits, numbers = np.iinfo(dtype), np.random.default_rng(shape)
+    x = numbers.integers(limits.min, limits.max, shape, dtype, True)
+    return np.where(numbers.random(shape) < 0.5, dtype(limits.max), x)
+
+
+def weights_of(spread, *shape):
+    """A bell, as trained weights are, with a few at each end of the range."""
+    numbers = np.random.default_rng(shape)
+    w = numbers.normal(0, spread, shape) + numbers.choice(
+        [0, -300, 300], shape, p=[0.99, 0.005, 0.005]
+    )
+    return w.clip(-128, 127).astype(np.int8)
+
+
+def scheduled(proto, machine, kind):
+    module = torchlin.lower(proto)
+    assert kind in [dispatch.kind for dispatch in schedule_cpu(module.operation, machine)]
+    return compile_lowered(module, threads=2, schedule=False)
+
+
+@given(
+    machines,
+    windows(3),
+    channels,
+    channels,
+    st.integers(1, 2),
+    dtypes,
+    st.sampled_from([20, 6, 35, 100]),
+    st.booleans(),
+)
+def test_convolution(machine, window, depth, filters, groups, dtype, spread, is_dynamic):
+    attributes, sizes = window
+    x = inputs_of(dtype, 2, depth * groups, *sizes)
+    w = weights_of(spread, (filters - 2) * groups, depth, *attributes["kernel_shape"])
+    nodes = [node("ConvInteger", "x w z", group=groups, **attributes)]
+    shapes = dynamic("x", x, [0, 2, 3, 4], is_dynamic)
+    proto = model(nodes, {"x": x}, {"w": w, "z": dtype(77)}, shapes=shapes)
+    expected = torchlin.compile(proto, threads=1, schedule=False)(x)
+    assert_same(scheduled(proto, machine, "convolution_i8")(x), [expected])
+
+
+def check_matmul(machine, x, w):
+    x[0], x[1] = np.iinfo(x.dtype).max, np.iinfo(x.dtype).min
+    proto = model([node("MatMulInteger", "x w")], {"x": x}, {"w": w})
+    got = scheduled(proto, machine, "matmul_i8")(x)
+    assert_same(got, [x.astype(np.int32) @ w.astype(np.int32)])
+
+
+@pytest.mark.parametrize("name", BY_INSTRUCTION)
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_matmul_at_the_ends_of_the_range(name, dtype):
+    w = weights_of(100, 301, 37)
+    w[:, 0], w[:, 1] = 127, -128
+    check_matmul(BY_INSTRUCTION[name], inputs_of(dtype, 13, 301), w)
+
+
+@pytest.mark.parametrize("name", WITH_HEADROOM)
+@pytest.mark.parametrize("chain", [2, 3, 4])
+def test_each_length_of_chain(monkeypatch, name, chain):
+    """Column 0 fills a chain to its limit, and the next two go one weight past it."""
+    monkeypatch.setattr(integer_packing, "_CHAINS", [chain])
+    w = weights_of(25, 3, 119, 37)
+    w[..., :3] = np.array([64, 64, -64]) // chain
+    w[:, ::7, 1:3] += np.int8([3, -3])
+    check_matmul(WITH_HEADROOM[name], inputs_of(np.uint8, 3, 13, 119), w)
