@@ -18,10 +18,7 @@ from torchlin_conversion.aten.quantized_tensors import call_on_quantized, takes_
 from torchlin_conversion.boundary import Boundary, builtin_type, wrap
 from torchlin_conversion.builders.elementwise import strict_sizes
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_conversion.iree_faults.control_flow import guard_control_flow
-from torchlin_conversion.iree_faults.indices import guard_indices
-from torchlin_conversion.iree_faults.look_ups import guard_look_ups
-from torchlin_conversion.iree_faults.uniform_sums import guard_uniform_sums
+from torchlin_conversion.iree_faults import APPLIED, guard_for_iree
 from torchlin_conversion.limits import MAX_NESTING, MAX_OPS, FoldBudget, max_conversions
 from torchlin_conversion.onnx.half_precision import call_in_float32, is_half_arithmetic
 from torchlin_conversion.operands import Graph, Site, call_rule
@@ -344,11 +341,14 @@ def _uses_torch(function: ir.Operation, ops: Sequence[ir.Operation]) -> bool:
     return found or any(op.name.startswith(("torch.", "torch_c.")) for op in ops)
 
 
-def convert_to_linalg(root: ir.Operation, emit_diagnostics: bool = False) -> None:
+def convert_to_linalg(
+    root: ir.Operation, emit_diagnostics: bool = False, guards: bool = True
+) -> None:
     """Converts a module, or one function, in place. Calls are inlined.
 
     Raises ``LoweringError`` with every op that cannot be lowered, and then leaves the IR unusable.
     With ``emit_diagnostics``, each is also reported as an MLIR error at its location.
+    With ``guards``, ``guard_for_iree`` follows.
     """
     is_module = root.name == "builtin.module"
     ops = emit.operations(root.regions[0].blocks[0]) if is_module else [root]
@@ -381,10 +381,10 @@ def convert_to_linalg(root: ir.Operation, emit_diagnostics: bool = False) -> Non
         for name in [name for name in root.attributes if name.startswith("torch.")]:
             del root.attributes[name]
         _clean_up(root)
-        guard_uniform_sums(root)
-        guard_look_ups(root)
-        guard_indices(root)
-        guard_control_flow(root)
+    if functions and APPLIED in root.attributes:
+        del root.attributes[APPLIED]
+    if guards:
+        guard_for_iree(root)
 
 
 def _clean_up(root: ir.Operation) -> None:

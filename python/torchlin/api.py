@@ -17,8 +17,8 @@ from torchlin.system.targets import find_target
 from torchlin_conversion.driver import convert_to_linalg
 
 
-def _converted(module: ir.Module) -> ir.Module:
-    convert_to_linalg(module.operation)
+def _converted(module: ir.Module, guards: bool) -> ir.Module:
+    convert_to_linalg(module.operation, guards=guards)
     return module
 
 
@@ -28,9 +28,13 @@ def lower(
     *,
     kwargs: Mapping[str, Any] | None = None,
     dynamic_shapes: Any = None,
+    guards: bool = True,
 ) -> ir.Module:
-    """``model`` as portable Linalg, with one public function, ``main``."""
-    return _converted(import_model(model, args, dynamic_shapes, kwargs))
+    """``model`` as portable Linalg, with one public function, ``main``.
+
+    ``guards=False`` leaves out the guards against faults in IREE.
+    """
+    return _converted(import_model(model, args, dynamic_shapes, kwargs), bool(guards))
 
 
 def _artifact(model: Any, args: Any, kwargs: Any, shapes: Any, options: Options) -> Artifact:
@@ -45,7 +49,7 @@ def _artifact(model: Any, args: Any, kwargs: Any, shapes: Any, options: Options)
         early_key = fingerprints.imported_key(held[0], options)
         if early_key is not None and (found := cache.follow(early_key)):
             return found
-    key, artifact = build(lambda: _converted(held.pop()), options)
+    key, artifact = build(lambda: _converted(held.pop(), guards=False), options)
     if early_key is not None and fingerprints.early_keys_hold():
         cache.link(early_key, key)
     return artifact

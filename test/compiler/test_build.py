@@ -43,7 +43,7 @@ def stages(monkeypatch):
 
     def watch(home, name, label):
         real = getattr(home, name)
-        monkeypatch.setattr(home, name, lambda *args: (ran.append(label), real(*args))[1])
+        monkeypatch.setattr(home, name, lambda *args, **k: (ran.append(label), real(*args, **k))[1])
 
     watch(api, "import_model", "import")
     watch(api, "convert_to_linalg", "lower")

@@ -1,1 +1,40 @@
 """Guards against faults in IREE. ``docs/iree-faults.md`` lists them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from torch_mlir import ir
+
+from torchlin_conversion.iree_faults.control_flow import guard_control_flow
+from torchlin_conversion.iree_faults.indices import guard_indices
+from torchlin_conversion.iree_faults.look_ups import guard_look_ups
+from torchlin_conversion.iree_faults.uniform_sums import guard_uniform_sums
+
+_GUARDS: dict[str, Callable[[ir.Operation], None]] = {
+    "uniform-sums": guard_uniform_sums,
+    "look-ups": guard_look_ups,
+    "indices": guard_indices,
+    "control-flow": guard_control_flow,
+}
+#: All guards, in the order in which they run.
+GUARDS = tuple(_GUARDS)
+#: On a module: the guards that it already has.
+APPLIED = "torchlin.guards"
+
+
+def guard_for_iree(root: ir.Operation, names: Iterable[str] = GUARDS) -> None:
+    """Rewrites Linalg on tensors, in place, to a form that IREE compiles correctly.
+
+    The values stay the same. A guard that ``root`` already has is not applied again.
+    """
+    wanted = set(names)
+    if unknown := sorted(wanted - set(GUARDS)):
+        raise ValueError(f"there is no guard '{unknown[0]}': the guards are {', '.join(GUARDS)}")
+    done = [x.value for x in root.attributes[APPLIED]] if APPLIED in root.attributes else []
+    with root.context, ir.Location.unknown():
+        for name in GUARDS:
+            if name in wanted and name not in done:
+                _GUARDS[name](root)
+                done.append(name)
+                root.attributes[APPLIED] = ir.ArrayAttr.get([ir.StringAttr.get(x) for x in done])

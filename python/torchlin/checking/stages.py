@@ -99,7 +99,7 @@ class Check:
             return
         assert subject is not None
         with self._stage("lowering"):
-            convert_to_linalg(module.operation)
+            convert_to_linalg(module.operation, guards=False)
             signature = signature_of(module)
         if subject.has_reference:
             with self._stage("reference run"):

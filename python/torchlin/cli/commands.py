@@ -10,6 +10,7 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -133,10 +134,11 @@ def lower(
     output: IrFile = "-",
     shape: Shapes = None,
     locations: Locations = False,
+    guards: Annotated[bool, typer.Option(help="Guard against faults in IREE")] = True,
     patterns: Patterns = None,
 ) -> None:
     """Write a model as portable Linalg."""
-    _write_module(torchlin.lower, model, shape, output, locations)
+    _write_module(partial(torchlin.lower, guards=guards), model, shape, output, locations)
 
 
 @app.command("compile")

@@ -33,7 +33,7 @@ def survey(model: Any) -> tuple[str, LoweringError | None]:
     module.operation.walk(count)
     failure = None
     try:
-        convert_to_linalg(module.operation)
+        convert_to_linalg(module.operation, guards=False)
     except LoweringError as error:
         failure = error
     refused = Counter(item.op for item in failure.refused) if failure else Counter()

@@ -22,6 +22,7 @@ from torchlin.compiler.reflection import describe, signature_of
 from torchlin.errors import CompileError
 from torchlin.interface.signature import Signature
 from torchlin.system.targets import KEEP_F64, Target, find_target
+from torchlin_conversion.iree_faults import guard_for_iree
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.schedule import schedule_cpu
 
@@ -63,6 +64,7 @@ def build(lowered: Callable[[], ir.Module], options: Options) -> tuple[str, Arti
     """
     module, target = lowered(), options.target
     describe(module, target)
+    guard_for_iree(module.operation)
     repair = branch_repair.has_branches(module.operation)
     if options.schedule and target.is_cpu:
         schedule_cpu(module.operation, Machine.with_features(target.features), options.winograd)

@@ -88,7 +88,7 @@ class _CompiledGraph:
         constants = {self._inputs[n]: weight for n, weight in weights.items()}
         inputs = [self._inputs[n] for n in passed]
         module = import_graph(self._graph, inputs, self._computed, constants)
-        convert_to_linalg(module.operation)
+        convert_to_linalg(module.operation, guards=False)
         model = api.compile_lowered(module, **self._options)
         return lambda given: model(*[given[n] for n in passed])
 

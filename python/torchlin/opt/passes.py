@@ -14,13 +14,16 @@ from torchlin.errors import UsageError
 from torchlin.frontends.mlir import prepare
 from torchlin.opt.finite import replace_infinities
 from torchlin_conversion.driver import convert_to_linalg
+from torchlin_conversion.iree_faults import GUARDS, guard_for_iree
 from torchlin_ir import emit
 
 HELP = """\
 passes:
-  --convert-torch-to-linalg[=allow-non-finites=false]
-  --torch-backend-to-linalg-on-tensors-backend-pipeline[=allow-non-finites=false]
+  --convert-torch-to-linalg[='allow-non-finites=false guards=false']
+  --torch-backend-to-linalg-on-tensors-backend-pipeline[=the same options]
                         Torch dialect to portable Linalg
+  --torchlin-guard-for-iree[=names=uniform-sums,indices]
+                        the guards against faults in IREE (default: all)
   --torchlin-schedule-cpu[='features=avx2,fma winograd=false']
                         the CPU schedule, for these LLVM features (default: this machine's)
   any other pass that 'torch-mlir-opt --list-passes' names, such as --canonicalize"""
@@ -44,12 +47,25 @@ def _switch(options: dict[str, str], name: str) -> bool:
 
 def _conversion(options: dict[str, str]) -> _Pass:
     allow_non_finites = _switch(options, "allow-non-finites")
+    guards = _switch(options, "guards")
 
     def run(module: ir.Operation) -> None:
         prepare(module)
-        convert_to_linalg(module, emit_diagnostics=True)
+        convert_to_linalg(module, emit_diagnostics=True, guards=guards)
         if not allow_non_finites:
             replace_infinities(module)
+        module.verify()
+
+    return run
+
+
+def _guards(options: dict[str, str]) -> _Pass:
+    names = re.findall(r"[\w-]+", options.pop("names", " ".join(GUARDS)))
+    if unknown := [name for name in names if name not in GUARDS]:
+        raise UsageError(f"there is no guard '{unknown[0]}': the guards are {', '.join(GUARDS)}")
+
+    def run(module: ir.Operation) -> None:
+        guard_for_iree(module, names)
         module.verify()
 
     return run
@@ -72,6 +88,7 @@ def _schedule(options: dict[str, str]) -> _Pass:
 _OURS: dict[str, Callable[[dict[str, str]], _Pass]] = {
     "convert-torch-to-linalg": _conversion,
     "torch-backend-to-linalg-on-tensors-backend-pipeline": _conversion,
+    "torchlin-guard-for-iree": _guards,
     "torchlin-schedule-cpu": _schedule,
 }
 
