@@ -2,7 +2,13 @@
 
 from torchlin_conversion.builders.contraction import matmul
 from torchlin_conversion.builders.elementwise import elementwise
-from torchlin_conversion.builders.quantization.affine import Quantized, inverse_of
+from torchlin_conversion.builders.quantization.affine import (
+    Quantized,
+    integers_of,
+    inverse_of,
+    quantized,
+    quantized_from_real,
+)
 from torchlin_conversion.builders.quantization.convert import dequantize, per_axis, quantize
 from torchlin_conversion.builders.reshape import reshape, swap_axes
 from torchlin_conversion.builders.tensor import Tensor
@@ -16,19 +22,18 @@ from torchlin_ir.scalar import Scalar
 
 @lowers("aten.quantize_per_tensor", "aten.quantize_per_tensor.tensor_qparams")
 def quantize_per_tensor(x: Tensor, scale: Tensor, zero: Tensor, dtype: DType) -> Tensor:
-    return Quantized.from_real(x, reshape(scale, []), reshape(zero, []), dtype)
+    return quantized_from_real(x, reshape(scale, []), reshape(zero, []), dtype)
 
 
 @lowers("aten.quantize_per_channel")
 def quantize_per_channel(x: Tensor, scale: Tensor, zero: Tensor, axis: int, dtype: DType) -> Tensor:
-    return Quantized.from_real(x, per_axis(scale, x, axis), per_axis(zero, x, axis), dtype)
+    return quantized_from_real(x, per_axis(scale, x, axis), per_axis(zero, x, axis), dtype)
 
 
 @lowers("aten._make_per_tensor_quantized_tensor")
 @lowers("aten._make_per_channel_quantized_tensor")
 def from_integers(x: Tensor, scale: Tensor, zero: Tensor, axis: int = 0) -> Tensor:
-    ints = x.ints if isinstance(x, Quantized) else x
-    return Quantized(ints, per_axis(scale, x, axis), per_axis(zero, x, axis))
+    return quantized(integers_of(x), per_axis(scale, x, axis), per_axis(zero, x, axis))
 
 
 @lowers("aten.dequantize.self", "aten.dequantize.tensor")
@@ -38,7 +43,7 @@ def dequantize_tensor(x: Tensor) -> Tensor:
 
 @lowers("aten.int_repr")
 def int_repr(x: Tensor) -> Tensor:
-    return x.ints if isinstance(x, Quantized) else x
+    return integers_of(x)
 
 
 @lowers("aten.q_scale")

@@ -13,7 +13,11 @@ from typing import Any
 from torch_mlir import ir
 
 from torchlin_conversion.builders.elementwise import elementwise
-from torchlin_conversion.builders.quantization.affine import Quantized
+from torchlin_conversion.builders.quantization.affine import (
+    Quantized,
+    quantized,
+    quantized_from_real,
+)
 from torchlin_conversion.builders.quantization.convert import dequantize, parameter
 from torchlin_conversion.builders.quantization.form import byte_term, combine, minus, only_term
 from torchlin_conversion.builders.reshape import along
@@ -79,10 +83,10 @@ def call_on_quantized(
     reals = [x.real() for x in parts]
     result = call("f32", reals if isinstance(first, list) else reals[0], *rest)
     if parts[0].scale.numel == parts[0].zero.numel == 1:
-        return Quantized.from_real(result, parts[0].scale, parts[0].zero, site.dtype)
+        return quantized_from_real(result, parts[0].scale, parts[0].zero, site.dtype)
     if (term := byte_term(result)) is None:
         raise Refusal("this op is not supported on tensors that are quantized per channel")
-    return Quantized(term.ints, term.scale, term.zero)
+    return quantized(term.ints, term.scale, term.zero)
 
 
 def _product(call: Callable[..., Tensor], a: Quantized, b: Quantized, *rest: Any) -> Tensor:
@@ -102,4 +106,4 @@ def _product(call: Callable[..., Tensor], a: Quantized, b: Quantized, *rest: Any
     if a.scale.numel != 1 or b.scale.numel != 1:
         return sums  # Only the integers can be asked for.
     scale = combine(lambda x, y: x * y, parameter(a.scale, F32), parameter(b.scale, F32))
-    return Quantized(sums, scale, full([], 0, I32))
+    return quantized(sums, scale, full([], 0, I32))

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, ParamSpec, TypeVar
 
-from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.builders.tensor import Origin, Tensor
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -18,18 +19,19 @@ _Shortcut = TypeVar("_Shortcut", bound=Callable[..., Any])
 _shortcuts: dict[Callable[..., Any], Callable[..., Any]] = {}
 
 
-class Derived(Tensor):
-    """An ordinary tensor that also knows its origin. What a shortcut leaves unused is dead code."""
+@dataclass(frozen=True)
+class Derived(Origin):
+    """An origin that shortcuts can use. What a shortcut leaves unused is dead code."""
 
-    def __init__(self, plain: Tensor) -> None:
-        vars(self).update(vars(plain))
-        self.plain = plain
+    #: The same tensor without this origin, which takes no shortcut.
+    plain: Tensor
 
 
-def _is_derived(argument: Any) -> bool:
+def is_derived(argument: object) -> bool:
+    """Whether ``argument`` is a tensor of ``Derived`` origin, or a list that holds one."""
     if isinstance(argument, (list, tuple)):
-        return any(isinstance(item, Derived) for item in argument)
-    return isinstance(argument, Derived)
+        return any(map(is_derived, argument))
+    return isinstance(argument, Tensor) and argument.origin_as(Derived) is not None
 
 
 def fusible(builder: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -37,7 +39,7 @@ def fusible(builder: Callable[_P, _R]) -> Callable[_P, _R]:
 
     @functools.wraps(builder)
     def call(*args: _P.args, **keywords: _P.kwargs) -> _R:
-        if call in _shortcuts and any(map(_is_derived, args)):
+        if call in _shortcuts and any(map(is_derived, args)):
             result = _shortcuts[call](*args, **keywords)
             if result is not None:
                 return result

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
@@ -15,7 +16,7 @@ from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.elementwise import generate
 from torchlin_conversion.builders.reshape import checked_size, squeeze
 from torchlin_conversion.builders.structured import blank, generic, loop_index
-from torchlin_conversion.builders.tensor import FOLD_LIMIT, Shape, Tensor, full, tensor_type
+from torchlin_conversion.builders.tensor import FOLD_LIMIT, Origin, Shape, Tensor, full, tensor_type
 from torchlin_ir import emit
 from torchlin_ir.dtypes import C128, I64
 from torchlin_ir.errors import Refusal
@@ -154,8 +155,9 @@ def flip(x: Tensor, axes: Sequence[int]) -> Tensor:
     return extract(x, starts, x.shape, [-1 if flip else 1 for flip in flipped])
 
 
-class _Written(Tensor):
-    """The result of an ``insert``."""
+@dataclass(frozen=True)
+class _Written(Origin):
+    """A tensor is the result of an ``insert``."""
 
 
 def _is_our_memory(value: ir.Value) -> bool:
@@ -176,13 +178,13 @@ def insert(x: Tensor, part: Tensor, starts: Shape, steps: Shape | None = None) -
     if 0 in part.shape or part.shape == x.shape:
         return x if 0 in part.shape else part
     steps = steps or [1] * x.rank
-    ours = isinstance(x, _Written) or x.known is not None or _is_our_memory(x.value)
+    ours = x.origin_as(_Written) or x.known is not None or _is_our_memory(x.value)
     # IREE also gives wrong values for a strided ``insert_slice`` that is then padded.
     if any(step != 1 for step in steps) or not ours:
-        return _Written(_merged(x, part, starts, steps).value, x.shape, x.dtype)
+        return _merged(x, part, starts, steps).with_origin(_Written())
     operands, attributes = _placement(starts, part.shape, steps, 2)
     value = emit.value("tensor.insert_slice", x.type, part.value, x.value, *operands, **attributes)
-    return _Written(value, x.shape, x.dtype)
+    return Tensor(value, x.shape, x.dtype).with_origin(_Written())
 
 
 def _merged(x: Tensor, part: Tensor, starts: Shape, steps: Shape) -> Tensor:

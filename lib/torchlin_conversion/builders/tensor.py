@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from torch_mlir import ir
@@ -25,12 +27,27 @@ def tensor_type(shape: Shape, dtype: DType) -> ir.Type:
     return ir.RankedTensorType.get(static_part(shape), emit.type_(dtype.storage))
 
 
+@dataclass(frozen=True)
+class Origin:
+    """What a tensor knows of how it was made. Each kind is a frozen dataclass."""
+
+    def sized(self, shape: Shape) -> Tensor | None:
+        """The tensor with other sizes and an origin to match, or None if the origin is lost."""
+        return None
+
+
+_Kind = TypeVar("_Kind", bound=Origin)
+
+
 class Tensor:
     """A tensor with its true dtype and symbolic sizes.
 
     ``known`` holds the elements if they are known at compile time: a NumPy array of numbers, or
     for a small tensor that holds sizes, an object array of ``Scalar``. Such a tensor reaches the
     IR only if something asks for its ``value``.
+
+    ``origin`` is anything else that a later builder may use, such as the integers of a dequantized
+    tensor. It is set by ``with_origin`` and read by ``origin_as``.
     """
 
     def __init__(
@@ -41,6 +58,7 @@ class Tensor:
         self.shape: tuple[Size, ...] = tuple(shape)
         self.dtype = dtype
         self.known = known
+        self.origin: Origin | None = None
 
     @staticmethod
     def wrap(value: ir.Value, dtype: DType | None = None) -> Tensor:
@@ -72,6 +90,16 @@ class Tensor:
         for position, item in enumerate(items):
             array[position] = Scalar.of(item, dtype)
         return Tensor.constant(array if shape is None else array.reshape(shape), dtype)
+
+    def with_origin(self, origin: Origin) -> Tensor:
+        """The same elements, as a new tensor that knows ``origin`` in place of what this knew."""
+        result = copy.copy(self)
+        result.origin = origin
+        return result
+
+    def origin_as(self, kind: type[_Kind]) -> _Kind | None:
+        """The origin, if it is of ``kind``."""
+        return self.origin if isinstance(self.origin, kind) else None
 
     @property
     def rank(self) -> int:
@@ -180,6 +208,8 @@ class Tensor:
         """The same tensor, described by other sizes that the caller knows to be equal."""
         if tuple(shape) == self.shape:
             return self
+        if self.origin is not None and (result := self.origin.sized(shape)) is not None:
+            return result
         value = self.value
         if static_part(shape) != static_part(self.shape):
             value = emit.value("tensor.cast", tensor_type(shape, self.dtype), value)

@@ -7,10 +7,11 @@ norm loses most of its digits, or overflows, if each step is rounded.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from torchlin_conversion.builders.derived import Derived
-from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.builders.derived import is_derived
+from torchlin_conversion.builders.tensor import Origin, Tensor
 from torchlin_conversion.operands import Site, call_rule
 from torchlin_conversion.registry import Rule
 from torchlin_ir.dtypes import F16, F32
@@ -28,12 +29,11 @@ _ARITHMETIC = {
 }  # fmt: skip
 
 
-class _Rounded(Tensor):
-    """A float16 tensor that also knows its value before rounding."""
+@dataclass(frozen=True)
+class _Rounded(Origin):
+    """A float16 tensor's value before rounding."""
 
-    def __init__(self, wide: Tensor) -> None:
-        vars(self).update(vars(wide.to(F16)))
-        self.wide = wide
+    wide: Tensor
 
 
 def is_half_arithmetic(rule: Rule, operands: Sequence[Any]) -> bool:
@@ -44,13 +44,12 @@ def is_half_arithmetic(rule: Rule, operands: Sequence[Any]) -> bool:
     has_weights = rule.name == "onnx.MatMul" and any(
         x.is_constant for x in data
     )  # They stay small.
-    is_quantized = any(isinstance(x, Derived) for x in data)
-    return bool(data) and data[0].dtype is F16 and not (has_weights or is_quantized)
+    return bool(data) and data[0].dtype is F16 and not (has_weights or is_derived(data))
 
 
 def _widened(x: Any) -> Any:
-    if isinstance(x, _Rounded):
-        return x.wide
+    if isinstance(x, Tensor) and (rounded := x.origin_as(_Rounded)):
+        return rounded.wide
     return x.to(F32) if isinstance(x, Tensor) and x.dtype is F16 else x
 
 
@@ -58,4 +57,5 @@ def call_in_float32(
     rule: Rule, site: Site, operands: Sequence[Any], attributes: Mapping[str, Any]
 ) -> Tensor:
     """As ``call_rule``, for an op of which ``is_half_arithmetic`` holds."""
-    return _Rounded(call_rule(rule, site, list(map(_widened, operands)), attributes))
+    wide: Tensor = call_rule(rule, site, list(map(_widened, operands)), attributes)
+    return wide.to(F16).with_origin(_Rounded(wide))

@@ -118,8 +118,9 @@ def _fused(
         invertible = not scale.is_constant or (np.isfinite(scale.array) & (scale.array != 0)).all()
         if invertible and same_parameters(term, zero, scale):
             return term.ints
-    if isinstance(x, Dequantized) and scale.is_constant and zero.is_constant and dtype.bits <= 16:
-        return requantize(x.form, scale.array, zero.array, dtype, limits)
+    origin = x.origin_as(Dequantized)
+    if origin and scale.is_constant and zero.is_constant and dtype.bits <= 16:
+        return requantize(origin.form, scale.array, zero.array, dtype, limits)
     return None
 
 
@@ -146,12 +147,12 @@ def quantize(
     if zero is not None and not zero.dtype.is_integer:
         raise Refusal(f"a zero point of type {zero.dtype} is not supported")
     points, steps = parameter(zero, I32), parameter(scale, F32)
-    if isinstance(x, Joined) and points.rank == steps.rank == 0:
+    if (joined := x.origin_as(Joined)) and points.rank == steps.rank == 0:
         parts = [
             quantize(part, scale, zero, dtype, limits=limits, inverse=inverse, precision=precision)
-            for part in x.parts
+            for part in joined.parts
         ]
-        return concat(parts, x.joined_axis)
+        return concat(parts, joined.axis)
     if precision.bits >= 32 and (fused := _fused(x, steps, points, dtype, limits)) is not None:
         return fused
     factor = parameter(scale if inverse is None else inverse, precision)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -73,12 +73,12 @@ class Term:
     def has_constant_parameters(self) -> bool:
         return self.zero.is_constant and self.scale.is_constant
 
-    def real(self) -> Dequantized:
+    def real(self) -> Tensor:
         """The term as an f32 tensor."""
         operands = self.ints, self.zero, self.scale
         plain = elementwise(lambda q, zero, scale: minus(q, zero).to(F32) * scale, *operands)
         term = replace(self, ints=broadcast_to(self.ints, plain.shape))
-        return Dequantized(plain, Form((term,)), is_exact=True)
+        return dequantized(plain, Form((term,)), is_exact=True)
 
 
 @dataclass(frozen=True)
@@ -94,36 +94,42 @@ class Form:
     def is_clamped(self) -> bool:
         return (self.low, self.high) != (-np.inf, np.inf)
 
+    @property
+    def only_term(self) -> Term | None:
+        is_bare = len(self.terms) == 1 and not self.is_clamped and not self.offset.any()
+        return self.terms[0] if is_bare else None
 
+
+@dataclass(frozen=True)
 class Dequantized(Derived):
-    """An f32 tensor that equals ``form``: bit for bit if ``is_exact``, else up to rounding."""
+    """An f32 tensor equals ``form``: bit for bit if ``is_exact``, else up to rounding."""
 
-    def __init__(self, plain: Tensor, form: Form, is_exact: bool = False) -> None:
-        super().__init__(plain)
-        self.form = form
-        self.is_exact = is_exact
+    form: Form
+    is_exact: bool
 
-    def sized(self, shape: Shape) -> Tensor:
-        term = exact_term(self)
-        if term is None or not term.is_per_tensor or tuple(shape) == self.shape:
-            return super().sized(shape)
+    def sized(self, shape: Shape) -> Tensor | None:
+        term = self.form.only_term
+        if not (self.is_exact and term is not None and term.has_bytes and term.is_per_tensor):
+            return None
         return replace(term, ints=term.ints.sized(shape)).real()
 
 
-class Joined(Derived):
-    """The concatenation of ``parts``, each of which can be quantized by itself."""
+def dequantized(plain: Tensor, form: Form, is_exact: bool = False) -> Tensor:
+    return plain.with_origin(Dequantized(plain, form, is_exact))
 
-    def __init__(self, plain: Tensor, parts: Sequence[Tensor], axis: int) -> None:
-        super().__init__(plain)
-        self.parts = parts
-        self.joined_axis = axis
+
+@dataclass(frozen=True)
+class Joined(Derived):
+    """A tensor is the concatenation of ``parts``, each of which can be quantized by itself."""
+
+    parts: tuple[Tensor, ...]
+    axis: int
 
 
 def only_term(x: Tensor) -> Term | None:
     """The term that ``x`` equals, if nothing was added to it and it was not clamped."""
-    if not isinstance(x, Dequantized) or x.form.is_clamped or x.form.offset.any():
-        return None
-    return x.form.terms[0] if len(x.form.terms) == 1 else None
+    origin = x.origin_as(Dequantized)
+    return None if origin is None else origin.form.only_term
 
 
 def byte_term(x: Tensor) -> Term | None:
@@ -134,7 +140,8 @@ def byte_term(x: Tensor) -> Term | None:
 
 def exact_term(x: Tensor) -> Term | None:
     """``byte_term`` for an op that picks elements, whose result must compare equal to its input."""
-    return byte_term(x) if isinstance(x, Dequantized) and x.is_exact else None
+    origin = x.origin_as(Dequantized)
+    return byte_term(x) if origin is not None and origin.is_exact else None
 
 
 def same_parameters(a: Term, zero: Tensor, scale: Tensor) -> bool:

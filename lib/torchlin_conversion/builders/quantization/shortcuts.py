@@ -20,6 +20,7 @@ from torchlin_conversion.builders.quantization.form import (
     byte_term,
     combine,
     compact,
+    dequantized,
     exact_term,
     minus,
     same_parameters,
@@ -42,7 +43,10 @@ from torchlin_ir.size import Size, bounds, product
 
 
 def _plain(items: Iterable[Any]) -> list[Any]:
-    return [x.plain if isinstance(x, Derived) else x for x in items]
+    return [
+        origin.plain if isinstance(x, Tensor) and (origin := x.origin_as(Derived)) else x
+        for x in items
+    ]
 
 
 @shortcut(elementwise)
@@ -51,7 +55,7 @@ def _elementwise(element: Callable[..., Number], *operands: Any, **options: Any)
     form = linear_form(element, operands) if result.dtype is F32 else None
     if form is None or all(term.ints.shape != result.shape for term in form.terms):
         return result
-    return Dequantized(result, form)
+    return dequantized(result, form)
 
 
 # Products
@@ -197,19 +201,20 @@ def _reshaped_parameter(parameter: Tensor, source: Shape, target: Shape) -> Tens
 def _reshape(x: Tensor, shape: Shape) -> Tensor | None:
     if tuple(shape) == x.shape:
         return x
-    if not isinstance(x, Dequantized) or len(x.form.terms) != 1:
+    origin = x.origin_as(Dequantized)
+    if origin is None or len(origin.form.terms) != 1:
         return None
-    (term,) = x.form.terms
+    (term,) = origin.form.terms
     ints = reshape(term.ints, shape)
-    parameters = term.zero, term.scale, compact(x.form.offset)
+    parameters = term.zero, term.scale, compact(origin.form.offset)
     zero, scale, offset = (_reshaped_parameter(p, x.shape, ints.shape) for p in parameters)
     if zero is None or scale is None or offset is None:
         return None
     term = Term(ints, zero, scale, term.limit)
-    if x.is_exact:
+    if origin.is_exact:
         return term.real()
-    form = replace(x.form, terms=(term,), offset=offset.array)
-    return Dequantized(reshape(x.plain, ints.shape), form)
+    form = replace(origin.form, terms=(term,), offset=offset.array)
+    return dequantized(reshape(origin.plain, ints.shape), form)
 
 
 def _selecting(builder: Callable[..., Tensor]) -> None:
@@ -237,4 +242,5 @@ def _concat(parts: Sequence[Tensor], axis: int) -> Tensor:
             for t in terms
         ):
             return replace(first, ints=concat([term.ints for term in terms], axis)).real()
-    return Joined(concat(_plain(parts), axis), list(parts), axis)
+    plain = concat(_plain(parts), axis)
+    return plain.with_origin(Joined(plain, tuple(parts), axis))

@@ -41,8 +41,8 @@ def _form_of(x: Tensor) -> Form | None:
         if sum(size != 1 for size in x.shape) <= 1:  # A bias; a larger constant stays in integers.
             return _constant((term.ints.array - term.zero.array) * term.scale.array.astype(float))
         return Form((term,))
-    if isinstance(x, Dequantized):
-        return x.form
+    if origin := x.origin_as(Dequantized):
+        return origin.form
     return _constant(x.array) if x.is_constant and x.dtype is F32 else None
 
 
