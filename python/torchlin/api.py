@@ -13,6 +13,7 @@ from torchlin.compiler.build import Options, build, compile_module
 from torchlin.frontends import import_model
 from torchlin.runtime import CompiledModel
 from torchlin.runtime.devices import check_threads
+from torchlin.runtime.seeds import check_seed
 from torchlin.system.targets import find_target
 from torchlin_conversion.driver import convert_to_linalg
 
@@ -65,16 +66,19 @@ def compile(
     threads: int | None = None,
     schedule: bool = True,
     winograd: bool = True,
+    seed: int = 0,
 ) -> CompiledModel:
     """Compiles ``model`` to a callable.
 
     ``model`` is an ``nn.Module``, an ``ExportedProgram``, an ``onnx.ModelProto``, or the path of a
     ``.onnx``, ``.pt2``, ``.mlir`` or ``.mlirbc`` file. ``args`` and ``kwargs`` are example inputs:
-    a module needs them, and in an ONNX model they fix the symbolic sizes.
+    a module needs them, and in an ONNX model they fix the symbolic sizes. ``seed`` picks the
+    sequence of its random numbers.
     """
     check_threads(threads)
+    check_seed(seed)
     options = Options(find_target(target), bool(schedule), bool(winograd))
-    return CompiledModel(_artifact(model, args, kwargs, dynamic_shapes, options), threads)
+    return CompiledModel(_artifact(model, args, kwargs, dynamic_shapes, options), threads, seed)
 
 
 def compile_lowered(

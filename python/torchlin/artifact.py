@@ -31,6 +31,8 @@ FORMAT_VERSION = 1
 #: Reflection attributes of the function ``main``.
 BUILD_KEY = "torchlin.build"
 SIGNATURE_KEY = "torchlin.signature"
+#: In a module that draws random numbers: the function that takes their seed, an i64.
+SEED_FUNCTION = "seed"
 
 _PAGE = 4096
 _START = re.compile(rb"PK\x03\x04.{26}module\.fb", re.DOTALL)

@@ -1,6 +1,8 @@
 """Random ops have the right distribution, and draw anew at each call."""
 
+import itertools
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -120,3 +122,33 @@ def test_onnx_ops_are_seeded(tmp_path):
     compiled.save(tmp_path / "m.vmfb")
     np.testing.assert_array_equal(torchlin.load(tmp_path / "m.vmfb")(*args)[0], u)
     assert_unrelated(u, build(8.0)(*args)[0])
+
+
+def test_onnx_nodes_with_one_seed_draw_alike():
+    seeds = {"a": {"seed": 3.0}, "b": {"seed": 3.0}, "zero": {"seed": 0.0}, "c": {}, "d": {}}
+    nodes = [node("RandomUniformLike", "x", name, **seed) for name, seed in seeds.items()]
+    x = np.zeros(N, np.float32)
+    compiled = torchlin.compile(model(nodes, {"x": x}, outputs=" ".join(seeds)), threads=1)
+    calls = [compiled(x) for _ in range(2)]
+    for a, b, *_ in calls:
+        np.testing.assert_array_equal(a, b)
+    for pair in itertools.combinations([draw for call in calls for draw in call[1:]], 2):
+        assert_unrelated(*pair)
+
+
+def test_a_seed_picks_the_sequence(tmp_path):
+    x, path = np.zeros(N, np.float32), tmp_path / "m.vmfb"
+    compiled = torchlin.compile(model([node("RandomUniformLike", "x")], {"x": x}), seed=5)
+    compiled.save(path)
+    copies = [torchlin.load(path, seed=5), pickle.loads(pickle.dumps(compiled))]
+    others = [torchlin.load(path, seed=seed) for seed in (0, 6, 2**64 - 1)]
+    draws = []
+    for _ in range(2):
+        draws += [each(x) for each in (*others, compiled)]
+        for each in copies:
+            np.testing.assert_array_equal(each(x), draws[-1])
+    for pair in itertools.combinations(draws, 2):
+        assert_unrelated(*pair)
+    for seed in -1, 2**64, 1.5, "1":
+        with pytest.raises(torchlin.TorchlinError, match="seed must be an integer"):
+            torchlin.load(path, seed=seed)

@@ -1,14 +1,17 @@
 """Random tensors, from a counter-based generator.
 
-The module counts its draws in one global. An element is SplitMix64's output for a key, which is
-made from the seed and that count, and for its own position. So each call draws anew, the result
-does not depend on threads, and a module that is loaded again repeats its sequence.
+The module counts its draws in a global. An element is SplitMix64's output for a key, which is made
+from that count, and for its own position. So each call draws anew, the result does not depend on
+threads, and a module that is loaded again repeats its sequence. Seeding sets the count.
+
+An op that has a seed of its own also has a count of its own.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from torch_mlir import ir
@@ -29,6 +32,8 @@ from torchlin_ir.scalar import Number, Scalar, make_complex, where
 from torchlin_ir.size import Size
 
 _COUNTER = "torchlin_random_draws"
+_OWN_COUNTER = "torchlin.counter"
+_GLOBAL = "ml_program.global"
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15
 
 
@@ -38,31 +43,75 @@ def _mix(z: Scalar) -> Scalar:
     return z ^ (z >> 31)
 
 
-def _count_draw() -> Scalar:
-    module, kind = ir.InsertionPoint.current.block.owner.operation, emit.type_("i64")
+@dataclass(frozen=True)
+class Stream:
+    """The draws of one op that has its own seed. Two with equal seeds are alike."""
+
+    seed: float
+    #: A loop's body may be converted twice, and both forms must use one count.
+    op: ir.Operation
+
+
+def counters(module: ir.Operation) -> list[str]:
+    """The globals in which ``module`` counts its draws."""
+    found = [op for op in emit.operations(module.regions[0].blocks[0]) if op.name == _GLOBAL]
+    names = [op.attributes["sym_name"].value for op in found]
+    return [name for name in names if name.startswith(_COUNTER)]
+
+
+def _store(counter: str, count: Scalar) -> None:
+    name = {"global": ir.FlatSymbolRefAttr.get(counter)}
+    emit.op("ml_program.global_store", [count.value], [], 0, **name)
+
+
+def restart(names: Sequence[str], seed: Scalar) -> None:
+    """Starts the sequence of the uint64 ``seed``. That of 0 is the one a module starts with."""
+    start = _mix(seed)
+    for name in names:
+        _store(name, start)
+
+
+def _counter(stream: Stream | None) -> str:
+    module = ir.InsertionPoint.current.block.owner.operation
     while module.name != "builtin.module":
         module = module.parent
-    if _COUNTER not in ir.SymbolTable(module):
+    known, name = counters(module), _COUNTER
+    if stream is not None:
+        if _OWN_COUNTER not in stream.op.attributes:
+            stream.op.attributes[_OWN_COUNTER] = ir.StringAttr.get(f"{_COUNTER}_{len(known)}")
+        name = stream.op.attributes[_OWN_COUNTER].value
+    if name not in known:
         with ir.InsertionPoint.at_block_begin(module.regions[0].blocks[0]):
             emit.op(
-                "ml_program.global",
-                sym_name=ir.StringAttr.get(_COUNTER),
+                _GLOBAL,
+                sym_name=ir.StringAttr.get(name),
                 sym_visibility=ir.StringAttr.get("private"),
-                type=ir.TypeAttr.get(kind),
+                type=ir.TypeAttr.get(emit.type_("i64")),
                 is_mutable=ir.UnitAttr.get(),
                 value=emit.integer(0),
             )
-    counter = {"global": ir.FlatSymbolRefAttr.get(_COUNTER)}
-    count = Scalar(emit.value("ml_program.global_load", kind, **counter), U64) + 1
-    emit.op("ml_program.global_store", [count.value], [], 0, **counter)
-    return count
+    return name
+
+
+def _next_key(stream: Stream | None) -> Scalar:
+    counter = _counter(stream)
+    name = {"global": ir.FlatSymbolRefAttr.get(counter)}
+    count = Scalar(emit.value("ml_program.global_load", emit.type_("i64"), **name), U64) + 1
+    _store(counter, count)
+    # The bits are inverted so that a seed of 0.0 does not repeat the shared stream.
+    start = 0 if stream is None else _mix(~Scalar.of(float(stream.seed)).bitcast(U64))
+    return _mix(count * _GOLDEN_RATIO + start)
 
 
 def draw(
-    shape: Shape, dtype: DType, element: Callable[..., Number], *operands: Any, seed: float = 0
+    shape: Shape,
+    dtype: DType,
+    element: Callable[..., Number],
+    *operands: Any,
+    stream: Stream | None = None,
 ) -> Tensor:
     """Like ``elementwise``, but ``element`` first takes 64 random bits, as a uint64."""
-    key = _mix(_mix(Scalar.of(float(seed)).bitcast(U64)) + _count_draw() * _GOLDEN_RATIO)
+    key = _next_key(stream)
 
     def bits(*at: Size) -> Scalar:
         position: Size = 0
@@ -121,10 +170,10 @@ def happens(bits: Scalar, probability: Scalar) -> Scalar:
     return uniform(bits, probability.dtype) < probability
 
 
-def dropout(x: Tensor, ratio: Scalar, seed: float = 0) -> tuple[Tensor, Tensor]:
+def dropout(x: Tensor, ratio: Scalar, stream: Stream | None = None) -> tuple[Tensor, Tensor]:
     """The scaled survivors, and their mask."""
     require((ratio >= 0) & (ratio <= 1), "the dropout ratio must be between 0 and 1")
-    mask = draw(x.shape, BOOL, lambda bits: ~happens(bits, ratio.to(F32)), seed=seed)
+    mask = draw(x.shape, BOOL, lambda bits: ~happens(bits, ratio.to(F32)), stream=stream)
     scale = where(ratio == 1, 0, 1 / (1 - ratio))
     return elementwise(lambda e, kept: e * kept.to(e.dtype) * scale.to(e.dtype), x, mask), mask
 
@@ -133,7 +182,9 @@ def permutation(length: Size) -> Tensor:
     return sort(draw([length], I64, lambda bits: bits), 0)[1]
 
 
-def categorical(weights: Tensor, count: Size, replace: bool, seed: float = 0) -> Tensor:
+def categorical(
+    weights: Tensor, count: Size, replace: bool, stream: Stream | None = None
+) -> Tensor:
     """``count`` indices into the last axis for each row, as likely as their weights."""
     last, weights = weights.rank - 1, weights.to(weights.dtype.accumulator)
     largest = reduce(weights, [last], MAX, keep=True)
@@ -146,11 +197,11 @@ def categorical(weights: Tensor, count: Size, replace: bool, seed: float = 0) ->
             lambda bits, w, top: w / top / -f.log(open_uniform(bits, w.dtype)),
             weights,
             largest,
-            seed=seed,
+            stream=stream,
         )
         return sort(speeds, last, descending=True, keep=count)[1]
     # Integer sums are exact, so a category of weight zero is never drawn.
     shares = elementwise(lambda w, top: f.ceil(w / top * 2.0**36), weights, largest, dtype=I64)
     total = reduce(shares, [last], SUM, keep=True)
-    points = draw([*weights.shape[:-1], count], I64, below, total, seed=seed)
+    points = draw([*weights.shape[:-1], count], I64, below, total, stream=stream)
     return search_sorted(cumulative(shares, last, SUM), points, right=True)

@@ -19,6 +19,7 @@ from torchlin.compiler import branch_repair, cache, iree
 from torchlin.compiler.fingerprints import final_key
 from torchlin.compiler.ir_output import write_ir
 from torchlin.compiler.reflection import describe, signature_of
+from torchlin.compiler.seeding import add_seed_function
 from torchlin.errors import CompileError
 from torchlin.interface.signature import Signature
 from torchlin.system.targets import KEEP_F64, Target, find_target
@@ -64,6 +65,7 @@ def build(lowered: Callable[[], ir.Module], options: Options) -> tuple[str, Arti
     """
     module, target = lowered(), options.target
     describe(module, target)
+    add_seed_function(module)
     guard_for_iree(module.operation)
     repair = branch_repair.has_branches(module.operation)
     if options.schedule and target.is_cpu:

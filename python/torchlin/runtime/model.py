@@ -20,6 +20,7 @@ from torchlin.interface.signature import Signature
 from torchlin.runtime.devices import CpuDevice, check_threads, never_free, open_device
 from torchlin.runtime.placement import Placement
 from torchlin.runtime.ports import Converter, is_torch, shared_results
+from torchlin.runtime.seeds import check_seed, set_seed
 from torchlin.system.files import atomic_write
 from torchlin.system.targets import is_gpu
 
@@ -49,6 +50,11 @@ class _Contexts:
                 raise self._artifact.incompatible(error) from None
             raise RunError(f"cannot start {self._artifact.label}: {status_text(error)}") from None
 
+    def seed(self, seed: int) -> None:
+        if self._artifact.build.stateful:
+            with self._turn:
+                set_seed(self._artifact, self._idle[0], seed)
+
     def invoke(self, arguments: Any, returned: Any) -> None:
         with self._turn:
             try:
@@ -64,9 +70,10 @@ class _Contexts:
 class _Engine:
     """Calls ``main`` with one value a port."""
 
-    def __init__(self, artifact: Artifact, threads: int | None) -> None:
+    def __init__(self, artifact: Artifact, threads: int | None, seed: int) -> None:
         self._artifact = artifact
         self._threads = threads
+        self._seed = seed
         self._inputs = [Converter(port) for port in artifact.signature.inputs]
         self._outputs = [Converter(port) for port in artifact.signature.outputs]
         self._start_afresh()
@@ -94,7 +101,10 @@ class _Engine:
                 build = self._artifact.build
                 gpu = build.architecture if is_gpu(build.architecture) else None
                 device = open_device(gpu, 1 if alone else self._threads)
-                self._contexts[alone] = _Contexts(self._artifact, device)
+                contexts = _Contexts(self._artifact, device)
+                if self._seed:
+                    contexts.seed(self._seed)
+                self._contexts[alone] = contexts
                 if device.has_workers and not build.stateful:
                     self._placements = collections.defaultdict(Placement)
             return self._contexts[alone]
@@ -187,11 +197,13 @@ class CompiledModel:
     It may be called from several threads, and pickles.
     """
 
-    def __init__(self, artifact: Artifact, threads: int | None = None) -> None:
+    def __init__(self, artifact: Artifact, threads: int | None = None, seed: int = 0) -> None:
         check_threads(threads)
+        check_seed(seed)
         self._artifact = artifact
         self._threads = threads
-        self._engine = _Engine(artifact, threads)
+        self._seed = seed
+        self._engine = _Engine(artifact, threads, seed)
         self._call: Any = _adapter(artifact.signature, self._engine)
         # A model for another machine may be meant only for saving. It is refused when called.
         if artifact.build.target == "cpu" and artifact.cpu_problem() is None:
@@ -212,7 +224,7 @@ class CompiledModel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = getattr(self._call, "state", None)  # Buffers that a PyTorch module changes.
-        return CompiledModel, (self._artifact, self._threads), state or None
+        return CompiledModel, (self._artifact, self._threads, self._seed), state or None
 
     def __setstate__(self, state: list[Any]) -> None:
         self._call.state = state
@@ -221,8 +233,15 @@ class CompiledModel:
         return f"<CompiledModel for {self._artifact.build.target}: {self.signature}>"
 
 
-def load(path: str | os.PathLike[str], threads: int | None = None) -> CompiledModel:
+def reseed(model: CompiledModel, seed: int) -> None:
+    """Lets the next call of ``model`` draw what its first would, had it been given ``seed``."""
+    model._engine.open().seed(seed)
+
+
+def load(
+    path: str | os.PathLike[str], threads: int | None = None, *, seed: int = 0
+) -> CompiledModel:
     """Opens a saved model. The file holds machine code: load only what you trust."""
-    model = CompiledModel(Artifact.read(Path(path)), threads)
+    model = CompiledModel(Artifact.read(Path(path)), threads, seed)
     model._engine.open()
     return model
