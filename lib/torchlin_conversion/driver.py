@@ -29,6 +29,7 @@ from torchlin_conversion.torch_types import TensorType, is_torch_type, tensor_ty
 from torchlin_ir import constants, emit
 from torchlin_ir.dtypes import DType, stored_as
 from torchlin_ir.errors import NotConstant, Refusal, TorchlinError
+from torchlin_ir.modules import is_scheduled
 from torchlin_ir.scalar import Scalar
 from torchlin_ir.size import MAX_SIZE, Dim
 
@@ -355,6 +356,8 @@ def convert_to_linalg(
     functions = [op for op in ops if op.name == "func.func" and len(op.regions[0].blocks)]
     bodies = {function: emit.walk(function) for function in functions}
     functions = [function for function in functions if _uses_torch(function, bodies[function])]
+    if not functions and is_scheduled(root):
+        return
     inside = [op for function in functions for op in bodies[function]]
     called = {op.attributes["callee"].value for op in inside if op.name == "func.call"}
     if len(inside) > MAX_OPS and sum(is_counted(op_name(op)) for op in inside) > MAX_OPS:

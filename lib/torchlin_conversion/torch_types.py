@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 
 from torch_mlir import ir
+from torch_mlir.passmanager import PassManager
 
 from torchlin_ir import dtypes as t
 from torchlin_ir.dtypes import DType
@@ -90,3 +91,11 @@ def _parse(text: str) -> TensorType | None:
 
 def is_torch_type(kind: ir.Type) -> bool:
     return str(kind).startswith("!torch.")
+
+
+def load_casts(context: ir.Context) -> None:
+    """Loads the dialect ``torch_c``. The bindings reach it only as a dependency of a pass."""
+    with context, ir.Location.unknown():
+        nothing = ir.Module.create()
+        passes = PassManager.parse("builtin.module(torch-func-backend-type-conversion)")
+        passes.run(nothing.operation)

@@ -31,14 +31,14 @@ def lower(
     dynamic_shapes: Any = None,
     guards: bool = True,
 ) -> ir.Module:
-    """``model`` as portable Linalg, with one public function, ``main``.
+    """``model`` as portable Linalg, with the public function ``main``, or the file's several.
 
     ``guards=False`` leaves out the guards against faults in IREE.
     """
     return _converted(import_model(model, args, dynamic_shapes, kwargs), bool(guards))
 
 
-def _artifact(model: Any, args: Any, kwargs: Any, shapes: Any, options: Options) -> Artifact:
+def artifact_of(model: Any, args: Any, kwargs: Any, shapes: Any, options: Options) -> Artifact:
     """Looks in the cache at the earliest point that has a key; ``build`` looks once more."""
     as_it_is = isinstance(args, (tuple, list)) and not args and not kwargs and shapes is None
     stamp = fingerprints.file_stamp(model)
@@ -78,7 +78,7 @@ def compile(
     check_threads(threads)
     check_seed(seed)
     options = Options(find_target(target), bool(schedule), bool(winograd))
-    return CompiledModel(_artifact(model, args, kwargs, dynamic_shapes, options), threads, seed)
+    return CompiledModel(artifact_of(model, args, kwargs, dynamic_shapes, options), threads, seed)
 
 
 def compile_lowered(
@@ -90,5 +90,5 @@ def compile_lowered(
     winograd: bool = True,
     flags: Sequence[str] = (),
 ) -> CompiledModel:
-    """Compiles portable Linalg, or with ``schedule=False`` a scheduled module. It is changed."""
+    """Compiles portable Linalg, or a scheduled module. It is changed."""
     return CompiledModel(compile_module(module, target, schedule, winograd, flags), threads)

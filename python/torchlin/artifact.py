@@ -19,8 +19,10 @@ import numpy as np
 from iree._runtime.libs import _runtime as rt
 from numpy.typing import NDArray
 
-from torchlin.errors import RunError
+from torchlin.errors import InputError, RunError
+from torchlin.interface.declarations import declared_signature, default_function
 from torchlin.interface.signature import Signature
+from torchlin.system.archives import Archive, aligned
 from torchlin.system.files import check_readable
 from torchlin.system.host import missing_features
 from torchlin.system.installation import iree_version
@@ -28,13 +30,15 @@ from torchlin.system.targets import host_architecture, is_gpu
 
 #: Goes up when an older torchlin would misread what a newer one writes.
 FORMAT_VERSION = 1
-#: Reflection attributes of the function ``main``.
+#: Reflection attributes of each public function.
 BUILD_KEY = "torchlin.build"
 SIGNATURE_KEY = "torchlin.signature"
 #: In a module that draws random numbers: the function that takes their seed, an i64.
-SEED_FUNCTION = "seed"
+SEED_FUNCTION = "torchlin_seed"
+#: Only if there are weights in an archive: the bytes of each.
+WEIGHTS_KEY = "torchlin.weights"
 
-_PAGE = 4096
+_DECLARATION = "iree.abi.declaration"
 _START = re.compile(rb"PK\x03\x04.{26}module\.fb", re.DOTALL)
 
 
@@ -72,13 +76,6 @@ def _release(version: str) -> list[int]:
     return [int(part) for part in re.findall(r"\d+", version)[:2]]
 
 
-def _aligned(size: int) -> NDArray[np.uint8]:
-    """Memory from which IREE uses weights in place. NumPy asks for huge pages where it can."""
-    block = np.empty(size + _PAGE, np.uint8)
-    start = -block.ctypes.data % _PAGE
-    return block[start : start + size]
-
-
 def _checksum(data: memoryview, entry: zipfile.ZipInfo) -> int:
     name_size, extra_size = struct.unpack_from("<26xHH", data, entry.header_offset)
     start = entry.header_offset + 30 + name_size + extra_size
@@ -109,29 +106,74 @@ def _is_whole(file: BinaryIO, data: NDArray[np.uint8]) -> bool:
 
 
 class Artifact:
-    """Holds its own copy of the bytes, so the file may change or vanish while the model runs."""
+    """Holds its own copy of the bytes, so the file may change or vanish while the model runs.
+
+    ``main`` and ``signature`` are those of one function; ``select`` gives the others.
+    """
 
     def __init__(self, data: NDArray[np.uint8], label: str) -> None:
         self.data = data
         self.label = label
+        self.weights: Archive | None = None
         try:
             self.module = rt.VmModule.wrap_buffer(vm_instance(), data)
         except (RuntimeError, ValueError) as error:
             raise self.incompatible(error) from None
-        self.main = self.module.lookup_function("main")
-        notes = {} if self.main is None else self.main.reflection
-        if BUILD_KEY not in notes:
-            raise RunError(f"{label} is an IREE module, but was not compiled by torchlin")
-        build = json.loads(notes[BUILD_KEY])
+        notes = {n: self.module.lookup_function(n).reflection for n in self.module.function_names}
+        ours = {name: each for name, each in notes.items() if BUILD_KEY in each}
+        shared = next(iter(ours.values()), {})
+        self._weight_sizes: dict[str, int] = json.loads(shared.get(WEIGHTS_KEY, "{}"))
+        if ours:
+            self.build = self._read_build(shared[BUILD_KEY])
+            self.signatures = {n: Signature.from_json(x[SIGNATURE_KEY]) for n, x in ours.items()}
+        else:  # From plain iree-compile, which records neither the CPU nor whether there is state.
+            self.build = Build(FORMAT_VERSION, iree_version(), "cpu", host_architecture(), [], True)
+            found = {n: declared_signature(x.get(_DECLARATION, "")) for n, x in notes.items()}
+            self.signatures = {name: each for name, each in found.items() if each is not None}
+        if not self.signatures:
+            raise RunError(
+                f"{label} is an IREE module that was not compiled by torchlin, "
+                "and has no synchronous function from tensors and numbers to results"
+            )
+        #: None if there are several, and none is the default.
+        self.function = default_function(self.signatures)
+
+    def _read_build(self, text: str) -> Build:
+        build = json.loads(text)
         if build["format"] > FORMAT_VERSION:
             raise RunError(
-                f"{label} has format {build['format']}, but this torchlin reads up to format "
+                f"{self.label} has format {build['format']}, but this torchlin reads up to format "
                 f"{FORMAT_VERSION}: upgrade torchlin, or compile the model again"
             )
-        self.build = Build(**{f.name: build[f.name] for f in dataclasses.fields(Build)})
-        self.signature = Signature.from_json(notes[SIGNATURE_KEY])
-        if _release(self.build.iree) > _release(iree_version()):
+        if _release(build["iree"]) > _release(iree_version()):
             raise self.incompatible()
+        return Build(**{f.name: build[f.name] for f in dataclasses.fields(Build)})
+
+    def _known(self, function: str | None) -> str:
+        if function is None or function not in self.signatures:
+            what = "no function 'main'" if function is None else f"no function {function!r}"
+            names = ", ".join(map(repr, self.signatures))
+            raise InputError(f"{self.label} has {what}: choose one of {names}")
+        return function
+
+    @functools.cached_property
+    def main(self) -> Any:
+        return self.module.lookup_function(self._known(self.function))
+
+    @property
+    def signature(self) -> Signature:
+        return self.signatures[self._known(self.function)]
+
+    def select(self, function: str) -> Artifact:
+        """The same module, with another function as ``main``."""
+        other = Artifact(self.data, self.label)
+        other.module = self.module  # A context knows its modules by identity.
+        other.function, other.weights = self._known(function), self.weights
+        return other
+
+    def attach(self, weights: Archive) -> None:
+        weights.check(self._weight_sizes)
+        self.weights = weights
 
     @staticmethod
     def read(path: Path) -> Artifact:
@@ -140,7 +182,7 @@ class Artifact:
             with path.open("rb") as file:
                 if not _START.match(file.read(64)):
                     raise RunError(f"'{path}' is not a compiled model (.vmfb)")
-                data = _aligned(os.fstat(file.fileno()).st_size)
+                data = aligned(os.fstat(file.fileno()).st_size)
                 file.seek(0)
                 file.readinto(data.data)
                 if not _is_whole(file, data):
@@ -151,12 +193,13 @@ class Artifact:
 
     @staticmethod
     def from_bytes(raw: bytes) -> Artifact:
-        data = _aligned(len(raw))
+        data = aligned(len(raw))
         data[:] = np.frombuffer(raw, np.uint8)
         return Artifact(data, "the model")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Artifact.from_bytes, (self.data.tobytes(),)
+        state = {"function": self.function, "weights": self.weights}
+        return Artifact.from_bytes, (self.data.tobytes(),), state
 
     def incompatible(self, cause: Exception | None = None) -> RunError:
         # Searched for in the bytes, since the runtime may have refused to open the module.

@@ -1,6 +1,7 @@
 """IR from torch-mlir's own exporter, and ``.mlir`` files as they come."""
 
 import codecs
+import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -14,7 +15,7 @@ from torch_mlir import fx
 
 import torchlin
 from support.with_torch import assert_same
-from torchlin.errors import ModelError
+from torchlin.errors import InputError, ModelError
 from torchlin.frontends import import_model
 
 
@@ -103,6 +104,18 @@ def test_the_entry_may_call_a_private_function_named_main(tmp_path):
     np.testing.assert_array_equal(torchlin.compile(path, threads=1)(X), -X)
 
 
+def test_each_public_function_can_be_called(tmp_path):
+    path = write(tmp_path, function("f"), function("g", "torch.aten.mm %x, %x : !t, !t -> !t"))
+    compiled = torchlin.compile(path, threads=1)
+    assert compiled.functions == ["f", "g"]
+    with pytest.raises(InputError, match="has no function 'main': choose one of 'f', 'g'"):
+        compiled(X)
+    with pytest.raises(InputError, match="has no function 'h'"):
+        compiled.function("h")
+    np.testing.assert_array_equal(compiled.function("f")(X), -X)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(compiled.function("g")))(X), X @ X)
+
+
 def test_an_op_without_a_rule_is_decomposed(tmp_path):
     path = write(tmp_path, function("f", "torch.aten.fliplr %x : !t -> !t"))
     np.testing.assert_array_equal(torchlin.compile(path, threads=1)(X), X[:, ::-1])
@@ -113,7 +126,6 @@ def test_an_op_without_a_rule_is_decomposed(tmp_path):
     [
         ([function("f", "torch.aten.neg %z : !t -> !t")], "at line 3: .*undeclared SSA"),
         ([function("f")[:-9]], "not valid MLIR"),
-        ([function("f"), function("g")], "the public functions f, g"),
         ([], "no public function"),
         (["module attributes {a.b = " + "[" * 100_000], "nests brackets"),
         (["\x00\x1b[2J\xff"], "not valid MLIR"),

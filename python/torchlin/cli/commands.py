@@ -153,14 +153,17 @@ def compile_(
     shape: Shapes = None,
     schedule: Schedule = True,
     winograd: Winograd = True,
+    dump: Annotated[
+        str | None, _option(metavar="FOLDER", help="Keep each stage, and the iree-compile command")
+    ] = None,
     patterns: Patterns = None,
 ) -> None:
     """Compile a model to a .vmfb file."""
     examples, path = _examples(model, shape), Path(output or f"{Path(model).stem}.vmfb")
     check_writable(path)
-    torchlin.compile(
-        model, examples, target=target, threads=1, schedule=schedule, winograd=winograd
-    ).save(path)
+    from torchlin.cli.stages import compile_to_file
+
+    compile_to_file(model, examples, path, target, schedule, winograd, dump)
     print(f"wrote {path}", file=sys.stderr)
 
 
@@ -182,6 +185,10 @@ def run(
     output: Annotated[
         str, typer.Option("-o", "--output", metavar="FOLDER", help="For output_0.npy, ...")
     ] = ".",
+    function: Annotated[str | None, _option(metavar="NAME", help="[default: main]")] = None,
+    weights: Annotated[
+        str | None, _option(metavar="FILE.irpa", help="Those of a .vmfb compiled with --weights")
+    ] = None,
     threads: Threads = None,
     schedule: Schedule = True,
     winograd: Winograd = True,
@@ -193,9 +200,13 @@ def run(
 
     args, kwargs = read_inputs(inputs or ())
     if model.lower().endswith(".vmfb"):
-        compiled = torchlin.load(model, threads)
+        compiled = torchlin.load(model, threads, weights=weights)
+    elif weights is not None:
+        raise UsageError("--weights is for a .vmfb file: compile the model first")
     else:
         compiled = torchlin.compile(model, threads=threads, schedule=schedule, winograd=winograd)
+    if function is not None:
+        compiled = compiled.function(function)
     with _killable():
         results = list(named_results(compiled(*args, **kwargs)))
     write_results(Path(output), results)

@@ -7,7 +7,7 @@ import gc
 import inspect
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,14 +16,16 @@ from torch_mlir import ir
 
 from torchlin.artifact import Artifact
 from torchlin.compiler import branch_repair, cache, iree
+from torchlin.compiler.dump import NO_DUMP, Dump
 from torchlin.compiler.fingerprints import final_key
 from torchlin.compiler.ir_output import write_ir
-from torchlin.compiler.reflection import describe, signature_of
+from torchlin.compiler.reflection import describe, signatures_of
 from torchlin.compiler.seeding import add_seed_function
 from torchlin.errors import CompileError
 from torchlin.interface.signature import Signature
 from torchlin.system.targets import KEEP_F64, Target, find_target
 from torchlin_conversion.iree_faults import guard_for_iree
+from torchlin_ir.modules import is_scheduled
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.schedule import schedule_cpu
 
@@ -42,9 +44,9 @@ class Options:
     flags: tuple[str, ...] = ()
 
 
-def _flags_for(target: Target, signature: Signature) -> tuple[str, ...]:
+def _flags_for(target: Target, signatures: Iterable[Signature]) -> tuple[str, ...]:
     """Metal has no f64. It may compute in f32 instead, unless the caller would see an f64."""
-    dtypes = {port.dtype for port in signature.inputs + signature.outputs}
+    dtypes = {port.dtype for each in signatures for port in each.inputs + each.outputs}
     if target.architecture == "metal" and dtypes.isdisjoint({"float64", "complex128"}):
         return tuple(flag for flag in target.flags if flag != KEEP_F64)
     return target.flags
@@ -57,20 +59,28 @@ def _give_back_memory() -> None:
             ctypes.CDLL(None).malloc_trim(0)
 
 
-def build(lowered: Callable[[], ir.Module], options: Options) -> tuple[str, Artifact]:
+def build(
+    lowered: Callable[[], ir.Module], options: Options, dump: Dump = NO_DUMP
+) -> tuple[str, Artifact]:
     """Compiles the module that ``lowered`` gives, and also returns its key in the cache.
 
     It takes a function so that it can be the module's only owner, and free the weights before the
     compiler makes its own copies of them.
     """
     module, target = lowered(), options.target
+    scheduled = is_scheduled(module.operation)
+    if scheduled and not target.is_cpu:
+        raise CompileError(f"the module is scheduled for a CPU, and not for {target.name}")
+    dump.stage("linalg", module)
     describe(module, target)
-    add_seed_function(module)
-    guard_for_iree(module.operation)
+    if not scheduled:
+        add_seed_function(module)
+        guard_for_iree(module.operation)
     repair = branch_repair.has_branches(module.operation)
-    if options.schedule and target.is_cpu:
-        schedule_cpu(module.operation, Machine.with_features(target.features), options.winograd)
-    flags = (*_flags_for(target, signature_of(module)), *options.flags)
+    if options.schedule and target.is_cpu and not scheduled:
+        machine = Machine.with_features(target.features)
+        dump.plan(schedule_cpu(module.operation, machine, options.winograd))
+    flags = (*_flags_for(target, signatures_of(module).values()), *options.flags)
     facts: list[object] = [flags, target.features]
     if repair:  # The one step that comes after the IR.
         facts.append(inspect.getsource(branch_repair))
@@ -78,7 +88,8 @@ def build(lowered: Callable[[], ir.Module], options: Options) -> tuple[str, Arti
         key = final_key(module, facts)
     except ir.MLIRError as error:
         raise CompileError(f"the module is not valid: {str(error)[:1000]}") from None
-    if (artifact := cache.find(key)) is not None:
+    dump.stage("final", module)
+    if not dump and (artifact := cache.find(key)) is not None:
         return key, artifact
     try:
         with tempfile.TemporaryDirectory(prefix="torchlin-") as folder:
@@ -88,7 +99,7 @@ def build(lowered: Callable[[], ir.Module], options: Options) -> tuple[str, Arti
             del module
             if source.stat().st_size > _LARGE:
                 _give_back_memory()
-            artifact = iree.compile_file(source, flags, repair)
+            artifact = iree.compile_file(source, flags, repair, dump)
     except OSError as error:
         raise CompileError(f"cannot run iree-compile in a temporary folder: {error}") from None
     cache.store(key, artifact)
@@ -102,5 +113,5 @@ def compile_module(
     winograd: bool = True,
     flags: Sequence[str] = (),
 ) -> Artifact:
-    """Compiles ``module``, which it changes. With ``schedule=False`` it may be a scheduled one."""
+    """Compiles ``module``, which it changes. It may be a scheduled one."""
     return build(lambda: module, Options(find_target(target), schedule, winograd, tuple(flags)))[1]

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from torchlin.artifact import Artifact, reseal
 from torchlin.compiler import branch_repair
+from torchlin.compiler.dump import NO_DUMP, Dump
 from torchlin.errors import CompileError
 from torchlin.system import settings
 from torchlin.system.targets import compiler_program
@@ -37,7 +38,7 @@ def _complaint(status: int, said: str) -> str:
     return "\n  ".join([summary, *map(printable, cut), hint])
 
 
-def _run_compiler(source: Path, flags: Sequence[str], repair: bool) -> Artifact:
+def _run_compiler(source: Path, flags: Sequence[str], repair: bool, dump: Dump) -> Artifact:
     """In a child process, since some valid programs crash the compiler."""
     product, log = source.with_suffix(".vmfb"), source.with_suffix(".log")
     program = compiler_program()
@@ -49,6 +50,7 @@ def _run_compiler(source: Path, flags: Sequence[str], repair: bool) -> Artifact:
     environment = {**os.environ, "PATH": search, "TMPDIR": "."}
     if source.stat().st_size < _SMALL:
         command.append("--mlir-disable-threading")
+    dump.command(program, command[4:])
     seconds = settings.compile_seconds()
     with log.open("w+b") as said:
         try:
@@ -68,8 +70,8 @@ def _run_compiler(source: Path, flags: Sequence[str], repair: bool) -> Artifact:
             ) from None
         if done.returncode:
             said.seek(0)
-            text = said.read(1 << 20).decode(errors="replace")
-            raise CompileError(_complaint(done.returncode, text))
+            dump.log(text := said.read(1 << 20))
+            raise CompileError(_complaint(done.returncode, text.decode(errors="replace")))
     if repair:
         branch_repair.repair_branches(product)
         reseal(product)
@@ -78,11 +80,20 @@ def _run_compiler(source: Path, flags: Sequence[str], repair: bool) -> Artifact:
     return artifact
 
 
-def compile_file(source: Path, flags: Sequence[str], repair: bool) -> Artifact:
+def _try_twice(source: Path, flags: Sequence[str], repair: bool, dump: Dump) -> Artifact:
     try:
-        return _run_compiler(source, flags, repair)
+        return _run_compiler(source, flags, repair, dump)
     except CompileError as error:
         if "workgroup distribution verification" not in str(error):
             raise
     # IREE fuses some ops that it then cannot divide among threads. Its own kernels get just one.
-    return _run_compiler(source, [*flags, "--iree-llvmcpu-disable-distribution"], repair)
+    return _run_compiler(source, [*flags, "--iree-llvmcpu-disable-distribution"], repair, dump)
+
+
+def compile_file(
+    source: Path, flags: Sequence[str], repair: bool, dump: Dump = NO_DUMP
+) -> Artifact:
+    try:
+        return _try_twice(source, flags, repair, dump)
+    except CompileError as error:
+        raise CompileError(f"{error}\n  {dump.hint}") from None

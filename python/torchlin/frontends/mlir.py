@@ -15,7 +15,9 @@ from torch_mlir.passmanager import PassManager
 from torchlin.errors import ModelError
 from torchlin_conversion.registry import find_rule, supported_ops
 from torchlin_conversion.report import printable
+from torchlin_conversion.torch_types import load_casts
 from torchlin_ir import emit
+from torchlin_ir.modules import archived_sizes, is_scheduled, public_functions
 
 #: MLIR's parser recurses, and overflows the stack some way beyond this depth of brackets.
 MAX_BRACKET_DEPTH = 500
@@ -30,6 +32,27 @@ def _bracket_depth(text: bytes) -> int:
     return int(np.where(np.isin(brackets, list(b"([{<")), 1, -1).cumsum().max(initial=0))
 
 
+def new_context() -> ir.Context:
+    """A context for IR from elsewhere, which may hold ``torch_c`` casts."""
+    context = emit.new_context()
+    load_casts(context)
+    return context
+
+
+def _parse_file(path: Path) -> ir.Module:
+    """Of unknown dialects it takes those that torchlin itself writes, which are IREE's."""
+    try:
+        return ir.Module.parseFile(str(path), new_context())
+    except ir.MLIRError:
+        context = new_context()
+        context.allow_unregistered_dialects = True
+        with contextlib.suppress(ir.MLIRError):
+            module = ir.Module.parseFile(str(path), context)
+            if is_scheduled(module.operation) or archived_sizes(module):
+                return module
+        raise
+
+
 def _parse(path: Path) -> ir.Module:
     with contextlib.ExitStack() as stack:
         source, data = path, path.read_bytes()
@@ -42,7 +65,7 @@ def _parse(path: Path) -> ir.Module:
             source.write_bytes(data.decode(encoding, errors="replace").encode())
         del data
         try:
-            return ir.Module.parseFile(str(source), emit.new_context())
+            return _parse_file(source)
         except UnicodeDecodeError:
             raise ModelError(f"'{path}' is not valid MLIR") from None
         except ir.MLIRError as error:
@@ -53,26 +76,16 @@ def _parse(path: Path) -> ir.Module:
             raise ModelError(printable(said)) from None
 
 
-def _is_public(op: ir.Operation) -> bool:
-    return (
-        "sym_visibility" not in op.attributes or op.attributes["sym_visibility"].value == "public"
-    )
+def _unwrap(module: ir.Module) -> None:
+    """A module that holds just another stands for that one."""
+    while len(ops := emit.operations(module.body)) == 1 and ops[0].name == "builtin.module":
+        for op in emit.operations(ops[0].regions[0].blocks[0]):
+            op.move_before(ops[0])
+        ops[0].erase()
 
 
-def _name_entry_main(module: ir.Module, path: Path) -> None:
+def _name_main(module: ir.Module, entry: str) -> None:
     ops = emit.operations(module.body)
-    functions = {op.attributes["sym_name"].value: op for op in ops if op.name == "func.func"}
-    public = [
-        name for name, op in functions.items() if len(op.regions[0].blocks) and _is_public(op)
-    ]
-    entry = next((name for name in ("main", "forward") if name in public), None)
-    if entry is None and len(public) != 1:
-        found = f"the public functions {', '.join(public)}" if public else "no public function"
-        raise ModelError(printable(f"'{path}' has {found}: it needs just one, or one named main"))
-    entry = entry or public[0]
-    for name in public:
-        if name != entry:
-            ir.SymbolTable.set_visibility(functions[name], "private")
     taken = {op.attributes["sym_name"].value: op for op in ops if "sym_name" in op.attributes}
     spare = "main" + "_" * max(map(len, taken))
     for old, new in () if entry == "main" else [("main", spare), (entry, "main")]:
@@ -80,7 +93,6 @@ def _name_entry_main(module: ir.Module, path: Path) -> None:
             for op in ops:
                 ir.SymbolTable.replace_all_symbol_uses(old, new, op)
             ir.SymbolTable.set_symbol_name(taken[old], new)
-    PassManager.parse("builtin.module(symbol-dce)").run(module.operation)
 
 
 def prepare(module: ir.Operation) -> None:
@@ -109,9 +121,18 @@ def prepare(module: ir.Operation) -> None:
 
 
 def import_mlir(path: Path) -> ir.Module:
-    """The file's module, in which the only public function is ``main``."""
+    """The file's module. A sole public function is named ``main``; several keep their names."""
     module = _parse(path)
     with module.context:
-        _name_entry_main(module, path)
+        _unwrap(module)
+        if not (public := list(public_functions(module))):
+            raise ModelError(printable(f"'{path}' has no public function"))
+        if is_scheduled(module.operation):
+            if any(op.name.startswith("torch") for op in emit.walk(module.operation)):
+                raise ModelError(printable(f"'{path}' mixes Torch ops with IREE's own"))
+            return module
+        if len(public) == 1:
+            _name_main(module, public[0])
+        PassManager.parse("builtin.module(symbol-dce)").run(module.operation)
     prepare(module.operation)
     return module

@@ -21,6 +21,7 @@ from torchlin.runtime.devices import CpuDevice, check_threads, never_free, open_
 from torchlin.runtime.placement import Placement
 from torchlin.runtime.ports import Converter, is_torch, shared_results
 from torchlin.runtime.seeds import check_seed, set_seed
+from torchlin.system.archives import Archive
 from torchlin.system.files import atomic_write
 from torchlin.system.targets import is_gpu
 
@@ -43,9 +44,18 @@ class _Contexts:
         weakref.finalize(self, _release, self._idle, device, os.getpid()).atexit = False
 
     def _new_context(self) -> Any:
+        modules = [self.device.module, self._artifact.module]
+        if self._artifact.weights is not None:
+            provider = self._artifact.weights.index.create_provider()
+            modules.insert(0, rt.create_io_parameters_module(vm_instance(), provider))
         try:
-            return rt.VmContext(vm_instance(), [self.device.module, self._artifact.module])
+            return rt.VmContext(vm_instance(), modules)
         except _STATUSES as error:
+            if "'io_parameters' not registered" in str(error):
+                raise RunError(
+                    f"{self._artifact.label} has its weights in an archive: give that .irpa file "
+                    "to 'torchlin run --weights' or to torchlin.load(weights=...)"
+                ) from None
             if "version" in str(error) or "import" in str(error):
                 raise self._artifact.incompatible(error) from None
             raise RunError(f"cannot start {self._artifact.label}: {status_text(error)}") from None
@@ -55,27 +65,34 @@ class _Contexts:
             with self._turn:
                 set_seed(self._artifact, self._idle[0], seed)
 
-    def invoke(self, arguments: Any, returned: Any) -> None:
+    def invoke(self, function: Any, arguments: Any, returned: Any) -> None:
         with self._turn:
             try:
                 context = self._idle.pop()
             except IndexError:
                 context = self._new_context()
             try:
-                context.invoke(self._artifact.main, arguments, returned)
+                context.invoke(function, arguments, returned)
             finally:
                 self._idle.append(context)
 
 
 class _Engine:
-    """Calls ``main`` with one value a port."""
+    """Calls one function with one value a port.
 
-    def __init__(self, artifact: Artifact, threads: int | None, seed: int) -> None:
+    ``host`` is that of another function of the module, whose contexts, and so state, it shares.
+    """
+
+    def __init__(
+        self, artifact: Artifact, threads: int | None, seed: int, host: _Engine | None
+    ) -> None:
         self._artifact = artifact
         self._threads = threads
         self._seed = seed
-        self._inputs = [Converter(port) for port in artifact.signature.inputs]
-        self._outputs = [Converter(port) for port in artifact.signature.outputs]
+        self._host = host
+        signature = Signature([], [], {}) if artifact.function is None else artifact.signature
+        self._inputs = [Converter(port) for port in signature.inputs]
+        self._outputs = [Converter(port) for port in signature.outputs]
         self._start_afresh()
         _engines.add(self)
 
@@ -101,8 +118,10 @@ class _Engine:
                 build = self._artifact.build
                 gpu = build.architecture if is_gpu(build.architecture) else None
                 device = open_device(gpu, 1 if alone else self._threads)
-                contexts = _Contexts(self._artifact, device)
-                if self._seed:
+                contexts = (
+                    self._host.open(alone) if self._host else _Contexts(self._artifact, device)
+                )
+                if self._seed and self._host is None:
                     contexts.seed(self._seed)
                 self._contexts[alone] = contexts
                 if device.has_workers and not build.stateful:
@@ -145,7 +164,7 @@ class _Engine:
             else:
                 buffer = device.put(array, borrowed)
                 arguments.push_ref(rt.HalBufferView(buffer, array.shape, port.element_type))
-        contexts.invoke(arguments, returned)
+        contexts.invoke(self._artifact.main, arguments, returned)
         results = [
             returned.get_variant(position)
             if port.is_number
@@ -177,8 +196,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
-def _adapter(signature: Signature, engine: _Engine) -> Callable[..., Any]:
+def _adapter(artifact: Artifact, engine: _Engine) -> Callable[..., Any]:
     """The function that takes the caller's arguments, in the way of the model's framework."""
+    if artifact.function is None:
+        return lambda *args, **kwargs: artifact.main  # It raises, and names the functions.
+    signature = artifact.signature
     if signature.interface:
         home = "onnx_calls" if "onnx" in signature.interface else "torch_calls"
         return importlib.import_module(f"torchlin.interface.{home}").adapt(signature, engine.run)
@@ -197,14 +219,20 @@ class CompiledModel:
     It may be called from several threads, and pickles.
     """
 
-    def __init__(self, artifact: Artifact, threads: int | None = None, seed: int = 0) -> None:
+    def __init__(
+        self,
+        artifact: Artifact,
+        threads: int | None = None,
+        seed: int = 0,
+        _host: _Engine | None = None,
+    ) -> None:
         check_threads(threads)
         check_seed(seed)
         self._artifact = artifact
         self._threads = threads
         self._seed = seed
-        self._engine = _Engine(artifact, threads, seed)
-        self._call: Any = _adapter(artifact.signature, self._engine)
+        self._engine = _Engine(artifact, threads, seed, _host)
+        self._call: Any = _adapter(artifact, self._engine)
         # A model for another machine may be meant only for saving. It is refused when called.
         if artifact.build.target == "cpu" and artifact.cpu_problem() is None:
             self._engine.open()
@@ -213,6 +241,17 @@ class CompiledModel:
     def signature(self) -> Signature:
         """The name, dtype and shape of each input and output."""
         return self._artifact.signature
+
+    @property
+    def functions(self) -> list[str]:
+        """The names of the module's public functions."""
+        return list(self._artifact.signatures)
+
+    def function(self, name: str) -> CompiledModel:
+        """A callable for one of ``functions``. It shares this one's weights and globals."""
+        if name == self._artifact.function:
+            return self
+        return CompiledModel(self._artifact.select(name), self._threads, self._seed, self._engine)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._call(*args, **kwargs)
@@ -230,7 +269,8 @@ class CompiledModel:
         self._call.state = state
 
     def __repr__(self) -> str:
-        return f"<CompiledModel for {self._artifact.build.target}: {self.signature}>"
+        what = self.functions if self._artifact.function is None else self.signature
+        return f"<CompiledModel for {self._artifact.build.target}: {what}>"
 
 
 def reseed(model: CompiledModel, seed: int) -> None:
@@ -239,9 +279,19 @@ def reseed(model: CompiledModel, seed: int) -> None:
 
 
 def load(
-    path: str | os.PathLike[str], threads: int | None = None, *, seed: int = 0
+    path: str | os.PathLike[str],
+    threads: int | None = None,
+    *,
+    seed: int = 0,
+    weights: str | os.PathLike[str] | None = None,
 ) -> CompiledModel:
-    """Opens a saved model. The file holds machine code: load only what you trust."""
-    model = CompiledModel(Artifact.read(Path(path)), threads, seed)
+    """Opens a saved model. The file holds machine code: load only what you trust.
+
+    ``weights`` is the ``.irpa`` file of a model that was compiled with ``--weights``.
+    """
+    artifact = Artifact.read(Path(path))
+    if weights is not None:
+        artifact.attach(Archive.read(Path(weights)))
+    model = CompiledModel(artifact, threads, seed)
     model._engine.open()
     return model

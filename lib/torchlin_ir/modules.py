@@ -1,0 +1,59 @@
+"""What a module holds: its public functions, weights in an archive, and IREE's own ops."""
+
+from __future__ import annotations
+
+import math
+import re
+
+from torch_mlir import ir
+
+from torchlin_ir import emit
+from torchlin_ir.dtypes import stored_as
+
+_PARAMETER = re.compile(r'#flow\.parameter\.named<(".*")>')
+
+
+def is_public(op: ir.Operation) -> bool:
+    attributes = op.attributes
+    return "sym_visibility" not in attributes or attributes["sym_visibility"].value == "public"
+
+
+def public_functions(module: ir.Module) -> dict[str, ir.Operation]:
+    return {
+        op.attributes["sym_name"].value: op
+        for op in emit.operations(module.body)
+        if op.name == "func.func" and len(op.regions[0].blocks) and is_public(op)
+    }
+
+
+def is_scheduled(root: ir.Operation) -> bool:
+    """Whether ``root`` holds ops of IREE's dialects, and so is past portable Linalg."""
+    return root.context.allow_unregistered_dialects and any(
+        op.name.startswith(("flow.", "stream.", "hal.")) for op in emit.walk(root)
+    )
+
+
+def parameter(name: str, kind: ir.Type) -> ir.Attribute:
+    """The value of a global that IREE loads from a parameter archive."""
+    kind.context.allow_unregistered_dialects = True
+    escaped = "".join(
+        chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\' else f"\\{byte:02X}"
+        for byte in name.encode()
+    )
+    return ir.Attribute.parse(f'#flow.parameter.named<"{escaped}"> : {kind}')
+
+
+def archived_sizes(module: ir.Module) -> dict[str, int]:
+    """The bytes of each weight that ``module`` expects in a parameter archive."""
+    sizes = {}
+    for op in emit.operations(module.body) if module.context.allow_unregistered_dialects else ():
+        if op.name != "ml_program.global" or "value" not in op.attributes:
+            continue
+        value, kind = op.attributes["value"], op.attributes["type"].value
+        if isinstance(value, ir.DenseElementsAttr) or not isinstance(kind, ir.RankedTensorType):
+            continue
+        if (found := _PARAMETER.match(str(value))) and '"::"' not in found[1]:
+            name = ir.Attribute.parse(found[1], module.context).value
+            width = max(stored_as(str(kind.element_type)).bits // 8, 1)
+            sizes[name] = math.prod(kind.shape) * width
+    return sizes
