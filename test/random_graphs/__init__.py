@@ -1,0 +1,1 @@
+"""Compares torchlin with a reference on seeded random programs, in the manner of NNSmith."""
