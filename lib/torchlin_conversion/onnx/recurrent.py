@@ -11,6 +11,7 @@ from torchlin_conversion.builders.reduce import any_true
 from torchlin_conversion.builders.reshape import permute, squeeze, swap_axes, unsqueeze
 from torchlin_conversion.builders.slicing import concat, narrow
 from torchlin_conversion.builders.tensor import Tensor, full
+from torchlin_conversion.onnx.qlinear import dynamic_quantize_mat_mul
 from torchlin_conversion.operands import Floats
 from torchlin_conversion.registry import lowers
 from torchlin_ir.errors import Refusal
@@ -129,3 +130,53 @@ def layer(
         inputs = build.projection(outward, outer)(steps)
         runs.append(build.recurrence(inputs, states, cell, reverse, sequence_lens))
     return tuple(t.to(x.dtype) for t in _results(runs, sequence_lens, layout))
+
+
+def _quantized_projection(
+    parts: Sequence[Tensor], bias: Tensor | None, way: int, ways: int
+) -> Callable[[Tensor], Tensor]:
+    """``parts`` holds the weights, their scales and their zero points."""
+    weight, scale, zero = (_row(part, way, ways) for part in parts)
+    return lambda x: dynamic_quantize_mat_mul(x, weight, scale, zero, bias)
+
+
+@lowers("com.microsoft.DynamicQuantizeLSTM")
+def dynamic_quantize_lstm(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    b: Tensor | None,
+    sequence_lens: Tensor | None,
+    initial_h: Tensor | None,
+    initial_c: Tensor | None,
+    p: Tensor | None,
+    w_scale: Tensor,
+    w_zero: Tensor,
+    r_scale: Tensor,
+    r_zero: Tensor,
+    *,
+    hidden_size: int | None = None,
+    direction: str = "forward",
+    activations: list[str] | None = None,
+    activation_alpha: Floats | None = None,
+    activation_beta: Floats | None = None,
+    clip: float | None = None,
+    input_forget: bool = False,
+) -> tuple[Tensor, ...]:
+    """The input is quantized as a whole, and the hidden state anew in each step."""
+    if direction not in _REVERSED or {x.rank, w.rank, r.rank} != {3}:
+        raise Refusal("the direction must be a known one, and X, W and R must have rank 3")
+    ways, runs = len(_REVERSED[direction]), []
+    hidden = same_size(r.shape[1], hidden_size or r.shape[1], "hidden_size and the size of R")
+    functions = _activations(
+        "LSTM", ways, activations, activation_alpha or [], activation_beta or [], clip
+    )
+    for way, (reverse, f) in enumerate(zip(_REVERSED[direction], functions, strict=True)):
+        bias, peep, *states = (_row(t, way, ways) for t in (b, p, initial_h, initial_c))
+        outer, inner = build.gates(bias, 2) if bias else (None, None)
+        recur = _quantized_projection([r, r_scale, r_zero], inner, way, ways)
+        cell = build.lstm_cell(recur, "iofc", f, peep, input_forget)
+        states = [state or full([x.shape[1], hidden], 0, x.dtype) for state in states]
+        inputs = _quantized_projection([w, w_scale, w_zero], outer, way, ways)(x)
+        runs.append(build.recurrence(inputs, states, cell, reverse, sequence_lens))
+    return tuple(_results(runs, sequence_lens, layout=False))

@@ -1,0 +1,72 @@
+"""Weights of 2, 4 or 8 bits that are packed into bytes, low bits first, and scaled in blocks."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from torchlin_conversion.builders.elementwise import broadcast_access, elementwise
+from torchlin_conversion.builders.reshape import reshape, unsqueeze
+from torchlin_conversion.builders.slicing import narrow
+from torchlin_conversion.builders.structured import blank, generic, loop_index
+from torchlin_conversion.builders.tensor import Tensor
+from torchlin_ir import emit
+from torchlin_ir.dtypes import F32, I32, U8
+from torchlin_ir.errors import Refusal
+from torchlin_ir.scalar import Scalar
+from torchlin_ir.size import Size
+
+#: On the op that dequantizes weights: the least precision, in bits, that the model allows for the
+#: integers that they are multiplied with. Without it, the other operand must stay in floats.
+ACTIVATION_BITS = "torchlin.activation_bits"
+
+
+def fields_per_byte(bits: int) -> int:
+    if bits not in (2, 4, 8):
+        raise Refusal(f"bits must be 2, 4 or 8, not {bits}")
+    return 8 // bits
+
+
+def _field(byte: Scalar, number: Size, bits: int) -> Scalar:
+    if bits == 8:
+        return byte.to(I32)
+    return (byte.to(I32) >> Scalar.of(number).to(I32) * bits) & (2**bits - 1)
+
+
+def unpack(packed: Tensor, bits: int, count: Size) -> Tensor:
+    """The first ``count`` fields along the last axis, in a byte each. A constant stays one."""
+    each, length = fields_per_byte(bits), packed.shape[-1]
+    if packed.is_constant:
+        shifts = np.arange(0, 8, bits, dtype=np.uint8)
+        fields = Tensor.constant(packed.array[..., None] >> shifts & (2**bits - 1), U8)
+    else:
+        numbers = Tensor.constant(np.arange(each), I32)
+        fields = elementwise(_field, unsqueeze(packed, -1), numbers, bits, dtype=U8)
+    return narrow(reshape(fields, [*packed.shape[:-1], length * each]), -1, 0, count)
+
+
+def dequantize_blocks(
+    packed: Tensor, bits: int, scale: Tensor, zero: Tensor, activation_bits: int | None = None
+) -> Tensor:
+    """``(field - zero) * scale`` in f32, with the last two axes of [..., blocks, bytes] merged.
+
+    ``scale`` and ``zero`` broadcast to [..., blocks]. This is one ``linalg.generic`` that reads
+    the bytes and is never evaluated here, so that the weights stay packed in the IR.
+    """
+    shape = [*packed.shape, fields_per_byte(bits)]
+    inputs = [
+        broadcast_access(packed, shape[:-1]),
+        *(broadcast_access(x, shape[:-2]) for x in (scale, zero) if x.splat is None),
+    ]
+
+    def element(byte: Scalar, *rest: Scalar) -> Scalar:
+        given = iter(rest)
+        factor, point = (next(given) if x.splat is None else x.splat for x in (scale, zero))
+        field = _field(byte, loop_index(packed.rank, shape[-1]), bits)
+        if point.dtype.is_float:
+            return (field.to(F32) - point.to(F32)) * factor.to(F32)
+        return (field - point.to(I32)).to(F32) * factor.to(F32)
+
+    (values,) = generic(len(shape), inputs, [(blank(shape, F32), range(len(shape)))], element)
+    if activation_bits is not None:
+        values.value.owner.attributes[ACTIVATION_BITS] = emit.integer(activation_bits)
+    return reshape(values, [*shape[:-3], shape[-3] * shape[-2] * shape[-1]])

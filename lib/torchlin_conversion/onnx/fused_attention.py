@@ -1,0 +1,208 @@
+"""ONNX Runtime's MultiHeadAttention, and its Attention ops that hold the projections too."""
+
+from collections.abc import Sequence
+
+from torchlin_conversion.builders.attention import masked, scaled_scores
+from torchlin_conversion.builders.checks import require, same_size
+from torchlin_conversion.builders.contraction import matmul, scaled_sum
+from torchlin_conversion.builders.elementwise import broadcast_to, elementwise, generate
+from torchlin_conversion.builders.heads import fitted_bias, merge_heads, split_heads
+from torchlin_conversion.builders.normalization import softmax
+from torchlin_conversion.builders.reshape import reshape, unsqueeze
+from torchlin_conversion.builders.slicing import concat, select, split
+from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.onnx.qlinear import mat_mul_to_float
+from torchlin_conversion.operands import Ints
+from torchlin_conversion.registry import lowers
+from torchlin_ir.dtypes import BOOL, I64
+from torchlin_ir.errors import Refusal
+from torchlin_ir.scalar import Scalar, equal, where
+from torchlin_ir.size import Size, minimum
+
+_FILTERED = -10000.0
+
+
+def _within_lengths(ends: Tensor, batch: Size, keys: Size) -> Tensor:
+    """``ends`` has each sequence's end; if it is twice as long, then also each one's start."""
+    count = ends.shape[0]
+    has_starts = equal(count, 2 * batch)
+    fits = equal(count, batch) | has_starts | equal(count, 3 * batch + 2)
+    require(fits, "the length of the mask does not fit the batch")
+
+    def kept(b: Size, key: Size) -> Scalar:
+        start = where(has_starts, ends[minimum(batch + b, count - 1)], 0)
+        return (start.to(I64) <= key) & (ends[b].to(I64) > key)
+
+    return generate([batch, keys], BOOL, kept)
+
+
+def _padding(mask: Tensor, scores: Tensor, filtered: float) -> Tensor:
+    """What ``mask`` adds to the scores."""
+    batch, _, queries, keys = scores.shape
+    if mask.rank not in (1, 2, 3):
+        raise Refusal(f"the mask must have rank 1, 2 or 3, but is {mask}")
+    if mask.rank == 1:
+        mask = _within_lengths(mask, batch, keys)
+    terms = elementwise(lambda m: where(m.to(I64) > 0, 0.0, filtered), mask, dtype=scores.dtype)
+    if mask.rank == 2 and mask.shape[1] == 1:
+        return unsqueeze(broadcast_to(terms, [batch, 1]), 1, 2)
+    shape = [batch, keys] if mask.rank == 2 else [batch, queries, keys]
+    for given, wanted in zip(mask.shape, shape, strict=True):
+        same_size(given, wanted, "the sizes of the mask and of the scores")
+    return unsqueeze(terms.sized(shape), *range(1, 5 - mask.rank))
+
+
+def _attend(
+    heads: Sequence[Tensor],
+    past: Sequence[Tensor],
+    mask: Tensor | None,
+    bias: Tensor | None,
+    scale: float,
+    filtered: float,
+    causal: bool,
+) -> tuple[Tensor, ...]:
+    """The result, all keys, all values, and the masked scores."""
+    q, k, v = heads
+    cached = past[0].shape[-2] if past else 0
+    if past:
+        k, v = concat([past[0], k], 2), concat([past[1], v], 2)
+    for x in k, v:
+        same_size(x.shape[0], q.shape[0], "the batch sizes of the query, the key and the value")
+        same_size(x.shape[1], q.shape[1], "the numbers of heads")
+    k, v = (x.sized([*q.shape[:2], *x.shape[2:]]) for x in (k, v))
+    scores = scaled_scores(q, k, scale or None)
+    shape = scores.shape
+    if mask is not None:
+        scores = masked(scores, _padding(mask, scores, filtered))
+    if bias is not None:
+        scores = masked(scores, fitted_bias(bias, scores))
+    if causal:  # A single query sees every key, even without a past.
+        alone = equal(shape[2], 1)
+        sees = generate(shape[2:], BOOL, lambda i, j: alone | (Scalar.of(j) <= i + cached))
+        scores = masked(scores, sees)
+    return merge_heads(matmul(softmax(scores, -1), v, q.dtype)), k, v, scores.to(q.dtype)
+
+
+def _unpacked(x: Tensor, count: int) -> list[Tensor]:
+    """The parts of [batch, length, heads, count, depth], each with its heads merged."""
+    if x.rank != 5:
+        raise Refusal(f"a key or a value is missing, and {x} does not hold them packed")
+    batch, length, heads, parts, depth = x.shape
+    same_size(parts, count, "the numbers of packed tensors")
+    return [reshape(select(x, 3, n), [batch, length, heads * depth]) for n in range(count)]
+
+
+@lowers("com.microsoft.MultiHeadAttention")
+def multi_head_attention(
+    query: Tensor,
+    key: Tensor | None = None,
+    value: Tensor | None = None,
+    bias: Tensor | None = None,
+    key_padding_mask: Tensor | None = None,
+    attention_bias: Tensor | None = None,
+    past_key: Tensor | None = None,
+    past_value: Tensor | None = None,
+    past_sequence_length: Tensor | None = None,
+    cache_indirection: Tensor | None = None,
+    *,
+    num_heads: int,
+    scale: float = 0.0,
+    mask_filter_value: float = _FILTERED,
+    unidirectional: bool = False,
+) -> tuple[Tensor, ...]:
+    """A key and a value of rank 4 are already projected and split, so they take no bias."""
+    if past_sequence_length or cache_indirection:
+        raise Refusal("past_sequence_length and cache_indirection are not supported")
+    if (past_key is None) != (past_value is None):
+        raise Refusal("past_key and past_value must be given together")
+    if key is None:
+        parts = _unpacked(query, 3)
+    else:
+        parts = [query, key, value] if value else [query, *_unpacked(key, 2)]
+    if bias is not None:
+        width = parts[0].shape[-1]
+        terms = zip(parts, split(bias, 0, [width, width, bias.numel - 2 * width]), strict=True)
+        parts = [x if x.rank == 4 else scaled_sum(x, 1, term, 1, x.dtype) for x, term in terms]
+    heads = [x if n and x.rank == 4 else split_heads(x, num_heads) for n, x in enumerate(parts)]
+    past = [x for x in (past_key, past_value) if x is not None]
+    return _attend(
+        heads, past, key_padding_mask, attention_bias, scale, mask_filter_value, unidirectional
+    )
+
+
+def _self_attention(
+    parts: Sequence[Tensor],
+    heads: int,
+    past: Tensor | None,
+    mask: Tensor | None,
+    bias: Tensor | None,
+    scale: float,
+    filtered: float,
+    causal: bool,
+) -> tuple[Tensor, ...]:
+    """The past and the present hold the keys and the values along a first axis of 2."""
+    pasts = [] if past is None else [select(past, 0, n) for n in (0, 1)]
+    split_parts = [split_heads(x, heads) for x in parts]
+    y, k, v, _ = _attend(split_parts, pasts, mask, bias, scale, filtered, causal)
+    return (y, concat([unsqueeze(k, 0), unsqueeze(v, 0)], 0)) if k.shape == v.shape else (y,)
+
+
+@lowers("com.microsoft.Attention")
+def attention(
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor | None = None,
+    mask_index: Tensor | None = None,
+    past: Tensor | None = None,
+    attention_bias: Tensor | None = None,
+    past_sequence_length: Tensor | None = None,
+    *,
+    num_heads: int,
+    qkv_hidden_sizes: Ints | None = None,
+    scale: float = 0.0,
+    mask_filter_value: float = _FILTERED,
+    unidirectional: bool = False,
+    do_rotary: bool = False,
+    rotary_embedding_dim: int = 0,
+    past_present_share_buffer: bool = False,
+) -> tuple[Tensor, ...]:
+    """``rotary_embedding_dim`` counts only with ``do_rotary``."""
+    if do_rotary or past_present_share_buffer or past_sequence_length:
+        raise Refusal("do_rotary and past_present_share_buffer are not supported")
+    if weights.rank != 2 or len(qkv_hidden_sizes or "qkv") != 3:
+        raise Refusal("it needs a matrix of weights, and three sizes in qkv_hidden_sizes")
+    widths: Sequence[Size] = qkv_hidden_sizes or [weights.shape[1] // 3] * 3
+    terms = [None] * 3 if bias is None else split(bias, 0, widths)
+    parts = [
+        scaled_sum(matmul(x, part, x.dtype.accumulator), 1, term, 1, x.dtype)
+        for part, term in zip(split(weights, 1, widths), terms, strict=True)
+    ]
+    options = scale, mask_filter_value, unidirectional
+    return _self_attention(parts, num_heads, past, mask_index, attention_bias, *options)
+
+
+@lowers("com.microsoft.QAttention")
+def quantized_attention(
+    x: Tensor,
+    weights: Tensor,
+    bias: Tensor,
+    x_scale: Tensor,
+    weight_scale: Tensor,
+    mask_index: Tensor | None = None,
+    x_zero: Tensor | None = None,
+    weight_zero: Tensor | None = None,
+    past: Tensor | None = None,
+    *,
+    num_heads: int,
+    scale: float = 0.0,
+    mask_filter_value: float = _FILTERED,
+    unidirectional: bool = False,
+    do_rotary: bool = False,
+    past_present_share_buffer: bool = False,
+) -> tuple[Tensor, ...]:
+    if do_rotary or past_present_share_buffer:
+        raise Refusal("do_rotary and past_present_share_buffer are not supported")
+    whole = mat_mul_to_float(x, weights, x_scale, weight_scale, x_zero, weight_zero, bias)
+    parts = split(whole, -1, [whole.shape[-1] // 3] * 3)
+    options = scale, mask_filter_value, unidirectional
+    return _self_attention(parts, num_heads, past, mask_index, None, *options)

@@ -1,0 +1,72 @@
+"""MatMulNBits and GatherBlockQuantized, against ONNX Runtime."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import torchlin
+from support.onnx_cases import Cases, Dynamic, Weight
+from torchlin_conversion.report import LoweringError
+
+
+def octets(c, *shape):
+    return Weight(c.rng.integers(0, 256, shape, np.uint8))
+
+
+def scales(c, *shape, dtype=np.float32):
+    return Weight((np.abs(c.floats(*shape)) / 20).astype(dtype))
+
+
+def product(c, x, *rest, bits=4, **attributes):
+    depth = np.shape(getattr(x, "array", x))[-1]
+    blocks = -(-depth // 32)
+    given = x, octets(c, 12, blocks, 4 * bits), scales(c, 12 * blocks), *rest
+    c.add("MatMulNBits", *given, K=depth, N=12, bits=bits, block_size=32, **attributes)
+
+
+def test_products():
+    c = Cases()
+    product(c, Dynamic(c.floats(2, 3, 64), "b", "n"))
+    product(c, c.floats(3, 80), octets(c, 12, 2), None, c.weight(12))
+    product(c, c.floats(1, 64), Weight(c.floats(12, 2) + 8))
+    product(c, c.floats(1, 64), octets(c, 12, 2), bits=8)
+    product(c, c.floats(1, 64), octets(c, 12, 1), bits=2)
+    product(c, c.floats(2, 64), None, Weight(c.rng.permutation(64).astype(np.int32) // 32))
+    c.check(atol=1e-4)
+
+
+def test_gathers():
+    c = Cases()
+    ids = Dynamic(np.int64([[4, 0, -1], [2, 5, -6]]), "b", "n")
+    c.add("GatherBlockQuantized", octets(c, 5, 24), ids, scales(c, 5, 3), block_size=16)
+    given = octets(c, 5, 24), ids, scales(c, 5, 3), octets(c, 5, 2)
+    c.add("GatherBlockQuantized", *given, block_size=16)
+    given = octets(c, 5, 20), ids, scales(c, 5, 2), octets(c, 5, 2)
+    c.add("GatherBlockQuantized", *given, block_size=16, bits=8)
+    table, zero = (Weight(c.rng.integers(-8, 8, (5, n)).astype(ml_dtypes.int4)) for n in (21, 2))
+    c.add("GatherBlockQuantized", table, ids, scales(c, 5, 2), zero, block_size=16)
+    columns = np.int32([20, 3])
+    c.add("GatherBlockQuantized", table, columns, scales(c, 5, 2), block_size=16, gather_axis=1)
+    c.check()
+
+
+def test_weights_stay_packed_in_linalg():
+    c = Cases()
+    product(c, c.floats(1, 256), accuracy_level=4)
+    table = Weight(c.rng.integers(0, 16, (50, 64)).astype(ml_dtypes.uint4))
+    c.add("GatherBlockQuantized", table, np.int64([3]), scales(c, 50, 2), block_size=32)
+    lines = str(torchlin.lower(c.model())).splitlines()
+    stored = {line.rpartition(" : ")[2] for line in lines if "dense_resource" in line}
+    assert stored == {"tensor<12x8x16xi8>", "tensor<50x32xi8>"}
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [({"bits": 3}, "2, 4 or 8"), ({"N": 13}, "size of B"), ({"weight_prepacked": 1}, "prepacked")],
+)
+def test_refusals(changes, reason):
+    c = Cases()
+    attributes = {"K": 64, "N": 12, "block_size": 32, **changes}
+    c.add("MatMulNBits", c.floats(1, 64), octets(c, 12, 2, 16), scales(c, 24), **attributes)
+    with pytest.raises(LoweringError, match=reason):
+        torchlin.lower(c.model())
