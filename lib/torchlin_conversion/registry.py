@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_FAMILIES = ("torchlin_conversion.aten", "torchlin_conversion.onnx")
+_ATEN, _ONNX = "torchlin_conversion.aten", "torchlin_conversion.onnx"
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,21 @@ def lowers(*names: str, since: int = 1, **fixed: Any) -> Callable[[_Function], _
 
 
 @functools.cache
+def _load_family(family: str) -> None:
+    for module in pkgutil.iter_modules(importlib.import_module(family).__path__):
+        importlib.import_module(f"{family}.{module.name}")
+
+
 def _load_built_in() -> None:
-    for family in _FAMILIES:
-        for module in pkgutil.iter_modules(importlib.import_module(family).__path__):
-            importlib.import_module(f"{family}.{module.name}")
+    _load_family(_ATEN)
+    _load_family(_ONNX)
 
 
 def find_rule(name: str, opset: int | None = None) -> Rule | None:
-    _load_built_in()
+    """Imports only the family that has ``name``, since most models need just one."""
+    _load_family(_ONNX if name.startswith(("onnx.", "ai.onnx.", "com.")) else _ATEN)
+    if name not in _ours:
+        _load_built_in()
     for table in _users, _ours:
         rules = [rule for rule in table.get(name, ()) if opset is None or rule.since <= opset]
         if rules:

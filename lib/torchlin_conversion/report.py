@@ -5,16 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
-
-from torch_mlir import ir
+from typing import TYPE_CHECKING
 
 from torchlin_ir.errors import TorchlinError
+
+if TYPE_CHECKING:
+    from torch_mlir import ir
 
 _SHOWN = 30
 
 
 def place(location: ir.Location) -> str:
     """A Python file and line, or the name of an ONNX node."""
+    from torch_mlir import ir  # The errors below must import where the compiler is missing.
+
     if isinstance(location, ir.CallSiteLoc):
         return place(location.callee)
     if isinstance(location, ir.FusedLoc) and location.locations:

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from torchlin import builders, onnx_backend
     from torchlin.api import compile, lower
     from torchlin.checking.api import check
+    from torchlin.opt.user_passes import register_pass
     from torchlin.runtime.model import CompiledModel, load
     from torchlin_conversion.registry import lowers
 
@@ -25,6 +26,7 @@ __all__ = [
     "lower",
     "lowers",
     "onnx_backend",
+    "register_pass",
 ]
 
 # Imported on first use, so that `load` and `torchlin-opt` do not pay for the rest.
@@ -35,6 +37,7 @@ _HOMES = {
     "load": "torchlin.runtime",
     "lower": "torchlin.api",
     "lowers": "torchlin_conversion.registry",
+    "register_pass": "torchlin.opt.user_passes",
 }
 
 

@@ -1,5 +1,6 @@
 """How ``torchlin-opt`` fails. The lit tests show what it does when it works."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -33,6 +34,8 @@ def folder(tmp_path, monkeypatch):
         (["in.mlir", "--canonicalize=speed=1"], 2, "cannot use canonicalize{speed=1}"),
         (["in.mlir", "--convert-torch-to-linalg=fast"], 2, "has no option 'fast'"),
         (["in.mlir", "--torchlin-schedule-cpu=winograd=maybe"], 2, "must be true or false"),
+        (["in.mlir", "--cse", "--mlir-print-ir-after=cs"], 2, "there is no option or pass 'cs'"),
+        (["in.mlir", "--torchlin-keep-as-calls"], 2, "needs the option 'ops'"),
         (["in.mlir", "--pass-pipeline=cse"], 2, "a pipeline has the form"),
         (["in.mlir", "--pass-pipeline=builtin.module(cse"], 2, "brackets"),
         (["in.mlir", "--pass-pipeline", "builtin.module(cse)", "--cse"], 2, "cannot be used"),
@@ -57,3 +60,32 @@ def test_users_patterns_with_neither_torch_nor_onnx_on_text_from_windows():
     words = "in.mlir", "--load-patterns", "rules.py", "--convert-torch-to-linalg"
     printed = subprocess.check_output([sys.executable, "-c", code, *words], text=True)
     assert "return %arg0 : tensor<2xf32>" in printed and printed.endswith("set()\n")
+
+
+def test_the_version_and_the_passes(capfd):
+    assert main(["--version"]) == 0
+    assert re.match(r"torchlin-opt \d.*LLVM version \d", capfd.readouterr().out, re.DOTALL)
+    assert main(["--list-passes"]) == 0
+    listed = capfd.readouterr().out
+    assert "--canonicalize" in listed and "--torchlin-schedule-cpu" in listed
+    assert listed.count("  --convert-torch-to-linalg") == 1
+
+
+def test_dumps_go_into_a_folder(capfd):
+    words = ["in.mlir", "--cse", "--torchlin-keep-as-calls=ops=mylib.same", "-o", "out.mlir"]
+    assert main([*words, "--mlir-print-ir-after-all", "--mlir-print-ir-tree-dir=ir"]) == 0
+    first, second = sorted(Path("ir/builtin_module_no-symbol-name").iterdir())
+    assert (first.name, second.name) == ("0_cse.mlir", "1_torchlin-keep-as-calls.mlir")
+    assert "torch.operator" in first.read_text() and "call @mylib_same" in second.read_text()
+    assert not capfd.readouterr().err
+
+
+def test_only_the_needed_rules_and_no_classes_of_ops_are_imported():
+    Path("in.mlir").write_text(
+        IDENTITY.replace('operator "torch.mylib.same"', 'operator "onnx.Abs"')
+    )
+    code = "import sys, torchlin.opt as o; o.main(); print(*sys.modules)"
+    words = "in.mlir", "--convert-torch-to-linalg", "-o", "out.mlir"
+    loaded = subprocess.check_output([sys.executable, "-c", code, *words], text=True).split()
+    assert "math.absf" in Path("out.mlir").read_text()
+    assert not {"torch_mlir.dialects.linalg", "torchlin_conversion.aten.unary"} & set(loaded)

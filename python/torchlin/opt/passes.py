@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from torch_mlir import ir
@@ -12,23 +12,30 @@ from torch_mlir.passmanager import PassManager
 
 from torchlin.errors import UsageError
 from torchlin.frontends.mlir import prepare
+from torchlin.opt.calls import keep_as_calls
 from torchlin.opt.finite import replace_infinities
+from torchlin.opt.user_passes import USER_PASSES, read_option, take_options
 from torchlin_conversion.driver import convert_to_linalg
 from torchlin_conversion.iree_faults import GUARDS, guard_for_iree
 from torchlin_ir import emit
 
 HELP = """\
-passes:
   --convert-torch-to-linalg[='allow-non-finites=false guards=false']
   --torch-backend-to-linalg-on-tensors-backend-pipeline[=the same options]
                         Torch dialect to portable Linalg
+  --torch-onnx-to-torch-backend-pipeline
+                        prepares imported ONNX for that conversion
+  --torchlin-keep-as-calls=ops=aten.gelu,onnx.Conv
+                        makes these ops calls of declared functions, for your own kernels
   --torchlin-guard-for-iree[=names=uniform-sums,indices]
                         the guards against faults in IREE (default: all)
   --torchlin-schedule-cpu[='features=avx2,fma winograd=false']
-                        the CPU schedule, for these LLVM features (default: this machine's)
-  any other pass that 'torch-mlir-opt --list-passes' names, such as --canonicalize"""
+                        the CPU schedule, for these LLVM features (default: this machine's)"""
+_ONNX_PIPELINE = "torch-onnx-to-torch-backend-pipeline"
 
 _Pass = Callable[[ir.Operation], None]
+#: A pass as it was asked for: its name, its options, and the ops that it is nested in.
+_Asked = tuple[str, str, tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -39,10 +46,7 @@ class Step:
 
 def _switch(options: dict[str, str], name: str) -> bool:
     """Takes an option that is on by default."""
-    value = options.pop(name, "true").lower()
-    if value not in ("", "true", "1", "false", "0"):
-        raise UsageError(f"{name} must be true or false, not '{value}'")
-    return value not in ("false", "0")
+    return read_option(name, options.pop(name, "true"), bool)
 
 
 def _conversion(options: dict[str, str]) -> _Pass:
@@ -54,6 +58,40 @@ def _conversion(options: dict[str, str]) -> _Pass:
         convert_to_linalg(module, emit_diagnostics=True, guards=guards)
         if not allow_non_finites:
             replace_infinities(module)
+        module.verify()
+
+    return run
+
+
+def _onnx_preparation(options: dict[str, str]) -> _Pass:
+    """ONNX ops stay, as they have rules. So there is nothing to decompose, refine or repeat."""
+    for name in (
+        "backend-legal-ops",
+        "decompose-complex-ops",
+        "shape-dtype-refine",
+        "max-iterations",
+    ):
+        options.pop(name, None)
+    return prepare
+
+
+def _calls(options: dict[str, str]) -> _Pass:
+    given = options.pop("ops", "").split(",")
+    if not (names := {x.removeprefix("torch.").removesuffix(".default") for x in given if x}):
+        raise UsageError("torchlin-keep-as-calls needs the option 'ops'")
+
+    def run(module: ir.Operation) -> None:
+        keep_as_calls(module, names)
+        module.verify()
+
+    return run
+
+
+def _users(name: str, options: dict[str, str]) -> _Pass:
+    keywords = take_options(name, options)
+
+    def run(module: ir.Operation) -> None:
+        USER_PASSES[name](module, **keywords)
         module.verify()
 
     return run
@@ -88,6 +126,8 @@ def _schedule(options: dict[str, str]) -> _Pass:
 _OURS: dict[str, Callable[[dict[str, str]], _Pass]] = {
     "convert-torch-to-linalg": _conversion,
     "torch-backend-to-linalg-on-tensors-backend-pipeline": _conversion,
+    _ONNX_PIPELINE: _onnx_preparation,
+    "torchlin-keep-as-calls": _calls,
     "torchlin-guard-for-iree": _guards,
     "torchlin-schedule-cpu": _schedule,
 }
@@ -98,32 +138,41 @@ def _trial_context() -> ir.Context:
     return emit.new_context()
 
 
-def _step(name: str, options: str, anchors: tuple[str, ...], nest: bool = False) -> Step:
-    if name in _OURS:  # They take the whole module wherever they are nested, to inline calls.
-        pairs = (word.partition("=") for word in options.split())
-        given = {key: value for key, _, value in pairs}
-        run = _OURS[name](given)
-        if given:
-            raise UsageError(f"{name} has no option '{next(iter(given))}'")
-        return Step(name, run)
+def _python_step(name: str, options: str) -> Step:
+    """It takes the whole module wherever it is nested, to inline calls."""
+    given = {key: value for key, _, value in (word.partition("=") for word in options.split())}
+    run = _users(name, given) if name in USER_PASSES else _OURS[name](given)
+    if given:
+        raise UsageError(f"{name} has no option '{next(iter(given))}'")
+    return Step(name, run)
+
+
+def _mlir_step(name: str, options: str, anchors: tuple[str, ...], nest: bool) -> Step:
     element = f"{name}{{{options}}}" if options else name
     pipeline = "".join(f"{anchor}(" for anchor in anchors) + element + ")" * len(anchors)
     try:
         PassManager.parse(pipeline, _trial_context())
     except ValueError as error:
         if nest and (inner := re.search(r"restricted to '([\w.]+)'", str(error))):
-            return _step(name, options, (*anchors, inner[1]))
+            return _mlir_step(name, options, (*anchors, inner[1]), nest=False)
         if "does not refer to a registered pass" in str(error):
             raise UsageError(f"there is no option or pass '{name}'") from None
         raise UsageError(f"cannot use {element}: {' '.join(str(error).split())}") from None
     return Step(name, lambda module: PassManager.parse(pipeline, module.context).run(module))
 
 
-def flag_step(name: str, options: str) -> Step:
-    """A pass that was given as ``--name=options``."""
-    if options.startswith("{") and options.endswith("}"):
-        options = options[1:-1]
-    return _step(name, options, ("builtin.module",), nest=True)
+def check_known(name: str) -> None:
+    if name not in _OURS and name not in USER_PASSES:
+        _mlir_step(name, "", ("builtin.module",), nest=True)
+
+
+def listing(upstream: str) -> str:
+    """What ``--list-passes`` prints: the passes in Python, and then the rest of MLIR's."""
+    lines = ["Passes in Python:", HELP]
+    for name, function in USER_PASSES.items():
+        lines += [f"  --{name}", " " * 24 + (function.__doc__ or "").strip().partition("\n")[0]]
+    names = "|".join(map(re.escape, [*_OURS, *USER_PASSES]))
+    return "\n".join([*lines, re.sub(rf"(?m)^  --({names}) .*\n(   .*\n)*", "", upstream)])
 
 
 def _elements(text: str) -> Iterator[str]:
@@ -138,17 +187,36 @@ def _elements(text: str) -> Iterator[str]:
         raise UsageError("the brackets of the pipeline do not match")
 
 
-def _flatten(text: str, anchors: tuple[str, ...]) -> Iterator[Step]:
+def _flatten(text: str, anchors: tuple[str, ...]) -> Iterator[_Asked]:
     for element in filter(None, _elements(text)):
         if nested := re.fullmatch(r"([\w.]+)\s*\((.*)\)", element, re.DOTALL):
             yield from _flatten(nested[2], (*anchors, nested[1]))
         elif single := re.fullmatch(r"([\w-]+)\s*(?:\{(.*)\})?", element, re.DOTALL):
-            yield _step(single[1], single[2] or "", anchors)
+            yield single[1], single[2] or "", anchors
         else:
             raise UsageError(f"cannot read '{element}' in the pipeline")
 
 
-def pipeline_steps(text: str) -> list[Step]:
-    if not re.match(r"\s*(builtin\.module|any)\s*\(", text) or len(list(_elements(text))) > 1:
+def _asked(flags: Sequence[tuple[str, str]], pipeline: str | None) -> list[_Asked]:
+    if pipeline is None:
+        return [(name, re.sub(r"^\{(.*)\}$", r"\1", x), ("builtin.module",)) for name, x in flags]
+    if flags:
+        check_known(flags[0][0])
+        raise UsageError("--pass-pipeline cannot be used together with single passes")
+    outer = re.match(r"\s*(builtin\.module|any)\s*\(", pipeline)
+    if not outer or len(list(_elements(pipeline))) > 1:
         raise UsageError("a pipeline has the form 'builtin.module(...)'")
-    return list(_flatten(text, ()))
+    return list(_flatten(pipeline, ()))
+
+
+def steps_of(flags: Sequence[tuple[str, str]], pipeline: str | None) -> list[Step]:
+    """The steps for flags of the form ``--name=options``, or for ``--pass-pipeline``."""
+    asked, in_python = _asked(flags, pipeline), {*_OURS, *USER_PASSES}
+    if any(re.search("torch-(backend-)?to-(tosa|stablehlo)", name) for name, _, _ in asked):
+        in_python.remove(_ONNX_PIPELINE)  # Those back ends know only aten.
+    return [
+        _python_step(name, options)
+        if name in in_python
+        else _mlir_step(name, options, anchors, nest=pipeline is None)
+        for name, options, anchors in asked
+    ]
