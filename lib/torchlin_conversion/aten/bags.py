@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from torchlin_conversion.builders.checks import same_size
+from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.control import for_loop
 from torchlin_conversion.builders.elementwise import generate
 from torchlin_conversion.builders.gather import checked_indices, lane, require_all
@@ -56,6 +56,7 @@ def embedding_bag(
     padding: int | None,
 ) -> Tensor:
     """The further results of the op serve its gradient, and are refused if they are used."""
+    require(mode in range(3), f"the mode {mode} is not known")
     rows, number = checked_indices(indices, table.shape[0], negative=False), indices.numel
     ends = offsets.to(I64) if has_last_offset else pad(offsets.to(I64), [0], [1], number)
     how, wide = Update(("sum", "mean", "max")[mode], include_old=False), table.dtype.accumulator

@@ -213,6 +213,7 @@ def geqrf(a: Tensor, site: Site) -> tuple[Tensor, ...]:
 
 @lowers("aten.linalg_qr")
 def qr(a: Tensor, mode: str, site: Site) -> tuple[Tensor, ...]:
+    require(mode in ("reduced", "complete", "r"), f"the mode {mode!r} is not known")
     factors, taus = build.householder(stack(a))
     count, rows, columns = factors.shape
     side = rows if mode == "complete" else minimum(rows, columns)

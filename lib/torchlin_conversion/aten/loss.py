@@ -1,10 +1,16 @@
 """Losses over class labels. PyTorch's decompositions bring the others to elementwise ops."""
 
 from torchlin_conversion.builders import loss
+from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.reshape import reshape
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.registry import lowers
+
+
+def _reduction(code: int) -> str:
+    require(code in range(len(loss.REDUCTIONS)), f"the reduction {code} is not known")
+    return loss.REDUCTIONS[code]
 
 
 def _batched(x: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
@@ -15,7 +21,7 @@ def _batched(x: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
 def nll_loss(
     x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignore_index: int
 ) -> tuple[Tensor, Tensor]:
-    how = loss.REDUCTIONS[reduction]
+    how = _reduction(reduction)
     result, total = loss.negative_log_likelihood(*_batched(x, target), weight, how, ignore_index)
     if x.rank == 1:
         return reshape(result, []), total
@@ -32,7 +38,7 @@ def nll_loss_backward(
     ignore_index: int,
     total: Tensor,
 ) -> Tensor:
-    if loss.REDUCTIONS[reduction] == "mean":
+    if _reduction(reduction) == "mean":
         slope = elementwise(lambda a, b: a / b, slope, total)
     scores, labels = _batched(x, target)
     result = loss.negative_log_likelihood_gradient(slope, scores, labels, weight, ignore_index)

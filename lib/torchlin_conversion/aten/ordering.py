@@ -130,6 +130,8 @@ def searchsorted(
     *,
     site: Site,
 ) -> Tensor:
+    require(side in (None, "left", "right"), f"the side {side!r} is not known")
+    require(side != "left" or not right, "the side 'left' contradicts right=True")
     dtype = result_type(ordered, values)
     wanted = values.to(dtype) if isinstance(values, Tensor) else full([], values, dtype)
     if not ordered.rank or ordered.rank not in (1, wanted.rank):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from torchlin_conversion.builders.checks import require, require_sizes
 from torchlin_conversion.builders.elementwise import elementwise, generate
 from torchlin_conversion.builders.fourier import complex_of, cosine_window, fourier, parts_of
 from torchlin_conversion.builders.reshape import squeeze
@@ -13,9 +14,12 @@ from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Scalar, equal, where
 from torchlin_ir.size import Size, product
 
+_NORMS = ("backward", "ortho", "forward")
+
 
 def _normalized(x: Tensor, count: Size, mode: int) -> Tensor:
     """The modes divide by 1, by the root of ``count``, and by ``count``."""
+    require(mode in range(len(_NORMS)), f"the normalization {mode} is not known")
     if mode == 0:
         return x
     divisor = Scalar.of(count, x.dtype)
@@ -52,9 +56,10 @@ def complex_to_real(x: Tensor, dim: Ints, normalization: int, last_dim_size: Siz
 
 @lowers("aten.fft_rfft")
 def rfft(x: Tensor, n: Size | None, dim: int, norm: str | None, site: Site) -> Tensor:
+    require(norm is None or norm in _NORMS, f"the normalization {norm!r} is not known")
     real = x.to(Scalar.of(0, site.dtype).real.dtype)
     signal = fourier(parts_of(real), x.axis(dim), n, half=True)
-    mode = ["backward", "ortho", "forward"].index(norm or "backward")
+    mode = _NORMS.index(norm or "backward")
     return complex_of(_normalized(signal, x.shape[dim] if n is None else n, mode))
 
 
@@ -65,6 +70,7 @@ def frequencies(n: Size, d: float, site: Site, *_options: Any, half: bool) -> Te
         signed = where(half or Scalar.of(2 * k) < n, Scalar.of(k), k - n)
         return signed.to(F64) / (Scalar.of(n, F64) * d)
 
+    require_sizes([n])
     return generate([n // 2 + 1 if half else n], site.dtype, element)
 
 
@@ -91,8 +97,8 @@ def window(length: Size, site: Site, *options: Any, weights: tuple[float, ...]) 
 
 @lowers("aten.bartlett_window", "aten.bartlett_window.periodic")
 def bartlett_window(length: Size, site: Site, *options: Any) -> Tensor:
-    (periodic,) = _settings(options)
+    (periodic,), shape = _settings(options), require_sizes([length])
     period = length if periodic else length - 1
     return _one_if_single(
-        generate([length], site.dtype, lambda k: 1 - abs(Scalar.of(2 * k, F64) / period - 1))
+        generate(shape, site.dtype, lambda k: 1 - abs(Scalar.of(2 * k, F64) / period - 1))
     )

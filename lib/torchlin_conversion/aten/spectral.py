@@ -6,6 +6,7 @@ Singular vectors and eigenvectors are refused: each has a sign that only LAPACK'
 import numpy as np
 
 from torchlin_conversion.builders import spectral as build
+from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.elementwise import broadcast_to, elementwise
 from torchlin_conversion.builders.matrices import hermitian, stack, unstack
 from torchlin_conversion.builders.tensor import Tensor, full
@@ -48,6 +49,7 @@ def svd(
 
 @lowers("aten.linalg_eigvalsh")
 def eigvalsh(a: Tensor, uplo: str, site: Site) -> Tensor:
+    require(uplo.upper() in ("L", "U"), f"the triangle {uplo!r} is not known")
     values = build.eigenvalues(hermitian(stack(a), uplo.upper() == "U"))
     return unstack(values, a.shape[:-2], site.dtype)
 
