@@ -24,11 +24,11 @@ from torchlin_conversion.onnx.half_precision import call_in_float32, is_half_ari
 from torchlin_conversion.operands import Graph, Site, call_rule
 from torchlin_conversion.origins import Origins
 from torchlin_conversion.registry import Rule, find_rule
-from torchlin_conversion.report import LoweringError, Refused, RuleError, place
+from torchlin_conversion.report import LoweringError, Refused, RuleError, place, printable
 from torchlin_conversion.torch_types import TensorType, is_torch_type, tensor_type_of
 from torchlin_ir import constants, emit
 from torchlin_ir.dtypes import DType, stored_as
-from torchlin_ir.errors import NotConstant, Refusal, TorchlinError
+from torchlin_ir.errors import Misfit, NotConstant, Refusal, TorchlinError
 from torchlin_ir.modules import is_scheduled
 from torchlin_ir.scalar import Scalar
 from torchlin_ir.size import MAX_SIZE, Dim
@@ -47,6 +47,15 @@ _RULE_FAULTS = (
 
 class _Unavailable(Exception):
     """An operand comes from an op that has already been refused."""
+
+
+class _BodyMisfit(Misfit):
+    """Ops of a body do not fit their operands. They are refused, unless the body may never run."""
+
+    def __init__(self, causes: dict[ir.Operation, Refused]) -> None:
+        first = next(iter(causes.values()))
+        super().__init__(f"{printable(first.place[:300])}: {first.message}")
+        self.causes = causes
 
 
 def _past_limit(op: ir.Operation, reason: str) -> LoweringError:
@@ -101,7 +110,8 @@ class _FunctionConverter:
         self.seen: set[ir.Operation] = set()
         self.folding = FoldBudget()
         self.conversions_left = conversions
-        self.depth = 0
+        #: For each body that is being converted, its ops that do not fit their operands.
+        self.misfits: list[dict[ir.Operation, Refused]] = []
         self.in_users_rule = False
         #: The ops in the regions of Torch ops, which the rules of those ops convert.
         self.nested: set[ir.Operation] = set()
@@ -181,7 +191,10 @@ class _FunctionConverter:
                 if isinstance(error, Refusal):
                     self._refuse(op, name, error)
                 self._refuse_unknown_inside(op)
-                self._stand_in(op)
+                for result in op.results:
+                    self.values.pop(result, None)
+                if not any(self.misfits):
+                    self._stand_in(op)
             else:
                 self.values.update(zip(op.results, results, strict=False))
 
@@ -275,15 +288,17 @@ class _FunctionConverter:
                 raise Refusal(f"its body takes {len(block.arguments)} inputs, not {len(arguments)}")
             self.values.update(zip(block.arguments, arguments, strict=True))
             *ops, terminator = emit.operations(block)
-            if self.depth > MAX_NESTING:
+            if len(self.misfits) > MAX_NESTING:
                 reason = f"calls and bodies are recursive, or nest more than {MAX_NESTING} deep"
                 raise _past_limit(region.owner.operation, reason)
-            self.depth += 1
+            self.misfits.append({})
             try:
                 for op in ops:
                     self._convert(op)
             finally:
-                self.depth -= 1
+                misfits = self.misfits.pop()
+            if misfits:
+                raise _BodyMisfit(misfits)
             return self._operands(terminator)
 
         return inline
@@ -295,8 +310,12 @@ class _FunctionConverter:
         return ", ".join(shown if len(shown) <= 12 else [*shown[:10], "..."])
 
     def _refuse(self, op: ir.Operation, name: str, refusal: Refusal) -> None:
+        found = self.misfits[-1] if self.misfits and isinstance(refusal, Misfit) else self.refused
+        if isinstance(refusal, _BodyMisfit):
+            found.update(refusal.causes)
+            return
         inputs = self.origins.of(op) if isinstance(refusal, NotConstant) else ()
-        self.refused[op] = Refused(
+        found[op] = Refused(
             place(op.location), name, self._operand_types(op), refusal.reason, refusal.hint, inputs
         )
 
@@ -311,7 +330,6 @@ class _FunctionConverter:
     def _stand_in(self, op: ir.Operation) -> None:
         """Gives the results of a refused op their declared types, so that later ops are checked."""
         for result in op.results:
-            self.values.pop(result, None)
             try:
                 kind = builtin_type(result.type) if tensor_type_of(result.type) else None
             except Refusal:

@@ -29,7 +29,7 @@ from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.registry import Rule
 from torchlin_conversion.torch_types import ATEN_DTYPES, ONNX_DTYPES, TensorType
 from torchlin_ir.dtypes import DType
-from torchlin_ir.errors import NotConstant, Refusal
+from torchlin_ir.errors import Misfit, NotConstant, Refusal
 from torchlin_ir.scalar import Number, Scalar
 from torchlin_ir.size import Dim, Size
 
@@ -58,6 +58,13 @@ class Site:
     def dtype(self) -> DType:
         """The declared element type of the first result."""
         return (self.results[0] or TensorType(None, None)).dtype
+
+    def asks_for(self, number: int) -> bool:
+        """Whether the op has this result. One with a blank name in ONNX has the type none."""
+        if number >= len(self.results):
+            return False
+        result = self.op.results[number]
+        return str(result.type) != "!torch.none" or next(iter(result.uses), None) is not None
 
     def graph(self, number: int) -> Graph:
         if number >= len(self.graphs):
@@ -159,7 +166,8 @@ def call_rule(
             hint = "pass it as a constant, or keep the dimension it comes from static"
             raise NotConstant(f"{parameter.name} is only known at run time", hint) from None
         except Refusal as refusal:
-            raise Refusal(f"{parameter.name} {refusal.reason}") from None
+            kind = Misfit if isinstance(refusal, Misfit) else Refusal
+            raise kind(f"{parameter.name} {refusal.reason}") from None
 
     for p in parameters:
         by_position = p.kind in (

@@ -16,3 +16,10 @@ class Refusal(TorchlinError):
 
 class NotConstant(Refusal):
     """A value is needed at compile time, but is only known at run time."""
+
+
+class Misfit(Refusal):
+    """The op is not valid for operands of these shapes or values, so it would fail anywhere.
+
+    In a branch or a loop that may never run, this becomes a check at run time.
+    """

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from torch_mlir import ir
 
 from torchlin_ir import emit
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit
 from torchlin_ir.scalar import Scalar, equal
 from torchlin_ir.size import Dim, Size
 
@@ -21,7 +21,7 @@ def require(condition: Scalar | bool, message: str) -> None:
     if not condition.is_constant:
         emit.op("cf.assert", [condition.value], msg=ir.StringAttr.get(message))
     elif not condition.known:
-        raise Refusal(message)
+        raise Misfit(message)
 
 
 def same_size(a: Size, b: Size, what: str) -> Size:

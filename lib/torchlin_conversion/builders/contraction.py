@@ -14,7 +14,7 @@ from torchlin_conversion.builders.reshape import reshape, squeeze, unsqueeze
 from torchlin_conversion.builders.structured import generic, loop, named
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_ir.dtypes import DType
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit
 from torchlin_ir.scalar import Number, Scalar, where
 from torchlin_ir.size import product
 
@@ -48,7 +48,7 @@ def matmul(a: Tensor, b: Tensor, dtype: DType | None = None) -> Tensor:
     """NumPy's ``matmul``, summed in the accumulator type of ``dtype`` (by default ``a``'s)."""
     dtype = dtype or a.dtype
     if not a.rank or not b.rank:
-        raise Refusal("a matrix product needs operands of rank 1 or more")
+        raise Misfit("a matrix product needs operands of rank 1 or more")
     if a.rank == b.rank == 1:
         length = same_size(a.shape[0], b.shape[0], "the lengths of the vectors")
         a, b = (x.sized([length]).to(dtype.accumulator) for x in (a, b))
@@ -82,7 +82,7 @@ def scaled_sum(
     if second.is_constant and second.known == 0:
         term = None
     if term is not None and term.rank > total.rank:
-        raise Refusal(f"{term} cannot be broadcast to the product, {total}")
+        raise Misfit(f"{term} cannot be broadcast to the product, {total}")
     if term is None and first.is_constant and first.known == 1:
         return total.to(dtype)
 

@@ -17,7 +17,7 @@ from torchlin_conversion.builders.structured import generic, named
 from torchlin_conversion.builders.tensor import Shape, Tensor, full
 from torchlin_conversion.builders.window import Window
 from torchlin_ir.dtypes import DType
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.scalar import Number, Scalar
 from torchlin_ir.size import Size, ceil_div, product
 
@@ -28,7 +28,7 @@ _DEPTHWISE = {1: "depthwise_conv_1d_ncw_cw", 2: "depthwise_conv_2d_nchw_chw"}
 
 def _check(x: Tensor, weight: Tensor, window: Window, groups: int) -> None:
     if not x.rank == weight.rank == window.rank + 2:
-        raise Refusal(f"{x} and the weight {weight} do not fit a window of rank {window.rank}")
+        raise Misfit(f"{x} and the weight {weight} do not fit a window of rank {window.rank}")
     if groups < 1:
         raise Refusal(f"the number of groups is {groups}")
     same_size(weight.shape[0] // groups * groups, weight.shape[0], "whole groups and the filters")

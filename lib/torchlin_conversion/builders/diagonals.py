@@ -7,7 +7,7 @@ from torchlin_conversion.builders.control import branch
 from torchlin_conversion.builders.elementwise import generate
 from torchlin_conversion.builders.gather import look_up
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.scalar import Scalar, equal, where
 from torchlin_ir.size import Size, maximum, minimum
 
@@ -15,7 +15,7 @@ from torchlin_ir.size import Size, maximum, minimum
 def triangle(x: Tensor, offset: Size, upper: bool) -> Tensor:
     """Zeroes what lies below the diagonal ``offset`` of the last two axes, or else above it."""
     if x.rank < 2:
-        raise Refusal(f"{x} is not a matrix")
+        raise Misfit(f"{x} is not a matrix")
 
     def element(at: list[Size], given: Scalar) -> Scalar:
         above = Scalar.of(at[-1] - at[-2])
@@ -49,7 +49,7 @@ def with_diagonal(x: Tensor, new: Tensor, offset: int, a: int, b: int) -> Tensor
     """``x`` with ``new`` in place of ``diagonal(x, offset, a, b)``."""
     starts, others, length = _layout(x, offset, a, b)
     if new.rank != x.rank - 1:
-        raise Refusal(f"{new} does not fit a diagonal of {x}")
+        raise Misfit(f"{new} does not fit a diagonal of {x}")
     for given, wanted in zip(new.shape, [*(x.shape[n] for n in others), length], strict=True):
         same_size(given, wanted, "the sizes of the diagonal and of its new contents")
 

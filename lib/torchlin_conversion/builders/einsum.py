@@ -20,7 +20,7 @@ from torchlin_conversion.builders.reduce import SUM, reduce
 from torchlin_conversion.builders.reshape import permute, reshape
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_ir.dtypes import DType
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.size import Size, product
 
 _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
@@ -102,7 +102,7 @@ def _labels(text: str, rank: int | None, spread: int = 0) -> list[Hashable]:
     if rank is not None:
         spread = rank - len(before + after)
         if spread < 0 or (spread and not ellipsis):
-            raise Refusal(f"the subscripts {text!r} do not fit a tensor of rank {rank}")
+            raise Misfit(f"the subscripts {text!r} do not fit a tensor of rank {rank}")
     return [*before, *range(-spread if ellipsis else 0, 0), *after]
 
 

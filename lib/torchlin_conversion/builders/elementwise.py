@@ -16,7 +16,7 @@ from torchlin_conversion.builders.structured import Access, blank, generic, loop
 from torchlin_conversion.builders.tensor import FOLD_LIMIT, Shape, Tensor, full
 from torchlin_ir import emit
 from torchlin_ir.dtypes import F32, DType
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit
 from torchlin_ir.scalar import Number, Scalar, equal, where
 from torchlin_ir.size import Dim, Size, bounds, maximum, minimum
 
@@ -85,7 +85,7 @@ def broadcast_access(x: Tensor, shape: Shape) -> tuple[Tensor, Access]:
 def broadcast_to(x: Tensor, shape: Shape) -> Tensor:
     """``x`` stretched to ``shape``."""
     if len(shape) < x.rank:
-        raise Refusal(f"{x} cannot be broadcast to rank {len(shape)}")
+        raise Misfit(f"{x} cannot be broadcast to rank {len(shape)}")
     for size, wanted in zip(x.shape[::-1], shape[::-1], strict=False):
         fits = equal(size, wanted) | (equal(size, 1) if _stretches(size, wanted) else size == 1)
         require(fits, f"{x} cannot be broadcast to {list(shape)}")

@@ -15,7 +15,7 @@ from torchlin_conversion.builders.slicing import narrow, out_of_range, select
 from torchlin_conversion.builders.structured import Access, blank, generic, loop_index
 from torchlin_conversion.builders.tensor import FOLD_LIMIT, Shape, Tensor, full
 from torchlin_ir.dtypes import I32, I64, DType
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.scalar import Scalar, clamp, equal, where
 from torchlin_ir.size import Dim, Size
 
@@ -81,7 +81,7 @@ def lane(x: Tensor, at: Sequence[Size], axis: int) -> Callable[[Size | Scalar], 
 def take(x: Tensor, indices: Tensor, axis: int, negative: bool = True) -> Tensor:
     """NumPy's ``take``: the axes of ``indices`` stand in place of ``axis``."""
     if not x.rank:
-        raise Refusal("a tensor of rank 0 has no axis to index")
+        raise Misfit("a tensor of rank 0 has no axis to index")
     axis = x.axis(axis)
     shape = [*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]]
     if indices.dtype.kind == "int" and (only := indices.splat) is not None:
@@ -106,7 +106,7 @@ def take(x: Tensor, indices: Tensor, axis: int, negative: bool = True) -> Tensor
 def require_within(x: Tensor, indices: Tensor, axis: int | None) -> None:
     """Requires that ``indices`` is no larger than ``x``, except along ``axis``."""
     if x.rank != indices.rank:
-        raise Refusal(f"{x} and its indices {indices} need one rank")
+        raise Misfit(f"{x} and its indices {indices} need one rank")
     for n, (size, used) in enumerate(zip(x.shape, indices.shape, strict=True)):
         if n != axis:
             fits = (Scalar.of(size - used) >= 0) | equal(indices.numel, 0)
@@ -129,7 +129,7 @@ def read_along(x: Tensor, indices: Tensor, axis: int) -> Tensor:
 def coordinates(indices: Tensor, sizes: Shape) -> list[Tensor]:
     """Splits the last axis of ``indices`` into checked indices for the first of ``sizes``."""
     if not indices.rank or int(indices.shape[-1]) > len(sizes):
-        raise Refusal(f"the indices {indices} do not fit {len(sizes)} axes")
+        raise Misfit(f"the indices {indices} do not fit {len(sizes)} axes")
     depth = int(indices.shape[-1])
     return [checked_indices(select(indices, -1, n), sizes[n]) for n in range(depth)]
 
@@ -140,7 +140,7 @@ def take_points(x: Tensor, indices: Tensor, batch: int) -> Tensor:
     The first ``batch`` axes of the two tensors correspond.
     """
     if not 0 <= batch < min(x.rank, indices.rank):
-        raise Refusal(f"{x} and {indices} cannot share {batch} batch axes")
+        raise Misfit(f"{x} and {indices} cannot share {batch} batch axes")
     for a, b in zip(x.shape[:batch], indices.shape, strict=False):
         same_size(a, b, "the batch sizes")
     columns, end = coordinates(indices, x.shape[batch:]), indices.rank - 1

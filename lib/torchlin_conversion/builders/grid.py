@@ -20,7 +20,7 @@ from torchlin_conversion.builders.resample import (
 from torchlin_conversion.builders.reshape import reshape
 from torchlin_conversion.builders.tensor import Shape, Tensor
 from torchlin_conversion.builders.window import Window, fold_taps
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.maths.functions import floor, round_even
 from torchlin_ir.scalar import Scalar, clamp, where
 from torchlin_ir.size import Size, maximum, product
@@ -113,7 +113,7 @@ def affine_grid(theta: Tensor, shape: Shape, align_corners: bool) -> Tensor:
     """The grid that applies the matrices ``theta`` to an image of ``shape``."""
     rank, real = len(shape) - 2, theta.dtype.accumulator
     if theta.rank != 3:
-        raise Refusal(f"theta is {theta}, not a batch of matrices")
+        raise Misfit(f"theta is {theta}, not a batch of matrices")
     for given, wanted in zip(theta.shape, [shape[0], rank, rank + 1], strict=True):
         same_size(given, wanted, "the sizes of theta and those that the image needs")
     for size in shape:
@@ -145,7 +145,7 @@ def deformed_convolution(
     (batch, channels), rank, real = x.shape[:2], window.rank, x.dtype.accumulator
     counts, taps = window.output_sizes(x.shape), product(window.kernel)
     if offset_groups < 1 or any(t is not None and t.rank != x.rank for t in (offsets, mask)):
-        raise Refusal("the offsets or the mask do not fit the input")
+        raise Misfit("the offsets or the mask do not fit the input")
     each = channels // offset_groups
     same_size(each * offset_groups, channels, "whole offset groups and the channels")
     for given, depth in (offsets, taps * rank), (mask, taps):

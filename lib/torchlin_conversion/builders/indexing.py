@@ -18,7 +18,7 @@ from torchlin_conversion.builders.scatter import Update, put_points
 from torchlin_conversion.builders.selection import true_positions, unravel
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_ir.dtypes import BOOL, U8
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit
 from torchlin_ir.scalar import Scalar, where
 from torchlin_ir.size import Size
 
@@ -29,7 +29,7 @@ def _is_mask(index: Tensor) -> bool:
 
 def _fit_mask(x: Tensor, mask: Tensor, axis: int) -> None:
     if not 0 < mask.rank <= x.rank - axis:
-        raise Refusal(f"the mask {mask} does not fit {x} at axis {axis}")
+        raise Misfit(f"the mask {mask} does not fit {x} at axis {axis}")
     for a, b in zip(mask.shape, x.shape[axis:], strict=False):
         same_size(a, b, "the sizes of a mask and of what it indexes")
 
@@ -58,7 +58,7 @@ class Selection:
             given |= {n: column for n, column in enumerate(columns, axis) if column is not None}
             axis += len(columns)
         if axis > x.rank:
-            raise Refusal(f"{axis} indices are too many for {x}")
+            raise Misfit(f"{axis} indices are too many for {x}")
         points = broadcast_shapes(*(index.shape for index in given.values()))
         kept = [axis for axis in range(x.rank) if axis not in given]
         adjacent = given and max(given) - min(given) == len(given) - 1

@@ -8,7 +8,7 @@ from torchlin_conversion.builders.gather import checked_indices
 from torchlin_conversion.builders.reduce import SUM, reduce
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_ir.dtypes import BOOL, I64
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.scalar import Scalar, where
 from torchlin_ir.size import Size
 
@@ -24,7 +24,7 @@ def _labels(
     The last two have rank 0 if they are the same for all.
     """
     if x.rank < 2 or target.rank != x.rank - 1:
-        raise Refusal(f"the labels {target} do not fit the scores {x}")
+        raise Misfit(f"the labels {target} do not fit the scores {x}")
     samples, wide = [x.shape[0], *x.shape[2:]], x.dtype.accumulator
     for a, b in zip(samples, target.shape, strict=True):
         same_size(a, b, "the sizes of the scores and of the labels")

@@ -12,7 +12,7 @@ from torchlin_conversion.builders.elementwise import broadcast_to, generate
 from torchlin_conversion.builders.reshape import reshape
 from torchlin_conversion.builders.tensor import Shape, Tensor
 from torchlin_ir.dtypes import C128, F64, DType
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit
 from torchlin_ir.scalar import Scalar, equal, make_complex, where
 from torchlin_ir.size import Size, product
 
@@ -20,7 +20,7 @@ from torchlin_ir.size import Size, product
 def stack(x: Tensor, batch: Shape | None = None) -> Tensor:
     """``x`` as a stack, after its leading axes are broadcast to ``batch``."""
     if x.rank < 2:
-        raise Refusal(f"{x} is not a matrix or a batch of them")
+        raise Misfit(f"{x} is not a matrix or a batch of them")
     batch, sides = x.shape[:-2] if batch is None else batch, x.shape[-2:]
     wide = broadcast_to(x.to(C128 if x.dtype.is_complex else F64), [*batch, *sides])
     return reshape(wide, [product(batch), *sides])

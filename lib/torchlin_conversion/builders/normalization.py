@@ -12,7 +12,7 @@ from torchlin_conversion.builders.reduce import LONG_SUM, MAX, SUM, mean, reduce
 from torchlin_conversion.builders.reshape import along, flatten, reshape, squeeze
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_ir.dtypes import DType
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit
 from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Number, Scalar, equal, maximum, where
 from torchlin_ir.size import product
@@ -140,7 +140,7 @@ def rms_normalize(x: Tensor, axes: Sequence[int], epsilon: float) -> tuple[Tenso
 def in_groups(x: Tensor, groups: int) -> Tensor:
     """``x`` with its channels split into two axes: the group, and the channel within it."""
     if x.rank < 2 or groups < 1:
-        raise Refusal(f"{x} cannot be split into {groups} groups of channels")
+        raise Misfit(f"{x} cannot be split into {groups} groups of channels")
     size = x.shape[1] // groups
     require(equal(size * groups, x.shape[1]), "the number of groups must divide the channels")
     return reshape(x, [x.shape[0], groups, size, *x.shape[2:]])

@@ -14,7 +14,7 @@ from torchlin_conversion.builders.structured import blank, generic
 from torchlin_conversion.builders.tensor import Shape, Tensor, full
 from torchlin_conversion.builders.window import Window, fold_taps
 from torchlin_ir.dtypes import DType
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.scalar import Scalar, equal, where
 from torchlin_ir.size import Size, maximum, minimum, product
 
@@ -24,7 +24,7 @@ def to_columns(x: Tensor, window: Window) -> Tensor:
     padded, counts = window.padded(x, 0)
     lead = x.rank - window.rank
     if lead < 1:
-        raise Refusal(f"{x} has no channel axis")
+        raise Misfit(f"{x} has no channel axis")
     loops = x.rank + window.rank
     cells = [*range(lead), *window.access(range(x.rank, loops), range(lead, x.rank))]
     out = blank([*x.shape[:lead], *window.kernel, *counts], x.dtype)
@@ -59,7 +59,7 @@ def _overlap_add(
 def from_columns(columns: Tensor, sizes: Shape, window: Window) -> Tensor:
     """Adds windows, laid out as ``to_columns`` gives them, into an image of ``sizes``."""
     if columns.rank < 2 or len(sizes) != window.rank:
-        raise Refusal(f"{columns} does not hold windows of an image of rank {len(sizes)}")
+        raise Misfit(f"{columns} does not hold windows of an image of rank {len(sizes)}")
     for size in [*sizes, *window.kernel]:
         require(Scalar.of(size) >= 1, "the sizes of the image and the window must be positive")
     *batch, rows, windows = columns.shape
@@ -91,9 +91,7 @@ def window_mean_gradient(
 def unpool(values: Tensor, indices: Tensor, shape: Shape, lead: int, how: Update) -> Tensor:
     """Zeros of ``shape`` with ``values`` at ``indices``, which count from axis ``lead`` on."""
     if not indices.rank == values.rank == len(shape) or lead < 0:
-        raise Refusal(
-            f"{values} and the indices {indices} do not fit a result of rank {len(shape)}"
-        )
+        raise Misfit(f"{values} and the indices {indices} do not fit a result of rank {len(shape)}")
     for pair in zip(values.shape, indices.shape, strict=True):
         same_size(*pair, "the sizes of the values and of their indices")
     for size in shape:

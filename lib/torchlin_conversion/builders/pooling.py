@@ -13,7 +13,7 @@ from torchlin_conversion.builders.structured import blank, generic, loop_index
 from torchlin_conversion.builders.tensor import Shape, Tensor
 from torchlin_conversion.builders.window import Window, fold_taps, is_inside, window_reduce
 from torchlin_ir.dtypes import I64, DType
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.maths.functions import trunc
 from torchlin_ir.scalar import Scalar, equal, where
 from torchlin_ir.size import Dim, Size, ceil_div, maximum, minimum, product
@@ -170,7 +170,7 @@ def _bin_lengths(sizes: Shape, counts: Shape) -> list[Tensor]:
 def _even_window(x: Tensor, counts: Shape) -> Window | None:
     """The plain window that divides the trailing axes into ``counts`` parts, if there is one."""
     if x.rank < len(counts):
-        raise Refusal(f"{x} does not have {len(counts)} spatial axes")
+        raise Misfit(f"{x} does not have {len(counts)} spatial axes")
     pairs = list(zip(x.shape[x.rank - len(counts) :], counts, strict=True))
     for size, count in pairs:
         require(Scalar.of(count) >= 0, "the output size is negative")

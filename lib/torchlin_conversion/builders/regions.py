@@ -15,7 +15,7 @@ from torchlin_conversion.builders.slicing import narrow
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.builders.window import fold_taps
 from torchlin_ir.dtypes import I64
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.maths.functions import ceil, floor, trunc
 from torchlin_ir.scalar import Scalar, clamp, maximum, where
 from torchlin_ir.size import Size
@@ -24,7 +24,7 @@ from torchlin_ir.size import Size
 def split_regions(rows: Tensor) -> tuple[Tensor, Tensor]:
     """The boxes and their images, from rows that hold the image's number and then the box."""
     if rows.rank != 2:
-        raise Refusal(f"the regions {rows} are not a matrix")
+        raise Misfit(f"the regions {rows} are not a matrix")
     same_size(rows.shape[1], 5, "the columns of the regions and their expected number")
     return narrow(rows, 1, 1, 4), squeeze(narrow(rows, 1, 0, 1), 1).to(I64)
 

@@ -14,7 +14,7 @@ from torchlin_conversion.builders.structured import transposed
 from torchlin_conversion.builders.tensor import Shape, Tensor, full, tensor_type
 from torchlin_ir import emit
 from torchlin_ir.dtypes import I64
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.scalar import Scalar, equal, where
 from torchlin_ir.size import (
     MAX_SIZE,
@@ -35,7 +35,7 @@ def permute(x: Tensor, order: Iterable[int]) -> Tensor:
     """Axis ``i`` of the result is axis ``order[i]`` of ``x``."""
     axes = [x.axis(axis) for axis in order]
     if sorted(axes) != list(range(x.rank)):
-        raise Refusal(f"{axes} is not a permutation of the axes of {x}")
+        raise Misfit(f"{axes} is not a permutation of the axes of {x}")
     if x.known is not None:
         return Tensor.constant(x.known.transpose(axes), x.dtype)
     if axes == sorted(axes):
@@ -87,7 +87,7 @@ def checked_size(size: Size, what: str = "a size") -> Size:
 def resolved(shape: list[Size], count: Size) -> list[Size]:
     """``shape`` with the size -1 replaced, so that it holds ``count`` elements."""
     if shape.count(-1) > 1 or any(isinstance(n, int) and n < -1 for n in shape):
-        raise Refusal(f"{shape} is not a valid shape")
+        raise Misfit(f"{shape} is not a valid shape")
     open_ = [equal(n, -1) if is_data(n) else Scalar.of(n == -1) for n in shape]
     if all(flag.is_constant and not flag.known for flag in open_):
         return shape
@@ -160,7 +160,7 @@ def unsqueeze(x: Tensor, *axes: int) -> Tensor:
     rank = x.rank + len(axes)
     added = {axis % rank for axis in axes if -rank <= axis < rank}
     if len(added) != len(axes):
-        raise Refusal(f"the axes {list(axes)} are repeated or out of range for rank {rank}")
+        raise Misfit(f"the axes {list(axes)} are repeated or out of range for rank {rank}")
     sizes = iter(x.shape)
     return reshape(x, [1 if axis in added else next(sizes) for axis in range(rank)])
 
@@ -187,7 +187,7 @@ def unit_axes(x: Tensor, axes: Iterable[int]) -> list[int]:
 def tile(x: Tensor, counts: Shape) -> Tensor:
     """``x`` laid end to end ``counts[i]`` times along each axis ``i``."""
     if len(counts) != x.rank:
-        raise Refusal(f"{x} needs {x.rank} repeat counts, not {len(counts)}")
+        raise Misfit(f"{x} needs {x.rank} repeat counts, not {len(counts)}")
     counts = [checked_size(count, "a repeat count") for count in counts]
     pairs = list(zip(counts, x.shape, strict=True))
     thin: list[Size] = []
@@ -213,7 +213,7 @@ def _blocks(size: Size, block: int) -> Size:
 
 def _images(x: Tensor) -> tuple[Shape, Size, Size, Size]:
     if x.rank < 3:
-        raise Refusal(f"{x} lacks the axes for channels, height and width")
+        raise Misfit(f"{x} lacks the axes for channels, height and width")
     return x.shape[:-3], x.shape[-3], x.shape[-2], x.shape[-1]
 
 

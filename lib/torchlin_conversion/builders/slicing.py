@@ -19,7 +19,7 @@ from torchlin_conversion.builders.structured import blank, generic, loop_index
 from torchlin_conversion.builders.tensor import FOLD_LIMIT, Origin, Shape, Tensor, full, tensor_type
 from torchlin_ir import emit
 from torchlin_ir.dtypes import C128, I64
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.scalar import Number, Scalar, equal, where
 from torchlin_ir.size import (
     MAX_SIZE,
@@ -121,7 +121,7 @@ def slice_range(size: Size, start: Size, end: Size, step: Size) -> tuple[Size, S
 def cut(x: Tensor, axis: int, start: Size, length: Size) -> Tensor:
     """``narrow``, with a check that the part lies inside ``x``. ``start`` may be negative."""
     if not x.rank:
-        raise Refusal("a tensor of rank 0 has no axis to index")
+        raise Misfit("a tensor of rank 0 has no axis to index")
     size = x.shape[x.axis(axis)]
     start, length = from_front(_tamed(start), size), checked_size(length, "a length")
     inside = (Scalar.of(start) >= 0) & (Scalar.of(size - start - length) >= 0)
@@ -141,7 +141,7 @@ def select(x: Tensor, axis: int, index: Size) -> Tensor:
 def split(x: Tensor, axis: int, lengths: Shape) -> list[Tensor]:
     """Consecutive parts, whose ``lengths`` must add up to the whole axis."""
     if not x.rank:
-        raise Refusal("a tensor of rank 0 cannot be split")
+        raise Misfit("a tensor of rank 0 cannot be split")
     lengths = [checked_size(length, "the length of a part") for length in lengths]
     same_size(sum(lengths), x.shape[x.axis(axis)], "the sizes of the parts and of the whole")
     return [
@@ -278,7 +278,7 @@ def pad(x: Tensor, before: Shape, after: Shape, element: Number = 0) -> Tensor:
 def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     """Joins tensors of one dtype and rank."""
     if not parts or any((x.rank, x.dtype) != (parts[0].rank, parts[0].dtype) for x in parts):
-        raise Refusal(f"cannot join {list(parts)}: they need one rank and one element type")
+        raise Misfit(f"cannot join {list(parts)}: they need one rank and one element type")
     axis, dtype, shape = parts[0].axis(axis), parts[0].dtype, list(parts[0].shape)
     for x in parts[1:]:
         shape = [

@@ -2,6 +2,8 @@
 
 What a body gives is known only once it has been emitted. So each function here guesses a layout,
 and starts again with a wider one when the body does not fit it.
+
+A body that is not valid for its operands is left out, and the model stops if it would have run.
 """
 
 from __future__ import annotations
@@ -18,7 +20,7 @@ from torchlin_conversion.builders.slicing import insert, narrow
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_ir import emit
 from torchlin_ir.dtypes import DType
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.scalar import Scalar, equal
 from torchlin_ir.size import Dim, Size, bounds, leaves, maximum
 
@@ -29,6 +31,11 @@ Step: TypeAlias = Callable[[Size, list[Any]], tuple[Scalar | bool, list[Any], li
 
 class _StartAgain(Exception):
     pass
+
+
+class _BadBranch(Exception):
+    def __init__(self, body: Callable[[], list[Any]], misfit: Misfit) -> None:
+        self.body, self.misfit = body, misfit
 
 
 def _widened(forms: Sequence[Form], values: Sequence[Any]) -> list[Form]:
@@ -54,7 +61,11 @@ def choose(
         return then() if condition.known else otherwise()
     forms: list[Form] = []
 
-    def flat(values: list[Any]) -> list[Tensor]:
+    def flat(body: Callable[[], list[Any]]) -> list[Tensor]:
+        try:
+            values = body()
+        except Misfit as misfit:
+            raise _BadBranch(body, misfit) from None
         forms[:] = forms or map(Form.of, values)
         if (wider := _widened(forms, values)) != forms:
             forms[:] = wider
@@ -63,11 +74,13 @@ def choose(
 
     while True:
         try:
-            return _restore(
-                forms, branch(condition, lambda: flat(then()), lambda: flat(otherwise()))
-            )
+            return _restore(forms, branch(condition, lambda: flat(then), lambda: flat(otherwise)))
         except _StartAgain:
             continue
+        except _BadBranch as bad:
+            avoided, other = (~condition, otherwise) if bad.body is then else (condition, then)
+            require(avoided, f"the branch that is taken is not valid: {bad.misfit.reason}")
+            return other()
 
 
 @dataclass(frozen=True)
@@ -152,11 +165,16 @@ class _Loop:
 
 
 def repeat(
-    limit: Size | None, going: Scalar | bool, initial: list[Any], step: Step
+    limit: Size | None,
+    going: Scalar | bool,
+    initial: list[Any],
+    step: Step,
+    no_steps: Callable[[], list[Tensor] | None] = list,
 ) -> tuple[list[Any], list[Tensor]]:
     """Runs ``step`` while it says to go on, at most ``limit`` times, and only if ``going``.
 
     Gives the last carried values, and the other results of the steps stacked along a new axis 0.
+    If ``step`` is not valid, ``no_steps`` gives those stacks, or None if their types are unknown.
     """
     loop = _Loop(limit, Scalar.of(going), initial, step)
     while True:
@@ -164,3 +182,9 @@ def repeat(
             return loop.emit()
         except _StartAgain:
             continue
+        except Misfit as misfit:
+            runs = loop.going if limit is None else loop.going & (Scalar.of(limit) > 0)
+            if runs.known is True or (stacks := no_steps()) is None:
+                raise
+            require(~runs, f"the body of a loop is not valid: {misfit.reason}")
+            return initial, stacks

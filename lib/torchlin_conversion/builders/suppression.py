@@ -15,7 +15,7 @@ from torchlin_conversion.builders.sort import sort
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_ir import size
 from torchlin_ir.dtypes import I32, I64
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit
 from torchlin_ir.scalar import Number, Scalar, equal, maximum, minimum, where
 from torchlin_ir.size import Size
 
@@ -46,7 +46,7 @@ def suppress(
     Each round keeps the best pending box of every class, and drops those that overlap it.
     """
     if boxes.rank != 3 or scores.rank != 3:
-        raise Refusal(f"the boxes {boxes} and the scores {scores} need rank 3")
+        raise Misfit(f"the boxes {boxes} and the scores {scores} need rank 3")
     for a, b in zip(boxes.shape, (scores.shape[0], scores.shape[2], 4), strict=True):
         same_size(a, b, "the sizes of the boxes and the scores")
     shape, (ranked, order) = scores.shape, sort(scores, 2, descending=True)

@@ -13,7 +13,7 @@ from torch_mlir import ir
 from torchlin_ir import constants, emit
 from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import BOOL, C128, DType, stored_as
-from torchlin_ir.errors import NotConstant, Refusal
+from torchlin_ir.errors import Misfit, NotConstant
 from torchlin_ir.scalar import Number, Scalar, equal, where
 from torchlin_ir.size import Dim, Size, dynamic_part, product, static_part, to_index
 
@@ -164,7 +164,7 @@ class Tensor:
         """``axis`` counted from the front. A tensor of rank 0 accepts 0 and -1, as in PyTorch."""
         rank = max(self.rank, 1)
         if not -rank <= axis < rank:
-            raise Refusal(f"axis {axis} is out of range for a tensor of rank {self.rank}")
+            raise Misfit(f"axis {axis} is out of range for a tensor of rank {self.rank}")
         return axis % rank
 
     def __getitem__(self, index: Size | Scalar | Sequence[Size | Scalar]) -> Scalar:
@@ -196,7 +196,7 @@ class Tensor:
     def item(self) -> Scalar:
         """The element of a tensor that has just one."""
         if self.is_static and self.numel != 1:
-            raise Refusal(f"expected one element, but the tensor is {self}")
+            raise Misfit(f"expected one element, but the tensor is {self}")
         return self[[0] * self.rank]
 
     def to(self, dtype: DType) -> Tensor:
@@ -241,7 +241,7 @@ def full(shape: Shape, element: Number, dtype: DType) -> Tensor:
         return Tensor(filled(shape, Scalar.of(element, dtype)), shape, dtype)
     sizes = [int(size) for size in shape]
     if any(size < 0 for size in sizes):
-        raise Refusal(f"a size is negative: {sizes}")
+        raise Misfit(f"a size is negative: {sizes}")
     one = Tensor.of([element], dtype, ()).known
     assert one is not None
     return Tensor(None, sizes, dtype, np.broadcast_to(one, sizes))

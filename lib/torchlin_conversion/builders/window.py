@@ -14,7 +14,7 @@ from torchlin_conversion.builders.slicing import extract, pad
 from torchlin_conversion.builders.structured import blank, generic, loop, named
 from torchlin_conversion.builders.tensor import Shape, Tensor
 from torchlin_ir.dtypes import DType
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.scalar import Number, Scalar
 from torchlin_ir.size import Size, ceil_div, maximum, minimum
 
@@ -22,7 +22,7 @@ from torchlin_ir.size import Size, ceil_div, maximum, minimum
 def per_axis(values: Sequence[Any], rank: int, what: str) -> list[Any]:
     """One value for each of ``rank`` axes. A single value serves them all."""
     if len(values) not in (1, rank):
-        raise Refusal(f"{what} has {len(values)} entries, for {rank} spatial axes")
+        raise Misfit(f"{what} has {len(values)} entries, for {rank} spatial axes")
     return list(values) * (rank // len(values))
 
 
@@ -82,7 +82,7 @@ class Window:
     def output_sizes(self, shape: Shape) -> list[Size]:
         """How many windows fit along each spatial axis of ``shape``."""
         if len(shape) < self.rank:
-            raise Refusal(f"the input does not have {self.rank} spatial axes")
+            raise Misfit(f"the input does not have {self.rank} spatial axes")
         sizes = []
         for axis, size in enumerate(shape[len(shape) - self.rank :]):
             stride, before = self.strides[axis], self.before[axis]

@@ -10,7 +10,7 @@ from torchlin_conversion.builders.slicing import concat, pad
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import BOOL, F64, I64, DType
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Scalar
 from torchlin_ir.size import Size
@@ -21,7 +21,7 @@ def _split_heads(x: Tensor, heads: int | None, past: Tensor | None = None) -> Te
     if x.rank == 3 and heads is not None and heads > 0:
         x = swap_axes(reshape(x, [*x.shape[:2], heads, x.shape[2] // heads]), 1, 2)
     if x.rank != 4:
-        raise Refusal(f"{x} must have rank 4, or rank 3 and a number of heads")
+        raise Misfit(f"{x} must have rank 4, or rank 3 and a number of heads")
     return x if past is None else concat([past, x], 2)
 
 

@@ -7,11 +7,13 @@ from torchlin_conversion.builders.reshape import move_axis, squeeze
 from torchlin_conversion.builders.sequences import joined
 from torchlin_conversion.builders.slicing import flip, narrow, pad
 from torchlin_conversion.builders.subgraphs import Step, choose, repeat
-from torchlin_conversion.builders.tensor import Tensor
-from torchlin_conversion.operands import Graph, Ints, Site
+from torchlin_conversion.builders.tensor import Tensor, full
+from torchlin_conversion.operands import Ints, Site
 from torchlin_conversion.registry import lowers
+from torchlin_conversion.torch_types import tensor_type_of
+from torchlin_ir import emit
 from torchlin_ir.dtypes import BOOL, I64
-from torchlin_ir.errors import NotConstant, Refusal
+from torchlin_ir.errors import Misfit, NotConstant, Refusal
 from torchlin_ir.scalar import Scalar
 from torchlin_ir.size import MAX_SIZE, Size, maximum
 
@@ -25,11 +27,26 @@ def _tensors(values: list[Any]) -> list[Tensor]:
     return values
 
 
+def _empty_stacks(site: Site, first: int) -> list[Tensor] | None:
+    """For the results that the body declares, from ``first`` on, the stacks of no steps.
+
+    As in ONNX Runtime, a size that is not declared is 0, and without a rank a stack is a vector.
+    """
+    terminator = emit.operations(site.op.regions[0].blocks[0])[-1]
+    rows = [tensor_type_of(x.type) for x in list(terminator.operands)[first:]]
+    typed = [row for row in rows if row is not None and row.element is not None]
+    if len(typed) < len(rows):
+        return None
+    return [full([0, *(size or 0 for size in row.shape or ())], 0, row.dtype) for row in typed]
+
+
 @lowers("onnx.If")
 def if_(condition: Scalar, site: Site) -> tuple[Any, ...]:
     otherwise, then = site.graph(0), site.graph(1)
     try:
         return tuple(choose(condition.to(BOOL), then, otherwise))
+    except Misfit:
+        raise
     except Refusal as refusal:
         hint = "make the condition constant, for example by fixing the sizes that it tests"
         raise NotConstant(refusal.reason, hint) from None
@@ -54,7 +71,13 @@ def loop(
         if 0 < limit <= most and (results := _unrolled(limit, list(initial), step)) is not None:
             return results
     endless = isinstance(limit, int) and limit > MAX_SIZE
-    carried, stacked = repeat(None if endless else limit, going, list(initial), step)
+    carried, stacked = repeat(
+        None if endless else limit,
+        going,
+        list(initial),
+        step,
+        lambda: _empty_stacks(site, 1 + len(initial)),
+    )
     return *carried, *stacked
 
 
@@ -77,7 +100,7 @@ def _row(x: Tensor, number: Size) -> Tensor:
 
 def _common_length(inputs: list[Tensor], what: str) -> Size:
     if any(x.rank == 0 for x in inputs):
-        raise Refusal("a tensor of rank 0 cannot be scanned")
+        raise Misfit("a tensor of rank 0 cannot be scanned")
     count = inputs[0].shape[0]
     for x in inputs[1:]:
         count = same_size(count, x.shape[0], what)
@@ -97,16 +120,16 @@ def _split(inputs: tuple[Tensor, ...], scanned: int) -> tuple[list[Tensor], list
 
 
 def _scan(
-    body: Graph, state: list[Tensor], inputs: list[Tensor], backward: Ints
+    site: Site, state: list[Tensor], inputs: list[Tensor], backward: Ints
 ) -> tuple[list[Tensor], list[Tensor]]:
     count = _common_length(inputs, "the lengths of the scanned inputs")
 
     def step(n: Size, carried: list[Any]) -> tuple[bool, list[Any], list[Tensor]]:
         rows = (_row(x, count - 1 - n if b else n) for x, b in zip(inputs, backward, strict=True))
-        results = _tensors(body(*carried, *rows))
+        results = _tensors(site.graph(0)(*carried, *rows))
         return True, results[: len(state)], results[len(state) :]
 
-    return repeat(count, True, state, step)
+    return repeat(count, True, state, step, lambda: _empty_stacks(site, len(state)))
 
 
 @lowers("onnx.Scan", since=9)
@@ -123,7 +146,7 @@ def scan(
     axes = _for_each(scan_input_axes, len(scanned), "scan_input_axes")
     scanned = [move_axis(x, axis, 0) for x, axis in zip(scanned, axes, strict=True)]
     backward = _for_each(scan_input_directions, len(scanned), "scan_input_directions")
-    state, stacked = _scan(site.graph(0), state, scanned, backward)
+    state, stacked = _scan(site, state, scanned, backward)
     axes = _for_each(scan_output_axes, len(stacked), "scan_output_axes")
     backward = _for_each(scan_output_directions, len(stacked), "scan_output_directions")
     outputs = zip(stacked, axes, backward, strict=True)
@@ -147,11 +170,10 @@ def batched_scan(
         if lengths is not None:
             used = maximum(_row(lengths, n).item().size, 0)
             require(Scalar.of(used) <= longest, "a length is greater than its sequence")
-        state, stacked = _scan(
-            site.graph(0), state, [narrow(x, 0, 0, used) for x in scanned], backward
-        )
+        state, stacked = _scan(site, state, [narrow(x, 0, 0, used) for x in scanned], backward)
         padded = [pad(x, [0] * x.rank, [longest - used] + [0] * (x.rank - 1)) for x in stacked]
         return True, [], state + padded
 
     batched = [*inputs] if lengths is None else [*inputs, lengths]
-    return tuple(repeat(_common_length(batched, "the batch sizes"), True, [], one)[1])
+    count = _common_length(batched, "the batch sizes")
+    return tuple(repeat(count, True, [], one, lambda: None)[1])

@@ -13,7 +13,7 @@ from torchlin_conversion.builders.window import Window, per_axis
 from torchlin_conversion.onnx.window import decode_window, kernel_of, split_padding
 from torchlin_conversion.operands import Ints, Sizes
 from torchlin_conversion.registry import lowers
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.maths.activations import silu
 from torchlin_ir.size import bounds, maximum, minimum
 
@@ -71,7 +71,7 @@ def _cropped_to(
     wanted: Shape = [minimum(n * s, most) for (n, s), most in zip(steps, whole, strict=True)]
     if output_shape:
         if len(output_shape) not in (window.rank, x.rank):
-            raise Refusal(f"output_shape {output_shape} does not fit {x}")
+            raise Misfit(f"output_shape {output_shape} does not fit {x}")
         wanted = output_shape[-window.rank :]
     totals = [a - b for a, b in zip(whole, wanted, strict=True)]
     before, _ = split_padding([maximum(total, 0) for total in totals], auto_pad)

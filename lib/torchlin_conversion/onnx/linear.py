@@ -8,7 +8,7 @@ from torchlin_conversion.builders.reshape import swap_axes
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import F64
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit
 
 
 @lowers("onnx.MatMul")
@@ -27,8 +27,10 @@ def gemm(
     transA: bool = False,
     transB: bool = False,
 ) -> Tensor:
+    if a.rank > 2:
+        raise Misfit(f"the first operand must be a matrix, not {a}")
     if b.rank != 2:
-        raise Refusal(f"the second operand must be a matrix, not {b}")
+        raise Misfit(f"the second operand must be a matrix, not {b}")
     left = swap_axes(a, -1, -2) if transA and a.rank > 1 else a
     total = matmul(left, swap_axes(b, 0, 1) if transB else b, a.dtype.accumulator)
     if a.dtype.is_integer and not (alpha.is_integer() and beta.is_integer()):

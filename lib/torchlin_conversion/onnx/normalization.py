@@ -118,10 +118,10 @@ def batch_normalization(
     training_mode: bool = False,
     spatial: bool = True,
 ) -> tuple[Tensor, ...]:
-    """Before opset 14, a node is in training mode if it has more than one output."""
+    """Before opset 14, a node is in training mode if it names an optional output."""
     rows = x if spatial and x.rank > 1 else reshape(x, [*x.shape[:1], product(x.shape[1:])])
     old, used = [centre, variance], (centre, variance)
-    if training_mode or (len(site.results) > 1 and (site.opset or 0) < 14):
+    if training_mode or ((site.opset or 0) < 14 and any(map(site.asks_for, range(1, 5)))):
         used = build.batch_statistics(rows)
         pairs = zip(old, used, strict=True)
         old = [build.moving_average(a, reshape(b, a.shape), 1 - momentum) for a, b in pairs]

@@ -65,7 +65,7 @@ def max_pool(
 ) -> Tensor | tuple[Tensor, Tensor]:
     window = decode_window(x.shape, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
     maxima = window_max(x, window)
-    if len(site.results) == 1:
+    if not site.asks_for(1):
         return maxima
     return maxima, _in_whole_tensor(window_argmax(x, window, maxima), x.shape, storage_order)
 

@@ -28,7 +28,7 @@ from torchlin_conversion.onnx.window import decode_window, kernel_of
 from torchlin_conversion.operands import Ints
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import F32, I8, I32, U8, DType
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.maths import activations
 from torchlin_ir.scalar import Scalar, where
 from torchlin_ir.size import product
@@ -125,7 +125,7 @@ def _per_row(values: Tensor) -> Tensor:
 def _as_matrices(a: Tensor, b: Tensor, op: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
     """Applies ``op`` to operands of rank 2 or more, as NumPy's ``matmul`` treats vectors."""
     if not a.rank or not b.rank:
-        raise Refusal("a matrix product needs operands of rank 1 or more")
+        raise Misfit("a matrix product needs operands of rank 1 or more")
     result = op(a if a.rank > 1 else unsqueeze(a, 0), b if b.rank > 1 else unsqueeze(b, 1))
     return squeeze(result, *[-2] * (a.rank == 1), *[-1] * (b.rank == 1))
 

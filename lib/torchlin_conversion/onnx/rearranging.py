@@ -7,7 +7,7 @@ from torchlin_conversion.builders.reshape import checked_size, flatten, unsqueez
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import I64
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit
 from torchlin_ir.scalar import Number, Scalar, equal, minimum, where
 from torchlin_ir.size import Size
 
@@ -38,7 +38,7 @@ def reverse_sequence(
     x: Tensor, lengths: Tensor, *, batch_axis: int = 1, time_axis: int = 0
 ) -> Tensor:
     if {batch_axis, time_axis} != {0, 1} or x.rank < 2 or lengths.rank != 1:
-        raise Refusal("batch and time must be the first two axes, and the lengths a vector")
+        raise Misfit("batch and time must be the first two axes, and the lengths a vector")
     batch, steps = x.shape[batch_axis], x.shape[time_axis]
     same_size(lengths.shape[0], batch, "the numbers of lengths and of sequences")
     require_all(lambda n: (n >= 0) & (n <= steps), lengths, message="a length is out of range")

@@ -14,7 +14,7 @@ from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.onnx.qlinear import dynamic_quantize_mat_mul
 from torchlin_conversion.operands import Floats
 from torchlin_conversion.registry import lowers
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.maths import activations as nonlinear
 from torchlin_ir.maths.functions import expm1, tanh
 from torchlin_ir.scalar import Scalar, clamp, maximum, where
@@ -107,8 +107,10 @@ def layer(
     linear_before_reset: bool = False,
     input_forget: bool = False,
 ) -> tuple[Tensor, ...]:
-    if direction not in _REVERSED or {x.rank, w.rank, r.rank} != {3}:
-        raise Refusal("the direction must be a known one, and X, W and R must have rank 3")
+    if direction not in _REVERSED:
+        raise Refusal(f"the direction {direction!r} is not known")
+    if {x.rank, w.rank, r.rank} != {3}:
+        raise Misfit("X, W and R must have rank 3")
     ways, runs = len(_REVERSED[direction]), []
     hidden = same_size(r.shape[2], hidden_size or r.shape[2], "hidden_size and the size of R")
     given = [x, initial_h, initial_c][: 3 if kind == "LSTM" else 2]

@@ -23,7 +23,7 @@ from torchlin_conversion.operands import Ints, Sizes
 from torchlin_conversion.registry import lowers
 from torchlin_ir import size as symbolic
 from torchlin_ir.dtypes import BOOL, F32
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.maths.functions import ceil, floor
 from torchlin_ir.scalar import Scalar, equal, maximum, minimum, where
 from torchlin_ir.size import Size
@@ -89,7 +89,7 @@ def _targets(
 ) -> tuple[Sizes, list[Scalar]]:
     """The new sizes and the scales, from whichever of the two is given."""
     if sorted([len(scales), len(sizes)]) != [0, len(old)]:
-        raise Refusal(f"either scales or sizes must be given, for {len(old)} axes")
+        raise Misfit(f"either scales or sizes must be given, for {len(old)} axes")
     if scales := [scale.to(F32) for scale in scales]:
         for scale in scales:
             require((scale > 0) & (scale < _MAX_SCALE), "a scale is not positive, or too large")

@@ -7,7 +7,7 @@ from torchlin_conversion.builders.scatter import Update, put_along, put_points
 from torchlin_conversion.builders.tensor import Shape, Tensor, full
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import I64
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.scalar import Scalar
 from torchlin_ir.size import Size
 
@@ -16,7 +16,7 @@ _KINDS = {"none": "replace", "add": "sum", "mul": "product"}
 
 def _with_shape(updates: Tensor, shape: Shape) -> Tensor:
     if updates.rank != len(shape):
-        raise Refusal(f"the updates {updates} need rank {len(shape)}")
+        raise Misfit(f"the updates {updates} need rank {len(shape)}")
     pairs = zip(updates.shape, shape, strict=True)
     return updates.sized(
         [same_size(a, b, "the sizes of the updates and their places") for a, b in pairs]

@@ -14,7 +14,7 @@ from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Site
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import BOOL, I64, DType
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.scalar import Scalar
 from torchlin_ir.size import Size, ceil_div, maximum, minimum
 
@@ -68,7 +68,7 @@ def split_to_sequence(
     x: Tensor, split: Tensor | None = None, *, axis: int = 0, keepdims: bool = True
 ) -> TensorSequence:
     if x.rank == 0 or (split is not None and split.rank > 1):
-        raise Refusal("the input needs an axis, and split must be a number or a vector")
+        raise Misfit("the input needs an axis, and split must be a number or a vector")
     total = x.shape[x.axis(axis)]
     if split is not None and split.rank == 1:
         return _split_by_lengths(x, split, axis)

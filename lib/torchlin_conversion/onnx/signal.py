@@ -7,7 +7,7 @@ from torchlin_conversion.builders.reshape import unsqueeze
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import F32, F64, DType
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit
 from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Scalar, maximum, where
 from torchlin_ir.size import Size
@@ -43,7 +43,7 @@ def stft(
     onesided: bool = True,
 ) -> Tensor:
     if x.rank not in (2, 3) or (window is not None and window.rank != 1):
-        raise Refusal("the signal must be [batch, length, 1 or 2], and the window a vector")
+        raise Misfit("the signal must be [batch, length, 1 or 2], and the window a vector")
     x = x if x.rank == 3 else unsqueeze(x, 2)  # PyTorch's exporter omits the last axis.
     batch, samples, parts = x.shape
     length = (window or x).shape[0 if window else 1] if frame_length is None else frame_length

@@ -6,7 +6,7 @@ from torchlin_conversion.builders.slicing import by_axis
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Ints, Site, Sizes
 from torchlin_conversion.registry import lowers
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit
 from torchlin_ir.scalar import Number, equal
 from torchlin_ir.size import ceil_div, maximum
 
@@ -65,7 +65,7 @@ def pad(
 ) -> Tensor:
     axes = list(range(x.rank)) if axes is None else axes
     if len(pads) != 2 * len(axes):
-        raise Refusal(f"{len(axes)} axes need {2 * len(axes)} pads, not {len(pads)}")
+        raise Misfit(f"{len(axes)} axes need {2 * len(axes)} pads, not {len(pads)}")
     sides = [by_axis(axes, side, [0] * x.rank) for side in (pads[: len(axes)], pads[len(axes) :])]
     if mode == "constant":
         return build.pad(x, sides[0], sides[1], 0 if value is None else value)

@@ -9,7 +9,7 @@ from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Ints, Sizes
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import I64
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.scalar import Scalar, equal, where
 from torchlin_ir.size import Dim, Size, is_data, product
 
@@ -37,7 +37,7 @@ def _zero_copies(wanted: Size, old: Size) -> Size:
 def reshape(x: Tensor, shape: Sizes, *, allowzero: bool = False) -> Tensor:
     if not allowzero:
         if 0 in shape[x.rank :]:
-            raise Refusal(f"a size of 0 in {shape} has no axis of {x} to copy")
+            raise Misfit(f"a size of 0 in {shape} has no axis of {x} to copy")
         shape[: x.rank] = map(_zero_copies, shape, x.shape)
     return build.reshape(x, shape)
 
@@ -45,7 +45,7 @@ def reshape(x: Tensor, shape: Sizes, *, allowzero: bool = False) -> Tensor:
 @lowers("onnx.Flatten")
 def flatten(x: Tensor, *, axis: int = 1) -> Tensor:
     if not -x.rank <= axis <= x.rank:
-        raise Refusal(f"axis {axis} is out of range for a tensor of rank {x.rank}")
+        raise Misfit(f"axis {axis} is out of range for a tensor of rank {x.rank}")
     return build.reshape(x, [product(x.shape[:axis]), product(x.shape[axis:])])
 
 

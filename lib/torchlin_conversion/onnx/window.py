@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from torchlin_conversion.builders.checks import same_size
 from torchlin_conversion.builders.tensor import Shape, Tensor
 from torchlin_conversion.builders.window import Window
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.size import Size, ceil_div, maximum
 
 
@@ -30,7 +30,7 @@ def decode_window(
     """The window over an input of ``shape``, which is [batch, channels, spatial axes...]."""
     rank = len(kernel)
     if rank != len(shape) - 2 or rank < 1:
-        raise Refusal(f"a kernel of rank {rank} does not fit an input of rank {len(shape)}")
+        raise Misfit(f"a kernel of rank {rank} does not fit an input of rank {len(shape)}")
     if auto_pad not in ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
         raise Refusal(f"auto_pad is {auto_pad!r}")
     pads = pads if pads and auto_pad in ("", "NOTSET") else [0] * (2 * rank)
@@ -50,7 +50,7 @@ def decode_window(
 def kernel_of(weight: Tensor, kernel_shape: Sequence[int] | None) -> Shape:
     """The spatial sizes of ``weight``, which ``kernel_shape`` may repeat."""
     if kernel_shape and len(kernel_shape) != weight.rank - 2:
-        raise Refusal(f"kernel_shape {list(kernel_shape)} does not fit the weight {weight}")
+        raise Misfit(f"kernel_shape {list(kernel_shape)} does not fit the weight {weight}")
     for given, size in zip(kernel_shape or (), weight.shape[2:], strict=False):
         same_size(given, size, "kernel_shape and the weight's sizes")
     return weight.shape[2:]

@@ -265,3 +265,22 @@ func.func @old_scan_without_a_batch(%x: !torch.vtensor<[],f32>) -> !torch.vtenso
   }
   return %y : !torch.vtensor
 }
+}
+
+// -----
+
+// CHECK-LABEL: func @branch_that_does_not_fit_becomes_a_check
+// CHECK-NOT:   scf.if
+// CHECK:       cf.assert %{{.+}}, "the branch that is taken is not valid: {{.*}}onnx.MatMul
+// CHECK:       arith.negf
+func.func @branch_that_does_not_fit_becomes_a_check(%c: !torch.vtensor<[],i1>, %x: !torch.vtensor<[2,3],f32>) -> !torch.vtensor<[2,3],f32>
+    attributes {torch.onnx_meta.opset_version = 19 : si64} {
+  %y = torch.operator "onnx.If"(%c) : (!torch.vtensor<[],i1>) -> !torch.vtensor<[2,3],f32> {
+    %e = torch.operator "onnx.Neg"(%x) : (!torch.vtensor<[2,3],f32>) -> !torch.vtensor<[2,3],f32>
+    torch.operator_terminator %e : !torch.vtensor<[2,3],f32>
+  }, {
+    %t = torch.operator "onnx.MatMul"(%x, %x) : (!torch.vtensor<[2,3],f32>, !torch.vtensor<[2,3],f32>) -> !torch.vtensor<[2,3],f32>
+    torch.operator_terminator %t : !torch.vtensor<[2,3],f32>
+  }
+  return %y : !torch.vtensor<[2,3],f32>
+}

@@ -22,7 +22,7 @@ from torchlin_conversion.builders.reshape import along, reshape, unsqueeze
 from torchlin_conversion.builders.slicing import concat, narrow, pad
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_ir.dtypes import F32, F64, I8, I32, I64, U8, DType
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Scalar, equal, maximum, minimum
 from torchlin_ir.size import Size, ceil_div
@@ -40,7 +40,7 @@ def per_axis(values: Tensor, x: Tensor, axis: int) -> Tensor:
     if values.numel == 1:
         return reshape(values, [])
     if values.rank != 1 or not x.rank:
-        raise Refusal(f"{values} does not hold one scale or zero point for each index of an axis")
+        raise Misfit(f"{values} does not hold one scale or zero point for each index of an axis")
     axis = x.axis(axis)
     size = same_size(values.numel, x.shape[axis], f"the parameters and the size of axis {axis}")
     return along(values.sized([size]), axis, x.rank)
@@ -56,7 +56,7 @@ def per_block(
 ) -> Tensor:
     """Applies ``convert`` with parameters that each serve ``block`` elements along ``axis``."""
     if block < 1 or not x.rank:
-        raise Refusal(f"{x} cannot be cut into blocks of {block}")
+        raise Misfit(f"{x} cannot be cut into blocks of {block}")
     axis = x.axis(axis)
     size, count = x.shape[axis], ceil_div(x.shape[axis], block)
     before, after = x.shape[:axis], x.shape[axis + 1 :]

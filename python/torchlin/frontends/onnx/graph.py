@@ -258,7 +258,8 @@ class _Importer:
         if domain or scope.opsets[""] != self.opsets.get(""):
             attributes["torch.onnx_meta.version"] = _signed(scope.opsets[domain])
         declared = [scope.declared.get(name, _UNKNOWN) for name in node.output]
-        types = [_type(torch_type(kind)) for kind in declared]
+        named = zip(node.output, declared, strict=True)
+        types = [_type(torch_type(kind) if name else "none") for name, kind in named]
         op = emit.op(
             "torch.operator", (x.value for x in operands), types, len(graphs), **attributes
         )
