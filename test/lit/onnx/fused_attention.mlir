@@ -1,4 +1,4 @@
-// RUN: torchlin-opt %s --convert-torch-to-linalg --split-input-file --verify-diagnostics | FileCheck %s
+// RUN: torchlin-opt %s --convert-torch-to-linalg=guards=false --split-input-file --verify-diagnostics --mlir-print-local-scope | FileCheck %s
 
 // CHECK-LABEL: func @each_projection_is_a_product_of_its_own
 // CHECK-COUNT-3: linalg.matmul {{.*}} -> tensor<6x8xf32>
@@ -49,4 +49,92 @@ func.func @missing_value(%x: !torch.vtensor<[1,1,8],f32>)
       {torch.onnx_meta.domain = "com.microsoft", torch.onnx.num_heads = 2 : si64}
       : (!torch.vtensor<[1,1,8],f32>, !torch.vtensor<[1,1,8],f32>) -> !torch.vtensor<[1,1,8],f32>
   return %y : !torch.vtensor<[1,1,8],f32>
+}
+
+// -----
+
+func.func @lengths_for_another_batch(%x: !torch.vtensor<[1,3,8],f32>, %ends: !torch.vtensor<[3],si32>) -> !torch.vtensor
+    attributes {torch.onnx_meta.opset_version = 21 : si64} {
+  %none = torch.constant.none
+  // expected-error @below {{the length of the mask does not fit the batch}}
+  %y = torch.operator "onnx.MultiHeadAttention"(%x, %x, %x, %none, %ends)
+      {torch.onnx_meta.domain = "com.microsoft", torch.onnx.num_heads = 2 : si64}
+      : (!torch.vtensor<[1,3,8],f32>, !torch.vtensor<[1,3,8],f32>, !torch.vtensor<[1,3,8],f32>, !torch.none,
+         !torch.vtensor<[3],si32>) -> !torch.vtensor
+  return %y : !torch.vtensor
+}
+
+// -----
+
+func.func @mask_of_rank_four(%x: !torch.vtensor<[1,3,8],f32>, %mask: !torch.vtensor<[1,1,3,3],si32>) -> !torch.vtensor
+    attributes {torch.onnx_meta.opset_version = 21 : si64} {
+  %none = torch.constant.none
+  // expected-error @below {{the mask must have rank 1, 2 or 3}}
+  %y = torch.operator "onnx.MultiHeadAttention"(%x, %x, %x, %none, %mask)
+      {torch.onnx_meta.domain = "com.microsoft", torch.onnx.num_heads = 2 : si64}
+      : (!torch.vtensor<[1,3,8],f32>, !torch.vtensor<[1,3,8],f32>, !torch.vtensor<[1,3,8],f32>, !torch.none,
+         !torch.vtensor<[1,1,3,3],si32>) -> !torch.vtensor
+  return %y : !torch.vtensor
+}
+
+// -----
+
+func.func @past_keys_without_values(%x: !torch.vtensor<[1,3,8],f32>, %past: !torch.vtensor<[1,2,5,4],f32>)
+    -> !torch.vtensor attributes {torch.onnx_meta.opset_version = 21 : si64} {
+  %none = torch.constant.none
+  // expected-error @below {{past_key and past_value must be given together}}
+  %y = torch.operator "onnx.MultiHeadAttention"(%x, %x, %x, %none, %none, %none, %past)
+      {torch.onnx_meta.domain = "com.microsoft", torch.onnx.num_heads = 2 : si64}
+      : (!torch.vtensor<[1,3,8],f32>, !torch.vtensor<[1,3,8],f32>, !torch.vtensor<[1,3,8],f32>, !torch.none,
+         !torch.none, !torch.none, !torch.vtensor<[1,2,5,4],f32>) -> !torch.vtensor
+  return %y : !torch.vtensor
+}
+
+// -----
+
+func.func @length_of_a_shared_past(%x: !torch.vtensor<[1,3,8],f32>, %length: !torch.vtensor<[1],si32>) -> !torch.vtensor
+    attributes {torch.onnx_meta.opset_version = 21 : si64} {
+  %none = torch.constant.none
+  // expected-error @below {{past_sequence_length and cache_indirection are not supported}}
+  %y = torch.operator "onnx.MultiHeadAttention"(%x, %x, %x, %none, %none, %none, %none, %none, %length)
+      {torch.onnx_meta.domain = "com.microsoft", torch.onnx.num_heads = 2 : si64}
+      : (!torch.vtensor<[1,3,8],f32>, !torch.vtensor<[1,3,8],f32>, !torch.vtensor<[1,3,8],f32>, !torch.none,
+         !torch.none, !torch.none, !torch.none, !torch.none, !torch.vtensor<[1],si32>) -> !torch.vtensor
+  return %y : !torch.vtensor
+}
+
+// -----
+
+func.func @rotation(%x: !torch.vtensor<[1,3,8],f32>, %w: !torch.vtensor<[8,24],f32>) -> !torch.vtensor
+    attributes {torch.onnx_meta.opset_version = 21 : si64} {
+  // expected-error @below {{do_rotary and past_present_share_buffer are not supported}}
+  %y = torch.operator "onnx.Attention"(%x, %w)
+      {torch.onnx_meta.domain = "com.microsoft", torch.onnx.num_heads = 2 : si64, torch.onnx.do_rotary = 1 : si64}
+      : (!torch.vtensor<[1,3,8],f32>, !torch.vtensor<[8,24],f32>) -> !torch.vtensor
+  return %y : !torch.vtensor
+}
+
+// -----
+
+func.func @two_projections(%x: !torch.vtensor<[1,3,8],f32>, %w: !torch.vtensor<[8,16],f32>) -> !torch.vtensor
+    attributes {torch.onnx_meta.opset_version = 21 : si64} {
+  // expected-error @below {{three sizes in qkv_hidden_sizes}}
+  %y = torch.operator "onnx.Attention"(%x, %w)
+      {torch.onnx_meta.domain = "com.microsoft", torch.onnx.num_heads = 2 : si64,
+       torch.onnx.qkv_hidden_sizes = [8 : si64, 8 : si64]}
+      : (!torch.vtensor<[1,3,8],f32>, !torch.vtensor<[8,16],f32>) -> !torch.vtensor
+  return %y : !torch.vtensor
+}
+
+// -----
+
+func.func @quantized_rotation(%x: !torch.vtensor<[1,3,8],si8>, %w: !torch.vtensor<[8,24],si8>,
+    %bias: !torch.vtensor<[24],f32>, %s: !torch.vtensor<[],f32>) -> !torch.vtensor
+    attributes {torch.onnx_meta.opset_version = 21 : si64} {
+  // expected-error @below {{do_rotary and past_present_share_buffer are not supported}}
+  %y = torch.operator "onnx.QAttention"(%x, %w, %bias, %s, %s)
+      {torch.onnx_meta.domain = "com.microsoft", torch.onnx.num_heads = 2 : si64, torch.onnx.do_rotary = 1 : si64}
+      : (!torch.vtensor<[1,3,8],si8>, !torch.vtensor<[8,24],si8>, !torch.vtensor<[24],f32>, !torch.vtensor<[],f32>,
+         !torch.vtensor<[],f32>) -> !torch.vtensor
+  return %y : !torch.vtensor
 }

@@ -1,4 +1,4 @@
-// RUN: torchlin-opt %s --convert-torch-to-linalg --split-input-file --verify-diagnostics | FileCheck %s
+// RUN: torchlin-opt %s --convert-torch-to-linalg=guards=false --split-input-file --verify-diagnostics --mlir-print-local-scope | FileCheck %s
 
 // CHECK-LABEL: func @the_sum_is_normalized_and_returned
 // CHECK:       %[[SUM:.+]] = linalg.generic
@@ -54,4 +54,27 @@ func.func @positions_are_a_slice_of_their_table(%ids: !torch.vtensor<[1,?],si32>
       {torch.onnx_meta.domain = "com.microsoft"}
       : (!torch.vtensor<[1,?],si32>, !torch.none, !torch.vtensor<[30,8],f32>, !torch.vtensor<[16,8],f32>, !torch.none, !torch.vtensor<[8],f32>, !torch.vtensor<[8],f32>) -> !torch.vtensor<[1,?,8],f32>
   return %y : !torch.vtensor<[1,?,8],f32>
+}
+
+// -----
+
+func.func @residual_of_a_higher_rank(%x: !torch.vtensor<[8],f32>, %skip: !torch.vtensor<[2,8],f32>) -> !torch.vtensor
+    attributes {torch.onnx_meta.opset_version = 21 : si64} {
+  // expected-error @below {{cannot be added to}}
+  %y = torch.operator "onnx.SkipLayerNormalization"(%x, %skip, %x) {torch.onnx_meta.domain = "com.microsoft"}
+      : (!torch.vtensor<[8],f32>, !torch.vtensor<[2,8],f32>, !torch.vtensor<[8],f32>) -> !torch.vtensor
+  return %y : !torch.vtensor
+}
+
+// -----
+
+func.func @segments_without_their_embedding(%ids: !torch.vtensor<[1,3],si32>, %table: !torch.vtensor<[30,8],f32>,
+    %gamma: !torch.vtensor<[8],f32>) -> !torch.vtensor attributes {torch.onnx_meta.opset_version = 21 : si64} {
+  %none = torch.constant.none
+  // expected-error @below {{segment_ids together with their embedding}}
+  %y = torch.operator "onnx.EmbedLayerNormalization"(%ids, %ids, %table, %table, %none, %gamma, %gamma)
+      {torch.onnx_meta.domain = "com.microsoft"}
+      : (!torch.vtensor<[1,3],si32>, !torch.vtensor<[1,3],si32>, !torch.vtensor<[30,8],f32>,
+         !torch.vtensor<[30,8],f32>, !torch.none, !torch.vtensor<[8],f32>, !torch.vtensor<[8],f32>) -> !torch.vtensor
+  return %y : !torch.vtensor
 }

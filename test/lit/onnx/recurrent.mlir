@@ -103,6 +103,33 @@ func.func @lengths_are_checked(%x: !torch.vtensor<[9,2,3],f32>, %w: !torch.vtens
 
 // -----
 
+// CHECK-LABEL: func @quantized_lstm_quantizes_its_state_in_each_step
+// CHECK:       linalg.generic {{.*}}iterator_types = ["reduction", "reduction", "reduction"]} ins(%arg0 :
+// CHECK:         math.roundeven
+// CHECK:         scf.for
+// CHECK:       linalg.generic {{.*}}iterator_types = ["reduction", "reduction"]} ins(%{{.+}} : tensor<2x4xf32>)
+// CHECK:         math.roundeven
+// CHECK:         outs(%{{.+}} : tensor<2x16xi32>)
+// CHECK:         math.tanh
+// CHECK:       return %{{.+}}, %{{.+}}, %{{.+}} : tensor<9x1x2x4xf32>, tensor<1x2x4xf32>, tensor<1x2x4xf32>
+func.func @quantized_lstm_quantizes_its_state_in_each_step(%x: !torch.vtensor<[9,2,3],f32>,
+    %w: !torch.vtensor<[1,3,16],si8>, %r: !torch.vtensor<[1,4,16],si8>)
+    -> (!torch.vtensor<[9,1,2,4],f32>, !torch.vtensor<[1,2,4],f32>, !torch.vtensor<[1,2,4],f32>)
+    attributes {torch.onnx_meta.opset_version = 21 : si64} {
+  %s = torch.vtensor.literal(dense<[0.5]> : tensor<1xf32>) : !torch.vtensor<[1],f32>
+  %z = torch.vtensor.literal(dense<[0]> : tensor<1xsi8>) : !torch.vtensor<[1],si8>
+  %none = torch.constant.none
+  %y, %h, %c = torch.operator "onnx.DynamicQuantizeLSTM"(%x, %w, %r, %none, %none, %none, %none, %none, %s, %z, %s, %z)
+      {torch.onnx_meta.domain = "com.microsoft"}
+      : (!torch.vtensor<[9,2,3],f32>, !torch.vtensor<[1,3,16],si8>, !torch.vtensor<[1,4,16],si8>, !torch.none,
+         !torch.none, !torch.none, !torch.none, !torch.none, !torch.vtensor<[1],f32>, !torch.vtensor<[1],si8>,
+         !torch.vtensor<[1],f32>, !torch.vtensor<[1],si8>)
+      -> (!torch.vtensor<[9,1,2,4],f32>, !torch.vtensor<[1,2,4],f32>, !torch.vtensor<[1,2,4],f32>)
+  return %y, %h, %c : !torch.vtensor<[9,1,2,4],f32>, !torch.vtensor<[1,2,4],f32>, !torch.vtensor<[1,2,4],f32>
+}
+
+// -----
+
 func.func @unknown_direction(%x: !torch.vtensor<[9,2,3],f32>, %w: !torch.vtensor<[1,4,3],f32>,
     %r: !torch.vtensor<[1,4,4],f32>) -> !torch.vtensor attributes {torch.onnx_meta.opset_version = 21 : si64} {
   // expected-error @below {{the direction must be a known one}}
