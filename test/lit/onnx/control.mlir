@@ -265,7 +265,6 @@ func.func @old_scan_without_a_batch(%x: !torch.vtensor<[],f32>) -> !torch.vtenso
   }
   return %y : !torch.vtensor
 }
-}
 
 // -----
 

@@ -132,7 +132,7 @@ func.func @quantized_lstm_quantizes_its_state_in_each_step(%x: !torch.vtensor<[9
 
 func.func @unknown_direction(%x: !torch.vtensor<[9,2,3],f32>, %w: !torch.vtensor<[1,4,3],f32>,
     %r: !torch.vtensor<[1,4,4],f32>) -> !torch.vtensor attributes {torch.onnx_meta.opset_version = 21 : si64} {
-  // expected-error @below {{the direction must be a known one}}
+  // expected-error @below {{the direction 'up' is not known}}
   %y = torch.operator "onnx.RNN"(%x, %w, %r) {torch.onnx.direction = "up"}
       : (!torch.vtensor<[9,2,3],f32>, !torch.vtensor<[1,4,3],f32>, !torch.vtensor<[1,4,4],f32>) -> !torch.vtensor
   return %y : !torch.vtensor
