@@ -16,7 +16,6 @@ from torch_mlir import ir
 from torchlin_ir import emit, size
 from torchlin_ir.dtypes import BF16, BOOL, C64, C128, F32, F64, I32, I64, U16, U32, U64, DType
 from torchlin_ir.errors import NotConstant, Refusal
-from torchlin_ir.host import scalar_op
 from torchlin_ir.size import Dim, Size
 
 # Each comparison: its Python operator, then its predicate for floats, signed and unsigned integers.
@@ -109,7 +108,7 @@ class Scalar:
         """Emits the op ``name`` on this element and ``others``."""
         dtype = dtype or self.dtype
         operands = (x.value for x in (self, *others))
-        return Scalar(scalar_op(name, emit.type_(dtype.storage), *operands), dtype)
+        return Scalar(emit.value(name, emit.type_(dtype.storage), *operands), dtype)
 
     # Conversions
 

@@ -67,7 +67,6 @@ def test_onnx_activations_and_lengths():
 
 @pytest.mark.parametrize("is_dynamic", [pytest.param(False, marks=pytest.mark.full), True])
 def test_long_sequences_in_both_directions(is_dynamic):
-    """They run in stretches, of which the last is short."""
     proto, (x, _) = onnx_layer("GRU", 100, direction="bidirectional")
     inputs = [x, np.int32([100, 33, 64])]
     compiled = torchlin.compile(proto, () if is_dynamic else inputs, threads=1)

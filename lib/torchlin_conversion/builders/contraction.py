@@ -35,7 +35,7 @@ def named_product(a: Tensor, b: Tensor, start: Tensor) -> Tensor:
     n = a.rank - 2
     result = named("batch_matmul" if n else "matmul", [a, b], start, multiply_add)
     if result is not start:
-        # The default maps, spelled out: bytecode does not restore them, and IREE then crashes.
+        # The default maps, spelled out, since MLIR's bytecode does not restore them.
         accesses = [[*range(n), n + i, n + j] for i, j in ((0, 2), (2, 1), (0, 1))]
         maps = [ir.AffineMap.get(n + 3, 0, list(map(loop, access))) for access in accesses]
         attribute = ir.ArrayAttr.get(list(map(ir.AffineMapAttr.get, maps)))
@@ -65,7 +65,7 @@ def matmul(a: Tensor, b: Tensor, dtype: DType | None = None) -> Tensor:
         return reshape(flat, [*a.shape[:-1], columns])
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     n = len(batch)
-    start = SUM.kernel_start([*batch, rows, columns], dtype.accumulator, a, b)
+    start = SUM.start([*batch, rows, columns], dtype.accumulator)
     if n <= 1 and a.shape[:-2] == b.shape[:-2] and has_named_form(a, b):
         return named_product(a, b, start).to(dtype)
     a, of_a = broadcast_access(a, [*batch, rows, depth])

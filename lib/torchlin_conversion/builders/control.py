@@ -13,30 +13,16 @@ from typing import Any, TypeAlias
 
 from torch_mlir import ir
 
+from torchlin_conversion.builders.in_place import kept_in_place
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_ir import emit
-from torchlin_ir.dtypes import BOOL, F32, I32, I64, DType
+from torchlin_ir.dtypes import BOOL, DType
 from torchlin_ir.errors import Refusal
 from torchlin_ir.scalar import Number, Scalar
 from torchlin_ir.size import Dim, Size, bounds, to_index
 
 #: Tensors and numbers. A number comes back as a ``Scalar``.
 Values: TypeAlias = Sequence[Tensor | Number]
-
-
-def _in_kernel() -> bool:
-    op = ir.InsertionPoint.current.block.owner.operation
-    while op is not None and not op.name.startswith("linalg."):
-        op = op.parent
-    return op is not None
-
-
-def _carrier(dtype: DType) -> DType:
-    """The type in which a scalar crosses from one block to another.
-
-    IREE's VM mixes up the arguments of a block if some have 32 bits and others 64.
-    """
-    return dtype if dtype.bits >= 64 or _in_kernel() else I64
 
 
 @dataclass(frozen=True)
@@ -67,25 +53,19 @@ class _Slot:
     @property
     def type(self) -> ir.Type:
         if self.shape is None:
-            return emit.type_(_carrier(self.dtype).storage)
+            return emit.type_(self.dtype.storage)
         sizes = [size if isinstance(size, int) else emit.DYNAMIC for size in self.shape]
         return ir.RankedTensorType.get(sizes, emit.type_(self.dtype.storage))
 
     def store(self, item: Tensor | Number) -> ir.Value:
         if not isinstance(item, Tensor):
-            scalar, carrier = Scalar.of(item, self.dtype), _carrier(self.dtype)
-            if carrier is not self.dtype and self.dtype.is_float:
-                scalar = scalar.to(F32).bitcast(I32)
-            return scalar.to(carrier).value
+            return Scalar.of(item, self.dtype).value
         value, kind = item.value, self.type
         return value if value.type == kind else emit.value("tensor.cast", kind, value)
 
     def load(self, value: ir.Value) -> Tensor | Scalar:
         if self.shape is None:
-            scalar = Scalar(value, _carrier(self.dtype))
-            if scalar.dtype is not self.dtype and self.dtype.is_float:
-                scalar = scalar.to(I32).bitcast(F32)
-            return scalar.to(self.dtype)
+            return Scalar(value, self.dtype)
         pairs = zip(self.shape, Tensor.wrap(value, self.dtype).shape, strict=True)
         return Tensor(value, [found if size is None else size for size, found in pairs], self.dtype)
 
@@ -106,6 +86,17 @@ def _store(slots: Sequence[_Slot], items: Values) -> list[ir.Value]:
 
 def _load(slots: Sequence[_Slot], values: Sequence[ir.Value]) -> list[Any]:
     return [slot.load(value) for slot, value in zip(slots, values, strict=True)]
+
+
+def _end_step(
+    slots: Sequence[_Slot], values: Sequence[ir.Value], received: Sequence[ir.Value]
+) -> None:
+    steady = {
+        n: Tensor(received[n], [size for size in slot.shape if size is not None], slot.dtype)
+        for n, slot in enumerate(slots)
+        if slot.shape is not None and None not in slot.shape
+    }
+    emit.op("scf.yield", kept_in_place(values, steady))
 
 
 @contextmanager
@@ -162,7 +153,7 @@ def for_loop(count: Size, initial: Values, body: Callable[..., Values]) -> list[
             results = body(Dim.of(step, 0, most - 1), *_load(slots, carried))
         if _joined(slots, results, _STEP) == slots:
             with ir.InsertionPoint(block):
-                emit.op("scf.yield", _store(slots, results))
+                _end_step(slots, _store(slots, results), carried)
             limits = [emit.index(0), to_index(count), emit.index(1)]
             op = emit.op("scf.for", limits + _store(slots, initial), types, 1)
             block.append_to(op.regions[0])
@@ -181,8 +172,8 @@ def while_loop(
 ) -> list[Any]:
     """Runs ``carried = body(*carried)`` while ``condition(*carried)``. See ``for_loop``.
 
-    IREE crashes unless a tensor has one position in both regions of an ``scf.while``, and MLIR
-    drops what a region does not use. So tensors come first, and the condition is carried last.
+    To bufferize, a tensor needs one position in both regions of an ``scf.while``, and MLIR drops
+    what a region does not use. So tensors come first, and the condition is carried last.
     """
     slots = [_Slot.of(item) for item in initial]
     flag = _Slot(BOOL, None)
@@ -209,7 +200,7 @@ def while_loop(
                 slots = wider
                 continue
             with ir.InsertionPoint(block):
-                emit.op("scf.yield", stored(results))
+                _end_step([slots[n] for n in order], stored(results), list(block.arguments))
             op = emit.op("scf.while", stored(initial), types, 2)
             with emit.body(op, types) as arguments:
                 emit.op("scf.condition", [flag.load(arguments[-1]).value, *arguments])

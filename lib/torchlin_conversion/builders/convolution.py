@@ -23,7 +23,11 @@ from torchlin_ir.size import Size, ceil_div, product
 
 _MOST_PHASES = 9
 _DENSE = {1: "conv_1d_ncw_fcw", 2: "conv_2d_nchw_fchw", 3: "conv_3d_ncdhw_fcdhw"}
-_DEPTHWISE = {1: "depthwise_conv_1d_ncw_cw", 2: "depthwise_conv_2d_nchw_chw"}
+_DEPTHWISE = {
+    1: "depthwise_conv_1d_ncw_cw",
+    2: "depthwise_conv_2d_nchw_chw",
+    3: "depthwise_conv_3d_ncdhw_cdhw",
+}
 
 
 def _check(x: Tensor, weight: Tensor, window: Window, groups: int) -> None:
@@ -52,12 +56,16 @@ def correlate(
         if depth == 1 and filters == groups and rank in _DEPTHWISE:
             inputs = [x, reshape(weight, [groups, *kernel])]
             return named(_DEPTHWISE[rank], inputs, SUM.start(shape, dtype), multiply_add, **steps)
-    # Loops: batch, group, filter, positions, then channel and taps.
-    positions, channel = range(3, 3 + rank), 3 + rank
-    taps = range(channel + 1, channel + 1 + rank)
     x = reshape(x, [batch, groups, depth, *x.shape[2:]])
     weight = reshape(weight, [groups, filters // groups, depth, *kernel])
     start = SUM.start([batch, groups, filters // groups, *counts], dtype)
+    if rank == 2 and has_named_form(x, weight):
+        return reshape(
+            named("conv_2d_ngchw_gfchw", [x, weight], start, multiply_add, **steps), shape
+        )
+    # Loops: batch, group, filter, positions, then channel and taps.
+    positions, channel = range(3, 3 + rank), 3 + rank
+    taps = range(channel + 1, channel + 1 + rank)
     (sums,) = generic(
         4 + 2 * rank,
         [(x, [0, 1, channel, *window.access(positions, taps)]), (weight, [1, 2, channel, *taps])],

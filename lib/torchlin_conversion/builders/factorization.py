@@ -75,13 +75,12 @@ def first_failure(factors: Tensor, fails: Callable[[Scalar], Scalar]) -> Tensor:
 
 def swapped_rows(pivots: Tensor, b: Tensor, undo: bool = False) -> Tensor:
     """``b`` after the row swaps of ``lu_factor``, or with them undone. Pivots must be in range."""
-    # IREE would move an op that widens the pivots into the kernel below, and onto its stack.
-    steps, swaps = pivots.shape[1], pivots.to(I32)
+    steps = pivots.shape[1]
 
     def source(n: Size, i: Size) -> Scalar:
         def step(done: Size, row: Scalar) -> list[Scalar]:
             k = done if undo else steps - 1 - done
-            other = swaps[n, k].to(I64)
+            other = pivots[n, k].to(I64)
             return [where(row == k, other, where(row == other, k, row))]
 
         return for_loop(steps, [i], step)[0]

@@ -14,17 +14,11 @@ from torchlin_conversion.builders.slicing import insert, narrow
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_ir.dtypes import I64
 from torchlin_ir.scalar import Scalar, where
-from torchlin_ir.size import Size, bounds, ceil_div, minimum
+from torchlin_ir.size import Size
 
 Activation: TypeAlias = Callable[[Scalar], Scalar]
 #: From one step's projected input and the states, the next states. The first is the output.
 Cell: TypeAlias = Callable[..., Sequence[Tensor]]
-#: From the number of a step or of a stretch and the states, its outputs and the next states.
-_Part: TypeAlias = Callable[[Size, Sequence[Tensor]], list[Tensor]]
-
-#: IREE copies all that a loop carries in every step. So long sequences go in stretches of this many
-#: steps, and only the outer loop carries all the outputs.
-_STRETCH = 32
 
 
 def projection(weight: Tensor, bias: Tensor | None = None) -> Callable[[Tensor], Tensor]:
@@ -135,25 +129,9 @@ def recurrence(
             new[n] = new[n].sized(state.shape)
         return [unsqueeze(until_end(new[0], 0), 0), *map(until_end, new, old)]
 
-    def loop(
-        count: Size, rows: Size, each: Size, start: Sequence[Tensor], part: _Part
-    ) -> list[Tensor]:
-        """Gives ``rows`` outputs, ``each`` from each of ``count`` parts; then the states."""
+    def body(turn: Size, outputs: Tensor, *old: Tensor) -> list[Tensor]:
+        time = steps - 1 - turn if reverse else turn
+        row, *new = step(time, old)
+        return [insert(outputs, row, [time, 0, 0]), *new]
 
-        def body(turn: Size, outputs: Tensor, *old: Tensor) -> list[Tensor]:
-            number = count - 1 - turn if reverse else turn
-            output, *new = part(number, old)
-            return [insert(outputs, output, [number * each, 0, 0]), *new]
-
-        return for_loop(count, [full([rows, *states[0].shape], 0, inputs.dtype), *start], body)
-
-    def stretch(number: Size, old: Sequence[Tensor]) -> list[Tensor]:
-        first = number * _STRETCH
-        count = minimum(steps - first, _STRETCH)
-        return loop(count, _STRETCH, 1, old, lambda n, given: step(first + n, given))
-
-    if bounds(steps)[1] <= 2 * _STRETCH:
-        return loop(steps, steps, 1, states, step)
-    stretches = ceil_div(steps, _STRETCH)
-    outputs, *states = loop(stretches, stretches * _STRETCH, _STRETCH, states, stretch)
-    return [narrow(outputs, 0, 0, steps), *states]
+    return for_loop(steps, [full([steps, *states[0].shape], 0, inputs.dtype), *states], body)

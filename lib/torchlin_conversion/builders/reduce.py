@@ -11,8 +11,7 @@ from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.reshape import reshape, unsqueeze
 from torchlin_conversion.builders.structured import generic, loop_index
-from torchlin_conversion.builders.tensor import Tensor, empty, filled, full
-from torchlin_ir import emit
+from torchlin_conversion.builders.tensor import Tensor, filled, full
 from torchlin_ir.dtypes import BOOL, C64, C128, F32, F64, I32, I64, DType
 from torchlin_ir.scalar import Number, Scalar, maximum, minimum, where
 from torchlin_ir.size import Dim, Size, bounds, product, to_index
@@ -33,21 +32,6 @@ class Reducer:
         if 0 in sizes:
             return full(sizes, 0, dtype)
         return Tensor(filled(sizes, Scalar.of(self.identity(dtype), dtype)), sizes, dtype)
-
-    def kernel_start(self, shape: Iterable[Size], dtype: DType, *inputs: Tensor) -> Tensor:
-        """``start`` for a kernel that reads ``inputs``, as a ``linalg.fill`` even in complex128.
-
-        IREE moves a fill into its kernel. Any other start it hoists out of an enclosing loop and
-        then updates in place, so that each step begins with the result of the last.
-        """
-        sizes = list(shape)
-        if dtype is not C128 or any(0 in x.shape for x in inputs):
-            return self.start(sizes, dtype)
-        element, out = Scalar.of(self.identity(dtype), dtype), empty(sizes, dtype)
-        fill = emit.op("linalg.fill", [element.value, out], [out.type], 1, **emit.segments(1, 1))
-        with emit.body(fill, [element.type] * 2) as (argument, _):
-            emit.op("linalg.yield", [argument])
-        return Tensor(fill.result, sizes, dtype)
 
 
 SUM = Reducer("sum", lambda _: 0, operator.add)
@@ -91,7 +75,7 @@ def reduce(
             total = reducer.combine(total, item.to(dtype))
         return Tensor.of([total], dtype, [1] if keep else [])
     wide = _accumulator(dtype, reducer, product(x.shape[axis] for axis in gone))
-    start = reducer.kernel_start((x.shape[axis] for axis in kept), wide, x)
+    start = reducer.start((x.shape[axis] for axis in kept), wide)
     (result,) = generic(
         x.rank,
         [(x, range(x.rank))],

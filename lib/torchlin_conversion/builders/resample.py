@@ -89,16 +89,9 @@ def cell_at(coordinate: Scalar, size: Size) -> Size:
     return sizes.minimum(inside.to(I64).size, last)  # ``last`` may have rounded up as a float.
 
 
-def whole_size(number: Callable[[], Scalar]) -> Size:
-    """The float that ``number`` computes, rounded down to a size.
-
-    Unless it is constant, that happens in a kernel: IREE's host code converts floats wrongly.
-    """
-    with draft() as block, ir.InsertionPoint(block):
-        known = number().to(I64).known
-    if known is None:
-        known = generate([1], I64, lambda _: number()).item().size
-    return sizes.maximum(known, 0)
+def whole_size(number: Scalar) -> Size:
+    """A float, rounded down to a size."""
+    return sizes.maximum(number.to(I64).size, 0)
 
 
 def scaled_size(size: Size, scale: Scalar) -> Size:
@@ -107,7 +100,7 @@ def scaled_size(size: Size, scale: Scalar) -> Size:
         top, bottom = float(scale.known).as_integer_ratio()
         if bottom <= 16:
             return size * top // bottom
-    return whole_size(lambda: scale * size)
+    return whole_size(scale * size)
 
 
 def _resized(x: Tensor, samplings: Sequence[Sampling]) -> list[Size]:
@@ -177,7 +170,7 @@ def _taps(
     with draft() as block, ir.InsertionPoint(block):
         given = sampling.stretch()
     plain, width = given.is_constant and given.known <= 1, 2 * kernel.radius
-    shape = [sampling.count, width if plain else whole_size(lambda: ceil(stretch() * width))]
+    shape = [sampling.count, width if plain else whole_size(ceil(stretch() * width))]
 
     def place(position: Size, tap: Size) -> tuple[Scalar, Scalar]:
         centre = sampling.source(position).to(real)
@@ -201,10 +194,7 @@ def _taps(
 
 
 def _weighted_sums(x: Tensor, axis: int, cells: Tensor, weights: Tensor) -> Tensor:
-    """Sums in the type of ``weights``. A cell of weight 0 has no effect, even if it is NaN.
-
-    The taps are a loop, which IREE leaves scalar: its vector gathers are several times slower.
-    """
+    """Sums in the type of ``weights``. A cell of weight 0 has no effect, even if it is NaN."""
     (count, width), dtype = cells.shape, weights.dtype
 
     def element(*at: Size) -> Scalar:

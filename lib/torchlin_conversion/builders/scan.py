@@ -1,17 +1,14 @@
 """Running totals.
 
-Linalg cannot carry a value from one element to the next, and a loop over elements would start a
-kernel for each. So a scan takes a few passes, each of which is parallel: after pass ``k``, an
-element holds the total of the ``8**k`` elements that end at it.
+Linalg cannot carry a value from one element to the next. So a scan takes a few passes, all
+parallel: after pass ``k``, an element holds the total of the ``8**k`` elements that end at it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
-from torch_mlir import ir
-
-from torchlin_conversion.builders.control import branch, for_loop
+from torchlin_conversion.builders.control import for_loop
 from torchlin_conversion.builders.elementwise import generate
 from torchlin_conversion.builders.gather import lane, look_up, read_along
 from torchlin_conversion.builders.reduce import MAX, MIN, Reducer
@@ -19,11 +16,9 @@ from torchlin_conversion.builders.reshape import flatten, reshape
 from torchlin_conversion.builders.slicing import by_axis, flip, pad
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_ir.dtypes import I64, DType
-from torchlin_ir.scalar import Scalar, equal, minimum, where
+from torchlin_ir.scalar import Scalar, minimum, where
 from torchlin_ir.size import Dim, Size, bounds, ceil_div, maximum
 
-#: On a loop: its tensor needs no guard against IREE's lost offsets.
-NO_COPIES = "torchlin.no_copies"
 _BITS_PER_PASS = 3
 #: An axis of up to 2**_SHORT_BITS elements takes one pass.
 _SHORT_BITS = 6
@@ -35,22 +30,6 @@ def doublings(size: Size) -> Size:
     if isinstance(last, Dim):
         return maximum(64 - Scalar.of(last).apply("math.ctlz").size, 0)
     return last.bit_length()
-
-
-def in_passes(count: Size, stand_in: Tensor, one_pass: Callable[[Size, Tensor], Tensor]) -> Tensor:
-    """Applies ``one_pass(step, last_result)`` at least once. Step 0 must ignore ``last_result``.
-
-    With dynamic sizes, IREE can lose the offset in memory of a loop's initial tensor, and of any
-    but the first tensor that a step gives. So one tensor is carried, and is not read at first.
-    """
-    (result,) = for_loop(maximum(count, 1), [stand_in], lambda step, x: [one_pass(step, x)])
-    return needing_no_copies(result)
-
-
-def needing_no_copies(result: Tensor) -> Tensor:
-    """Marks the loop that gave ``result`` as one that follows the rule of ``in_passes``."""
-    result.value.owner.attributes[NO_COPIES] = ir.UnitAttr.get()
-    return result
 
 
 def scan(x: Tensor, axis: int, combine: Callable[[Scalar, Scalar], Scalar]) -> Tensor:
@@ -65,23 +44,20 @@ def scan(x: Tensor, axis: int, combine: Callable[[Scalar, Scalar], Scalar]) -> T
             here, shift = Scalar.of(at[axis]), Scalar.of(step * bits)
             count = minimum(here >> shift, (1 << bits) - 1)
 
-            def total_of(source: Tensor) -> list[Scalar]:
-                def read(n: Size) -> Scalar:
-                    return lane(source, at, axis)(here - ((count - n) << shift))
+            def read(n: Size) -> Scalar:
+                return lane(totals, at, axis)(here - ((count - n) << shift))
 
-                return for_loop(
-                    count.size, [read(0)], lambda n, so_far: [combine(so_far, read(n + 1))]
-                )
+            def take_in(n: Size, so_far: Scalar) -> list[Scalar]:
+                return [combine(so_far, read(n + 1))]
 
-            return branch(equal(step, 0), lambda: total_of(x), lambda: total_of(totals))[0]
+            return for_loop(count.size, [read(0)], take_in)[0]
 
         return generate(x.shape, x.dtype, element)
 
-    return (
-        one_pass(0, x)
-        if short
-        else in_passes(ceil_div(doublings(x.shape[axis]), bits), x, one_pass)
-    )
+    if short:
+        return one_pass(0, x)
+    passes = ceil_div(doublings(x.shape[axis]), bits)
+    return for_loop(passes, [x], lambda step, totals: [one_pass(step, totals)])[0]
 
 
 def cumulative(

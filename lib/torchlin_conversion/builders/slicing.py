@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
@@ -11,14 +10,12 @@ import numpy as np
 from torch_mlir import ir
 
 from torchlin_conversion.builders.checks import require, same_size
-from torchlin_conversion.builders.control import branch
 from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.elementwise import generate
 from torchlin_conversion.builders.reshape import checked_size, squeeze
-from torchlin_conversion.builders.structured import blank, generic, loop_index
-from torchlin_conversion.builders.tensor import FOLD_LIMIT, Origin, Shape, Tensor, full, tensor_type
+from torchlin_conversion.builders.tensor import FOLD_LIMIT, Shape, Tensor, full, tensor_type
 from torchlin_ir import emit
-from torchlin_ir.dtypes import C128, I64
+from torchlin_ir.dtypes import I64
 from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.scalar import Number, Scalar, equal, where
 from torchlin_ir.size import (
@@ -155,52 +152,14 @@ def flip(x: Tensor, axes: Sequence[int]) -> Tensor:
     return extract(x, starts, x.shape, [-1 if flip else 1 for flip in flipped])
 
 
-@dataclass(frozen=True)
-class _Written(Origin):
-    """A tensor is the result of an ``insert``."""
-
-
-def _is_our_memory(value: ir.Value) -> bool:
-    """Whether ``value`` cannot turn out to be an input, which IREE would overwrite in place."""
-    if isinstance(value.owner, ir.Block):
-        return value.owner.owner.operation.name != "func.func"
-    op = value.owner.operation
-    if op.name == "scf.if":
-        ends = [emit.operations(region.blocks[0])[-1] for region in op.regions]
-        return all(_is_our_memory(end.operands[list(op.results).index(value)]) for end in ends)
-    if op.name == "tensor.cast":
-        return _is_our_memory(op.operands[0])
-    return op.name in ("tensor.empty", "linalg.fill", "tensor.insert_slice")
-
-
 def insert(x: Tensor, part: Tensor, starts: Shape, steps: Shape | None = None) -> Tensor:
     """``x`` with ``part`` written into it. Steps are positive, and ``part`` must fit."""
     if 0 in part.shape or part.shape == x.shape:
         return x if 0 in part.shape else part
     steps = steps or [1] * x.rank
-    ours = x.origin_as(_Written) or x.known is not None or _is_our_memory(x.value)
-    # IREE also gives wrong values for a strided ``insert_slice`` that is then padded.
-    if any(step != 1 for step in steps) or not ours:
-        return _merged(x, part, starts, steps).with_origin(_Written())
     operands, attributes = _placement(starts, part.shape, steps, 2)
     value = emit.value("tensor.insert_slice", x.type, part.value, x.value, *operands, **attributes)
-    return Tensor(value, x.shape, x.dtype).with_origin(_Written())
-
-
-def _merged(x: Tensor, part: Tensor, starts: Shape, steps: Shape) -> Tensor:
-    def element(old: Scalar, _: Scalar) -> Scalar:
-        inside, source = Scalar.of(True), []
-        for axis, (start, step, size) in enumerate(zip(starts, steps, part.shape, strict=True)):
-            offset = loop_index(axis, x.shape[axis]) - start
-            whole = size == x.shape[axis]
-            source.append(offset if whole else minimum(maximum(offset, 0) // step, size - 1))
-            inside &= whole or equal(source[-1] * step, offset) & (Scalar.of(size) > 0)
-        if part.is_static:
-            return where(inside, part[source], old)
-        return branch(inside, lambda: [part[source]], lambda: [old])[0]  # It may be empty.
-
-    every = range(x.rank)
-    return generic(x.rank, [(x, every)], [(blank(x.shape, x.dtype), every)], element)[0]
+    return Tensor(value, x.shape, x.dtype)
 
 
 def _padded_shape(x: Tensor, before: Shape, after: Shape) -> list[Size]:
@@ -254,9 +213,7 @@ def pad(x: Tensor, before: Shape, after: Shape, element: Number = 0) -> Tensor:
     grown = [n + b + a for n, b, a in zip(x.shape, low, high, strict=True)]
     if 0 in x.shape:
         return full(shape, element, x.dtype)
-    if x.dtype is C128:  # IREE cannot pad with a value of 128 bits.
-        x = insert(full(grown, element, C128), x, low)
-    elif any(n != 0 for n in [*low, *high]):
+    if any(n != 0 for n in [*low, *high]):
         fill = Scalar.of(element, x.dtype).value
         lows, highs = dynamic_part(low), dynamic_part(high)
         op = emit.op(
@@ -299,11 +256,6 @@ def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     parts = [x.sized([*shape[:axis], x.shape[axis], *shape[axis + 1 :]]) for x in parts]
     if len(parts) == 1:
         return parts[0]
-    if isinstance(shape[axis], int) and any(isinstance(x.shape[axis], Dim) for x in parts):
-        result = blank(shape, dtype)  # IREE mistypes a concat whose sizes cancel.
-        for x, start in zip(parts, accumulate([0, *(x.shape[axis] for x in parts)]), strict=False):
-            result = insert(result, x, by_axis([axis], [start], [0] * x.rank))
-        return result
     values = (x.value for x in parts)
     joined = emit.value("tensor.concat", tensor_type(shape, dtype), *values, dim=emit.integer(axis))
     return Tensor(joined, shape, dtype)

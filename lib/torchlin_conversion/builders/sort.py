@@ -10,16 +10,16 @@ import operator
 from collections.abc import Callable
 
 from torchlin_conversion.builders.checks import require
-from torchlin_conversion.builders.control import while_loop
+from torchlin_conversion.builders.control import for_loop, while_loop
 from torchlin_conversion.builders.elementwise import elementwise, generate
 from torchlin_conversion.builders.gather import lane, read_along
 from torchlin_conversion.builders.reshape import checked_size, flatten, reshape
-from torchlin_conversion.builders.scan import doublings, in_passes
+from torchlin_conversion.builders.scan import doublings
 from torchlin_conversion.builders.slicing import narrow
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_ir.dtypes import BOOL, F32, I32, I64, U8
 from torchlin_ir.errors import Refusal
-from torchlin_ir.scalar import Number, Scalar, equal, maximum, minimum, where
+from torchlin_ir.scalar import Number, Scalar, maximum, minimum, where
 from torchlin_ir.size import Size
 
 Less = Callable[[Scalar, Scalar], Scalar]
@@ -81,8 +81,7 @@ def sorting_order(
 
     def merge(step: Size, order: Tensor) -> Tensor:
         def element(*at: Size) -> Scalar:
-            def index(place: Scalar) -> Scalar:
-                return where(equal(step, 0), place, lane(order, at, axis)(place))
+            index = lane(order, at, axis)
 
             def less(a: Scalar, b: Scalar) -> Scalar:
                 i, j = index(a), index(b)
@@ -101,7 +100,8 @@ def sorting_order(
     elif keys.is_constant and breaks_tie is None:
         order = Tensor.constant(keys.array.argsort(axis, "stable"), I64)
     else:
-        order = in_passes(doublings(size), keys.to(I64), merge)
+        given = generate(keys.shape, I64, lambda *at: at[axis])
+        (order,) = for_loop(doublings(size), [given], lambda step, last: [merge(step, last)])
     return order if keep is None else narrow(order, axis, 0, keep)
 
 

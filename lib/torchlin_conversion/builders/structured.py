@@ -71,7 +71,7 @@ def generic(
     ``body`` takes one element of each input and output, and returns one for each output.
     """
     if any(0 in x.shape for x, _ in [*inputs, *outputs]):
-        return [x for x, _ in outputs]  # No step runs, and IREE crashes on some empty loops.
+        return [x for x, _ in outputs]  # No step runs.
     parallel = {a for a in outputs[0][1] if isinstance(a, int)}
     kinds = ["parallel" if n in parallel else "reduction" for n in range(loops)]
     return _build(
@@ -96,6 +96,10 @@ def named(
     attributes = {key: ir.DenseElementsAttr.get(np.array(v, np.int64)) for key, v in steps.items()}
     attributes |= emit.segments(len(inputs), 1)
     return _build(f"linalg.{name}", inputs, [output], body, **attributes)[0]
+
+
+def copied(x: Tensor, destination: Tensor) -> Tensor:
+    return _build("linalg.copy", [x], [destination], lambda a, _: a, **emit.segments(1, 1))[0]
 
 
 def transposed(x: Tensor, order: Sequence[int]) -> Tensor:

@@ -9,7 +9,6 @@ from torchlin_conversion.builders.control import while_loop
 from torchlin_conversion.builders.elementwise import elementwise, generate
 from torchlin_conversion.builders.gather import look_up
 from torchlin_conversion.builders.reduce import MIN, reduce
-from torchlin_conversion.builders.scan import needing_no_copies
 from torchlin_conversion.builders.selection import coordinate_table, true_positions
 from torchlin_conversion.builders.sort import sort
 from torchlin_conversion.builders.tensor import Tensor, full
@@ -64,9 +63,7 @@ def suppress(
         pending = look_up(shape, I64, inputs, lambda at, s: where(s == _PENDING, at[2], shape[2]))
         return reduce(pending, [2], MIN)
 
-    def one_round(done: Scalar, _: Scalar, last: Tensor) -> list[Scalar | Tensor]:
-        # As in ``in_passes``, one tensor is carried, and the first round does not read it.
-        state = elementwise(lambda a, b: where(done == 0, a, b), first, last, dtype=I32)
+    def one_round(done: Scalar, _: Scalar, state: Tensor) -> list[Scalar | Tensor]:
         best = leaders(state)
 
         def element(batch: Size, label: Size, i: Size) -> Scalar:
@@ -83,7 +80,7 @@ def suppress(
         after = generate(shape, I32, element)
         return [done + 1, (done + 1 < most) & (reduce(after, None, MIN).item() == _PENDING), after]
 
-    final = needing_no_copies(while_loop(lambda _, more, __: more, [0, True, first], one_round)[2])
+    final = while_loop(lambda _, more, __: more, [0, True, first], one_round)[2]
     kept = coordinate_table(true_positions(elementwise(lambda s: s == _KEPT, final)), shape)
 
     def column(row: Size, n: Size) -> Scalar:

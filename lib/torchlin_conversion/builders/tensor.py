@@ -12,7 +12,7 @@ from torch_mlir import ir
 
 from torchlin_ir import constants, emit
 from torchlin_ir.constants import Array
-from torchlin_ir.dtypes import BOOL, C128, DType, stored_as
+from torchlin_ir.dtypes import DType, stored_as
 from torchlin_ir.errors import Misfit, NotConstant
 from torchlin_ir.scalar import Number, Scalar, equal, where
 from torchlin_ir.size import Dim, Size, dynamic_part, product, static_part, to_index
@@ -144,15 +144,7 @@ class Tensor:
             return empty(self.shape, self.dtype)
         if self.known.size > FOLD_LIMIT and (splat := self.splat) is not None:
             return filled(self.shape, splat)
-        if self.dtype is C128 and self.is_constant and (self.known == self.known.flat[0]).all():
-            return filled(self.shape, Scalar.of(self.known.flat[0], C128))
         if not self.is_constant:
-            if (splat := self.splat) is not None and self.dtype is BOOL:
-                return filled(self.shape, splat)
-            if self.rank > 1 or self.dtype is BOOL:  # IREE miscompiles these as from_elements.
-                from torchlin_conversion.builders.elementwise import generate
-
-                return generate(self.shape, self.dtype, lambda *at: self[at]).value
             return emit.value(
                 "tensor.from_elements", self.type, *(x.value for x in self.known.flat)
             )
@@ -224,10 +216,6 @@ def empty(shape: Shape, dtype: DType) -> ir.Value:
 
 
 def filled(shape: Shape, element: Scalar) -> ir.Value:
-    if element.dtype is C128:  # IREE cannot fill with an element of more than 64 bits.
-        from torchlin_conversion.builders.elementwise import generate
-
-        return generate(shape, C128, lambda *_: element).value
     out = empty(shape, element.dtype)
     fill = emit.op("linalg.fill", [element.value, out], [out.type], 1, **emit.segments(1, 1))
     with emit.body(fill, [element.type] * 2) as (argument, _):

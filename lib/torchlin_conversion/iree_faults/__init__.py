@@ -6,12 +6,21 @@ from collections.abc import Callable, Iterable
 
 from torch_mlir import ir
 
+from torchlin_conversion.iree_faults.assembly import guard_concats, guard_elements, guard_inserts
+from torchlin_conversion.iree_faults.complex_fills import guard_complex_fills
 from torchlin_conversion.iree_faults.control_flow import guard_control_flow
 from torchlin_conversion.iree_faults.indices import guard_indices
 from torchlin_conversion.iree_faults.look_ups import guard_look_ups
+from torchlin_conversion.iree_faults.scalars import guard_carried_scalars, guard_host_scalars
 from torchlin_conversion.iree_faults.uniform_sums import guard_uniform_sums
 
 _GUARDS: dict[str, Callable[[ir.Operation], None]] = {
+    "concats": guard_concats,
+    "elements": guard_elements,
+    "complex-fills": guard_complex_fills,
+    "inserts": guard_inserts,
+    "carried-scalars": guard_carried_scalars,
+    "host-scalars": guard_host_scalars,
     "uniform-sums": guard_uniform_sums,
     "look-ups": guard_look_ups,
     "indices": guard_indices,

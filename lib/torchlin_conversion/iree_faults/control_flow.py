@@ -21,9 +21,9 @@ from torch_mlir import ir
 from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.control import branch, while_loop
 from torchlin_conversion.builders.elementwise import elementwise
-from torchlin_conversion.builders.scan import NO_COPIES
 from torchlin_conversion.builders.slicing import extract
 from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.iree_faults.scalars import guard_carried_scalars
 from torchlin_ir import emit
 from torchlin_ir.dtypes import I64
 from torchlin_ir.scalar import Scalar, where
@@ -93,6 +93,7 @@ class _Guards:
             with emit.body(function, []):
                 (zero,) = while_loop(lambda n: n != 0, [3], lambda n: [n >> 1])
                 emit.op("func.return", [zero.value])
+            guard_carried_scalars(function)
         return ir.FlatSymbolRefAttr.get(ir.SymbolTable(self.module).insert(function).value)
 
     def zero(self) -> Scalar:
@@ -142,7 +143,7 @@ class _Guards:
                 require(self.zero() == 0, "unreachable")
             if op.name != "scf.if":
                 self.copy_outer_destinations(op)
-            if not dynamic or NO_COPIES in op.attributes:
+            if not dynamic:
                 return
             if op.name != "scf.if":
                 op = _as_while(op) if op.name == "scf.for" else op

@@ -105,7 +105,7 @@ def _targets(
     if policy not in ("not_larger", "not_smaller"):
         raise Refusal(f"keep_aspect_ratio_policy is {policy!r}")
     common = functools.reduce(minimum if policy == "not_larger" else maximum, ratios)
-    counts = [whole_size(functools.partial(lambda n: common * n + 0.5, size)) for size in old]
+    counts = [whole_size(common * size + 0.5) for size in old]
     return counts, [common] * len(old)
 
 
