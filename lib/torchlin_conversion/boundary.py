@@ -17,7 +17,7 @@ from typing import Any
 from torch_mlir import ir
 
 from torchlin_conversion.builders.checks import require
-from torchlin_conversion.builders.containers import Form, Item
+from torchlin_conversion.builders.containers import Form, Item, Maps
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.torch_types import (
     SCALAR_TYPES,
@@ -189,6 +189,10 @@ class Boundary:
         if isinstance(result, (Scalar, Dim, int, float, complex)):
             return [("", Scalar.of(result).value, Scalar.of(result).dtype)]
         if self.from_onnx:
+            if isinstance(result, Maps):
+                self._outputs.describe(position, Form.of(result.values))
+                self._outputs.layout[-1] |= {"kind": "maps", "keys": result.keys}
+                return [("", result.values.value, result.values.dtype)]
             form = Form.of(result)
             self._outputs.describe(position, form)
             parts = zip(form.parts, form.flatten(result), strict=True)

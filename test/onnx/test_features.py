@@ -1,13 +1,15 @@
-"""Feature preparation, trees and GGUF blocks, beyond what ONNX's node tests cover."""
+"""Feature preparation and GGUF blocks, beyond what ONNX's node tests cover."""
 
 import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 
 import torchlin
-from onnx import helper, numpy_helper
-from support.with_onnx import assert_same, check_model, model, node, reference
-from torchlin_conversion.report import LoweringError
+from onnx import helper
+from support.onnx_cases import Cases, Dynamic
+from support.with_onnx import assert_same, check_model, model, node
+from torchlin.checking.compare import Tolerance, difference
+from torchlin.cli.array_files import named_results
 
 BLOCKS = {
     "q4_0": (32, 18), "q4_1": (32, 20), "q5_0": (32, 22), "q5_1": (32, 24), "q8_0": (32, 34),
@@ -69,45 +71,31 @@ def test_features():
     check_model(proto, list(inputs.values()))
 
 
-def forest(output="y", **changes):
-    attributes = {
-        "n_targets": 2, "tree_roots": [0, 3, 4],
-        "nodes_featureids": [0, 1, 1, 0, 1],
-        "nodes_modes": numpy_helper.from_array(np.array([0, 3, 6, 4, 1], np.uint8)),
-        "nodes_splits": numpy_helper.from_array(np.array([1, 0, 0, 2, 1], np.float32)),
-        "membership_values": numpy_helper.from_array(np.array([-1, 2, np.nan], np.float32)),
-        "nodes_truenodeids": [1, 0, 2, 4, 6], "nodes_trueleafs": [0, 1, 1, 1, 1],
-        "nodes_falsenodeids": [2, 1, 3, 5, 7], "nodes_falseleafs": [0, 1, 1, 1, 1],
-        "nodes_missing_value_tracks_true": [1, 0, 0, 0, 1],
-        "leaf_targetids": [0, 1, 0, 1, 0, 0, 1, 0],
-        "leaf_weights": numpy_helper.from_array(np.linspace(-2, 3, 8, dtype=np.float32)),
-    }  # fmt: skip
-    return ml("TreeEnsemble", "x", output, **(attributes | changes))
+def test_imputing_normalizing_and_encoding():
+    c = Cases("ai.onnx.ml")
+    holes, rows = np.float32([[1, np.nan], [np.nan, 0]]), np.float32([[-3, 1], [-1, -2], [0, 0]])
+    c.add("Imputer", holes, imputed_value_floats=[5.0, 6.0], replaced_value_float=np.nan)
+    c.add("Imputer", np.int64([[1, -1]]), imputed_value_int64s=[7], replaced_value_int64=-1)
+    for norm in "MAX", "L1", "L2":
+        c.add("Normalizer", Dynamic(rows, "n"), norm=norm)
+    c.add("OneHotEncoder", np.float32([[2.5], [7], [0]]), cats_int64s=[0, 2, 3])
+    c.add("FeatureVectorizer", rows, rows, inputdimensions=[3, 1])
+    c.add("OneHotEncoder", np.int64([3, 0]), cats_int64s=[0, 2, 3], zeros=0)
+    compiled = c.check()
+    with pytest.raises(torchlin.errors.RunError, match="a category is unknown"):
+        compiled(*list(c.inputs.values())[:-1], np.int64([3, 1]))
 
 
-def test_trees_aggregate_and_transform():
-    values = [-1, 0, 1, 2, np.nan]
-    x = np.array([(a, b) for a in values for b in values], np.float32)
-    nodes = [forest(f"y{n}", aggregate_function=n) for n in range(4)]
-    scores = reference(ml_model(nodes, {"x": x}, outputs="y0 y1 y2 y3"), [x])
-    # ONNX Runtime swaps the codes of the two transforms, so those are computed here.
-    nodes += [forest("softmax", post_transform=1), forest("logistic", post_transform=2)]
-    proto = ml_model(
-        nodes, {"x": x}, outputs="y0 y1 y2 y3 softmax logistic", shapes={"x": ["n", 2]}
-    )
-    odds = np.exp(scores[1])
-    expected = [*scores, odds / odds.sum(1, keepdims=True), odds / (1 + odds)]
-    assert_same(torchlin.compile(proto)(x), expected)
-
-
-@pytest.mark.parametrize(
-    ("changes", "reason"),
-    [
-        ({"nodes_truenodeids": [0, 0, 2, 4, 6]}, "cycle"),
-        ({"nodes_truenodeids": [1, 0, 2, 4, 8]}, "does not exist"),
-        ({"nodes_featureids": [0, 1, 1, 0, 2]}, "too few features"),
-    ],
-)
-def test_broken_trees_are_refused(changes, reason):
-    with pytest.raises(LoweringError, match=reason):
-        torchlin.lower(ml_model([forest(**changes)], {"x": np.zeros((1, 2), np.float32)}))
+def test_zip_map_gives_a_dict_for_each_row(tmp_path):
+    x = np.float32([[0.25, 0.75], [1, 0]])
+    nodes = [
+        ml("ZipMap", "x", "y", classlabels_int64s=[7, 3]),
+        ml("ZipMap", "x", "z", classlabels_strings=["a", "b"]),
+    ]
+    proto = ml_model(nodes, {"x": x}, outputs="y z", shapes={"x": ["n", 2]})
+    check_model(proto, [x]).save(tmp_path / "m.vmfb")
+    results = torchlin.load(tmp_path / "m.vmfb")(x[:1])
+    assert results == ([{7: 0.25, 3: 0.75}], [{"a": 0.25, "b": 0.75}])
+    assert_same([array for _, array in named_results(results)], [x[:1], x[:1]])
+    assert difference(results[0], [{7: 0.25, 3: 0.75}], Tolerance(1e-4, 1e-4)) is None
+    assert difference(results[0], [{7: 0.75, 3: 0.25}], Tolerance(1e-4, 1e-4)) is not None

@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnxruntime
+import pytest
 
 import torchlin
 from onnx import helper, numpy_helper
@@ -49,6 +50,9 @@ def assert_same(got, expected, rtol=1e-4, atol=1e-5):
     for a, b in zip(got if isinstance(got, (tuple, list)) else [got], expected, strict=True):
         if b is None:
             assert a is None
+            continue
+        if isinstance(b, dict):
+            assert a == pytest.approx(b, rel=rtol, abs=atol)
             continue
         if isinstance(b, list):
             assert isinstance(a, list)

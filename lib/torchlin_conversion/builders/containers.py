@@ -74,6 +74,15 @@ class Maybe:
 
 
 @dataclass(frozen=True)
+class Maps:
+    """A sequence of maps with the same keys. It can only be a result of the model."""
+
+    #: A row for each map, and a column for each key.
+    values: Tensor
+    keys: Sequence[int | str]
+
+
+@dataclass(frozen=True)
 class Form:
     """The layout of a value. ``items`` has one entry, but for a list has one for each tensor."""
 

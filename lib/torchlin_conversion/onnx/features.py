@@ -2,10 +2,15 @@
 
 import numpy as np
 
+from torchlin_conversion.builders.checks import same_size
+from torchlin_conversion.builders.containers import Maps
 from torchlin_conversion.builders.control import for_loop
+from torchlin_conversion.builders.distance import vector_norm
 from torchlin_conversion.builders.elementwise import elementwise, generate
-from torchlin_conversion.builders.gather import take
-from torchlin_conversion.builders.reshape import flatten, unsqueeze
+from torchlin_conversion.builders.gather import require_all, take
+from torchlin_conversion.builders.reduce import MAX, reduce
+from torchlin_conversion.builders.reshape import flatten, reshape, unsqueeze
+from torchlin_conversion.builders.slicing import concat, pad
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Floats, Ints
 from torchlin_conversion.registry import lowers
@@ -13,7 +18,7 @@ from torchlin_ir.dtypes import F32, I64
 from torchlin_ir.errors import Refusal
 from torchlin_ir.maths.functions import is_nan
 from torchlin_ir.scalar import Scalar, where
-from torchlin_ir.size import Size, maximum
+from torchlin_ir.size import Size, maximum, product
 
 
 @lowers("ai.onnx.ml.ArrayFeatureExtractor")
@@ -32,6 +37,76 @@ def scaler(x: Tensor, *, offset: Floats, scale: Floats) -> Tensor:
     wide = x if x.dtype.is_float else x.to(F32)
     shift, factor = (Tensor.constant(v, F32).to(wide.dtype) for v in (offset, scale))
     return elementwise(lambda a, b, c: (a - b) * c, wide, shift, factor, dtype=F32)
+
+
+@lowers("ai.onnx.ml.Imputer")
+def imputer(
+    x: Tensor,
+    *,
+    imputed_value_floats: Floats | None = None,
+    imputed_value_int64s: Ints | None = None,
+    replaced_value_float: float = 0.0,
+    replaced_value_int64: int = 0,
+) -> Tensor:
+    values = imputed_value_floats if x.dtype.is_float else imputed_value_int64s
+    if not values or not x.rank:
+        raise Refusal(f"it has no imputed values for the type of {x}")
+    if len(values) > 1:
+        width = same_size(x.shape[-1], len(values), "the numbers of features and of imputed values")
+        x = x.sized([*x.shape[:-1], width])
+    hole = replaced_value_float if x.dtype.is_float else replaced_value_int64
+
+    def filled(a: Scalar, value: Scalar) -> Scalar:
+        return where(is_nan(a) if np.isnan(hole) else a == hole, value, a)
+
+    return elementwise(filled, x, Tensor.constant(values, x.dtype))
+
+
+@lowers("ai.onnx.ml.Normalizer")
+def normalizer(x: Tensor, *, norm: str = "MAX") -> Tensor:
+    """MAX divides by the largest element, whatever its sign. A row whose divisor is 0 stays."""
+    if norm not in ("MAX", "L1", "L2") or x.rank not in (1, 2):
+        raise Refusal("it needs a vector or a matrix, and the norm MAX, L1 or L2")
+    x = x.to(F32)
+    if norm == "MAX":
+        divisor = reduce(x, [-1], MAX, keep=True)
+    else:
+        divisor = vector_norm(x, int(norm[1]), [-1], keep=True)
+    return elementwise(lambda a, b: where(b == 0, a, a / b), x, divisor)
+
+
+@lowers("ai.onnx.ml.OneHotEncoder")
+def one_hot_encoder(x: Tensor, *, cats_int64s: Ints, zeros: bool = True) -> Tensor:
+    categories = Tensor.constant(cats_int64s, I64)
+    hits = elementwise(lambda a, b: a.to(I64) == b, unsqueeze(x, -1), categories, dtype=F32)
+    if not zeros:
+        require_all(lambda n: n > 0, reduce(hits, [-1], MAX), message="a category is unknown")
+    return hits
+
+
+@lowers("ai.onnx.ml.FeatureVectorizer")
+def feature_vectorizer(*inputs: Tensor, inputdimensions: Ints) -> Tensor:
+    """Each input is cut, or filled with zeros, to its number of features."""
+    if len(inputs) != len(inputdimensions) or not all(x.rank for x in inputs):
+        raise Refusal("it needs a number of features for each input, and no input of rank 0")
+    rows = (unsqueeze(x, 0) if x.rank == 1 else x for x in inputs)
+    flat = [reshape(x, [x.shape[0], product(x.shape[1:])]).to(F32) for x in rows]
+    pairs = zip(flat, inputdimensions, strict=True)
+    return concat([pad(x, [0, 0], [0, width - x.shape[1]]) for x, width in pairs], 1)
+
+
+@lowers("ai.onnx.ml.ZipMap")
+def zip_map(
+    x: Tensor,
+    *,
+    classlabels_int64s: Ints | None = None,
+    classlabels_strings: list[str] | None = None,
+) -> Maps:
+    keys = classlabels_int64s or classlabels_strings
+    if not keys or x.rank not in (1, 2):
+        raise Refusal("it needs labels, and a vector or a matrix")
+    same_size(x.shape[-1], len(keys), "the numbers of scores and of labels")
+    return Maps(unsqueeze(x, 0) if x.rank == 1 else x, keys)
 
 
 def _one_of(tensor: Tensor | None, floats: Floats | None, ints: Ints | None, what: str) -> Tensor:

@@ -1,101 +1,36 @@
 """Ensembles of decision trees."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
-from torchlin_conversion.builders.checks import require
-from torchlin_conversion.builders.control import for_loop, while_loop
-from torchlin_conversion.builders.elementwise import elementwise, generate
-from torchlin_conversion.builders.normalization import softmax
+from torchlin_conversion.builders.elementwise import elementwise
+from torchlin_conversion.builders.forest import AGGREGATES, MEMBER, Forest, forest_scores
 from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.onnx import scores as shared
 from torchlin_conversion.operands import Floats, Ints
 from torchlin_conversion.registry import lowers
 from torchlin_ir.constants import Array
-from torchlin_ir.dtypes import BOOL, I64
+from torchlin_ir.dtypes import F32
 from torchlin_ir.errors import Refusal
-from torchlin_ir.maths.activations import sigmoid
-from torchlin_ir.maths.functions import is_nan
-from torchlin_ir.scalar import Scalar, maximum, minimum, where
-from torchlin_ir.size import Size
 
-_MEMBER = 6
-_AVERAGE, _SUM, _MIN, _MAX = range(4)
+_MODES = ("BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ", "LEAF")
 
 
-@dataclass(frozen=True)
-class _Nodes:
-    """The interior nodes. A child that is leaf ``n`` is written ``-1 - n``."""
-
-    children: Tensor
-    features: Tensor
-    modes: Tensor
-    splits: Tensor
-    missing_is_true: Tensor
-    #: For each node, where its members start and end.
-    spans: Tensor
-    members: Tensor
-
-    def _holds(self, node: Size, x: Scalar) -> Scalar:
-        split, start = self.splits[node], self.spans[node, 0].size
-        (result,) = for_loop(
-            self.spans[node, 1].size - start,
-            [False],
-            lambda n, found: [found | (self.members[start + n] == x)],
-        )
-        for mode, test in enumerate(
-            [x <= split, x < split, x >= split, x > split, x == split, x != split]
-        ):
-            result = where(self.modes[node] == mode, test, result)
-        return result | (is_nan(x) & self.missing_is_true[node])
-
-    def leaf(self, x: Tensor, row: Size, root: Scalar) -> Scalar:
-        def descend(node: Scalar) -> list[Scalar]:
-            holds = self._holds(node.size, x[row, self.features[node]])
-            return [self.children[holds.to(I64), node]]
-
-        return -1 - while_loop(lambda node: node >= 0, [root], descend)[0]
+def _columns(*lists: Sequence[object] | Array) -> list[Array]:
+    arrays = [np.asarray(x, None if len(x) else np.int64) for x in lists]
+    if {array.shape for array in arrays} != {(len(arrays[0]),)}:
+        raise Refusal("the attributes of the nodes, or of the leaves, differ in length")
+    return arrays
 
 
-def _check_structure(children: Array, roots: Ints, leaves: int) -> None:
-    count = children.shape[1]
-    if (
-        not all(0 <= root < count for root in roots)
-        or not -leaves <= children.min() <= children.max() < count
-    ):
-        raise Refusal("a root or a child does not exist")
-    level = np.unique(roots)
-    for _ in range(count + 1):
-        level = np.unique(children[:, level])
-        if not (level := level[level >= 0]).size:
-            return
-    raise Refusal("a tree has a cycle")
-
-
-def _member_spans(modes: Array, members: Array) -> Array:
-    ends, spans = np.flatnonzero(np.isnan(members)), np.zeros((len(modes), 2), np.int64)
-    if len(ends) != np.sum(modes == _MEMBER) or modes.max() > _MEMBER:
+def _member_sets(modes: Array, values: Tensor | None) -> list[Array]:
+    """A NaN ends each set."""
+    members = np.zeros(0) if values is None else values.array.reshape(-1)
+    ends = np.flatnonzero(np.isnan(members))
+    if len(ends) != np.sum(modes == MEMBER) or ((modes < 0) | (modes > MEMBER)).any():
         raise Refusal("nodes_modes is invalid, or does not fit membership_values")
-    spans[modes == _MEMBER] = np.stack([np.append(0, ends + 1)[:-1], ends], 1)
-    return spans
-
-
-def _aggregate(leaves: Tensor, weights: Tensor, targets: Tensor, width: int, how: int) -> Tensor:
-    """``leaves`` has a row for each input, and a column for each tree."""
-    rows, trees = leaves.shape
-
-    def score(row: Size, target: Size) -> Scalar:
-        def add(tree: Size, total: Scalar, seen: Scalar) -> list[Scalar]:
-            leaf = leaves[row, tree]
-            weight, counts = weights[leaf], targets[leaf] == target
-            extreme = (minimum if how == _MIN else maximum)(total, weight)
-            more = total + weight if how in (_AVERAGE, _SUM) else where(seen, extreme, weight)
-            return [where(counts, more, total), seen | counts]
-
-        total = for_loop(trees, [Scalar.of(0, weights.dtype), False], add)[0]
-        return total / int(trees) if how == _AVERAGE else total
-
-    return generate([rows, width], weights.dtype, score)
+    return [part[:-1] for part in np.split(members, ends + 1)[:-1]]
 
 
 @lowers("ai.onnx.ml.TreeEnsemble")
@@ -114,49 +49,162 @@ def tree_ensemble(
     nodes_falseleafs: Ints,
     nodes_falsenodeids: Ints,
     nodes_missing_value_tracks_true: Ints | None = None,
-    nodes_hitrates: Floats | None = None,
+    nodes_hitrates: Tensor | None = None,
     membership_values: Tensor | None = None,
-    aggregate_function: int = _SUM,
+    aggregate_function: int = 1,
     post_transform: int = 0,
 ) -> Tensor:
     """``nodes_hitrates`` is only a hint about speed."""
-    missing = nodes_missing_value_tracks_true or [0] * len(nodes_featureids)
-    columns = [nodes_falsenodeids, nodes_truenodeids, nodes_falseleafs, nodes_trueleafs, missing]
-    shapes = {(len(column),) for column in columns} | {nodes_modes.shape, nodes_splits.shape}
-    if shapes != {(len(nodes_featureids),)} or leaf_weights.shape != (len(leaf_targetids),):
-        raise Refusal("the attributes of the nodes, or of the leaves, differ in length")
-    if (
-        x.rank != 2
-        or not tree_roots
-        or n_targets < 1
-        or min(*nodes_featureids, *columns[0], *columns[1]) < 0
-    ):
-        raise Refusal("it needs a matrix, a tree, a target, and numbers that are not negative")
-    if aggregate_function not in range(4) or post_transform not in range(3):
+    if aggregate_function not in range(4) or post_transform not in range(5):
         raise Refusal("its aggregate_function or post_transform is not supported")
-    require(x.shape[1] > max(nodes_featureids), "the input has too few features")
-    children = np.where(columns[2:4], -1 - np.array(columns[:2]), columns[:2])
-    _check_structure(children, tree_roots, len(leaf_targetids))
-    wide = x.dtype.accumulator
-    members = np.zeros(0) if membership_values is None else membership_values.array.reshape(-1)
-    nodes = _Nodes(
-        Tensor.constant(children, I64),
-        Tensor.constant(nodes_featureids, I64),
-        Tensor.constant(nodes_modes.array, I64),
-        Tensor.constant(nodes_splits.array, wide),
-        Tensor.constant(missing, BOOL),
-        Tensor.constant(_member_spans(nodes_modes.array, members)),
-        Tensor.constant(members, wide),
-    )
-    roots, features = Tensor.constant(tree_roots, I64), x.to(wide)
-    leaves = generate(
-        [x.shape[0], len(tree_roots)], I64, lambda i, t: nodes.leaf(features, i, roots[t])
-    )
-    weights, targets = (
-        Tensor.constant(leaf_weights.array, wide),
-        Tensor.constant(leaf_targetids, I64),
-    )
-    scores = _aggregate(leaves, weights, targets, n_targets, aggregate_function)
-    if post_transform:
-        scores = softmax(scores, 1) if post_transform == 1 else elementwise(sigmoid, scores)
-    return scores.to(x.dtype)
+    features, modes, splits, missing, *links = _columns(
+        nodes_featureids, nodes_modes.array, nodes_splits.array,
+        nodes_missing_value_tracks_true or [0] * len(nodes_featureids),
+        nodes_falsenodeids, nodes_truenodeids, nodes_falseleafs, nodes_trueleafs,
+    )  # fmt: skip
+    targets, weights = _columns(leaf_targetids, leaf_weights.array)
+    numbers, roots = np.array(links[:2]), np.array(tree_roots, np.int64)
+    if (numbers < 0).any() or (roots < 0).any():
+        raise Refusal("a root or a child does not exist")
+    forest = Forest(
+        roots, np.where(links[2:], -1 - numbers, numbers), features, modes, splits, missing != 0,
+        _member_sets(modes, membership_values), len(targets), np.arange(len(targets)), targets,
+        weights,
+    )  # fmt: skip
+    scores = forest_scores(forest, x, n_targets, AGGREGATES[aggregate_function])
+    return shared.transformed(scores, shared.TRANSFORMS[post_transform]).to(x.dtype)
+
+
+def _either(numbers: Floats | None, tensor: Tensor | None) -> Array:
+    if numbers and tensor:
+        raise Refusal("an attribute is given both as a list and as a tensor")
+    return np.array(numbers or [], np.float64) if tensor is None else tensor.array.reshape(-1)
+
+
+def _numbered(nodes: Sequence[Array], votes: Sequence[Array]) -> Forest:
+    """The older ops list leaves among the nodes, and name each by its tree and its id there."""
+    trees, ids, features, names, splits, missing, *links = nodes
+    if not len(trees) or not set(names.tolist()) <= set(_MODES):
+        raise Refusal("it needs nodes, and known names in nodes_modes")
+    modes = np.array([_MODES.index(name) for name in names.tolist()])
+    inner = modes != _MODES.index("LEAF")
+    numbers = np.where(inner, np.cumsum(inner) - 1, -np.cumsum(~inner))
+    pairs = zip(trees.tolist(), ids.tolist(), strict=True)
+    by_name = dict(zip(pairs, numbers.tolist(), strict=True))
+
+    def find(trees: Array, ids: Array) -> Array:
+        found = [by_name.get(pair) for pair in zip(trees.tolist(), ids.tolist(), strict=True)]
+        if None in found or len(by_name) != len(numbers):
+            raise Refusal("a node that is referred to does not exist, or two have one id")
+        return np.array(found, np.int64)
+
+    roots = numbers[np.sort(np.unique(trees, return_index=True)[1])]
+    children = np.array([find(trees[inner], link[inner]) for link in links])
+    voters = find(*votes[:2])
+    cast = voters < 0  # Old converters also give weights to inner nodes, where nothing ends.
+    return Forest(
+        roots, children, features[inner], modes[inner], splits[inner], missing[inner] != 0, [],
+        int(np.sum(~inner)), -1 - voters[cast], votes[2][cast], votes[3][cast],
+    )  # fmt: skip
+
+
+def _with_base(scores: Tensor, base: Array) -> Tensor:
+    if len(base) not in (0, scores.shape[1]):
+        raise Refusal(f"it has {len(base)} base values for {scores.shape[1]} scores")
+    if not len(base):
+        return scores
+    return elementwise(lambda a, b: a + b, scores, Tensor.constant(base, scores.dtype))
+
+
+@lowers("ai.onnx.ml.TreeEnsembleRegressor")
+def tree_ensemble_regressor(
+    x: Tensor,
+    *,
+    n_targets: int,
+    nodes_treeids: Ints,
+    nodes_nodeids: Ints,
+    nodes_featureids: Ints,
+    nodes_modes: list[str],
+    nodes_falsenodeids: Ints,
+    nodes_truenodeids: Ints,
+    target_treeids: Ints,
+    target_nodeids: Ints,
+    target_ids: Ints,
+    nodes_values: Floats | None = None,
+    nodes_values_as_tensor: Tensor | None = None,
+    nodes_missing_value_tracks_true: Ints | None = None,
+    nodes_hitrates: Floats | None = None,
+    nodes_hitrates_as_tensor: Tensor | None = None,
+    target_weights: Floats | None = None,
+    target_weights_as_tensor: Tensor | None = None,
+    base_values: Floats | None = None,
+    base_values_as_tensor: Tensor | None = None,
+    aggregate_function: str = "SUM",
+    post_transform: str = "NONE",
+) -> Tensor:
+    if aggregate_function not in AGGREGATES:
+        raise Refusal(f"the aggregate_function {aggregate_function!r} is not supported")
+    nodes = _columns(
+        nodes_treeids, nodes_nodeids, nodes_featureids, nodes_modes,
+        _either(nodes_values, nodes_values_as_tensor),
+        nodes_missing_value_tracks_true or [0] * len(nodes_modes),
+        nodes_falsenodeids, nodes_truenodeids,
+    )  # fmt: skip
+    weights = _either(target_weights, target_weights_as_tensor)
+    forest = _numbered(nodes, _columns(target_treeids, target_nodeids, target_ids, weights))
+    scores = forest_scores(forest, shared.samples(x), n_targets, aggregate_function)
+    scores = _with_base(scores, _either(base_values, base_values_as_tensor))
+    return shared.regressed(scores, post_transform).to(F32)
+
+
+@lowers("ai.onnx.ml.TreeEnsembleClassifier")
+def tree_ensemble_classifier(
+    x: Tensor,
+    *,
+    nodes_treeids: Ints,
+    nodes_nodeids: Ints,
+    nodes_featureids: Ints,
+    nodes_modes: list[str],
+    nodes_falsenodeids: Ints,
+    nodes_truenodeids: Ints,
+    class_treeids: Ints,
+    class_nodeids: Ints,
+    class_ids: Ints,
+    classlabels_int64s: Ints | None = None,
+    classlabels_strings: list[str] | None = None,
+    nodes_values: Floats | None = None,
+    nodes_values_as_tensor: Tensor | None = None,
+    nodes_missing_value_tracks_true: Ints | None = None,
+    nodes_hitrates: Floats | None = None,
+    nodes_hitrates_as_tensor: Tensor | None = None,
+    class_weights: Floats | None = None,
+    class_weights_as_tensor: Tensor | None = None,
+    base_values: Floats | None = None,
+    base_values_as_tensor: Tensor | None = None,
+    post_transform: str = "NONE",
+) -> tuple[Tensor, Tensor]:
+    """For two classes, converters file the second one's score under id 0.
+
+    As in ONNX Runtime, that is a probability if no weight is negative, and otherwise a margin.
+    """
+    labels = shared.class_labels(classlabels_int64s, classlabels_strings)
+    nodes = _columns(
+        nodes_treeids, nodes_nodeids, nodes_featureids, nodes_modes,
+        _either(nodes_values, nodes_values_as_tensor),
+        nodes_missing_value_tracks_true or [0] * len(nodes_modes),
+        nodes_falsenodeids, nodes_truenodeids,
+    )  # fmt: skip
+    weights = _either(class_weights, class_weights_as_tensor)
+    forest = _numbered(nodes, _columns(class_treeids, class_nodeids, class_ids, weights))
+    binary = len(labels) == 2 and len(set(class_ids)) == 1
+    if binary and class_ids[0]:
+        raise Refusal("runtimes disagree on two classes of which only the second has weights")
+    scores = forest_scores(forest, shared.samples(x), 1 if binary else len(labels), "SUM")
+    scores = _with_base(scores, _either(base_values, base_values_as_tensor))
+    if not binary:
+        return shared.best_labels(scores, labels), shared.transformed(scores, post_transform).to(
+            F32
+        )
+    total = int((weights >= 0).all())
+    chosen = shared.binary_labels(scores, total / 2, labels)
+    return chosen, shared.both_classes(scores, post_transform, total).to(F32)

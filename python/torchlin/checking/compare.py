@@ -90,6 +90,10 @@ def difference(got: Any, expected: Any, tolerance: Tolerance, steps: int = 0) ->
     """None if integers are within ``steps``, and floats within ``tolerance``."""
     if isinstance(got, list) and isinstance(expected, list):
         return first_difference(got, expected, tolerance, "element")
+    if isinstance(got, dict) and isinstance(expected, dict):
+        if got.keys() != expected.keys():
+            return Difference(f"got the keys {list(got)}, expected {list(expected)}")
+        got, expected = (np.array([x[key] for key in got], np.float32) for x in (got, expected))
     if describe(got) != describe(expected):
         return Difference(f"got {describe(got)}, expected {describe(expected)}")
     with np.errstate(all="ignore"):

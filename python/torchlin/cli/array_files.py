@@ -96,7 +96,9 @@ def read_inputs(specs: Sequence[str]) -> tuple[list[Array], dict[str, Array]]:
 def named_results(returned: Any) -> Iterator[tuple[str, Array]]:
     """Each array of a call's result, with a file stem that owes nothing to the model's names."""
     for position, result in enumerate(returned if isinstance(returned, tuple) else [returned]):
-        if isinstance(result, list):
+        if isinstance(result, list) and result and isinstance(result[0], dict):
+            yield f"output_{position}", np.array([[*row.values()] for row in result], np.float32)
+        elif isinstance(result, list):
             yield from ((f"output_{position}_{n}", item) for n, item in enumerate(result))
         elif result is not None:
             yield f"output_{position}", np.asarray(result)

@@ -1,7 +1,7 @@
-"""Calls a compiled ONNX model that takes or gives sequences or optionals.
+"""Calls a compiled ONNX model that takes or gives sequences, optionals or maps.
 
-A sequence is a list of arrays, and an empty optional is None. The compiled function has only
-tensors: ``torchlin_conversion.builders.containers`` lays them out.
+A sequence is a list, a map is a dict, and an empty optional is None. The compiled function has
+only tensors: ``torchlin_conversion.builders.containers`` lays them out.
 """
 
 from __future__ import annotations
@@ -64,6 +64,8 @@ def _restore(layout: dict[str, Any], results: Iterator[Any]) -> Any:
     parts = list(islice(results, layout["ports"]))
     if layout["kind"] == "none" or (layout["optional"] and not parts.pop(0)):
         return None
+    if layout["kind"] == "maps":
+        return [dict(zip(layout["keys"], row, strict=True)) for row in parts[0].tolist()]
     if layout["kind"] != "packed":
         return parts[0] if layout["kind"] == "tensor" else parts
     data, table = parts

@@ -170,3 +170,45 @@ func.func @pool_longer_than_its_columns(%x: !torch.vtensor<[4],si64>) -> !torch.
       : (!torch.vtensor<[4],si64>) -> !torch.vtensor
   return %y : !torch.vtensor
 }
+
+// -----
+
+// CHECK-LABEL: func @imputer_replaces_nan
+// CHECK:       %[[MISSING:.+]] = arith.cmpf une, %in, %in
+// CHECK:       arith.select %[[MISSING]], %{{.+}}, %in :
+func.func @imputer_replaces_nan(%x: !torch.vtensor<[?,2],f32>)
+    -> !torch.vtensor<[?,2],f32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
+  %y = torch.operator "onnx.Imputer"(%x)
+      {torch.onnx_meta.domain = "ai.onnx.ml", torch.onnx.imputed_value_floats = [1.0 : f32, 2.0 : f32],
+       torch.onnx.replaced_value_float = 0x7FC00000 : f32}
+      : (!torch.vtensor<[?,2],f32>) -> !torch.vtensor<[?,2],f32>
+  return %y : !torch.vtensor<[?,2],f32>
+}
+
+// -----
+
+// CHECK-LABEL: func @normalizer_leaves_a_row_of_zeros
+// CHECK:       math.absf
+// CHECK:       %[[ZERO:.+]] = arith.cmpf oeq
+// CHECK:       arith.select %[[ZERO]], %in,
+func.func @normalizer_leaves_a_row_of_zeros(%x: !torch.vtensor<[?,2],f32>)
+    -> !torch.vtensor<[?,2],f32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
+  %y = torch.operator "onnx.Normalizer"(%x)
+      {torch.onnx_meta.domain = "ai.onnx.ml", torch.onnx.norm = "L1"}
+      : (!torch.vtensor<[?,2],f32>) -> !torch.vtensor<[?,2],f32>
+  return %y : !torch.vtensor<[?,2],f32>
+}
+
+// -----
+
+// CHECK-LABEL: func @zip_map_leaves_its_keys_to_the_caller
+// CHECK-SAME:    maps
+// CHECK-SAME:    [7, 3]
+// CHECK-NEXT:  return %arg0 :
+func.func @zip_map_leaves_its_keys_to_the_caller(%x: !torch.vtensor<[?,2],f32>)
+    -> !torch.list<vtensor> attributes {torch.onnx_meta.opset_version = 21 : si64} {
+  %y = torch.operator "onnx.ZipMap"(%x)
+      {torch.onnx_meta.domain = "ai.onnx.ml", torch.onnx.classlabels_int64s = [7 : si64, 3 : si64]}
+      : (!torch.vtensor<[?,2],f32>) -> !torch.list<vtensor>
+  return %y : !torch.list<vtensor>
+}
