@@ -61,10 +61,13 @@ func.func @running_maximum_keeps_its_index(
 // -----
 
 // CHECK-LABEL: func @stable_sort_orders_unsigned_bytes_by_value
-// CHECK-NOT:   arith.extsi {{.*}} : i8
-// CHECK:       arith.{{extui|cmpi ult,}} {{.*}} : i8
-// CHECK-NOT:   arith.extsi {{.*}} : i8
-// CHECK:       return {{.*}} : tensor<8xi8>
+// CHECK-SAME:    %[[X:[^:]+]]: tensor<8xi8>
+// CHECK:       scf.for
+// CHECK:         arith.cmpi ult, {{.*}} : i8
+// CHECK:       %[[Y:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<8xi8>)
+// CHECK:         %[[READ:.+]] = tensor.extract %[[X]][
+// CHECK:         linalg.yield %[[READ]] : i8
+// CHECK:       return %[[Y]] :
 func.func @stable_sort_orders_unsigned_bytes_by_value(%x: !torch.vtensor<[8],ui8>) -> !torch.vtensor<[8],ui8> {
   %true = torch.constant.bool true
   %int0 = torch.constant.int 0

@@ -42,10 +42,9 @@ func.func @rank_is_a_constant(%x: !torch.vtensor<[?,?,?],f32>) -> !torch.int {
 
 // CHECK-LABEL: func @item_widens_to_a_python_float
 // CHECK-SAME:    %[[X:[^:]+]]: tensor<1xf32>
-// CHECK-DAG:   %[[ZERO:.+]] = arith.constant 0 : index
-// CHECK:       %[[READ:.+]] = tensor.extract %[[X]][%[[ZERO]]]
-// CHECK:         arith.extf %[[READ]] : f32 to f64
-// CHECK:       return {{.*}} : f64
+// CHECK:       %[[READ:.+]] = tensor.extract %[[X]][
+// CHECK:       %[[WIDE:.+]] = arith.extf %[[READ]] : f32 to f64
+// CHECK:       return %[[WIDE]] : f64
 func.func @item_widens_to_a_python_float(%x: !torch.vtensor<[1],f32>) -> !torch.float {
   %y = torch.aten.item %x : !torch.vtensor<[1],f32> -> !torch.float
   return %y : !torch.float

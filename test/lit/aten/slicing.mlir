@@ -120,7 +120,9 @@ func.func @select_counts_from_the_end(%x: !torch.vtensor<[5,3],f32>) -> !torch.v
 // -----
 
 // CHECK-LABEL: func @slice_scatter_writes_with_its_step
-// CHECK:       return {{.*}} : tensor<10xf32>
+// CHECK-SAME:    %[[X:[^:]+]]: tensor<10xf32>, %[[PART:[^:]+]]: tensor<4xf32>
+// CHECK:       %[[Y:.+]] = tensor.insert_slice %[[PART]] into %[[X]][1] [4] [2]
+// CHECK:       return %[[Y]] :
 func.func @slice_scatter_writes_with_its_step(
     %x: !torch.vtensor<[10],f32>, %part: !torch.vtensor<[4],f32>) -> !torch.vtensor<[10],f32> {
   %int0 = torch.constant.int 0
@@ -136,9 +138,10 @@ func.func @slice_scatter_writes_with_its_step(
 // -----
 
 // CHECK-LABEL: func @select_scatter_writes_one_row
-// CHECK-SAME:    %{{[^:]+}}: tensor<5x3xf32>, %[[ROW:[^:]+]]: tensor<3xf32>
-// CHECK:       tensor.expand_shape %[[ROW]] {{\[}}[0, 1]] {{.*}} into tensor<1x3xf32>
-// CHECK:       return {{.*}} : tensor<5x3xf32>
+// CHECK-SAME:    %[[X:[^:]+]]: tensor<5x3xf32>, %[[ROW:[^:]+]]: tensor<3xf32>
+// CHECK:       %[[PART:.+]] = tensor.expand_shape %[[ROW]] {{.*}} into tensor<1x3xf32>
+// CHECK:       %[[Y:.+]] = tensor.insert_slice %[[PART]] into %[[X]][3, 0] [1, 3] [1, 1]
+// CHECK:       return %[[Y]] :
 func.func @select_scatter_writes_one_row(
     %x: !torch.vtensor<[5,3],f32>, %row: !torch.vtensor<[3],f32>) -> !torch.vtensor<[5,3],f32> {
   %int0 = torch.constant.int 0

@@ -112,6 +112,21 @@ func.func @static_information_does_not_copy(%x: !torch.vtensor<[?],f32>) -> !tor
 
 // -----
 
+// CHECK-LABEL: func @builtin_tensor_takes_the_declared_sign
+// CHECK-SAME:    %[[X:[^:]+]]: tensor<4xi8>
+// CHECK:       %[[Y:.+]] = linalg.generic {{.*}} ins(%[[X]] :
+// CHECK-NEXT:  ^bb0(%[[X_I:[^:]+]]: i8
+// CHECK:         %[[REAL:.+]] = arith.uitofp %[[X_I]] : i8 to f32
+// CHECK:         math.sqrt %[[REAL]] : f32
+// CHECK:       return %[[Y]] :
+func.func @builtin_tensor_takes_the_declared_sign(%x: tensor<4xi8>) -> !torch.vtensor<[4],f32> {
+  %bytes = torch_c.from_builtin_tensor %x : tensor<4xi8> -> !torch.vtensor<[4],ui8>
+  %y = torch.aten.sqrt %bytes : !torch.vtensor<[4],ui8> -> !torch.vtensor<[4],f32>
+  return %y : !torch.vtensor<[4],f32>
+}
+
+// -----
+
 func.func @mutation_of_an_input_is_refused(%x: !torch.tensor<[4],f32>, %new: !torch.vtensor<[4],f32>) {
   // expected-error @below {{the IR changes a tensor that outlives the call}}
   torch.overwrite.tensor.contents %new overwrites %x : !torch.vtensor<[4],f32>, !torch.tensor<[4],f32>
