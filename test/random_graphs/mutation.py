@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import random
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -67,8 +68,9 @@ class Program:
 
     def is_valid(self) -> bool:
         try:
-            seen = self.observe(self.module())
-        except (RuntimeError, IndexError, NameError, ValueError):
+            with warnings.catch_warnings(action="error"):
+                seen = self.observe(self.module())
+        except (RuntimeError, IndexError, NameError, ValueError, UserWarning):
             return False
         return all(0 < x.numel() <= 4096 and x.abs().max() < 10_000 for x in seen)
 
@@ -145,7 +147,7 @@ def generate(seed: int) -> Program:
         tensors = dict(zip(names, program.module()(*program.inputs(0)), strict=True))
         name, new = rng.choice(names[-2:] if rng.random() < 0.5 else names), f"t{program.size}"
         step = rng.choice(["view", "view", "write", "write", "read"])
-        if step == "write":
+        if step == "write" and 0 not in tensors[name].stride():  # Not through an expansion.
             line = _write(rng, name, tensors)
         else:
             made = name + _view(rng, tensors[name]) if step == "view" else _read(rng, name, tensors)

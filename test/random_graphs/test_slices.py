@@ -1,0 +1,45 @@
+"""A few seeds by each route, and more with ``--full``."""
+
+import functools
+
+import pytest
+
+from random_graphs.trying import Route
+from random_graphs.verdicts import Verdict
+
+#: For each route: the seeds that always run, and those of ``--full``.
+SEEDS = {
+    "compile": (range(11, 19), range(40)),
+    "plain": ((11, 14, 16), range(10, 20)),
+    "torch": ((0, 3), range(12)),
+}
+_SCHEDULE = pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
+EXPECTED_FAILURES = {
+    ("compile", 6): _SCHEDULE,
+    ("compile", 8): _SCHEDULE,
+    ("compile", 18): _SCHEDULE,
+    ("compile", 38): _SCHEDULE,
+    ("plain", 18): pytest.mark.xfail(
+        strict=True, reason="plain iree-compile does not round (x @ w + c) - c as it is written"
+    ),
+}
+route_named = functools.cache(Route)
+
+
+def cases():
+    for name, (quick, full) in SEEDS.items():
+        for seed in full:
+            marks = [] if seed in quick else [pytest.mark.full]
+            if (name, seed) in EXPECTED_FAILURES:
+                marks.append(EXPECTED_FAILURES[name, seed])
+            yield pytest.param(name, seed, marks=marks)
+
+
+@pytest.mark.parametrize(("name", "seed"), list(cases()))
+def test_seed(name, seed):
+    route = route_named(name)
+    case = route.generate(seed)
+    assert not isinstance(case, Verdict), case
+    verdict = route.judge(case)
+    again = f"PYTHONPATH=test python -m random_graphs {seed} 1 --route {name} --reduce"
+    assert not verdict.is_failure, f"{verdict.kind}: {verdict.detail}\n{case}\n{again}"
