@@ -49,8 +49,38 @@ def wrap(value: ir.Value, kind: ir.Type | None = None) -> Any:
     """A builtin value as a rule sees it. ``kind`` is the Torch type that it stands for."""
     if isinstance(value.type, ir.RankedTensorType):
         tensor = None if kind is None else tensor_type_of(kind)
-        return Tensor.wrap(value, None if tensor is None else tensor.dtype)
+        dtype = stored_as(str(value.type.element_type)) if tensor is None else tensor.dtype
+        return Tensor.wrap(_with_element(value, emit.type_(dtype.storage)), dtype)
     return Scalar(value, stored_as(str(value.type)))
+
+
+def _with_element(value: ir.Value, element: ir.Type) -> ir.Value:
+    """Other converters keep signs and 8-bit floats in their builtin types."""
+    old = value.type.element_type
+    if old == element:
+        return value
+    if getattr(old, "width", 0) != getattr(element, "width", None):
+        raise Refusal(f"elements of {old} cannot be read as {element}")
+    return emit.value("tensor.bitcast", ir.RankedTensorType.get(value.type.shape, element), value)
+
+
+def unwrap(given: Any, kind: ir.Type) -> ir.Value:
+    """What a rule gave, as a builtin value of type ``kind``."""
+    if isinstance(given, ir.Value):
+        value = given
+    elif isinstance(given, Tensor) and isinstance(kind, ir.ShapedType):
+        value = _with_element(given.value, kind.element_type)
+    elif isinstance(given, (Scalar, Dim, int, float, complex)):
+        return Scalar.of(given).to(stored_as(str(kind))).value
+    else:
+        raise Refusal(f"its result cannot have the type {kind}")
+    if value.type == kind:
+        return value
+    if isinstance(kind, ir.RankedTensorType):
+        sizes = zip(value.type.shape, kind.shape, strict=False)
+        if kind.rank != value.type.rank or any(a != b and min(a, b) >= 0 for a, b in sizes):
+            raise Refusal(f"the value is {value.type}, but is declared as {kind}")
+    return emit.value("tensor.cast", kind, value)
 
 
 def _attributes(function: ir.Operation, key: str, count: int) -> list[dict[str, ir.Attribute]]:
@@ -173,12 +203,17 @@ class Boundary:
 
     def emit_return(self, results: Sequence[Any]) -> None:
         values = []
+        first, self._outputs = self._outputs, _Ports(self.function, "res_attrs", len(results))
         for position, (result, declared) in enumerate(
             zip(results, self._declared_results, strict=True)
         ):
             for suffix, value, dtype in self._returned(position, result, declared):
                 self._outputs.add(position, value.type, dtype, suffix)
                 values.append(value)
+        if first.types:  # Another block has returned.
+            if len(first.types) != len(values):
+                raise Refusal("it gives another number of results than an earlier return")
+            self._outputs, values = first, list(map(unwrap, values, first.types))
         emit.op("func.return", values)
 
     def _returned(

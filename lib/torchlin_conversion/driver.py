@@ -8,36 +8,43 @@ A pattern reads its operands from that table, and writes its results to it.
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 from torch_mlir import ir, rewrite
 from torch_mlir.passmanager import PassManager
 
+from torchlin_conversion import literals
 from torchlin_conversion.aten.quantized_tensors import call_on_quantized, takes_quantized
-from torchlin_conversion.boundary import Boundary, builtin_type, wrap
+from torchlin_conversion.boundary import Boundary, builtin_type, unwrap, wrap
 from torchlin_conversion.builders.elementwise import strict_sizes
+from torchlin_conversion.builders.reshape import reshape
 from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.builders.weights import Store, Weight, storing
+from torchlin_conversion.functions import Functions, holds_torch
 from torchlin_conversion.iree_faults import APPLIED, guard_for_iree
 from torchlin_conversion.limits import MAX_NESTING, MAX_OPS, FoldBudget, max_conversions
+from torchlin_conversion.mixed import is_torch_op
 from torchlin_conversion.onnx.half_precision import call_in_float32, is_half_arithmetic
 from torchlin_conversion.operands import Graph, Site, call_rule
 from torchlin_conversion.origins import Origins
 from torchlin_conversion.registry import Rule, find_rule
 from torchlin_conversion.report import LoweringError, Refused, RuleError, place, printable
 from torchlin_conversion.torch_types import TensorType, is_torch_type, tensor_type_of
-from torchlin_ir import constants, emit
-from torchlin_ir.dtypes import DType, stored_as
+from torchlin_ir import emit
+from torchlin_ir.constants import MissingData
 from torchlin_ir.errors import Misfit, NotConstant, Refusal, TorchlinError
 from torchlin_ir.modules import is_scheduled
-from torchlin_ir.scalar import Scalar
 from torchlin_ir.size import MAX_SIZE, Dim
 
 _ONNX_ATTRIBUTE = "torch.onnx."
 _NEWEST_OPSET = 10_000
-_SIMPLE = (ir.IntegerAttr, ir.FloatAttr, ir.StringAttr)
 #: Ops that only carry values, and are not counted as the model's operations.
-_PLUMBING = ("constant.", "vtensor.literal", "prim.List", "onnx.Constant", "func.", "operator_")
+_PLUMBING = (
+    "constant.", "vtensor.literal", "prim.List", "onnx.Constant", "func.", "operator_", "torch_c.",
+)  # fmt: skip
 #: What invalid operands or attributes may cause in a rule that does not check for them.
 _RULE_FAULTS = (
     ArithmeticError, AssertionError, AttributeError, LookupError, MemoryError, RuntimeError,
@@ -67,10 +74,6 @@ def _no_pattern(name: str, opset: int | None) -> Refusal:
     return Refusal(f"no pattern for this op{f' at opset {opset}' if known else ''}")
 
 
-def _is_ours(name: str) -> bool:
-    return name.startswith(("torch.", "torch_c.")) or name in ("func.return", "func.call")
-
-
 def is_counted(name: str) -> bool:
     return name == "onnx.ConstantOfShape" or not name.startswith(_PLUMBING)
 
@@ -85,28 +88,34 @@ def op_name(op: ir.Operation) -> str:
     return name.removeprefix("torch.")
 
 
-def _attribute_value(attribute: ir.Attribute) -> Any:
-    if isinstance(attribute, ir.ArrayAttr):
-        return [_attribute_value(item) for item in attribute]
-    if not isinstance(attribute, _SIMPLE) and constants.is_elements(attribute):
-        element = str(attribute.type.element_type)
-        dtype = stored_as(element) if element[0] == "i" else DType.named(element)
-        return Tensor.constant(constants.to_array(attribute, dtype), dtype)
-    if isinstance(attribute, ir.StringAttr):
-        return attribute.value_bytes.decode(errors="replace")
-    return getattr(attribute, "value", attribute)
+@dataclass
+class _Conversion:
+    """What the functions of one module share."""
+
+    store: Store
+    #: The callee of each call that is inlined.
+    inlined: dict[ir.Operation, ir.Operation] = field(default_factory=dict)
+    refused: dict[ir.Operation, Refused] = field(default_factory=dict)
+    attributes: dict[ir.Attribute, Any] = field(default_factory=dict)
+    counted: int = 0
+
+    def refuse(self, op: ir.Operation, refusal: Refusal) -> None:
+        self.refused[op] = Refused(
+            place(op.location), op_name(op), "", refusal.reason, refusal.hint
+        )
 
 
 class _FunctionConverter:
-    def __init__(
-        self, function: ir.Operation, refused: dict[ir.Operation, Refused], conversions: int
-    ) -> None:
+    def __init__(self, function: ir.Operation, shared: _Conversion, conversions: int) -> None:
         self.function = function
         self.from_onnx = "torch.onnx_meta.opset_version" in function.attributes
         self.boundary = Boundary(function, self.from_onnx)
+        #: The converted form of each Torch value, and what stands for a builtin one, if anything.
         self.values: dict[ir.Value, Any] = {}
-        self.attributes: dict[ir.Attribute, Any] = {}
-        self.refused = refused
+        #: The weights that a constant, or a list, was made from.
+        self.sources: dict[ir.Value, list[Weight]] = {}
+        self.shared = shared
+        self.refused = shared.refused
         self.seen: set[ir.Operation] = set()
         self.folding = FoldBudget()
         self.conversions_left = conversions
@@ -120,20 +129,21 @@ class _FunctionConverter:
     def origins(self) -> Origins:
         return Origins(self.boundary.block, self.boundary.old_arguments)
 
-    @functools.cached_property
-    def symbols(self) -> ir.SymbolTable:
-        return ir.SymbolTable(self.function.parent)
+    def _is_ours(self, op: ir.Operation) -> bool:
+        return is_torch_op(op) or op.name == "func.return" or op in self.shared.inlined
 
     def run(self) -> None:
         names: set[str] = set()
         for op in emit.walk(self.function):
-            if _is_ours(op.name) and op not in self.nested:
+            if self._is_ours(op) and op not in self.nested:
                 names.add(op.name)
                 self.nested.update(emit.walk(op)[1:] if len(op.regions) else ())
         with ir.InsertionPoint.at_block_begin(self.boundary.block), self.function.location:
             for position, old in enumerate(self.boundary.old_arguments):
                 try:
-                    self.values[old] = self.boundary.add_argument(position)
+                    argument = self.boundary.add_argument(position)
+                    if is_torch_type(old.type):
+                        self.values[old] = argument
                 except Refusal as refusal:
                     where = place(old.location)
                     self.refused[self.function] = Refused(where, "input", "", refusal.reason)
@@ -158,7 +168,7 @@ class _FunctionConverter:
     def _pattern(self, view: Any, _adaptor: Any, _types: Any, rewriter: Any) -> bool:
         """Returns True for failure, as the bindings expect."""
         op = view.operation
-        if op in self.nested:
+        if op in self.nested or not self._is_ours(op):
             return True
         with rewriter.ip:
             self._convert(op)
@@ -166,16 +176,20 @@ class _FunctionConverter:
                 return True
             if any(not is_torch_type(result.type) for result in op.results):
                 with op.location:
-                    rewriter.replace_op(op, [self._as_builtin(result) for result in op.results])
+                    rewriter.replace_op(op, [self._replacement(result) for result in op.results])
             else:
                 rewriter.erase_op(op)
         return False
 
-    def _as_builtin(self, old: ir.Value) -> ir.Value:
-        new = self.values[old]
-        if not isinstance(new, Tensor):
-            return Scalar.of(new).value
-        return new.value if new.type == old.type else emit.value("tensor.cast", old.type, new.value)
+    def _replacement(self, old: ir.Value) -> ir.Value:
+        """The users of a Torch value read the table, and so any value of its type will do."""
+        if is_torch_type(old.type):
+            return emit.value("builtin.unrealized_conversion_cast", old.type)
+        return self.values[old]
+
+    def _bind(self, olds: Iterable[ir.Value], news: Iterable[Any]) -> None:
+        for old, new in zip(olds, news, strict=False):
+            self.values[old] = new if is_torch_type(old.type) else unwrap(new, old.type)
 
     def _convert(self, op: ir.Operation) -> None:
         name = op_name(op)
@@ -184,9 +198,12 @@ class _FunctionConverter:
         self.conversions_left -= 1
         if self.conversions_left < 0:
             raise _past_limit(op, "calls and nested loops repeat their bodies too often")
+        sources = [weight for x in op.operands for weight in self.sources.get(x, ())]
+        self.shared.store.sources = sources
         with op.location:
             try:
                 results = self._lower(op, name)
+                self._bind(op.results, results)
             except (Refusal, _Unavailable) as error:
                 if isinstance(error, Refusal):
                     self._refuse(op, name, error)
@@ -195,24 +212,64 @@ class _FunctionConverter:
                     self.values.pop(result, None)
                 if not any(self.misfits):
                     self._stand_in(op)
-            else:
-                self.values.update(zip(op.results, results, strict=False))
+                return
+        for old, new in zip(op.results, results, strict=False):
+            if isinstance(new, list) or (isinstance(new, Tensor) and new.known is not None):
+                self.sources[old] = sources or literals.weight_of(op, new)
 
-    def _operands(self, op: ir.Operation) -> list[Any]:
+    def _given(self, op: ir.Operation) -> list[Any]:
         try:
-            return [self.values[x] if is_torch_type(x.type) else wrap(x) for x in op.operands]
+            return [
+                self.values[x] if is_torch_type(x.type) else self.values.get(x, x)
+                for x in op.operands
+            ]
         except KeyError:
             raise _Unavailable from None
+
+    def _operands(self, op: ir.Operation) -> list[Any]:
+        return [self._read(x) if isinstance(x, ir.Value) else x for x in self._given(op)]
+
+    def _read(self, builtin: ir.Value) -> Any:
+        """A builtin value as a rule sees it. A constant stays one."""
+        maker = builtin.owner.operation if isinstance(builtin, ir.OpResult) else None
+        if maker is not None and maker.name == "arith.constant":
+            with suppress(MissingData):
+                value = self._attribute(maker.attributes["value"])
+                if isinstance(value, Tensor) or str(builtin.type) in ("i1", "i64", "f64"):
+                    return value
+        return wrap(builtin)
+
+    def _copy(self, op: ir.Operation) -> list[ir.Value]:
+        """An op of another dialect, in a body that is being inlined."""
+        if holds_torch(op):
+            raise Refusal("it holds Torch ops or calls, and is itself inside a Torch op")
+        copy = op.clone().operation
+        for inner in emit.walk(copy):
+            for position, operand in enumerate(list(inner.operands)):
+                inner.operands[position] = self.values.get(operand, operand)
+        return list(copy.results)
 
     def _lower(self, op: ir.Operation, name: str) -> Sequence[Any]:
         if name == "func.return":
             if self.refused:
                 raise _Unavailable
-            results = [self.values[x] if is_torch_type(x.type) else x for x in op.operands]
-            self.boundary.emit_return(results)
+            self.boundary.emit_return(self._given(op))
             return []
-        if name == "func.call":
-            return self._graph(self._callee(op).regions[0])(*self._operands(op))
+        if op in self.shared.inlined:
+            body = self.shared.inlined[op].regions[0]
+            for argument, x in zip(body.blocks[0].arguments, op.operands, strict=False):
+                self.sources[argument] = self.sources.get(x, [])
+            return self._graph(body)(*self._given(op))
+        if not is_torch_op(op):
+            return self._copy(op)
+        try:
+            return self._by_rule(op, name)
+        except MissingData:
+            if (elements := literals.elements_of(op)) is None:
+                raise
+            return [literals.placeholder(op, elements)]
+
+    def _by_rule(self, op: ir.Operation, name: str) -> Sequence[Any]:
         opset = self._opset(op)
         rule = find_rule(name, opset)
         if rule is None:
@@ -235,9 +292,9 @@ class _FunctionConverter:
 
     def _attribute(self, attribute: ir.Attribute) -> Any:
         """Ops that hold the same weights get the same ``Tensor``, and so those are stored once."""
-        if attribute not in self.attributes:
-            self.attributes[attribute] = _attribute_value(attribute)
-        value = self.attributes[attribute]
+        if attribute not in self.shared.attributes:
+            self.shared.attributes[attribute] = literals.attribute_value(attribute)
+        value = self.shared.attributes[attribute]
         return list(value) if isinstance(value, list) else value
 
     def _apply(self, rule: Rule, site: Site, attributes: dict[str, Any]) -> list[Any]:
@@ -263,12 +320,6 @@ class _FunctionConverter:
         self.folding.account(operands, results)
         return results
 
-    def _callee(self, call: ir.Operation) -> ir.Operation:
-        callee = self.symbols[call.attributes["callee"].value].operation
-        if len(callee.regions[0].blocks) != 1:
-            raise Refusal("the called function needs a body of one block")
-        return callee
-
     def _opset(self, op: ir.Operation) -> int | None:
         if op.name != "torch.operator" or not op.attributes["name"].value.startswith("onnx."):
             return None
@@ -286,7 +337,7 @@ class _FunctionConverter:
             block = region.blocks[0]
             if len(arguments) != len(block.arguments):
                 raise Refusal(f"its body takes {len(block.arguments)} inputs, not {len(arguments)}")
-            self.values.update(zip(block.arguments, arguments, strict=True))
+            self._bind(block.arguments, arguments)
             *ops, terminator = emit.operations(block)
             if len(self.misfits) > MAX_NESTING:
                 reason = f"calls and bodies are recursive, or nest more than {MAX_NESTING} deep"
@@ -299,7 +350,7 @@ class _FunctionConverter:
                 misfits = self.misfits.pop()
             if misfits:
                 raise _BodyMisfit(misfits)
-            return self._operands(terminator)
+            return self._given(terminator)
 
         return inline
 
@@ -344,6 +395,8 @@ def _conform(result: Any, declared: TensorType | None) -> Any:
     """Holds a rule to the result type that PyTorch computed."""
     if declared is None or not isinstance(result, Tensor):
         return result
+    if declared.shape == (1,) and not result.rank:  # As torch-mlir's ONNX conversion declares it.
+        result = reshape(result, [1])
     shape = result.shape if declared.shape is None else declared.shape
     pairs = list(zip(shape, result.shape, strict=False))
     if (
@@ -355,57 +408,52 @@ def _conform(result: Any, declared: TensorType | None) -> Any:
     return result.sized([b if a is None else a for a, b in pairs])
 
 
-def _uses_torch(function: ir.Operation, ops: Sequence[ir.Operation]) -> bool:
-    found = "!torch." in str(function.attributes["function_type"])
-    return found or any(op.name.startswith(("torch.", "torch_c.")) for op in ops)
+def _convert_module(root: ir.Operation, shared: _Conversion) -> list[ir.Operation]:
+    """Gives the modules that it went through, inner ones first."""
+    is_module = root.name == "builtin.module"
+    ops = emit.operations(root.regions[0].blocks[0]) if is_module else [root]
+    inner = [m for op in ops if op.name == "builtin.module" for m in _convert_module(op, shared)]
+    functions = Functions(ops)
+    size = len(functions.inside)
+    if size > MAX_OPS and sum(is_counted(op_name(op)) for op in functions.inside) > MAX_OPS:
+        raise _past_limit(root, f"it has more than {MAX_OPS:,} operations, which is the limit")
+    earlier = len(shared.refused)
+    functions.isolate(shared.refuse)
+    needed, unused = functions.in_order()
+    shared.inlined = functions.inlined
+    for function in needed if len(shared.refused) == earlier else ():
+        converter = _FunctionConverter(function, shared, max_conversions(size))
+        converter.run()
+        shared.counted += len(converter.seen)
+    for function in () if shared.refused else unused:
+        function.erase()
+    for name in list(root.attributes):
+        if name.startswith("torch.") or (name == APPLIED and needed):
+            del root.attributes[name]
+    return [*inner, root] if not inner or len(ops) > sum(op in inner for op in ops) else inner
 
 
 def convert_to_linalg(
     root: ir.Operation, emit_diagnostics: bool = False, guards: bool = True
 ) -> None:
-    """Converts a module, or one function, in place. Calls are inlined.
+    """Converts a module and those inside it, or one function, in place.
 
     Raises ``LoweringError`` with every op that cannot be lowered, and then leaves the IR unusable.
     With ``emit_diagnostics``, each is also reported as an MLIR error at its location.
     With ``guards``, ``guard_for_iree`` follows.
     """
-    is_module = root.name == "builtin.module"
-    ops = emit.operations(root.regions[0].blocks[0]) if is_module else [root]
-    functions = [op for op in ops if op.name == "func.func" and len(op.regions[0].blocks)]
-    bodies = {function: emit.walk(function) for function in functions}
-    functions = [function for function in functions if _uses_torch(function, bodies[function])]
-    if not functions and is_scheduled(root):
+    if is_scheduled(root) and not any(map(is_torch_op, emit.walk(root))):
         return
-    inside = [op for function in functions for op in bodies[function]]
-    called = {op.attributes["callee"].value for op in inside if op.name == "func.call"}
-    if len(inside) > MAX_OPS and sum(is_counted(op_name(op)) for op in inside) > MAX_OPS:
-        raise _past_limit(root, f"it has more than {MAX_OPS:,} operations, which is the limit")
-    conversions = max_conversions(len(inside))
-    del bodies, inside
-    refused: dict[ir.Operation, Refused] = {}
-    total = 0
-    with root.context, ir.Location.unknown():
-        inlined = [f for f in functions if f.attributes["sym_name"].value in called]
-        private = {f for f in inlined if "sym_visibility" in f.attributes}
-        # Callers go first, since they read the Torch form of what they call.
-        callers = [f for f in functions if f.attributes["sym_name"].value not in called]
-        for function in callers + [f for f in inlined if f not in private]:
-            converter = _FunctionConverter(function, refused, conversions)
-            converter.run()
-            total += len(converter.seen)
-        if refused:
+    with root.context, ir.Location.unknown(), storing() as store:
+        shared = _Conversion(store)
+        modules = _convert_module(root, shared)
+        if refused := shared.refused:
             for op, item in refused.items() if emit_diagnostics else ():
                 op.location.emit_error(item.message)
-            raise LoweringError(list(refused.values()), max(total, len(refused)))
-        for function in private:
-            function.erase()
-        for name in [name for name in root.attributes if name.startswith("torch.")]:
-            del root.attributes[name]
+            raise LoweringError(list(refused.values()), max(shared.counted, len(refused)))
         _clean_up(root)
-    if functions and APPLIED in root.attributes:
-        del root.attributes[APPLIED]
-    if guards:
-        guard_for_iree(root)
+    for module in modules if guards else ():
+        guard_for_iree(module)
 
 
 def _clean_up(root: ir.Operation) -> None:

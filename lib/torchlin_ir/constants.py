@@ -28,14 +28,23 @@ _BUFFER_TYPES = {"i1", "f16", "f32", "f64"} | {
 _lent: WeakValueDictionary[int, Array] = WeakValueDictionary()
 
 
+class MissingData(Refusal):
+    """A constant was elided from its file."""
+
+
 def is_splat(array: Array) -> bool:
     """Whether ``array`` is one element, broadcast."""
     steps = zip(array.shape, array.strides, strict=True)
     return array.size > 0 and all(size == 1 or stride == 0 for size, stride in steps)
 
 
-def to_attribute(array: Array, element: ir.Type, name: str = "weight") -> ir.Attribute:
-    """``array`` as an elements attribute. A large array is shared, so it must not change."""
+def to_attribute(
+    array: Array, element: ir.Type, name: str = "weight", label: str = ""
+) -> ir.Attribute:
+    """``array`` as an elements attribute. A large array is shared, so it must not change.
+
+    Its resource is called ``label``, which is the user's name for it, or else starts with ``name``.
+    """
     kind = ir.RankedTensorType.get(array.shape, element)
     if is_splat(array):
         array = array[(0,) * array.ndim + (np.newaxis,)]
@@ -47,6 +56,8 @@ def to_attribute(array: Array, element: ir.Type, name: str = "weight") -> ir.Att
         return ir.DenseElementsAttr.get(raw, type=kind)
     # MLIR makes a name unique by trying suffixes in turn, which is quadratic if all have one name.
     name = f"{name}_{zlib.crc32(raw[:: raw.size // 512 | 1].tobytes()):08x}"
+    if label and label.isprintable():
+        name = label
     attribute = ir.DenseResourceElementsAttr.get_from_buffer(
         raw, name, kind, alignment=min(flat.itemsize, 8)
     )
@@ -60,6 +71,16 @@ def _is_resource(attribute: ir.Attribute) -> bool:
     except ValueError:
         return False
     return True
+
+
+def resource_name(attribute: ir.Attribute) -> str:
+    """The name of a resource attribute, and "" for any other."""
+    if not _is_resource(attribute):
+        return ""
+    key = str(attribute).removeprefix("dense_resource<").rpartition("> : ")[0]
+    if not key.startswith('"'):
+        return key
+    return ir.Attribute.parse(key, attribute.context).value_bytes.decode(errors="replace")
 
 
 def is_elements(attribute: ir.Attribute) -> bool:
@@ -91,7 +112,7 @@ def _resource_bytes(attribute: ir.Attribute) -> Array:
         text = module.operation.get_asm(binary=True)
     start = text.rfind(b'"0x')
     if start < 0:
-        raise Refusal("the data of a dense_resource constant is missing from the file")
+        raise MissingData("the data of a dense_resource constant is missing from the file")
     alignment_digits = 8
     digits = text[start + 3 + alignment_digits : text.index(b'"', start + 1)]
     return np.frombuffer(bytes.fromhex(digits.decode()), np.uint8)

@@ -1,5 +1,7 @@
 """Pooling. The input may lack its batch axis."""
 
+import dataclasses
+
 from torchlin_conversion.builders.patches import unpool
 from torchlin_conversion.builders.pooling import (
     adaptive_max,
@@ -39,7 +41,16 @@ def avg_pool(
     *,
     rank: int,
 ) -> Tensor:
-    window = pool_window(rank, kernel, stride, padding, [1], ceil_mode)
+    """torch-mlir's ONNX conversion appends dilations to the stride, and end pads to the padding."""
+    dilation = [1]
+    if len(stride) == 2 * rank:
+        stride, dilation = stride[:rank], [int(n) for n in stride[rank:]]
+    uneven = len(padding) == 2 * rank
+    window = pool_window(
+        rank, kernel, stride, padding[:rank] if uneven else padding, dilation, ceil_mode
+    )
+    if uneven:
+        window = dataclasses.replace(window, after=padding[rank:])
     return window_mean(x, window, count_include_pad, divisor_override)
 
 

@@ -83,4 +83,6 @@ def overwrite(_new: Tensor, _old: Tensor) -> None:
 
 @lowers("torch_c.from_builtin_tensor")
 def from_builtin(x: Tensor, site: Site) -> Tensor:
+    if x.is_constant:
+        return literal(x, site)
     return Tensor(x.value, x.shape, site.dtype)

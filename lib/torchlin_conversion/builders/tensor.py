@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from torch_mlir import ir
 
+from torchlin_conversion.builders.weights import stored
 from torchlin_ir import constants, emit
 from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import DType, stored_as
@@ -149,7 +150,7 @@ class Tensor:
                 "tensor.from_elements", self.type, *(x.value for x in self.known.flat)
             )
         if self._attribute is None:
-            self._attribute = constants.to_attribute(self.known, emit.type_(self.dtype.storage))
+            self._attribute = stored(self.known, emit.type_(self.dtype.storage))
         return constants.emit_constant(self._attribute)
 
     def axis(self, axis: int) -> int:

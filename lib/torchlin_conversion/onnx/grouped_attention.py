@@ -59,6 +59,32 @@ def rotary_embedding(
     return turned if x.rank == 4 else merge_heads(turned)
 
 
+@lowers("onnx.rotary_embedding")
+def converted_rotary_embedding(
+    x: Tensor,
+    position_ids: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    interleaved: bool,
+    is_packed_batching: bool,
+    num_heads: int,
+    rotary_embedding_dim: int,
+    scale: float,
+) -> Tensor:
+    """The Torch op that torch-mlir's ONNX conversion makes of the one above."""
+    return rotary_embedding(
+        x,
+        position_ids,
+        cos,
+        sin,
+        interleaved=interleaved,
+        num_heads=num_heads,
+        rotary_embedding_dim=rotary_embedding_dim,
+        is_packed_batching=is_packed_batching,
+        scale=scale,
+    )
+
+
 def _with_shape(x: Tensor, shape: list[Size], name: str) -> Tensor:
     if x.rank != len(shape):
         raise Refusal(f"{name} must have rank {len(shape)}, but is {x}")

@@ -27,6 +27,7 @@ from torchlin.frontends.onnx.schemas import Definition, definition, domain_of, o
 from torchlin.frontends.onnx.types import Input, model_inputs, torch_type, without_sizes
 from torchlin_conversion.builders.tensor import FOLD_LIMIT
 from torchlin_conversion.limits import MAX_NESTING, MAX_OPS
+from torchlin_conversion.literals import NAME
 from torchlin_conversion.registry import find_rule
 from torchlin_ir import constants, emit
 from torchlin_ir.constants import Array
@@ -308,22 +309,25 @@ class _Importer:
                 "torch.operator",
                 _type(torch_type(kind)),
                 name=ir.StringAttr.get("onnx.Constant"),
-                **{"torch.onnx.value": self._elements(array)},
+                **{
+                    "torch.onnx.value": self._elements(array, text(name)),
+                    NAME: ir.StringAttr.get(text(name)),
+                },
             )
         return _Value(value, kind, small)
 
-    def _elements(self, array: Array) -> ir.Attribute:
+    def _elements(self, array: Array, name: str = "") -> ir.Attribute:
         """Equal tensors get one attribute, so that tied weights are stored once."""
         element = emit.type_(DType.of(array.dtype).short)
         if array.size <= constants.INLINE_LIMIT:
             return constants.to_attribute(array, element)
         key = (array.dtype, array.shape, zlib.crc32(array.reshape(-1).view(np.uint8).data))
         if key not in self.weights:
-            self.weights[key] = array, constants.to_attribute(array, element)
+            self.weights[key] = array, constants.to_attribute(array, element, label=name)
         first, attribute = self.weights[key]
         if first is array or np.array_equal(first.view(np.uint8), array.view(np.uint8)):
             return attribute
-        return constants.to_attribute(array, element)
+        return constants.to_attribute(array, element, label=name)
 
     def _attribute(self, attribute: AttributeProto) -> ir.Attribute:
         def convert(value: Any) -> ir.Attribute:

@@ -14,7 +14,7 @@ from torch_mlir import ir
 from torchlin.errors import ModelError
 from torchlin.frontends.torch.nodes import SYMBOLIC, NodeImporter
 from torchlin.frontends.torch.sizes import DynamicSizes, Input, source_names
-from torchlin.frontends.torch.values import array_of, type_of, value_of
+from torchlin.frontends.torch.values import array_of, literal, type_of, value_of
 from torchlin.interface import torch_calls, trees
 from torchlin_ir import emit
 
@@ -59,7 +59,7 @@ def import_graph(
     ``weights`` gives constant tensors for other placeholders.
     """
     with _main(graph, inputs) as (module, main, importer):
-        _bind_weights(importer, weights, [])
+        _bind_weights(importer, weights, [], {})
         importer.emit_nodes()
         emit.op("func.return", [value_of(result) for result in importer.operand(results)])
         arguments = [{"name": node.name, "tree": port} for port, node in enumerate(inputs)]
@@ -101,7 +101,12 @@ def _identity(tensor: Any) -> tuple[Any, ...]:
     return (tensor.untyped_storage().data_ptr(), *layout, tensor.is_conj(), tensor.is_neg())
 
 
-def _bind_weights(importer: NodeImporter, weights: Mapping[Any, Any], state: Sequence[Any]) -> None:
+def _bind_weights(
+    importer: NodeImporter,
+    weights: Mapping[Any, Any],
+    state: Sequence[Any],
+    names: Mapping[Any, str],
+) -> None:
     made = {_identity(weights[node]): importer.values[node] for node in state}
     mutated = {key[0] for key in made}
     for node, weight in weights.items():
@@ -114,7 +119,7 @@ def _bind_weights(importer: NodeImporter, weights: Mapping[Any, Any], state: Seq
                     f"'{node.name}' shares memory with a buffer that the model changes"
                 )
             if key not in made:
-                made[key] = value_of(weight)
+                made[key] = literal(weight, names.get(node, ""))
             importer.bind(node, made[key])
 
 
@@ -138,7 +143,9 @@ def import_program(program: Any, saved_guards: Sequence[str] = ()) -> ir.Module:
         for node in given:
             importer.values.setdefault(node, node.meta["val"])
         sizes.emit_checks(importer, saved_guards)
-        _bind_weights(importer, weights, state)
+        _bind_weights(
+            importer, weights, state, {node: target for target, node in by_target.items()}
+        )
         outputs = list(zip(signature.output_specs, importer.run(), strict=True))
         returned = [x for spec, x in outputs if spec.kind is OutputKind.USER_OUTPUT]
         changed = [(s.target, x) for s, x in outputs if s.kind is OutputKind.USER_INPUT_MUTATION]

@@ -13,6 +13,7 @@ import torch
 from torch_mlir import ir
 
 from torchlin.errors import ModelError
+from torchlin_conversion.literals import NAME
 from torchlin_conversion.torch_types import ATEN_DTYPES
 from torchlin_ir import constants, emit
 from torchlin_ir.constants import Array
@@ -147,10 +148,16 @@ def value_of(given: Any) -> ir.Value:
     if isinstance(given, (torch.memory_format, torch.layout)) and given in _ENUMERATIONS:
         return value_of(_ENUMERATIONS[given])
     if isinstance(given, torch.Tensor):
-        kind = type_of(given)
-        elements = constants.to_attribute(array_of(given), emit.type_(dtype_of(given.dtype).short))
-        return emit.value("torch.vtensor.literal", kind, value=elements)
+        return literal(given)
     raise ModelError(f"the argument {given!r} is not supported")
+
+
+def literal(tensor: Any, name: str = "") -> ir.Value:
+    """A constant tensor. ``name`` is the user's, if it is a weight."""
+    kind, element = type_of(tensor), emit.type_(dtype_of(tensor.dtype).short)
+    notes = {NAME: ir.StringAttr.get(name)} if name else {}
+    elements = constants.to_attribute(array_of(tensor), element, label=name)
+    return emit.value("torch.vtensor.literal", kind, value=elements, **notes)
 
 
 # Python's operators and functions, by the name of their function.

@@ -1,0 +1,69 @@
+"""Stores each large constant of a conversion once, under the name of the weight that it is from."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch_mlir import ir
+
+from torchlin_ir import constants
+from torchlin_ir.constants import Array
+
+
+class Weight(NamedTuple):
+    name: str
+    array: Array
+    attribute: ir.Attribute
+
+
+def _layout(array: Array) -> tuple[Any, ...]:
+    return array.ctypes.data, array.shape, array.strides
+
+
+class Store:
+    def __init__(self) -> None:
+        #: The weights that the op being converted reads, or whose derivatives it reads.
+        self.sources: Sequence[Weight] = ()
+        self._made: dict[tuple[ir.Type, int], tuple[Array, ir.Attribute]] = {}
+
+    def _source(self, array: Array) -> Weight | None:
+        viewed = [each for each in self.sources if np.may_share_memory(each.array, array)]
+        alike = [each for each in self.sources if each.array.size == array.size]
+        return next((found[0] for found in (viewed, alike) if len(found) == 1), None)
+
+    def attribute(self, array: Array, element: ir.Type) -> ir.Attribute:
+        kind, source = ir.RankedTensorType.get(array.shape, element), self._source(array)
+        if source and source.attribute.type == kind and _layout(source.array) == _layout(array):
+            return source.attribute
+        array = np.require(array, requirements=["C", "A"])
+        raw = array.reshape(-1).view(np.uint8)
+        key = (kind, zlib.crc32(raw.data))
+        if key in self._made and np.array_equal(self._made[key][0], raw):
+            return self._made[key][1]
+        made = constants.to_attribute(array, element, label=source.name if source else "")
+        self._made[key] = raw, made
+        return made
+
+
+_store: ContextVar[Store | None] = ContextVar("store", default=None)
+
+
+@contextmanager
+def storing() -> Iterator[Store]:
+    token = _store.set(store := Store())
+    try:
+        yield store
+    finally:
+        _store.reset(token)
+
+
+def stored(array: Array, element: ir.Type) -> ir.Attribute:
+    store = _store.get()
+    if store is None or array.size <= constants.INLINE_LIMIT or constants.is_splat(array):
+        return constants.to_attribute(array, element)
+    return store.attribute(array, element)
