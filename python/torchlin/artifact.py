@@ -121,7 +121,7 @@ class Artifact:
             raise self.incompatible(error) from None
         notes = {n: self.module.lookup_function(n).reflection for n in self.module.function_names}
         ours = {name: each for name, each in notes.items() if BUILD_KEY in each}
-        shared = next(iter(ours.values()), {})
+        shared: dict[str, str] = next(iter(ours.values()), {})
         self._weight_sizes: dict[str, int] = json.loads(shared.get(WEIGHTS_KEY, "{}"))
         if ours:
             self.build = self._read_build(shared[BUILD_KEY])

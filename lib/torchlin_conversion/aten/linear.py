@@ -77,6 +77,8 @@ def scaled_product(
         or {(x.dtype.kind, x.dtype.bits) for x in (a, b)} != {("float", 8)}
     ):
         raise Refusal("it needs two matrices of 8-bit floats")
+    if scale_result is not None and out_dtype is None:
+        raise Refusal("PyTorch's kernels disagree on scale_result unless out_dtype is given")
     dtype, rows, columns = out_dtype or a.dtype, a.shape[0], b.shape[1]
     scales = _scale(scale_a, [rows, 1], "scale_a"), _scale(scale_b, [1, columns], "scale_b")
     total = elementwise(lambda x, s, t: x * (s * t), matmul(a.to(F32), b.to(F32)), *scales)

@@ -10,7 +10,6 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -58,6 +57,9 @@ Inputs = Annotated[
 Threads = Annotated[int | None, _option(metavar="N", help="[default: all usable cores]")]
 Schedule = Annotated[bool, typer.Option(help="Use the tuned CPU kernels")]
 Winograd = Annotated[bool, typer.Option(help="Allow Winograd's convolution, which rounds more")]
+Weights = Annotated[
+    str | None, _option(metavar="FILE.irpa", help="Put the weights into this parameter archive")
+]
 Json = Annotated[str | None, _option("--json", metavar="FILE", help="Also write it as JSON")]
 Patterns = Annotated[
     list[str] | None,
@@ -102,16 +104,17 @@ def _examples(model: str, shapes: Sequence[str] | None) -> Any:
     return examples or ()
 
 
-def _write_module(make: Any, model: str, shape: Any, output: str, locations: bool) -> None:
+def _write_module(module: Any, output: str, locations: bool) -> None:
     from torchlin.compiler.ir_output import open_output, write_ir
 
-    examples = _examples(model, shape)
-    if output != "-":
-        check_writable(Path(output))
-    module = make(model, examples)
     with open_output(output) as file:
         bytecode = output.lower().endswith(".mlirbc")
         write_ir(module.operation, file, bytecode, enable_debug_info=locations)
+
+
+def _check_output(output: str) -> None:
+    if output != "-":
+        check_writable(Path(output))
 
 
 @app.command("import")
@@ -125,7 +128,9 @@ def import_(
     """Write a model in the Torch dialect."""
     from torchlin.frontends import import_model
 
-    _write_module(import_model, model, shape, output, locations)
+    examples = _examples(model, shape)
+    _check_output(output)
+    _write_module(import_model(model, examples), output, locations)
 
 
 @app.command()
@@ -135,10 +140,16 @@ def lower(
     shape: Shapes = None,
     locations: Locations = False,
     guards: Annotated[bool, typer.Option(help="Guard against faults in IREE")] = True,
+    weights: Weights = None,
     patterns: Patterns = None,
 ) -> None:
     """Write a model as portable Linalg."""
-    _write_module(partial(torchlin.lower, guards=guards), model, shape, output, locations)
+    from torchlin.cli.stages import lowered
+
+    examples = _examples(model, shape)
+    _check_output(output)
+    with lowered(model, examples, guards, weights) as (module,):
+        _write_module(module, output, locations)
 
 
 @app.command("compile")
@@ -153,6 +164,7 @@ def compile_(
     shape: Shapes = None,
     schedule: Schedule = True,
     winograd: Winograd = True,
+    weights: Weights = None,
     dump: Annotated[
         str | None, _option(metavar="FOLDER", help="Keep each stage, and the iree-compile command")
     ] = None,
@@ -162,8 +174,12 @@ def compile_(
     examples, path = _examples(model, shape), Path(output or f"{Path(model).stem}.vmfb")
     check_writable(path)
     from torchlin.cli.stages import compile_to_file
+    from torchlin.compiler.build import Options
+    from torchlin.compiler.dump import Dump
+    from torchlin.system.targets import find_target
 
-    compile_to_file(model, examples, path, target, schedule, winograd, dump)
+    options = Options(find_target(target), schedule, winograd)
+    compile_to_file(model, examples, path, options, weights, Dump(dump))
     print(f"wrote {path}", file=sys.stderr)
 
 

@@ -1,41 +1,66 @@
-"""``torchlin compile``: takes a model through the stages, and writes the files."""
+"""``torchlin lower`` and ``compile``: take a model through the stages, and write the files."""
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from torch_mlir import ir
 
 from torchlin.api import artifact_of
+from torchlin.artifact import Artifact
 from torchlin.compiler.build import Options, build
-from torchlin.compiler.dump import Dump
+from torchlin.compiler.dump import NO_DUMP, Dump
+from torchlin.compiler.weights import lower_without_weights
+from torchlin.errors import UsageError
 from torchlin.frontends import import_model
-from torchlin.system.files import atomic_write
-from torchlin.system.targets import find_target
+from torchlin.system.archives import write_archive
+from torchlin.system.files import atomic_write, check_writable
 from torchlin_conversion.driver import convert_to_linalg
+from torchlin_conversion.report import printable
+
+_NAMES_SHOWN = 5
+
+
+@contextmanager
+def lowered(
+    model: str, examples: Any, guards: bool, weights: str | None, dump: Dump = NO_DUMP
+) -> Iterator[list[ir.Module]]:
+    """The module, in a list from which it can be taken. ``weights`` is written if all goes well."""
+    if weights is not None:
+        if Path(weights).suffix != ".irpa":
+            raise UsageError(f"--weights takes a name that ends in .irpa, not '{weights}'")
+        check_writable(Path(weights))
+    held = [import_model(model, examples)]
+    dump.stage("torch", held[0])
+    if weights is None:
+        convert_to_linalg(held[0].operation, guards=guards)
+        yield held
+        return
+    done = lower_without_weights(held.pop(), guards)
+    with atomic_write(weights) as file:
+        write_archive(file, done.weights)
+        file.flush()
+        yield [done.module]
+    print(f"wrote {weights}", file=sys.stderr)
+    if done.needed:
+        more = ", ..." if len(done.needed) > _NAMES_SHOWN else ""
+        names = printable(", ".join(done.needed[:_NAMES_SHOWN])) + more
+        print(f"note: the conversion needs these values, so they stay: {names}", file=sys.stderr)
 
 
 def compile_to_file(
-    model: str,
-    examples: Any,
-    path: Path,
-    target: str,
-    schedule: bool,
-    winograd: bool,
-    folder: str | None,
+    model: str, examples: Any, path: Path, options: Options, weights: str | None, dump: Dump
 ) -> None:
-    options = Options(find_target(target), schedule, winograd)
+    def save(artifact: Artifact) -> None:
+        with atomic_write(path) as file:
+            file.write(artifact.data.data)
 
-    def lowered() -> ir.Module:
-        module = import_model(model, examples)
-        dump.stage("torch", module)
-        convert_to_linalg(module.operation, guards=False)
-        return module
-
-    if dump := Dump(folder):
-        artifact = build(lowered, options, dump)[1]
-    else:
-        artifact = artifact_of(model, examples, None, None, options)
-    with atomic_write(path) as file:
-        file.write(artifact.data.data)
+    if weights is None and not dump:
+        save(artifact_of(model, examples, None, None, options))
+        return
+    with lowered(model, examples, False, weights, dump) as held:
+        save(build(held.pop, options, dump)[1])

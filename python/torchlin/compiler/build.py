@@ -18,6 +18,7 @@ from torchlin.artifact import Artifact
 from torchlin.compiler import branch_repair, cache, iree
 from torchlin.compiler.dump import NO_DUMP, Dump
 from torchlin.compiler.fingerprints import final_key
+from torchlin.compiler.gaps import check_whole
 from torchlin.compiler.ir_output import write_ir
 from torchlin.compiler.reflection import describe, signatures_of
 from torchlin.compiler.seeding import add_seed_function
@@ -72,6 +73,7 @@ def build(
     if scheduled and not target.is_cpu:
         raise CompileError(f"the module is scheduled for a CPU, and not for {target.name}")
     dump.stage("linalg", module)
+    check_whole(module)
     describe(module, target)
     if not scheduled:
         add_seed_function(module)

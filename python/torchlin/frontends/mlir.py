@@ -6,7 +6,6 @@ import codecs
 import contextlib
 import re
 import tempfile
-from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +13,7 @@ from torch_mlir import ir
 from torch_mlir.passmanager import PassManager
 
 from torchlin.errors import ModelError
+from torchlin.frontends.upstream_onnx import restore_domains, restore_resizes
 from torchlin_conversion.registry import find_rule, supported_ops
 from torchlin_conversion.report import printable
 from torchlin_conversion.torch_types import load_casts
@@ -24,9 +24,6 @@ from torchlin_ir.modules import archived_sizes, is_scheduled, public_functions
 MAX_BRACKET_DEPTH = 500
 _BYTECODE = b"ML\xefR"
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"([{<>}])"))
-_MICROSOFT = "com.microsoft"
-#: ONNX ops whose names Microsoft's domain had first, with the opset in which ONNX gained them.
-_STANDARD_SINCE = {"Attention": 23, "Gelu": 20, "RotaryEmbedding": 23}
 _MUTATION = ("torch.copy.to_tensor", "torch.tensor.literal", "torch.overwrite.tensor.contents")
 
 
@@ -99,41 +96,14 @@ def _name_main(module: ir.Module, entry: str) -> None:
             ir.SymbolTable.set_symbol_name(taken[old], new)
 
 
-def _is_standard(kind: str, opset: int, domains: Collection[str]) -> bool:
-    has_rule = find_rule(f"onnx.{kind}", opset) is not None
-    if kind in _STANDARD_SINCE:
-        return opset >= _STANDARD_SINCE[kind] and (has_rule or _MICROSOFT not in domains)
-    return has_rule
-
-
-def _restore_domains(function: ir.Operation) -> None:
-    """torch-mlir's importer names every op ``onnx.X``, and only lists the model's domains."""
-    notes = {key: function.attributes[key] for key in function.attributes}
-    if "torch.onnx_meta.opset_version" not in notes:
-        return
-    opset = notes["torch.onnx_meta.opset_version"].value
-    listed = {x.name: x.attr for x in notes.get("torch.onnx_meta.opset_versions", ())}
-    for op in emit.walk(function):
-        if op.name != "torch.operator" or "torch.onnx_meta.domain" in op.attributes:
-            continue
-        prefix, _, kind = op.attributes["name"].value.partition(".")
-        if prefix != "onnx" or _is_standard(kind, opset, listed):
-            continue
-        for domain in *listed, _MICROSOFT:
-            if find_rule(f"{domain}.{kind}") is not None:
-                op.attributes["torch.onnx_meta.domain"] = ir.StringAttr.get(domain, op.context)
-                if domain in listed:
-                    op.attributes["torch.onnx_meta.version"] = listed[domain]
-                break
-
-
 def prepare(module: ir.Operation) -> None:
     """Has torch-mlir's Torch-to-Torch passes rewrite mutation, and the ops that have no rule."""
     for op in emit.operations(module.regions[0].blocks[0]):
         if op.name == "builtin.module":
             prepare(op)
         elif op.name == "func.func":
-            _restore_domains(op)
+            restore_domains(op)
+            restore_resizes(op)
     names = {op.name for op in emit.walk(module)}
     ops = [
         name.removeprefix("torch.") for name in names if re.match(r"torch\.(aten|prims)\.", name)

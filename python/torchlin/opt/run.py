@@ -46,6 +46,7 @@ class _Run:
         self.options = options
         self.steps = steps
         self.name = "<stdin>" if options.file == "-" else options.file
+        self.context: ir.Context | None = None
         self.watcher = Watcher(options, steps)
 
     def all(self, output: BinaryIO) -> bool:
@@ -80,7 +81,10 @@ class _Run:
             said.extend(Diagnostic.with_notes(diagnostic))
             return True
 
-        with new_context() as context, ir.Location.unknown():
+        # A new context takes longer than most parts do, but the names of resources are its own.
+        if self.context is None or source is None or b"dense_resource" in source:
+            self.context = new_context()
+        with self.context as context, ir.Location.unknown():
             context.allow_unregistered_dialects = self.options.allow_unregistered_dialect
             handler = context.attach_diagnostic_handler(record)
             try:

@@ -235,3 +235,21 @@ func.func @equation_for_other_operands(%a: !torch.vtensor<[2,3],f32>) {
       : !torch.str, !torch.list<vtensor>, !torch.none -> !torch.vtensor<[2,3],f32>
   return
 }
+
+// -----
+
+// CHECK-LABEL: func @scaled_mm_scales_the_f32_sums
+// CHECK:       %[[SUMS:.+]] = linalg.matmul {{.*}} -> tensor<2x4xf32>
+// CHECK:       %[[Y:.+]] = linalg.generic {{.*}} ins(%[[SUMS]],
+// CHECK:         arith.mulf
+// CHECK:       return %[[Y]]
+func.func @scaled_mm_scales_the_f32_sums(%a: !torch.vtensor<[2,16],f8E4M3FN>, %b: !torch.vtensor<[16,4],f8E5M2>,
+    %rows: !torch.vtensor<[2,1],f32>, %columns: !torch.vtensor<[1,4],f32>) -> !torch.vtensor<[2,4],f32> {
+  %none = torch.constant.none
+  %f32 = torch.constant.int 6
+  %false = torch.constant.bool false
+  %y = torch.operator "torch.aten._scaled_mm"(%a, %b, %rows, %columns, %none, %none, %f32, %false)
+      : (!torch.vtensor<[2,16],f8E4M3FN>, !torch.vtensor<[16,4],f8E5M2>, !torch.vtensor<[2,1],f32>,
+         !torch.vtensor<[1,4],f32>, !torch.none, !torch.none, !torch.int, !torch.bool) -> !torch.vtensor<[2,4],f32>
+  return %y : !torch.vtensor<[2,4],f32>
+}

@@ -125,11 +125,11 @@ func.func @output_size_of_zero(%x: !torch.vtensor<[1,3,8,8],f32>) -> !torch.vten
 func.func @unknown_mode(%x: !torch.vtensor<[1,3,8],f32>) {
   %int4 = torch.constant.int 4
   %none = torch.constant.none
-  %cubic = torch.constant.str "cubic"
+  %quintic = torch.constant.str "cubic"
   %false = torch.constant.bool false
   %list_4 = torch.prim.ListConstruct %int4 : (!torch.int) -> !torch.list<int>
-  // expected-error @below {{the mode 'cubic' is not known}}
-  %y = torch.aten.__interpolate.size_list_scale_list %x, %list_4, %none, %cubic, %none, %none, %false
+  // expected-error @below {{the mode 'quintic' is not known}}
+  %y = torch.aten.__interpolate.size_list_scale_list %x, %list_4, %none, %quintic, %none, %none, %false
       : !torch.vtensor<[1,3,8],f32>, !torch.list<int>, !torch.none, !torch.str, !torch.none, !torch.none, !torch.bool
       -> !torch.vtensor<[1,3,4],f32>
   return

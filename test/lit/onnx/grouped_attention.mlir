@@ -161,3 +161,19 @@ func.func @scale_of_the_keys(%q: !torch.vtensor<[1,1,32],f32>, %last: !torch.vte
          !torch.none, !torch.none, !torch.vtensor<[1],f32>) -> !torch.vtensor
   return %y : !torch.vtensor
 }
+
+// -----
+
+// CHECK-LABEL: func @rotation_that_upstream_has_converted
+// CHECK:         arith.subf
+// CHECK:         arith.addf
+// CHECK:       tensor.concat dim(3)
+func.func @rotation_that_upstream_has_converted(%x: !torch.vtensor<[1,2,3,8],f32>, %ids: !torch.vtensor<[1,3],si64>,
+    %table: !torch.vtensor<[9,4],f32>) -> !torch.vtensor<[1,2,3,8],f32> {
+  %int0 = torch.constant.int 0
+  %one = torch.constant.float 1.0
+  %y = torch.onnx.rotary_embedding %x, %ids, %table, %table, %int0, %int0, %int0, %int0, %one
+      : !torch.vtensor<[1,2,3,8],f32>, !torch.vtensor<[1,3],si64>, !torch.vtensor<[9,4],f32>, !torch.vtensor<[9,4],f32>,
+        !torch.int, !torch.int, !torch.int, !torch.int, !torch.float -> !torch.vtensor<[1,2,3,8],f32>
+  return %y : !torch.vtensor<[1,2,3,8],f32>
+}
