@@ -66,6 +66,8 @@ def to_attribute(
 
 
 def _is_resource(attribute: ir.Attribute) -> bool:
+    if isinstance(attribute, (ir.DenseElementsAttr, ir.IntegerAttr, ir.FloatAttr)):
+        return False  # A failed cast would print the whole attribute.
     try:
         ir.DenseResourceElementsAttr(attribute)  # The bindings never downcast to this class.
     except ValueError:

@@ -125,7 +125,7 @@ func.func @output_size_of_zero(%x: !torch.vtensor<[1,3,8,8],f32>) -> !torch.vten
 func.func @unknown_mode(%x: !torch.vtensor<[1,3,8],f32>) {
   %int4 = torch.constant.int 4
   %none = torch.constant.none
-  %quintic = torch.constant.str "cubic"
+  %quintic = torch.constant.str "quintic"
   %false = torch.constant.bool false
   %list_4 = torch.prim.ListConstruct %int4 : (!torch.int) -> !torch.list<int>
   // expected-error @below {{the mode 'quintic' is not known}}
