@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 import json
-import mmap
 import os
 import re
 import struct
@@ -80,19 +79,6 @@ def _checksum(data: memoryview, entry: zipfile.ZipInfo) -> int:
     name_size, extra_size = struct.unpack_from("<26xHH", data, entry.header_offset)
     start = entry.header_offset + 30 + name_size + extra_size
     return zlib.crc32(data[start : start + entry.file_size])
-
-
-def reseal(path: Path) -> None:
-    """Renews the checksum of the program, the first entry, after a change in place."""
-    with zipfile.ZipFile(path) as archive:
-        program, directory = archive.infolist()[0], archive.start_dir
-    with (
-        path.open("r+b") as file,
-        mmap.mmap(file.fileno(), 0) as mapped,
-        memoryview(mapped) as data,
-    ):
-        for place in program.header_offset + 14, directory + 16:
-            struct.pack_into("<I", data, place, _checksum(data, program))
 
 
 def _is_whole(file: BinaryIO, data: NDArray[np.uint8]) -> bool:

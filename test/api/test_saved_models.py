@@ -3,6 +3,7 @@
 import os
 import subprocess
 import zipfile
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -103,8 +104,9 @@ def rewrite(path, old, new):
         program = archive.read("module.fb")
     changed = program.replace(old, new)
     assert changed != program and len(changed) == len(program)
-    path.write_bytes(path.read_bytes().replace(program, changed))
-    artifact.reseal(path)
+    before, after = (zlib.crc32(x).to_bytes(4, "little") for x in (program, changed))
+    parts = path.read_bytes().split(program)
+    path.write_bytes(changed.join(part.replace(before, after) for part in parts))
 
 
 def test_a_newer_format_is_refused(saved):

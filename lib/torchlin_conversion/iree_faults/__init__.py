@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from torch_mlir import ir
 
 from torchlin_conversion.iree_faults.assembly import guard_concats, guard_elements, guard_inserts
+from torchlin_conversion.iree_faults.bindings import guard_bindings
 from torchlin_conversion.iree_faults.complex_fills import guard_complex_fills
 from torchlin_conversion.iree_faults.control_flow import guard_control_flow
 from torchlin_conversion.iree_faults.indices import guard_indices
@@ -22,6 +23,7 @@ _GUARDS: dict[str, Callable[[ir.Operation], None]] = {
     "carried-scalars": guard_carried_scalars,
     "host-scalars": guard_host_scalars,
     "uniform-sums": guard_uniform_sums,
+    "bindings": guard_bindings,
     "look-ups": guard_look_ups,
     "indices": guard_indices,
     "control-flow": guard_control_flow,

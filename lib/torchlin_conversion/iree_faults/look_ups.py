@@ -14,6 +14,9 @@ from torch_mlir import ir
 
 from torchlin_conversion.builders.reshape import reshape, reshape_by_shape
 from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.iree_faults.reading import (
+    producer,
+)
 from torchlin_ir import emit
 
 _VIEWS = ("tensor.extract_slice", "tensor.collapse_shape", "tensor.expand_shape", "tensor.cast")
@@ -21,33 +24,30 @@ _VIEWS = ("tensor.extract_slice", "tensor.collapse_shape", "tensor.expand_shape"
 _SMALL = 256
 
 
-def _producer(value: ir.Value) -> str:
-    return "" if isinstance(value.owner, ir.Block) else value.owner.operation.name
-
-
 def _is_at_risk(read: ir.Operation, kernel: ir.Operation) -> bool:
     source = value = read.operands[0]
-    while _producer(value) in _VIEWS:
-        if _producer(value) == "tensor.extract_slice":
+    while producer(value) in _VIEWS:
+        if producer(value) == "tensor.extract_slice":
             return True
         value = value.owner.operands[0]
-    if _producer(value) != "linalg.generic" or (value == source and read.parent == kernel):
+    if producer(value) != "linalg.generic" or (value == source and read.parent == kernel):
         return False
     return not value.type.has_static_shape or math.prod(value.type.shape) > _SMALL
 
 
-def _hidden(value: ir.Value) -> ir.Value:
+def hidden(value: ir.Value) -> ir.Value:
+    """The same tensor, which IREE does not fuse with what made it."""
     x = Tensor.wrap(value)
     return reshape(reshape_by_shape(x, [1, *x.shape]), x.shape).value
 
 
 def guard_look_ups(root: ir.Operation) -> None:
     for kernel in [op for op in emit.walk(root) if op.name == "linalg.generic"]:
-        hidden: dict[ir.Value, ir.Value] = {}
+        made: dict[ir.Value, ir.Value] = {}
         for read in emit.walk(kernel):
             if read.name == "tensor.extract" and _is_at_risk(read, kernel):
                 source = read.operands[0]
-                if source not in hidden:
+                if source not in made:
                     with ir.InsertionPoint(kernel), kernel.location:
-                        hidden[source] = _hidden(source)
-                read.operands[0] = hidden[source]
+                        made[source] = hidden(source)
+                read.operands[0] = made[source]

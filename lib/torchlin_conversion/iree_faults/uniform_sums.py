@@ -1,117 +1,173 @@
 """Works around a fault in MLIR's vectorizer that makes sums of equal terms wrong.
 
-When the term of a reduction is the same in every step, IREE hoists it out of the loop, and the
-vectorizer then adds it once: the sum of 15 ones is 1. This finds the sums and products where that
-can happen, and makes their input depend on its index in a way that no pass sees through.
+When IREE finds that the term of a reduction is the same in every step, it hoists the term out of
+the loop, and the vectorizer then adds it once: the sum of 15 ones is 1. No list can hold all that
+IREE may find, such as ``m | ~m``. So every sum and product is guarded, unless its term comes from
+data by ops that never fold to a constant. A guarded term depends on its index.
 """
 
 from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
 
 from torch_mlir import ir
 
 from torchlin_conversion.builders.structured import blank, generic, loop_index
 from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.iree_faults.reading import (
+    host_ops,
+    is_tensor,
+    producer,
+)
+from torchlin_ir import emit
 from torchlin_ir.scalar import Scalar, where
 
-_REARRANGING = {"linalg.transpose", "linalg.broadcast", "tensor.cast", "tensor.extract_slice"}
-_REARRANGING |= {"tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape"}
-_FILLING = {"linalg.fill", "tensor.empty", "tensor.splat"}
-#: Comparisons of integers are here because range analysis may decide them.
-_MAYBE_CONSTANT = {"arith.cmpi"}
-_IDEMPOTENT = ("arith.max", "arith.min", "arith.ori", "arith.andi", "arith.select")
+#: What is certain of a value: nothing; that it varies; that each slice of it varies too.
+_UNKNOWN, _VARIES, _VARIES_EVERYWHERE = range(3)
 
-
-def _reduces(op: ir.Operation) -> bool:
-    return "reduction" in str(op.attributes["iterator_types"])
-
-
-def _yielded(op: ir.Operation) -> list[ir.Value]:
-    operations = op.regions[0].blocks[0].operations
-    return list(operations[len(operations) - 1].operands)
+_RESHAPES = ("tensor.cast", "tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape")
+_ARITH = "addf subf mulf divf negf maximumf minimumf maxnumf minnumf"
+_CASTS = "extf truncf extsi extui sitofp uitofp fptosi bitcast"
+_MATH = "absf ceil erf exp floor fma log roundeven rsqrt sqrt tanh"
+#: With an operand that varies, these fold to no constant but NaN, and any sum of NaN is right.
+_NEVER_CONSTANT = {f"arith.{name}" for name in f"{_ARITH} {_CASTS}".split()}
+_NEVER_CONSTANT |= {f"math.{name}" for name in _MATH.split()}
+#: The ways to combine terms for which their number matters.
+_COUNTING = ("arith.addf", "arith.addi", "arith.mulf", "arith.muli", "arith.xori")
 
 
 def _is_single(value: ir.Value) -> bool:
-    return not isinstance(value.type, ir.RankedTensorType) or set(value.type.shape) <= {1}
+    return not is_tensor(value) or set(value.type.shape) <= {1}
 
 
-def _tensor_sources(value: ir.Value) -> list[ir.Value] | None:
-    if _is_single(value):
-        return []
-    if isinstance(value.owner, ir.Block):
+def _loops_read(op: ir.Operation) -> list[list[str]] | None:
+    """For each operand, how each of its axes is indexed, if ``op`` tells."""
+    if "indexing_maps" not in op.attributes:
         return None
-    op = value.owner.operation
-    if op.name == "arith.constant":
-        return [] if getattr(op.attributes["value"], "is_splat", False) else None
-    if op.name == "linalg.generic" and not _reduces(op):
-        return [_yielded(op)[ir.OpResult(value).result_number]]
-    return [] if op.name in _FILLING else [op.operands[0]] if op.name in _REARRANGING else None
+    results = [re.search(r"-> \((.*)\)>", str(each)) for each in op.attributes["indexing_maps"]]
+    return [found[1].split(", ") if found and found[1] else [] for found in results]
 
 
-def _sources(value: ir.Value) -> list[ir.Value] | None:
-    """What a tensor or an element may take its variation from, or None if it has its own."""
-    if isinstance(value.type, ir.RankedTensorType):
-        return _tensor_sources(value)
-    is_argument = isinstance(value.owner, ir.Block)
-    holder = value.owner.owner.operation if is_argument else value.owner.operation.parent
-    if not holder.name.startswith("linalg."):
-        return []
-    if is_argument:
-        position = ir.BlockArgument(value).arg_number
-        is_input = position < len(holder.operands) - len(holder.results)
-        return [holder.operands[position]] if is_input else []
-    op = value.owner.operation
-    if op.name == "tensor.extract":
-        return [] if _tensor_sources(op.operands[0]) == [] else list(op.operands)[1:]
-    if op.name == "linalg.index" or len(op.regions):
+def _long_loops(op: ir.Operation) -> list[set[str]] | None:
+    """For each operand, the loops of more than one step that it is read along."""
+    if (read := _loops_read(op)) is None:
         return None
-    return [] if op.name in _MAYBE_CONSTANT else list(op.operands)
+    return [
+        {at for at, n in zip(axes, getattr(x.type, "shape", ()), strict=True) if n != 1}
+        for x, axes in zip(op.operands, read, strict=True)
+    ]
 
 
-def _varies(start: ir.Value, known: dict[ir.Value, bool]) -> bool:
-    """Whether ``start`` surely differs from step to step. ``known`` keeps all searches linear."""
-    reached_from: dict[ir.Value, ir.Value | None] = {start: None}
-    pending = [start]
-    while pending:
-        value = pending.pop()
-        sources = _sources(value) if value not in known else None if known[value] else []
-        if sources is None:
-            step: ir.Value | None = value
-            while step is not None:
-                known[step], step = True, reached_from[step]
-            return True
-        fresh = [source for source in sources if source not in reached_from]
-        reached_from.update(dict.fromkeys(fresh, value))
-        pending += fresh
-    known.update(dict.fromkeys(reached_from, False))
-    return False
+def _terms(op: ir.Operation) -> Iterator[tuple[ir.Operation, int]]:
+    """Each op in the body that adds a term to a total, and the position of the term."""
+    arguments = list(op.regions[0].blocks[0].arguments)
+    for total in arguments[len(arguments) - len(op.results) :]:
+        for use in list(total.uses):
+            if use.owner.operation.name in _COUNTING:
+                yield use.owner.operation, 1 - use.operand_number
 
 
-def _disguised(x: Tensor) -> Tensor:
+def _always(loops: int) -> Scalar:
+    """Always true. LLVM knows that and removes it, but MLIR does not."""
+    n = sum((Scalar.of(loop_index(axis)) for axis in range(loops)), Scalar.of(0))
+    return (n * (n + 1)) & 1 == 0
+
+
+def _disguise_term(op: ir.Operation, adding: ir.Operation, position: int) -> None:
+    """The choice folds only if the term is the neutral element, and then the total is right."""
+    is_generic, term = op.name == "linalg.generic", adding.operands[position]
+    loops = len(op.attributes["iterator_types"]) if is_generic else op.operands[0].type.rank
+    attribute = ir.FloatAttr if isinstance(term.type, ir.FloatType) else ir.IntegerAttr
+    with ir.InsertionPoint(adding), op.location:
+        number = attribute.get(term.type, int(adding.name.startswith("arith.mul")))
+        neutral = emit.value("arith.constant", term.type, value=number)
+        choice = emit.value("arith.select", term.type, _always(loops).value, term, neutral)
+    adding.operands[position] = choice
+
+
+def _disguise_input(op: ir.Operation) -> None:
+    """For a named op, whose body is fixed."""
+
     def body(element: Scalar, _: Scalar) -> Scalar:
-        n = sum((Scalar.of(loop_index(axis)) for axis in range(x.rank)), Scalar.of(0))
-        return where((n * (n + 1)) & 1 == 0, element, 0)  # Always true.
+        return where(_always(x.rank), element, 0)
 
-    axes = range(x.rank)
-    return generic(x.rank, [(x, axes)], [(blank(x.shape, x.dtype), axes)], body)[0]
+    with ir.InsertionPoint(op), op.location:
+        x = Tensor.wrap(op.operands[0])
+        axes, out = range(x.rank), blank(x.shape, x.dtype)
+        op.operands[0] = generic(x.rank, [(x, axes)], [(out, axes)], body)[0].value
+
+
+class _Variation:
+    """Visits the ops of a function in order."""
+
+    def __init__(self, function: ir.Operation) -> None:
+        self.known: dict[ir.Value, int] = defaultdict(int)
+        if "sym_visibility" not in function.attributes:  # Others may be inlined.
+            inputs = function.regions[0].blocks[0].arguments
+            self.known.update({x: _VARIES_EVERYWHERE for x in inputs if not _is_single(x)})
+
+    def _of_element(self, op: ir.Operation) -> int:
+        given = [self.known[x] for x in op.operands]
+        if op.name == "arith.select":
+            return max(min(given[0], max(given[1:])), min(given[1:]))
+        has_constant = "arith.constant" in map(producer, op.operands)
+        is_shift = has_constant and op.name in ("arith.addi", "arith.subi")
+        return max(given) if is_shift or op.name in _NEVER_CONSTANT else _UNKNOWN
+
+    def _of_tensor(self, op: ir.Operation) -> int:
+        given = [self.known[x] for x in op.operands if is_tensor(x)]
+        if op.name == "arith.constant":
+            return _UNKNOWN if getattr(op.attributes["value"], "is_splat", False) else _VARIES
+        if op.name in _RESHAPES:
+            return given[0]
+        if op.name == "tensor.extract_slice":
+            return given[0] if given[0] == _VARIES_EVERYWHERE else _UNKNOWN
+        if op.name in ("tensor.concat", "tensor.pad"):
+            whole = min(given) if op.name == "tensor.concat" else _UNKNOWN
+            return max(whole, min(max(given), _VARIES))
+        return _UNKNOWN
+
+    def _varies(self, term: ir.Value, adding: ir.Operation) -> bool:
+        """A product of integers can fold only to 0, and any sum of zeros is right."""
+        if adding.name == "arith.addi" and producer(term) == "arith.muli":
+            return any(self.known[x] for x in term.owner.operands)
+        return bool(self.known[term])
+
+    def _visit_kernel(self, op: ir.Operation) -> list[int]:
+        block, along = op.regions[0].blocks[0], _long_loops(op)
+        loops = set().union(*along or ())
+        for n, (argument, x) in enumerate(zip(block.arguments, op.operands, strict=False)):
+            is_repeated = op.name == "linalg.broadcast" or (along is not None and along[n] != loops)
+            self.known[argument] = min(self.known[x], _VARIES) if is_repeated else self.known[x]
+        *ops, end = emit.operations(block)
+        for inner in ops:
+            self.known.update(dict.fromkeys(inner.results, self._of_element(inner)))
+        reduces = along is None or loops != along[-1]
+        for adding, position in _terms(op) if reduces else ():
+            if self._varies(adding.operands[position], adding):
+                continue
+            if op.name in ("linalg.generic", "linalg.reduce"):
+                _disguise_term(op, adding, position)
+            else:
+                _disguise_input(op)
+        if reduces and along is not None:  # IREE stores the result, and does not look into it.
+            return [_VARIES_EVERYWHERE] * len(op.results)
+        return [self.known[x] for x in end.operands]
+
+    def visit(self, op: ir.Operation) -> None:
+        if not len(op.results) or not is_tensor(op.results[0]):
+            return
+        is_kernel = op.name.startswith("linalg.") and len(op.regions)
+        found = self._visit_kernel(op) if is_kernel else [self._of_tensor(op)]
+        for result, level in zip(op.results, found, strict=False):
+            self.known[result] = _UNKNOWN if _is_single(result) else level
 
 
 def guard_uniform_sums(root: ir.Operation) -> None:
-    """Run this after canonicalization, which shows which terms are constant."""
-    found: list[ir.Operation] = []
-
-    def visit(op: ir.Operation) -> ir.WalkResult:
-        name = op.name
-        if name.startswith("linalg.pooling") or (name == "linalg.generic" and _reduces(op)):
-            found.append(op)
-        return ir.WalkResult.ADVANCE
-
-    root.walk(visit)
-    known: dict[ir.Value, bool] = {}
-    for op in found:
-        total = _yielded(op)[0]
-        if isinstance(total.owner, ir.Block) or total.owner.name.startswith(_IDEMPOTENT):
-            continue
-        if _is_single(op.operands[0]) or _varies(total, known):
-            continue
-        with ir.InsertionPoint(op), op.location:
-            op.operands[0] = _disguised(Tensor.wrap(op.operands[0])).value
+    for function in host_ops(root) if root.name == "builtin.module" else [root]:
+        if function.name == "func.func" and len(function.regions[0].blocks):
+            variation = _Variation(function)
+            for op in host_ops(function):
+                variation.visit(op)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import gc
-import inspect
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
@@ -15,7 +14,7 @@ from pathlib import Path
 from torch_mlir import ir
 
 from torchlin.artifact import Artifact
-from torchlin.compiler import branch_repair, cache, iree
+from torchlin.compiler import cache, iree
 from torchlin.compiler.dump import NO_DUMP, Dump
 from torchlin.compiler.fingerprints import final_key
 from torchlin.compiler.gaps import check_whole
@@ -78,14 +77,11 @@ def build(
     if not scheduled:
         add_seed_function(module)
         guard_for_iree(module.operation)
-    repair = branch_repair.has_branches(module.operation)
     if options.schedule and target.is_cpu and not scheduled:
         machine = Machine.with_features(target.features)
         dump.plan(schedule_cpu(module.operation, machine, options.winograd))
     flags = (*_flags_for(target, signatures_of(module).values()), *options.flags)
     facts: list[object] = [flags, target.features]
-    if repair:  # The one step that comes after the IR.
-        facts.append(inspect.getsource(branch_repair))
     try:
         key = final_key(module, facts)
     except ir.MLIRError as error:
@@ -101,7 +97,7 @@ def build(
             del module
             if source.stat().st_size > _LARGE:
                 _give_back_memory()
-            artifact = iree.compile_file(source, flags, repair, dump)
+            artifact = iree.compile_file(source, flags, dump)
     except OSError as error:
         raise CompileError(f"cannot run iree-compile in a temporary folder: {error}") from None
     cache.store(key, artifact)

@@ -9,8 +9,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from torchlin.artifact import Artifact, reseal
-from torchlin.compiler import branch_repair
+from torchlin.artifact import Artifact
 from torchlin.compiler.dump import NO_DUMP, Dump
 from torchlin.errors import CompileError
 from torchlin.system import settings
@@ -38,7 +37,7 @@ def _complaint(status: int, said: str) -> str:
     return "\n  ".join([summary, *map(printable, cut), hint])
 
 
-def _run_compiler(source: Path, flags: Sequence[str], repair: bool, dump: Dump) -> Artifact:
+def _run_compiler(source: Path, flags: Sequence[str], dump: Dump) -> Artifact:
     """In a child process, since some valid programs crash the compiler."""
     product, log = source.with_suffix(".vmfb"), source.with_suffix(".log")
     program = compiler_program()
@@ -72,28 +71,23 @@ def _run_compiler(source: Path, flags: Sequence[str], repair: bool, dump: Dump) 
             said.seek(0)
             dump.log(text := said.read(1 << 20))
             raise CompileError(_complaint(done.returncode, text.decode(errors="replace")))
-    if repair:
-        branch_repair.repair_branches(product)
-        reseal(product)
     artifact = Artifact.read(product)
     artifact.label = "the model"
     return artifact
 
 
-def _try_twice(source: Path, flags: Sequence[str], repair: bool, dump: Dump) -> Artifact:
+def _try_twice(source: Path, flags: Sequence[str], dump: Dump) -> Artifact:
     try:
-        return _run_compiler(source, flags, repair, dump)
+        return _run_compiler(source, flags, dump)
     except CompileError as error:
         if "workgroup distribution verification" not in str(error):
             raise
     # IREE fuses some ops that it then cannot divide among threads. Its own kernels get just one.
-    return _run_compiler(source, [*flags, "--iree-llvmcpu-disable-distribution"], repair, dump)
+    return _run_compiler(source, [*flags, "--iree-llvmcpu-disable-distribution"], dump)
 
 
-def compile_file(
-    source: Path, flags: Sequence[str], repair: bool, dump: Dump = NO_DUMP
-) -> Artifact:
+def compile_file(source: Path, flags: Sequence[str], dump: Dump = NO_DUMP) -> Artifact:
     try:
-        return _try_twice(source, flags, repair, dump)
+        return _try_twice(source, flags, dump)
     except CompileError as error:
         raise CompileError(f"{error}\n  {dump.hint}") from None

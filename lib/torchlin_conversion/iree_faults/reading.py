@@ -1,0 +1,51 @@
+"""What several guards ask about the IR, and their way to copy a part of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from torch_mlir import ir
+
+from torchlin_ir import emit
+
+CONTROL = ("scf.for", "scf.while", "scf.if")
+VIEWS = {"tensor.cast", "tensor.extract_slice", "tensor.reshape"}
+VIEWS |= {"tensor.collapse_shape", "tensor.expand_shape"}
+
+
+def host_ops(outer: ir.Operation) -> list[ir.Operation]:
+    """The ops in ``outer``, and in its loops and branches, but not those in kernels."""
+    found: list[ir.Operation] = []
+    for block in [block for region in outer.regions for block in region.blocks]:
+        for op in emit.operations(block):
+            found += [op, *host_ops(op)] if op.name in CONTROL else [op]
+    return found
+
+
+def is_tensor(value: ir.Value) -> bool:
+    return isinstance(value.type, ir.RankedTensorType)
+
+
+def producer(value: ir.Value) -> str:
+    """The name of the op that gives ``value``, which is empty for an argument."""
+    return "" if isinstance(value.owner, ir.Block) else str(value.owner.operation.name)
+
+
+def behind_views(value: ir.Value) -> ir.Value:
+    while producer(value) in VIEWS:
+        value = value.owner.operands[0]
+    return value
+
+
+def cloned(
+    ops: Sequence[ir.Operation], given: Mapping[ir.Value, ir.Value]
+) -> dict[ir.Value, ir.Value]:
+    """Emits copies of ``ops`` that use ``given`` values. Maps each old value to its new one."""
+    copies = dict(given)
+    for op in ops:
+        clone = op.clone().operation
+        for inner in emit.walk(clone):
+            for position, value in enumerate(list(inner.operands)):
+                inner.operands[position] = copies.get(value, value)
+        copies.update(zip(op.results, clone.results, strict=True))
+    return copies
