@@ -1,7 +1,7 @@
 """Keeps each kernel within the 32 buffers that IREE's runtime can bind to it.
 
-IREE compiles a kernel with more, and then cannot load the module. It stops fusing ops at 16
-operands, but it never splits an op, and it does not count what a body reads by ``tensor.extract``.
+IREE compiles a kernel with more, and then cannot load the module. So an op with many operands is
+split, and a chain of elementwise ops is cut where IREE could fuse it to such a kernel.
 """
 
 from __future__ import annotations
@@ -17,12 +17,15 @@ from torchlin_conversion.iree_faults.reading import (
     behind_views,
     cloned,
     is_tensor,
+    producer,
 )
 from torchlin_ir import emit
 from torchlin_ir.dtypes import stored_as
 
-#: The most operands of an op, and the most tensors that the bodies in one kernel look into.
-_MOST = 14
+#: The most tensors that a part of a split op reads.
+_MOST = 16
+#: The most tensors of fused elementwise ops. A reduction or a product may join them with its own.
+_MOST_FUSED = 24
 
 
 def _used(op: ir.Operation) -> list[ir.Value]:
@@ -109,20 +112,22 @@ class _Splitter:
 
 
 def _limit_fusion(kernels: list[ir.Operation]) -> None:
-    #: For a tensor, all that the elementwise ops which lead to it look into.
+    #: For the result of an elementwise op, the buffers of the largest kernel that may end in it.
     behind: dict[ir.Value, set[ir.Value]] = {}
     for kernel in kernels:
-        total = _looked_into(kernel)
-        for position, operand in enumerate(list(kernel.operands)):
-            if not (more := behind.get(behind_views(operand))):
-                continue
-            if len(total | more) <= _MOST:
-                total |= more
-            else:
+        inputs = list(kernel.operands)[: len(kernel.operands) - len(kernel.results)]
+        total = _looked_into(kernel) | {x for x in inputs if behind_views(x) not in behind}
+        for position, operand in enumerate(inputs):
+            more = behind.get(behind_views(operand), set())
+            if more and len(total | more) > _MOST_FUSED:
                 with ir.InsertionPoint(kernel), kernel.location:
                     kernel.operands[position] = hidden(operand)
-        if total and "reduction" not in str(kernel.attributes["iterator_types"]):
-            behind.update(dict.fromkeys(kernel.results, total))
+                more = {operand}
+            total |= more
+        if "reduction" not in str(kernel.attributes["iterator_types"]):
+            total = {x for x in total if producer(x) != "arith.constant"}  # They share a buffer.
+            stored = {x for x in kernel.results if len({use.owner for use in x.uses}) > 1}
+            behind.update(dict.fromkeys(kernel.results, total | stored))
 
 
 def guard_bindings(root: ir.Operation) -> None:
@@ -130,7 +135,7 @@ def guard_bindings(root: ir.Operation) -> None:
         return [op for op in emit.walk(root) if op.name == "linalg.generic"]
 
     for kernel in kernels():
-        if len({*kernel.operands, *_looked_into(kernel)}) > _MOST + 2 and _is_map(kernel):
+        if len({*kernel.operands, *_looked_into(kernel)}) > _MOST_FUSED and _is_map(kernel):
             with ir.InsertionPoint(kernel), kernel.location:
                 _Splitter(kernel).run()
             kernel.erase()

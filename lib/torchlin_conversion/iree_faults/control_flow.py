@@ -19,10 +19,12 @@ from torch_mlir import ir
 from torchlin_conversion.builders.checks import require
 from torchlin_conversion.iree_faults.anchors import anchor_control
 from torchlin_conversion.iree_faults.loop_form import in_safe_form
-from torchlin_conversion.iree_faults.opaque import Opaque
+from torchlin_conversion.iree_faults.opaque import Opaque, is_opaque
 from torchlin_conversion.iree_faults.reading import (
     CONTROL,
     behind_views,
+    functions,
+    host_ops,
     is_tensor,
     producer,
 )
@@ -106,14 +108,10 @@ class _FunctionGuard:
 
 
 def guard_control_flow(root: ir.Operation) -> None:
-    """Does nothing unless ``root`` is a module, since it adds functions."""
-    if root.name != "builtin.module":
-        return
     opaque = Opaque(root)
-    for function in emit.operations(root.regions[0].blocks[0]):
-        blocks = list(function.regions[0].blocks) if function.name == "func.func" else []
-        if any(op.name in CONTROL for block in blocks for op in emit.operations(block)):
+    for function in functions(root):
+        if not is_opaque(function) and any(op.name in CONTROL for op in host_ops(function)):
             anchor_control(function, opaque)
             guard = _FunctionGuard(opaque, function)
-            for block in blocks:
+            for block in function.regions[0].blocks:
                 guard.guard_block(block, in_loop=False)

@@ -20,6 +20,14 @@ from torchlin_ir.dtypes import I64
 from torchlin_ir.scalar import Scalar, where
 from torchlin_ir.size import Dim, to_index
 
+_ZERO = "opaque_zero"
+#: On the functions made here, which need no guards themselves.
+_OURS = "torchlin.opaque"
+
+
+def is_opaque(function: ir.Operation) -> bool:
+    return _OURS in function.attributes
+
 
 def _count_down() -> ir.Value:
     kind = emit.type_("i64")
@@ -32,12 +40,15 @@ def _count_down() -> ir.Value:
 
 
 class Opaque:
-    """Adds the functions to ``module``, and emits their calls."""
+    """Adds the functions to the module that is or holds ``root``, and emits their calls."""
 
-    def __init__(self, module: ir.Operation) -> None:
-        self.module = module
-        self.symbols = ir.SymbolTable(module)
+    def __init__(self, root: ir.Operation) -> None:
+        self.module = root if root.name == "builtin.module" else root.parent
         self.marks = 0
+
+    @functools.cached_property
+    def symbols(self) -> ir.SymbolTable:
+        return ir.SymbolTable(self.module)
 
     def _function(self, name: str, body: Callable[[], ir.Value]) -> ir.Attribute:
         with ir.InsertionPoint(self.module.regions[0].blocks[0]), ir.Location.unknown():
@@ -49,13 +60,16 @@ class Opaque:
                 function_type=ir.TypeAttr.get(ir.FunctionType.get([], [emit.type_("i64")])),
                 noinline=ir.UnitAttr.get(),
             )
+            function.attributes[_OURS] = ir.UnitAttr.get()
             with emit.body(function, []):
                 emit.op("func.return", [body()])
         return ir.FlatSymbolRefAttr.get(self.symbols.insert(function).value)
 
     @functools.cached_property
     def _zero(self) -> ir.Attribute:
-        return self._function("opaque_zero", _count_down)
+        if _ZERO in self.symbols and is_opaque(self.symbols[_ZERO]):
+            return ir.FlatSymbolRefAttr.get(_ZERO)
+        return self._function(_ZERO, _count_down)
 
     def zero(self) -> Scalar:
         return Scalar(emit.value("func.call", emit.type_("i64"), callee=self._zero), I64)

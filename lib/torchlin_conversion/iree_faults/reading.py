@@ -13,6 +13,12 @@ VIEWS = {"tensor.cast", "tensor.extract_slice", "tensor.reshape"}
 VIEWS |= {"tensor.collapse_shape", "tensor.expand_shape"}
 
 
+def functions(root: ir.Operation) -> list[ir.Operation]:
+    """The functions of a module that have a body, or ``root`` if it is such a function."""
+    ops = emit.operations(root.regions[0].blocks[0]) if root.name == "builtin.module" else [root]
+    return [op for op in ops if op.name == "func.func" and len(op.regions[0].blocks)]
+
+
 def host_ops(outer: ir.Operation) -> list[ir.Operation]:
     """The ops in ``outer``, and in its loops and branches, but not those in kernels."""
     found: list[ir.Operation] = []

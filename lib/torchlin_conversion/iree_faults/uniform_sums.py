@@ -3,7 +3,7 @@
 When IREE finds that the term of a reduction is the same in every step, it hoists the term out of
 the loop, and the vectorizer then adds it once: the sum of 15 ones is 1. No list can hold all that
 IREE may find, such as ``m | ~m``. So every sum and product is guarded, unless its term comes from
-data by ops that never fold to a constant. A guarded term depends on its index.
+data by ops that never fold to a constant. A guarded term depends on an input that is hidden.
 """
 
 from __future__ import annotations
@@ -11,17 +11,22 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import TypeAlias
 
 from torch_mlir import ir
 
-from torchlin_conversion.builders.structured import blank, generic, loop_index
+from torchlin_conversion.builders.structured import blank, generic
 from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.iree_faults.opaque import Opaque
 from torchlin_conversion.iree_faults.reading import (
+    cloned,
+    functions,
     host_ops,
     is_tensor,
     producer,
 )
 from torchlin_ir import emit
+from torchlin_ir.dtypes import I32
 from torchlin_ir.scalar import Scalar, where
 
 #: What is certain of a value: nothing; that it varies; that each slice of it varies too.
@@ -36,6 +41,8 @@ _NEVER_CONSTANT = {f"arith.{name}" for name in f"{_ARITH} {_CASTS}".split()}
 _NEVER_CONSTANT |= {f"math.{name}" for name in _MATH.split()}
 #: The ways to combine terms for which their number matters.
 _COUNTING = ("arith.addf", "arith.addi", "arith.mulf", "arith.muli", "arith.xori")
+#: An op in a body that adds a term to a total, and the position of the term.
+_Term: TypeAlias = tuple[ir.Operation, int]
 
 
 def _is_single(value: ir.Value) -> bool:
@@ -60,8 +67,7 @@ def _long_loops(op: ir.Operation) -> list[set[str]] | None:
     ]
 
 
-def _terms(op: ir.Operation) -> Iterator[tuple[ir.Operation, int]]:
-    """Each op in the body that adds a term to a total, and the position of the term."""
+def _terms(op: ir.Operation) -> Iterator[_Term]:
     arguments = list(op.regions[0].blocks[0].arguments)
     for total in arguments[len(arguments) - len(op.results) :]:
         for use in list(total.uses):
@@ -69,34 +75,52 @@ def _terms(op: ir.Operation) -> Iterator[tuple[ir.Operation, int]]:
                 yield use.owner.operation, 1 - use.operand_number
 
 
-def _always(loops: int) -> Scalar:
-    """Always true. LLVM knows that and removes it, but MLIR does not."""
-    n = sum((Scalar.of(loop_index(axis)) for axis in range(loops)), Scalar.of(0))
-    return (n * (n + 1)) & 1 == 0
+def _disguise_terms(op: ir.Operation, terms: list[_Term], zero: Tensor) -> ir.Operation:
+    """A copy of a generic. Each choice folds only if its term is neutral, which does no harm."""
+    maps = list(op.attributes["indexing_maps"])
+    everywhere = ir.AffineMapAttr.get(ir.AffineMap.get(maps[0].value.n_dims, 0, []))
+    new = emit.op(
+        op.name,
+        [zero.value, *op.operands],
+        [x.type for x in op.results],
+        1,
+        indexing_maps=ir.ArrayAttr.get([everywhere, *maps]),
+        iterator_types=op.attributes["iterator_types"],
+        **emit.segments(1 + len(maps) - len(op.results), len(op.results)),
+    )
+    old = op.regions[0].blocks[0]
+    with emit.body(new, [emit.type_("i32"), *(x.type for x in old.arguments)]) as arguments:
+        always = (Scalar(arguments[0], I32) == 0).value
+        copies = cloned(emit.operations(old), dict(zip(old.arguments, arguments[1:], strict=True)))
+    for original, position in terms:
+        adding = copies[original.result].owner.operation
+        term, neutral = adding.operands[position], int(adding.name.startswith("arith.mul"))
+        attribute = ir.FloatAttr if isinstance(term.type, ir.FloatType) else ir.IntegerAttr
+        with ir.InsertionPoint(adding):
+            other = emit.value("arith.constant", term.type, value=attribute.get(term.type, neutral))
+            adding.operands[position] = emit.value("arith.select", term.type, always, term, other)
+    return new
 
 
-def _disguise_term(op: ir.Operation, adding: ir.Operation, position: int) -> None:
-    """The choice folds only if the term is the neutral element, and then the total is right."""
-    is_generic, term = op.name == "linalg.generic", adding.operands[position]
-    loops = len(op.attributes["iterator_types"]) if is_generic else op.operands[0].type.rank
-    attribute = ir.FloatAttr if isinstance(term.type, ir.FloatType) else ir.IntegerAttr
-    with ir.InsertionPoint(adding), op.location:
-        number = attribute.get(term.type, int(adding.name.startswith("arith.mul")))
-        neutral = emit.value("arith.constant", term.type, value=number)
-        choice = emit.value("arith.select", term.type, _always(loops).value, term, neutral)
-    adding.operands[position] = choice
-
-
-def _disguise_input(op: ir.Operation) -> None:
+def _disguise_input(op: ir.Operation, zero: Tensor) -> None:
     """For a named op, whose body is fixed."""
+    x = Tensor.wrap(op.operands[0])
+    axes, out = range(x.rank), blank(x.shape, x.dtype)
+    inputs = [(x, axes), (zero, range(0))]
+    (same,) = generic(x.rank, inputs, [(out, axes)], lambda e, z, _: where(z == 0, e, 0))
+    op.operands[0] = same.value
 
-    def body(element: Scalar, _: Scalar) -> Scalar:
-        return where(_always(x.rank), element, 0)
 
+def _disguise(op: ir.Operation, terms: list[_Term], opaque: Opaque) -> None:
     with ir.InsertionPoint(op), op.location:
-        x = Tensor.wrap(op.operands[0])
-        axes, out = range(x.rank), blank(x.shape, x.dtype)
-        op.operands[0] = generic(x.rank, [(x, axes)], [(out, axes)], body)[0].value
+        number = opaque.zero().to(I32).value
+        zero = Tensor.wrap(emit.value("tensor.from_elements", emit.type_("tensor<i32>"), number))
+        if op.name != "linalg.generic":
+            return _disguise_input(op, zero)
+        new = _disguise_terms(op, terms, zero)
+    for old, result in zip(op.results, new.results, strict=True):
+        old.replace_all_uses_with(result)
+    op.erase()
 
 
 class _Variation:
@@ -104,6 +128,7 @@ class _Variation:
 
     def __init__(self, function: ir.Operation) -> None:
         self.known: dict[ir.Value, int] = defaultdict(int)
+        self.doubtful: dict[ir.Operation, list[_Term]] = {}
         if "sym_visibility" not in function.attributes:  # Others may be inlined.
             inputs = function.regions[0].blocks[0].arguments
             self.known.update({x: _VARIES_EVERYWHERE for x in inputs if not _is_single(x)})
@@ -129,8 +154,9 @@ class _Variation:
             return max(whole, min(max(given), _VARIES))
         return _UNKNOWN
 
-    def _varies(self, term: ir.Value, adding: ir.Operation) -> bool:
+    def _varies(self, adding: ir.Operation, position: int) -> bool:
         """A product of integers can fold only to 0, and any sum of zeros is right."""
+        term = adding.operands[position]
         if adding.name == "arith.addi" and producer(term) == "arith.muli":
             return any(self.known[x] for x in term.owner.operands)
         return bool(self.known[term])
@@ -145,13 +171,8 @@ class _Variation:
         for inner in ops:
             self.known.update(dict.fromkeys(inner.results, self._of_element(inner)))
         reduces = along is None or loops != along[-1]
-        for adding, position in _terms(op) if reduces else ():
-            if self._varies(adding.operands[position], adding):
-                continue
-            if op.name in ("linalg.generic", "linalg.reduce"):
-                _disguise_term(op, adding, position)
-            else:
-                _disguise_input(op)
+        if reduces and (doubtful := [term for term in _terms(op) if not self._varies(*term)]):
+            self.doubtful[op] = doubtful
         if reduces and along is not None:  # IREE stores the result, and does not look into it.
             return [_VARIES_EVERYWHERE] * len(op.results)
         return [self.known[x] for x in end.operands]
@@ -166,8 +187,10 @@ class _Variation:
 
 
 def guard_uniform_sums(root: ir.Operation) -> None:
-    for function in host_ops(root) if root.name == "builtin.module" else [root]:
-        if function.name == "func.func" and len(function.regions[0].blocks):
-            variation = _Variation(function)
-            for op in host_ops(function):
-                variation.visit(op)
+    opaque = Opaque(root)
+    for function in functions(root):
+        variation = _Variation(function)
+        for op in host_ops(function):
+            variation.visit(op)
+        for op, terms in variation.doubtful.items():
+            _disguise(op, terms, opaque)
