@@ -91,23 +91,20 @@ def upsample_nearest(
     return nearest(x, nearest_samplings(x.shape[2:], counts, factors, x.dtype, exact, small))
 
 
-@lowers(*_with_vec(*_LINEAR), kernel=LINEAR, antialias=False)
-@lowers(*_with_vec("aten.upsample_bicubic2d"), kernel=cubic(-0.75), antialias=False)
-@lowers(*_with_vec("aten._upsample_bilinear2d_aa"), kernel=LINEAR, antialias=True)
-@lowers(*_with_vec("aten._upsample_bicubic2d_aa"), kernel=cubic(-0.5), antialias=True)
-@lowers(*_with_vec("aten._upsample_lanczos2d_aa"), kernel=lanczos(3), antialias=True)
-def upsample(
-    x: Tensor,
+def filter_samplings(
+    sizes: Sequence[Size],
     output_size: Sizes | None,
+    scales: Sequence[Floats | None],
+    dtype: DType,
     align_corners: bool,
-    *scales: Floats | None,
     kernel: Filter,
     antialias: bool,
-) -> Tensor:
-    counts, factors = _targets(x.shape[2:], output_size, scales)
-    real = F64 if x.dtype in (F64, U8) else F32
+) -> list[Sampling]:
+    """For each spatial axis that is filtered."""
+    counts, factors = _targets(sizes, output_size, scales)
+    real = F64 if dtype in (F64, U8) else F32
     # Most kernels leave an axis alone that keeps its size, whatever its scale.
-    copies = kernel is LINEAR or antialias or x.dtype is U8
+    copies = kernel is LINEAR or antialias or dtype is U8
 
     def sampling(axis: int, size: Size, count: Size, scale: float) -> Sampling:
         def step() -> Scalar:
@@ -123,8 +120,26 @@ def upsample(
 
         return Sampling(axis, count, source, step) if antialias else Sampling(axis, count, source)
 
-    axes = zip(range(2, x.rank), x.shape[2:], counts, factors, strict=True)
-    changed = [sampling(*a) for a in axes if a[1] != a[2] or not (copies or a[3] in (0, 1))]
+    axes = zip(range(2, 2 + len(sizes)), sizes, counts, factors, strict=True)
+    return [sampling(*a) for a in axes if a[1] != a[2] or not (copies or a[3] in (0, 1))]
+
+
+@lowers(*_with_vec(*_LINEAR), kernel=LINEAR, antialias=False)
+@lowers(*_with_vec("aten.upsample_bicubic2d"), kernel=cubic(-0.75), antialias=False)
+@lowers(*_with_vec("aten._upsample_bilinear2d_aa"), kernel=LINEAR, antialias=True)
+@lowers(*_with_vec("aten._upsample_bicubic2d_aa"), kernel=cubic(-0.5), antialias=True)
+@lowers(*_with_vec("aten._upsample_lanczos2d_aa"), kernel=lanczos(3), antialias=True)
+def upsample(
+    x: Tensor,
+    output_size: Sizes | None,
+    align_corners: bool,
+    *scales: Floats | None,
+    kernel: Filter,
+    antialias: bool,
+) -> Tensor:
+    changed = filter_samplings(
+        x.shape[2:], output_size, scales, x.dtype, align_corners, kernel, antialias
+    )
     return (interpolate_bytes if x.dtype is U8 else interpolate)(x, changed, kernel, antialias)
 
 

@@ -1,9 +1,9 @@
-"""The backward ops of convolution, pooling and nearest upsampling."""
+"""The backward ops of convolution, pooling and resizing."""
 
 from typing import Any
 
 from torchlin_conversion.aten.pooling import pool_window
-from torchlin_conversion.aten.resize import nearest_samplings
+from torchlin_conversion.aten.resize import filter_samplings, nearest_samplings
 from torchlin_conversion.builders.convolution import (
     convolution,
     transposed_convolution,
@@ -12,7 +12,14 @@ from torchlin_conversion.builders.convolution import (
 from torchlin_conversion.builders.patches import unpool, window_mean_gradient
 from torchlin_conversion.builders.pooling import adaptive_mean_gradient
 from torchlin_conversion.builders.reduce import SUM, reduce
-from torchlin_conversion.builders.resample import nearest_cells
+from torchlin_conversion.builders.resample import (
+    LINEAR,
+    Filter,
+    cubic,
+    interpolate_gradient,
+    lanczos,
+    nearest_cells,
+)
 from torchlin_conversion.builders.reshape import reshape
 from torchlin_conversion.builders.scatter import Update, scatter
 from torchlin_conversion.builders.slicing import extract
@@ -85,15 +92,39 @@ def max_pool_backward(gradient: Tensor, x: Tensor, *rest: Any, rank: int) -> Ten
     return unpool(gradient, rest[-1], x.shape, x.rank - rank, Update("sum"))
 
 
-@lowers(*(f"aten.upsample_nearest{rank}d_backward" for rank in (1, 2, 3)))
+@lowers(*(f"aten.upsample_nearest{rank}d_backward" for rank in (1, 2, 3)), exact=False)
+@lowers(*(f"aten._upsample_nearest_exact{rank}d_backward" for rank in (1, 2, 3)), exact=True)
 def upsample_nearest_backward(
-    gradient: Tensor, output_size: Sizes, input_size: Sizes, *scales: float | None
+    gradient: Tensor, output_size: Sizes, input_size: Sizes, *scales: float | None, exact: bool
 ) -> Tensor:
     factors, dtype = [scale or 0.0 for scale in scales], gradient.dtype
     total = gradient.to(dtype.accumulator)
-    for s in nearest_samplings(input_size[2:], output_size, factors, dtype, False, Scalar.of(True)):
+    for s in nearest_samplings(input_size[2:], output_size, factors, dtype, exact, Scalar.of(True)):
         axis, size = s.axis, input_size[s.axis]
         lane = [s.count if n == axis else 1 for n in range(total.rank)]
         zeros = full([*total.shape[:axis], size, *total.shape[axis + 1 :]], 0, total.dtype)
         total = scatter(zeros, axis, reshape(nearest_cells(s, size), lane), total, Update("sum"))
     return total.to(dtype)
+
+
+@lowers("aten.upsample_linear1d_backward", kernel=LINEAR, antialias=False)
+@lowers("aten.upsample_bilinear2d_backward", kernel=LINEAR, antialias=False)
+@lowers("aten.upsample_trilinear3d_backward", kernel=LINEAR, antialias=False)
+@lowers("aten.upsample_bicubic2d_backward", kernel=cubic(-0.75), antialias=False)
+@lowers("aten._upsample_bilinear2d_aa_backward", kernel=LINEAR, antialias=True)
+@lowers("aten._upsample_bicubic2d_aa_backward", kernel=cubic(-0.5), antialias=True)
+@lowers("aten._upsample_lanczos2d_aa_backward", kernel=lanczos(3), antialias=True)
+def upsample_backward(
+    gradient: Tensor,
+    output_size: Sizes,
+    input_size: Sizes,
+    align_corners: bool,
+    *scales: float | None,
+    kernel: Filter,
+    antialias: bool,
+) -> Tensor:
+    factors, dtype = [[scale or 0.0 for scale in scales]], gradient.dtype
+    axes = filter_samplings(
+        input_size[2:], output_size, factors, dtype, align_corners, kernel, antialias
+    )
+    return interpolate_gradient(gradient, input_size, axes, kernel, antialias)

@@ -14,8 +14,9 @@ from torchlin_conversion.builders.control import draft
 from torchlin_conversion.builders.elementwise import broadcast_to, elementwise, generate
 from torchlin_conversion.builders.reduce import MAX, SUM, reduce
 from torchlin_conversion.builders.reshape import reshape, unsqueeze
+from torchlin_conversion.builders.scatter import Update, scatter
 from torchlin_conversion.builders.structured import blank, generic, loop_index
-from torchlin_conversion.builders.tensor import Shape, Tensor
+from torchlin_conversion.builders.tensor import Shape, Tensor, full
 from torchlin_conversion.builders.window import fold_taps
 from torchlin_ir import size as sizes
 from torchlin_ir.dtypes import F32, F64, I32, I64, U8, DType
@@ -219,6 +220,34 @@ def interpolate(
     for s in sorted(samplings, key=lambda s: -s.axis):
         x = _weighted_sums(x, s.axis, *_taps(s, x.shape[s.axis], kernel, real, exclude_outside))
     return x if x.dtype is dtype else elementwise(from_real, x, dtype)
+
+
+def interpolate_gradient(
+    gradient: Tensor,
+    shape: Shape,
+    samplings: Sequence[Sampling],
+    kernel: Filter,
+    exclude_outside: bool,
+) -> Tensor:
+    """The transpose of ``interpolate``, whose input had ``shape``."""
+    total = gradient.to(real_type(gradient.dtype))
+    for s in samplings:
+        cells, weights = _taps(s, shape[s.axis], kernel, total.dtype, exclude_outside)
+        before, after, ones = (
+            total.shape[: s.axis],
+            total.shape[s.axis + 1 :],
+            total.rank - s.axis - 1,
+        )
+        shares = elementwise(
+            lambda g, weight: where(weight == 0, 0, g) * weight,
+            unsqueeze(total, s.axis + 1),
+            reshape(weights, [*weights.shape, *[1] * ones]),
+        )
+        zeros = full([*before, shape[s.axis], *after], 0, total.dtype)
+        places = reshape(cells, [*[1] * s.axis, cells.numel, *[1] * ones])
+        shares = reshape(shares, [*before, cells.numel, *after])
+        total = scatter(zeros, s.axis, places, shares, Update("sum"))
+    return total.to(gradient.dtype)
 
 
 def interpolate_bytes(

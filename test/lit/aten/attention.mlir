@@ -139,3 +139,22 @@ func.func @heads_that_do_not_group(%q: !torch.vtensor<[1,3,5,4],f32>, %k: !torch
       -> !torch.vtensor<[1,3,5,4],f32>
   return
 }
+
+// -----
+
+// CHECK-LABEL: func @gradients_compute_the_weights_again_and_sum_over_a_group
+// CHECK:       -> tensor<1x4x3x5xf32>
+// CHECK:       tensor<1x2x2x5x8xf32>
+// CHECK:       return {{.*}} : tensor<1x4x3x8xf32>, tensor<1x2x5x8xf32>, tensor<1x2x5x8xf32>
+func.func @gradients_compute_the_weights_again_and_sum_over_a_group(
+    %q: !torch.vtensor<[1,4,3,8],f32>, %k: !torch.vtensor<[1,2,5,8],f32>, %totals: !torch.vtensor<[1,4,3],f32>)
+    -> (!torch.vtensor<[1,4,3,8],f32>, !torch.vtensor<[1,2,5,8],f32>, !torch.vtensor<[1,2,5,8],f32>) {
+  %zero = torch.constant.float 0.0
+  %true = torch.constant.bool true
+  %none = torch.constant.none
+  %y:3 = torch.operator "torch.aten._scaled_dot_product_flash_attention_for_cpu_backward"(%q, %q, %k, %k, %q, %totals, %zero, %true, %none, %none)
+      : (!torch.vtensor<[1,4,3,8],f32>, !torch.vtensor<[1,4,3,8],f32>, !torch.vtensor<[1,2,5,8],f32>, !torch.vtensor<[1,2,5,8],f32>,
+         !torch.vtensor<[1,4,3,8],f32>, !torch.vtensor<[1,4,3],f32>, !torch.float, !torch.bool, !torch.none, !torch.none)
+      -> (!torch.vtensor<[1,4,3,8],f32>, !torch.vtensor<[1,2,5,8],f32>, !torch.vtensor<[1,2,5,8],f32>)
+  return %y#0, %y#1, %y#2 : !torch.vtensor<[1,4,3,8],f32>, !torch.vtensor<[1,2,5,8],f32>, !torch.vtensor<[1,2,5,8],f32>
+}

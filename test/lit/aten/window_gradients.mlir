@@ -177,3 +177,23 @@ func.func @gradient_of_another_pool(%grad: !torch.vtensor<[1,3,3,3],f32>, %x: !t
       -> !torch.vtensor<[1,3,4,4],f32>
   return
 }
+
+// -----
+
+// CHECK-LABEL: func @linear_gradient_hands_each_tap_its_share
+// CHECK:       -> tensor<1x3x8x2xf32>
+// CHECK:         arith.addf
+// CHECK:       return {{.*}} : tensor<1x3x4xf32>
+func.func @linear_gradient_hands_each_tap_its_share(%grad: !torch.vtensor<[1,3,8],f32>) -> !torch.vtensor<[1,3,4],f32> {
+  %int8 = torch.constant.int 8
+  %int1 = torch.constant.int 1
+  %int3 = torch.constant.int 3
+  %int4 = torch.constant.int 4
+  %false = torch.constant.bool false
+  %none = torch.constant.none
+  %output = torch.prim.ListConstruct %int8 : (!torch.int) -> !torch.list<int>
+  %input = torch.prim.ListConstruct %int1, %int3, %int4 : (!torch.int, !torch.int, !torch.int) -> !torch.list<int>
+  %y = torch.operator "torch.aten.upsample_linear1d_backward"(%grad, %output, %input, %false, %none)
+      : (!torch.vtensor<[1,3,8],f32>, !torch.list<int>, !torch.list<int>, !torch.bool, !torch.none) -> !torch.vtensor<[1,3,4],f32>
+  return %y : !torch.vtensor<[1,3,4],f32>
+}
