@@ -27,3 +27,7 @@ class OutputError(TorchlinError):
 
 class UsageError(TorchlinError, ValueError):
     """An option has a value that makes no sense."""
+
+
+class FallbackWarning(UserWarning):
+    """``torch.compile`` runs an op in PyTorch, between compiled parts, because it has no rule."""

@@ -7,28 +7,12 @@ import sys
 import pytest
 import torch
 from torch import nn
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
+from support.with_dynamo import check_gradients, compile_
 from support.with_torch import assert_same
-from torchlin import api
-
-
-@pytest.fixture(autouse=True)
-def graphs(monkeypatch):
-    """The graphs that torchlin has compiled."""
-    compiled, original = [], api.compile_lowered
-
-    def counted(module, **options):
-        compiled.append(original(module, **options))
-        return compiled[-1]
-
-    torch.compiler.reset()
-    torch.manual_seed(0)
-    monkeypatch.setattr(api, "compile_lowered", counted)
-    return compiled
-
-
-def compile_(model, **settings):
-    return torch.compile(model, backend="torchlin", options={"threads": 1}, **settings)
+from torchlin.errors import RunError
 
 
 @pytest.mark.full
@@ -37,50 +21,6 @@ def test_the_back_end_needs_no_import():
         "import torch; print(torch.compile(lambda x: x + 1, backend='torchlin')(torch.ones(1)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "tensor([2.])\n"
-
-
-@pytest.mark.parametrize(
-    "first", [1, *(pytest.param(n, marks=pytest.mark.full) for n in (0, 2, 3, 4))]
-)
-@torch.no_grad()
-def test_a_changed_weight_is_seen(graphs, first):
-    """Each kind of change is the first in one run, when the weights are still compiled in."""
-    model, x = nn.Sequential(nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4)).eval(), torch.randn(1, 2, 5, 5)
-    compiled = compile_(model)
-    for _ in range(2):
-        assert_same(compiled(x), model(x))
-    assert [len(graph.signature.inputs) for graph in graphs] == [1]
-    changes = [
-        lambda: model[0].weight.mul_(2),
-        lambda: model[0].weight.data.neg_(),
-        lambda: model[1].running_mean.numpy().fill(3),
-        lambda: setattr(model[0].bias, "data", torch.ones(4)),
-        lambda: setattr(model[0], "weight", nn.Parameter(torch.randn(4, 2, 3, 3))),
-    ]
-    for change in changes[first:] + changes[:first]:
-        change()
-        assert_same(compiled(x), model(x))
-    assert [len(graph.signature.inputs) for graph in graphs] == [1, 7]
-
-
-@pytest.mark.parametrize(("freeze", "count"), [(True, 2), (False, 1)])
-@torch.no_grad()
-def test_modules_that_share_a_graph_keep_their_own_weights(graphs, freeze, count):
-    models, x = [nn.Linear(3, 4) for _ in range(2)], torch.randn(2, 3)
-    apply = torch.compile(lambda m: m(x), backend="torchlin", options={"freeze": freeze})
-    for model in models * 2:
-        assert_same(apply(model), model(x))
-    assert len(graphs) == count
-
-
-@torch.no_grad()
-def test_a_buffer_that_the_model_changes_is_not_compiled_in(graphs):
-    eager, x = nn.BatchNorm1d(3).train(), torch.randn(4, 3)
-    model = copy.deepcopy(eager)
-    compiled = compile_(model)
-    for _ in range(3):
-        assert_same((compiled(x), model.state_dict()), (eager(x), eager.state_dict()))
-    assert len(graphs) == 1
 
 
 def test_graph_breaks_and_dynamic_sizes(graphs):
@@ -147,19 +87,118 @@ def test_gradients_and_statistics_are_eagers():
     assert_same(*states, rtol=1e-4, atol=1e-4)
 
 
-@torch.library.custom_op("torchlin_test::steep", mutates_args=())
-def steep(x: torch.Tensor) -> torch.Tensor:
-    return x * 2
-
-
-steep.register_fake(torch.empty_like)
-
-
-def test_an_op_without_a_rule_is_refused():
-    with pytest.raises(Exception, match=r"torchlin_test.steep on f32.2.: no pattern"):
-        compile_(lambda x: steep(x))(torch.ones(2))
-
-
 def test_an_unknown_option_is_refused():
     with pytest.raises(Exception, match="unknown option max_autotune"):
         torch.compile(lambda x: -x, backend="torchlin", options={"max_autotune": 1})(torch.ones(2))
+
+
+def test_a_mode_changes_nothing():
+    negate = torch.compile(lambda x: -x, backend="torchlin", mode="max-autotune")
+    assert_same(negate(torch.ones(2)), -torch.ones(2))
+    with pytest.raises(Exception, match="unknown mode quick"):
+        torch.compile(lambda x: +x, backend="torchlin", mode="quick")(torch.ones(2))
+
+
+def test_draws_come_from_pytorchs_generator():
+    def fn(x):
+        before = x + torch.randn_like(x)
+        torch._dynamo.graph_break()
+        return before - torch.randn_like(x)
+
+    compiled, x, draws = compile_(fn), torch.zeros(2000), []
+    for seed in 1, 1, 2:
+        torch.manual_seed(seed)
+        draws.append([compiled(x), compiled(x)])
+    assert_same(draws[0], draws[1], rtol=0, atol=0)
+    for independent in (
+        draws[0][0],
+        (draws[0][0] - draws[0][1]) / 2**0.5,
+        (draws[0][0] - draws[2][0]) / 2**0.5,
+    ):
+        assert 1.3 < independent.std() < 1.55
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+def test_a_checkpoint_around_dropout_draws_the_same_mask_again(reentrant):
+    x = torch.ones(400, requires_grad=True)
+    y = checkpoint(compile_(lambda x: functional.dropout(x, 0.5)), x, use_reentrant=reentrant)
+    y.sum().backward()
+    assert set(y.tolist()) == {0, 2}
+    assert_same(x.grad, y.detach())
+
+
+def test_a_checkpoint_inside_the_graph_keeps_its_mask():
+    def block(x):
+        return functional.dropout(x, 0.5) * x
+
+    x = torch.ones(400, requires_grad=True)
+    y = compile_(lambda x: checkpoint(block, x, use_reentrant=False), fullgraph=True)(x)
+    for _ in range(2):
+        y.sum().backward(retain_graph=True)
+    assert set(y.tolist()) == {0, 2}
+    assert_same(x.grad, 4 * y.detach())
+
+
+def test_a_nested_region_is_compiled_in_place():
+    block = torch.compiler.nested_compile_region(lambda x, w: (x @ w).tanh())
+
+    def fn(x, w):
+        return block(block(x, w), w)
+
+    args = torch.randn(3, 8), torch.randn(8, 8)
+    assert_same(compile_(fn)(*args), fn(*args))
+    check_gradients(fn, *args)
+
+
+def test_integers_meet_a_float_in_the_default_dtype():
+    def fn(n):
+        found = torch.searchsorted(n, 16777216.5), torch.bucketize(16777216.5, n)
+        return n > 16777216.5, n == 16777217.0, torch.isclose(n, n.flip(0), 0.0, 0.5), found
+
+    n = torch.tensor([16777216, 16777217])
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert_same(compile_(fn)(n), fn(n))
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.parametrize("dynamic", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_as_strided_counts_from_the_start_of_the_storage(dynamic):
+    def fn(x):
+        return x.as_strided([2, 2], [2, 1], 4) + 1
+
+    compiled, storage = compile_(fn, dynamic=dynamic), torch.arange(20.0)
+    for start in 0, 3, 0, 2:
+        assert_same(compiled(storage[start : start + 10]), fn(storage[start : start + 10]))
+
+
+def test_results_gradients_and_inputs_can_be_resized():
+    x = torch.zeros(2, 3, requires_grad=True)
+    plain, turned = compile_(lambda x: (x + 1, x.t() + 1))(x)
+    (gradient,) = torch.autograd.grad(plain.sum(), x)
+    for tensor, value in (plain, 1.0), (turned, 1.0), (gradient, 1.0), (x, 0.0):
+        assert_same(tensor.detach().resize_(80)[:6], torch.full([6], value))
+
+
+def test_a_refusal_comes_while_dynamo_compiles(graphs):
+    def fn(x):
+        return torch.linalg.svd(x + 1)[0]
+
+    x = torch.randn(3, 3)
+    with pytest.raises(torch._dynamo.exc.BackendCompilerFailed, match="only defined up to sign"):
+        compile_(fn)(x)
+    torch.compiler.reset()
+    with torch._dynamo.config.patch(suppress_errors=True):
+        assert_same(compile_(fn)(x), fn(x))
+    assert not graphs
+
+
+def test_constants_and_checks_in_the_graph():
+    def fn(x):
+        return torch.linalg.inv(x + torch.tensor([[3.0, 0], [0, 3]]))
+
+    compiled, x = compile_(fn, fullgraph=True), torch.rand(2, 2)
+    assert_same(compiled(x), fn(x))
+    with pytest.raises(RunError):
+        compiled(torch.eye(2) * -3)

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils import _pytree as pytree
 from torch_mlir import ir
 
 from torchlin.checking.graph import Graph, Node, Piece, Role
@@ -21,6 +20,7 @@ from torchlin.checking.inputs import InputSpec, Symbol
 from torchlin.checking.subject import Ports, Subject, Trial
 from torchlin.errors import InputError
 from torchlin.frontends import import_model
+from torchlin.frontends.torch import private
 from torchlin.frontends.torch.decompose import decomposed
 from torchlin.frontends.torch.export import exported
 from torchlin.frontends.torch.nodes import location_of
@@ -48,7 +48,7 @@ def to_torch(value: Any) -> Any:
 
 
 def as_arrays(result: Any) -> list[Any]:
-    return [np.array(_to_numpy(leaf)) for leaf in pytree.tree_leaves(result) if leaf is not None]
+    return [np.array(_to_numpy(leaf)) for leaf in private.tree_leaves(result) if leaf is not None]
 
 
 @contextmanager
@@ -63,7 +63,7 @@ def _buffers_restored(module: Any) -> Iterator[None]:
 
 
 def _op_name(node: Any) -> str:
-    is_op = isinstance(node.target, torch._ops.OperatorBase)
+    is_op = isinstance(node.target, private.OperatorBase)
     return str(node.target).removesuffix(".default") if is_op else node.target.__name__
 
 
@@ -124,13 +124,13 @@ class TorchSubject(Subject):
         return [self._trial(origin, given)]
 
     def _trial(self, origin: str, given: Any) -> Trial:
-        return Trial(origin, [_to_numpy(leaf) for leaf in pytree.tree_leaves(given)])
+        return Trial(origin, [_to_numpy(leaf) for leaf in private.tree_leaves(given)])
 
     def _in_order(self) -> list[Any]:
         """The inputs of a program that was already exported, given by position or by name."""
         names, leaves = (
             [n.name for n in self._placeholders(self._program)],
-            pytree.tree_leaves(self.args),
+            private.tree_leaves(self.args),
         )
         rest = names[len(leaves) :]
         if len(leaves) > len(names) or set(rest) != set(self._kwargs):
@@ -160,10 +160,10 @@ class TorchSubject(Subject):
     def _arguments(self, inputs: Sequence[Any]) -> tuple[list[Any], Any, Any]:
         leaves = [to_torch(value) for value in inputs]
         if isinstance(self.model, torch.nn.Module):
-            structure = pytree.tree_structure((tuple(self.args), self._kwargs))
+            structure = private.tree_structure((tuple(self.args), self._kwargs))
         else:
             structure = self._program.call_spec.in_spec
-        args, kwargs = pytree.tree_unflatten(leaves, structure)
+        args, kwargs = private.tree_unflatten(leaves, structure)
         return leaves, args, kwargs
 
     @functools.cached_property

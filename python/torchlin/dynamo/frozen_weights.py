@@ -1,55 +1,153 @@
-"""Copies of the weights that a graph of ``torch.compile`` was compiled with.
+"""Decides which weights of a graph are compiled in, and notices when they change.
 
-PyTorch's version counters miss a write through ``.data`` or NumPy. Only the bytes tell for sure
-that a weight is unchanged, and comparing them costs far less than packing it in every call.
+PyTorch's version counters miss a write through ``.data`` or NumPy, so each call hashes the bytes of
+those weights. That is one more pass over them, which pays only where each is used many times.
 """
 
 from __future__ import annotations
 
-import ctypes
-from collections.abc import Mapping, Sequence
+import math
+import threading
+import weakref
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import torch
+import xxhash
+
+from torchlin.dynamo.lending import is_one_block, memory_of
+from torchlin.frontends.torch.strides import base_of
+
+aten = torch.ops.aten
+
+Run = Callable[[Sequence[Any]], Any]
+
+#: A matrix that meets at most this many rows is read where it lies.
+_FEW_ROWS = 32
+#: Below this many bytes, a matrix stays in the cache between the hash and the product.
+_SMALL = 1 << 16
+#: One graph is compiled with the weights of at most this many modules.
+_MOST_MODULES = 8
+_PRODUCTS = (aten.mm.default, aten.addmm.default, aten.bmm.default, aten.baddbmm.default)
 
 
-def _is_worth_freezing(node: Any) -> bool:
-    """A table that is only looked up gains nothing, and would be the most to compare."""
+def _readers(node: Any) -> list[Any]:
+    """The nodes that compute something from ``node``, also through views."""
+    views = [user for user in node.users if base_of(user) is base_of(node)]
+    others = [user for user in node.users if user not in views]
+    return others + [reader for view in views for reader in _readers(view)]
+
+
+def _has_few_rows(reader: Any, weight: Any) -> bool:
+    """Dynamic sizes count as they were when the graph was traced."""
+    if reader.target not in _PRODUCTS or weight.nbytes < _SMALL:
+        return False
+    a, b = (operand.meta["val"] for operand in reader.args[-2:])
+    steps = math.prod(a.shape) * b.shape[-1]
+    steps = steps.node.hint if isinstance(steps, torch.SymInt) else steps
+    return steps is not None and steps <= _FEW_ROWS * weight.numel()
+
+
+def _pays(node: Any) -> bool:
+    """A table that is only looked up gains nothing either, and would be the most to hash."""
     example = node.meta.get("val")
-    if not isinstance(example, torch.Tensor) or example.layout is not torch.strided:
-        return False
-    if not all(isinstance(n, int) and n for n in example.shape):
-        return False
-    is_plain = example.is_contiguous() and not (example.is_conj() or example.is_neg())
-    return is_plain and any(u.target is not torch.ops.aten.embedding.default for u in node.users)
+    return is_one_block(example) and not all(
+        reader.target is aten.embedding.default or _has_few_rows(reader, example)
+        for reader in _readers(node)
+    )
 
 
-def weight_positions(placeholders: Sequence[Any]) -> list[int]:
-    """Which inputs of the graph being compiled are parameters and buffers that it leaves alone."""
-    facts = getattr(torch._guards.TracingContext.try_get(), "fw_metadata", None)
-    if facts is None:
-        return []
-    unchanged = set(facts.static_input_indices) - set(facts.mutated_inp_runtime_indices)
-    return [n for n, node in enumerate(placeholders) if n in unchanged and _is_worth_freezing(node)]
+def _digest(inputs: Sequence[Any], positions: Sequence[int]) -> bytes:
+    """Dynamo's guards have already compared the shapes, strides and dtypes."""
+    state = xxhash.xxh3_128()
+    for position in positions:
+        state.update(memory_of(inputs[position]))
+    return state.digest()
 
 
-def _memory(tensor: Any) -> Any:
-    return (ctypes.c_char * tensor.nbytes).from_address(tensor.data_ptr())
+class _Module:
+    """The weights of one of the modules that share a graph."""
+
+    def __init__(self, inputs: Sequence[Any], positions: Sequence[int]) -> None:
+        self._weights = {n: weakref.ref(inputs[n], self.thaw) for n in positions}
+        #: The weights that are compiled in, and their hash. Empty once they have changed.
+        self.positions, self.digest = positions, _digest(inputs, positions)
+        self.run: Run | None = None
+        #: Whether it was needed again after a newer graph seemed to have taken its place.
+        self.stays = False
+
+    def thaw(self, _gone: Any = None) -> None:
+        self.positions, self.run = [], None
+
+    def owns(self, inputs: Sequence[Any]) -> bool:
+        return any(weight() is inputs[n] for n, weight in self._weights.items())
+
+    def identities(self) -> set[int]:
+        return {id(x) for weight in self._weights.values() if (x := weight()) is not None}
+
+
+_everywhere: weakref.WeakSet[_Module] = weakref.WeakSet()
+_lock = threading.RLock()
+
+
+def _make_room(new: _Module) -> None:
+    """After a recompile, the older graph is seldom called again, and gives up its copy."""
+    weights = new.identities()
+    for old in _everywhere:
+        if old.run is not None and not old.stays and old.identities() <= weights:
+            old.run, old.stays = None, True
+    _everywhere.add(new)
 
 
 class FrozenWeights:
-    def __init__(self, inputs: Sequence[Any], positions: Sequence[int]) -> None:
-        given = {n: inputs[n] for n in positions if inputs[n].is_contiguous()}
-        self._bytes = {n: bytearray(_memory(x)) for n, x in given.items()}
-        #: The copy of each weight, by its position among the inputs.
-        self.tensors: Mapping[int, Any] = {
-            n: torch.frombuffer(self._bytes[n], dtype=x.dtype).view(x.shape)
-            for n, x in given.items()
-        }
+    """The compiled forms of one graph: one for each module, and one with the weights as inputs."""
 
-    def match(self, inputs: Sequence[Any]) -> bool:
-        """Dynamo's guards have already compared the shapes and dtypes."""
-        return all(
-            inputs[n].is_contiguous() and kept == _memory(inputs[n])
-            for n, kept in self._bytes.items()
-        )
+    def __init__(
+        self,
+        placeholders: Sequence[Any],
+        weights: Collection[str],
+        build: Callable[[Sequence[Any], Sequence[int]], Run],
+    ) -> None:
+        self._build = build
+        #: The positions of the weights that are worth compiling in.
+        self.candidates = [n for n, x in enumerate(placeholders) if x.name in weights and _pays(x)]
+        if all(placeholders[n].meta["val"].ndim < 2 for n in self.candidates):
+            self.candidates = []  # Biases and scales alone are not worth a compile for each module.
+        self._modules: list[_Module] = []
+        self._builds_left = _MOST_MODULES
+        self._plain: Run | None = None
+
+    def _module_of(self, inputs: Sequence[Any]) -> _Module:
+        for module in self._modules:
+            if module.owns(inputs):
+                if module.positions and _digest(inputs, module.positions) != module.digest:
+                    module.thaw()
+                return module
+        chosen = self.candidates
+        new = _Module(inputs, chosen)
+        with _lock:
+            self._modules = [module for module in self._modules if module.identities()]
+            twins = [x for x in self._modules if (x.positions, x.digest) == (chosen, new.digest)]
+            if twins:
+                new.run = twins[0].run
+            elif self._builds_left:
+                self._builds_left -= 1
+            else:
+                new.thaw()
+            if new.positions and new.run is None:
+                _make_room(new)
+            self._modules.append(new)
+        return new
+
+    def function_for(self, inputs: Sequence[Any]) -> Run:
+        module = self._module_of(inputs) if self.candidates else None
+        if module is None or not module.positions:
+            if self._plain is None:
+                with _lock:
+                    self._plain = self._plain or self._build(inputs, [])
+            return self._plain
+        if (run := module.run) is None:
+            with _lock:
+                run = module.run or self._build(inputs, module.positions)
+                module.run = run
+        return run

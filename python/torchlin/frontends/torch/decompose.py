@@ -7,11 +7,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch._decomp import decomposition_table
-from torch.export._remove_effect_tokens_pass import _remove_effect_tokens
 
-from torchlin.frontends.torch import prims
+from torchlin.frontends.torch import foreach, gradients, grid_gradients, layers, prims, private
 from torchlin.frontends.torch.nodes import arguments_of, rule_name
+from torchlin.frontends.torch.private import schema_of
 from torchlin.frontends.torch.strides import LAYOUT_OPS
 from torchlin_conversion.registry import find_rule
 
@@ -36,24 +35,27 @@ def _embedding_renorm(weight: Any, indices: Any, limit: float, order: float) -> 
 _OWN = {aten.resize.default: _resize, aten.embedding_renorm.default: _embedding_renorm}
 
 
-def _is_kept(op: Any) -> bool:
+def is_kept(op: Any) -> bool:
+    """Whether the importer and the rules take ``op`` as it is."""
     return rule_name(op) in LAYOUT_OPS or find_rule(rule_name(op)) is not None
 
 
 def decompositions(everything: bool = True) -> dict[Any, Callable[..., Any]]:
     """For the ops without a rule: PyTorch's way to core ATen, or every way that it has."""
     table = torch.export.default_decompositions().materialize() | _OWN
+    for family in foreach, gradients, grid_gradients, layers:
+        table |= family.DECOMPOSITIONS
     if everything:
         primitive = set(prims.ELEMENTWISE.values())
         further = {
             op: function
-            for op, function in decomposition_table.items()
-            if isinstance(op, torch._ops.OpOverload)
-            and not op._schema.is_mutable
+            for op, function in private.decomposition_table.items()
+            if isinstance(op, private.OpOverload)
+            and not schema_of(op).is_mutable
             and op not in primitive
         }
         table = further | table
-    table = {op: function for op, function in table.items() if not _is_kept(op)}
+    table = {op: function for op, function in table.items() if not is_kept(op)}
     return table | prims.DECOMPOSITIONS
 
 
@@ -65,7 +67,7 @@ def _calls(program: Any) -> Iterator[Any]:
 
 def _updates_statistics(node: Any) -> bool:
     """The normalizations change their running statistics, though their schemas do not say so."""
-    names = [parameter.name for parameter in node.target._schema.arguments]
+    names = [parameter.name for parameter in schema_of(node.target).arguments]
     if "running_mean" not in names:
         return False
     given = dict(zip(names, arguments_of(node), strict=True))
@@ -75,12 +77,12 @@ def _updates_statistics(node: Any) -> bool:
 
 def decomposed(program: Any) -> Any:
     """``program`` without mutation, in ops that have rules wherever PyTorch can bring it there."""
-    calls = [node for node in _calls(program) if isinstance(node.target, torch._ops.OperatorBase)]
-    overloads = [node for node in calls if isinstance(node.target, torch._ops.OpOverload)]
+    calls = [node for node in _calls(program) if isinstance(node.target, private.OperatorBase)]
+    overloads = [node for node in calls if isinstance(node.target, private.OpOverload)]
     hidden = {node.target for node in overloads if _updates_statistics(node)}
     ops = {node.target for node in overloads}
-    changes = hidden or any(op._schema.is_mutable for op in ops)
-    ready = all(_is_kept(op) and rule_name(op) not in LAYOUT_OPS for op in ops)
+    changes = hidden or any(schema_of(op).is_mutable for op in ops)
+    ready = all(is_kept(op) and rule_name(op) not in LAYOUT_OPS for op in ops)
     if ready and not changes and len(calls) == len(overloads):
         return program  # Decomposing traces the whole model again.
     composite = torch.export.default_decompositions()
@@ -91,4 +93,4 @@ def decomposed(program: Any) -> Any:
         # Some of the further decompositions cannot be traced. Their ops are then refused by name.
         result = program.run_decompositions(decompositions(everything=False) | opened)
     # Tokens only order effects, and checks keep their order without them.
-    return _remove_effect_tokens(result) if result.graph_signature.input_tokens else result
+    return private.remove_effect_tokens(result) if result.graph_signature.input_tokens else result

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 import os
 import traceback
 import warnings
@@ -12,11 +14,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.export.pt2_archive._package import load_pt2
-from torch.utils import _pytree as pytree
 from torch_mlir import ir
 
 from torchlin.errors import ModelError
+from torchlin.frontends.torch import private
 from torchlin.frontends.torch.decompose import decomposed
 from torchlin.frontends.torch.graph import import_program
 from torchlin.frontends.torch.nodes import is_users_file
@@ -45,7 +46,7 @@ def _load(path: Path) -> Any:
         programs = {}
         if any(name.endswith("archive_format") for name in names):
             with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-                programs = load_pt2(file).exported_programs
+                programs = private.load_pt2(file).exported_programs
     except Exception as error:
         raise failure(f"'{path}' cannot be read", error) from error
     if "model" not in programs:
@@ -70,13 +71,31 @@ def _examples(args: Any, kwargs: Mapping[str, Any]) -> Any:
             and given.layout is torch.strided
             and not given.is_nested
         ):
-            if given.untyped_storage()._cdata in storages:
+            if private.storage_identity(given) in storages:
                 return given.detach().clone()
-            storages.add(given.untyped_storage()._cdata)
+            storages.add(private.storage_identity(given))
         return given
 
     alone = isinstance(args, (torch.Tensor, np.ndarray))
-    return pytree.tree_map(distinct, ((args,) if alone else tuple(args), dict(kwargs)))
+    return private.tree_map(distinct, ((args,) if alone else tuple(args), dict(kwargs)))
+
+
+def _shares_a_buffer(model: Any) -> bool:
+    """Whether one of the module's buffers is also held by a plain object, such as a cache."""
+    buffers, seen = {id(buffer) for buffer in model.buffers()}, set()
+    own = vars(torch.nn.Module()).keys()
+    left = [x for part in model.modules() for name, x in vars(part).items() if name not in own]
+    while buffers and left:
+        item = left.pop()
+        if id(item) in buffers:
+            return True
+        if id(item) not in seen and not callable(item) and not inspect.ismodule(item):
+            seen.add(id(item))
+            if isinstance(item, (list, tuple, dict)):
+                left += item.values() if isinstance(item, dict) else item
+            else:
+                left += getattr(item, "__dict__", {}).values()
+    return False
 
 
 def exported(
@@ -92,9 +111,14 @@ def exported(
     if isinstance(args, Mapping):
         args, kwargs = (), {**args, **(kwargs or {})}
     try:
-        return torch.export.export(
-            model, *_examples(args, kwargs or {}), dynamic_shapes=dynamic_shapes
-        )
+        examples = _examples(args, kwargs or {})
+        if _shares_a_buffer(model):
+            # Only a strict export sees that the two are one, and so can follow a write to it.
+            with contextlib.suppress(Exception):
+                return torch.export.export(
+                    model, *examples, dynamic_shapes=dynamic_shapes, strict=True
+                )
+        return torch.export.export(model, *examples, dynamic_shapes=dynamic_shapes)
     except Exception as error:
         hint = "" if len(args) or kwargs else " without example inputs"
         raise failure(f"torch.export cannot capture the model{hint}", error) from error
@@ -102,8 +126,8 @@ def exported(
 
 def _saved_guards(program: Any) -> list[str]:
     """A program that was read from a file has the guards on its sizes only as text."""
-    environment = torch.export.exported_program._get_shape_env(program.graph_module)
-    return [] if environment is None or environment.guards else list(program._guards_code)
+    environment = private.shape_environment(program.graph_module)
+    return [] if environment is None or environment.guards else private.guards_as_text(program)
 
 
 def import_torch(

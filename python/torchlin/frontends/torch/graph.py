@@ -14,7 +14,8 @@ from torch_mlir import ir
 from torchlin.errors import ModelError
 from torchlin.frontends.torch.nodes import SYMBOLIC, NodeImporter
 from torchlin.frontends.torch.sizes import DynamicSizes, Input, source_names
-from torchlin.frontends.torch.values import array_of, literal, type_of, value_of
+from torchlin.frontends.torch.strides import inverse_of, transposition
+from torchlin.frontends.torch.values import array_of, call, literal, tensor_type, type_of, value_of
 from torchlin.interface import torch_calls, trees
 from torchlin_ir import emit
 
@@ -28,17 +29,57 @@ def _notes(name: str, sizes: Sequence[str] = ()) -> ir.Attribute:
     return ir.DictAttr.get(notes)
 
 
+def _stored_type(example: Any, skew: int = 0) -> ir.Type:
+    if skew:
+        return tensor_type([skew + example.numel()], example.dtype)
+    order = transposition(example)
+    return (
+        tensor_type([example.shape[n] for n in order], example.dtype) if order else type_of(example)
+    )
+
+
+def _from_stored(value: ir.Value, example: Any, skew: int) -> ir.Value:
+    order = transposition(example)
+    if skew:
+        flat = tensor_type([example.numel()], example.dtype)
+        (value,) = call("aten.narrow", [value, 0, skew, example.numel()], [flat])
+        shape = [example.shape[axis] for axis in order or range(example.ndim)]
+        (value,) = call("aten.view", [value, shape], [_stored_type(example)])
+    if order:
+        (value,) = call("aten.permute", [value, inverse_of(order)], [type_of(example)])
+    return value
+
+
+def _as_stored(result: Any, importer: NodeImporter) -> ir.Value:
+    value = value_of(importer.operand(result))
+    if isinstance(result, torch.fx.Node) and (order := transposition(result.meta.get("val"))):
+        return call("aten.permute", [value, order], [_stored_type(result.meta["val"])])[0]
+    return value
+
+
 @contextlib.contextmanager
-def _main(graph: Any, inputs: Sequence[Any]) -> Iterator[tuple[ir.Module, Any, NodeImporter]]:
-    """A new module whose function takes the placeholders ``inputs``. The caller emits its body."""
+def _main(
+    graph: Any, inputs: Sequence[Any], skews: Mapping[Any, int] | None = None
+) -> Iterator[tuple[ir.Module, Any, NodeImporter]]:
+    """A new module whose function takes the placeholders ``inputs``. The caller emits its body.
+
+    With ``skews``, it takes them as they are stored.
+    """
     with emit.new_context(), ir.Location.unknown():
         module, importer = ir.Module.create(), NodeImporter(graph)
-        types = [type_of(node.meta["val"]) for node in inputs]
+        types = [
+            type_of(x.meta["val"])
+            if skews is None
+            else _stored_type(x.meta["val"], skews.get(x, 0))
+            for x in inputs
+        ]
         with ir.InsertionPoint(module.body):
             main = emit.op("func.func", regions=1, sym_name=ir.StringAttr.get("main"))
         main.attributes["torch.assume_strict_symbolic_shapes"] = ir.UnitAttr.get()
         with emit.body(main, types) as arguments:
             for node, argument in zip(inputs, arguments, strict=True):
+                if skews is not None:
+                    argument = _from_stored(argument, node.meta["val"], skews.get(node, 0))
                 importer.bind(node, argument)
             yield module, main, importer
         returned = emit.operations(main.regions[0].blocks[0])[-1].operands
@@ -52,16 +93,22 @@ def _record(main: ir.Operation, **interface: Any) -> None:
 
 
 def import_graph(
-    graph: Any, inputs: Sequence[Any], results: Sequence[Any], weights: Mapping[Any, Any]
+    graph: Any,
+    inputs: Sequence[Any],
+    results: Sequence[Any],
+    weights: Mapping[Any, Any],
+    skews: Mapping[Any, int],
 ) -> ir.Module:
     """A functional graph, from the placeholders ``inputs`` to any of its nodes or sizes.
 
-    ``weights`` gives constant tensors for other placeholders.
+    ``weights`` gives constant tensors for other placeholders. A tensor that was traced with a
+    ``transposition`` goes in or out with its axes in that order, so that nobody has to copy it.
+    One with an entry in ``skews`` goes in as a vector that starts so many elements earlier.
     """
-    with _main(graph, inputs) as (module, main, importer):
+    with _main(graph, inputs, skews) as (module, main, importer):
         _bind_weights(importer, weights, [], {})
         importer.emit_nodes()
-        emit.op("func.return", [value_of(result) for result in importer.operand(results)])
+        emit.op("func.return", [_as_stored(result, importer) for result in results])
         arguments = [{"name": node.name, "tree": port} for port, node in enumerate(inputs)]
         result = {"type": "list", "items": list(range(len(results)))}
         _record(main, arguments=arguments, positional=len(inputs), result=result)
@@ -124,7 +171,7 @@ def _bind_weights(
 
 
 def import_program(program: Any, saved_guards: Sequence[str] = ()) -> ir.Module:
-    """A functional ``ExportedProgram``, with the interface that ``torchlin.calling`` applies.
+    """A functional ``ExportedProgram``, with the interface that ``torch_calls`` applies.
 
     ``main`` takes the user's inputs and then the buffers that the model changes. It returns the
     model's results, then the new values of the inputs that it changes, then those of the buffers.

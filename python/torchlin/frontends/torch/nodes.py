@@ -10,17 +10,25 @@ from __future__ import annotations
 import functools
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils._sympy.printers import PythonPrinter
 from torch_mlir import ir
 
 from torchlin.errors import ModelError
-from torchlin.frontends.torch import strides
-from torchlin.frontends.torch.values import arithmetic, call, evaluate, list_of, type_of, value_of
+from torchlin.frontends.torch import private, strides
+from torchlin.frontends.torch.operands import completed
+from torchlin.frontends.torch.values import (
+    arithmetic,
+    call,
+    evaluate,
+    list_of,
+    type_of,
+    value_of,
+)
+from torchlin_conversion.registry import find_rule
 from torchlin_conversion.report import place
 from torchlin_ir import emit
 
@@ -28,6 +36,8 @@ SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')
 _LIBRARIES = (Path(torch.__file__).parent, Path(__file__).parents[2], Path("torch"))
 _EMPTY_LISTS = {"Tensor": "vtensor", "Optional[Tensor]": "optional<vtensor>", "float": "float"}
+#: The higher-order ops that the importer takes, if it takes the ops of their graphs.
+REGIONS = ("cond", "while_loop", "scan", "map_impl", "invoke_subgraph", "flex_attention")
 
 
 def rule_name(op: Any) -> str:
@@ -80,7 +90,7 @@ class NodeImporter:
         if isinstance(given, (list, tuple)):
             return [self.operand(item) for item in given]
         if isinstance(given, SYMBOLIC):
-            return evaluate(PythonPrinter().doprint(given.node.expr), self.symbols)
+            return evaluate(private.PythonPrinter().doprint(given.node.expr), self.symbols)
         return given
 
     def run(self) -> list[Any]:
@@ -109,9 +119,9 @@ class NodeImporter:
             return value_of(found) if isinstance(found, torch.Tensor) else found
         if target is operator.getitem and isinstance(self.operand(node.args[0]), list):
             return self.operand(node.args[0])[node.args[1]]
-        if isinstance(target, torch._ops.OpOverload):
+        if isinstance(target, private.OpOverload):
             return self._operator(node)
-        if isinstance(target, torch._ops.HigherOrderOperator):
+        if isinstance(target, private.HigherOrderOperator):
             return self._higher_order(node)
         operands = self.operand(node.args)
         if target is operator.pow and isinstance(node.meta.get("val"), (float, torch.SymFloat)):
@@ -121,7 +131,7 @@ class NodeImporter:
         return _results(node, functools.partial(call, f"python.{_name(target)}", operands))
 
     def _operator(self, node: Any) -> Any:
-        schema, name = node.target._schema, rule_name(node.target)
+        schema, name = private.schema_of(node.target), rule_name(node.target)
         arguments = arguments_of(node)
         if name in strides.LAYOUT_OPS:
             return strides.import_layout_op(name, arguments, node.meta["val"], self.operand)
@@ -133,6 +143,7 @@ class NodeImporter:
             if listed and isinstance(given, list):
                 given = list_of(given, _EMPTY_LISTS.get(listed[1], "int"))
             operands.append(given)
+        operands = completed(name, arguments, operands)
         if not schema.returns:
             return call(name, operands, [])
         example = _example(node)
@@ -145,6 +156,16 @@ class NodeImporter:
         """Control flow: an op with a region for each graph, which captures what does not vary."""
         name, arguments = node.target.name(), self.operand(node.args)
         match name, arguments:
+            case "invoke_subgraph", [body, _, *captured]:
+                return self._inline(body, captured)
+            case "flex_attention", _:
+                from torchlin.frontends.torch import flex  # It needs the decompositions.
+
+                graph, inputs = flex.as_graph(node, self.operand)
+                return self._inline(graph, self.operand(inputs))
+            case "with_effects", [token, op, *rest] if is_check(op):
+                call(rule_name(op), self.operand(_arguments(op, rest, node.kwargs)), [])
+                return [token, None]
             case "cond", [condition, then, otherwise, captured]:
                 operands, graphs = [condition], [then, otherwise]
             case "while_loop", [condition, body, carried, captured]:
@@ -169,28 +190,42 @@ class NodeImporter:
 
         return _results(node, create)
 
+    def _inline(self, module: Any, arguments: Sequence[Any]) -> list[Any]:
+        inner = NodeImporter(module, self)
+        for node, value in zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True):
+            inner.bind(node, value)
+        return inner.run()
+
     def _region(self, op: ir.Operation, position: int, module: Any, captured: list[Any]) -> None:
         inputs = module.graph.find_nodes(op="placeholder")
         types = [type_of(node.meta["val"]) for node in inputs[: len(inputs) - len(captured)]]
         with emit.body(op, types, position) as arguments:
-            inner = NodeImporter(module, self)
-            for node, value in zip(inputs, arguments + captured, strict=True):
-                inner.bind(node, value)
-            emit.op("torch.operator_terminator", [value_of(result) for result in inner.run()])
+            results = self._inline(module, arguments + captured)
+            emit.op("torch.operator_terminator", [value_of(result) for result in results])
+
+
+def is_check(op: Any) -> bool:
+    """Whether ``op`` gives nothing and has a rule. A check keeps its order without a token."""
+    is_op = isinstance(op, private.OpOverload) and find_rule(rule_name(op)) is not None
+    return is_op and not private.schema_of(op).returns
 
 
 def size_of(tensor: ir.Value, axis: int) -> ir.Value:
     return call("aten.size.int", [tensor, axis], [type_of(0)])[0]
 
 
+def _arguments(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+    rest = private.schema_of(op).arguments[len(args) :]
+    return [*args, *(kwargs.get(p.name, p.default_value) for p in rest)]
+
+
 def arguments_of(node: Any) -> list[Any]:
     """One argument for each parameter in the operator's schema."""
-    rest = node.target._schema.arguments[len(node.args) :]
-    return [*node.args, *(node.kwargs.get(p.name, p.default_value) for p in rest)]
+    return _arguments(node.target, node.args, node.kwargs)
 
 
 def _name(target: Any) -> str:
-    if isinstance(target, torch._ops.OpOverload):
+    if isinstance(target, private.OpOverload):
         return rule_name(target)
     return str(getattr(target, "__name__", target))
 

@@ -11,10 +11,10 @@ from typing import Any
 
 import sympy
 import torch
-from torch.utils._sympy.printers import PythonPrinter
 from torch_mlir import ir
 
 from torchlin.errors import ModelError
+from torchlin.frontends.torch import private
 from torchlin.frontends.torch.nodes import NodeImporter, size_of
 from torchlin.frontends.torch.values import arithmetic, evaluate, value_of
 from torchlin_ir import emit
@@ -104,7 +104,7 @@ class DynamicSizes:
         return None if low == 0 or (assumed and low is not None and low <= 2) else low, high
 
     def ranges(self) -> list[dict[str, int | None]]:
-        """The declared ranges, as ``torchlin.calling`` reads them."""
+        """The declared ranges, as ``torch_calls`` reads them."""
         limits = [(size, *self._range(size)) for size in self._sizes]
         return [
             {"input": size.port, "axis": size.axis, "min": low, "max": high}
@@ -116,7 +116,7 @@ class DynamicSizes:
         """Makes the function itself check ranges, derived sizes and guards, whoever calls it."""
         for size in self._sizes:
             self._solve_for_root(size, importer)
-        printer, seen = PythonPrinter(), set()
+        printer, seen = private.PythonPrinter(), set()
         for size in self._sizes:
             if not size.expression.is_Symbol or size.axis is None:
                 wanted = evaluate(printer.doprint(size.expression), importer.symbols)

@@ -11,10 +11,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch_mlir import ir
 
 from torchlin.errors import ModelError
+from torchlin.frontends.torch import private
 from torchlin.frontends.torch.values import (
     arithmetic,
     call,
@@ -26,17 +26,20 @@ from torchlin.frontends.torch.values import (
 
 _OUTSIDE = "it reads memory that lies outside its operand"
 _QUERIES = ("aten.sym_stride.int", "aten.sym_storage_offset", "aten.sym_is_contiguous")
-LAYOUT_OPS = ("aten.as_strided", "aten.as_strided_copy", "aten.as_strided_scatter", *_QUERIES)
+_STRIDED = ("aten.as_strided", "aten.as_strided_copy", "aten.as_strided_scatter")
+LAYOUT_OPS = (*_STRIDED, *_QUERIES)
 
 
 def base_of(node: Any) -> Any:
     """The node whose storage ``node`` is a view of."""
     while node.op == "call_function":
         source = node.args[0] if node.target is operator.getitem else node
-        returns = source.target._schema.returns if hasattr(source.target, "overloadpacket") else []
+        is_op = isinstance(source.target, private.OpOverload)
+        returns = private.schema_of(source.target).returns if is_op else []
         if not returns or returns[0].alias_info is None:
             break
-        if source.args[0].meta["val"].dtype != node.meta["val"].dtype:
+        dtype = source.args[0].meta["val"].dtype
+        if getattr(node.meta["val"], "dtype", dtype) != dtype:
             break  # Strides count elements of another type from here on.
         node = source.args[0]
     return node
@@ -57,19 +60,47 @@ def checks_of_layout(graph: Any) -> set[Any]:
     return found
 
 
-def _memory_order(tensor: Any) -> list[int] | None:
+def memory_order(tensor: Any) -> list[int] | None:
     """The axes from outermost to innermost, if the elements have no gaps and do not overlap."""
     if any(known_size(size) == 0 for size in tensor.shape):
         return list(range(tensor.ndim))
     order = [axis for axis, size in enumerate(tensor.shape) if known_size(size) == 1]
     step = 1
     while left := [axis for axis in range(tensor.ndim) if axis not in order]:
-        inner = next((a for a in left if statically_known_true(tensor.stride(a) == step)), None)
+        inner = next(
+            (a for a in left if private.statically_known_true(tensor.stride(a) == step)), None
+        )
         if inner is None:
             return None
         order.insert(0, inner)
         step = step * tensor.shape[inner]
     return order
+
+
+def transposition(example: Any) -> list[int] | None:
+    """The order of axes that makes a tensor contiguous, if there is one and it is not already."""
+    is_plain = isinstance(example, torch.Tensor) and example.layout is torch.strided
+    order = memory_order(example) if is_plain else None
+    long = [axis for axis in order or () if known_size(example.shape[axis]) != 1]
+    if long == sorted(long):
+        return None
+    return [axis for axis in range(example.ndim) if axis not in long] + long
+
+
+def inverse_of(order: Sequence[int]) -> list[int]:
+    return [order.index(axis) for axis in range(len(order))]
+
+
+def reads_at_fixed_offset(graph: Any) -> bool:
+    """Whether a result depends on where in its storage an input starts, and assumes that place."""
+    for node in graph.nodes:
+        if str(node.target).removesuffix(".default") in _STRIDED:
+            base, last = base_of(node.args[0]), len(private.schema_of(node.target).arguments) - 1
+            offset = node.args[last] if node.args[last:] else node.kwargs.get("storage_offset")
+            is_fixed = known_size(base.meta["val"].storage_offset()) is not None
+            if offset is not None and base.op == "placeholder" and is_fixed:
+                return True
+    return False
 
 
 def _positions(base: Any, shape: Sequence[Any], strides: Sequence[Any], offset: Any) -> Any:
@@ -98,7 +129,7 @@ def import_layout_op(
     node = base_of(view)
     seen, base = view.meta["val"], node.meta["val"]
     offset = seen.storage_offset() if offset is None else offset
-    order = _memory_order(base)
+    order = memory_order(base)
     if order is None:
         if written:
             raise ModelError("its operand has gaps in memory; call .contiguous() first")
@@ -121,8 +152,7 @@ def import_layout_op(
         layout = [*operand([*written, shape, strides]), start(offset)]
         (storage,) = call(name, [storage, *layout], [kind])
         if view is node:
-            inverse = [order.index(axis) for axis in range(base.ndim)]
-            return call("aten.permute", [storage, inverse], [type_of(result)])[0]
+            return call("aten.permute", [storage, inverse_of(order)], [type_of(result)])[0]
         shape, strides, offset = seen.shape, seen.stride(), seen.storage_offset()
     layout = [*operand([shape, strides]), start(offset)]
     return call("aten.as_strided", [storage, *layout], [type_of(result)])[0]

@@ -1,0 +1,212 @@
+"""One functional graph whose ops all have rules, as a compiled function."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch_mlir import ir
+
+from torchlin import api
+from torchlin.dynamo.frozen_weights import FrozenWeights, Run
+from torchlin.dynamo.lending import lent, skew_of
+from torchlin.frontends.torch import private
+from torchlin.frontends.torch.graph import import_graph
+from torchlin.frontends.torch.nodes import SYMBOLIC
+from torchlin.frontends.torch.strides import base_of, inverse_of, memory_order, transposition
+from torchlin.runtime.model import CompiledModel, reseed
+from torchlin_conversion.builders.random import counters
+from torchlin_conversion.driver import convert_to_linalg
+from torchlin_conversion.report import LoweringError
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What the parts of one graph have in common. Nodes go by their names."""
+
+    #: For ``api.compile_lowered``.
+    options: Mapping[str, Any]
+    #: The parameters and buffers that the graph leaves alone, and whether they may be compiled in.
+    weights: Collection[str]
+    freeze: bool
+    #: The tensors that reach the user, and so need storage of their own, which can be resized.
+    owned: Collection[str]
+
+
+@dataclass(frozen=True)
+class _Result:
+    """Stands for the result of the compiled function at ``position``."""
+
+    position: int
+
+
+@dataclass(frozen=True)
+class _Base:
+    """A tensor that is computed."""
+
+    result: _Result
+    #: Brings the result's axes back from the order of memory.
+    order: Sequence[int] | None
+    #: None if it is contiguous.
+    strides: Sequence[Any] | None
+    is_copied: bool
+
+
+@dataclass(frozen=True)
+class _View:
+    """An output that lies in the memory of an input, or of a tensor that is computed."""
+
+    base: Any
+    shape: Sequence[Any]
+    strides: Sequence[Any]
+    #: Counted from the base's first element.
+    offset: Any
+
+
+def _is_contiguous(example: Any) -> bool:
+    step = 1
+    for size, stride in zip(reversed(example.shape), reversed(example.stride()), strict=True):
+        if not private.statically_known_true(stride == step):
+            return False
+        step = step * size
+    return True
+
+
+def _laid_out(values: Any, strides: Sequence[int]) -> Any:
+    result = values.new_empty_strided(values.shape, strides)
+    once = tuple(slice(None if step else 1) for step in strides)
+    result[once] = values[once]
+    return result
+
+
+def _seeded(model: CompiledModel) -> Run:
+    """Each call takes one seed from PyTorch's generator."""
+    turn = threading.Lock()
+
+    def run(inputs: Sequence[Any]) -> Any:
+        with turn:
+            reseed(model, torch.randint(2**63 - 1, (), device="cpu").item())
+            return model(*inputs)
+
+    return run
+
+
+class CompiledPart:
+    """Its outputs have eager's strides, and share memory as eager's do.
+
+    It is lowered at once, so that Dynamo sees a refusal, and compiled when it first runs.
+    """
+
+    def __init__(self, graph: Any, settings: Settings) -> None:
+        self._graph, self._settings = graph, settings
+        self._inputs = graph.graph.find_nodes(op="placeholder")
+        examples = {node: node.meta.get("val") for node in self._inputs}
+        #: These are constants. The token that orders effects is one, and is not even passed.
+        self._empty = {
+            node: torch.empty(x.shape, dtype=x.dtype, device="cpu")
+            for node, x in examples.items()
+            if isinstance(x, torch.Tensor) and all(type(n) is int for n in x.shape) and 0 in x.shape
+        }
+        self._used = [
+            position
+            for position, (node, example) in enumerate(examples.items())
+            if (node.users or isinstance(example, SYMBOLIC)) and node not in self._empty
+        ]
+        self._computed: list[Any] = []
+        self._bases: dict[Any, _Base] = {}
+        self._outputs = [self._output(node) for node in graph.graph.output_node().args[0]]
+        calls = [node for node in graph.graph.nodes if node.op == "call_function"]
+        self._is_needed = bool(self._computed) or any(base_of(node) is node for node in calls)
+        to_freeze = settings.weights if settings.freeze else ()
+        self._forms = FrozenWeights(self._inputs, to_freeze, self._build)
+        self._lowered: ir.Module | None = None
+        try:
+            self._lowered = self._lower({}, {}) if self._is_needed else None
+        except LoweringError as error:
+            # A rule that needs a constant is content once the weights are compiled in.
+            needs = [{self._used[n] for n in item.runtime_inputs} for item in error.refused]
+            if not all(need.intersection(self._forms.candidates) for need in needs):
+                raise
+
+    def _lower(self, weights: Mapping[int, Any], skews: Mapping[int, int]) -> ir.Module:
+        nodes = self._inputs
+        inputs = [nodes[n] for n in self._used if n not in weights]
+        constants = self._empty | {nodes[n]: weight for n, weight in weights.items()}
+        by_node = {nodes[n]: skew for n, skew in skews.items()}
+        module = import_graph(self._graph, inputs, self._computed, constants, by_node)
+        convert_to_linalg(module.operation)
+        return module
+
+    def _build(self, inputs: Sequence[Any], frozen: Sequence[int]) -> Run:
+        passed = {n: self._inputs[n] for n in self._used if n not in frozen}
+        examples = {n: node.meta["val"] for n, node in passed.items()}
+        weights = [n for n, node in passed.items() if node.name in self._settings.weights]
+        skews = {n: skew for n in weights if (skew := skew_of(inputs[n], examples[n]))}
+        module, self._lowered = self._lowered, None
+        if frozen or skews or module is None:
+            module = self._lower({n: lent(inputs[n]) for n in frozen}, skews)
+        draws = bool(counters(module.operation))
+        model = api.compile_lowered(module, **self._settings.options)
+        run = _seeded(model) if draws else lambda given: model(*given)
+        layouts = [(n, transposition(x), skews.get(n, 0)) for n, x in examples.items()]
+        return lambda given: run([lent(given[n], order, skew) for n, order, skew in layouts])
+
+    def _compute(self, value: Any) -> Any:
+        if not isinstance(value, (torch.fx.Node, *SYMBOLIC)):
+            return value
+        self._computed.append(value)
+        return _Result(len(self._computed) - 1)
+
+    def _base(self, node: Any) -> _Base:
+        example = node.meta["val"]
+        strides = None if _is_contiguous(example) else [*map(self._compute, example.stride())]
+        order = transposition(example)
+        is_copied = node.name in self._settings.owned or memory_order(example) is None
+        return _Base(self._compute(node), order and inverse_of(order), strides, is_copied)
+
+    def _output(self, node: Any) -> Any:
+        """A constant, a ``_Result``, a ``_View``, or the node of an input or a base."""
+        if node in self._inputs or not isinstance(node, torch.fx.Node):
+            return node
+        example = node.meta.get("val")
+        if not isinstance(example, torch.Tensor):
+            return self._compute(node if isinstance(example, SYMBOLIC) else example)
+        base = base_of(node)
+        whole = base.meta["val"]
+        if (example.is_conj(), example.is_neg()) != (whole.is_conj(), whole.is_neg()):
+            base, whole = node, example
+        if base not in self._inputs and base not in self._bases:
+            self._bases[base] = self._base(base)
+        if base is node:
+            return node
+        offset = self._compute(example.storage_offset() - whole.storage_offset())
+        shape, strides = ([*map(self._compute, x)] for x in (example.shape, example.stride()))
+        return _View(base, shape, strides, offset)
+
+    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
+        results = self._forms.function_for(inputs)(inputs) if self._is_needed else []
+        tensors = dict(zip(self._inputs, inputs, strict=True))
+
+        def number(given: Any) -> Any:
+            return results[given.position] if isinstance(given, _Result) else given
+
+        def read(output: Any) -> Any:
+            if not isinstance(output, _View):
+                return tensors[output] if isinstance(output, torch.fx.Node) else number(output)
+            base = tensors[output.base].detach()
+            shape, strides = [*map(number, output.shape)], [*map(number, output.strides)]
+            return base.as_strided(shape, strides, base.storage_offset() + number(output.offset))
+
+        for node, base in self._bases.items():
+            values = results[base.result.position]
+            values = values.permute(base.order) if base.order else values
+            if base.strides is None:
+                tensors[node] = values.clone() if base.is_copied else values
+            elif base.is_copied:
+                tensors[node] = _laid_out(values, [*map(number, base.strides)])
+            else:
+                tensors[node] = values.as_strided(values.shape, [*map(number, base.strides)])
+        return [read(output) for output in self._outputs]

@@ -1,0 +1,54 @@
+"""What the rules must know about an op, and only this process's PyTorch can tell."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from torchlin.frontends.torch.values import call, tensor_type
+
+#: The ops that promote their first two operands to a type that no result shows.
+_COMPARISONS = re.compile(r"aten\.(eq|ne|[lg][te]|isclose|allclose|searchsorted|bucketize)\b")
+
+
+def _in_default_dtype(arguments: Sequence[Any], values: Sequence[Any]) -> list[Any]:
+    """Integers meet a float in the default dtype, which the rules take to be f32."""
+    examples = [x.meta.get("val") if isinstance(x, torch.fx.Node) else x for x in arguments]
+    dtype, values = torch.get_default_dtype(), list(values)
+    tensors = {n: x for n, x in enumerate(examples[:2]) if isinstance(x, torch.Tensor)}
+    has_float = any(isinstance(x, (float, complex, torch.SymFloat)) for x in examples)
+    is_whole = not any(x.is_floating_point() or x.is_complex() for x in tensors.values())
+    for n, x in tensors.items() if dtype is not torch.float32 and has_float and is_whole else ():
+        kind = tensor_type(x.shape, dtype)
+        (values[n],) = call("prims.convert_element_type", [values[n], dtype], [kind])
+    return values
+
+
+@functools.cache
+def _int4_layout() -> tuple[int, bool]:
+    """How many rows make a panel, and whether a byte's two come from its halves.
+
+    That depends on the CPU's vectors, so it is read from where two weights end up.
+    """
+
+    def byte_of(row: int, column: int) -> int:
+        weights = torch.zeros(256, 2, dtype=torch.int32, device="cpu")
+        weights[row, column] = 1
+        return int(torch.ops.aten._convert_weight_to_int4pack_for_cpu(weights, 1).argmax())
+
+    return 2 * byte_of(0, 1), byte_of(1, 0) == 1
+
+
+def completed(name: str, arguments: Sequence[Any], values: Sequence[Any]) -> list[Any]:
+    """The operands for the rule of the op ``name``, from the ``values`` of its ``arguments``."""
+    if _COMPARISONS.match(name):
+        return _in_default_dtype(arguments, values)
+    if name == "aten._weight_int4pack_mm_for_cpu":
+        return [*values, *_int4_layout()]
+    if name == "torchao.dequantize_affine":  # Its note of the integers' type may name any width.
+        return [*values[:4], None, *values[5:]]
+    return list(values)

@@ -1,0 +1,106 @@
+"""All that torchlin takes from PyTorch's private modules, which any release may change.
+
+Each name is looked up when it is first used, so a release that lacks one breaks only what needs it.
+"""
+
+from __future__ import annotations
+
+import importlib
+import operator
+from typing import Any
+
+import torch
+
+from torchlin.errors import ModelError
+
+TESTED_VERSION = "2.13"
+
+#: The module of each name, and its path there if that is not the name.
+_HOMES = {
+    "HigherOrderOperator": "torch._ops",
+    "OpOverload": "torch._ops",
+    "OperatorBase": "torch._ops",
+    "PythonPrinter": "torch.utils._sympy.printers",
+    "TensorProperty": "torch._dynamo.source",
+    "TensorPropertySource": "torch._dynamo.source",
+    "aot_autograd": "torch._dynamo.backends.common",
+    "autograd_settings": "torch._functorch.config:patch",
+    "decomposition_table": "torch._decomp",
+    "default_partition": "torch._functorch.partitioners",
+    "detect_fake_mode": "torch._guards",
+    "enable_python_dispatcher": "torch._dispatch.python",
+    "equality_guard": "torch._dynamo.guards:GuardBuilder.EQUALS_MATCH",
+    "install_guard": "torch._dynamo.guards",
+    "load_pt2": "torch.export.pt2_archive._package",
+    "make_fx": "torch.fx.experimental.proxy_tensor",
+    "math_attention": "torch._higher_order_ops.flex_attention",
+    "remove_effect_tokens": "torch.export._remove_effect_tokens_pass:_remove_effect_tokens",
+    "shape_environment": "torch.export.exported_program:_get_shape_env",
+    "statically_known_true": "torch.fx.experimental.symbolic_shapes",
+    "tracing_context": "torch._guards:TracingContext.get",
+    "tree_leaves": "torch.utils._pytree",
+    "tree_map": "torch.utils._pytree",
+    "tree_structure": "torch.utils._pytree",
+    "tree_unflatten": "torch.utils._pytree",
+    "with_real_tensors": "torch._subclasses.fake_tensor:unset_fake_temporarily",
+}
+
+
+def _lacking(what: str) -> ModelError:
+    return ModelError(
+        f"PyTorch {torch.__version__} has no {what}, which torchlin needs: "
+        f"upgrade torchlin, or install torch {TESTED_VERSION}"
+    )
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module, _, path = _HOMES[name].partition(":")
+    try:
+        globals()[name] = operator.attrgetter(path or name)(importlib.import_module(module))
+    except (ImportError, AttributeError) as error:
+        raise _lacking(f"{module}.{path or name}") from error
+    return globals()[name]
+
+
+def _field(owner: Any, name: str) -> Any:
+    try:
+        return getattr(owner, name)
+    except AttributeError as error:
+        raise _lacking(f"{type(owner).__name__}.{name}") from error
+
+
+def schema_of(op: Any) -> Any:
+    return _field(op, "_schema")
+
+
+def storage_identity(tensor: Any) -> int:
+    return _field(tensor.untyped_storage(), "_cdata")
+
+
+def guards_as_text(program: Any) -> list[str]:
+    return list(_field(program, "_guards_code"))
+
+
+def source_of(placeholder: Any) -> Any:
+    """Where Dynamo finds an input of its graph."""
+    return _field(placeholder, "_dynamo_source")
+
+
+def _fact(name: str) -> Any:
+    """About the graph that AOTAutograd is compiling."""
+    return _field(_field(__getattr__("tracing_context")(), "fw_metadata"), name)
+
+
+def weights_and_results() -> tuple[set[int], slice]:
+    """Of that graph: the weights among its inputs that it leaves alone, and the user's outputs."""
+    # Tokens come first. The outputs go on with changed inputs, and end with what is saved.
+    tokens, changed = len(_fact("tokens")), _fact("mutated_inp_runtime_indices")
+    weights = {tokens + n for n in _fact("static_input_indices") if n not in changed}
+    return weights, slice(tokens + len(changed), tokens + _fact("num_forward_returns"))
+
+
+def keep_saved_tensors() -> None:
+    """Tells AOTAutograd that the backward graph overwrites nothing, and so may run twice."""
+    (_fact("bw_donated_idxs") or []).clear()
