@@ -1,3 +1,4 @@
+import copy
 import math
 
 import numpy as np
@@ -175,6 +176,54 @@ def test_one_compile_serves_every_size():
         x = randn(1, 2, size, 16 - size)
         with_onnx.assert_same(from_onnx(x), with_onnx.reference(graph.model(), [x]))
         assert_same(from_torch(torch.from_numpy(x)), pools(torch.from_numpy(x)))
+
+
+@pytest.mark.parametrize("opset", [21, pytest.param(17, marks=full)])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_lone_window_overhangs_by_less_than_a_stride(dynamic, opset):
+    graph, window = Graph(dynamic, opset), {"kernel_shape": [7, 3], "strides": [7, 2]}
+    x = graph.image(randn(1, 2, 5, 2))
+    graph.add("AveragePool", x, **window)
+    graph.add("AveragePool", x, count_include_pad=1, pads=[1, 0, 0, 0], **window)
+    graph.add("MaxPool", x, results=2, **window)
+    graph.add("LpPool", x, **window)
+    compiled = graph.check()
+    for shape in [(1, 2, 15, 6), (2, 2, 1, 9)] if dynamic else []:
+        x = randn(*shape)
+        with_onnx.assert_same(compiled(x), with_onnx.reference(graph.model(), [x]))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_work_follows_the_input_and_not_the_window(dynamic):
+    """With its padding, each of these inputs would take terabytes."""
+    n, graph = 2**20, Graph(dynamic)
+    x = graph.image(randn(1, 3, 7, 6).round())
+    for window in (
+        {"strides": [n, n], "ceil_mode": 1},
+        {"pads": [n // 2] * 4},
+        {"strides": [n - 4, n - 2], "pads": [n - 2] * 4},
+    ):
+        graph.add("AveragePool", x, kernel_shape=[n, n], **window)
+        graph.add("MaxPool", x, results=2, kernel_shape=[n, n], **window)
+
+    def reference(proto, arrays):
+        """A window of 64, which ONNX Runtime can afford, lies on the input in the same way."""
+        small = copy.deepcopy(proto)
+        for attribute in [a for node in small.graph.node for a in node.attribute if a.ints]:
+            attribute.ints[:] = [32 if i == n // 2 else i - n + 64 for i in attribute.ints]
+        return with_onnx.reference(small, arrays)
+
+    graph.check(reference)
+
+
+def test_clipped_windows_with_dilation():
+    graph = Graph(opset=22)
+    x = graph.image(randn(1, 2, 4, 3).round())
+    window = {"kernel_shape": [5, 9], "dilations": [3, 2], "pads": [4, 7, 4, 8]}
+    window |= {"strides": [2, 1], "ceil_mode": 1}
+    graph.add("AveragePool", x, **window)
+    graph.add("MaxPool", x, results=2, **window)
+    graph.check()
 
 
 def test_window_larger_than_the_input_is_an_error():

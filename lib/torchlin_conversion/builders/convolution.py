@@ -46,7 +46,8 @@ def correlate(
     _check(x, weight, window, groups)
     filters, depth, *kernel = weight.shape
     same_size(x.shape[1], depth * groups, "the channels of the input and of the weight")
-    x, counts = window.padded(x.sized([x.shape[0], depth * groups, *x.shape[2:]]), padding)
+    counts = window.output_sizes(x.shape)
+    x = window.padded(x.sized([x.shape[0], depth * groups, *x.shape[2:]]), padding, counts)
     batch, rank = x.shape[0], window.rank
     shape = [batch, filters, *counts]
     steps = {"strides": window.strides, "dilations": window.dilations}
@@ -79,7 +80,7 @@ def weight_gradient(x: Tensor, gradient: Tensor, window: Window, groups: int) ->
     """The gradient of ``correlate`` for its weight, given ``gradient`` for its result."""
     batch, filters, *counts = gradient.shape
     depth, rank = x.shape[1] // groups, window.rank
-    padded, _ = window.padded(x, 0)
+    padded = window.padded(x, 0, window.output_sizes(x.shape))
     read = [(n - 1) * window.strides[axis] + window.span(axis) for axis, n in enumerate(counts)]
     for needed, size in zip(read, padded.shape[2:], strict=True):
         require(Scalar.of(needed) <= size, "the gradient is larger than the convolution's result")

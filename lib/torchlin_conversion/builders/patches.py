@@ -21,7 +21,8 @@ from torchlin_ir.size import Size, maximum, minimum, product
 
 def to_columns(x: Tensor, window: Window) -> Tensor:
     """[..., channels, spatial axes...] as [..., channels * taps, windows]."""
-    padded, counts = window.padded(x, 0)
+    counts = window.output_sizes(x.shape)
+    padded = window.padded(x, 0, counts)
     lead = x.rank - window.rank
     if lead < 1:
         raise Misfit(f"{x} has no channel axis")

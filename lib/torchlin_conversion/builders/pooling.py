@@ -11,12 +11,19 @@ from torchlin_conversion.builders.resample import cell_at
 from torchlin_conversion.builders.reshape import along
 from torchlin_conversion.builders.structured import blank, generic, loop_index
 from torchlin_conversion.builders.tensor import Shape, Tensor
-from torchlin_conversion.builders.window import Window, fold_taps, is_inside, window_reduce
+from torchlin_conversion.builders.window import (
+    CellTerm,
+    Window,
+    fold_taps,
+    fold_windows,
+    is_inside,
+    window_reduce,
+)
 from torchlin_ir.dtypes import I64, DType
 from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.maths.functions import trunc
 from torchlin_ir.scalar import Scalar, equal, where
-from torchlin_ir.size import Dim, Size, ceil_div, maximum, minimum, product
+from torchlin_ir.size import Dim, Size, ceil_div, maximum, product
 
 #: For an index of the output: each spatial axis's first cell, and how many cells follow.
 Bins = Callable[[Sequence[Size]], Sequence[tuple[Size, Size]]]
@@ -41,21 +48,17 @@ def cell_counts(window: Window, shape: Shape, count_padding: bool) -> list[Tenso
     sizes, counts = shape[len(shape) - window.rank :], window.output_sizes(shape)
 
     def taps(axis: int, position: Size) -> Size:
-        before, dilation = window.before[axis], window.dilations[axis]
-        low, high = (-before, window.after[axis]) if count_padding else (0, 0)
-        start = position * window.strides[axis] - before
-        last = minimum(ceil_div(sizes[axis] + high - start, dilation), window.kernel[axis])
-        return maximum(last - ceil_div(maximum(low - start, 0), dilation), 0)
+        low, high = (-window.before[axis], window.after[axis]) if count_padding else (0, 0)
+        return window.taps_between(axis, position, low, sizes[axis] + high)[1]
 
-    def is_whole(axis: int) -> bool:
-        if not window.ceil_mode and (
-            count_padding or window.before[axis] == window.after[axis] == 0
-        ):
-            return True
-        return taps(axis, 0) == taps(axis, counts[axis] - 1) == window.kernel[axis]
+    def along_axis(axis: int) -> Tensor | Size:
+        all_count = count_padding or window.before[axis] == window.after[axis] == 0
+        if all_count and not window.ceil_mode:
+            return taps(axis, 0) if window.may_overhang(axis) else window.kernel[axis]
+        is_whole = taps(axis, 0) == taps(axis, counts[axis] - 1) == window.kernel[axis]
+        return taps(axis, 0) if is_whole or counts[axis] == 1 else _vector(counts, axis, taps)
 
-    axes = range(window.rank)
-    return [window.kernel[a] if is_whole(a) else _vector(counts, a, taps) for a in axes]
+    return [along_axis(axis) for axis in range(window.rank)]
 
 
 def window_mean(
@@ -91,6 +94,12 @@ def _precedence(cell: Scalar, top: Scalar, index: Size) -> Scalar:
     return where(cell != cell, -1 - index, key) if cell.dtype.is_float else key
 
 
+def _keys(x: Tensor, lead: int, maxima: Tensor) -> CellTerm:
+    return lambda cell, at, source: _precedence(
+        cell, maxima[at], flat_index(source, x.shape[lead:])
+    )
+
+
 def _winners(keys: Tensor) -> Tensor:
     """Undoes ``_precedence``. A window that covers only padding gives -1."""
     return elementwise(lambda k: where(k == I64.highest, -1, where(k < 0, -1 - k, k)), keys)
@@ -98,8 +107,12 @@ def _winners(keys: Tensor) -> Tensor:
 
 def window_argmax(x: Tensor, window: Window, maxima: Tensor) -> Tensor:
     """Where each of ``maxima`` lies, as a row-major index into the spatial axes of ``x``."""
-    padded, counts = window.padded(x, 0)
     lead, tap_loops = x.rank - window.rank, range(x.rank, x.rank + window.rank)
+    counts = maxima.shape[lead:]
+    window = window.clipped(x.shape[lead:], counts)
+    if window.is_mostly_padding(x.shape[lead:], counts):
+        return _winners(fold_windows(x, window, counts, MIN, I64, _keys(x, lead, maxima)))
+    padded = window.padded(x, 0, counts)
 
     def body(cell: Scalar, _: Scalar, top: Scalar, least: Scalar) -> Scalar:
         positions = [loop_index(*pair) for pair in enumerate(counts, lead)]
@@ -122,7 +135,7 @@ def _reduce_bins(
     bins: Bins,
     reducer: Reducer,
     dtype: DType,
-    element: Callable[[Scalar, Sequence[Size], Sequence[Size]], Scalar] = lambda cell, *_: cell,
+    element: CellTerm = lambda cell, *_: cell,
 ) -> Tensor:
     """Combines ``element(cell, output index, spatial input index)`` over each bin."""
     lead = x.rank - len(counts)
@@ -144,10 +157,7 @@ def _bin_max(x: Tensor, counts: Shape, bins: Bins) -> Tensor:
 
 
 def _bin_argmax(x: Tensor, counts: Shape, bins: Bins, maxima: Tensor) -> Tensor:
-    def key(cell: Scalar, at: Sequence[Size], source: Sequence[Size]) -> Scalar:
-        return _precedence(cell, maxima[at], flat_index(source, x.shape[-len(counts) :]))
-
-    return _winners(_reduce_bins(x, counts, bins, MIN, I64, key))
+    return _winners(_reduce_bins(x, counts, bins, MIN, I64, _keys(x, x.rank - len(counts), maxima)))
 
 
 def _share(size: Size, count: Size, position: Size) -> tuple[Size, Size]:

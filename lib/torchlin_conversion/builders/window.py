@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.control import for_loop
 from torchlin_conversion.builders.derived import fusible
-from torchlin_conversion.builders.reduce import Reducer
+from torchlin_conversion.builders.elementwise import generate
+from torchlin_conversion.builders.reduce import Reducer, reduce
 from torchlin_conversion.builders.slicing import extract, pad
 from torchlin_conversion.builders.structured import blank, generic, loop, named
 from torchlin_conversion.builders.tensor import Shape, Tensor
 from torchlin_ir.dtypes import DType
 from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.scalar import Number, Scalar
-from torchlin_ir.size import Size, ceil_div, maximum, minimum
+from torchlin_ir.size import Size, bounds, ceil_div, maximum, minimum
+
+#: From a cell, the index of the output, and the spatial index of the cell: what to combine.
+CellTerm: TypeAlias = Callable[[Scalar, Sequence[Size], Sequence[Size]], Scalar]
+#: This many cells of padding for each channel are not worth avoiding.
+_CHEAP_PADDING = 1024
 
 
 def per_axis(values: Sequence[Any], rank: int, what: str) -> list[Any]:
@@ -42,6 +48,8 @@ class Window:
     before: Sequence[Size]
     after: Sequence[Size]
     ceil_mode: bool = False
+    #: Whether a lone window may reach past the padded input, by less than a stride.
+    overhangs: bool = False
 
     def __post_init__(self) -> None:
         if {len(x) for x in (self.strides, self.dilations, self.before, self.after)} != {self.rank}:
@@ -79,6 +87,11 @@ class Window:
         """The distance that the window covers along a spatial axis."""
         return (self.kernel[axis] - 1) * self.dilations[axis] + 1
 
+    def may_overhang(self, axis: int) -> bool:
+        """Whether ``overhangs`` makes a difference for some input that is not empty."""
+        needed = self.span(axis) - self.before[axis] - self.after[axis]
+        return self.overhangs and self.strides[axis] > 1 and isinstance(needed, int) and needed > 1
+
     def output_sizes(self, shape: Shape) -> list[Size]:
         """How many windows fit along each spatial axis of ``shape``."""
         if len(shape) < self.rank:
@@ -91,22 +104,69 @@ class Window:
             if self.ceil_mode:  # The last window must start inside the input or the leading pad.
                 count = ceil_div(room, stride) + 1
                 count -= minimum(maximum((count - 1) * stride - size - before + 1, 0), 1)
-            require(Scalar.of(count) >= 1, "the window is larger than the padded input")
-            sizes.append(count)
+            lenient = self.may_overhang(axis) and not self.ceil_mode
+            fits = Scalar.of(room) > -stride if lenient else Scalar.of(count) >= 1
+            require(fits, "the window is larger than the padded input")
+            sizes.append(maximum(count, 1) if lenient else count)
         return sizes
 
-    def padded(self, x: Tensor, element: Number) -> tuple[Tensor, list[Size]]:
-        """Exactly the cells that the windows read, and the output's spatial sizes.
+    def taps_between(self, axis: int, position: Size, low: Size, high: Size) -> tuple[Size, Size]:
+        """The first tap of a window that reads a cell in [low, high), and how many do."""
+        start, dilation = position * self.strides[axis] - self.before[axis], self.dilations[axis]
+        first = ceil_div(maximum(low - start, 0), dilation)
+        end = minimum(ceil_div(high - start, dilation), self.kernel[axis])
+        return first, maximum(end - first, 0)
+
+    def clipped(self, sizes: Shape, counts: Shape) -> Window:
+        """Without the outer taps that lie on padding in every window, as far as sizes are static.
+
+        It does not know its ``output_sizes``: those remain ``counts``.
+        """
+        kernel, before = list(self.kernel), list(self.before)
+        for axis, (size, count) in enumerate(zip(sizes, counts, strict=True)):
+            first = self.taps_between(axis, count - 1, 0, size)[0]
+            end = sum(self.taps_between(axis, 0, 0, size))
+            if (
+                isinstance(first, int)
+                and isinstance(end, int)
+                and first < min(end, bounds(kernel[axis])[0])
+            ):
+                kernel[axis] = minimum(end, kernel[axis]) - first
+                before[axis] -= first * self.dilations[axis]
+        return replace(self, kernel=kernel, before=before)
+
+    def covers(self, sizes: Shape, counts: Shape) -> bool:
+        """Whether there is surely one window, with all of the input in it."""
+        axes = enumerate(zip(sizes, counts, strict=True))
+        return all(n == 1 and self.taps_between(a, 0, 0, size)[1] == size for a, (size, n) in axes)
+
+    def is_mostly_padding(self, sizes: Shape, counts: Shape) -> bool:
+        """Whether ``padded`` may be out of all proportion to both the input and the result."""
+        stored = data = results = 1.0
+        for axis, (size, count) in enumerate(zip(sizes, counts, strict=True)):
+            least, span = max(bounds(size)[0], 1), self.span(axis)
+            if isinstance(read := (count - 1) * self.strides[axis] + span, int):
+                stored, data, results = stored * read, data * least, results * bounds(count)[0]
+            elif isinstance(span, int):  # The proportion is worst for the smallest input.
+                pads = min(bounds(self.before[axis] + self.after[axis])[1], 2 * span)
+                if self.ceil_mode or self.may_overhang(axis):
+                    pads += min(self.strides[axis], span) - 1
+                least = max(least, span - pads)
+                stored, data = stored * (least + pads), data * least
+        return stored > 3**self.rank * max(data, results) + _CHEAP_PADDING
+
+    def padded(self, x: Tensor, element: Number, counts: Shape) -> Tensor:
+        """Exactly the cells that ``counts`` windows along each spatial axis read.
 
         Cells that no window reads are cut off, since IREE rejects some convolutions that have them.
         """
-        counts, lead = self.output_sizes(x.shape), x.rank - self.rank
+        lead = x.rank - self.rank
         read = [(n - 1) * self.strides[axis] + self.span(axis) for axis, n in enumerate(counts)]
         zeros: list[Size] = [0] * lead
         spatial = zip(read, x.shape[lead:], self.before, strict=True)
         after = [maximum(needed - size - before, 0) for needed, size, before in spatial]
         x = pad(x, [*zeros, *self.before], [*zeros, *after], element)
-        return extract(x, [0] * x.rank, [*x.shape[:lead], *read]), counts
+        return extract(x, [0] * x.rank, [*x.shape[:lead], *read])
 
     def source(self, positions: Sequence[Size], taps: Sequence[Size]) -> list[Size]:
         """The cell that a tap of a window reads. It lies outside the input where it is padding."""
@@ -122,8 +182,13 @@ class Window:
 @fusible
 def window_reduce(x: Tensor, window: Window, reducer: Reducer) -> Tensor:
     """Combines the cells of each window. Padding holds the reducer's identity."""
-    padded, counts = window.padded(x, reducer.identity(x.dtype))
-    lead = x.rank - window.rank
+    counts, lead = window.output_sizes(x.shape), x.rank - window.rank
+    if window.covers(x.shape[lead:], counts):
+        return reduce(x, range(lead, x.rank), reducer, keep=True)
+    window = window.clipped(x.shape[lead:], counts)
+    if window.is_mostly_padding(x.shape[lead:], counts):
+        return fold_windows(x, window, counts, reducer, x.dtype.accumulator).to(x.dtype)
+    padded = window.padded(x, reducer.identity(x.dtype), counts)
     start = reducer.start([*x.shape[:lead], *counts], x.dtype)
     taps = blank(window.kernel, x.dtype)
 
@@ -138,6 +203,31 @@ def window_reduce(x: Tensor, window: Window, reducer: Reducer) -> Tensor:
     cells = [*range(lead), *window.access(range(lead, x.rank), tap_loops)]
     inputs = [(padded, cells), (taps, list(tap_loops))]
     return generic(x.rank + window.rank, inputs, [(start, range(x.rank))], body)[0]
+
+
+def fold_windows(
+    x: Tensor,
+    window: Window,
+    counts: Shape,
+    reducer: Reducer,
+    dtype: DType,
+    element: CellTerm = lambda cell, *_: cell,
+) -> Tensor:
+    """Combines ``element`` over each window, in loops that skip padding."""
+    lead = x.rank - window.rank
+
+    def combine(*at: Size) -> Scalar:
+        axes = enumerate(zip(at[lead:], x.shape[lead:], strict=True))
+        spans = [window.taps_between(axis, position, 0, size) for axis, (position, size) in axes]
+
+        def term(taps: Sequence[Size]) -> Scalar:
+            own = [first + tap for (first, _), tap in zip(spans, taps, strict=True)]
+            cell = window.source(at[lead:], own)
+            return element(x[[*at[:lead], *cell]], at, cell).to(dtype)
+
+        return fold_taps([length for _, length in spans], dtype, reducer, term)
+
+    return generate([*x.shape[:lead], *counts], dtype, combine)
 
 
 def fold_taps(

@@ -1,5 +1,9 @@
 """Pooling."""
 
+import math
+from dataclasses import replace
+from typing import Any
+
 from torchlin_conversion.builders.distance import vector_norm
 from torchlin_conversion.builders.elementwise import elementwise, generate
 from torchlin_conversion.builders.patches import unpool
@@ -8,7 +12,7 @@ from torchlin_conversion.builders.reduce import MAX, SUM, mean, reduce
 from torchlin_conversion.builders.reshape import reshape
 from torchlin_conversion.builders.scatter import REPLACE
 from torchlin_conversion.builders.tensor import Shape, Tensor
-from torchlin_conversion.builders.window import window_reduce
+from torchlin_conversion.builders.window import Window, window_reduce
 from torchlin_conversion.onnx.window import decode_window
 from torchlin_conversion.operands import Ints, Site, Sizes
 from torchlin_conversion.registry import lowers
@@ -19,8 +23,14 @@ from torchlin_ir.scalar import Scalar
 from torchlin_ir.size import product
 
 
+def _window(*attributes: Any) -> Window:
+    """ONNX's shape inference and ONNX Runtime round a negative number of strides toward zero."""
+    return replace(decode_window(*attributes), overhangs=True)
+
+
 @lowers("onnx.AveragePool")
 def average_pool(
+    site: Site,
     x: Tensor,
     *,
     kernel_shape: Ints,
@@ -31,8 +41,12 @@ def average_pool(
     pads: Ints | None = None,
     strides: Ints | None = None,
 ) -> Tensor:
-    window = decode_window(x.shape, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
-    return window_mean(x, window, count_include_pad)
+    window = _window(x.shape, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
+    # Until opset 19, ONNX Runtime also counts the cells by which a lone window overhangs.
+    counts_all = count_include_pad and not ceil_mode and site.opset is not None and site.opset < 19
+    return window_mean(
+        x, window, count_include_pad, math.prod(kernel_shape) if counts_all else None
+    )
 
 
 def _in_whole_tensor(indices: Tensor, shape: Shape, column_major: bool) -> Tensor:
@@ -63,7 +77,7 @@ def max_pool(
     storage_order: bool = False,
     strides: Ints | None = None,
 ) -> Tensor | tuple[Tensor, Tensor]:
-    window = decode_window(x.shape, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
+    window = _window(x.shape, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
     maxima = window_max(x, window)
     if not site.asks_for(1):
         return maxima
@@ -94,7 +108,7 @@ def lp_pool(
 ) -> Tensor:
     if p <= 0:
         raise Refusal(f"p is {p}, and must be positive")
-    window = decode_window(x.shape, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
+    window = _window(x.shape, kernel_shape, auto_pad, pads, strides, dilations, ceil_mode)
     powers = elementwise(lambda cell: power(abs(cell), p), x, dtype=x.dtype.accumulator)
     return elementwise(power, window_reduce(powers, window, SUM), 1 / p, dtype=x.dtype)
 
