@@ -17,6 +17,7 @@ from torch_mlir import ir, rewrite
 from torch_mlir.passmanager import PassManager
 
 from torchlin_conversion import literals
+from torchlin_conversion.assertions import prune_assertions
 from torchlin_conversion.aten.quantized_tensors import call_on_quantized, takes_quantized
 from torchlin_conversion.boundary import Boundary, builtin_type, unwrap, wrap
 from torchlin_conversion.builders.elementwise import strict_sizes
@@ -462,6 +463,8 @@ def _clean_up(root: ir.Operation) -> None:
         passes = PassManager.parse(f"{root.name}(cse,canonicalize,cse)")
         passes.enable_verifier(False)
         passes.run(root)
+        if prune_assertions(root):
+            passes.run(root)
     except ir.MLIRError as error:
         first = next(iter(error.error_diagnostics), None)
         if first is None:

@@ -23,6 +23,7 @@ from torchlin_ir.size import Size, bounds, ceil_div, maximum, minimum
 CellTerm: TypeAlias = Callable[[Scalar, Sequence[Size], Sequence[Size]], Scalar]
 #: This many cells of padding for each channel are not worth avoiding.
 _CHEAP_PADDING = 1024
+_TOO_LARGE = "the window is larger than the padded input"
 
 
 def per_axis(values: Sequence[Any], rank: int, what: str) -> list[Any]:
@@ -100,14 +101,14 @@ class Window:
         for axis, size in enumerate(shape[len(shape) - self.rank :]):
             stride, before = self.strides[axis], self.before[axis]
             room = size + before + self.after[axis] - self.span(axis)
+            lenient = self.ceil_mode or self.may_overhang(axis)
+            require(Scalar.of(room) > (-stride if lenient else -1), _TOO_LARGE)
             count = room // stride + 1
             if self.ceil_mode:  # The last window must start inside the input or the leading pad.
+                require(Scalar.of(size + before) > 0, _TOO_LARGE)
                 count = ceil_div(room, stride) + 1
                 count -= minimum(maximum((count - 1) * stride - size - before + 1, 0), 1)
-            lenient = self.may_overhang(axis) and not self.ceil_mode
-            fits = Scalar.of(room) > -stride if lenient else Scalar.of(count) >= 1
-            require(fits, "the window is larger than the padded input")
-            sizes.append(maximum(count, 1) if lenient else count)
+            sizes.append(maximum(count, 1) if lenient and not self.ceil_mode else count)
         return sizes
 
     def taps_between(self, axis: int, position: Size, low: Size, high: Size) -> tuple[Size, Size]:
