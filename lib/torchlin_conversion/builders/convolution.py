@@ -84,13 +84,12 @@ def weight_gradient(x: Tensor, gradient: Tensor, window: Window, groups: int) ->
     read = [(n - 1) * window.strides[axis] + window.span(axis) for axis, n in enumerate(counts)]
     for needed, size in zip(read, padded.shape[2:], strict=True):
         require(Scalar.of(needed) <= size, "the gradient is larger than the convolution's result")
-    padded = extract(padded, [0] * x.rank, [*x.shape[:2], *read])
     # Loops: group, filter, channel, taps, then batch and positions.
     taps, item = range(3, 3 + rank), 3 + rank
     positions = range(item + 1, item + 1 + rank)
     cells = [item, 0, 2, *window.access(positions, taps)]
     inputs = [
-        (reshape(padded, [batch, groups, depth, *read]), cells),
+        (reshape(padded, [batch, groups, depth, *padded.shape[2:]]), cells),
         (reshape(gradient, [batch, groups, filters // groups, *counts]), [item, 0, 1, *positions]),
     ]
     start = SUM.start([groups, filters // groups, depth, *window.kernel], x.dtype.accumulator)

@@ -11,13 +11,13 @@ from torchlin_conversion.builders.control import for_loop
 from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.elementwise import generate
 from torchlin_conversion.builders.reduce import Reducer, reduce
-from torchlin_conversion.builders.slicing import extract, pad
+from torchlin_conversion.builders.slicing import pad
 from torchlin_conversion.builders.structured import blank, generic, loop, named
 from torchlin_conversion.builders.tensor import Shape, Tensor
 from torchlin_ir.dtypes import DType
 from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.scalar import Number, Scalar
-from torchlin_ir.size import Size, bounds, ceil_div, maximum, minimum
+from torchlin_ir.size import Dim, Size, bounds, ceil_div, maximum, minimum
 
 #: From a cell, the index of the output, and the spatial index of the cell: what to combine.
 CellTerm: TypeAlias = Callable[[Scalar, Sequence[Size], Sequence[Size]], Scalar]
@@ -157,17 +157,17 @@ class Window:
         return stored > 3**self.rank * max(data, results) + _CHEAP_PADDING
 
     def padded(self, x: Tensor, element: Number, counts: Shape) -> Tensor:
-        """Exactly the cells that ``counts`` windows along each spatial axis read.
-
-        Cells that no window reads are cut off, since IREE rejects some convolutions that have them.
-        """
+        """``x`` with the padding that ``counts`` windows along each spatial axis read."""
         lead = x.rank - self.rank
-        read = [(n - 1) * self.strides[axis] + self.span(axis) for axis, n in enumerate(counts)]
-        zeros: list[Size] = [0] * lead
-        spatial = zip(read, x.shape[lead:], self.before, strict=True)
-        after = [maximum(needed - size - before, 0) for needed, size, before in spatial]
-        x = pad(x, [*zeros, *self.before], [*zeros, *after], element)
-        return extract(x, [0] * x.rank, [*x.shape[:lead], *read])
+        before: list[Size] = [*[0] * lead, *self.before]
+        after: list[Size] = [0] * lead
+        for axis, (size, count) in enumerate(zip(x.shape[lead:], counts, strict=True)):
+            needed = (count - 1) * self.strides[axis] + self.span(axis) - size - self.before[axis]
+            is_enough = not self.ceil_mode and not self.may_overhang(axis)
+            after.append(
+                maximum(self.after[axis] if is_enough and isinstance(needed, Dim) else needed, 0)
+            )
+        return pad(x, before, after, element)
 
     def source(self, positions: Sequence[Size], taps: Sequence[Size]) -> list[Size]:
         """The cell that a tap of a window reads. It lies outside the input where it is padding."""

@@ -14,6 +14,7 @@ from torchlin_conversion.iree_faults.indices import guard_indices
 from torchlin_conversion.iree_faults.look_ups import guard_look_ups
 from torchlin_conversion.iree_faults.scalars import guard_carried_scalars, guard_host_scalars
 from torchlin_conversion.iree_faults.uniform_sums import guard_uniform_sums
+from torchlin_conversion.iree_faults.windows import guard_windows
 
 _GUARDS: dict[str, Callable[[ir.Operation], None]] = {
     "concats": guard_concats,
@@ -22,6 +23,7 @@ _GUARDS: dict[str, Callable[[ir.Operation], None]] = {
     "inserts": guard_inserts,
     "carried-scalars": guard_carried_scalars,
     "host-scalars": guard_host_scalars,
+    "windows": guard_windows,
     "uniform-sums": guard_uniform_sums,
     "bindings": guard_bindings,
     "look-ups": guard_look_ups,

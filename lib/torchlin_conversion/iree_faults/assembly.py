@@ -74,7 +74,7 @@ def _replace(op: ir.Operation, x: Tensor) -> None:
     op.erase()
 
 
-def _has_dtype(tensor: ir.Value) -> bool:
+def has_dtype(tensor: ir.Value) -> bool:
     element = str(tensor.type.element_type)
     try:
         return stored_as(element).storage == element
@@ -83,7 +83,7 @@ def _has_dtype(tensor: ir.Value) -> bool:
 
 
 def _of_kind(root: ir.Operation, name: str) -> list[ir.Operation]:
-    return [op for op in emit.walk(root) if op.name == name and _has_dtype(op.result)]
+    return [op for op in emit.walk(root) if op.name == name and has_dtype(op.result)]
 
 
 def guard_inserts(root: ir.Operation) -> None:

@@ -30,10 +30,9 @@ func.func @depthwise_is_a_named_op(%x: !torch.vtensor<[1,3,8,8],f32>, %w: !torch
 
 // -----
 
-// CHECK-LABEL: func @unread_input_is_sliced_off
-// CHECK:       %[[READ:.+]] = tensor.extract_slice %{{.+}}[0, 0, 0, 0, 0] [1, 8, 3, 7, 7]
-// CHECK:       linalg.conv_3d_ncdhw_fcdhw {{.*}} ins(%[[READ]]
-func.func @unread_input_is_sliced_off(%x: !torch.vtensor<[1,8,4,7,7],f32>, %w: !torch.vtensor<[4,8,3,1,1],f32>) -> !torch.vtensor<[1,4,1,7,7],f32>
+// CHECK-LABEL: func @input_may_be_left_unread
+// CHECK:       linalg.conv_3d_ncdhw_fcdhw {{.*}} ins(%arg0, %arg1
+func.func @input_may_be_left_unread(%x: !torch.vtensor<[1,8,4,7,7],f32>, %w: !torch.vtensor<[4,8,3,1,1],f32>) -> !torch.vtensor<[1,4,1,7,7],f32>
     attributes {torch.onnx_meta.opset_version = 19 : si64} {
   %y = torch.operator "onnx.Conv"(%x, %w)
       {torch.onnx.strides = [2 : si64, 1 : si64, 1 : si64]}

@@ -197,3 +197,50 @@ func.func @power_of_zero(%x: !torch.vtensor<[1,3,8],f32>) -> !torch.vtensor
       : (!torch.vtensor<[1,3,8],f32>) -> !torch.vtensor
   return %y : !torch.vtensor
 }
+
+// -----
+
+// CHECK-LABEL: func @a_window_over_the_whole_input_is_a_reduction
+// CHECK-NOT:   tensor.pad
+// CHECK:       %[[CELLS:.+]] = arith.constant 4.900000e+01
+// CHECK-NOT:   tensor.pad
+// CHECK:       iterator_types = ["parallel", "parallel", "reduction", "reduction"]} ins(%arg0
+// CHECK:       arith.divf %{{.+}}, %[[CELLS]]
+func.func @a_window_over_the_whole_input_is_a_reduction(%x: !torch.vtensor<[1,3,7,7],f32>) -> !torch.vtensor<[1,3,1,1],f32>
+    attributes {torch.onnx_meta.opset_version = 19 : si64} {
+  %y = torch.operator "onnx.AveragePool"(%x)
+      {torch.onnx.kernel_shape = [1280 : si64, 1280 : si64], torch.onnx.strides = [1280 : si64, 1280 : si64],
+       torch.onnx.ceil_mode = 1 : si64}
+      : (!torch.vtensor<[1,3,7,7],f32>) -> !torch.vtensor<[1,3,1,1],f32>
+  return %y : !torch.vtensor<[1,3,1,1],f32>
+}
+
+// -----
+
+// CHECK-LABEL: func @taps_that_see_only_padding_are_dropped
+// CHECK:       %[[PADDED:.+]] = tensor.pad %arg0 low[0, 0, 3] high[0, 0, 3]
+// CHECK:       linalg.pooling_ncw_max {{.*}} ins(%[[PADDED]], %{{.+}} : tensor<1x3x10xf32>, tensor<7xf32>)
+func.func @taps_that_see_only_padding_are_dropped(%x: !torch.vtensor<[1,3,4],f32>) -> !torch.vtensor<[1,3,4],f32>
+    attributes {torch.onnx_meta.opset_version = 19 : si64} {
+  %y = torch.operator "onnx.MaxPool"(%x)
+      {torch.onnx.kernel_shape = [101 : si64], torch.onnx.pads = [50 : si64, 50 : si64]}
+      : (!torch.vtensor<[1,3,4],f32>) -> !torch.vtensor<[1,3,4],f32>
+  return %y : !torch.vtensor<[1,3,4],f32>
+}
+
+// -----
+
+// CHECK-LABEL: func @a_huge_window_on_a_dynamic_input_loops_over_its_cells
+// CHECK-NOT:   tensor.pad
+// CHECK:       linalg.generic
+// CHECK:         scf.for
+// CHECK:           scf.for
+// CHECK:             tensor.extract %arg0
+func.func @a_huge_window_on_a_dynamic_input_loops_over_its_cells(%x: !torch.vtensor<[1,3,?,?],f32>) -> !torch.vtensor<[1,3,?,?],f32>
+    attributes {torch.onnx_meta.opset_version = 19 : si64} {
+  %y = torch.operator "onnx.MaxPool"(%x)
+      {torch.onnx.kernel_shape = [1280 : si64, 1280 : si64], torch.onnx.strides = [1280 : si64, 1280 : si64],
+       torch.onnx.ceil_mode = 1 : si64}
+      : (!torch.vtensor<[1,3,?,?],f32>) -> !torch.vtensor<[1,3,?,?],f32>
+  return %y : !torch.vtensor<[1,3,?,?],f32>
+}
