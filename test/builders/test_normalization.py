@@ -82,7 +82,11 @@ def test_losses_ignore_labels_and_check_the_rest():
         flat, first = x[:, :, 0, 0], labels[:, 0, 0]
         slope = ATEN.nll_loss_backward(w[0], flat, first, w, 1, -100, w[1])
         losses = [F.nll_loss(x, labels, w, reduction=how) for how in ("none", "mean", "sum")]
-        return losses, F.cross_entropy(flat, first), F.nll_loss(flat[1], first[1], w), slope
+        alone = [
+            ATEN.nll_loss_backward(w[:1], flat[1], label, w, how, -100, w[1])
+            for how, label in enumerate([labels[1].flatten(), labels[2].flatten(), first[1]])
+        ]
+        return losses, F.cross_entropy(flat, first), F.nll_loss(flat[1], first[1], w), slope, alone
 
     x, labels, w = torch.randn(3, 4, 2, 2), torch.randint(0, 4, (3, 2, 2)), torch.rand(4)
     labels[0, 0, 0], x[0, :, 0, 0] = -100, -torch.inf

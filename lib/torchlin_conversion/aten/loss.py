@@ -4,8 +4,10 @@ from torchlin_conversion.builders import loss
 from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.reshape import reshape
+from torchlin_conversion.builders.slicing import select
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.registry import lowers
+from torchlin_ir.scalar import equal
 
 
 def _reduction(code: int) -> str:
@@ -40,6 +42,10 @@ def nll_loss_backward(
 ) -> Tensor:
     if _reduction(reduction) == "mean":
         slope = elementwise(lambda a, b: a / b, slope, total)
+    if x.rank == target.rank == 1:  # PyTorch takes a label for each class, and uses the first.
+        count = target.shape[0]
+        require(equal(count, 1) | equal(count, x.shape[0]), "the labels do not fit the scores")
+        target = select(target, 0, 0)
     scores, labels = _batched(x, target)
     result = loss.negative_log_likelihood_gradient(slope, scores, labels, weight, ignore_index)
     return reshape(result, x.shape)
