@@ -2,7 +2,6 @@
 
 import math
 import multiprocessing
-import os
 import pickle
 import subprocess
 import sys
@@ -15,7 +14,6 @@ import pytest
 from support.with_mlir import ADD, compile_text
 from torchlin.errors import UsageError
 from torchlin.runtime import placement
-from torchlin.system import host
 
 COUNTER = """
 ml_program.global private mutable @calls(dense<0> : tensor<i64>) : tensor<i64>
@@ -88,14 +86,6 @@ def test_the_thread_count_is_exact_and_affinity_is_kept(in_new_process):
         print(all(os.sched_getaffinity(task) == core for task in workers()))
     """)
     assert printed.split() == ["0", "0", "3", "3", "True"]
-
-
-def test_a_container_quota_limits_the_cores(tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(16)), raising=False)
-    monkeypatch.setattr(host, "_CPU_QUOTA", tmp_path / "cpu.max")
-    for text, cores in ("250000 100000", 3), ("max 100000", 16):
-        (tmp_path / "cpu.max").write_text(text)
-        assert host.usable_cores() == cores
 
 
 @pytest.mark.parametrize("threads", [0, -1, 1.5, "2", 65])

@@ -11,9 +11,11 @@ import numpy as np
 from iree._runtime.libs import _runtime as rt
 from numpy.typing import NDArray
 
-from torchlin.artifact import status_text, vm_instance
+from torchlin.artifact import Artifact, status_text, vm_instance
 from torchlin.errors import RunError, UsageError
+from torchlin.system.gpus import vulkan_problem
 from torchlin.system.host import usable_cores, workers_keep_affinity
+from torchlin.system.targets import find_target, host_architecture
 
 _MOST_THREADS = 64
 #: IREE's kernels assume this of every buffer.
@@ -68,6 +70,10 @@ class CpuDevice:
 class GpuDevice(CpuDevice):
     """Has memory of its own: everything is copied."""
 
+    def __init__(self, hal: Any, description: str) -> None:
+        super().__init__(hal)
+        self.description = description
+
     def put(self, array: Array, borrowed: list[Array]) -> Any:
         memory, usage = int(rt.MemoryType.DEVICE_LOCAL), int(rt.BufferUsage.DEFAULT)
         elements = np.ascontiguousarray(array)
@@ -105,6 +111,28 @@ def check_threads(threads: int | None) -> None:
         raise UsageError(f"threads must be None or from 1 to {_MOST_THREADS}, not {threads!r}")
 
 
+def _first_gpu(driver: Any) -> GpuDevice:
+    if not (found := driver.query_available_devices()):
+        raise RuntimeError("there is none")
+    number = found[0]["device_id"]
+    return GpuDevice(driver.create_device(number), driver.dump_device_info(number))
+
+
+def check_gpu(artifact: Artifact, device: CpuDevice) -> None:
+    """Refuses a device that would run the module's kernels, but not rightly."""
+    build, problem = artifact.build, None
+    if isinstance(device, GpuDevice) and build.architecture == "vulkan":
+        features = build.features or find_target(build.target).features  # Early files list none.
+        problem = vulkan_problem(features, device.description)
+    elif build.architecture == "metal" and host_architecture() != "aarch64":
+        problem = "it is for Apple silicon"
+    if problem:
+        raise RunError(
+            f"{artifact.label} was compiled for another GPU ({build.target}): {problem}. "
+            "Compile it for this one, as in 'vulkan:ampere' or 'vulkan:llvmpipe'"
+        )
+
+
 def _create(driver_name: str, threads: int) -> CpuDevice:
     # A count, unlike IREE's default, does not pin each worker to a core of its own. Pinning
     # them gains nothing, and nor does letting them spin for work.
@@ -116,12 +144,14 @@ def _create(driver_name: str, threads: int) -> CpuDevice:
     try:
         with workers_keep_affinity():
             driver = rt.create_hal_driver(driver_name)
-            hal = driver.create_default_device(allocators=[_POOL] if threads else None)
+            if threads:
+                device = CpuDevice(driver.create_default_device(allocators=[_POOL]), threads > 1)
+            else:
+                device = _first_gpu(driver)
     except (RuntimeError, ValueError, IndexError) as error:
         raise RunError(f"cannot open a {driver_name} device: {status_text(error)}") from None
     finally:
         rt.parse_flags(*(f"{flag}=0" for flag in flags))  # They are global: back to the defaults.
-    device = CpuDevice(hal, threads > 1) if threads else GpuDevice(hal)
     never_free((driver, device))  # Results go back to its pool when they die, however late.
     return device
 

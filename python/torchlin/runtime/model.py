@@ -17,7 +17,7 @@ from iree._runtime.libs import _runtime as rt
 from torchlin.artifact import Artifact, status_text, vm_instance
 from torchlin.errors import RunError
 from torchlin.interface.signature import Signature
-from torchlin.runtime.devices import CpuDevice, check_threads, never_free, open_device
+from torchlin.runtime.devices import CpuDevice, check_gpu, check_threads, never_free, open_device
 from torchlin.runtime.placement import Placement
 from torchlin.runtime.ports import Converter, is_torch, shared_results
 from torchlin.runtime.seeds import check_seed, set_seed
@@ -118,6 +118,7 @@ class _Engine:
                 build = self._artifact.build
                 gpu = build.architecture if is_gpu(build.architecture) else None
                 device = open_device(gpu, 1 if alone else self._threads)
+                check_gpu(self._artifact, device)
                 contexts = (
                     self._host.open(alone) if self._host else _Contexts(self._artifact, device)
                 )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import os
 import re
 import subprocess
@@ -12,10 +11,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from numpy._core._multiarray_umath import __cpu_features__
+
 from torchlin.system.installation import iree_program
+from torchlin.system.quotas import quota_in_cores
 from torchlin.system.targets import find_target
 
-_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+_CPU_INFO = Path("/proc/cpuinfo")
+#: LLVM's names for the features that Linux calls otherwise.
+_LLVM_NAMES = {
+    "abm": "lzcnt", "bmi1": "bmi", "asimddp": "dotprod", "asimdhp": "fullfp16",
+    "asimdfhm": "fp16fml",
+}  # fmt: skip
 _THREADS = Path("/proc/self/task")
 _WAITING = re.compile(r"\(iree.*\) S ")
 
@@ -29,22 +36,34 @@ def _runtime_features() -> dict[str, bool]:
     return {name: has == "1" for name, has in zip(words[::2], words[1::2], strict=False)}
 
 
+def _plain(name: str) -> str:
+    return re.sub(r"[-_.]", "", _LLVM_NAMES.get(name.lower(), name.lower()))
+
+
+def _listed_features() -> set[str]:
+    """The features that NumPy finds, and those that Linux lists."""
+    names = [name for name, has in __cpu_features__.items() if has]
+    with suppress(OSError):
+        listed = re.search(r"^(?:flags|Features)\s*:(.*)", _CPU_INFO.read_text(), re.MULTILINE)
+        names += listed[1].split() if listed else []
+    return set(map(_plain, names))
+
+
 def missing_features(required: Iterable[str]) -> list[str]:
-    """Those of ``required`` that neither IREE's compiler nor its runtime finds in this CPU."""
+    """Those of ``required`` that nothing finds in this CPU. IREE's compiler knows the most."""
+    known = _runtime_features()
     if iree_program("iree-compile") is None:
-        return [name for name in required if _runtime_features().get(name) is False]
+        listed = _listed_features()
+        return [name for name in required if not known.get(name, _plain(name) in listed)]
     has = find_target("cpu").features
-    return [name for name in required if name not in has and not _runtime_features().get(name)]
+    return [name for name in required if name not in has and not known.get(name)]
 
 
 def usable_cores() -> int:
     """The cores that this process may use, by its affinity mask and its container's quota."""
     affinity = getattr(os, "sched_getaffinity", None)
     cores = len(affinity(0)) if affinity else os.cpu_count() or 1
-    with suppress(OSError, ValueError):
-        quota, period = map(int, _CPU_QUOTA.read_text().split())
-        cores = min(cores, math.ceil(quota / period))
-    return cores
+    return min(cores, quota_in_cores() or cores)
 
 
 @contextmanager

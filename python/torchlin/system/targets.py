@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from torchlin.errors import CompileError, UsageError
+from torchlin.system.gpus import vulkan_features
 from torchlin.system.installation import iree_program
 
 KEEP_F64 = "--iree-input-demote-f64-to-f32=false"
@@ -48,7 +49,7 @@ class Target:
     #: ``x86_64`` or ``aarch64``; for a GPU, the name of IREE's driver.
     architecture: str
     flags: tuple[str, ...]
-    #: LLVM's names for the features of a CPU.
+    #: LLVM's names for the features of a CPU, or what a Vulkan device must offer.
     features: tuple[str, ...] = ()
 
     @property
@@ -57,7 +58,9 @@ class Target:
 
     @property
     def required_features(self) -> list[str]:
-        return [name for name in self.features if _USED_BY_KERNELS.fullmatch(name)]
+        return [
+            name for name in self.features if not self.is_cpu or _USED_BY_KERNELS.fullmatch(name)
+        ]
 
 
 def is_gpu(architecture: str) -> bool:
@@ -107,9 +110,10 @@ def _find(name: str) -> Target | None:
         flags = [*_COMMON_FLAGS, f"--iree-hal-target-device={kind}", f"{flag}={chip or default}"]
         if kind == "metal":  # Apple's compiler exists only on a Mac: keep the kernels as source.
             flags.append("--iree-metal-compile-to-metallib=false")
-        if chip and "#iree_gpu.target<" not in _device(flags):
+        device = _device(flags) if chip or kind == "vulkan" else ""
+        if chip and "#iree_gpu.target<" not in device:
             raise UsageError(f"IREE knows no {kind} target {chip!r}: try '{kind}:{default}'")
-        return Target(name, kind, tuple(flags))
+        return Target(name, kind, tuple(flags), vulkan_features(device) if kind == "vulkan" else ())
     if name == "cpu":
         return _cpu(name, host_architecture(), "--iree-llvmcpu-target-cpu=host")
     for architecture, baseline in _BASELINES.items():
