@@ -2,18 +2,24 @@
 
 from __future__ import annotations
 
+import functools
+import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 from torch_mlir import ir
 
 from torchlin.artifact import Artifact
 from torchlin.compiler import cache, fingerprints
 from torchlin.compiler.build import Options, build, compile_module
-from torchlin.frontends import import_model
+from torchlin.errors import ModelError
+from torchlin.frontends import forget_size_names, framework_of, import_model
 from torchlin.runtime import CompiledModel
 from torchlin.runtime.devices import check_threads
 from torchlin.runtime.seeds import check_seed
+from torchlin.runtime.size_names import DoubtingModel, repeats_a_name
 from torchlin.system.targets import find_target
 from torchlin_conversion.driver import convert_to_linalg
 
@@ -56,6 +62,17 @@ def artifact_of(model: Any, args: Any, kwargs: Any, shapes: Any, options: Option
     return artifact
 
 
+def _without_names(
+    first: Artifact, model: Any, args: Any, kwargs: Any, options: Options, names: frozenset[str]
+) -> Artifact:
+    """The ONNX model of ``first``, in which each size with one of ``names`` is on its own."""
+    held = [import_model(model, args, None, kwargs)]
+    if not np.array_equal(artifact_of(model, args, kwargs, None, options).data, first.data):
+        raise ModelError("the model has changed since it was compiled: compile it again")
+    forget_size_names(held[0], names)
+    return build(lambda: _converted(held.pop(), guards=False), options)[1]
+
+
 def compile(
     model: Any,
     args: Any = (),
@@ -78,7 +95,12 @@ def compile(
     check_threads(threads)
     check_seed(seed)
     options = Options(find_target(target), bool(schedule), bool(winograd))
-    return CompiledModel(artifact_of(model, args, kwargs, dynamic_shapes, options), threads, seed)
+    artifact = artifact_of(model, args, kwargs, dynamic_shapes, options)
+    if framework_of(model) != "onnx" or not repeats_a_name(artifact.signature):
+        return CompiledModel(artifact, threads, seed)
+    source = Path(model).absolute() if isinstance(model, (str, os.PathLike)) else model
+    without = functools.partial(_without_names, artifact, source, args, kwargs, options)
+    return DoubtingModel(artifact, threads, seed, without)
 
 
 def compile_lowered(

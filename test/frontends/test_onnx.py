@@ -133,7 +133,8 @@ def test_sizes_stay_symbolic_unless_args_fix_them():
     proto = model([node("Sum", "a b c")], dict.fromkeys("abc", X), shapes=shapes)
     compiled = check_model(proto, [X, X[:, :1].copy(), X[:1]])
     with pytest.raises(InputError, match="'n'"):
-        compiled(X, X[:1], X)
+        compiled(X, np.ones((3, 3), np.float32), X)
+    assert_same(compiled(X, X[:1], X), [X + X[:1] + X])
     assert "?" not in str(torchlin.lower(proto, [X, X, X]))
     assert "%arg1: tensor<2x?xf32>" in str(torchlin.lower(proto, {"a": X}))
     refused(
@@ -147,6 +148,33 @@ def test_an_input_of_unknown_rank_needs_an_example():
     proto = model([node("Neg", "x")], {"x": X}, shapes={"x": None})
     refused(proto, "no declared rank")
     assert "tensor<2x3xf32>" in str(torchlin.lower(proto, [X]))
+
+
+def test_attributes_with_two_underscores_are_notes():
+    noted = model([node("LeakyRelu", "x", alpha=0.5, **{"__origin": "tool"})], {"x": X})
+    check_model(noted, [X - 3])
+
+
+@pytest.mark.parametrize("shared", [["w.bin"], ["model.onnx"], ["model.onnx", "w.bin"]])
+def test_external_data_in_the_hugging_face_cache(tmp_path, shared):
+    path, repository = saved_with_data(tmp_path / "saved"), tmp_path / "hub" / "models--a--b"
+    expected, snapshot = str(torchlin.lower(path)), repository / "snapshots" / "0123" / "onnx"
+    for folder in snapshot, repository / "blobs":
+        folder.mkdir(parents=True)
+    for digit, name in enumerate(["model.onnx", "w.bin"]):
+        stored = blob = repository / "blobs" / (str(digit) * 40)
+        if name in shared:
+            stored = tmp_path / "hub" / "blobs" / (str(digit) * 2) / (str(digit) * 64)
+            stored.parent.mkdir(parents=True)
+            blob.symlink_to(stored)
+        stored.write_bytes((path.parent / name).read_bytes())
+        (snapshot / name).symlink_to(blob)
+    assert str(torchlin.lower(snapshot / "model.onnx")) == expected
+    (snapshot / "w.bin").unlink()
+    (snapshot / "w.bin").symlink_to(path.parent / "w.bin")
+    refused(snapshot / "model.onnx", "outside the model's folder")
+    location = f"../../../blobs/{blob.name}"
+    refused(with_external_entry(snapshot / "model.onnx", location=location), "outside the model's")
 
 
 def test_tied_weights_are_stored_once():

@@ -15,8 +15,19 @@ def download(repository, name):
     return hf_hub_download(repository, name)
 
 
-def test_minilm_of_opset_11():
+def fused(path, folder):
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    optimized = optimize_model(path, "bert", num_heads=12, hidden_size=384, opt_level=0)
+    assert optimized.get_fused_operator_statistics()["Attention"] == 6
+    optimized.save_model_to_file(str(folder / "fused.onnx"))
+    return str(folder / "fused.onnx")
+
+
+@pytest.mark.parametrize("optimized", [False, True], ids=["plain", "optimized"])
+def test_minilm_of_opset_11(optimized, tmp_path):
     path = download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    path = fused(path, tmp_path) if optimized else path
     compiled, rng = torchlin.compile(path), np.random.default_rng(0)
     for batch, length in (1, 1), (1, 17), (3, 40):
         mask = np.arange(length) < rng.integers(1, length + 1, (batch, 1))

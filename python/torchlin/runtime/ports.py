@@ -25,6 +25,14 @@ _ELEMENT_TYPES = {
 _TAKES = {"bool": "b", "int": "biu", "uint": "biu", "float": "biuf", "complex": "biufc"}
 
 
+class SizeNameError(InputError):
+    """Two sizes that have the same ``name`` differ."""
+
+    def __init__(self, message: str, name: str = "") -> None:
+        super().__init__(message)
+        self.name = name
+
+
 def is_torch(value: Any) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
@@ -73,7 +81,8 @@ class Converter:
                 first, owner = sizes.setdefault(expected, (size, self.port.name))
                 if first != size:
                     why = f"{expected!r} is {first} in input {owner!r}"
-                    raise self._refuse(f"{tensor_text(self.port.dtype, shape)}, while {why}")
+                    error = self._refuse(f"{tensor_text(self.port.dtype, shape)}, while {why}")
+                    raise SizeNameError(str(error), expected)
 
     def _from_torch(self, tensor: Any) -> Array:
         if str(tensor.dtype) != self._torch_dtype:

@@ -58,6 +58,19 @@ def element_type(code: int, what: str) -> DType:
     return ONNX_DTYPES[code]
 
 
+def _data_folders(model: Path) -> list[Path]:
+    """Where links to a model's data may lead. Download caches link every file into a store.
+
+    Hugging Face's has ``REPOSITORY/snapshots``, ``REPOSITORY/blobs`` and a shared ``blobs``.
+    """
+    home, real = model.parent.resolve(), model.resolve()
+    for folder in home.parents:
+        stores = [(above / "blobs").resolve() for above in (folder.parent, folder.parent.parent)]
+        if folder.name == "snapshots" and any(map(real.is_relative_to, stores)):
+            return [home, *stores]
+    return [home, real.parent]
+
+
 class TensorReader:
     """Gives the tensors of one model as arrays. ``path`` is the model's file, if it has one."""
 
@@ -119,8 +132,7 @@ class TensorReader:
                 "pass the model's path, or load the model with its external data"
             )
         file = self._path.parent / location
-        # Download caches link both the model and its data into one other folder.
-        folders = self._path.parent.resolve(), self._path.resolve().parent
+        folders = _data_folders(self._path)
         real = Path(os.path.realpath(file))
         leaves = Path(location).is_absolute() or Path(os.path.normpath(location)).parts[:1] == (
             "..",

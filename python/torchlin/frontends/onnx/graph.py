@@ -206,16 +206,21 @@ class _Importer:
         return self._operator(node, known, operands, scope)
 
     def _resolved(self, node: NodeProto, operands: list[_Value], scope: _Scope) -> NodeProto:
-        """``node`` with the attributes of the call filled in, and inputs that it omits left out."""
+        """``node`` with the attributes of the call filled in, and inputs that it omits left out.
+
+        An attribute whose name starts with two underscores is some tool's own note, and is dropped.
+        """
+        attributes = [each for each in node.attribute if not text(each.name).startswith("__")]
+        plain = len(attributes) == len(node.attribute)
         omitted = [n for n, x in enumerate(operands) if x is self.none and node.input[n]]
-        if not omitted and not any(attribute.ref_attr_name for attribute in node.attribute):
+        if plain and not omitted and not any(each.ref_attr_name for each in attributes):
             return node
         copy = NodeProto()
         copy.CopyFrom(node)
         for position in omitted:
             copy.input[position] = ""
         copy.ClearField("attribute")
-        for own in node.attribute:
+        for own in attributes:
             source = scope.attributes.get(own.ref_attr_name) if own.ref_attr_name else own
             if source is not None:
                 copy.attribute.append(source)
