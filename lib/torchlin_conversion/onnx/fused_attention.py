@@ -63,6 +63,8 @@ def _attend(
 ) -> tuple[Tensor, ...]:
     """The result, all keys, all values, and the masked scores."""
     q, k, v = heads
+    if any(x.rank != 4 for x in past):
+        raise Refusal("the past keys and values must have rank 4")
     cached = past[0].shape[-2] if past else 0
     if past:
         k, v = concat([past[0], k], 2), concat([past[1], v], 2)
@@ -119,7 +121,7 @@ def multi_head_attention(
         parts = _unpacked(query, 3)
     else:
         parts = [query, key, value] if value else [query, *_unpacked(key, 2)]
-    if bias is not None:
+    if bias is not None and parts[0].rank:
         width = parts[0].shape[-1]
         terms = zip(parts, split(bias, 0, [width, width, bias.numel - 2 * width]), strict=True)
         parts = [x if x.rank == 4 else scaled_sum(x, 1, term, 1, x.dtype) for x, term in terms]

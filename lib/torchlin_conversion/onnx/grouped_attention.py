@@ -46,6 +46,7 @@ def rotary_embedding(
         raise Refusal("it needs an input of rank 3 or 4, whole positions, and tables of rank 2")
     if rotary_embedding_dim and not num_heads:
         raise Refusal("rotary_embedding_dim needs num_heads")
+    require(cos.shape[1] > 0, "the tables are empty")
     heads = x if x.rank == 4 else split_heads(x, num_heads or x.shape[2] // (2 * cos.shape[1]))
     batch, _, length, depth = heads.shape
     if position_ids.rank < 2:
@@ -240,6 +241,8 @@ def group_query_attention(
     if qk_output not in range(3) or not local_window_size or (local_window_size > 0 and not causal):
         raise Refusal("qk_output or local_window_size is invalid")
     if past_k is not None and past_v is not None:
+        if {past_k.rank, past_v.rank} != {4}:
+            raise Refusal("the past keys and values must have rank 4")
         same_size(past_k.shape[-2], past_v.shape[-2], "the lengths of the past keys and values")
     q, k, v = _projections(query, key, value, num_heads, kv_num_heads)
     q = _normalized(q, q_norm, q_norm_epsilon or qk_norm_epsilon)

@@ -60,6 +60,8 @@ def _activations(
 def _row(x: Tensor | None, way: int, ways: int) -> Any:
     if x is None:
         return None
+    if not x.rank:
+        raise Refusal(f"{x} has no axis for the directions")
     same_size(x.shape[0], ways, "the numbers of directions in an input and in the attribute")
     return squeeze(narrow(x, 0, way, 1), 0)
 
