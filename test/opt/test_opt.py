@@ -62,6 +62,13 @@ def test_users_patterns_with_neither_torch_nor_onnx_on_text_from_windows():
     assert "return %arg0 : tensor<2xf32>" in printed and printed.endswith("set()\n")
 
 
+def test_recursion_is_an_error(capfd):
+    itself = IDENTITY.replace('torch.operator "torch.mylib.same"', "call @f")
+    Path("in.mlir").write_text(itself)
+    assert main(["in.mlir", "--convert-torch-to-linalg"]) == 1
+    assert "calls and bodies are recursive" in capfd.readouterr().err
+
+
 def test_the_version_and_the_passes(capfd):
     assert main(["--version"]) == 0
     assert re.match(r"torchlin-opt \d.*LLVM version \d", capfd.readouterr().out, re.DOTALL)

@@ -32,6 +32,10 @@ HELP = """\
   --torchlin-schedule-cpu[='features=avx2,fma winograd=false']
                         the CPU schedule, for these LLVM features (default: this machine's)"""
 _ONNX_PIPELINE = "torch-onnx-to-torch-backend-pipeline"
+_UPSTREAMS_OPTIONS = (
+    "allow-non-finites", "backend-legal-ops", "decompose-complex-ops", "extra-library",
+    "max-iterations", "shape-dtype-refine",
+)  # fmt: skip
 
 _Pass = Callable[[ir.Operation], None]
 #: A pass as it was asked for: its name, its options, and the ops that it is nested in.
@@ -64,13 +68,8 @@ def _conversion(options: dict[str, str]) -> _Pass:
 
 
 def _onnx_preparation(options: dict[str, str]) -> _Pass:
-    """ONNX ops stay, as they have rules. So there is nothing to decompose, refine or repeat."""
-    for name in (
-        "backend-legal-ops",
-        "decompose-complex-ops",
-        "shape-dtype-refine",
-        "max-iterations",
-    ):
+    """ONNX ops stay, as they have rules: upstream's options tune steps that never run here."""
+    for name in _UPSTREAMS_OPTIONS:
         options.pop(name, None)
     return prepare
 

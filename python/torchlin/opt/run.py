@@ -102,6 +102,8 @@ class _Run:
                 if not any(d.severity == "error" for d in said):
                     said.append(Diagnostic("error", error.message))
             except LoweringError as error:
+                if not any(d.severity == "error" for d in said):  # A limit ended the conversion.
+                    said += [Diagnostic("error", x.message, x.place) for x in error.refused]
                 hints = {item.hint: None for item in error.refused if item.hint}
                 if not self.options.verify_diagnostics:
                     said += [Diagnostic("hint", hint) for hint in hints]
