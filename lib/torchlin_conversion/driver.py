@@ -257,6 +257,8 @@ class _FunctionConverter:
             self.boundary.emit_return(self._given(op))
             return []
         if op in self.shared.inlined:
+            if self.shared.inlined[op] == self.function:
+                raise Refusal("calls and bodies are recursive")
             body = self.shared.inlined[op].regions[0]
             for argument, x in zip(body.blocks[0].arguments, op.operands, strict=False):
                 self.sources[argument] = self.sources.get(x, [])
