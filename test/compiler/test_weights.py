@@ -13,9 +13,11 @@ import torch
 import onnx
 import torchlin
 from support.with_onnx import model, node, reference
+from torchlin import builders as b
 from torchlin.cli.commands import run_command
 from torchlin.errors import RunError
 from torchlin.system.archives import Archive, write_archive
+from torchlin_conversion.registry import temporary_rules
 
 PROGRAMS = Path(sys.executable).parent
 RNG = np.random.default_rng(0)
@@ -110,6 +112,34 @@ def test_constants_that_a_rule_needs_stay_in_the_module(capfd):
     assert list(held("w.irpa")) == ["w"]
     got = torchlin.load("model.vmfb", threads=1, weights="w.irpa")(x)
     assert_close(got, reference(proto, [x])[0])
+
+
+def test_a_refusal_for_want_of_a_constant_brings_it_back(capfd):
+    def scaled(x: b.Tensor, factors: list[float]):
+        return b.elementwise(lambda x: x * sum(factors), x)
+
+    nodes = [node("Identity", "factors", "f"), node("PRelu", "x f", "p"), node("Add", "p term")]
+    weights = {"factors": np.array([1, 2], "f"), "term": X[0]}
+    onnx.save(model(nodes, {"x": X}, weights), "model.onnx")
+    with temporary_rules():
+        torchlin.lowers("onnx.PRelu")(scaled)
+        assert run_command(["compile", "model.onnx", "--weights", "w.irpa"]) == 0
+    assert "so they stay: factors" in capfd.readouterr().err
+    assert list(held("w.irpa")) == ["term"]
+    assert_close(torchlin.load("model.vmfb", 1, weights="w.irpa")(X), 3 * X + X[0])
+
+
+def test_quantized_weights_keep_their_type():
+    weights = {
+        "q": RNG.integers(0, 256, (32, 16)).astype(np.uint8),
+        "scale": RNG.uniform(0.01, 0.02, 16).astype("f"),
+        "zero": np.full(16, 130, np.uint8),
+    }
+    nodes = [node("DequantizeLinear", "q scale zero", "w", axis=1), node("MatMul", "x w")]
+    onnx.save(proto := model(nodes, {"x": X}, weights), "model.onnx")
+    assert run_command(["compile", "model.onnx", "--weights", "w.irpa"]) == 0
+    assert held("w.irpa")["q"] == weights["q"].tobytes()
+    assert_close(torchlin.load("model.vmfb", 1, weights="w.irpa")(X), reference(proto, [X])[0])
 
 
 def test_a_modules_state_goes_out_as_it_is():

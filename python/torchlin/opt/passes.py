@@ -213,6 +213,16 @@ def steps_of(flags: Sequence[tuple[str, str]], pipeline: str | None) -> list[Ste
     asked, in_python = _asked(flags, pipeline), {*_OURS, *USER_PASSES}
     if any(re.search("torch-(backend-)?to-(tosa|stablehlo)", name) for name, _, _ in asked):
         in_python.remove(_ONNX_PIPELINE)  # Those back ends know only aten.
+    if any(name == "one-shot-bufferize" for name, _, _ in asked):
+        # IREE takes tensors, so this output is not for it, and its guards would not bufferize.
+        asked = [
+            (
+                name,
+                f"guards=false {options}" if _OURS.get(name) is _conversion else options,
+                anchors,
+            )
+            for name, options, anchors in asked
+        ]
     return [
         _python_step(name, options)
         if name in in_python

@@ -1,3 +1,4 @@
+// A pipeline that bufferizes gets no guards for IREE.
 // RUN: torchlin-opt %s --convert-torch-to-linalg --one-shot-bufferize="bufferize-function-boundaries" | FileCheck %s
 
 // CHECK-LABEL: func @main(%arg0: memref<?x?xf32
