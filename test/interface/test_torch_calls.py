@@ -200,7 +200,7 @@ unknown.register_fake(torch.empty_like)
 
 
 def line_of(method):
-    return f"test_torch_calling.py:{method.__code__.co_firstlineno + 1}"
+    return f"test_torch_calls.py:{method.__code__.co_firstlineno + 1}"
 
 
 def test_a_refusal_names_the_users_line_and_module():
