@@ -12,7 +12,9 @@ from torchlin_conversion.iree_faults.complex_fills import guard_complex_fills
 from torchlin_conversion.iree_faults.control_flow import guard_control_flow
 from torchlin_conversion.iree_faults.indices import guard_indices
 from torchlin_conversion.iree_faults.look_ups import guard_look_ups
+from torchlin_conversion.iree_faults.products import guard_products
 from torchlin_conversion.iree_faults.scalars import guard_carried_scalars, guard_host_scalars
+from torchlin_conversion.iree_faults.subnormals import guard_subnormals
 from torchlin_conversion.iree_faults.uniform_sums import guard_uniform_sums
 from torchlin_conversion.iree_faults.windows import guard_windows
 
@@ -25,6 +27,8 @@ _GUARDS: dict[str, Callable[[ir.Operation], None]] = {
     "host-scalars": guard_host_scalars,
     "windows": guard_windows,
     "uniform-sums": guard_uniform_sums,
+    "subnormals": guard_subnormals,
+    "products": guard_products,
     "bindings": guard_bindings,
     "look-ups": guard_look_ups,
     "indices": guard_indices,
@@ -32,6 +36,8 @@ _GUARDS: dict[str, Callable[[ir.Operation], None]] = {
 }
 #: All guards, in the order in which they run.
 GUARDS = tuple(_GUARDS)
+#: The guards that rewrite arithmetic, in which the CPU schedule would find fewer of its patterns.
+ROUNDING_GUARDS = ("subnormals", "products")
 #: On a module: the guards that it already has.
 APPLIED = "torchlin.guards"
 

@@ -24,7 +24,7 @@ from torchlin.compiler.seeding import add_seed_function
 from torchlin.errors import CompileError
 from torchlin.interface.signature import Signature
 from torchlin.system.targets import KEEP_F64, Target, find_target
-from torchlin_conversion.iree_faults import guard_for_iree
+from torchlin_conversion.iree_faults import GUARDS, ROUNDING_GUARDS, guard_for_iree
 from torchlin_ir.modules import is_scheduled
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.schedule import schedule_cpu
@@ -76,10 +76,12 @@ def build(
     describe(module, target)
     if not scheduled:
         add_seed_function(module)
-        guard_for_iree(module.operation)
+        guard_for_iree(module.operation, set(GUARDS) - set(ROUNDING_GUARDS))
     if options.schedule and target.is_cpu and not scheduled:
         machine = Machine.with_features(target.features)
         dump.plan(schedule_cpu(module.operation, machine, options.winograd))
+    if not scheduled:
+        guard_for_iree(module.operation)
     flags = (*_flags_for(target, signatures_of(module).values()), *options.flags)
     facts: list[object] = [flags, target.features]
     try:
