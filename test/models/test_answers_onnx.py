@@ -28,7 +28,6 @@ def check_text(text, *inputs):
     check_model(parsed(text), [np.asarray(x) for x in inputs])
 
 
-@pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
 def test_sum_of_mask_or_its_complement(randn):
     """Every term counts, although the terms do not depend on the input."""
     nodes = [
@@ -174,14 +173,12 @@ def test_long_elementwise_chain_after_a_sum(randn):
     check(nodes, {"x": randn(4, 32)}, {"axis": i64(1)}, outputs="t1200")
 
 
-@pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
 def test_sum_of_thirty_two_inputs(randn):
     """With the result, that is more tensors than one of IREE's dispatches can bind."""
     names = [f"x{n}" for n in range(32)]
     check([node("Sum", " ".join(names))], {name: randn(4, 32) for name in names})
 
 
-@pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
 def test_loop_stacks_a_batch_of_one(randn):
     """A stacked row may have an axis of size 1."""
     proto = parsed("""g (int64 n, float[1,16] x) => (float[?,1,16] y) <bool on = {1}> {
@@ -194,7 +191,6 @@ def test_loop_stacks_a_batch_of_one(randn):
     check_model(proto, [np.array(3), randn(1, 16)])
 
 
-@pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
 def test_loop_with_three_dynamic_states(randn):
     text = """g (int64 n, float[p,q,r] x, float[1,1,?] k) => (float[?,?,?] y) {
       on = Constant<value = bool {1}>()
@@ -233,7 +229,6 @@ def test_control_flow_without_a_fixed_point(randn):
     check_text(text, randn(7, 16, 2), i64(1), i64(7), [False], 1, np.float32([-0.3]))
 
 
-@pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
 def test_loop_grows_along_alternate_axes(randn):
     text = """g (float[p,q] x, float[r,s] z, int64 n) => (float[?,?] y, float[?,?] w)
         <bool on = {1}, int64 two = {2}> {

@@ -13,7 +13,6 @@ def _seeded():
         yield
 
 
-@pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
 def test_product_minus_itself_is_zero():
     """Both products are rounded. Otherwise a rounding error would be left, and its root be NaN."""
     x = torch.rand(4, 40) * 1000
@@ -41,7 +40,6 @@ def test_rounding_by_large_constant():
     check(lambda x: (x @ w + 12582912.0) - 12582912.0, torch.randint(-8, 9, (5, 20)) / 4)
 
 
-@pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
 def test_log_of_mask_plus_tiny():
     """The least float keeps the logarithm of a mask finite."""
     mask = (torch.rand(4, 20) < 0.6).float()

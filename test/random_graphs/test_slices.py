@@ -19,9 +19,6 @@ EXPECTED_FAILURES = {
     ("compile", 8): _SCHEDULE,
     ("compile", 18): _SCHEDULE,
     ("compile", 38): _SCHEDULE,
-    ("plain", 18): pytest.mark.xfail(
-        strict=True, reason="plain iree-compile does not round (x @ w + c) - c as it is written"
-    ),
 }
 route_named = functools.cache(Route)
 
