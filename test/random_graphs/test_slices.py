@@ -15,7 +15,6 @@ SEEDS = {
 }
 _SCHEDULE = pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
 EXPECTED_FAILURES = {
-    ("compile", 6): _SCHEDULE,
     ("compile", 8): _SCHEDULE,
     ("compile", 18): _SCHEDULE,
     ("compile", 38): _SCHEDULE,
