@@ -173,3 +173,18 @@ func.func @channels_that_do_not_fit(%x: !torch.vtensor<[1,3,8],f32>, %w: !torch.
   %y = torch.operator "onnx.Conv"(%x, %w) : (!torch.vtensor<[1,3,8],f32>, !torch.vtensor<[4,2,3],f32>) -> !torch.vtensor
   return %y : !torch.vtensor
 }
+
+// -----
+
+// CHECK-LABEL: func @groups_are_a_named_op
+// CHECK-DAG:   %[[X:.+]] = tensor.expand_shape %arg0 {{.*}} into tensor<1x2x4x7x7xf32>
+// CHECK-DAG:   %[[W:.+]] = tensor.expand_shape %arg1 {{.*}} into tensor<2x3x4x3x3xf32>
+// CHECK:       %[[SUMS:.+]] = linalg.conv_2d_ngchw_gfchw {{.*}} ins(%[[X]], %[[W]]
+// CHECK:       %[[Y:.+]] = tensor.collapse_shape %[[SUMS]]
+// CHECK:       return %[[Y]]
+func.func @groups_are_a_named_op(%x: !torch.vtensor<[1,8,7,7],f32>, %w: !torch.vtensor<[6,4,3,3],f32>) -> !torch.vtensor<[1,6,5,5],f32>
+    attributes {torch.onnx_meta.opset_version = 19 : si64} {
+  %y = torch.operator "onnx.Conv"(%x, %w) {torch.onnx.group = 2 : si64}
+      : (!torch.vtensor<[1,8,7,7],f32>, !torch.vtensor<[6,4,3,3],f32>) -> !torch.vtensor<[1,6,5,5],f32>
+  return %y : !torch.vtensor<[1,6,5,5],f32>
+}
