@@ -15,7 +15,7 @@ from torchlin_ir import constants, emit
 from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import DType, stored_as
 from torchlin_ir.errors import Misfit, NotConstant
-from torchlin_ir.scalar import Number, Scalar, equal, where
+from torchlin_ir.scalar import Number, Scalar, equal, make_complex, where
 from torchlin_ir.size import Dim, Size, dynamic_part, product, static_part, to_index
 
 Shape: TypeAlias = Sequence[Size]
@@ -149,6 +149,14 @@ class Tensor:
             return emit.value(
                 "tensor.from_elements", self.type, *(x.value for x in self.known.flat)
             )
+        if self.dtype.is_complex and self.known.size <= constants.INLINE_LIMIT:
+            from torchlin_conversion.builders.elementwise import generate
+
+            # The bindings cannot read a dense attribute of complex numbers back.
+            real, imag = Tensor.constant(self.known.real), Tensor.constant(self.known.imag)
+            return generate(
+                self.shape, self.dtype, lambda *at: make_complex(real[at], imag[at])
+            ).value
         if self._attribute is None:
             self._attribute = stored(self.known, emit.type_(self.dtype.storage))
         return constants.emit_constant(self._attribute)

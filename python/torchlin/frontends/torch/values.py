@@ -157,6 +157,10 @@ def literal(tensor: Any, name: str = "") -> ir.Value:
     kind, element = type_of(tensor), emit.type_(dtype_of(tensor.dtype).short)
     notes = {NAME: ir.StringAttr.get(name)} if name else {}
     elements = constants.to_attribute(array_of(tensor), element, label=name)
+    if tensor.is_complex() and isinstance(elements, ir.DenseElementsAttr):
+        # The bindings cannot read such an attribute back.
+        parts = literal(torch.view_as_real(tensor.detach().resolve_conj()), name)
+        return call("aten.view_as_complex", [parts], [kind])[0]
     return emit.value("torch.vtensor.literal", kind, value=elements, **notes)
 
 

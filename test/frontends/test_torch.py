@@ -1,4 +1,4 @@
-"""``flex_attention``, caches that a module changes, and PyTorch's private functions."""
+"""``flex_attention``, caches, complex constants, and PyTorch's private functions."""
 
 import pytest
 import torch
@@ -60,3 +60,9 @@ def test_a_version_that_lacks_a_private_function_is_named(monkeypatch):
 
 def test_this_version_has_every_private_function():
     assert all(getattr(private, name) is not None for name in private._HOMES)
+
+
+def test_small_complex_constants():
+    constants = torch.tensor([1 + 2j, 3j]).conj(), torch.tensor(2j), torch.ones(0, 2) * 1j
+    constants += tuple(x.to(torch.complex128) for x in constants)
+    check(lambda x: [(x * each, each + 1) for each in constants], torch.tensor([1j, 2]))
