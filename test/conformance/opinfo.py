@@ -111,12 +111,12 @@ class Together(torch.nn.Module):
         return [sample.tensors() for sample in self.samples]
 
 
-def _samples(op, dtype):
+def samples_of(op, dtype, **options):
     """The first, middle and last sample."""
     if not op.supports_dtype(dtype, "cpu"):
         return []
     torch.random.manual_seed(0)
-    every = list(op.sample_inputs("cpu", dtype))
+    every = list(op.sample_inputs("cpu", dtype, **options))
     chosen = sorted({0, len(every) // 2, len(every) - 1}) if every else []
     return [Sample(op, every[n], f"{str(dtype)[6:]} sample {n}") for n in chosen]
 
@@ -153,7 +153,7 @@ def _comparable(sample, result, tensors):
     return tree_leaves((result, tensors))
 
 
-def _compare(got, expected):
+def compare(got, expected):
     assert len(got) == len(expected), f"{len(got)} results, not {len(expected)}"
     for ours, theirs in zip(got, expected, strict=True):
         if theirs is None or ours is None:
@@ -189,7 +189,7 @@ def _judge(model, program, lower_only=False):
     outcomes = []
     for sample, (got, expected), *after in zip(model.samples, results, ours, theirs, strict=True):
         try:
-            _compare(_comparable(sample, got, after[0]), _comparable(sample, expected, after[1]))
+            compare(_comparable(sample, got, after[0]), _comparable(sample, expected, after[1]))
             outcomes.append(Outcome("passed"))
         except (AssertionError, TypeError) as error:
             outcomes.append(Outcome("wrong", f"{sample.label}: {error}"))
@@ -212,7 +212,7 @@ def _outcomes(samples, lower_only):
 
 def _run(names, dtypes, lower_only):
     """The worst outcome of each operator's samples, so that a refusal hides no wrong value."""
-    samples = [s for name in names for dtype in dtypes for s in _samples(OPERATORS[name], dtype)]
+    samples = [s for name in names for dtype in dtypes for s in samples_of(OPERATORS[name], dtype)]
     outcomes = dict.fromkeys(names, Outcome("skipped", "no sample in these dtypes on a CPU"))
     outcomes |= {
         s.op.full_name: Outcome("skipped", "random, or fails in eager mode") for s in samples
@@ -225,7 +225,7 @@ def _run(names, dtypes, lower_only):
     return outcomes
 
 
-def _serve(connection):
+def _serve(connection, run):
     logging.disable(logging.CRITICAL)
     warnings.simplefilter("ignore")
     # OpInfo seeds its random operators inside the call, which would make them look deterministic.
@@ -233,18 +233,21 @@ def _serve(connection):
     mock.patch("torch.testing._utils.freeze_rng_state", contextlib.nullcontext).start()
     while request := connection.recv():
         with contextlib.redirect_stderr(io.StringIO()):
-            outcome = _run(*request)
+            outcome = run(*request)
         connection.send(outcome)
 
 
 class Runner:
     """Runs operators in a child process, so that a crash or a hang is just a result."""
 
+    def __init__(self, suite=_run):
+        self._suite = suite
+
     @functools.cached_property
     def _child(self):
         ours, theirs = multiprocessing.Pipe()
         process = multiprocessing.get_context("fork").Process(
-            target=_serve, args=[theirs], daemon=True
+            target=_serve, args=[theirs, self._suite], daemon=True
         )
         process.start()
         theirs.close()

@@ -133,3 +133,10 @@ def test_fused_layers_of_inference():
     padding, future = torch.arange(3) > torch.tensor([[2], [1]]), torch.ones(3, 3).triu(1).bool()
     args = torch.randn(2, 3, 8), padding, future
     assert_same(compile_(fn, fullgraph=True)(*args), fn(*args), rtol=1e-4, atol=1e-4)
+
+
+def test_gradients_that_use_the_factors_of_a_matrix_in_either_layout():
+    def fn(x):
+        return [(a.det(), a.slogdet()[1], torch.linalg.solve(a, x[0])) for a in (x, x.mT)]
+
+    check_gradients(fn, torch.rand(3, 3) + 2 * torch.eye(3))

@@ -161,6 +161,7 @@ def _bag_weights(
 
 DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
     aten._cdist_backward.default: _cdist,
+    aten._efficientzerotensor.default: torch.zeros,
     aten._pdist_backward.default: _pdist,
     aten._weight_norm_interface_backward.default: _weight_norm,
     aten.hardshrink_backward.default: _shrink,

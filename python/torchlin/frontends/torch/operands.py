@@ -28,6 +28,15 @@ def _in_default_dtype(arguments: Sequence[Any], values: Sequence[Any]) -> list[A
     return values
 
 
+def _as_factored(example: Any, value: Any) -> Any:
+    """Eager mode factors the transpose of a contiguous real matrix, and gradients count on that."""
+    if example.is_complex() or not example.is_contiguous():
+        return value
+    return call("aten.transpose.int", [value, -1, -2], [tensor_type(example.shape, example.dtype)])[
+        0
+    ]
+
+
 @functools.cache
 def _int4_layout() -> tuple[int, bool]:
     """How many rows make a panel, and whether a byte's two come from its halves.
@@ -47,6 +56,8 @@ def completed(name: str, arguments: Sequence[Any], values: Sequence[Any]) -> lis
     """The operands for the rule of the op ``name``, from the ``values`` of its ``arguments``."""
     if _COMPARISONS.match(name):
         return _in_default_dtype(arguments, values)
+    if name in ("aten._linalg_det", "aten._linalg_slogdet"):
+        return [_as_factored(arguments[0].meta["val"], values[0])]
     if name == "aten._weight_int4pack_mm_for_cpu":
         return [*values, *_int4_layout()]
     if name == "torchao.dequantize_affine":  # Its note of the integers' type may name any width.
