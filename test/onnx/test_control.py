@@ -136,7 +136,7 @@ def test_nested_loops_stack_rows_whose_size_is_found_inside():
 
 @pytest.mark.parametrize("shape", [[2, 3], ["n", "m"]], ids=["static", "dynamic"])
 def test_several_carried_tensors_keep_apart(shape):
-    """Each of these meets a fault in IREE unless it is guarded: see ``control_guards``."""
+    """Each of these meets a fault in IREE unless it is guarded: see ``iree_faults``."""
     steps = [node("Add", "a b", "a2"), node("Mul", "a b", "b2")]
     nodes = [
         node("Softmax", "x", "p"),

@@ -8,8 +8,9 @@
 - It writes in place into a tensor that a later step, or another name, still needs.
 - It may batch kernels from before and after a loop together, and then fails.
 
-The cure for the first three is a call of a function of its own wherever values go to another block.
-IREE knows nothing of what the call returns, and no two blocks are alike. An assertion ends a batch.
+The cures are calls of functions that give 0, which IREE cannot know. Added to a size, it hides the
+size. As the condition of a copy, it gives the copy an allocation of its own. From a function that
+no other block calls, it keeps blocks apart. In an assertion, it ends a batch.
 """
 
 from __future__ import annotations

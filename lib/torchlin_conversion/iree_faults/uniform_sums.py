@@ -45,8 +45,12 @@ _COUNTING = ("arith.addf", "arith.addi", "arith.mulf", "arith.muli", "arith.xori
 _Term: TypeAlias = tuple[ir.Operation, int]
 
 
+def _shape(value: ir.Value) -> list[int]:
+    return list(value.type.shape) if is_tensor(value) else []
+
+
 def _is_single(value: ir.Value) -> bool:
-    return not is_tensor(value) or set(value.type.shape) <= {1}
+    return set(_shape(value)) <= {1}
 
 
 def _loops_read(op: ir.Operation) -> list[list[str]] | None:
@@ -62,7 +66,7 @@ def _long_loops(op: ir.Operation) -> list[set[str]] | None:
     if (read := _loops_read(op)) is None:
         return None
     return [
-        {at for at, n in zip(axes, getattr(x.type, "shape", ()), strict=True) if n != 1}
+        {at for at, n in zip(axes, _shape(x), strict=True) if n != 1 and re.fullmatch(r"d\d+", at)}
         for x, axes in zip(op.operands, read, strict=True)
     ]
 
