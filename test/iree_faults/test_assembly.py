@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from numpy.testing import assert_array_equal
 
+from support import plain
 from support.guarded import compile_for_iree, with_and_without
 
 INTO_AN_INPUT = """
@@ -35,6 +36,12 @@ STATIC_SUM = """
 func.func @main(%x: tensor<?xf32>, %y: tensor<?xf32>) -> tensor<5xf32> {
   %0 = tensor.concat dim(0) %x, %y : (tensor<?xf32>, tensor<?xf32>) -> tensor<5xf32>
   return %0 : tensor<5xf32>
+}"""
+HIDDEN_SIZE = """
+func.func @main(%x: tensor<?x3xf32>) -> tensor<?x?xf32> {
+  %part = tensor.cast %x : tensor<?x3xf32> to tensor<?x?xf32>
+  %0 = tensor.concat dim(0) %part, %part : (tensor<?x?xf32>, tensor<?x?xf32>) -> tensor<?x?xf32>
+  return %0 : tensor<?x?xf32>
 }"""
 OF_SCALARS = """
 func.func @main(%x: tensor<?xf32>) -> (tensor<2x3xi64>, tensor<2xi1>, tensor<2xi64>) {
@@ -78,6 +85,12 @@ def test_a_part_of_lower_rank_and_dynamic_size():
 def test_dynamic_parts_of_a_static_whole(guarded):
     model = compile_for_iree(STATIC_SUM, "concats", guarded)
     assert_array_equal(model(np.float32([1, 2, 3]), np.float32([8, 9])), [1, 2, 3, 8, 9])
+
+
+@plain.with_and_without
+def test_parts_with_a_hidden_static_size(guarded):
+    x = plain.counting(2, 3)
+    plain.check_plain(HIDDEN_SIZE, [x], [np.concatenate([x, x])], "concats", guarded)
 
 
 @with_and_without

@@ -15,11 +15,12 @@ from torchlin_conversion.builders.elementwise import generate
 from torchlin_conversion.builders.slicing import by_axis, insert
 from torchlin_conversion.builders.structured import blank, generic, loop_index
 from torchlin_conversion.builders.tensor import Shape, Tensor, filled
+from torchlin_conversion.iree_faults.reading import producer
 from torchlin_ir import emit
 from torchlin_ir.dtypes import stored_as
 from torchlin_ir.errors import Refusal
 from torchlin_ir.scalar import Scalar, equal, where
-from torchlin_ir.size import Dim, Size, maximum, minimum
+from torchlin_ir.size import Dim, Size, maximum, minimum, to_index
 
 _OWN_MEMORY = ("tensor.empty", "linalg.fill", "tensor.insert_slice", "arith.constant")
 
@@ -99,15 +100,23 @@ def guard_inserts(root: ir.Operation) -> None:
         _replace(op, result)
 
 
+def _is_mistyped(concat: ir.Operation) -> bool:
+    """Whether the sizes that IREE finds for the parts may give another type than the result's."""
+    axis = concat.attributes["dim"].value
+    if axis == 0 and "tensor.cast" in map(producer, concat.operands):
+        return True
+    has_dynamic_part = any(x.type.is_dynamic_dim(axis) for x in concat.operands)
+    return has_dynamic_part and not concat.result.type.is_dynamic_dim(axis)
+
+
 def guard_concats(root: ir.Operation) -> None:
-    for op in _of_kind(root, "tensor.concat"):
+    for op in filter(_is_mistyped, _of_kind(root, "tensor.concat")):
         axis, sizes = op.attributes["dim"].value, op.result.type.shape
-        if sizes[axis] == emit.DYNAMIC or not any(x.type.is_dynamic_dim(axis) for x in op.operands):
-            continue
         with ir.InsertionPoint(op), op.location:
             parts = [Tensor.wrap(x) for x in op.operands]
-            pairs = zip(parts[0].shape, sizes, strict=True)
-            shape = [found if size == emit.DYNAMIC else size for found, size in pairs]
+            whole = by_axis([axis], [sum(x.shape[axis] for x in parts)], parts[0].shape)
+            pairs = zip(whole, sizes, strict=True)
+            shape = [Dim.of(to_index(n)) if size == emit.DYNAMIC else size for n, size in pairs]
             result = blank(shape, parts[0].dtype)
             start: Size = 0
             for x in parts:
