@@ -32,11 +32,12 @@ from torchlin_conversion.onnx.half_precision import call_in_float32, is_half_ari
 from torchlin_conversion.operands import Graph, Site, call_rule
 from torchlin_conversion.origins import Origins
 from torchlin_conversion.registry import Rule, find_rule
-from torchlin_conversion.report import LoweringError, Refused, RuleError, place, printable
+from torchlin_conversion.report import LoweringError, Refused, RuleError, printable
 from torchlin_conversion.torch_types import TensorType, is_torch_type, tensor_type_of
 from torchlin_ir import emit
 from torchlin_ir.constants import MissingData
 from torchlin_ir.errors import Misfit, NotConstant, Refusal, TorchlinError
+from torchlin_ir.locations import place
 from torchlin_ir.modules import is_scheduled
 from torchlin_ir.size import MAX_SIZE, Dim
 

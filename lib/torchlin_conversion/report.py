@@ -4,32 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
-from typing import TYPE_CHECKING
 
 from torchlin_ir.errors import TorchlinError
 
-if TYPE_CHECKING:
-    from torch_mlir import ir
-
 _SHOWN = 30
-
-
-def place(location: ir.Location) -> str:
-    """A Python file and line, or the name of an ONNX node."""
-    from torch_mlir import ir  # The errors below must import where the compiler is missing.
-
-    if isinstance(location, ir.CallSiteLoc):
-        return place(location.callee)
-    if isinstance(location, ir.FusedLoc) and location.locations:
-        return place(location.locations[0])
-    if isinstance(location, ir.FileLineColLoc):
-        return f"{PurePath(location.filename).name}:{location.start_line}"
-    if isinstance(location, ir.NameLoc):
-        inner = location.child_loc
-        name = str(location.name_str)
-        return name if isinstance(inner, ir.UnknownLoc) else f"{place(inner)} ({name})"
-    return "unknown place"
 
 
 def printable(text: str) -> str:

@@ -28,9 +28,17 @@ def public_functions(module: ir.Module) -> dict[str, ir.Operation]:
 
 def is_scheduled(root: ir.Operation) -> bool:
     """Whether ``root`` holds ops of IREE's dialects, and so is past portable Linalg."""
-    return root.context.allow_unregistered_dialects and any(
-        op.name.startswith(("flow.", "stream.", "hal.")) for op in emit.walk(root)
-    )
+    if not root.context.allow_unregistered_dialects:
+        return False
+    found = False
+
+    def visit(op: ir.Operation) -> ir.WalkResult:
+        nonlocal found
+        found = op.name.startswith(("flow.", "stream.", "hal."))
+        return ir.WalkResult.INTERRUPT if found else ir.WalkResult.ADVANCE
+
+    root.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return found
 
 
 def parameter(name: str, kind: ir.Type) -> ir.Attribute:

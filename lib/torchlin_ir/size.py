@@ -58,8 +58,8 @@ class Dim:
         self._hash = hash(frozenset(terms.items()))
 
     @staticmethod
-    def of(value: ir.Value, low: float = 0, high: float = MAX_SIZE) -> Dim:
-        """Wraps a value of type ``index`` that lies between ``low`` and ``high``."""
+    def of(value: Any, low: float = 0, high: float = MAX_SIZE) -> Dim:
+        """Wraps a value of type ``index``, or a stand-in for one, between ``low`` and ``high``."""
         return Dim({(Atom("value", (value,), (low, high)),): 1})
 
     @property

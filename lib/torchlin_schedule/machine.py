@@ -5,9 +5,9 @@ from __future__ import annotations
 import platform
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
 
-IntegerDot = Literal["vnni", "pmaddubsw", "portable"]
+#: The features on which the choice of instructions depends.
+_INSTRUCTIONS = {"sse4.1", "avx2", "avxvnni", "avx512bw", "avx512vnni", "neon", "dotprod"}
 
 
 @dataclass(frozen=True)
@@ -15,32 +15,38 @@ class Machine:
     #: f32 elements in a vector register.
     lanes: int
     registers: int
-    #: The instruction that multiplies 8-bit integers.
-    integer_dot: IntegerDot = "portable"
+    #: Under LLVM's names.
+    features: tuple[str, ...] = ()
     #: The bytes of second-level cache that a core of this kind usually has.
     cache: int = 512 * 1024
-    #: The LLVM intrinsic that reads a steady clock.
-    clock: str = "llvm.readcyclecounter"
+
+    def has(self, feature: str) -> bool:
+        return feature in self.features
+
+    @property
+    def is_arm(self) -> bool:
+        return self.has("neon")
+
+    @property
+    def rounds(self) -> bool:
+        """Whether an instruction rounds a float to a whole number."""
+        return self.is_arm or self.has("sse4.1") or self.has("avx2")
 
     @property
     def scratch(self) -> int:
-        """The bytes of workgroup-local memory that a kernel may use.
-
-        IREE gives each worker as much as its second-level cache holds, which may be half the usual.
-        """
+        """The bytes that a task may keep for itself, so that they stay in the cache."""
         return self.cache * 7 // 16
 
     @staticmethod
     def with_features(features: Iterable[str]) -> Machine:
         """From LLVM's names for a CPU's features, such as ``avx2``, ``avx512f`` or ``neon``."""
         has = set(features)
+        kept = tuple(sorted(has & _INSTRUCTIONS))
         if {"avx512f", "avx512bw"} <= has:
-            return Machine(16, 32, "vnni" if "avx512vnni" in has else "pmaddubsw", 1024 * 1024)
+            return Machine(16, 32, kept, 1024 * 1024)
         if "avx2" in has:
-            return Machine(8, 16, "vnni" if "avxvnni" in has else "pmaddubsw")
-        if "neon" in has:
-            return Machine(4, 32, clock="llvm.readsteadycounter")
-        return Machine(4, 16)
+            return Machine(8, 16, kept)
+        return Machine(4, 32 if "neon" in has else 16, kept)
 
     @staticmethod
     def host() -> Machine:
@@ -53,4 +59,5 @@ def host_features() -> frozenset[str]:
         return frozenset({"neon"})
     from numpy._core._multiarray_umath import __cpu_features__ as found
 
-    return frozenset(name.lower().replace("_", "") for name, has in found.items() if has)
+    names = (name.lower().replace("_", "") for name, has in found.items() if has)
+    return frozenset("sse4.1" if name == "sse41" else name for name in names)

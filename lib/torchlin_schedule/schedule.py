@@ -1,26 +1,116 @@
-"""The schedule's entry point."""
+"""The schedule's entry points: planning, which changes no result, and emitting."""
 
 from __future__ import annotations
+
+from dataclasses import dataclass
 
 from torch_mlir import ir
 
 from torchlin_ir import emit
-from torchlin_schedule.emitting.executables import Dispatch, Program
+from torchlin_ir.modules import is_public
+from torchlin_schedule.emitting.executables import Library, emit_module
+from torchlin_schedule.graph.expression import Buffer, Load
+from torchlin_schedule.graph.plan import Function, Plan, Port, Step, Weights
 from torchlin_schedule.machine import Machine
-from torchlin_schedule.planning.planner import Planner
+from torchlin_schedule.passes.dead import remove_dead_items
+from torchlin_schedule.passes.jobs import choose_kernels
+from torchlin_schedule.passes.memory import place_memory
+from torchlin_schedule.passes.tied import share_tables
+from torchlin_schedule.passes.weights import place_weights
+from torchlin_schedule.planning.function import plan_function
+from torchlin_schedule.printing import described
+from torchlin_schedule.reading.foreign import normalize
+from torchlin_schedule.reading.values import Unsupported
 
 
-def schedule_cpu(
-    module: ir.Operation, machine: Machine, winograd: bool = True, timed: bool = False
-) -> list[Dispatch]:
-    """Rewrites the functions of ``module`` in place, and lists the kernel runs that they now make.
+@dataclass(frozen=True)
+class Schedule:
+    """The plans of a module's public functions. ``str`` gives a line a step."""
 
-    If ``timed``, each run also reads a clock; ``Dispatch.clock`` holds the readings.
+    machine: Machine
+    functions: list[Function]
+    weights: Weights
+    #: The functions that are left to IREE's own compiler, each with what no kernel does.
+    left: dict[str, str]
+
+    @property
+    def steps(self) -> list[Step]:
+        return [step for function in self.functions for step in function.steps]
+
+    def __str__(self) -> str:
+        return described(self.functions, self.weights, self.left)
+
+
+def _top_level(module: ir.Operation) -> dict[str, ir.Operation]:
+    ops = emit.operations(module.regions[0].blocks[0])
+    return {op.attributes["sym_name"].value: op for op in ops if "sym_name" in op.attributes}
+
+
+def _add_clock(function: Function, old: ir.Operation) -> None:
+    count = 2 * len(function.steps)
+    function.clock = Buffer("i64", count)
+    function.outputs.append(Port(function.clock, (count,), is_early=True))
+    kind = old.attributes["function_type"].value
+    results = [*kind.results, ir.RankedTensorType.get([count], emit.type_("i64"))]
+    old.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(kind.inputs, results))
+    for name in "res_attrs", "torchlin.interface":
+        if name in old.attributes:
+            del old.attributes[name]
+
+
+def plan_cpu(module: ir.Operation, machine: Machine, winograd: bool = True) -> Schedule:
+    """The module stays Linalg. Only forms that other tools write may be rewritten."""
+    symbols, functions, left = _top_level(module), [], {}
+    constants: dict[ir.Attribute, Load] = {}
+    bodies = [op for op in symbols.values() if op.name == "func.func" and len(op.regions[0].blocks)]
+
+    def planned(function: ir.Operation) -> Function:
+        try:
+            return plan_function(function, Plan(machine, winograd), symbols, constants)
+        except Unsupported:
+            for each in bodies:
+                normalize(each)
+            return plan_function(function, Plan(machine, winograd), symbols, constants)
+
+    with module.context, ir.Location.unknown():
+        for function in filter(is_public, bodies):
+            try:
+                functions.append(planned(function))
+            except Unsupported as error:
+                left[function.attributes["sym_name"].value] = str(error)
+        called = {
+            op.attributes["callee"].value
+            for function in (bodies if left else ())
+            for op in emit.walk(function)
+            if op.name == "func.call"
+        }
+    left |= {f.name: "a caller that has no plan" for f in functions if f.name in called}
+    functions = [function for function in functions if function.name not in left]
+    packing = choose_kernels(functions, machine)
+    share_tables(functions, packing.matrices)
+    for function in functions:
+        remove_dead_items(function)
+        place_memory(function)
+    return Schedule(machine, functions, place_weights(functions), left)
+
+
+def emit_schedule(
+    module: ir.Operation, schedule: Schedule, library: Library, timed: bool = False
+) -> None:
+    """Replaces the planned functions of ``module``.
+
+    If ``timed``, each gets a last result with the clock's ticks and the flops of each step.
     """
-    program = Program(module, machine, winograd, timed)
+    if not schedule.functions:
+        return
     module.context.allow_unregistered_dialects = True
     with module.context, ir.Location.unknown():
-        for function in emit.operations(module.regions[0].blocks[0]):
-            if function.name == "func.func" and len(function.regions[0].blocks) == 1:
-                Planner(program, function.regions[0].blocks[0]).run()
-    return program.dispatches
+        symbols = _top_level(module)
+        for function in schedule.functions if timed else ():
+            _add_clock(function, symbols[function.name])
+        emit_module(module, schedule.machine, schedule.functions, schedule.weights, library)
+        state = {name for function in schedule.functions for name in function.state}
+        planned = {function.name for function in schedule.functions}
+        for name, op in () if schedule.left else symbols.items():
+            if name not in planned | state and not is_public(op):
+                op.erase()

@@ -44,16 +44,19 @@ def statuses(report):
 
 @pytest.fixture
 def change_schedule(monkeypatch):
-    """Replaces the schedule by a function of the module's ops."""
+    """Lets a function change the module's ops before the schedule reads them."""
     monkeypatch.setenv("TORCHLIN_CACHE", "off")
 
     def install(change):
-        def schedule(module, *_):
+        planned = build.planned
+
+        def schedule(module, *options):
             ops = []
             module.walk(lambda op: ops.append(op) or ir.WalkResult.ADVANCE)
             change({op.name: op for op in ops})
+            return planned(module, *options)
 
-        monkeypatch.setattr(build, "schedule_cpu", schedule)
+        monkeypatch.setattr(build, "planned", schedule)
 
     return install
 

@@ -100,7 +100,8 @@ def test_a_portable_x86_target_runs_here(small_network, target):
 
 def test_the_schedule_gets_the_targets_features(monkeypatch):
     machines = []
-    monkeypatch.setattr(build, "schedule_cpu", lambda _, machine, __: machines.append(machine))
+    planned = build.planned
+    monkeypatch.setattr(build, "planned", lambda *args: machines.append(args[1]) or planned(*args))
     for target in "x86-64-v3", "skylake-avx512", "aarch64":
         compile_text("func.func @main() { return }", target=target)
     assert all(isinstance(machine, Machine) for machine in machines)
@@ -147,7 +148,7 @@ def test_a_failure_of_the_compiler_is_short_and_has_its_place():
     with pytest.raises(
         CompileError, match=r"iree-compile failed\n.*:\d+: error: .*math.erf"
     ) as caught:
-        compile_text(text)
+        compile_text(text, schedule=False)
     assert len(str(caught.value)) < 500
 
 
@@ -162,7 +163,7 @@ def test_a_compiler_that_dies_or_hangs(cache, tmp_path, monkeypatch, script, mes
     if "sleep" in script:
         monkeypatch.setenv("TORCHLIN_COMPILE_TIMEOUT", "0.5")
     with pytest.raises(CompileError, match=message):
-        compile_text(ADD)
+        compile_text(ADD, schedule=False)
     assert not list(cache.glob("*"))
 
 

@@ -45,7 +45,6 @@ def test_sum_of_integers_clipped_to_one_value(randn):
     check(nodes, {"x": x}, {"one": np.int32(1), "axis": i64(1)})
 
 
-@pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
 def test_scaled_product_equals_its_scaled_maximum(randn):
     """A value has the same bits in each of its uses, so one element is True."""
     nodes = [
@@ -63,7 +62,6 @@ def test_scaled_product_equals_its_scaled_maximum(randn):
     )
 
 
-@pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
 def test_conv_beside_a_nodata_region(randn):
     """An output whose window holds no -9999 is as accurate as if there were none."""
     x = randn(1, 64, 32, 32)
@@ -73,7 +71,6 @@ def test_conv_beside_a_nodata_region(randn):
     check(nodes, {"x": x}, constants, atol=1e-4)
 
 
-@pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
 def test_conv3x3_one_infinite_pixel(randn):
     """Only the outputs whose window holds the infinity are touched by it."""
     x = randn(1, 32, 16, 16)
@@ -82,7 +79,6 @@ def test_conv3x3_one_infinite_pixel(randn):
     check(nodes, {"x": x}, {"w": randn(32, 32, 3, 3) / 17}, atol=1e-4)
 
 
-@pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
 def test_dot_product_of_four_million_terms():
     """The terms are positive, so that the error of one running sum would grow with it."""
     x, w = np.random.default_rng(0).random((2, 4_000_000), np.float32)
@@ -100,7 +96,6 @@ def test_dot_product_of_four_million_terms():
     assert_same(got, [exact, exact, exact.reshape(1, 1), exact.reshape(1, 1)], rtol=2e-5, atol=0)
 
 
-@pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
 def test_division_by_a_sum_plus_tiny(randn):
     """A subnormal guard makes a row of zeros give zeros, and not NaN."""
     x = np.abs(randn(4, 40))
@@ -131,7 +126,6 @@ def test_blank_optional_outputs_are_not_asked_for(randn):
     assert_same(torchlin.compile(proto, threads=1)(x), expected)
 
 
-@pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
 def test_index_of_reshaped_sum(randn):
     """A reduction may be viewed in a higher rank, and then indexed."""
     nodes = [
@@ -142,7 +136,6 @@ def test_index_of_reshaped_sum(randn):
     check(nodes, {"x": randn(24, 32)}, {"axis": i64(1), "shape": i64(2, 3, 4), "zero": np.int64(0)})
 
 
-@pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
 def test_difference_of_sums_of_two_flattened_convs(randn):
     """Two reductions with different spaces may meet in one elementwise op."""
     nodes = [
@@ -158,14 +151,12 @@ def test_difference_of_sums_of_two_flattened_convs(randn):
     check(nodes, inputs, {"v": randn(16, 3, 1, 1), "w": randn(24, 3, 1, 1), "axis": i64(1)})
 
 
-@pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
 def test_sum_to_the_power_zero(randn):
     """The user of a reduction may ignore its value."""
     nodes = [node("ReduceSum", "x axis", "s"), node("Pow", "s zero")]
     check(nodes, {"x": randn(4, 32)}, {"axis": i64(1), "zero": np.float32(0)})
 
 
-@pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
 def test_long_elementwise_chain_after_a_sum(randn):
     """A chain may be longer than Python's stack is deep."""
     chain = [node(("Abs", "Neg")[n % 2], f"t{n}", f"t{n + 1}") for n in range(1200)]

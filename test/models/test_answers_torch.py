@@ -19,7 +19,6 @@ def test_product_minus_itself_is_zero():
     check(lambda x, y: (x * x - y * y).sqrt(), x, x.clone())
 
 
-@pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
 def test_scaled_softmax_of_returned_logits():
     """The largest scaled score minus the maximum is zero, also in a row that is all padding."""
 
@@ -33,7 +32,6 @@ def test_scaled_softmax_of_returned_logits():
     check(attend, q, k, mask)
 
 
-@pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
 def test_rounding_by_large_constant():
     """Adding and subtracting 1.5 * 2**23 rounds the finished sum to a whole number."""
     w = torch.randint(-8, 9, (20, 24)) / 8
@@ -47,7 +45,6 @@ def test_log_of_mask_plus_tiny():
     check(lambda x, m: (x + (m + 1e-45).log()).log_softmax(-1), torch.randn(4, 20), mask)
 
 
-@pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
 def test_division_by_a_sum_plus_tiny():
     """A subnormal guard makes a row of zeros give zeros, and not NaN."""
     x = torch.rand(4, 40)
@@ -55,13 +52,11 @@ def test_division_by_a_sum_plus_tiny():
     check(lambda x: x / (x.sum(-1, keepdim=True) + 1e-40), x)
 
 
-@pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
 def test_token_sums_viewed_and_shifted():
     """A reduction may be viewed in a higher rank, and then sliced."""
     check(lambda x: x.sum(-1).view(2, 6, 1)[:, :-1], torch.randn(12, 32))
 
 
-@pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
 def test_sums_that_are_used_without_being_stored():
     """Each use has a sum of its own, so that nothing else asks for that sum in memory."""
 

@@ -13,12 +13,6 @@ SEEDS = {
     "plain": ((11, 14, 16), range(10, 20)),
     "torch": ((0, 3), range(12)),
 }
-_SCHEDULE = pytest.mark.xfail(strict=True, reason="awaits the whole-program schedule")
-EXPECTED_FAILURES = {
-    ("compile", 8): _SCHEDULE,
-    ("compile", 18): _SCHEDULE,
-    ("compile", 38): _SCHEDULE,
-}
 route_named = functools.cache(Route)
 
 
@@ -26,8 +20,6 @@ def cases():
     for name, (quick, full) in SEEDS.items():
         for seed in full:
             marks = [] if seed in quick else [pytest.mark.full]
-            if (name, seed) in EXPECTED_FAILURES:
-                marks.append(EXPECTED_FAILURES[name, seed])
             yield pytest.param(name, seed, marks=marks)
 
 

@@ -180,7 +180,7 @@ def test_an_aligned_input_and_the_result_are_not_copied(add):
 
 def test_the_copying_path_of_gpus_on_a_cpu_device():
     add = compile_text(ADD)
-    add._engine.open().device = devices.GpuDevice(devices.open_device(None, 1).hal)
+    add._engine.open().device = devices.GpuDevice(devices.open_device(None, 1).hal, "")
     for n in 0, 3:
         np.testing.assert_array_equal(add(rows(n), rows(n)), 2 * rows(n), strict=True)
 

@@ -7,11 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import torchlin
-from support.scheduled import dynamic, machines, windows
+from support.scheduled import dynamic, machines, scheduled, windows
 from support.with_onnx import assert_same, model, node, reference
-from torchlin.api import compile_lowered
 from torchlin_schedule.machine import Machine
-from torchlin_schedule.schedule import schedule_cpu
 
 channels = st.sampled_from([17, 1, 3, 8, 16, 24, 45, 64, 70])
 
@@ -24,11 +22,10 @@ def randn(*shape, scale=1.0):
 def compare(machine, nodes, inputs, constants, kinds, tolerance=1e-4, winograd=True, **options):
     """The scheduled model agrees with the plain one, and uses the kernels ``kinds``."""
     proto, arrays = model(nodes, inputs, constants, **options), list(inputs.values())
-    module = torchlin.lower(proto)
-    used = [dispatch.kind for dispatch in schedule_cpu(module.operation, machine, winograd)]
+    compiled, used = scheduled(proto, machine, winograd)
     expected = torchlin.compile(proto, threads=1, schedule=False)(*arrays)
     expected = expected if isinstance(expected, tuple) else [expected]
-    got = compile_lowered(module, threads=2, schedule=False)(*arrays)
+    got = compiled(*arrays)
     assert_same(got, expected, tolerance, tolerance)
     assert set(kinds) <= set(used), used
     return used
@@ -129,6 +126,7 @@ def test_depthwise(machine, window, count, is_dynamic):
 @given(machines, windows(), channels, st.integers(0, 1), st.booleans())
 def test_pooling(machine, window, count, ceil_mode, is_dynamic):
     attributes, sizes = window
+    sizes[-1] += attributes["strides"][-1]  # One window over all the input would be a reduction.
     x = randn(2, count, *sizes)
     x.flat[::37] = np.nan
     nodes = [node("MaxPool", "x", ceil_mode=ceil_mode, **attributes)]
@@ -157,13 +155,12 @@ def test_a_long_sum_keeps_its_digits_in_a_kernel(is_dynamic):
     nodes = [node("Conv", "x w", "c"), node("InstanceNormalization", "c s b")]
     nodes += [node("GlobalAveragePool", "c", "z")]
     options = {"shapes": dynamic("x", x, [0, 2, 3], is_dynamic), "outputs": "y z"}
-    module = torchlin.lower(model(nodes, {"x": x}, constants, **options))
-    schedule_cpu(module.operation, Machine.host())
-    assert '"reduction"' not in str(module)
+    compiled, used = scheduled(model(nodes, {"x": x}, constants, **options))
+    assert "general" not in used
     c = np.pad(x.astype(np.float64), [(0, 0), (0, 16), (0, 0), (0, 0)])
     mean, variance = c.mean((2, 3), keepdims=True), c.var((2, 3), keepdims=True)
     scale, bias = (constants[name][:, None, None] for name in "sb")
-    y, z = compile_lowered(module, threads=2, schedule=False)(x)
+    y, z = compiled(x)
     assert_same(y, [np.float32((c - mean) / np.sqrt(variance + 1e-5) * scale + bias)], 2e-4, 2e-4)
     assert_same(z, [np.float32(mean)], 2e-7, 0)
 
@@ -301,11 +298,10 @@ def test_windows_over_an_empty_image_see_only_padding():
     constants |= {"pads": [0, 0, 2, 2] * 2, "more": [0, 0, 2, 3] * 2}
     x, shapes = randn(1, 64, 5, 0), {"x": [1, 64, "h", "w"]}
     proto = model(nodes, {"x": x}, constants, shapes=shapes, outputs="y z")
-    module = torchlin.lower(proto)
-    used = {dispatch.kind for dispatch in schedule_cpu(module.operation, Machine.host())}
-    assert {"winograd", "depthwise"} <= used and "pad" not in used
+    compiled, used = scheduled(proto)
+    assert {"winograd", "depthwise"} <= set(used) and "pad" not in used
     expected = [np.broadcast_to(constants["b"][:, None, None], (1, 64, 7, n)) for n in (2, 4)]
-    assert_same(compile_lowered(module, threads=1, schedule=False)(x), expected)
+    assert_same(compiled(x), expected)
 
 
 def test_a_tied_table_is_stored_once(tmp_path):
@@ -332,3 +328,16 @@ def test_attention_over_no_keys_is_zero():
     proto = model(attention(False), inputs, {"scale": np.float32(1)}, shapes=shapes)
     got = torchlin.compile(proto, threads=1)(*inputs.values())
     assert_same(got, [np.zeros((1, 2, 20, 16), np.float32)])
+
+
+@given(machines, st.sampled_from([(3, 3), (3,), (3, 3, 3)]), st.integers(0, 2), st.integers(0, 99))
+def test_winograd_keeps_an_outlier_to_the_outputs_that_see_it(machine, kernel, pad, seed):
+    numbers, rank = np.random.default_rng(seed), len(kernel)
+    sizes = {1: [150], 2: [21, 18], 3: [4, 11, 13]}[rank]
+    x, w = randn(1, 64, *sizes), randn(64, 64, *kernel, scale=(64 * 3**rank) ** -0.5)
+    for outlier in np.inf, np.nan, -9999, 1e30:
+        x[(0, *(numbers.integers(size) for size in x.shape[1:]))] = outlier
+    proto = model([node("Conv", "x w", pads=[pad] * 2 * rank)], {"x": x}, {"w": w})
+    compiled, used = scheduled(proto, machine)
+    assert "winograd" in used
+    assert_same(compiled(x), reference(proto, [x]), 1e-3, 2e-4)

@@ -9,10 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import torchlin
+from support.scheduled import scheduled
 from support.with_onnx import assert_same, model, node, reference
-from torchlin.api import compile_lowered
 from torchlin_schedule.machine import Machine
-from torchlin_schedule.schedule import schedule_cpu
 
 _LARGEST = 40_000
 
@@ -166,9 +165,8 @@ def check_graph(seed):
     ]
     options = {"outputs": graph.results(), "shapes": {"x": sizes}}
     proto = model(graph.nodes, {"x": graph.input}, graph.constants, **options)
-    module = torchlin.lower(proto)
-    schedule_cpu(module.operation, Machine.host() if seed % 2 else Machine.with_features([]))
-    got = compile_lowered(module, threads=1, schedule=False)(graph.input)
+    machine = Machine.host() if seed % 2 else Machine.with_features([])
+    got = scheduled(proto, machine, threads=1)[0](graph.input)
     assert_same(got, reference(proto, [graph.input]), 3e-4, 3e-4)
 
 

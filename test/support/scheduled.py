@@ -2,13 +2,31 @@
 
 from hypothesis import strategies as st
 
+import torchlin
+from torchlin.api import compile_lowered
+from torchlin.compiler.scheduling import apply_schedule, planned
+from torchlin.system.targets import find_target
 from torchlin_schedule.machine import Machine, host_features
 
 # Code for narrower vectors and fewer registers also runs on a CPU with more.
-MACHINES = [Machine.host(), Machine.with_features(["neon"])]
+MACHINES = [Machine.host(), Machine(4, 32, ("neon",) if Machine.host().is_arm else ())]
 if "avx2" in host_features():
     MACHINES.append(Machine.with_features(["avx2"]))
 machines = st.sampled_from(MACHINES)
+
+
+def plan_of(model, machine=None, args=()):
+    module = torchlin.lower(model, args, guards=False)
+    return planned(module.operation, machine or Machine.host())
+
+
+def scheduled(proto, machine=None, winograd=True, threads=2):
+    """The model compiled with the tiles of ``machine``, and the kind of each of its steps."""
+    module = torchlin.lower(proto, guards=False)
+    schedule = planned(module.operation, machine or Machine.host(), winograd)
+    assert not schedule.left
+    apply_schedule(module.operation, schedule, find_target("cpu"))
+    return compile_lowered(module, threads=threads), [step.kind for step in schedule.steps]
 
 
 def dynamic(name, array, axes, wanted):

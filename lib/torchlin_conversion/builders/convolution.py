@@ -11,7 +11,7 @@ from torchlin_conversion.builders.contraction import has_named_form, multiply_ad
 from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.reduce import SUM
-from torchlin_conversion.builders.reshape import along, permute, reshape, swap_axes, unsqueeze
+from torchlin_conversion.builders.reshape import along, permute, reshape, swap_axes
 from torchlin_conversion.builders.slicing import concat, extract, flip, insert, pad
 from torchlin_conversion.builders.structured import generic, named
 from torchlin_conversion.builders.tensor import Shape, Tensor, full
@@ -161,13 +161,12 @@ def _by_phases(x: Tensor, weight: Tensor, window: Window, groups: int) -> Tensor
     filters, depth, *kernel = weight.shape
     rank, strides = window.rank, window.strides
     taps = [size // stride for size, stride in zip(kernel, strides, strict=True)]
-    weight = reshape(
-        weight, [filters, depth, *(n for p in zip(taps, strides, strict=True) for n in p)]
-    )
-    weight = permute(weight, [0, *range(3, 2 + 2 * rank, 2), 1, *range(2, 2 + 2 * rank, 2)])
+    steps = (n for pair in zip(taps, strides, strict=True) for n in pair)
+    weight = reshape(weight, [groups, filters // groups, depth, *steps])
+    weight = permute(weight, [0, *range(4, 3 + 2 * rank, 2), 1, 2, *range(3, 3 + 2 * rank, 2)])
     weight = reshape(weight, [filters * product(strides), depth, *taps])
     sums = _full_overlap(x, weight, window.dilations, groups)
-    return _interleaved(sums, filters, strides)
+    return _interleaved(sums, filters, groups, strides)
 
 
 def _by_uneven_phases(x: Tensor, weight: Tensor, window: Window, groups: int) -> Tensor:
@@ -181,15 +180,16 @@ def _by_uneven_phases(x: Tensor, weight: Tensor, window: Window, groups: int) ->
         own = extract(weight, [0, 0, *phase], [filters, depth, *taps], [1, 1, *strides])
         overlap = Window(taps, ones, ones, [n - 1 for n in taps], after)
         sums = correlate(x, flip(own, range(2, x.rank)), overlap, groups, x.dtype.accumulator)
-        parts.append(unsqueeze(sums, 2))
-    sums = _interleaved(concat(parts, 2), filters, strides)
+        parts.append(sums)
+    sums = _interleaved(concat(parts, 1), filters, 1, strides)
     sizes = [(n - 1) * s + k for n, s, k in zip(x.shape[2:], strides, kernel, strict=True)]
     return extract(sums, [0] * x.rank, [*sums.shape[:2], *sizes])
 
 
-def _interleaved(sums: Tensor, filters: Size, strides: Sequence[int]) -> Tensor:
-    """``sums`` is [batch, filter and phase, positions...]."""
+def _interleaved(sums: Tensor, filters: Size, groups: int, strides: Sequence[int]) -> Tensor:
+    """``sums`` is [batch, group and phase and filter, positions...]. So filters stay neighbours."""
     batch, counts, rank = sums.shape[0], sums.shape[-len(strides) :], len(strides)
-    sums = reshape(sums, [batch, filters, *strides, *counts])
-    sums = permute(sums, [0, 1, *(n for axis in range(rank) for n in (2 + rank + axis, 2 + axis))])
+    sums = reshape(sums, [batch, groups, *strides, filters // groups, *counts])
+    places = (n for axis in range(rank) for n in (3 + rank + axis, 2 + axis))
+    sums = permute(sums, [0, 1, 2 + rank, *places])
     return reshape(sums, [batch, filters, *(n * s for n, s in zip(counts, strides, strict=True))])

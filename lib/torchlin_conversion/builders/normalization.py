@@ -92,6 +92,12 @@ def batch_norm(
     wide = x.dtype.accumulator
     factor = inverse_deviation(variance.to(wide), epsilon)
     factor = along(scale_and_shift(factor, scale, None, wide), 1, x.rank)
+    if centre.is_constant:  # One scale and one bias, as in PyTorch and ONNX Runtime.
+        moved = elementwise(lambda f, c: -f * c.to(wide), factor, along(centre, 1, x.rank))
+        bias = scale_and_shift(
+            moved, None, None if shift is None else along(shift, 1, x.rank), wide
+        )
+        return scale_and_shift(x.to(wide), factor, bias, x.dtype)
     centred = elementwise(lambda a, b: a - b.to(wide), x, along(centre, 1, x.rank), dtype=wide)
     term = None if shift is None else along(shift, 1, x.rank)
     return scale_and_shift(centred, factor, term, x.dtype)

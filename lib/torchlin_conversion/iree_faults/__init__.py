@@ -36,8 +36,6 @@ _GUARDS: dict[str, Callable[[ir.Operation], None]] = {
 }
 #: All guards, in the order in which they run.
 GUARDS = tuple(_GUARDS)
-#: The guards that rewrite arithmetic, in which the CPU schedule would find fewer of its patterns.
-ROUNDING_GUARDS = ("subnormals", "products")
 #: On a module: the guards that it already has.
 APPLIED = "torchlin.guards"
 

@@ -4,6 +4,7 @@ from itertools import accumulate, combinations
 
 import numpy as np
 
+from torchlin_conversion.builders import scores as shared
 from torchlin_conversion.builders.checks import same_size
 from torchlin_conversion.builders.contraction import matmul, scaled_sum
 from torchlin_conversion.builders.coupling import coupled_probabilities
@@ -11,7 +12,6 @@ from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.reduce import SUM, reduce
 from torchlin_conversion.builders.reshape import swap_axes, unsqueeze
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_conversion.onnx import scores as shared
 from torchlin_conversion.operands import Floats, Ints
 from torchlin_conversion.registry import lowers
 from torchlin_ir.constants import Array

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from torchlin_conversion.builders import scores as shared
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.forest import AGGREGATES, MEMBER, Forest, forest_scores
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_conversion.onnx import scores as shared
 from torchlin_conversion.operands import Floats, Ints
 from torchlin_conversion.registry import lowers
 from torchlin_ir.constants import Array

@@ -1,188 +1,179 @@
-"""Wraps kernels as IREE executables, and dispatches them.
-
-These bindings do not know IREE's dialects. The ops are made unregistered, and ``iree-compile``
-reads them as its own.
-"""
+"""Turns the plans of a module into IR: one executable, and a wrapper for each function."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol
 
+import numpy as np
 from torch_mlir import ir
-from torch_mlir._mlir_libs._mlirDialectsIRDL import load_dialects
+from torch_mlir.passmanager import PassManager
 
 from torchlin_ir import constants, emit
-from torchlin_ir.constants import Array
-from torchlin_ir.size import Atom, Dim, Size, dynamic_part, static_part, to_index
-from torchlin_schedule.emitting import vector
-from torchlin_schedule.emitting.kernel import Kernel
-from torchlin_schedule.graph.expression import Buffer, Load
-from torchlin_schedule.graph.layout import Shape, View
+from torchlin_schedule.emitting import hal, heap, llvm, threads, wrapper
+from torchlin_schedule.emitting.kernel import PARAMETERS, Kernel
+from torchlin_schedule.emitting.program import Program
+from torchlin_schedule.graph.plan import Function, Overwrite, Step, Weights
+from torchlin_schedule.graph.template import abstracted
 from torchlin_schedule.machine import Machine
 
-_HAND_WRITTEN = b"translation_info<pipeline = #iree_codegen.no_pipeline>"
+#: The number of inputs and the result of each support function that others call.
+_SUPPORT = {
+    heap.ALLOCATE: (2, "i64"),
+    heap.IS_UNIQUE: (2, "i64"),
+    heap.RETAIN: (2, "void"),
+    heap.RELEASE: (2, "void"),
+    threads.RUN: (4, "void"),
+    threads.ENTER: (2, "void"),
+}
+_TO_LLVM = (
+    "convert-complex-to-standard,convert-scf-to-cf,"
+    "arith-emulate-unsupported-floats{source-types=bf16 target-type=f32},"
+    "arith-expand{include-bf16},convert-vector-to-llvm,convert-to-llvm,reconcile-unrealized-casts"
+)
 
 
-def _declare_scratch_space() -> None:
-    """MLIR takes no unregistered attribute as a memory space, so this one is declared in IRDL."""
-    if ir.Context.current.is_dialect_loaded("iree_codegen"):
-        return
-    module = ir.Module.create()
-    with ir.InsertionPoint(module.body):
-        dialect = emit.op("irdl.dialect", regions=1, sym_name=ir.StringAttr.get("iree_codegen"))
-    with emit.body(dialect, []):
-        space = emit.op("irdl.attribute", regions=1, sym_name=ir.StringAttr.get("workgroup_local"))
-        space.regions[0].blocks.append()
-    load_dialects(module)
+class Library(Protocol):
+    """Takes the code unit by unit, to compile it apart. A name stands for a unit's content."""
+
+    def expect(self, units: int) -> None: ...
+
+    def has(self, name: str) -> bool: ...
+
+    def add(self, name: str, symbols: Sequence[str], module: ir.Operation) -> None: ...
+
+    def add_entries(self, name: str, exports: Mapping[str, int], module: ir.Operation) -> None:
+        """The last unit. ``exports`` has the number of bindings of each of its functions."""
+
+    def link(self, entries: str) -> bytes:
+        """An executable for IREE's runtime, of all the units that were asked for or added."""
 
 
-@dataclass(frozen=True)
-class Dispatch:
-    """One run of a kernel."""
-
-    kind: str
-    location: ir.Location
-    #: The arithmetic that the model asks for, whether or not the kernel needs all of it.
-    flops: Size
-    #: If the program is timed: a tensor with each task's first and last clock reading.
-    clock: ir.Value | None
+def _module(fill: Callable[[], object]) -> ir.Operation:
+    module = ir.Operation.create("builtin.module", regions=1, ip=False).operation
+    with emit.body(module, []):
+        fill()
+    return module
 
 
-@dataclass(frozen=True)
-class PackedMatrix:
-    """[depth, column] weights that ``buffer`` holds unscaled, in panels of ``columns``."""
-
-    weights: Array
-    buffer: Buffer
-    width: int
-    columns: int
+def _lowered(module: ir.Operation) -> ir.Operation:
+    passes = PassManager.parse(f"builtin.module({_TO_LLVM})")
+    passes.enable_verifier(False)
+    module.verify()
+    passes.run(module)
+    return module
 
 
-class Program:
-    """The kernels of one module."""
+def _digest(*facts: object) -> str:
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
 
-    def __init__(self, module: ir.Operation, machine: Machine, winograd: bool, timed: bool) -> None:
-        self.machine = machine
-        self.winograd = winograd
-        self.dispatches: list[Dispatch] = []
-        #: Copies in another layout that the current block has, by source buffer, view and layout.
-        self.copies: dict[tuple[Buffer, View, View], Load] = {}
-        self.matrices: list[PackedMatrix] = []
-        self._module = module
-        self._timed = timed
-        self._names: dict[str, str] = {}
-        self._taken = {
-            op.attributes["sym_name"].value
-            for op in emit.operations(module.regions[0].blocks[0])
-            if "sym_name" in op.attributes
-        }
 
-    def run(
-        self, kind: str, tasks: Size, out: Buffer, body: Callable[[Kernel], None], flops: Size = 0
-    ) -> None:
-        """Dispatches ``body`` for each of ``tasks`` tasks, which between them fill ``out``."""
-        results = [out, Buffer("i64", 2 * tasks)] if self._timed else [out]
-        with ir.Location.unknown():
-            name, arguments = self._define(kind, tasks, results, body)
-        operands: list[ir.Value] = []
-        sizes: list[Size] = []
-        for argument in arguments:
-            if isinstance(argument, Atom):
-                operands.append(argument.args[0])
-            else:
-                operands.append(self._tensor(argument))
-                sizes += argument.dynamic
-        written = dynamic_part(buffer.size for buffer in results)
-        op = emit.op(
-            "flow.dispatch",
-            [to_index(tasks), *operands, *map(to_index, sizes), *written],
-            [
-                ir.RankedTensorType.get(static_part([b.size]), emit.type_(b.element))
-                for b in results
-            ],
-            entry_points=ir.ArrayAttr.get([ir.SymbolRefAttr.get([name, name])]),
-            **emit.segments(1, len(operands), len(sizes), len(written)),
+class _Code:
+    def __init__(self, machine: Machine, library: Library) -> None:
+        self.machine, self.library = machine, library
+        self.kernels: dict[str, str] = {}
+
+    def _unit(self, name: str, symbols: Sequence[str], fill: Callable[[], object]) -> None:
+        if not self.library.has(name):
+            self.library.add(name, symbols, _lowered(_module(fill)))
+
+    def support(self) -> None:
+        def fill() -> None:
+            heap.define_heap()
+            threads.define_threads(self.machine)
+
+        self._unit(f"support_{_digest(self.machine)}", list(_SUPPORT), fill)
+
+    def kernel(self, step: Step) -> None:
+        name = self.kernels[step.template.key] = (
+            f"{step.kind}_{_digest(step.template.key, self.machine)}"
         )
-        out.value, out.job = op.results[0], None
-        out.dynamic = (out.size,) if isinstance(out.size, Dim) else ()
-        clock = op.results[1] if self._timed else None
-        self.dispatches.append(Dispatch(kind, op.location, flops, clock))
 
-    def _tensor(self, buffer: Buffer) -> ir.Value:
-        if buffer.value is None:
-            assert buffer.array is not None
-            elements = constants.to_attribute(buffer.array, emit.type_(buffer.element), "packed")
-            buffer.value = constants.emit_constant(elements)
-        return buffer.value
+        def fill() -> None:
+            (body, tasks), arguments = abstracted((step.body, step.tasks), step.template)
+            with llvm.function(name, PARAMETERS, "void", "no_inline") as parameters:
+                body.task(Kernel(self.machine, parameters, arguments, tasks))
 
-    def _define(
-        self, kind: str, tasks: Size, results: list[Buffer], body: Callable[[Kernel], None]
-    ) -> tuple[str, list[Buffer | Atom]]:
-        """Builds the executable, unless there is one just like it. Gives its name and inputs."""
-        _declare_scratch_space()
-        module = ir.Operation.create("builtin.module", regions=1, ip=False)
-        with emit.body(module, []):
-            function = emit.op("func.func", regions=1, sym_name=ir.StringAttr.get(kind))
-        with emit.body(function, []):
-            kernel = Kernel(function.regions[0].blocks[0], self.machine, tasks)
-            self._read_clock(kernel, results, 0)
-            body(kernel)
-            self._read_clock(kernel, results, 1)
-            emit.op("func.return")
-        for result in results:  # A dispatch passes its results last.
-            position, old = kernel.arguments.index(result), list(kernel.block.arguments)
-            new = kernel.block.add_argument(old[position].type, ir.Location.unknown())
-            old[position].replace_all_uses_with(new)
-            kernel.block.erase_argument(position)
-            del kernel.arguments[position]
-        types = [argument.type for argument in kernel.block.arguments]
-        function.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(types, []))
-        function.attributes["translation_info"] = ir.OpaqueAttr.get(
-            "iree_codegen", _HAND_WRITTEN, ir.NoneType.get()
+        self._unit(name, [name], fill)
+
+    def program(self, function: Function, weights: Weights) -> str:
+        """Gives the name of its function, which stands for its content."""
+        program = Program(
+            self.machine, function, weights.offsets, lambda step: self.kernels[step.template.key]
         )
-        text = module.get_asm(print_generic_op_form=True)
-        if text not in self._names:
-            number = len(self._names)
-            while (name := f"{kind}_{number}") in self._taken:
-                number += 1
-            self._taken.add(name)
-            self._names[text] = name
-            function.attributes["sym_name"] = ir.StringAttr.get(name)
-            self._wrap(name, module)
-        return self._names[text], kernel.arguments
 
-    def _read_clock(self, kernel: Kernel, results: list[Buffer], slot: int) -> None:
-        if self._timed:
-            now = vector.intrinsic(self.machine.clock, emit.type_("i64"))
-            kernel.memory(results[1]).store(2 * kernel.task + slot, vector.broadcast(now, 1))
+        def fill() -> None:
+            program.define("program")
+            for symbol, (inputs, result) in _SUPPORT.items():
+                llvm.declare(symbol, ["i64"] * inputs, result)
+            for symbol in self.kernels.values():
+                llvm.declare(symbol, PARAMETERS)
 
-    def _wrap(self, name: str, module: ir.Operation) -> None:
-        symbol = ir.StringAttr.get(name)
-        with ir.InsertionPoint.at_block_begin(self._module.regions[0].blocks[0]):
-            private = ir.StringAttr.get("private")
-            executable = emit.op(
-                "stream.executable", regions=1, sym_name=symbol, sym_visibility=private
-            )
-        with emit.body(executable, []):
-            entry = ir.FlatSymbolRefAttr.get(name)
-            export = emit.op(
-                "stream.executable.export", regions=1, sym_name=symbol, function_ref=entry
-            )
-            with emit.body(export, [ir.IndexType.get()]) as (tasks,):
-                emit.op("stream.return", [tasks, emit.index(1), emit.index(1)])
-            ir.InsertionPoint.current.insert(module)
-            emit.op("stream.executable.end")
+        module = _module(fill)
+        unit = f"program_{_digest(module.get_asm(print_generic_op_form=True))}"
+        if not self.library.has(unit):
+            ir.SymbolTable.set_symbol_name(ir.SymbolTable(module)["program"], unit)
+            self.library.add(unit, [unit], _lowered(module))
+        return unit
 
-    def as_tensor(self, buffer: Buffer, kind: ir.Type, shape: Shape) -> ir.Value:
-        """``buffer``, which is in row-major order, as a tensor of type ``kind``."""
-        pairs = zip(kind.shape, shape, strict=True)
-        sizes = [to_index(size) for static, size in pairs if static == emit.DYNAMIC]
-        return emit.value(
-            "flow.tensor.reshape",
-            kind,
-            self._tensor(buffer),
-            *map(to_index, buffer.dynamic),
-            *sizes,
-            **emit.segments(1, len(buffer.dynamic), len(sizes)),
-        )
+    def entries(self, programs: Sequence[str], functions: Sequence[Function]) -> str:
+        """The functions that IREE dispatches. Gives the name of their unit."""
+        exports = {f"entry_{n}": wrapper.binding_count(f) for n, f in enumerate(functions)}
+
+        def fill() -> None:
+            llvm.declare(threads.ENTER, ["i64"] * 2)
+            for program in dict.fromkeys(programs):
+                llvm.declare(program, ["i64"])
+            for name, program in zip(exports, programs, strict=True):
+                with llvm.function(name, ["!llvm.ptr"] * 3, "i32") as (_, state, _):
+                    llvm.call(threads.ENTER, None, llvm.as_address(state), llvm.address_of(program))
+                    emit.op("llvm.return", [llvm.constant(0, "i32")])
+
+        unit = f"entries_{_digest(programs, exports)}"
+        if not self.library.has(unit):
+            self.library.add_entries(unit, exports, _lowered(_module(fill)))
+        return unit
+
+
+def distinct_steps(functions: Sequence[Function]) -> list[Step]:
+    """One step for each kernel."""
+    items = (x.copy if isinstance(x, Overwrite) else x for f in functions for x in f.body.walk())
+    return list({x.template.key: x for x in items if isinstance(x, Step)}.values())
+
+
+def _packed(weights: Weights) -> ir.Attribute:
+    """Each array is given up as it is copied, so that the weights are not held twice."""
+    data, done = np.zeros(max(weights.size, constants.INLINE_LIMIT + 1), np.uint8), set()
+    for buffer, offset in weights.offsets.items():
+        assert buffer.array is not None
+        place = data[offset : offset + buffer.array.nbytes]
+        if offset not in done:
+            place[:] = buffer.array.view(np.uint8)
+            done.add(offset)
+        buffer.array = place.view(buffer.array.dtype)
+    return constants.to_attribute(data, emit.type_("i8"), "packed")
+
+
+def emit_module(
+    module: ir.Operation,
+    machine: Machine,
+    functions: Sequence[Function],
+    weights: Weights,
+    library: Library,
+) -> None:
+    """Replaces the functions of ``module`` that have a plan."""
+    code, steps = _Code(machine, library), distinct_steps(functions)
+    library.expect(2 + len(steps) + len(functions))
+    code.support()
+    for step in steps:
+        code.kernel(step)
+    entries = code.entries([code.program(f, weights) for f in functions], functions)
+    data = _packed(weights)
+    symbols = ir.SymbolTable(module)
+    old = [symbols[function.name].operation for function in functions]
+    with ir.InsertionPoint.at_block_begin(module.regions[0].blocks[0]):
+        hal.define_executable(library.link(entries), "arm_64" if machine.is_arm else "x86_64")
+        wrapper.emit_globals(functions, data)
+    for n, function in enumerate(functions):
+        wrapper.emit_wrapper(old[n], function, f"entry_{n}")

@@ -9,26 +9,22 @@ from dataclasses import dataclass
 from torch_mlir import ir
 
 from torchlin_ir import emit
-from torchlin_ir.size import (
-    MAX_SIZE,
-    Atom,
-    Dim,
-    Size,
-    bounds,
-    leaves,
-    maximum,
-    minimum,
-    static_part,
-    terms,
-    to_index,
-)
-from torchlin_schedule.emitting import vector
+from torchlin_ir.size import MAX_SIZE, Atom, Dim, Size, bounds, ceil_div, maximum, minimum, terms
+from torchlin_schedule.emitting import arithmetic, llvm, vector
+from torchlin_schedule.emitting.control_block import ARGUMENT_BYTES, SCRATCH_BYTES
+from torchlin_schedule.emitting.indices import Indices
+from torchlin_schedule.emitting.memory import Memory, read_scalar
 from torchlin_schedule.emitting.vector import Vector
-from torchlin_schedule.graph.expression import Buffer, Expr, Load
-from torchlin_schedule.graph.layout import Shape, offset_along, unravel
+from torchlin_schedule.graph.elements import HALVES
+from torchlin_schedule.graph.expression import Buffer, Expr, Leaf, Load, Variable, loads, views
+from torchlin_schedule.graph.job import Epilogue
+from torchlin_schedule.graph.layout import Shape, View, unravel
+from torchlin_schedule.graph.template import Argument
 from torchlin_schedule.machine import Machine
 
 _LINE = 16  # f32 elements in a cache line.
+#: A kernel's function takes its arguments' address, the task's number, and scratch memory.
+PARAMETERS = ("!llvm.ptr", "i64", "!llvm.ptr")
 
 
 @dataclass(frozen=True)
@@ -54,113 +50,41 @@ class Lanes:
         return Lanes(minimum(start, size - width), width)
 
 
-def _in_memory(element: str) -> str:
-    return "i8" if element == "i1" else vector.held_as(element)
-
-
-class Memory:
-    """A binding or scratch space, addressed in elements."""
-
-    def __init__(self, kernel: Kernel, memref: ir.Value, element: str, base: Size = 0) -> None:
-        self._kernel, self._memref, self._base = kernel, memref, base
-        self._is_bool = element == "i1"
-        self.element = _in_memory(element)
-
-    def _at(self, offset: Size) -> list[ir.Value]:
-        return [self._memref, self._kernel.index(self._base + offset)]
-
-    def scalar(self, offset: Size) -> ir.Value:
-        return emit.value("memref.load", emit.type_(self.element), *self._at(offset))
-
-    def load(
-        self, offset: Size, width: int, active: Size | None = None, stride: Size = 1
-    ) -> Vector:
-        kind = vector.vector_type(width, self.element)
-        if stride == 0:
-            loaded = vector.broadcast(self.scalar(offset), width)
-        elif stride != 1:
-            if active is not None:  # A vector with no active lane may start out of bounds.
-                offset, active = self._kernel.pin(offset), self._kernel.pin(active)
-            steps = (n if active is None else minimum(n, active - 1) for n in range(width))
-            items = (self.scalar(offset + n * stride) for n in steps)
-            loaded = emit.value("vector.from_elements", kind, *items)
-        elif active is None:
-            loaded = emit.value("vector.load", kind, *self._at(offset))
-        else:
-            mask, zeros = self._kernel.mask(width, active), vector.splat(0, width, self.element)
-            loaded = emit.value("vector.maskedload", kind, *self._at(offset), mask, zeros)
-        if self._is_bool:
-            return emit.value("arith.trunci", vector.vector_type(width, "i1"), loaded)
-        return loaded
-
-    def store(self, offset: Size, value: Vector, active: Size | None = None) -> None:
-        width = vector.width_of(value)
-        if self._is_bool:
-            value = emit.value("arith.extui", vector.vector_type(width, "i8"), value)
-        if active is None:
-            emit.op("vector.store", [value, *self._at(offset)])
-        else:
-            emit.op(
-                "vector.maskedstore", [*self._at(offset), self._kernel.mask(width, active), value]
-            )
-
-    def prefetch(self, offset: Size) -> None:
-        """Fetches a line into the second-level cache. ``offset`` may be out of bounds."""
-        emit.op(
-            "memref.prefetch",
-            self._at(offset),
-            isWrite=ir.BoolAttr.get(False),
-            localityHint=emit.integer(2, 32),
-            isDataCache=ir.BoolAttr.get(True),
-        )
+def _first_lane(view: View, index: Shape, lanes: Lanes) -> Size:
+    assert len(view.axes[-1]) <= 1
+    return view.address([*index, 0]) + lanes.start * view.stride(-1)
 
 
 class Kernel:
-    """A function that runs once a task. Buffers and sizes become arguments as it uses them."""
+    """A function that runs once a task."""
 
-    def __init__(self, block: ir.Block, machine: Machine, tasks: Size) -> None:
+    def __init__(
+        self, machine: Machine, parameters: Sequence[ir.Value], given: list[Argument], tasks: Size
+    ) -> None:
         self.machine = machine
-        self.block = block
-        #: What each argument of the block stands for.
-        self.arguments: list[Buffer | Atom] = []
-        self._memories: dict[Buffer, Memory] = {}
         self._atoms: dict[Atom, ir.Value] = {}
-        self._scopes: list[dict[Size, ir.Value]] = [{}]
-        self._zero = emit.index(0)
-        zero = ir.IntegerAttr.get(ir.IndexType.get(), 0)
-        self._task = emit.value("stream.dispatch.workgroup.id", self._zero.type, dimension=zero)
-        self.task = 0 if tasks == 1 else self._symbol(self._task, 0, bounds(tasks)[1] - 1)
+        self._memories: dict[Buffer, Memory] = {}
+        self._variables: dict[Variable, ir.Value] = {}
+        self.index = Indices(self._atoms.__getitem__)
+        arguments, task, self._scratch = parameters
+        for n, argument in enumerate(given):
+            place = llvm.offset(arguments, n * ARGUMENT_BYTES)
+            if isinstance(argument, Buffer):
+                start = llvm.load(place, llvm.pointer(), 8)
+                self._memories[argument] = Memory(self.index, start, argument.element)
+            elif isinstance(argument, Variable):
+                self._variables[argument] = read_scalar(place, argument.type)
+            else:
+                self._atoms[argument] = read_scalar(place, "i64")
+        self.task = 0 if tasks == 1 else self._symbol(task, 0, bounds(tasks)[1] - 1)
 
     # Indices
 
     def _symbol(self, value: ir.Value, low: float, high: float) -> Dim:
-        symbol = Dim.of(value, low, high)
+        symbol = Dim.of(None, low, high)
         assert symbol.atom is not None
         self._atoms[symbol.atom] = value
         return symbol
-
-    def _argument(self, meaning: Buffer | Atom, kind: ir.Type) -> ir.Value:
-        self.arguments.append(meaning)
-        return self.block.add_argument(kind, ir.Location.unknown())
-
-    def _emit_index(self, size: Size) -> ir.Value:
-        for atom in sorted(leaves(size) - self._atoms.keys()):
-            self._atoms[atom] = self._argument(atom, self._zero.type)
-        return to_index(size, self._atoms)
-
-    def index(self, size: Size) -> ir.Value:
-        for scope in reversed(self._scopes):
-            if size in scope:
-                return scope[size]
-        shift = terms(size).get((), 0)
-        if isinstance(size, Dim) and shift:
-            value = emit.value(
-                "arith.addi", self._zero.type, self.index(size - shift), self.index(shift)
-            )
-        else:
-            value = self._emit_index(size)
-        self._scopes[-1][size] = value
-        return value
 
     def pin(self, size: Size) -> Size:
         """Computes ``size`` here, once, rather than in each loop that uses it."""
@@ -176,17 +100,15 @@ class Kernel:
             for i, size in zip(unravel(index, sizes), sizes, strict=True)
         ]
 
-    def number(self, size: Size, element: str, width: int) -> Vector:
-        one = emit.value("arith.index_cast", emit.type_(element), self.index(size))
-        return vector.broadcast(one, width)
-
     def as_index(self, x: Vector) -> Size:
-        """The one lane of ``x``, which is an index into some axis."""
-        lane = emit.value("vector.extract", x.type.element_type, x, static_position=emit.i64s([0]))
-        return self._symbol(emit.value("arith.index_cast", self._zero.type, lane), 0, MAX_SIZE)
+        """Lane 0 of ``x``, which is an index into some axis."""
+        lane = vector.lane(x)
+        if lane.type != llvm.word():
+            lane = emit.value("arith.extsi", llvm.word(), lane)
+        return self._symbol(lane, 0, MAX_SIZE)
 
     def mask(self, width: int, active: Size) -> Vector:
-        return emit.value("vector.create_mask", vector.vector_type(width, "i1"), self.index(active))
+        return vector.first_lanes(self.index(active), width)
 
     def less(self, a: Size, b: Size) -> ir.Value | bool:
         """``a < b``, as a ``bool`` where that can be proved."""
@@ -204,7 +126,7 @@ class Kernel:
         if clamped == index:
             return index, None
         miss = minimum(maximum(index - clamped, clamped - index), 1)
-        bits = emit.value("arith.index_cast", emit.type_("i32"), self.index(miss - 1))
+        bits = emit.value("arith.trunci", emit.type_("i32"), self.index(miss - 1))
         return self.pin(clamped), bits
 
     @staticmethod
@@ -218,50 +140,82 @@ class Kernel:
     # Memory
 
     def memory(self, buffer: Buffer) -> Memory:
-        if buffer not in self._memories:
-            element = emit.type_(_in_memory(buffer.element))
-            kind = ir.MemRefType.get(static_part([buffer.size]), element)
-            binding = self._argument(buffer, emit.type_("!stream.binding"))
-            with ir.InsertionPoint(self._task.owner):
-                sizes = [self._emit_index(buffer.size)] if isinstance(buffer.size, Dim) else []
-                memref = emit.value("stream.binding.subspan", kind, binding, self._zero, *sizes)
-            self._memories[buffer] = Memory(self, memref, buffer.element)
         return self._memories[buffer]
+
+    def variable(self, variable: Variable) -> ir.Value:
+        return self._variables[variable]
 
     def scratch(self, *sizes: int) -> list[Memory]:
         """Private f32 areas, each aligned to a cache line. Call it once, outside any loop."""
         starts = [0]
         for size in sizes:
             starts.append(starts[-1] + -(-size // _LINE) * _LINE)
-        space = ir.Attribute.parse("#iree_codegen.workgroup_local")
-        kind = ir.MemRefType.get([starts[-1] + _LINE], emit.type_("f32"), memory_space=space)
-        memref = emit.value("memref.alloc", kind, **emit.segments(0, 0))
-        # The runtime takes this memory from malloc, which aligns it less than a vector likes.
-        pointer = emit.value("memref.extract_aligned_pointer_as_index", self._zero.type, memref)
-        base = self.pin(_LINE - self._symbol(pointer, 0, 2**62) // 4 % _LINE)
-        return [Memory(self, memref, "f32", base + start) for start in starts[:-1]]
+        assert 4 * starts[-1] <= SCRATCH_BYTES
+        places = (llvm.offset(self._scratch, start, "f32") for start in starts[:-1])
+        return [Memory(self.index, place, "f32") for place in places]
 
     def fetch(self, leaf: Load, index: Shape, lanes: Lanes) -> Vector:
         """One vector along the last axis of ``leaf``, whose other axes are at ``index``."""
-        *outer, last = leaf.view.axes
-        assert len(last) <= 1
-        stride = leaf.view.stride(-1)
-        offset = leaf.view.offset + lanes.start * stride
-        for axis, i in zip(outer, index, strict=True):
-            offset += offset_along(axis, i)
+        offset, stride = _first_lane(leaf.view, index, lanes), leaf.view.stride(-1)
         return self.memory(leaf.buffer).load(offset, lanes.width, lanes.active, stride)
+
+    def _ramp(self, first: Size, step: Size, width: int) -> Vector:
+        start = vector.broadcast(self.index(first), width)
+        if step == 0:
+            return start
+        steps = vector.apply("arith.muli", vector.iota(width), self._ramp(step, 0, width))
+        return vector.apply("arith.addi", start, steps)
+
+    def _extract(
+        self, node: Expr, index: Shape, lanes: Lanes, values: Mapping[Expr, Vector]
+    ) -> Vector:
+        """A plain load if each index is a position or the same in all lanes, and else a gather."""
+        source: Load = node.detail
+        step: Size = 0
+        first, scattered = source.view.offset, []
+        for axis, arg in enumerate(node.args):
+            stride = source.view.stride(axis)
+            if isinstance(arg, Leaf) and arg.op == "position":
+                first += _first_lane(arg.view, index, lanes) * stride
+                step += arg.view.stride(-1) * stride
+            elif any(view.varies(-1) for view in views(arg)):
+                factor = self._ramp(stride, 0, lanes.width)
+                scattered.append(vector.apply("arith.muli", values[arg], factor))
+            elif stride != 0:
+                first += self.as_index(values[arg]) * stride
+        if not scattered:
+            return self.memory(source.buffer).load(first, lanes.width, lanes.active, step)
+        offsets = self._ramp(first, step, lanes.width)
+        for part in scattered:
+            offsets = vector.apply("arith.addi", offsets, part)
+        return self.memory(source.buffer).gather(offsets, lanes.active)
 
     def evaluate(
         self, root: Expr, index: Shape, lanes: Lanes, given: Mapping[Expr, Vector]
     ) -> Vector:
-        """One vector of ``root``, along the last axis of its loads."""
+        """One vector of ``root``, along the last axis of its views."""
+        return self.evaluate_all([root], index, lanes, given)[0]
 
-        def fetch(leaf: Expr) -> Vector:
-            if isinstance(leaf, Load):
-                return self.fetch(leaf, index, lanes)
-            return self.number(leaf.detail, leaf.element, lanes.width)
+    def evaluate_all(
+        self, roots: Sequence[Expr], index: Shape, lanes: Lanes, given: Mapping[Expr, Vector]
+    ) -> list[Vector]:
+        def fetch(node: Expr, values: Mapping[Expr, Vector]) -> Vector:
+            if isinstance(node, Load):
+                return self.fetch(node, index, lanes)
+            if isinstance(node, Leaf):
+                first = _first_lane(node.view, index, lanes)
+                return self._ramp(first, node.view.stride(-1), lanes.width)
+            if node.op == "extract":
+                return self._extract(node, index, lanes, values)
+            if node.op == "size":
+                return self._ramp(node.detail, 0, lanes.width)
+            scalar = self.variable(node.detail)
+            if node.element in HALVES:
+                scalar = emit.value("arith.bitcast", emit.type_("i16"), scalar)
+            return vector.broadcast(scalar, lanes.width)
 
-        return vector.evaluate(root, lanes.width, fetch, given)
+        values = dict(given)
+        return [arithmetic.evaluate(self.machine, x, lanes.width, fetch, values) for x in roots]
 
     def write(self, out: Load, index: Shape, lanes: Lanes, value: Vector) -> None:
         """Stores a vector along the last axis of ``out``, which must be contiguous."""
@@ -269,24 +223,27 @@ class Kernel:
         offset = out.view.address([*index, 0]) + lanes.start
         self.memory(out.buffer).store(offset, value, lanes.active)
 
+    def finish(self, epilogue: Epilogue, index: Shape, lanes: Lanes, value: Vector) -> None:
+        """Stores a vector of a job's result, through its epilogue."""
+        result = self.evaluate(epilogue.expr, index, lanes, {epilogue.result: value})
+        self.write(epilogue.out, index, lanes, result)
+
+    def prefetch(self, epilogue: Epilogue, index: Shape, lanes: Lanes) -> None:
+        """Starts to fetch what ``finish`` will touch, such as a residual, unless it is small."""
+        for leaf in [epilogue.out, *loads(epilogue.expr)]:
+            if leaf.view.stride(-1) == 1 and any(map(leaf.view.varies, range(len(index)))):
+                self.memory(leaf.buffer).prefetch(leaf.view.address([*index, lanes.start]))
+
     # Control flow
 
     @contextmanager
     def _region(
         self, op: ir.Operation, types: Sequence[ir.Type], region: int = 0
     ) -> Iterator[list[ir.Value]]:
-        self._scopes.append({})
-        with emit.body(op, types, region) as arguments:
+        with self.index.scope(), emit.body(op, types, region) as arguments:
             yield arguments
-        self._scopes.pop()
 
-    def fold(
-        self,
-        start: Size,
-        stop: Size,
-        values: Sequence[Vector],
-        step: Callable[[Size, list[Vector]], Sequence[Vector]],
-    ) -> list[Vector]:
+    def fold(self, start: Size, stop: Size, values: Sequence[Vector], step: Fold) -> list[Vector]:
         """A loop that carries ``values``. One with a single step leaves no loop in the IR."""
         if bounds(stop - start)[1] <= 0:
             return list(values)
@@ -295,10 +252,20 @@ class Kernel:
         types = [value.type for value in values]
         limits = [self.index(start), self.index(stop), self.index(1)]
         op = emit.op("scf.for", [*limits, *values], types, 1)
-        with self._region(op, [self._zero.type, *types]) as (counter, *carried):
+        with self._region(op, [llvm.word(), *types]) as (counter, *carried):
             index = self._symbol(counter, bounds(start)[0], bounds(stop)[1] - 1)
             emit.op("scf.yield", step(index, carried))
         return list(op.results)
+
+    def sum(self, count: Size, totals: Sequence[Vector], step: Fold, block: int) -> list[Vector]:
+        """``fold`` for float sums. Each ``block`` steps start from 0, which keeps errors small."""
+        zeros = [vector.like(x, 0) for x in totals]
+
+        def part(n: Size, totals: list[Vector]) -> list[Vector]:
+            stop = n + 1 if block == 1 else minimum((n + 1) * block, count)
+            return list(map(vector.add, totals, self.fold(n * block, stop, zeros, step)))
+
+        return self.fold(0, ceil_div(count, block), totals, part)
 
     def loop(self, start: Size, stop: Size, step: Callable[[Size], object]) -> None:
         def body(index: Size, _: list[Vector]) -> list[Vector]:
@@ -307,11 +274,21 @@ class Kernel:
 
         self.fold(start, stop, [], body)
 
-    def when(self, condition: ir.Value | bool, then: Callable[[], object]) -> None:
+    def when(
+        self,
+        condition: ir.Value | bool,
+        then: Callable[[], object],
+        otherwise: Callable[[], object] | None = None,
+    ) -> None:
         if isinstance(condition, bool):
-            if condition:
-                then()
+            if taken := then if condition else otherwise:
+                taken()
             return
-        with self._region(emit.op("scf.if", [condition], regions=2), []):
-            then()
-            emit.op("scf.yield")
+        op = emit.op("scf.if", [condition], regions=2)
+        for region, arm in enumerate(filter(None, (then, otherwise))):
+            with self._region(op, [], region):
+                arm()
+                emit.op("scf.yield")
+
+
+Fold = Callable[[Size, list[Vector]], Sequence[Vector]]

@@ -2,43 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
 
 import numpy as np
-from torch_mlir import ir
 
 from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import DType
-from torchlin_ir.size import Dim, Size
-from torchlin_schedule.graph.layout import View
+from torchlin_ir.size import Dim, Size, product
+from torchlin_schedule.graph.elements import BYTES, HALVES
+from torchlin_schedule.graph.layout import Shape, View
 
-if TYPE_CHECKING:
-    from torchlin_schedule.graph.job import Job
 
-#: The element types that the schedule handles.
-ELEMENTS = ("f32", "f64", "f16", "bf16", "i1", "i8", "i16", "i32", "i64")
-#: Kernels hold these as their bits, and only move and convert them.
-HALVES = ("f16", "bf16")
+class Pending(Protocol):
+    """The work that a buffer waits for. A later one has a higher ``serial``."""
+
+    serial: int
 
 
 @dataclass(eq=False)
 class Buffer:
-    """Flat storage: a tensor in the IR, a constant, or the result of a job that has not run yet."""
+    """Flat storage: an input, a constant, or what steps of the plan write."""
 
     element: str
     size: Size
-    value: ir.Value | None = None
-    #: The sizes that are dynamic in the type of ``value``.
-    dynamic: tuple[Size, ...] = ()
     array: Array | None = None
-    job: Job | None = None
+    job: Pending | None = None
+    #: What a printed plan calls it, if it is not just a temporary.
+    name: str = ""
 
     @staticmethod
-    def constant(array: Array) -> Buffer:
-        element = DType.of(array.dtype).storage
-        return Buffer(element, array.size, array=np.ascontiguousarray(array).reshape(-1))
+    def constant(array: Array, name: str = "") -> Buffer:
+        flat = np.ascontiguousarray(array).reshape(-1)
+        return Buffer(DType.of(array.dtype).storage, array.size, flat, name=name)
+
+    @property
+    def bytes(self) -> Size:
+        return self.size * BYTES[self.element]
+
+
+@dataclass(eq=False)
+class Variable:
+    """A scalar that is computed between kernels. One of type ``index`` is used as a ``Dim``."""
+
+    type: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +54,14 @@ class Expr:
     """``op`` is an MLIR op's name, whose ``detail`` is its predicate if it has one; or one of:
 
     - "literal": ``detail`` is the number.
-    - "size": ``detail`` is a run-time size.
+    - "size", "scalar": ``detail`` is a run-time size, or a ``Variable``.
     - "argument": ``detail`` is the position of a block argument.
-    - "position": ``detail`` is a loop, whose index this is.
-    - "extract": ``detail`` is a tensor of the IR, and ``args`` are indices into it.
+    - "extract": ``detail`` is a ``Load`` with one stride an axis, and ``args`` are indices into it.
     - "reduce": ``detail`` is the op that combines ``args[0]`` along the reduced axes.
+    - "load", "position": see ``Leaf``.
+
+    In a body that was just read, the ``detail`` of "size", "scalar" and "extract" is still a value
+    of the IR, and "loop" stands for the index of the loop ``detail``.
     """
 
     op: str
@@ -63,19 +74,25 @@ class Expr:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Load(Expr):
-    buffer: Buffer
+class Leaf(Expr):
+    """A value that depends on the element's place. Unless it is a ``Load``, it is the address."""
+
     view: View
 
-    def through(self, view: View) -> Load:
-        return load(self.buffer, view)
+    def through(self, view: View) -> Self:
+        return replace(self, view=view)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Load(Leaf):
+    buffer: Buffer
 
     def array(self) -> Array | None:
         """The elements, if they are constant."""
         source = self.buffer.array
         runs = [run for axis in self.view.axes for run in axis]
         if source is None or any(
-            isinstance(n, Dim) for run in runs for n in (*run, self.view.offset)
+            isinstance(n, Dim) for n in (self.view.offset, *(n for run in runs for n in run))
         ):
             return None
         nest = np.lib.stride_tricks.as_strided(
@@ -88,6 +105,17 @@ class Load(Expr):
 
 def load(buffer: Buffer, view: View) -> Load:
     return Load("load", buffer.element, buffer=buffer, view=view)
+
+
+def new_tensor(element: str, view: View) -> Load:
+    """A dense ``view`` of a buffer that a kernel is about to fill."""
+    return load(Buffer(element, product(view.shape)), view)
+
+
+def position(shape: Shape, axis: int) -> Leaf:
+    """Each element's index along ``axis``."""
+    strides = [int(n == axis) for n in range(len(shape))]
+    return Leaf("position", "i64", view=View.strided(shape, strides))
 
 
 def literal(number: float, element: str = "f32") -> Expr:
@@ -112,22 +140,40 @@ def constant(array: Array) -> Load:
     return load(Buffer.constant(stored.transpose(order)), View.strided(array.shape, strides))
 
 
-def nodes(root: Expr, stop: Mapping[Expr, Any] | None = None) -> list[Expr]:
+def nodes(root: Expr, stop: Container[Expr] = ()) -> list[Expr]:
     """Each node once, after its arguments. The arguments of those in ``stop`` are not visited."""
     found: dict[Expr, None] = {}
-
-    def visit(node: Expr) -> None:
-        if node not in found:
-            for arg in () if stop and node in stop else node.args:
-                visit(arg)
+    pending = [(root, False)]
+    while pending:
+        node, is_ready = pending.pop()
+        if is_ready or not node.args or node in stop:
             found[node] = None
-
-    visit(root)
+        elif node not in found:
+            pending.append((node, True))
+            pending += [(arg, False) for arg in reversed(node.args)]
     return list(found)
 
 
 def loads(root: Expr) -> list[Load]:
     return [node for node in nodes(root) if isinstance(node, Load)]
+
+
+def views(root: Expr) -> list[View]:
+    return [node.view for node in nodes(root) if isinstance(node, Leaf)]
+
+
+def row_axis(root: Expr) -> int | None:
+    """The axis along which an "extract" reads neighbours in memory, if one does."""
+    for read in nodes(root):
+        for n, index in enumerate(read.args if read.op == "extract" else ()):
+            if (
+                isinstance(index, Leaf)
+                and index.op == "position"
+                and read.detail.view.stride(n) == 1
+            ):
+                axes = range(len(index.view.axes))
+                return next((axis for axis in axes if index.view.stride(axis) == 1), None)
+    return None
 
 
 def waiting(root: Expr) -> list[Load]:
@@ -136,23 +182,32 @@ def waiting(root: Expr) -> list[Load]:
 
 
 def replaced(root: Expr, changes: Mapping[Expr, Expr]) -> Expr:
-    made = dict(changes)
+    made: dict[Expr, Expr] = {}
     for node in nodes(root, changes):
-        if node not in made:
+        if node in changes:
+            made[node] = changes[node]
+        else:
             args = tuple(made[arg] for arg in node.args)
-            made[node] = (
-                node if args == node.args else Expr(node.op, node.element, args, node.detail)
-            )
+            same = args == node.args
+            made[node] = node if same else Expr(node.op, node.element, args, node.detail)
     return made[root]
 
 
 def viewed(root: Expr, change: Callable[[View], View | None]) -> Expr | None:
     """``root`` with ``change`` applied to every view; None if it fails for one."""
     changes: dict[Expr, Expr] = {}
-    for leaf in loads(root):
-        view = change(leaf.view)
-        if view is None:
-            return None
-        if view != leaf.view:
-            changes[leaf] = leaf.through(view)
-    return replaced(root, changes)
+    for leaf in nodes(root):
+        if isinstance(leaf, Leaf):
+            view = change(leaf.view)
+            if view is None:
+                return None
+            if view != leaf.view:
+                changes[leaf] = leaf.through(view)
+    return replaced(root, changes) if changes else root
+
+
+def regrouped(root: Expr, change: Callable[[View], View]) -> Expr:
+    """``viewed`` for a change that cannot fail."""
+    result = viewed(root, change)
+    assert result is not None
+    return result

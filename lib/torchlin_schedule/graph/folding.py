@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,7 +34,7 @@ _OPS: dict[str, Callable[..., Any]] = {
 }  # fmt: skip
 
 
-def fold(body: Expr, arguments: Sequence[Array], shape: Sequence[int]) -> Array | None:
+def fold(body: Expr, arguments: Mapping[int, Array], shape: Sequence[int]) -> Array | None:
     """The values of ``body``; None if it has an op that is left to run time."""
     steps = nodes(body)
     if any(step.op not in _OPS and step.op not in ("argument", "literal") for step in steps):

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import itertools
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
 
 import numpy as np
-from torch_mlir import ir
 
 from torchlin_ir.constants import Array
 from torchlin_ir.size import product
@@ -19,19 +18,17 @@ from torchlin_schedule.graph.expression import (
     Load,
     compact,
     load,
-    loads,
     nodes,
+    regrouped,
     replaced,
-    viewed,
 )
 from torchlin_schedule.graph.layout import Shape, View
-
-if TYPE_CHECKING:
-    from torchlin_schedule.emitting.executables import Program
-    from torchlin_schedule.emitting.kernel import Kernel, Lanes
-    from torchlin_schedule.emitting.vector import Vector
+from torchlin_schedule.graph.plan import Item, Slot, Step, here
+from torchlin_schedule.machine import Machine
 
 _serials = itertools.count()
+#: A scale beyond this might take weights out of the range of f32.
+_SAFE_SCALE = 1e12
 
 
 @dataclass(frozen=True)
@@ -44,53 +41,44 @@ class Epilogue:
     out: Load
 
     def viewed(self, change: Callable[[View], View]) -> Epilogue:
-        expr = viewed(self.expr, change)
-        assert expr is not None
-        return Epilogue(expr, self.result, self.out.through(change(self.out.view)))
+        out = self.out.through(change(self.out.view))
+        return Epilogue(regrouped(self.expr, change), self.result, out)
 
-    def store(self, kernel: Kernel, index: Shape, lanes: Lanes, value: Vector) -> None:
-        result = kernel.evaluate(self.expr, index, lanes, {self.result: value})
-        kernel.write(self.out, index, lanes, result)
+    def _first(self, axes: Sequence[int]) -> tuple[Expr, Array] | None:
+        """The only op on the result, if its other operand is constant and varies along ``axes``."""
+        users = [node for node in nodes(self.expr) for arg in node.args if arg is self.result]
+        if len(users) != 1 or len(users[0].args) != 2:
+            return None
+        other = _per_channel(users[0].args[users[0].args[0] is self.result], axes)
+        return None if other is None else (users[0], other)
 
-    def prefetch(self, kernel: Kernel, index: Shape, lanes: Lanes) -> None:
-        """Starts to fetch what ``store`` will touch, such as a residual, unless it is small."""
-        for leaf in [self.out, *loads(self.expr)]:
-            if leaf.view.stride(-1) == 1 and any(map(leaf.view.varies, range(len(index)))):
-                kernel.memory(leaf.buffer).prefetch(leaf.view.address([*index, lanes.start]))
+    def _without(self, node: Expr) -> Epilogue:
+        return Epilogue(replaced(self.expr, {node: self.result}), self.result, self.out)
 
-    def split_affine(self, axes: Sequence[int], scales: bool) -> tuple[Array, Array, Epilogue]:
-        """Takes ``result * scale + bias`` off the front, such as a bias and a batch norm.
+    def split_scale(self, axes: Sequence[int]) -> tuple[Array, Epilogue]:
+        """Takes one factor off the front, such as a batch norm's, for the weights to absorb.
 
-        Both vary only along ``axes``, and broadcast to their sizes. Without ``scales``, the scale
-        is 1.
+        Any other op on a float, a bias too, works on the finished sum and rounds as written.
         """
-        users: dict[Expr, list[Expr]] = {}
-        for node in nodes(self.expr):
-            for arg in node.args:
-                users.setdefault(arg, []).append(node)
-        exact = np.float64 if self.result.element == "f32" else np.int64
-        scale: Array = np.ones((), exact)
-        bias: Array = np.zeros((), exact)
-        top = self.result
-        while len(users.get(top, ())) == 1 and len((user := users[top][0]).args) == 2:
-            first = user.args[0] is top
-            other = _per_channel(user.args[first], axes)
-            if other is None:
-                break
-            if user.op in ("arith.addf", "arith.addi"):
-                bias = bias + other
-            elif user.op in ("arith.subf", "arith.subi") and first:
-                bias = bias - other
-            elif scales and (user.op == "arith.mulf" or (user.op == "arith.divf" and first)):
-                size = np.abs(other[other != 0] if user.op == "arith.mulf" else other)
-                if size.size and not 1e-12 < size.min() <= size.max() < 1e12:
-                    break  # The scaled weights might leave the range of f32.
-                factor = other if user.op == "arith.mulf" else 1 / other.astype(exact)
-                scale, bias = scale * factor, bias * factor
+        if (first := self._first(axes)) is not None and first[0].op == "arith.mulf":
+            size = np.abs(first[1])
+            if ((size > 1 / _SAFE_SCALE) & (size < _SAFE_SCALE)).all():
+                return first[1], self._without(first[0])
+        return np.ones((), np.float32), self
+
+    def split_bias(self, axes: Sequence[int]) -> tuple[Array, Epilogue]:
+        """Takes the additions of integers off the front. They are exact in any order."""
+        bias: Array = np.zeros((), np.int64)
+        rest = self
+        while (first := rest._first(axes)) is not None:
+            if first[0].op == "arith.addi":
+                bias = bias + first[1]
+            elif first[0].op == "arith.subi" and first[0].args[0] is self.result:
+                bias = bias - first[1]
             else:
                 break
-            top = user
-        return scale, bias, Epilogue(replaced(self.expr, {top: self.result}), self.result, self.out)
+            rest = rest._without(first[0])
+        return bias, rest
 
 
 def _per_channel(node: Expr, axes: Sequence[int]) -> Array | None:
@@ -105,23 +93,61 @@ def _per_channel(node: Expr, axes: Sequence[int]) -> Array | None:
     return compact(array) if array is not None and np.isfinite(array).all() else None
 
 
+@dataclass(frozen=True)
+class PackedMatrix:
+    """[depth, column] weights that ``buffer`` holds unscaled, in panels of ``columns``."""
+
+    weights: Array
+    buffer: Buffer
+    width: int
+    columns: int
+
+
+@dataclass
+class Packing:
+    """What the jobs of a module know of each other's weights, so as to pack them alike."""
+
+    #: How many jobs multiply by each view of a constant.
+    uses: Counter[object] = field(default_factory=Counter)
+    #: For those that several jobs use: the vectors in a panel.
+    vectors: dict[object, int] = field(default_factory=dict)
+    matrices: list[PackedMatrix] = field(default_factory=list)
+
+
 class Job(ABC):
     """Computes a tensor of ``shape``, whose axes it nests in memory in ``order``.
 
     Vectors run along the last axis in that order.
     """
 
+    #: Equal for jobs that multiply by the same constant weights.
+    weights_key: object = None
+
     def __init__(self, shape: Shape, order: Sequence[int], element: str) -> None:
         self.shape = tuple(shape)
         self.order = list(order)
-        self.location = ir.Location.current
+        self.place = here()
         self.serial = next(_serials)
         self.element = element
 
+    @property
+    def view(self) -> View:
+        return View.dense(self.shape, self.order)
+
     def result(self) -> Load:
-        buffer = Buffer(self.element, product(self.shape), job=self)
-        return load(buffer, View.dense(self.shape, self.order))
+        return load(Buffer(self.element, product(self.shape), job=self), self.view)
 
     @abstractmethod
-    def emit(self, program: Program, epilogue: Epilogue) -> None:
-        """Dispatches the kernels that fill ``epilogue.out``."""
+    def steps(self, machine: Machine, epilogue: Epilogue, packing: Packing) -> list[Step]:
+        """The kernels that fill ``epilogue.out``."""
+
+
+@dataclass(eq=False)
+class Run(Item):
+    """A job whose epilogue is settled, but whose kernels are still to be chosen."""
+
+    job: Job
+    epilogue: Epilogue
+
+    def defines(self) -> Sequence[Slot]:
+        return [self.epilogue.out.buffer]

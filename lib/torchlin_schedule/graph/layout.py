@@ -8,11 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from torchlin_ir.size import Dim, Size, exact_quotient, product, terms
 
 Shape: TypeAlias = Sequence[Size]
+#: An index in terms of loops: ("loop", n), ("number", n), or an operator and two such indices.
+Affine: TypeAlias = tuple[Any, ...]
 
 
 class Run(NamedTuple):

@@ -15,12 +15,14 @@ from typing import Literal
 
 from torchlin_ir.size import Size, ceil_div, minimum, product
 from torchlin_schedule.emitting import vector
-from torchlin_schedule.emitting.executables import Program
-from torchlin_schedule.emitting.kernel import Kernel, Lanes, Memory
+from torchlin_schedule.emitting.arithmetic import bounded_exp
+from torchlin_schedule.emitting.kernel import Kernel, Lanes
+from torchlin_schedule.emitting.memory import Memory
 from torchlin_schedule.emitting.vector import Vector
-from torchlin_schedule.graph.expression import Expr, Load, viewed
-from torchlin_schedule.graph.job import Epilogue, Job
+from torchlin_schedule.graph.expression import Expr, Load, regrouped
+from torchlin_schedule.graph.job import Epilogue, Job, Packing
 from torchlin_schedule.graph.layout import View
+from torchlin_schedule.graph.plan import Step
 from torchlin_schedule.kernels.dots.tile import (
     Depth,
     Rows,
@@ -29,6 +31,7 @@ from torchlin_schedule.kernels.dots.tile import (
     choose_tile,
     float_step,
 )
+from torchlin_schedule.machine import Machine
 
 #: Which rows of the softmax are zeros, not NaN: none, those that are all -inf, or all of them.
 Guard = Literal["none", "masked", "nan"]
@@ -61,24 +64,26 @@ class Attention(Job):
         super().__init__([*batch, length, operands.values.view.shape[-1]], order, "f32")
         self.operands = operands
 
-    def emit(self, program: Program, epilogue: Epilogue) -> None:
+    def steps(self, machine: Machine, epilogue: Epilogue, packing: Packing) -> list[Step]:
         given, rank = self.operands, len(self.shape) - 2
 
         def flat(view: View) -> View:
             return view.grouped([range(rank), [rank], [rank + 1]])
 
-        score = viewed(given.score, lambda view: flat(view).permuted([0, 2, 1]))
-        assert score is not None
+        score = regrouped(given.score, lambda view: flat(view).permuted([0, 2, 1]))
         q, k, v = (x.through(flat(x.view)) for x in (given.queries, given.keys, given.values))
         batch, length, features = q.view.shape
-        tile = choose_tile(program.machine, 60, length)
-        plan = _Plan(Operands(q, k, v, score, given.dot, given.guard), tile, epilogue.viewed(flat))
+        tile = choose_tile(machine, 60, length)
+        body = _Panels(
+            Operands(q, k, v, score, given.dot, given.guard), tile, epilogue.viewed(flat)
+        )
         flops = 2 * product([batch, length, k.view.shape[1], features + v.view.shape[2]])
-        program.run("attention", batch * tile.panels(length), epilogue.out.buffer, plan.task, flops)
+        tasks, fused = batch * tile.panels(length), [given.score, epilogue.expr]
+        return [Step("attention", body, [epilogue.out], tasks, [f"fma {tile}"], fused, flops)]
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _Panels:
     operands: Operands
     tile: Tile
     epilogue: Epilogue
@@ -113,14 +118,13 @@ class _Plan:
             lowest = vector.like(peaks[0], -float("inf"))
             shifts = [vector.select(vector.compare("oeq", x, lowest), zeros[0], x) for x in peaks]
             decays = [
-                vector.bounded_exp(vector.subtract(*pair))
-                for pair in zip(old_peaks, shifts, strict=True)
+                bounded_exp(vector.subtract(*pair)) for pair in zip(old_peaks, shifts, strict=True)
             ]
             self.tile.set_row(state, 1, decays)
 
             def power(row: Size, totals: list[Vector]) -> list[Vector]:
                 pairs = zip(self.tile.row(scores, row), shifts, strict=True)
-                powers = [vector.bounded_exp(vector.subtract(*pair)) for pair in pairs]
+                powers = [bounded_exp(vector.subtract(*pair)) for pair in pairs]
                 self.tile.set_row(scores, row, powers)
                 # The values lie far apart, often in the same cache sets, so they are gathered.
                 for x in (Lanes.at(start, outputs, tile.width) for start in starts):
@@ -266,4 +270,4 @@ class _Plan:
             square.append(x)
         # A row that repeats the last query comes first, so that the query's own lane is what stays.
         for row, x in reversed(list(zip(rows, vector.transposed(square), strict=True))):
-            self.epilogue.store(kernel, [head, row], lanes, x)
+            kernel.finish(self.epilogue, [head, row], lanes, x)

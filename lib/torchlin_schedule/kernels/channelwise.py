@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,15 +12,17 @@ from torchlin_ir import emit
 from torchlin_ir.constants import Array
 from torchlin_ir.size import Dim, Size, bounds, ceil_div, maximum, minimum, product
 from torchlin_schedule.emitting import vector
-from torchlin_schedule.emitting.executables import Program
 from torchlin_schedule.emitting.kernel import Kernel, Lanes
 from torchlin_schedule.emitting.vector import Vector
+from torchlin_schedule.graph.elements import identity
 from torchlin_schedule.graph.expression import Buffer, Expr, nodes
-from torchlin_schedule.graph.job import Epilogue, Job
+from torchlin_schedule.graph.job import Epilogue, Job, Packing
 from torchlin_schedule.graph.layout import Shape, offset_along
+from torchlin_schedule.graph.plan import Step
 from torchlin_schedule.graph.window import Slide, Windows
-from torchlin_schedule.kernels.elementwise import share, task_count
-from torchlin_schedule.reading.structured import identity
+from torchlin_schedule.kernels.dots.packing import without_subnormals
+from torchlin_schedule.kernels.tasks import share, task_count
+from torchlin_schedule.machine import Machine
 
 _MOST_POSITIONS = 8
 #: Longer windows along the last axis would unroll into too much code.
@@ -45,36 +47,57 @@ class Channelwise(Job):
         super().__init__(shape, [*(slide.loop for slide in windows.slides), channel], term.element)
         self.windows, self.term, self.combiner, self.weights = windows, term, combiner, weights
 
-    def emit(self, program: Program, epilogue: Epilogue) -> None:
-        *outer, width, channels = (self.shape[axis] for axis in self.order)
+    def steps(self, machine: Machine, epilogue: Epilogue, packing: Packing) -> list[Step]:
         weights = start = None
-        if self.weights is not None:
-            scale, bias, epilogue = epilogue.split_affine(self.order[-1:], self.element == "f32")
-            weights = Buffer.constant((self.weights * scale).astype(self.weights.dtype))
-            start = Buffer.constant(np.broadcast_to(bias, int(channels)).astype(self.weights.dtype))
-        epilogue = epilogue.viewed(lambda view: view.permuted(self.order))
-        lines, taps = product(outer), math.prod(slide.taps for slide in self.windows.slides)
-        tasks = task_count(product(self.shape) * 2)
+        if self.weights is not None and self.element == "f32":
+            scale, epilogue = epilogue.split_scale(self.order[-1:])
+            weights = Buffer.constant(without_subnormals(self.weights * scale), "packed")
+        elif self.weights is not None:
+            bias, epilogue = epilogue.split_bias(self.order[-1:])
+            weights = Buffer.constant(self.weights, "packed")
+            start = Buffer.constant(np.broadcast_to(bias, self.weights.shape[-1]).astype(np.int32))
+        taps = [slide.taps for slide in self.windows.slides if slide.tap_loop is not None]
+        tasks, kind = task_count(product(self.shape) * 2), "depthwise" if weights else "pooling"
+        inside = epilogue.viewed(lambda view: view.permuted(self.order))
+        body = _Lines(self.windows, self.term, self.combiner, weights, start, inside, tasks)
+        choices = [f"window {'x'.join(map(str, taps)) or 1}"]
+        flops = 2 * math.prod(taps) * product(self.shape)
+        return [Step(kind, body, [epilogue.out], tasks, choices, [epilogue.expr], flops)]
 
-        def line(kernel: Kernel, number: Size) -> None:
+
+@dataclass(frozen=True)
+class _Lines:
+    windows: Windows
+    term: Expr
+    combiner: str
+    weights: Buffer | None
+    #: The first value of each channel's total, if it is not the neutral one.
+    start: Buffer | None
+    #: Over [each slide's output..., channel].
+    epilogue: Epilogue
+    tasks: Size
+
+    @property
+    def element(self) -> str:
+        return self.term.element
+
+    def task(self, kernel: Kernel) -> None:
+        *outer, width, channels = self.epilogue.out.view.shape
+
+        def line(number: Size) -> None:
             at = kernel.coordinates(number, outer)
 
             def strip(first: Size, count: int) -> None:
                 def step(n: Size) -> None:
-                    lanes = Lanes.at(n * program.machine.lanes, channels, program.machine.lanes)
-                    sums = self._strip(kernel, at, first, count, lanes, weights, start)
-                    for i, total in enumerate(sums):
-                        epilogue.store(kernel, [*at, first + i], lanes, total)
+                    lanes = Lanes.at(n * kernel.machine.lanes, channels, kernel.machine.lanes)
+                    for i, total in enumerate(self._strip(kernel, at, first, count, lanes)):
+                        kernel.finish(self.epilogue, [*at, first + i], lanes, total)
 
-                kernel.loop(0, ceil_div(channels, program.machine.lanes), step)
+                kernel.loop(0, ceil_div(channels, kernel.machine.lanes), step)
 
             self._strips(kernel, width, strip)
 
-        def body(kernel: Kernel) -> None:
-            kernel.loop(*share(kernel, lines, tasks), partial(line, kernel))
-
-        kind = "pooling" if weights is None else "depthwise"
-        program.run(kind, tasks, epilogue.out.buffer, body, 2 * taps * product(self.shape))
+        kernel.loop(*share(kernel, product(outer), self.tasks), line)
 
     def _strips(self, kernel: Kernel, width: Size, strip: Callable[[Size, int], None]) -> None:
         """Covers a line with strips. Its ends are spelled out, so the rest needs no checks."""
@@ -98,17 +121,10 @@ class Channelwise(Job):
             kernel.loop(plain[0], plain[-1] + 1, lambda n: strip(n * count, count))
 
     def _strip(
-        self,
-        kernel: Kernel,
-        at: Shape,
-        first: Size,
-        count: int,
-        lanes: Lanes,
-        weights: Buffer | None,
-        start: Buffer | None,
+        self, kernel: Kernel, at: Shape, first: Size, count: int, lanes: Lanes
     ) -> list[Vector]:
         windows, view = self.windows, self.windows.source.view
-        *outer, last = windows.slides
+        (*outer, last), weights, start = windows.slides, self.weights, self.start
         memory, channels = kernel.memory(windows.source.buffer), view.shape[windows.channels]
         neutral = vector.splat(
             identity(self.combiner, self.element) or 0, lanes.width, self.element
@@ -122,9 +138,7 @@ class Channelwise(Job):
             loaded = memory.load(
                 base + offset_along(view.axes[last.axis], clamped), lanes.width, lanes.active
             )
-            value = vector.evaluate(
-                self.term, lanes.width, lambda _: loaded, dict.fromkeys(self._arguments, loaded)
-            )
+            value = kernel.evaluate(self.term, [], lanes, dict.fromkeys(self._arguments, loaded))
             if clamped == index:
                 return value
             outside = kernel.less(0, maximum(index - clamped, clamped - index))

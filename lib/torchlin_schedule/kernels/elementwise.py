@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from torchlin_ir.size import Dim, Size, bounds, ceil_div, maximum, minimum, product
+from torchlin_ir.size import Dim, Size, bounds, ceil_div, minimum, product
 from torchlin_schedule.emitting import vector
-from torchlin_schedule.emitting.executables import Program
 from torchlin_schedule.emitting.kernel import Kernel, Lanes
-from torchlin_schedule.graph.expression import Expr, Load, loads, nodes, viewed
+from torchlin_schedule.graph.expression import Expr, Load, loads, nodes, regrouped
+from torchlin_schedule.graph.expression import views as views_of
 from torchlin_schedule.graph.layout import View, common_runs, estimate, refined
+from torchlin_schedule.graph.plan import Step
+from torchlin_schedule.kernels.tasks import along, contiguous_tail, share, task_count
 
-_ELEMENTS_PER_TASK = 16384
-_MOST_TASKS = 32
 _SHORT_EXPRESSION = 8
 
 
@@ -24,39 +24,6 @@ class Part:
 
     expr: Expr
     out: Load
-
-
-def task_count(elements: Size) -> Size:
-    return minimum(maximum(elements // _ELEMENTS_PER_TASK, 1), _MOST_TASKS)
-
-
-def share(kernel: Kernel, total: Size, tasks: Size) -> tuple[Size, Size]:
-    """This task's range of ``total`` steps."""
-    if tasks == 1:
-        return 0, total
-    each = ceil_div(total, tasks)
-    return kernel.task * each, minimum((kernel.task + 1) * each, total)
-
-
-def contiguous_tail(views: Sequence[View], order: Sequence[int]) -> int:
-    """How many of the last axes in ``order`` act as one run in every view."""
-    count = min(len(order), 1)
-    while count < len(order) and all(
-        len(v.grouped([order[-count - 1 :]]).axes[0]) <= 1 for v in views
-    ):
-        count += 1
-    return count
-
-
-def along(kernel: Kernel, size: Size, width: int, step: Callable[[Lanes], object]) -> None:
-    """Calls ``step`` for vectors that cover an axis without overlap."""
-    whole = size // width
-    kernel.loop(0, whole, lambda n: step(Lanes(n * width, width)))
-    rest = size - whole * width
-    if isinstance(rest, Dim):
-        kernel.when(kernel.less(0, rest), lambda: step(Lanes(whole * width, width, rest)))
-    elif rest:
-        step(Lanes(whole * width, rest))
 
 
 def _emit_transposing(kernel: Kernel, expr: Expr, out: Load, tasks: Size) -> None:
@@ -97,7 +64,7 @@ def _transposing_groups(
 
 
 def _emit_part(kernel: Kernel, part: Part, tasks: Size) -> None:
-    views = [part.out.view, *(leaf.view for leaf in loads(part.expr))]
+    views = [part.out.view, *views_of(part.expr)]
     runs = common_runs(part.out.view.shape, views)
     assert runs is not None
     views = [refined(view, runs) for view in views]
@@ -108,8 +75,7 @@ def _emit_part(kernel: Kernel, part: Part, tasks: Size) -> None:
     groups: list[Sequence[int]] = [order[: len(order) - inner], order[len(order) - inner :]]
     if part.expr.element == "f32" and len(nodes(part.expr)) <= _SHORT_EXPRESSION:
         groups = _transposing_groups(views, groups[1], kernel.machine.lanes) or groups
-    expr = viewed(part.expr, lambda view: refined(view, runs).grouped(groups))
-    assert expr is not None
+    expr = regrouped(part.expr, lambda view: refined(view, runs).grouped(groups))
     out = part.out.through(views[0].grouped(groups))
     if len(groups) == 3:
         _emit_transposing(kernel, expr, out, tasks)
@@ -144,15 +110,21 @@ def _emit_part(kernel: Kernel, part: Part, tasks: Size) -> None:
     kernel.loop(0, rows, long_row)
 
 
-def emit_parts(program: Program, kind: str, parts: Sequence[Part]) -> None:
-    """One kernel that writes ``parts``, which between them cover one buffer."""
-    buffer = parts[0].out.buffer
-    tasks = task_count(buffer.size)
+@dataclass(frozen=True)
+class _Parts:
+    parts: tuple[Part, ...]
+    tasks: Size
 
-    def body(kernel: Kernel) -> None:
-        for part in parts:
+    def task(self, kernel: Kernel) -> None:
+        for part in self.parts:
             count = product(part.out.view.shape)
             if bounds(count)[1] > 0:
-                kernel.when(kernel.less(0, count), partial(_emit_part, kernel, part, tasks))
+                kernel.when(kernel.less(0, count), partial(_emit_part, kernel, part, self.tasks))
 
-    program.run(kind, tasks, buffer, body)
+
+def parts_step(kind: str, parts: Sequence[Part]) -> Step:
+    """One kernel that writes ``parts`` of one buffer."""
+    outs = [part.out for part in parts]
+    tasks = task_count(sum(product(out.view.shape) for out in outs))
+    exprs = [part.expr for part in parts]
+    return Step(kind, _Parts(tuple(parts), tasks), outs, tasks, (), exprs)

@@ -12,9 +12,8 @@ import numpy as np
 
 from torchlin_ir.constants import Array
 from torchlin_ir.size import Dim, product
-from torchlin_schedule.emitting.executables import PackedMatrix, Program
-from torchlin_schedule.graph.expression import Buffer, Expr, Load, literal, load
-from torchlin_schedule.graph.job import Epilogue, Job
+from torchlin_schedule.graph.expression import Buffer, Expr, Load, literal, load, new_tensor
+from torchlin_schedule.graph.job import Epilogue, Job, PackedMatrix, Packing
 from torchlin_schedule.graph.layout import (
     Axis,
     Shape,
@@ -25,35 +24,33 @@ from torchlin_schedule.graph.layout import (
     nesting,
     refined,
 )
-from torchlin_schedule.kernels.dots.integer_packing import (
-    GROUP,
-    choose_chain,
-    integer_operand,
-    needs,
-)
-from torchlin_schedule.kernels.dots.packing import Operand, float_operand, pack
+from torchlin_schedule.graph.plan import Step
+from torchlin_schedule.kernels.dots import choose_dot
+from torchlin_schedule.kernels.dots.dot import Dot
+from torchlin_schedule.kernels.dots.integer_packing import GROUP
+from torchlin_schedule.kernels.dots.packing import Operand, pack
 from torchlin_schedule.kernels.dots.tile import Depth, Tile, choose_tile
-from torchlin_schedule.kernels.elementwise import Part, emit_parts
+from torchlin_schedule.kernels.elementwise import Part, parts_step
 from torchlin_schedule.kernels.product_loops import Loops, choose_blocks
-from torchlin_schedule.planning.storage import new_tensor, with_unit_stride
+from torchlin_schedule.machine import Machine
 
 #: The products that each signed byte must take part in, for a pass of its own to pay.
 _WORTH_FLIPPING = 32
 
 
-def _flipped(program: Program, source: Load) -> Load:
+def _flipped(source: Load) -> tuple[Step, Load]:
     """Signed bytes plus 128, in a copy of their whole buffer."""
     whole = load(source.buffer, View.dense([source.buffer.size]))
     out = new_tensor("i8", whole.view)
     flipped = Expr("arith.xori", "i8", (whole, literal(-128, "i8")))
-    emit_parts(program, "elementwise", [Part(flipped, out)])
-    return out.through(source.view)
+    return parts_step("elementwise", [Part(flipped, out)]), out.through(source.view)
 
 
 class Product(Job):
     """``left`` and ``right`` are views of the result's axes followed by the reduced ones.
 
-    The last axis in ``order`` is the columns: ``left`` does not vary along it.
+    The last axis in ``order`` is the columns: ``left`` does not vary along it. ``right`` is
+    constant, or contiguous along it; ``given_right`` is the same before any copy to that end.
     """
 
     def __init__(
@@ -62,13 +59,16 @@ class Product(Job):
         order: Sequence[int],
         left: Load,
         right: Load,
-        signed: tuple[bool, bool] = (True, True),
+        given_right: Load,
+        signed: tuple[bool, bool],
     ) -> None:
         super().__init__(shape, order, "f32" if left.element == "f32" else "i32")
-        self.left, self.right, self.signed = left, right, signed
+        self.left, self.right, self.given_right, self.signed = left, right, given_right, signed
         *outer, self.column = order
         self.batch = [axis for axis in outer if right.view.varies(axis)]
         self.rows = [axis for axis in outer if axis not in self.batch]
+        if right.buffer.array is not None:
+            self.weights_key = (right.buffer, self._depth()[1], right.view.axes[self.column])
 
     def _depth(self) -> tuple[View, View]:
         """Both operands along the reduced axes, in the order that reads ``left`` in sequence."""
@@ -104,8 +104,7 @@ class Product(Job):
     def _grouped(self, view: View) -> View:
         return view.grouped([self.batch, self.rows, [self.column]])
 
-    def _variable_operand(self, program: Program) -> Operand:
-        self.right = with_unit_stride(program, self.right, self.column)
+    def _variable_operand(self) -> Operand:
         left, right = self._depth()
         depth = [
             Depth(size, left.stride(n), right.stride(n))
@@ -115,63 +114,61 @@ class Product(Job):
         return Operand(self.right.buffer, self._grouped(self.right.view), depth)
 
     def _constant_operand(
-        self, program: Program, weights: Array, tile: Tile, chain: int, epilogue: Epilogue
+        self, machine: Machine, dot: Dot, tile: Tile, epilogue: Epilogue, packing: Packing
     ) -> tuple[Operand, Buffer | None, Epilogue]:
-        """Packs the weights, and folds what it can of the epilogue into them and the first sums."""
-        is_float, spread = self.element == "f32", (*weights.shape[:-2], weights.shape[-1])
-        scales = self.right.element == "f32"  # Narrower weights would be rounded again.
-        scale, bias, epilogue = epilogue.split_affine([*self.batch, self.column], scales)
-        scale, bias = (np.broadcast_to(x, spread).reshape(-1, spread[-1]) for x in (scale, bias))
-        weights = weights.reshape(-1, *weights.shape[-2:])
-        if is_float:
-            operand = float_operand(pack(weights, tile, scale), self._runs())
-            if scales and len(weights) == len(operand.depth) == 1 and (scale == 1).all():
-                program.matrices.append(
-                    PackedMatrix(weights[0], operand.buffer, tile.width, tile.columns)
-                )
-        else:
-            operand = integer_operand(pack(weights, tile), self._runs(), program.machine, chain)
-            if self.signed[0]:
-                bias = bias - 128 * weights.sum(1, dtype=np.int64)
-        start = (
-            Buffer.constant(bias.astype(np.float32 if is_float else np.int32))
-            if bias.any()
-            else None
+        """Packs the weights. They absorb a scale, and the first sums of integers a bias."""
+        weights, axes = self._weights(), [*self.batch, self.column]
+        assert weights is not None
+        spread, weights = (
+            (*weights.shape[:-2], weights.shape[-1]),
+            weights.reshape(-1, *weights.shape[-2:]),
         )
-        return operand, start, epilogue
 
-    def _flips_ahead(self, program: Program) -> bool:
+        def by_column(x: Array) -> Array:
+            return np.broadcast_to(x, spread).reshape(-1, spread[-1])
+
+        if self.element == "i32":
+            bias, epilogue = epilogue.split_bias(axes)
+            bias = by_column(bias) - (128 * weights.sum(1, dtype=np.int64) if self.signed[0] else 0)
+            start = Buffer.constant(bias.astype(np.int32)) if bias.any() else None
+            return dot.pack(machine, pack(weights, tile), self._runs()), start, epilogue
+        scale: Array = np.ones(())
+        # Narrower weights would be rounded again, and shared ones stored again.
+        if self.right.element == "f32" and packing.uses[self.weights_key] == 1:
+            scale, epilogue = epilogue.split_scale(axes)
+        operand = dot.pack(machine, pack(weights, tile, by_column(scale)), self._runs())
+        is_matrix = self.right.element == "f32" and len(weights) == len(operand.depth) == 1
+        if is_matrix and (scale == 1).all():
+            packing.matrices.append(
+                PackedMatrix(weights[0], operand.buffer, tile.width, tile.columns)
+            )
+        return operand, None, epilogue
+
+    def _is_worth_flipping(self) -> bool:
         """Whether a pass that makes ``left`` unsigned costs less than doing so in each tile."""
         uses = estimate(product(self.left.view.shape)) / max(estimate(self.left.buffer.size), 1)
-        return program.machine.integer_dot == "pmaddubsw" and uses >= _WORTH_FLIPPING
+        return uses >= _WORTH_FLIPPING
 
-    def emit(self, program: Program, epilogue: Epilogue) -> None:
-        machine, is_float, weights = program.machine, self.element == "f32", self._weights()
-        left = self.left.through(self._grouped(self.left.view))
-        _, rows, columns = left.view.shape
-        chain, signed = 1, self.signed[0]
-        if is_float:
-            tile = choose_tile(machine, rows, columns)
-        else:
-            assert weights is not None
-            chain = choose_chain(machine, weights, self._runs())
-            tile = choose_tile(machine, rows, columns, needs(machine, chain))
-            if signed and self._flips_ahead(program):
-                left, signed = _flipped(program, left), False
+    def steps(self, machine: Machine, epilogue: Epilogue, packing: Packing) -> list[Step]:
+        left, weights = self.left.through(self._grouped(self.left.view)), self._weights()
+        (_, rows, columns), signed, steps = left.view.shape, self.signed[0], []
+        dot = choose_dot(machine, left.element)
+        if signed and dot.wants_unsigned and self._is_worth_flipping():
+            (flip, left), signed = _flipped(left), False
+            steps.append(flip)
         if weights is None:
-            operand, start = self._variable_operand(program), None
+            tile = choose_tile(machine, rows, columns, dot.needs)
+            operand, start, rest = self._variable_operand(), None, epilogue
         else:
-            operand, start, epilogue = self._constant_operand(
-                program, weights, tile, chain, epilogue
-            )
+            dot, key = dot.tuned(machine, weights, self._runs()), self.weights_key
+            if packing.uses[key] > 1 and key not in packing.vectors:  # For rows of any number.
+                packing.vectors[key] = choose_tile(machine, 60, columns, dot.needs).vectors
+            tile = choose_tile(machine, rows, columns, dot.needs, packing.vectors.get(key))
+            operand, start, rest = self._constant_operand(machine, dot, tile, epilogue, packing)
         blocks = choose_blocks(machine, tile, left, operand)
-        loops = Loops(tile, blocks, left, operand, start, epilogue.viewed(self._grouped), signed)
+        loops = Loops(dot, tile, blocks, left, operand, start, rest.viewed(self._grouped), signed)
         kind = "convolution" if len(self.left.view.axes) > len(self.shape) + 1 else "matmul"
-        flops = 2 * product(self.left.view.shape)
-        program.run(
-            kind if is_float else f"{kind}_i8",
-            product(loops.tasks),
-            epilogue.out.buffer,
-            loops.task,
-            flops,
-        )
+        kind += "" if self.element == "f32" else "_i8"
+        choices = [f"{dot} {tile}", *[f"{blocks.chunks} chunks"] * (blocks.chunks > 1)]
+        tasks, flops = product(loops.tasks), 2 * product(self.left.view.shape)
+        return [*steps, Step(kind, loops, [rest.out], tasks, choices, [rest.expr], flops)]

@@ -6,22 +6,23 @@ import itertools
 from dataclasses import dataclass
 from functools import partial
 
-from torchlin_ir.dtypes import stored_as
 from torchlin_ir.size import Dim, Size, ceil_div, minimum, product
 from torchlin_schedule.emitting import vector
-from torchlin_schedule.emitting.kernel import Kernel, Lanes, Memory
+from torchlin_schedule.emitting.kernel import Kernel, Lanes
+from torchlin_schedule.emitting.memory import Memory
 from torchlin_schedule.emitting.vector import Vector
+from torchlin_schedule.graph.elements import BYTES
 from torchlin_schedule.graph.expression import Buffer, Load
 from torchlin_schedule.graph.job import Epilogue
 from torchlin_schedule.graph.layout import estimate
-from torchlin_schedule.kernels.dots.integer_dot import IntegerTile
-from torchlin_schedule.kernels.dots.integer_packing import GROUP, IntegerOperand
+from torchlin_schedule.kernels.dots.dot import Dot, Pass
 from torchlin_schedule.kernels.dots.packing import Operand
-from torchlin_schedule.kernels.dots.tile import Depth, Prefetch, Rows, Tile, accumulate, float_step
+from torchlin_schedule.kernels.dots.tile import Depth, Prefetch, Rows, Tile
 from torchlin_schedule.machine import Machine
 
 #: Enough tasks to keep several threads busy, if each still gets this many multiplications.
-_TASKS = 16
+_TASKS, _LEAST_SHARE = 16, 50_000
+#: The multiplications in a block of rows.
 _LEAST_WORK = 400_000
 _FIRST_LEVEL_BYTES = 16384
 
@@ -40,8 +41,7 @@ class Blocks:
 def choose_blocks(machine: Machine, tile: Tile, left: Load, right: Operand) -> Blocks:
     batch, rows, columns = left.view.shape
     item = 4 if left.element == "f32" else 1
-    each_step = GROUP * right.chain if isinstance(right, IntegerOperand) else 1
-    depth = max(estimate(product(loop.size for loop in right.depth)) * each_step, 1)
+    depth = max(estimate(product(loop.size for loop in right.depth)) * right.each_step, 1)
     tiles, panels = -(-estimate(rows) // tile.rows) or 1, estimate(tile.panels(columns)) or 1
     tile_work, panel_bytes = (
         tile.rows * tile.columns * depth * item // 4 or 1,
@@ -64,7 +64,7 @@ def choose_blocks(machine: Machine, tile: Tile, left: Load, right: Operand) -> B
     blocks = -(-tiles // most)
     height = most if isinstance(rows, Dim) else -(-tiles // blocks)
     groups = min(-(-_TASKS // (blocks * estimate(batch) or 1)), panels)
-    each = max(-(-panels // groups), min(_LEAST_WORK // (tile_work * min(height, tiles)), panels))
+    each = max(-(-panels // groups), min(_LEAST_SHARE // (tile_work * min(height, tiles)), panels))
     prefetches = right.packed and bool(right.depth) and (streams or tiles <= 64) and tiles > 1
     return Blocks(height, each, chunks, prefetches)
 
@@ -84,11 +84,12 @@ class _Pass:
 
 @dataclass(frozen=True)
 class Loops:
+    dot: Dot
     tile: Tile
     blocks: Blocks
     left: Load
     right: Operand
-    #: The first value of the sums in each column, if it is not 0.
+    #: For integers: the first value of the sums in each column, if it is not 0.
     start: Buffer | None
     epilogue: Epilogue
     #: For integers: whether ``left`` is signed.
@@ -128,32 +129,31 @@ class Loops:
 
     def _initial(self, kernel: Kernel, batch: Size, lanes: list[Lanes]) -> list[Vector]:
         if self.start is None:
-            element = "f32" if self.left.element == "f32" else "i32"
-            return [vector.splat(0, self.tile.width, element)] * len(lanes)
+            return [vector.splat(0, self.tile.width, self.dot.gives)] * len(lanes)
         first = batch * self.left.view.shape[2]
         return [kernel.memory(self.start).load(first + x.start, self.tile.width) for x in lanes]
 
     def _tile(self, kernel: Kernel, at: _Pass, number: Size, rows: list[Size]) -> None:
         tile, turn, kept = self.tile, number - at.first_tile, at.partial_sums
-        if kept is None:
-            sums = self._initial(kernel, at.batch, at.lanes) * len(rows)
-        else:
-            sums = [x for n in range(len(rows)) for x in tile.row(kept, turn * tile.rows + n)]
+        sums = self._initial(kernel, at.batch, at.lanes) * len(rows)
         is_last = kernel.less(self.blocks.chunks - 2, at.chunk)
-        per_line = 64 // (tile.width * stored_as(self.epilogue.out.element).numpy.itemsize)
+        per_line = 64 // (tile.width * BYTES[self.epilogue.out.element])
 
         def prefetch() -> None:
             for row, lanes in itertools.product(rows, at.lanes[:: max(per_line, 1)]):
-                self.epilogue.prefetch(kernel, [at.batch, row], lanes)
+                kernel.prefetch(self.epilogue, [at.batch, row], lanes)
 
         kernel.when(is_last, prefetch)
         sums = self._multiply(kernel, at, turn, rows, sums)
+        if kept is not None:
+            earlier = (x for n in range(len(rows)) for x in tile.row(kept, turn * tile.rows + n))
+            sums = list(map(vector.add, sums, earlier))
         lines = [sums[n : n + tile.vectors] for n in range(0, len(sums), tile.vectors)]
 
         def finish() -> None:
             for row, line in zip(rows, lines, strict=True):
                 for lanes, x in zip(at.lanes, line, strict=True):
-                    self.epilogue.store(kernel, [at.batch, row], lanes, x)
+                    kernel.finish(self.epilogue, [at.batch, row], lanes, x)
 
         if kept is not None:
             for n, line in enumerate(lines):
@@ -163,8 +163,7 @@ class Loops:
     def _multiply(
         self, kernel: Kernel, at: _Pass, turn: Size, rows: list[Size], sums: list[Vector]
     ) -> list[Vector]:
-        operand, width = self.right, self.tile.width
-        left, right = kernel.memory(self.left.buffer), kernel.memory(operand.buffer)
+        operand, right = self.right, kernel.memory(self.right.buffer)
         outer, *inner = operand.depth or [Depth(1, 0, 0)]
         depth = [outer._replace(size=outer.size // self.blocks.chunks), *inner]
         skipped = at.chunk * depth[0].size
@@ -178,26 +177,15 @@ class Loops:
             + skipped * outer.right
         )
 
-        def stored(step: Size) -> list[Vector]:
-            if operand.packed:
-                return [right.load(base + step + n * width, width) for n in range(len(at.lanes))]
-            stride = operand.view.stride(2)
-            return [
-                right.load(base + step + x.start * stride, width, x.active, stride)
-                for x in at.lanes
-            ]
-
-        def weights(step: Size) -> list[Vector]:
-            return [vector.widen(x, operand.buffer.element) for x in stored(step)]
-
         ahead = None
         if self.blocks.prefetches:
             chunk = int(operand.view.shape[2]) // self.blocks.chunks
             steps = int(product(loop.size for loop in depth))
             rate = kernel.pin(ceil_div(-(-chunk // steps), at.tiles))
             start = kernel.pin(base + chunk + turn * steps * rate)
-            ahead = Prefetch(right, start, rate, 512 // stored_as(right.element).bits)
-        if isinstance(operand, IntegerOperand):
-            tile = IntegerTile(kernel, left, offsets, operand, self.signed)
-            return tile.accumulate(at.batch, at.panel, sums, ahead)
-        return accumulate(kernel, depth, sums, float_step(left, offsets, weights), ahead)
+            ahead = Prefetch(right, start, rate, 64 // BYTES[right.element])
+        left, panel = kernel.memory(self.left.buffer), at.batch * operand.view.shape[1] + at.panel
+        work = Pass(
+            kernel, left, offsets, self.signed, operand, panel, at.lanes, base, depth, ahead
+        )
+        return self.dot.accumulate(work, sums)

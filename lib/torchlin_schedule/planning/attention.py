@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from torchlin_ir.size import Dim
-from torchlin_schedule.emitting.executables import Program
-from torchlin_schedule.graph.expression import Expr, Load, loads, nodes, replaced, waiting
+from torchlin_schedule.graph.expression import Expr, Load, loads, nodes, replaced, views, waiting
 from torchlin_schedule.graph.layout import Shape, View
+from torchlin_schedule.graph.plan import Plan
 from torchlin_schedule.kernels.attention import MOST_FEATURES, Attention, Guard, Operands
 from torchlin_schedule.kernels.product import Product
 from torchlin_schedule.planning.fusion import indexed
@@ -44,15 +44,15 @@ def _softmax_of(expr: Expr) -> tuple[Expr, Guard] | None:
     )
 
 
-def _strided(program: Program, x: Load) -> Load:
+def _strided(plan: Plan, x: Load) -> Load:
     """``x`` with one stride along its positions, and one along its features."""
     if all(len(axis) <= 1 for axis in x.view.axes[-2:]):
         return x
-    return store_in_order(program, x.view.shape, x, range(len(x.view.axes)))
+    return store_in_order(plan, x.view.shape, x, range(len(x.view.axes)))
 
 
 def as_attention(
-    program: Program, weights: Lazy, values: Lazy, accesses: Sequence[Access], loops: Shape
+    plan: Plan, weights: Lazy, values: Lazy, accesses: Sequence[Access], loops: Shape
 ) -> Load | None:
     """``weights @ values`` as one attention kernel, if ``weights`` is a softmax over a product."""
     rank = len(loops) - 1
@@ -74,28 +74,31 @@ def as_attention(
         or product.shape != weights.shape
     ):
         return None
-    left, right = product.left, product.right
+    left, right = product.left, product.given_right
     if dots[0].view != View.dense(product.shape, product.order) or len(left.view.axes) != rank + 1:
         return None
     if left.view.varies(rank - 1) or right.view.varies(query):
         return None
     if right.element != "f32" or values.expr.element != "f32":
-        return None
-    lanes, length = program.machine.lanes, loops[query]
+        return plan.decline("attention", "the keys or values are not f32")
+    lanes, length = plan.machine.lanes, loops[query]
     sizes = (left.view.shape[-1], loops[feature])
     if any(isinstance(n, Dim) or not lanes <= n <= MOST_FEATURES for n in sizes):
-        return None
+        return plan.decline(
+            "attention", f"heads need a static size from {lanes} to {MOST_FEATURES}"
+        )
     if not isinstance(length, Dim) and length < lanes:
-        return None
-    queries = with_unit_stride(program, left.through(left.view.permuted([*batch, query, rank])), -1)
-    keys = _strided(program, right.through(right.view.permuted([*batch, rank - 1, rank])))
-    values.stored(program)
-    stored = indexed(program, values, accesses[1], loops)
+        return plan.decline("attention", "few queries")
+    queries = with_unit_stride(plan, left.through(left.view.permuted([*batch, query, rank])), -1)
+    keys = _strided(plan, right.through(right.view.permuted([*batch, rank - 1, rank])))
+    values.stored(plan)
+    stored = indexed(plan, values, accesses[1], loops)
     assert isinstance(stored, Load)
-    stored = _strided(program, stored.through(stored.view.permuted([*batch, key, feature])))
+    stored = _strided(plan, stored.through(stored.view.permuted([*batch, key, feature])))
     dot = Expr("argument", "f32")
     changes: dict[Expr, Expr] = dict.fromkeys(dots, dot)
-    changes |= {x: with_unit_stride(program, x, query) for x in loads(found[0]) if x not in changes}
-    return Attention(
-        Operands(queries, keys, stored, replaced(found[0], changes), dot, found[1])
-    ).result()
+    changes |= {x: with_unit_stride(plan, x, query) for x in loads(found[0]) if x not in changes}
+    score = replaced(found[0], changes)
+    if any(len(view.axes[query]) > 1 for view in views(score)):
+        return plan.decline("attention", "the mask has no single stride along the queries")
+    return Attention(Operands(queries, keys, stored, score, dot, found[1])).result()

@@ -6,9 +6,10 @@ import dataclasses
 from collections.abc import Sequence
 
 from torchlin_ir.size import product
-from torchlin_schedule.emitting.executables import Program
-from torchlin_schedule.graph.expression import HALVES, Expr, Load, literal, waiting, widened
+from torchlin_schedule.graph.elements import HALVES
+from torchlin_schedule.graph.expression import Expr, Load, literal, waiting, widened
 from torchlin_schedule.graph.layout import Shape, common_runs, estimate
+from torchlin_schedule.graph.plan import Plan, here
 from torchlin_schedule.kernels.product import Product
 from torchlin_schedule.planning import convolution
 from torchlin_schedule.planning.attention import as_attention
@@ -37,35 +38,33 @@ def _without_scale(operand: Lazy) -> tuple[Lazy, float]:
     return operand, 1.0
 
 
-def _in_f32(program: Program, x: Lazy) -> Lazy:
+def _in_f32(plan: Plan, x: Lazy) -> Lazy:
     """Converts f16 or bf16 once, rather than in each tile that reads it."""
     if x.expr.element not in HALVES:
         return x
     if x.border is None:
-        return dataclasses.replace(x, expr=widened(x.expr))
+        return dataclasses.replace(x, expr=widened(x.expr), place=here())
     assert isinstance(x.expr, Load)
     inside = Lazy(x.expr.view.shape, widened(x.expr))
-    return dataclasses.replace(x, expr=inside.stored(program))
+    return dataclasses.replace(x, expr=inside.stored(plan))
 
 
-def _view_of(program: Program, operand: Lazy, access: Access, loops: Shape) -> Load:
-    operand.stored(program)
-    result = indexed(program, operand, access, loops)
+def _view_of(plan: Plan, operand: Lazy, access: Access, loops: Shape) -> Load:
+    operand.stored(plan)
+    result = indexed(plan, operand, access, loops)
     assert isinstance(result, Load)
     return result
 
 
-def _channels_last(program: Program, x: Lazy, channel: int) -> Lazy:
+def _channels_last(plan: Plan, x: Lazy, channel: int) -> Lazy:
     if x.border is not None:
-        x.stored_in_order(program, [*(n for n in range(len(x.shape)) if n != channel), channel])
-    return Lazy(x.shape, with_unit_stride(program, x.stored(program), channel))
+        x.stored_in_order(plan, [*(n for n in range(len(x.shape)) if n != channel), channel])
+    return Lazy(x.shape, with_unit_stride(plan, x.stored(plan), channel))
 
 
-def _has_few_filters(
-    program: Program, access: Access, loops: Shape, rank: int, column: int
-) -> bool:
+def _has_few_filters(plan: Plan, access: Access, loops: Shape, rank: int, column: int) -> bool:
     """Whether vectors of filters would be mostly empty, and vectors of positions can serve."""
-    lanes, position = program.machine.lanes, rank - 1
+    lanes, position = plan.machine.lanes, rank - 1
     is_contiguous = access[-1].get(position) == 1 and not _uses(access[:-1], position)
     is_deep = estimate(product(loops[rank:])) >= _WORTH_TRANSPOSING
     is_narrow = 2 * estimate(loops[column]) < lanes <= estimate(loops[position])
@@ -73,7 +72,7 @@ def _has_few_filters(
 
 
 def contracted(
-    program: Program, op: Structured, operands: Sequence[Lazy], loops: Shape, rank: int
+    plan: Plan, op: Structured, operands: Sequence[Lazy], loops: Shape, rank: int
 ) -> Expr | None:
     """The result of ``op``, whose first ``rank`` loops are its axes; None if no kernel fits."""
     slides = [any(len(sums) > 1 for sums in access) for access in op.accesses]
@@ -82,22 +81,22 @@ def contracted(
     (x, w), accesses = (operands[n] for n in sides), [op.accesses[n] for n in sides]
     factors = [next(arg for arg in op.body.args if extended_argument(arg) == n) for n in sides]
     is_float = op.body.element == "f32"
-    if all(slides) or (
-        not is_float and (op.body.element, x.expr.element, w.expr.element) != ("i32", "i8", "i8")
-    ):
-        return None
+    if all(slides):
+        return plan.decline("matmul", "both operands have windows")
+    if not is_float and (op.body.element, x.expr.element, w.expr.element) != ("i32", "i8", "i8"):
+        return plan.decline("matmul", f"no dot product of {x.expr.element}")
     free = [n for n in range(rank) if _uses(accesses[1], n) and not _uses(accesses[0], n)]
     wide = [n for n in free if loops[n] != 1]
     if (
         any(slides)
         and not wide
-        and (job := convolution.depthwise(program, x, w, accesses, loops, rank, factors))
+        and (job := convolution.depthwise(plan, x, w, accesses, loops, rank, factors))
     ):
         return job.result()
     if not (wide or (free and any(slides))):
-        return None
+        return plan.decline("matmul", "one column")
     if is_float:  # Weights stay narrow, since they come from main memory.
-        x, w = _in_f32(program, x), w if w.is_constant else _in_f32(program, w)
+        x, w = _in_f32(plan, x), w if w.is_constant else _in_f32(plan, w)
     column, order = (wide or free)[-1], list(range(rank))
     depths = [
         axis
@@ -107,29 +106,27 @@ def contracted(
     if any(slides) and depths:
         channel = max(depths, key=lambda axis: estimate(x.shape[axis]))
         x, w, loops = convolution.without_idle_taps(x, w, accesses, loops, rank)
-        if job := convolution.winograd(program, x, w, accesses, loops, rank, column, channel):
+        if job := convolution.winograd(plan, x, w, accesses, loops, rank, column, channel):
             return job.result()
-        if is_float and _has_few_filters(program, accesses[0], loops, rank, column):
-            planes = Lazy(x.shape, x.stored_in_order(program, range(len(x.shape))))
-            x, w, accesses, column = _in_f32(program, w), planes, accesses[::-1], rank - 1
+        if is_float and _has_few_filters(plan, accesses[0], loops, rank, column):
+            planes = Lazy(x.shape, x.stored_in_order(plan, range(len(x.shape))))
+            x, w, accesses, column = _in_f32(plan, w), planes, accesses[::-1], rank - 1
         else:
             if not is_float or estimate(x.shape[channel]) >= _FEW_CHANNELS:
-                x = _channels_last(program, x, channel)
+                x = _channels_last(plan, x, channel)
             order.sort(key=lambda loop: _uses(accesses[1], loop))  # Groups go beside the filters.
-    elif (
-        is_float
-        and not swap
-        and (fused := as_attention(program, x, w, accesses, loops)) is not None
-    ):
+    elif is_float and not swap and (fused := as_attention(plan, x, w, accesses, loops)) is not None:
         return fused
     (x, left_scale), (w, right_scale) = _without_scale(x), _without_scale(w)
-    left, right = _view_of(program, x, accesses[0], loops), _view_of(program, w, accesses[1], loops)
+    left, right = _view_of(plan, x, accesses[0], loops), _view_of(plan, w, accesses[1], loops)
     if common_runs(loops, [left.view, right.view]) is None:
-        dense = Lazy(w.shape, w.stored_in_order(program, range(len(w.shape))))
-        right = _view_of(program, dense, accesses[1], loops)
+        dense = Lazy(w.shape, w.stored_in_order(plan, range(len(w.shape))))
+        right = _view_of(plan, dense, accesses[1], loops)
     signed = (factors[0].op != "arith.extui", factors[1].op != "arith.extui")
-    job = Product(loops[:rank], [*(n for n in order if n != column), column], left, right, signed)
+    order = [*(n for n in order if n != column), column]
+    rows = right if right.array() is not None else with_unit_stride(plan, right, column)
+    job = Product(loops[:rank], order, left, rows, right, signed)
     if not is_float and not job.takes_integers():
-        return None
+        return plan.decline("matmul_i8", "it needs constant signed weights, four deep")
     scale = left_scale * right_scale
     return job.result() if scale == 1 else Expr("arith.mulf", "f32", (job.result(), literal(scale)))

@@ -9,16 +9,17 @@ import numpy as np
 
 from torchlin_ir.constants import Array
 from torchlin_ir.size import Dim, Size
-from torchlin_schedule.emitting.executables import Program
-from torchlin_schedule.graph.expression import Expr, Load, nodes
+from torchlin_schedule.graph.elements import identity
+from torchlin_schedule.graph.expression import Expr, Load
 from torchlin_schedule.graph.job import Job
 from torchlin_schedule.graph.layout import Shape, View, estimate
+from torchlin_schedule.graph.plan import Plan
 from torchlin_schedule.graph.window import Slide, Windows
 from torchlin_schedule.kernels.channelwise import MOST_TAPS, Channelwise
-from torchlin_schedule.kernels.winograd import Winograd, choose_outputs
+from torchlin_schedule.kernels.winograd.job import Winograd, able, choose_outputs
 from torchlin_schedule.planning.storage import with_unit_stride
 from torchlin_schedule.planning.values import Border, Lazy
-from torchlin_schedule.reading.structured import Access, extended_argument, identity
+from torchlin_schedule.reading.structured import Access, extended_argument
 
 
 def _slides(
@@ -55,7 +56,7 @@ def _slides(
 
 
 def _windows(
-    program: Program, x: Lazy, channel: int, slides: list[Slide], neutral: float | None
+    plan: Plan, x: Lazy, channel: int, slides: list[Slide], neutral: float | None
 ) -> Windows:
     """The input of a kernel that treats all outside it as ``neutral``. Other padding is stored."""
     if x.border is not None:
@@ -72,15 +73,15 @@ def _windows(
         if x.border.fill != neutral or any(
             x.border.before[n] != 0 or inner[n] != x.shape[n] for n in bare
         ):
-            x.stored_in_order(program, [*(n for n in range(len(x.shape)) if n != channel), channel])
+            x.stored_in_order(plan, [*(n for n in range(len(x.shape)) if n != channel), channel])
     if x.border is None:
-        x.stored(program)
+        x.stored(plan)
         slides = [dataclasses.replace(slide, before=0) for slide in slides]
     assert isinstance(x.expr, Load)
-    source = with_unit_stride(program, x.expr, channel)
+    source = with_unit_stride(plan, x.expr, channel)
     if not source.view.is_unit(channel):
         order = [*(n for n in range(len(x.shape)) if n != channel), channel]
-        source = Lazy(source.view.shape, source).stored_in_order(program, order)
+        source = Lazy(source.view.shape, source).stored_in_order(plan, order)
     return Windows(
         source.through(View((*source.view.axes, ()), source.view.offset)), channel, slides
     )
@@ -99,25 +100,25 @@ def _axis_of(access: Access, loop: int) -> int | None:
 
 
 def pooling(
-    program: Program, x: Lazy, access: Access, loops: Shape, rank: int, term: Expr, combiner: str
+    plan: Plan, x: Lazy, access: Access, loops: Shape, rank: int, term: Expr, combiner: str
 ) -> Job | None:
     passing = [axis for n in range(rank) if (axis := _axis_of(access, n)) is not None]
-    if not passing or any(node.op == "size" for node in nodes(term)):
-        return None
+    if not passing:
+        return plan.decline("pooling", "no axis is free of the window")
     channel = max(passing, key=lambda axis: (estimate(x.shape[axis]) > 1, axis))
     (column,) = access[channel]
     slides = _slides(x, access, loops, rank, channel, column)
     if slides is None or slides[-1].taps > MOST_TAPS:
-        return None
+        return plan.decline("pooling", "the window is long, or its size is dynamic")
     keeps_neutral = term.op == "argument" or (extended_argument(term) == 0 and "add" in combiner)
     windows = _windows(
-        program, x, channel, slides, identity(combiner, term.element) if keeps_neutral else None
+        plan, x, channel, slides, identity(combiner, term.element) if keeps_neutral else None
     )
     return Channelwise(loops[:rank], windows, column, term, combiner, None)
 
 
 def depthwise(
-    program: Program,
+    plan: Plan,
     x: Lazy,
     w: Lazy,
     accesses: Sequence[Access],
@@ -128,13 +129,15 @@ def depthwise(
     """``factors`` are the two operands of the multiplication: of ``x``, then of ``w``."""
     shared = [n for n in range(rank) if loops[n] != 1 and _axis_of(accesses[1], n) is not None]
     channel = _axis_of(accesses[0], shared[0]) if len(shared) == 1 else None
-    if channel is None or not w.is_constant:
+    if channel is None:
         return None
+    if not w.is_constant:
+        return plan.decline("depthwise", "the weights are not constant")
     slides = _slides(x, accesses[0], loops, rank, channel, shared[0])
     if slides is None or slides[-1].taps > MOST_TAPS or factors[0].element not in ("f32", "i32"):
         return None
     weights = _weights(
-        w.stored(program), accesses[1], loops, [*(s.tap_loop for s in slides), shared[0]]
+        w.stored(plan), accesses[1], loops, [*(s.tap_loop for s in slides), shared[0]]
     )
     if weights is None or weights.dtype == np.bool_ or not np.isfinite(weights).all():
         return None
@@ -142,7 +145,7 @@ def depthwise(
     if factors[1].op == "arith.extui":
         weights = weights.view(f"u{weights.itemsize}")
     weights = weights.astype(np.float32 if is_float else np.int32)
-    windows = _windows(program, x, channel, slides, 0)
+    windows = _windows(plan, x, channel, slides, 0)
     return Channelwise(
         loops[:rank],
         windows,
@@ -154,7 +157,7 @@ def depthwise(
 
 
 def winograd(
-    program: Program,
+    plan: Plan,
     x: Lazy,
     w: Lazy,
     accesses: Sequence[Access],
@@ -165,25 +168,29 @@ def winograd(
 ) -> Job | None:
     """A Winograd convolution, if it applies and is faster than a direct one."""
     slides = _slides(x, accesses[0], loops, rank, channel, column)
-    if not program.winograd or slides is None or not w.is_constant or x.expr.element != "f32":
+    if not plan.winograd or slides is None or x.expr.element != "f32" or not able(slides):
         return None
+    if not w.is_constant:
+        return plan.decline("winograd", "the weights are not constant")
     (depth,) = accesses[0][channel]
     if (
         isinstance(loops[depth], Dim)
         or isinstance(loops[column], Dim)
         or isinstance(x.shape[channel], Dim)
     ):
-        return None
+        return plan.decline("winograd", "the channels are dynamic")
     outputs = choose_outputs(loops, slides, int(loops[depth]), int(loops[column]))
     if outputs is None:
-        return None
+        return plan.decline("winograd", "a direct convolution is as fast")
     weights = _weights(
-        w.stored(program), accesses[1], loops, [*(s.tap_loop for s in slides), depth, column]
+        w.stored(plan), accesses[1], loops, [*(s.tap_loop for s in slides), depth, column]
     )
     if weights is None or not np.isfinite(weights).all():
         return None
-    windows = _windows(program, x, channel, slides, 0)
-    return Winograd(loops[:rank], windows, column, weights.astype(np.float32, copy=False), outputs)
+    windows = _windows(plan, x, channel, slides, 0)
+    job = Winograd(loops[:rank], windows, column, weights.astype(np.float32, copy=False), outputs)
+    job.weights_key = (w.stored(plan).buffer, w.stored(plan).view)
+    return job
 
 
 def without_idle_taps(

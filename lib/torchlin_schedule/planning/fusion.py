@@ -1,12 +1,13 @@
-"""Adds an elementwise op or a reduction to the expressions of its operands."""
+"""Adds an elementwise op, a reshape or a reduction to the expressions of its operands."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from torchlin_ir.size import product
-from torchlin_schedule.emitting.executables import Program
+from torchlin_ir.size import Size, product
+from torchlin_schedule.graph.elements import COMPLEX
 from torchlin_schedule.graph.expression import (
+    Buffer,
     Expr,
     Load,
     constant,
@@ -15,25 +16,47 @@ from torchlin_schedule.graph.expression import (
     nodes,
     replaced,
     viewed,
+    views,
     waiting,
 )
 from torchlin_schedule.graph.folding import fold
-from torchlin_schedule.graph.layout import Shape, View, common_runs
-from torchlin_schedule.planning.values import Lazy, Reduction
+from torchlin_schedule.graph.layout import Shape, View
+from torchlin_schedule.graph.plan import Plan
+from torchlin_schedule.planning.partial_sums import in_two_stages
+from torchlin_schedule.planning.storage import is_regular, job_of, latest
+from torchlin_schedule.planning.values import Lazy, Reduction, reshaped
 from torchlin_schedule.reading.structured import Access
 
-#: Past these, an expression is stored: they bound code size, and a dispatch's bindings.
+#: Past these, an expression is stored: they bound code size, and the streams from memory.
 _MOST_NODES = 120
 _MOST_BUFFERS = 12
 
 
-def is_regular(shape: Shape, expr: Expr) -> bool:
-    """Whether one nest of loops can walk all the loads of ``expr``."""
-    return common_runs(shape, [leaf.view for leaf in loads(expr)]) is not None
-
-
-def applied(body: Expr, operands: Sequence[Expr]) -> Expr:
+def applied(body: Expr, operands: Sequence[Expr] | dict[int, Expr]) -> Expr:
     return replaced(body, {n: operands[n.detail] for n in nodes(body) if n.op == "argument"})
+
+
+def extracted(source: Load, indices: Sequence[Expr]) -> Expr:
+    """One element of ``source``, which has one stride along each axis."""
+    if 0 in source.view.shape:  # No such read can ever happen.
+        return literal(0, source.element)
+    return Expr("extract", source.element, tuple(indices), source)
+
+
+def reads(expr: Expr, buffer: Buffer) -> bool:
+    sources = (node.detail if node.op == "extract" else node for node in nodes(expr))
+    return any(isinstance(x, Load) and x.buffer is buffer for x in sources)
+
+
+def rearranged(plan: Plan, source: Lazy, shape: tuple[Size, ...]) -> Lazy:
+    """``source`` in another shape."""
+    if shape == source.shape or (source.collapsed and product(shape) == product(source.shape)):
+        return Lazy(shape, source.expr, source.reduction, source.collapsed, source.border)
+    if source.border is None and source.reduction is None:
+        expr = viewed(source.expr, lambda view: view.reshaped(shape))
+        if expr is not None and is_regular(shape, expr):
+            return Lazy(shape, expr)
+    return Lazy(shape, reshaped(plan, source.stored(plan), shape))
 
 
 def _loops_of(operand: Lazy, access: Access) -> list[int] | None:
@@ -59,7 +82,7 @@ def _joins(operand: Lazy, access: Access, shape: Shape) -> bool:
     ]
 
 
-def indexed(program: Program, operand: Lazy, access: Access, loops: Shape) -> Expr:
+def indexed(plan: Plan, operand: Lazy, access: Access, loops: Shape) -> Expr:
     """``operand`` as an expression over ``loops``."""
 
     def change(view: View) -> View | None:
@@ -70,101 +93,129 @@ def indexed(program: Program, operand: Lazy, access: Access, loops: Shape) -> Ex
     moves = sorted(_loops_of(operand, access) or [-1]) != _long_axes(loops) and bool(
         _long_axes(loops)
     )
+    is_costly = len(nodes(expr)) > 1
     if (
         operand.border
         or operand.reduction
-        or (moves and (waiting(expr) or (repeats and loads(expr))))
+        or (moves and (waiting(expr) or (repeats and is_costly)))
     ):
-        expr = operand.stored(program)
+        expr = operand.stored(plan)
     result = viewed(expr, change)
     if result is None:
-        result = viewed(operand.strided(program), change)
+        result = viewed(operand.strided(plan), change)
     assert result is not None
     return result
 
 
 def _inlined(expr: Expr) -> Expr:
-    if isinstance(expr, Load) and expr.buffer.array is not None and expr.buffer.size == 1:
-        return literal(expr.buffer.array.item(), expr.element)
-    return expr
+    if not isinstance(expr, Load) or expr.buffer.array is None or expr.element in COMPLEX:
+        return expr
+    return literal(expr.buffer.array.item(), expr.element) if expr.buffer.size == 1 else expr
 
 
 def _latest_job(operand: Lazy) -> int:
-    return max(
-        (leaf.buffer.job.serial for leaf in waiting(operand.expr) if leaf.buffer.job), default=-1
-    )
+    leaf = latest(operand.expr)
+    return -1 if leaf is None else job_of(leaf).serial
 
 
-def _folded(body: Expr, exprs: Sequence[Expr], shape: Shape) -> Load | None:
-    arrays = [expr.array() if isinstance(expr, Load) else None for expr in exprs]
-    known = [array for array in arrays if array is not None]
-    if len(known) < len(arrays) or not all(isinstance(size, int) for size in shape):
+def _folded(body: Expr, exprs: dict[int, Expr], shape: Shape) -> Load | None:
+    arrays = {n: x.array() if isinstance(x, Load) else None for n, x in exprs.items()}
+    known = {n: array for n, array in arrays.items() if array is not None}
+    if not known or len(known) < len(arrays) or not all(isinstance(n, int) for n in shape):
         return None
     result = fold(body, known, [int(size) for size in shape])
     return None if result is None else constant(result)
 
 
+def _is_crowded(expr: Expr) -> bool:
+    return len(nodes(expr)) > _MOST_NODES or len({x.buffer for x in loads(expr)}) > _MOST_BUFFERS
+
+
+def _of_reductions(body: Expr, pairs: dict[int, tuple[Lazy, Access]], shape: Shape) -> Lazy | None:
+    """An op on nothing but the totals of one reduction becomes part of its kernel."""
+    reduction = next((x.reduction for x, _ in pairs.values()), None)
+    if reduction is None or views(body) or any(node.op == "extract" for node in nodes(body)):
+        return None
+    for x, access in pairs.values():
+        if not x.collapsed or x.reduction != reduction or _loops_of(x, access) != _long_axes(shape):
+            return None
+    expr = applied(body, {n: x.expr for n, (x, _) in pairs.items()})
+    if _is_crowded(expr) or not is_regular(reduction.space, expr):
+        return None
+    return Lazy(tuple(shape), expr, reduction, collapsed=True)
+
+
 def mapped(
-    program: Program, body: Expr, operands: Sequence[Lazy], accesses: Sequence[Access], shape: Shape
+    plan: Plan, body: Expr, operands: Sequence[Lazy], accesses: Sequence[Access], shape: Shape
 ) -> Lazy:
-    """The result of an elementwise op."""
-    pairs, shape = list(zip(operands, accesses, strict=True)), tuple(shape)
-    reduction = operands[0].reduction if operands else None
-    if reduction and all(
-        x.collapsed and x.reduction == reduction and _loops_of(x, a) == _long_axes(shape)
-        for x, a in pairs
-    ):
-        return Lazy(shape, applied(body, [x.expr for x in operands]), reduction, collapsed=True)
-    reduction = next((x.reduction for x, access in pairs if _joins(x, access, shape)), None)
-    latest = max(map(_latest_job, operands), default=-1)
-    for operand in operands:  # Only one job can take this op as its epilogue.
-        if 0 <= _latest_job(operand) < latest and reduction is None:
-            operand.stored(program)
-    exprs = [
-        x.expr
+    """The result of an elementwise op. The views in ``body`` are over ``shape``."""
+    used = sorted({node.detail for node in nodes(body) if node.op == "argument"})
+    pairs, shape = {n: (operands[n], accesses[n]) for n in used}, tuple(shape)
+    if (totals := _of_reductions(body, pairs, shape)) is not None:
+        return totals
+    gathers = any(node.op == "extract" for node in nodes(body))
+    reduction = next(
+        (x.reduction for x, a in pairs.values() if not gathers and _joins(x, a, shape)), None
+    )
+    last = max((_latest_job(x) for x, _ in pairs.values()), default=-1)
+    for x, _ in pairs.values():  # Only one job can take this op as its epilogue.
+        if 0 <= _latest_job(x) < last and reduction is None:
+            x.stored(plan)
+    joined = {
+        n: x.expr
+        for n, (x, a) in pairs.items()
         if reduction and x.reduction == reduction and _joins(x, a, shape)
-        else indexed(program, x, a, shape)
-        for x, a in pairs
-    ]
-    if body.op != "argument" and (known := _folded(body, exprs, shape)) is not None:
+    }
+    exprs = joined | {n: indexed(plan, *pairs[n], shape) for n in used if n not in joined}
+    if body.op == "argument":
+        expr = exprs[body.detail]
+    elif (known := _folded(body, exprs, shape)) is not None:
         return Lazy(shape, known)
-    expr = (
-        exprs[body.detail] if body.op == "argument" else applied(body, list(map(_inlined, exprs)))
-    )
-    leaves = loads(expr)
-    crowded = (
-        len(nodes(expr)) > _MOST_NODES or len({leaf.buffer for leaf in leaves}) > _MOST_BUFFERS
-    )
-    fits = is_regular(shape, expr)
-    if fits and not crowded:
+    else:
+        expr = applied(body, {n: _inlined(x) for n, x in exprs.items()})
+    if is_regular(shape, expr) and not _is_crowded(expr):
         return Lazy(shape, expr, reduction)
-    exprs = []
-    for operand, access in pairs:
-        stored = (
-            operand.stored(program)
-            if fits
-            else operand.stored_in_order(program, range(len(operand.shape)))
+
+    def from_memory(sources: dict[int, Load]) -> Expr:
+        lazies = {n: Lazy(pairs[n][0].shape, x) for n, x in sources.items()}
+        return applied(
+            body, {n: _inlined(indexed(plan, lazies[n], pairs[n][1], shape)) for n in used}
         )
-        exprs.append(_inlined(indexed(program, Lazy(operand.shape, stored), access, shape)))
-    return Lazy(shape, applied(body, exprs))
+
+    expr = from_memory({n: x.stored(plan) for n, (x, _) in pairs.items()})
+    if not is_regular(shape, expr):
+        expr = from_memory({n: x.strided(plan) for n, (x, _) in pairs.items()})
+    return Lazy(shape, expr)
+
+
+def reduced_along(
+    plan: Plan, terms: Lazy, combiner: str, axes: Iterable[int], shape: Shape
+) -> Lazy:
+    """``shape`` is any arrangement of the other axes."""
+    reduction = Reduction(terms.shape, tuple(axes))
+    if terms.border or terms.collapsed or terms.reduction not in (None, reduction):
+        terms.stored(plan)
+    if (staged := in_two_stages(plan, terms, combiner, reduction.axes, shape)) is not None:
+        return staged
+    expr = Expr("reduce", terms.expr.element, (terms.expr,), combiner)
+    return Lazy(tuple(shape), expr, reduction, collapsed=True)
 
 
 def reduced(
-    program: Program, term: Expr, combiner: str, operand: Lazy, access: Access, shape: Shape
+    plan: Plan, term: Expr, combiner: str, operand: Lazy, access: Access, shape: Shape
 ) -> Lazy | None:
-    """The result of a reduction; None if it also transposes."""
+    """The result of a reduction of one operand; None if it also transposes."""
     loops = [next(iter(sums)) for sums in access]
     if [loop for loop in loops if loop < len(shape)] != list(range(len(shape))):
         return None
-    reduction = Reduction(
-        operand.shape, tuple(n for n, loop in enumerate(loops) if loop >= len(shape))
-    )
-    if (
-        operand.border
-        or operand.collapsed
-        or operand.reduction not in (None, reduction)
-        or not loads(operand.expr)
-    ):
-        operand.stored(program)
-    expr = Expr("reduce", term.element, (applied(term, [operand.expr]),), combiner)
-    return Lazy(tuple(shape), expr, reduction, collapsed=True)
+    axes = tuple(n for n, loop in enumerate(loops) if loop >= len(shape))
+    if product(x for n, x in enumerate(operand.shape) if n not in axes) != product(shape):
+        return None  # They are equal, but under other names.
+    # Scores wait on until their softmax is complete, since it may turn out to be attention.
+    is_due = bool(waiting(operand.expr)) and not operand.reduction and combiner != "arith.maximumf"
+    if operand.border or operand.collapsed or is_due:
+        operand.stored(plan)
+    if operand.reduction not in (None, Reduction(operand.shape, axes)):
+        operand.stored(plan)
+    terms = Lazy(operand.shape, applied(term, [operand.expr]), operand.reduction)
+    return reduced_along(plan, terms, combiner, axes, shape)

@@ -4,49 +4,78 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from torchlin_ir.size import product
-from torchlin_schedule.emitting.executables import Program
+from torchlin_ir.size import bounds, product
 from torchlin_schedule.graph.expression import (
     Buffer,
     Expr,
+    Leaf,
     Load,
     load,
     loads,
+    new_tensor,
     nodes,
+    regrouped,
     replaced,
+    row_axis,
     viewed,
+    views,
     waiting,
 )
-from torchlin_schedule.graph.job import Epilogue
+from torchlin_schedule.graph.job import Epilogue, Job, Run
 from torchlin_schedule.graph.layout import Shape, View, coarsened, common_runs, estimate, refined
-from torchlin_schedule.kernels.elementwise import Part, emit_parts
-from torchlin_schedule.kernels.reduction import emit_reduction
+from torchlin_schedule.graph.plan import Plan
+from torchlin_schedule.kernels.elementwise import Part, parts_step
+from torchlin_schedule.kernels.reduction import reduction_step
+
+#: The most parts in one kernel.
+_MOST_PARTS = 12
+#: A broadcast constant of up to this many elements may be spelled out in the file.
+_SMALL = 1024
+#: In vectors: a row that is shorter wastes much of each cache line, or of the time to start it.
+SHORT_ROW = 4
+#: The times that each element of an operand must be used for a copy of it to pay.
+_WORTH_SPREADING = 64
 
 
-def new_tensor(element: str, view: View) -> Load:
-    """A dense ``view`` of a buffer that a kernel is about to fill."""
-    return load(Buffer(element, product(view.shape)), view)
+def is_regular(shape: Shape, expr: Expr) -> bool:
+    """Whether one nest of loops can walk all the views of ``expr``."""
+    return common_runs(shape, views(expr)) is not None
 
 
-def finish(program: Program, expr: Expr) -> None:
+def write_parts(plan: Plan, kind: str, parts: Sequence[Part]) -> None:
+    """Each expression is regular, and each ``out`` has one stride along each axis."""
+    needed = [part for part in parts if bounds(product(part.out.view.shape))[1] > 0]
+    for first in range(0, max(len(needed), 1), _MOST_PARTS) if parts else ():
+        plan.add(parts_step(kind, needed[first : first + _MOST_PARTS] or parts[:1]))
+
+
+def job_of(leaf: Load) -> Job:
+    assert isinstance(leaf.buffer.job, Job)
+    return leaf.buffer.job
+
+
+def finish(plan: Plan, expr: Expr) -> None:
     """Runs every job that ``expr`` waits for, with no epilogue."""
     for leaf in waiting(expr):
-        if (job := leaf.buffer.job) is not None:
-            result = Expr("argument", job.element)
-            with job.location:
-                out = load(leaf.buffer, View.dense(job.shape, job.order))
-                job.emit(program, Epilogue(result, result, out))
+        if leaf.buffer.job is not None:
+            job, result = job_of(leaf), Expr("argument", leaf.element)
+            plan.add(Run(job, Epilogue(result, result, load(leaf.buffer, job.view))))
+            leaf.buffer.job = None
 
 
-def _fuse(program: Program, shape: Shape, expr: Expr) -> Load | None:
+def latest(expr: Expr) -> Load | None:
+    """The load of the job that can take ``expr`` as its epilogue."""
+    return max(waiting(expr), key=lambda leaf: job_of(leaf).serial, default=None)
+
+
+def fuse(plan: Plan, shape: Shape, expr: Expr, into: Load | None = None) -> Load | None:
     """Runs ``expr`` as the epilogue of the latest job that it waits for, if that is possible."""
-    pending = waiting(expr)
-    if not pending:
+    anchor = latest(expr)
+    if anchor is None:
         return None
-    anchor = max(pending, key=lambda leaf: leaf.buffer.job.serial if leaf.buffer.job else 0)
-    own = [leaf for leaf in pending if leaf.buffer is anchor.buffer]
-    job, runs = anchor.buffer.job, common_runs(shape, [leaf.view for leaf in loads(expr)])
-    if job is None or runs is None or any(leaf.view != anchor.view for leaf in own):
+    own = [leaf for leaf in waiting(expr) if leaf.buffer is anchor.buffer]
+    job, runs = job_of(anchor), common_runs(shape, views(expr))
+    if runs is None or any(leaf.view != anchor.view for leaf in own):
         return None
     order = refined(anchor.view, runs).order()
     if refined(anchor.view, runs).grouped([order]) != View.dense([anchor.buffer.size]):
@@ -60,65 +89,128 @@ def _fuse(program: Program, shape: Shape, expr: Expr) -> Load | None:
 
     result = Expr("argument", job.element)
     rest = viewed(replaced(expr, dict.fromkeys(own, result)), as_job_sees)
-    if rest is None:
+    place = job.view if into is None else as_job_sees(into.view)
+    if rest is None or place is None or not place.is_unit(job.order[-1]):
         return None
-    finish(program, rest)
-    out = new_tensor(expr.element, View.dense(job.shape, job.order))
-    with job.location:
-        job.emit(program, Epilogue(rest, result, out))
-    return out.through(anchor.view)
+    finish(plan, rest)
+    out = new_tensor(expr.element, place) if into is None else into.through(place)
+    plan.add(Run(job, Epilogue(rest, result, out)))
+    return out.through(anchor.view) if into is None else into
 
 
-def _layout_like_inputs(shape: Shape, expr: Expr) -> View:
+def layout_like_inputs(shape: Shape, expr: Expr) -> View:
     """A dense layout in the axis order of the largest input, so that both are read in sequence."""
-    views = [leaf.view for leaf in loads(expr) if leaf.buffer.array is None]
-    runs = common_runs(shape, [leaf.view for leaf in loads(expr)])
-    if not views or runs is None:
+    inputs = [leaf.view for leaf in loads(expr) if leaf.buffer.array is None]
+    runs = common_runs(shape, views(expr))
+    if not inputs or runs is None or row_axis(expr) == len(shape) - 1:
         return View.dense(shape)
 
     def reach(view: View) -> tuple[int, bool]:
         sizes = (run.size for axis in view.axes for run in axis if run.stride != 0)
         return estimate(product(sizes)), view != View.dense(shape)
 
-    lead = refined(max(views, key=reach), runs)
+    lead = refined(max(inputs, key=reach), runs)
     if not all(lead.varies(n) or size == 1 for n, size in enumerate(lead.shape)):
         return View.dense(shape)
     return coarsened(View.dense(lead.shape, lead.order()), runs)
 
 
-def store(program: Program, shape: Shape, expr: Expr) -> Load:
-    """``expr``, which has no reduction, in memory in whatever layout is cheapest."""
-    if not isinstance(expr, Load) and (fused := _fuse(program, shape, expr)) is not None:
-        return fused
-    finish(program, expr)
-    if isinstance(expr, Load):
+def _with_long_rows(plan: Plan, shape: Shape, expr: Expr) -> Expr:
+    """Spreads small operands along the two innermost axes, where only they keep those apart.
+
+    Such are a group norm's statistics, which change every few channels.
+    """
+    layout = layout_like_inputs(shape, expr)
+    runs = common_runs(shape, [layout, *views(expr)])
+    if runs is None:
         return expr
-    out = new_tensor(expr.element, _layout_like_inputs(shape, expr))
-    emit_parts(program, "elementwise", [Part(expr, out)])
+    fine = refined(layout, runs)
+    order = [n for n in fine.order() if fine.shape[n] != 1]
+    if len(order) < 3 or estimate(fine.shape[order[-1]]) >= SHORT_ROW * plan.machine.lanes:
+        return expr
+    spread: dict[Expr, list[int]] = {}
+    for leaf in nodes(expr):
+        if (
+            isinstance(leaf, Leaf)
+            and len((view := refined(leaf.view, runs)).grouped([order[-2:]]).axes[0]) > 1
+        ):
+            spread[leaf] = [n for n in order if view.varies(n) or n in order[-2:]]
+            repeats = product(fine.shape[n] for n in order if n not in spread[leaf])
+            if not isinstance(leaf, Load) or estimate(repeats) < _WORTH_SPREADING:
+                return expr
+    changes: dict[Expr, Expr] = {}
+    for leaf, axes in spread.items():
+        assert isinstance(leaf, Load)
+        part = leaf.through(refined(leaf.view, runs).permuted(axes))
+        copy = store_in_order(plan, part.view.shape, part, range(len(axes)))
+        strides = [
+            copy.view.stride(axes.index(n)) if n in axes else 0 for n in range(len(fine.axes))
+        ]
+        changes[leaf] = copy.through(coarsened(View.strided(fine.shape, strides), runs))
+    return replaced(expr, changes)
+
+
+def _store_plain(plan: Plan, shape: Shape, expr: Expr) -> Load:
+    """Along an axis where nothing varies, one element is stored."""
+    everywhere = any(node.op == "extract" for node in nodes(expr))
+    kept = [n for n in range(len(shape)) if everywhere or any(v.varies(n) for v in views(expr))]
+    if len(kept) < len(shape):
+        expr = regrouped(expr, lambda view: view.permuted(kept))
+    expr = _with_long_rows(plan, sizes := [shape[n] for n in kept], expr)
+    out = new_tensor(expr.element, layout_like_inputs(sizes, expr))
+    plan.add(parts_step("elementwise", [Part(expr, out)]))
+    spread = View.strided(shape, [0] * len(shape)).axes
+    axes = (out.view.axes[kept.index(n)] if n in kept else spread[n] for n in range(len(shape)))
+    return out.through(View(tuple(axes)))
+
+
+def _with_stored(plan: Plan, shape: Shape, expr: Expr) -> Expr:
+    """``expr``, reading from memory those parts of it that a job has written."""
+    rest = replaced(expr, plan.stored)
+    return rest if is_regular(shape, rest) else expr
+
+
+def store(plan: Plan, shape: Shape, expr: Expr) -> Load:
+    """``expr``, which has no reduction, in memory in whatever layout is cheapest."""
+    if isinstance(expr, Load):
+        finish(plan, expr)
+        return expr
+    waits = bool(waiting(expr))
+    rest = _with_stored(plan, shape, expr) if waits else expr
+    if isinstance(rest, Load):
+        return store(plan, shape, rest)
+    out = fuse(plan, shape, rest)
+    if out is None:
+        finish(plan, rest)
+        out = _store_plain(plan, shape, rest)
+    if waits:
+        plan.stored[expr] = out
     return out
 
 
-def store_in_order(program: Program, shape: Shape, expr: Expr, order: Sequence[int]) -> Load:
+def store_in_order(plan: Plan, shape: Shape, expr: Expr, order: Sequence[int]) -> Load:
     """``expr`` in a dense buffer of its own size, with its axes nested in ``order``."""
     view = View.dense(shape, order)
-    if waiting(expr) or common_runs(shape, [view, *(leaf.view for leaf in loads(expr))]) is None:
-        expr = store(program, shape, expr)
-    if isinstance(expr, Load):
-        if expr.view == view and expr.buffer.size == product(shape):
-            return expr
-        if (array := expr.array()) is not None:
-            return load(Buffer.constant(array.transpose(order)), view)
-        key = (expr.buffer, expr.view, view)
-        if key not in program.copies:
-            program.copies[key] = new_tensor(expr.element, view)
-            emit_parts(program, "copy", [Part(expr, program.copies[key])])
-        return program.copies[key]
-    out = new_tensor(expr.element, view)
-    emit_parts(program, "elementwise", [Part(expr, out)])
-    return out
+    if waiting(expr):
+        expr = store(plan, shape, expr)
+    if not isinstance(expr, Load):
+        out = new_tensor(expr.element, view)
+        plan.add(parts_step("elementwise", [Part(expr, out)]))
+        return out
+    if expr.view == view and expr.buffer.size == product(shape):
+        return expr
+    key, size = (expr.buffer, expr.view, view), product(shape)
+    if key not in plan.copies:
+        array = expr.array() if bounds(size)[1] <= max(estimate(expr.buffer.size), _SMALL) else None
+        if array is not None:
+            plan.copies[key] = load(Buffer.constant(array.transpose(order)), view)
+        else:
+            plan.copies[key] = new_tensor(expr.element, view)
+            plan.add(parts_step("copy", [Part(expr, plan.copies[key])]))
+    return plan.copies[key]
 
 
-def with_unit_stride(program: Program, source: Load, axis: int) -> Load:
+def with_unit_stride(plan: Plan, source: Load, axis: int) -> Load:
     """``source`` with ``axis`` contiguous or broadcast. Its broadcast axes are not spelled out."""
     view = source.view
     if view.is_unit(axis) or not view.varies(axis):
@@ -126,13 +218,13 @@ def with_unit_stride(program: Program, source: Load, axis: int) -> Load:
     rank = len(view.axes)
     real = [n for n in view.order() if view.varies(n) and n != axis % rank] + [axis % rank]
     part = source.through(view.permuted(real))
-    copy = store_in_order(program, part.view.shape, part, range(len(real)))
+    copy = store_in_order(plan, part.view.shape, part, range(len(real)))
     strides = [copy.view.stride(real.index(n)) if n in real else 0 for n in range(rank)]
     return copy.through(View.strided(view.shape, strides))
 
 
 def store_reduced(
-    program: Program, space: Shape, axes: Sequence[int], expr: Expr, collapsed: bool
+    plan: Plan, space: Shape, axes: Sequence[int], expr: Expr, collapsed: bool
 ) -> Load:
     """``expr`` reduces ``axes`` of ``space``. If ``collapsed``, it is constant along them."""
     reducing: set[Expr] = set()
@@ -142,18 +234,19 @@ def store_reduced(
     inputs = dict.fromkeys(arg for node in nodes(expr) if node in reducing for arg in node.args)
     heavy = [arg for arg in inputs if arg not in reducing and waiting(arg)]
     # The smallest first, so that a larger one that contains it does not run its job again.
-    stored: dict[Expr, Expr] = {}
     for arg in sorted(heavy, key=lambda arg: len(nodes(arg))):
-        rest = replaced(arg, stored)
-        stored[arg] = store(program, space, rest) if waiting(rest) else rest
-    expr = replaced(expr, stored)
-    layout = _layout_like_inputs(space, expr)
+        if waiting(_with_stored(plan, space, arg)):
+            store(plan, space, arg.args[0] if arg.op == "arith.extf" else arg)
+    expr = replaced(expr, {arg: _with_stored(plan, space, arg) for arg in heavy})
+    finish(plan, expr)
+    expr = _with_long_rows(plan, space, expr)
+    layout = layout_like_inputs(space, expr)
     if collapsed:
         sizes = [1 if n in axes else size for n, size in enumerate(space)]
         out = new_tensor(expr.element, View.dense(sizes, layout.order()))
         strides = [out.view.stride(n) for n in range(len(space))]
-        emit_reduction(program, expr, axes, out.through(View.strided(space, strides)), True)
+        plan.add(reduction_step(plan.machine, expr, axes, out, View.strided(space, strides)))
         return out
     out = new_tensor(expr.element, layout)
-    emit_reduction(program, expr, axes, out, False)
+    plan.add(reduction_step(plan.machine, expr, axes, out, None))
     return out

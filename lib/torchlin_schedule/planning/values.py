@@ -5,14 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from torch_mlir import ir
-
 from torchlin_ir.size import Size, maximum, minimum
-from torchlin_schedule.emitting.executables import Program
-from torchlin_schedule.graph.expression import Expr, Load, literal, viewed, waiting
-from torchlin_schedule.graph.layout import Shape, View
-from torchlin_schedule.kernels.elementwise import Part, emit_parts
-from torchlin_schedule.planning.storage import new_tensor, store, store_in_order, store_reduced
+from torchlin_schedule.graph.expression import Expr, Load, literal, new_tensor, viewed, waiting
+from torchlin_schedule.graph.layout import Shape, View, nesting
+from torchlin_schedule.graph.plan import Plan, at, here
+from torchlin_schedule.kernels.elementwise import Part
+from torchlin_schedule.planning.storage import (
+    fuse,
+    latest,
+    layout_like_inputs,
+    store,
+    store_in_order,
+    store_reduced,
+    write_parts,
+)
 
 
 @dataclass(frozen=True)
@@ -21,7 +27,7 @@ class Reduction:
 
     space: tuple[Size, ...]
     axes: tuple[int, ...]
-    location: ir.Location = field(default_factory=lambda: ir.Location.current, compare=False)
+    place: str = field(default_factory=here, compare=False)
 
     @property
     def kept(self) -> list[int]:
@@ -52,7 +58,7 @@ class Lazy:
     collapsed: bool = False
     border: Border | None = None
     #: Names the kernel that stores it, unless that is built around a job or a reduction.
-    location: ir.Location = field(default_factory=lambda: ir.Location.current)
+    place: str = field(default_factory=here)
 
     @property
     def is_constant(self) -> bool:
@@ -64,40 +70,67 @@ class Lazy:
         self.expr, self.reduction, self.collapsed, self.border = stored, None, False, None
         return stored
 
-    def stored(self, program: Program) -> Load:
+    def stored(self, plan: Plan) -> Load:
         """Computes the tensor, if that is still to be done, in the cheapest layout."""
         if self.border is not None:
             assert isinstance(self.expr, Load)
-            return self.become(self._padded(program, self.expr.view.order()))
+            return self.become(self._padded(plan, self.expr.view.order()))
         if self.reduction is None:
-            with self.location:
-                return self.become(store(program, self.shape, self.expr))
+            with at(self.place):
+                return self.become(store(plan, self.shape, self.expr))
         space, axes = self.reduction.space, self.reduction.axes
-        with self.reduction.location:
-            result = store_reduced(program, space, axes, self.expr, self.collapsed)
-        return self.become(reshaped(program, result, self.shape))
+        with at(self.reduction.place):
+            result = store_reduced(plan, space, axes, self.expr, self.collapsed)
+        return self.become(reshaped(plan, result, self.shape))
 
-    def stored_in_order(self, program: Program, order: Sequence[int]) -> Load:
+    def stored_in_order(self, plan: Plan, order: Sequence[int]) -> Load:
         """The tensor in a dense buffer, with its axes nested in ``order``."""
         if self.border is not None:
-            return self.become(self._padded(program, order))
+            return self.become(self._padded(plan, order))
         if self.reduction is not None or waiting(self.expr):
-            self.stored(program)
-        with self.location:
-            result = store_in_order(program, self.shape, self.expr, order)
+            self.stored(plan)
+        with at(self.place):
+            result = store_in_order(plan, self.shape, self.expr, order)
         return result if isinstance(self.expr, Load) else self.become(result)
 
-    def strided(self, program: Program) -> Load:
+    def strided(self, plan: Plan) -> Load:
         """The tensor in memory with one stride along each axis, and channels last if they were."""
-        return self.stored_in_order(program, self.stored(program).view.order())
+        stored = self.stored(plan)
+        return stored if stored.view.is_strided else self.stored_in_order(plan, stored.view.order())
 
-    def plain(self, program: Program) -> Expr:
+    def share(self, plan: Plan) -> None:
+        """Prepares the tensor for several users."""
+        if self.border is None:
+            self.stored(plan)
+
+    def order(self, plan: Plan) -> Sequence[int]:
+        """The order of its axes in which the tensor is cheapest to write."""
+        if self.border or self.reduction:
+            self.stored(plan)
+        anchor = latest(self.expr)
+        lead = self.expr if anchor is None else anchor
+        view = lead.view if isinstance(lead, Load) else layout_like_inputs(self.shape, lead)
+        steps = ([run.stride for run in axis if run.stride != 0] for axis in view.axes)
+        keys = [max(map(nesting, each), default=nesting(0)) for each in steps]
+        return sorted(range(len(keys)), key=keys.__getitem__)
+
+    def stored_into(self, plan: Plan, place: Load) -> bool:
+        """Lets the job that the tensor waits for write it to ``place``, if it can."""
+        if self.border or self.reduction or place.view.shape != self.shape:
+            return False
+        if fuse(plan, self.shape, self.expr, place) is None:
+            return False
+        plan.stored[self.expr] = place
+        self.become(place)
+        return True
+
+    def plain(self, plan: Plan) -> Expr:
         """An expression over ``shape`` that has no reduction, and waits for no job."""
         if self.border or self.reduction or waiting(self.expr):
-            return self.stored(program)
+            return self.stored(plan)
         return self.expr
 
-    def _padded(self, program: Program, order: Sequence[int]) -> Load:
+    def _padded(self, plan: Plan, order: Sequence[int]) -> Load:
         assert isinstance(self.expr, Load) and self.border is not None
         inner, fill = self.expr, literal(self.border.fill, self.expr.element)
         out, ones = new_tensor(inner.element, View.dense(self.shape, order)), [1] * len(self.shape)
@@ -117,27 +150,27 @@ class Lazy:
             add(fill, axis, start + size, self.shape[axis] - start - size)
             starts[axis], sizes[axis] = start, size
         if 0 not in sizes:
-            kept = sliced(program, Lazy(inner.view.shape, inner), [0] * len(sizes), sizes, ones)
+            kept = sliced(plan, Lazy(inner.view.shape, inner), [0] * len(sizes), sizes, ones)
             add(kept, 0, starts[0], sizes[0])
-        emit_parts(program, "pad", [part for part in parts if 0 not in part.out.view.shape])
+        write_parts(plan, "pad", parts or [Part(fill, out)])
         return out
 
 
-def reshaped(program: Program, source: Load, shape: Shape) -> Load:
+def reshaped(plan: Plan, source: Load, shape: Shape) -> Load:
     """``source`` in another shape, copied only if no view can express that."""
     view = source.view.reshaped(shape)
     if view is not None:
         return source.through(view)
-    dense = store_in_order(program, source.view.shape, source, range(len(source.view.axes)))
+    dense = store_in_order(plan, source.view.shape, source, range(len(source.view.axes)))
     return dense.through(View.dense(shape))
 
 
-def sliced(program: Program, source: Lazy, starts: Shape, sizes: Shape, steps: Shape) -> Expr:
+def sliced(plan: Plan, source: Lazy, starts: Shape, sizes: Shape, steps: Shape) -> Expr:
     def cut(view: View) -> View | None:
         return view.sliced(starts, sizes, steps)
 
-    result = viewed(source.plain(program), cut)
+    result = viewed(source.plain(plan), cut)
     if result is None:
-        result = viewed(source.strided(program), cut)
+        result = viewed(source.strided(plan), cut)
     assert result is not None
     return result

@@ -8,29 +8,30 @@ from typing import Literal, TypeAlias
 from torch_mlir import ir
 from torch_mlir._mlir_libs._mlirDialectsLinalg import get_indexing_maps
 
-from torchlin_schedule.graph.expression import HALVES, Expr, nodes, replaced
-from torchlin_schedule.reading.body import DIVISIONS, Unsupported, element_of, number_of, read_body
-from torchlin_schedule.reading.sizes import producer
+from torchlin_schedule.graph.elements import identity
+from torchlin_schedule.graph.expression import Expr, nodes, replaced
+from torchlin_schedule.graph.layout import Affine
+from torchlin_schedule.reading.body import outer_scalar, read_body
+from torchlin_schedule.reading.values import Unsupported, is_tensor, number_of, producer
 
 #: For each axis of an operand, the coefficient of each loop in its index.
 Access: TypeAlias = list[dict[int, int]]
-Kind = Literal["map", "look_up", "reduce", "pool", "contract"]
-
-
-def identity(combiner: str, element: str) -> float | None:
-    """The neutral element of an op that the kernels can reduce with; None for any other op."""
-    if element in ("i1", *HALVES):
-        return None
-    half = 0 if element[0] == "f" else 1 << (int(element[1:]) - 1)
-    return {
-        "arith.addf": 0.0, "arith.maximumf": -float("inf"), "arith.minimumf": float("inf"),
-        "arith.addi": 0, "arith.maxsi": -half, "arith.minsi": half - 1, "arith.maxui": 0,
-    }.get(combiner)  # fmt: skip
+#: "reduce" combines along axes of one operand. "fold" is any other reduction.
+Kind = Literal["map", "reduce", "pool", "contract", "fold"]
+_AFFINE = {
+    ir.AffineAddExpr: "+",
+    ir.AffineMulExpr: "*",
+    ir.AffineModExpr: "%",
+    ir.AffineFloorDivExpr: "//",
+}
 
 
 @dataclass(frozen=True)
 class Structured:
-    """Loops are numbered anew: first the output's axes, then the reductions."""
+    """An op that has a form in vectors.
+
+    Loops are numbered anew: first the output's axes, then the reductions.
+    """
 
     kind: Kind
     inputs: list[ir.Value]
@@ -40,6 +41,26 @@ class Structured:
     #: Over "argument" nodes, one for each input. A reduction's body is the term that it combines.
     body: Expr
     combiner: str = ""
+    #: Whether the output holds other values than the combiner's neutral one to start from.
+    has_start: bool = False
+
+
+def _affine(expression: ir.AffineExpr) -> Affine:
+    if isinstance(expression, ir.AffineDimExpr):
+        return ("loop", expression.position)
+    if isinstance(expression, ir.AffineConstantExpr):
+        return ("number", expression.value)
+    if type(expression) not in _AFFINE:
+        raise Unsupported(f"the index {expression}")
+    return (_AFFINE[type(expression)], _affine(expression.lhs), _affine(expression.rhs))
+
+
+def indexing_of(op: ir.Operation) -> tuple[int, list[list[Affine]]]:
+    """The number of loops, and the indices of each operand."""
+    maps = get_indexing_maps(op)
+    if maps is None or not len(op.results):
+        raise Unsupported(f"the op {op.name}")
+    return maps[0].value.n_dims, [list(map(_affine, m.value.results)) for m in maps]
 
 
 def _fill_of(tensor: ir.Value) -> float | None:
@@ -47,19 +68,18 @@ def _fill_of(tensor: ir.Value) -> float | None:
     return number_of(op.operands[0]) if op is not None and op.name == "linalg.fill" else None
 
 
-def _sum_of(expression: ir.AffineExpr) -> dict[int, int]:
-    if isinstance(expression, ir.AffineDimExpr):
-        return {expression.position: 1}
-    if isinstance(expression, ir.AffineConstantExpr) and expression.value == 0:
-        return {}
-    if isinstance(expression, ir.AffineAddExpr):
-        left, right = _sum_of(expression.lhs), _sum_of(expression.rhs)
-        return {loop: left.get(loop, 0) + right.get(loop, 0) for loop in left | right}
-    if isinstance(expression, ir.AffineMulExpr):
-        factor = expression.rhs
-        if isinstance(factor, ir.AffineConstantExpr) and factor.value > 0:
-            return {loop: n * factor.value for loop, n in _sum_of(expression.lhs).items()}
-    raise Unsupported
+def _sum_of(index: Affine) -> dict[int, int]:
+    match index:
+        case ("loop", loop):
+            return {loop: 1}
+        case ("number", 0):
+            return {}
+        case ("+", a, b):
+            left, right = _sum_of(a), _sum_of(b)
+            return {loop: left.get(loop, 0) + right.get(loop, 0) for loop in left | right}
+        case ("*", a, ("number", factor)) if factor > 0:
+            return {loop: n * factor for loop, n in _sum_of(a).items()}
+    raise Unsupported("an index that is no sum of loops")
 
 
 def extended_argument(term: Expr) -> int | None:
@@ -71,62 +91,53 @@ def extended_argument(term: Expr) -> int | None:
 
 def _reduction_kind(term: Expr, combiner: str, accesses: list[Access], loops: int) -> Kind:
     used = {node.detail for node in nodes(term) if node.op == "argument"}
-    if len(accesses) == 2 and term.op in ("arith.mulf", "arith.muli") and "add" in combiner:
-        if {extended_argument(arg) for arg in term.args} == {0, 1}:
-            return "contract"
-    elif used == {0} and len(accesses) == 2:
-        return "pool"
-    elif used == {0} and len(accesses) == 1:
+    is_plain = all(node.op not in ("loop", "extract", "size", "scalar") for node in nodes(term))
+    if used == {0} and len(accesses) == 1 and is_plain:
         steps = sorted(list(sums.items()) for sums in accesses[0])
-        if steps == [[(loop, 1)] for loop in range(loops)]:
+        kept = [loop for sums in accesses[0] for loop in sums]
+        if steps == [[(loop, 1)] for loop in range(loops)] and kept:
             return "reduce"
-    raise Unsupported
+    if len(accesses) != 2 or term.element == "f64" or not is_plain:
+        return "fold"
+    if term.op in ("arith.mulf", "arith.muli") and "add" in combiner:
+        return "contract" if set(map(extended_argument, term.args)) == {0, 1} else "fold"
+    return "pool" if used == {0} else "fold"
 
 
-def _read(op: ir.Operation) -> Structured:
-    *inputs, output = op.operands
-    maps = get_indexing_maps(op)
-    if maps is None or not all(map(element_of, op.operands)):
-        raise Unsupported
-    *accesses, written = [[_sum_of(result) for result in m.value.results] for m in maps]
-    if any(list(sums.values()) != [1] for sums in written):
-        raise Unsupported
-    loops, kept = maps[0].value.n_dims, [next(iter(sums)) for sums in written]
-    if len(set(kept)) != len(kept):
-        raise Unsupported
+def read_structured(op: ir.Operation) -> Structured:
+    """Raises ``Unsupported`` with the reason why ``op`` has no form in vectors."""
+    if len(op.results) != 1:
+        raise Unsupported("several results")
+    loops, indexing = indexing_of(op)
+    *accesses, written = [list(map(_sum_of, indices)) for indices in indexing]
+    kept = [next(iter(sums)) for sums in written if list(sums.values()) == [1]]
+    if len(set(kept)) != len(written):
+        raise Unsupported("an output that is not indexed by loops")
     number = {old: new for new, old in enumerate(kept + sorted(set(range(loops)) - set(kept)))}
-    accesses = [[{number[n]: c for n, c in sums.items()} for sums in each] for each in accesses]
-    body = read_body(op.regions[0].blocks[0])
+    *operands, output = op.operands
+    (body,) = read_body(op.regions[0].blocks[0])
 
-    def is_total(node: Expr) -> bool:
-        return node.op == "argument" and node.detail == len(inputs)
+    tensors = [n for n, operand in enumerate(operands) if is_tensor(operand)]
+    changes, total = {}, None
+    for node in nodes(body):
+        if node.op == "loop":
+            changes[node] = replace(node, detail=number[node.detail])
+        elif node.op == "argument" and node.detail == len(operands):
+            total = changes[node] = replace(node, detail=len(tensors))
+        elif node.op == "argument" and node.detail in tensors:
+            changes[node] = replace(node, detail=tensors.index(node.detail))
+        elif node.op == "argument":
+            changes[node] = outer_scalar(operands[node.detail])
+    body, inputs = replaced(body, changes), [operands[n] for n in tensors]
+    accesses = [[{number[n]: c for n, c in sums.items()} for sums in accesses[n]] for n in tensors]
 
-    steps = {node.op for node in nodes(body)}
-    is_map = len(kept) == loops and not any(map(is_total, nodes(body)))
-    if is_map and "extract" in steps:
-        positions = [node for node in nodes(body) if node.op == "position"]
-        body = replaced(body, {x: replace(x, detail=number[x.detail]) for x in positions})
-        return Structured("look_up", inputs, accesses, output, loops, body)
-    if steps & {"extract", "position", *DIVISIONS}:
-        raise Unsupported
-    if is_map:
+    if len(kept) == loops:
+        if total is not None:
+            inputs, accesses = [*inputs, output], [*accesses, [{n: 1} for n in range(loops)]]
         return Structured("map", inputs, accesses, output, loops, body)
-    start, terms = identity(body.op, body.element), [a for a in body.args if not is_total(a)]
-    if start is None or _fill_of(output) != start or len(terms) != 1 or len(kept) == loops:
-        raise Unsupported
-    if any(map(is_total, nodes(terms[0]))):
-        raise Unsupported
+    start, terms = identity(body.op, body.element), [a for a in body.args if a is not total]
+    if start is None or len(terms) != 1 or total in nodes(terms[0]):
+        raise Unsupported(f"a reduction by {body.op} on {body.element}")
     kind = _reduction_kind(terms[0], body.op, accesses, loops)
-    if body.element == "f64" and kind != "reduce":
-        raise Unsupported
-    return Structured(kind, inputs, accesses, output, loops, terms[0], body.op)
-
-
-def read_structured(op: ir.Operation) -> Structured | None:
-    """``op`` if it is a Linalg op that the schedule understands, else None."""
-    if not op.name.startswith("linalg.") or len(op.results) != 1 or len(op.regions) != 1:
-        return None
-    try:
-        return _read(op)
-    except Unsupported:
-        return None
+    has_start = _fill_of(output) != start
+    return Structured(kind, inputs, accesses, output, loops, terms[0], body.op, has_start)

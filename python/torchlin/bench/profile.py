@@ -1,6 +1,7 @@
 """Time for each layer, measured inside a run of the whole model.
 
-Each kernel reads the processor's clock as its tasks start and end. So a layer is timed with the
+The program reads the processor's clock around each kernel, and sums over the turns of a loop. So
+ a layer is timed with the
 caches in the state that the layers before it leave.
 """
 
@@ -14,10 +15,10 @@ from typing import Any
 import numpy as np
 
 from torchlin.api import compile_lowered, lower
+from torchlin.compiler.scheduling import apply_schedule, planned
 from torchlin.system.targets import find_target
-from torchlin_conversion.report import place
 from torchlin_schedule.machine import Machine
-from torchlin_schedule.timing import peak_module, schedule_timed
+from torchlin_schedule.timing import peak_module
 
 _RUNS = 9
 
@@ -36,13 +37,14 @@ class Layer:
 
 def _calibrate(machine: Machine) -> tuple[float, float]:
     """The seconds in a tick of the clock, and one core's flops a second."""
-    module, flops = peak_module(machine)
-    model = compile_lowered(module, threads=1, schedule=False)
-    seed = np.ones(1, np.float32)
-    first, started = model(seed)[1][1], time.perf_counter()
-    clocks = [model(seed)[1] for _ in range(5 * _RUNS)]
-    tick = (time.perf_counter() - started) / float(clocks[-1][1] - first)
-    return tick, flops / (tick * min(float(clock[1] - clock[0]) for clock in clocks))
+    module, schedule = peak_module(machine)
+    apply_schedule(module.operation, schedule, find_target("cpu"), timed=True)
+    model = compile_lowered(module, threads=1)
+    model()
+    started = time.perf_counter()
+    clocks = np.array([model()[1] for _ in range(5 * _RUNS)])
+    tick = (time.perf_counter() - started) / float(clocks[:, 0].sum())
+    return tick, float(clocks[0, 1] / (tick * clocks[:, 0].min()))
 
 
 def _flat(value: Any) -> Iterator[Any]:
@@ -61,10 +63,12 @@ def profile(model: Any, args: Any, threads: int, plain: Callable[[], object]) ->
     machine = Machine.with_features(find_target("cpu").features)
     tick, peak = _calibrate(machine)
     peak *= threads
-    module = lower(model, args)
-    dispatches = schedule_timed(module.operation, machine)
-    names = [place(dispatch.location) for dispatch in dispatches]
-    compiled, inputs = compile_lowered(module, threads=threads, schedule=False), list(_flat(args))
+    module = lower(model, args, guards=False)
+    schedule = planned(module.operation, machine)
+    if not (steps := [step for f in schedule.functions if f.name == "main" for step in f.steps]):
+        return []
+    apply_schedule(module.operation, schedule, find_target("cpu"), timed=True)
+    compiled, inputs = compile_lowered(module, threads=threads), list(_flat(args))
     runs = []
     for _ in range(1 + _RUNS):
         plain()  # Refills the caches.
@@ -72,15 +76,11 @@ def profile(model: Any, args: Any, threads: int, plain: Callable[[], object]) ->
         plain()
         total = time.perf_counter() - started
         compiled(*inputs)
-        results = compiled(*inputs)
-        clocks = map(np.asarray, results[-len(dispatches) :] if dispatches else ())
-        spans = [tick * float(np.ptp(clock)) if clock.size else 0.0 for clock in clocks]
-        runs.append([*spans, max(total - sum(spans), 0.0)])
+        ticks, flops = np.asarray(compiled(*inputs)[-1]).reshape(-1, 2).T
+        runs.append([*(tick * ticks), max(total - tick * ticks.sum(), 0.0)])
     *seconds, rest = map(float, np.median(runs[1:], axis=0))
-    layers = []
-    for name, dispatch, taken in zip(names, dispatches, seconds, strict=True):
-        flops = dispatch.flops if isinstance(dispatch.flops, int) else 0
-        layers.append(
-            Layer(name, dispatch.kind, taken, flops, flops / peak / taken if taken else 0)
-        )
-    return [*layers, Layer("(the rest)", "IREE's own kernels and the call", rest, 0, 0.0)]
+    layers = [
+        Layer(step.place, step.kind, taken, int(count), count / peak / taken if taken else 0)
+        for step, taken, count in zip(steps, seconds, flops, strict=True)
+    ]
+    return [*layers, Layer("(the rest)", "sizes, loops and the call", rest, 0, 0.0)]

@@ -28,8 +28,8 @@ from torchlin.frontends.torch.values import array_of, dtype_of, known_size
 from torchlin.interface.signature import Signature
 from torchlin.runtime import CompiledModel
 from torchlin.system.files import atomic_write
-from torchlin_conversion.report import place
 from torchlin_ir.dtypes import DType
+from torchlin_ir.locations import place
 
 
 def _to_numpy(value: Any) -> Any:

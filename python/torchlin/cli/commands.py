@@ -183,6 +183,25 @@ def compile_(
     print(f"wrote {path}", file=sys.stderr)
 
 
+@app.command()
+def plan(
+    model: Model,
+    target: Annotated[str, typer.Option(metavar="T", help="cpu, or a CPU's name")] = "cpu",
+    shape: Shapes = None,
+    winograd: Winograd = True,
+    patterns: Patterns = None,
+) -> None:
+    """Print the kernels that a model gets, a line a step."""
+    from torchlin.compiler.scheduling import planned
+    from torchlin.system.targets import find_target
+    from torchlin_schedule.machine import Machine
+
+    if not (found := find_target(target)).is_cpu:
+        raise UsageError(f"only a CPU has a plan: for {target}, IREE chooses the kernels")
+    module = torchlin.lower(model, _examples(model, shape), guards=False)
+    print(planned(module.operation, Machine.with_features(found.features), winograd))
+
+
 @contextmanager
 def _killable() -> Iterator[None]:
     """Python's signal handlers wait for a call to return, and a model may loop for ever."""

@@ -5,29 +5,27 @@ from __future__ import annotations
 import ctypes
 import gc
 import sys
-import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from torch_mlir import ir
 
 from torchlin.artifact import Artifact
-from torchlin.compiler import cache, iree
+from torchlin.compiler import cache, iree, progress
 from torchlin.compiler.dump import NO_DUMP, Dump
 from torchlin.compiler.fingerprints import final_key
 from torchlin.compiler.gaps import check_whole
 from torchlin.compiler.ir_output import write_ir
 from torchlin.compiler.reflection import describe, signatures_of
+from torchlin.compiler.scheduling import apply_schedule, check_target, planned
 from torchlin.compiler.seeding import add_seed_function
 from torchlin.errors import CompileError
 from torchlin.interface.signature import Signature
 from torchlin.system.targets import KEEP_F64, Target, find_target
-from torchlin_conversion.iree_faults import GUARDS, ROUNDING_GUARDS, guard_for_iree
+from torchlin_conversion.iree_faults import guard_for_iree
 from torchlin_ir.modules import is_scheduled
 from torchlin_schedule.machine import Machine
-from torchlin_schedule.schedule import schedule_cpu
 
 #: Bytes of bytecode, from which it pays to give freed memory back before the compiler starts.
 _LARGE = 16_000_000
@@ -59,6 +57,12 @@ def _give_back_memory() -> None:
             ctypes.CDLL(None).malloc_trim(0)
 
 
+def _schedule(module: ir.Operation, options: Options, dump: Dump) -> None:
+    schedule = planned(module, Machine.with_features(options.target.features), options.winograd)
+    dump.plan(schedule)
+    apply_schedule(module, schedule, options.target, dump)
+
+
 def build(
     lowered: Callable[[], ir.Module], options: Options, dump: Dump = NO_DUMP
 ) -> tuple[str, Artifact]:
@@ -69,39 +73,35 @@ def build(
     """
     module, target = lowered(), options.target
     scheduled = is_scheduled(module.operation)
-    if scheduled and not target.is_cpu:
-        raise CompileError(f"the module is scheduled for a CPU, and not for {target.name}")
+    if scheduled:
+        check_target(module.operation, target)
     dump.stage("linalg", module)
     check_whole(module)
     describe(module, target)
-    if not scheduled:
-        add_seed_function(module)
-        guard_for_iree(module.operation, set(GUARDS) - set(ROUNDING_GUARDS))
-    if options.schedule and target.is_cpu and not scheduled:
-        machine = Machine.with_features(target.features)
-        dump.plan(schedule_cpu(module.operation, machine, options.winograd))
-    if not scheduled:
-        guard_for_iree(module.operation)
     flags = (*_flags_for(target, signatures_of(module).values()), *options.flags)
-    facts: list[object] = [flags, target.features]
     try:
-        key = final_key(module, facts)
+        if not scheduled:
+            module.operation.verify()
+            add_seed_function(module)
+            if options.schedule and target.is_cpu:
+                _schedule(module.operation, options, dump)
+            else:
+                guard_for_iree(module.operation)
+        key = final_key(module, [flags, target.features])
     except ir.MLIRError as error:
         raise CompileError(f"the module is not valid: {str(error)[:1000]}") from None
     dump.stage("final", module)
     if not dump and (artifact := cache.find(key)) is not None:
         return key, artifact
-    try:
-        with tempfile.TemporaryDirectory(prefix="torchlin-") as folder:
-            source = Path(folder, "model.mlirbc")
-            with source.open("wb") as file:
-                write_ir(module.operation, file, bytecode=True)
-            del module
-            if source.stat().st_size > _LARGE:
-                _give_back_memory()
-            artifact = iree.compile_file(source, flags, dump)
-    except OSError as error:
-        raise CompileError(f"cannot run iree-compile in a temporary folder: {error}") from None
+    progress.stage("iree-compile")
+    with iree.workspace() as folder:
+        source = folder / "model.mlirbc"
+        with source.open("wb") as file:
+            write_ir(module.operation, file, bytecode=True)
+        del module
+        if source.stat().st_size > _LARGE:
+            _give_back_memory()
+        artifact = iree.compile_file(source, flags, dump)
     cache.store(key, artifact)
     return key, artifact
 

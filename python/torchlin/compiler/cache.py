@@ -1,4 +1,4 @@
-"""Compiled modules on disk, under a hash of what they were compiled from.
+"""Compiled modules and kernels on disk, under a hash of what they were compiled from.
 
 No lock is needed: an entry appears by an atomic rename and never changes, and a reader checks it
 and takes a copy. The cache is only ever a shortcut, so no trouble with it fails a compile.
@@ -6,9 +6,11 @@ and takes a copy. The cache is only ever a shortcut, so no trouble with it fails
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,7 +20,7 @@ from torchlin.system import settings
 from torchlin.system.files import atomic_write
 
 #: Nothing else in the folder is ever removed: the user may have named one with other files in it.
-_OURS = re.compile(r"[0-9a-f]{64}\.(vmfb|link)|\.torchlin-[0-9a-f]+\.tmp")
+_OURS = re.compile(r"[0-9a-f]{64}\.(vmfb|link|o)|\.torchlin-[0-9a-f]+\.tmp")
 _BLOCK = 4096
 _ABANDONED_SECONDS = 3600
 
@@ -37,17 +39,42 @@ def find(key: str) -> Artifact | None:
     return artifact
 
 
-def follow(early_key: str) -> Artifact | None:
-    """The entry that ``link`` has tied to ``early_key``."""
+def linked(early_key: str) -> str | None:
+    """The key that ``link`` has tied to ``early_key``."""
     if (folder := settings.cache_folder()) is None:
         return None
     path = folder / f"{early_key}.link"
     with suppress(OSError, ValueError):
-        if (artifact := find(bytes.fromhex(path.read_text()).hex())) is not None:
+        key = bytes.fromhex(path.read_text()).hex()
+        with suppress(OSError):
+            os.utime(path)
+        return key
+    return None
+
+
+def follow(early_key: str) -> Artifact | None:
+    return None if (key := linked(early_key)) is None else find(key)
+
+
+def find_object(key: str) -> bytes | None:
+    """An object file, whose key is the hash of its bytes."""
+    if (folder := settings.cache_folder()) is None:
+        return None
+    path = folder / f"{key}.o"
+    with suppress(OSError):
+        if hashlib.sha256(data := path.read_bytes()).hexdigest() == key:
             with suppress(OSError):
                 os.utime(path)
-            return artifact
+            return data
     return None
+
+
+def store_object(key: str, data: bytes, units: Iterable[str]) -> None:
+    """``units`` are the keys of the kernels in it."""
+    if (folder := settings.cache_folder()) is not None and len(data) <= settings.cache_bytes():
+        _write(folder / f"{key}.o", data)
+        for unit in units:
+            link(unit, key)
 
 
 def store(key: str, artifact: Artifact) -> None:

@@ -15,6 +15,7 @@ from torchlin.system.files import atomic_write
 
 _STAGES = {"torch": "1-torch.mlir", "linalg": "2-linalg.mlir", "final": "3-final.mlir"}
 _PLAN, _COMMAND, _LOG = "plan.txt", "iree-compile.sh", "iree-compile.log"
+_KERNELS = "kernels-*.mlir"
 
 
 class Dump:
@@ -25,8 +26,9 @@ class Dump:
         if self.folder is not None:
             try:
                 self.folder.mkdir(parents=True, exist_ok=True)
-                for name in *_STAGES.values(), _PLAN, _COMMAND, _LOG:  # Those of an earlier run.
-                    (self.folder / name).unlink(missing_ok=True)
+                for name in *_STAGES.values(), _PLAN, _KERNELS, _COMMAND, _LOG:
+                    for earlier in self.folder.glob(name):
+                        earlier.unlink()
             except OSError as error:
                 raise OutputError(f"cannot use the folder '{folder}': {error.strerror}") from None
 
@@ -47,6 +49,9 @@ class Dump:
     def plan(self, plan: object) -> None:
         if self:
             self._write(_PLAN, f"{plan}\n".encode(errors="replace"))
+
+    def kernels(self, batch: int, text: str) -> None:
+        self._write(_KERNELS.replace("*", str(batch)), text.encode())
 
     def command(self, program: str, flags: Sequence[str]) -> None:
         words = [program, _STAGES["final"], "-o", "model.vmfb", *flags]

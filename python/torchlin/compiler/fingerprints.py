@@ -68,12 +68,13 @@ def _source_digest() -> str:
 
 
 def early_keys_hold() -> bool:
-    """Whether the code that lowers a model is known.
+    """Whether the code that lowers a model is known. A user's rule may depend on anything."""
+    return not registry.has_user_rules() and own_code_is_known()
 
-    It is not with a user's rule, which may depend on anything, nor once torchlin's own source has
-    been edited under this process.
-    """
-    if settings.cache_folder() is None or registry.has_user_rules() or not _sources():
+
+def own_code_is_known() -> bool:
+    """It is not once torchlin's source has been edited under this process."""
+    if settings.cache_folder() is None or not _sources():
         return False
     try:
         return all(path.stat().st_mtime < installation.IMPORTED_AT for path in _sources())
@@ -83,6 +84,11 @@ def early_keys_hold() -> bool:
 
 def _early_hash(stage: str, options: object) -> _Hash:
     return _Hash(stage, _source_digest(), list(map(_version, _LIBRARIES)), options)
+
+
+def unit_key(name: str, target: object) -> str:
+    """For a kernel, whose name stands for its description."""
+    return _early_hash(name, target).hexdigest()
 
 
 def file_stamp(model: Any) -> tuple[int, ...] | None:

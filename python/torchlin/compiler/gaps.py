@@ -5,8 +5,9 @@ from __future__ import annotations
 from torch_mlir import ir
 
 from torchlin.errors import CompileError
-from torchlin_conversion.report import place, printable
+from torchlin_conversion.report import printable
 from torchlin_ir import constants, emit
+from torchlin_ir.locations import place
 
 
 def _gap(op: ir.Operation, bodiless: set[str]) -> str | None:

@@ -1,4 +1,4 @@
-"""Runs ``iree-compile``."""
+"""Runs ``iree-compile``, and the programs that come with it."""
 
 from __future__ import annotations
 
@@ -6,19 +6,28 @@ import os
 import re
 import signal
 import subprocess
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from torchlin.artifact import Artifact
 from torchlin.compiler.dump import NO_DUMP, Dump
 from torchlin.errors import CompileError
 from torchlin.system import settings
+from torchlin.system.installation import iree_program
 from torchlin.system.targets import compiler_program
 from torchlin_conversion.report import printable
 
 #: Bytes of bytecode. Threads cost a small program more than they save it.
 _SMALL = 8_000
 _ERRORS_SHOWN = 3
+#: What the loader of IREE's runtime needs: a library with no dependencies, and the old hash table.
+_LINKING = (
+    "-flavor gnu -nostdlib -static -shared --no-undefined --hash-style=sysv -z now -z relro "
+    "--gc-sections --strip-all --build-id=none --threads=1"
+)
+_QUIET = "--mlir-print-op-on-diagnostic=false"
 #: The parts of a diagnostic that say nothing, or quote IR at length.
 _NOISE = re.compile(r'^<unknown>:0: |: %\S+ = ".*| for backend #hal\..*')
 
@@ -37,21 +46,22 @@ def _complaint(status: int, said: str) -> str:
     return "\n  ".join([summary, *map(printable, cut), hint])
 
 
-def _run_compiler(source: Path, flags: Sequence[str], dump: Dump) -> Artifact:
+@contextmanager
+def workspace() -> Iterator[Path]:
+    """A folder for the files that IREE's programs read and write."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="torchlin-") as folder:
+            yield Path(folder)
+    except OSError as error:
+        raise CompileError(f"cannot run iree-compile in a temporary folder: {error}") from None
+
+
+def _run(command: Sequence[str], source: Path, dump: Dump) -> None:
     """In a child process, since some valid programs crash the compiler."""
-    product, log = source.with_suffix(".vmfb"), source.with_suffix(".log")
-    program = compiler_program()
-    command = [program, source.name, "-o", product.name, *flags]
-    command.append("--mlir-print-op-on-diagnostic=false")
-    # IREE starts its linker through a shell, with no quotes: so it must not see a real path.
-    command.append("--iree-llvmcpu-embedded-linker-path=iree-lld")
-    search = os.pathsep.join([os.path.dirname(program), *os.get_exec_path()])
+    search = os.pathsep.join([os.path.dirname(command[0]), *os.get_exec_path()])
     environment = {**os.environ, "PATH": search, "TMPDIR": "."}
-    if source.stat().st_size < _SMALL:
-        command.append("--mlir-disable-threading")
-    dump.command(program, command[4:])
     seconds = settings.compile_seconds()
-    with log.open("w+b") as said:
+    with source.with_suffix(".log").open("w+b") as said:
         try:
             done = subprocess.run(
                 command,
@@ -71,6 +81,35 @@ def _run_compiler(source: Path, flags: Sequence[str], dump: Dump) -> Artifact:
             said.seek(0)
             dump.log(text := said.read(1 << 20))
             raise CompileError(_complaint(done.returncode, text.decode(errors="replace")))
+
+
+def _run_tool(name: str, arguments: Sequence[str], file: Path, dump: Dump) -> None:
+    try:
+        _run([iree_program(name) or name, *arguments], file, dump)
+    except CompileError as error:
+        raise CompileError(f"{error}\n  {dump.hint}") from None
+
+
+def run_passes(source: Path, pipeline: str, dump: Dump) -> None:
+    """Runs ``iree-opt`` for the files that its passes write beside ``source``."""
+    flags = [pipeline, "--mlir-disable-threading", "--verify-each=false", _QUIET]
+    _run_tool("iree-opt", [source.name, "-o", os.devnull, *flags], source, dump)
+
+
+def link(product: Path, objects: Sequence[str], query: str, dump: Dump) -> None:
+    """Links the files beside ``product``. ``query`` is the function that lists the entry points."""
+    entry = f"--defsym=iree_hal_executable_library_query={query}"
+    _run_tool("iree-lld", [*_LINKING.split(), entry, "-o", product.name, *objects], product, dump)
+
+
+def _run_compiler(source: Path, flags: Sequence[str], dump: Dump) -> Artifact:
+    product = source.with_suffix(".vmfb")
+    # IREE starts its linker through a shell, with no quotes: so it must not see a real path.
+    flags = [*flags, _QUIET, "--iree-llvmcpu-embedded-linker-path=iree-lld"]
+    if source.stat().st_size < _SMALL:
+        flags.append("--mlir-disable-threading")
+    dump.command(compiler_program(), flags)
+    _run([compiler_program(), source.name, "-o", product.name, *flags], source, dump)
     artifact = Artifact.read(product)
     artifact.label = "the model"
     return artifact

@@ -22,6 +22,7 @@ from torchlin.system.installation import iree_version
 from torchlin.system.targets import Target
 from torchlin_ir import emit
 from torchlin_ir.modules import archived_sizes, public_functions
+from torchlin_ir.names import CONTROL_FUNCTION, TENSOR_TYPE
 
 
 def _port(name: str, kind: ir.Type, notes: dict[str, ir.Attribute]) -> Port:
@@ -41,7 +42,8 @@ def _ports(function: ir.Operation, key: str, types: list[ir.Type], stem: str) ->
 
 
 def _signature(function: ir.Operation) -> Signature:
-    kind, attributes = function.attributes["function_type"].value, function.attributes
+    attributes = function.attributes
+    kind = attributes[TENSOR_TYPE if TENSOR_TYPE in attributes else "function_type"].value
     interface = attributes["torchlin.interface"].value if "torchlin.interface" in attributes else ""
     return Signature(
         list(_ports(function, "arg_attrs", kind.inputs, "input")),
@@ -53,7 +55,8 @@ def _signature(function: ir.Operation) -> Signature:
 def signatures_of(module: ir.Module) -> dict[str, Signature]:
     """The signature of each public function of a module in portable Linalg."""
     functions = public_functions(module)
-    functions.pop(SEED_FUNCTION, None)
+    for name in SEED_FUNCTION, CONTROL_FUNCTION:
+        functions.pop(name, None)
     if not functions:
         raise CompileError("the module has no public function")
     return {name: _signature(function) for name, function in functions.items()}
@@ -69,7 +72,8 @@ def signature_of(module: ir.Module) -> Signature:
 
 def describe(module: ir.Module, target: Target) -> None:
     """Sets each public function's reflection attributes, which IREE keeps in the ``.vmfb``."""
-    stateful = any("is_mutable" in op.attributes for op in emit.operations(module.body))
+    ops = emit.operations(module.body)
+    stateful = any(op.name == "ml_program.global" and "is_mutable" in op.attributes for op in ops)
     needs = target.required_features
     build = Build(FORMAT_VERSION, iree_version(), target.name, target.architecture, needs, stateful)
     shared = {BUILD_KEY: build.to_json()}

@@ -9,7 +9,8 @@ from typing import Any
 
 from torch_mlir import ir
 
-from torchlin_conversion.report import place, printable
+from torchlin_conversion.report import printable
+from torchlin_ir.locations import place
 
 _EXPECTED = re.compile(
     r"expected-(?P<severity>error|warning|remark|note)(?P<regex>-re)? *"

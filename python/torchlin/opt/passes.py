@@ -29,8 +29,9 @@ HELP = """\
                         makes these ops calls of declared functions, for your own kernels
   --torchlin-guard-for-iree[=names=uniform-sums,indices]
                         the guards against faults in IREE (default: all)
-  --torchlin-schedule-cpu[='features=avx2,fma winograd=false']
-                        the CPU schedule, for these LLVM features (default: this machine's)"""
+  --torchlin-schedule-cpu[='features=avx2,fma winograd=false print-plan']
+                        the CPU schedule, for these LLVM features (default: this machine's);
+                        print-plan prints its steps as comments, and leaves the Linalg"""
 _ONNX_PIPELINE = "torch-onnx-to-torch-backend-pipeline"
 _UPSTREAMS_OPTIONS = (
     "allow-non-finites", "backend-legal-ops", "decompose-complex-ops", "extra-library",
@@ -109,14 +110,21 @@ def _guards(options: dict[str, str]) -> _Pass:
 
 
 def _schedule(options: dict[str, str]) -> _Pass:
-    from torchlin_schedule.machine import Machine, host_features
-    from torchlin_schedule.schedule import schedule_cpu
+    from torchlin.compiler.scheduling import apply_schedule, planned
+    from torchlin.system.targets import find_target, target_with
+    from torchlin_schedule.machine import Machine
 
     given, winograd = options.pop("features", None), _switch(options, "winograd")
-    features = host_features() if given is None else re.findall(r"\w[\w.-]*", given)
+    features = find_target("cpu").features if given is None else re.findall(r"\w[\w.-]*", given)
+    prints = read_option("print-plan", options.pop("print-plan", "false") or "true", bool)
 
     def run(module: ir.Operation) -> None:
-        schedule_cpu(module, Machine.with_features(features), winograd)
+        schedule = planned(module, Machine.with_features(features), winograd)
+        if prints:
+            print("".join(f"// {line}\n" for line in str(schedule).split("\n")), end="", flush=True)
+        else:
+            target = find_target("cpu") if given is None else target_with(features)
+            apply_schedule(module, schedule, target)
         module.verify()
 
     return run
@@ -213,8 +221,8 @@ def steps_of(flags: Sequence[tuple[str, str]], pipeline: str | None) -> list[Ste
     asked, in_python = _asked(flags, pipeline), {*_OURS, *USER_PASSES}
     if any(re.search("torch-(backend-)?to-(tosa|stablehlo)", name) for name, _, _ in asked):
         in_python.remove(_ONNX_PIPELINE)  # Those back ends know only aten.
-    if any(name == "one-shot-bufferize" for name, _, _ in asked):
-        # IREE takes tensors, so this output is not for it, and its guards would not bufferize.
+    if any(name in ("one-shot-bufferize", "torchlin-schedule-cpu") for name, _, _ in asked):
+        # The guards would not bufferize, and the schedule adds them to what it leaves to IREE.
         asked = [
             (
                 name,

@@ -18,6 +18,7 @@ from torchlin.artifact import Artifact, status_text, vm_instance
 from torchlin.errors import RunError
 from torchlin.interface.signature import Signature
 from torchlin.runtime.devices import CpuDevice, check_gpu, check_threads, never_free, open_device
+from torchlin.runtime.interrupts import Context
 from torchlin.runtime.placement import Placement
 from torchlin.runtime.ports import Converter, is_torch, shared_results
 from torchlin.runtime.seeds import check_seed, set_seed
@@ -49,7 +50,7 @@ class _Contexts:
             provider = self._artifact.weights.index.create_provider()
             modules.insert(0, rt.create_io_parameters_module(vm_instance(), provider))
         try:
-            return rt.VmContext(vm_instance(), modules)
+            return Context(rt.VmContext(vm_instance(), modules), self._artifact.module)
         except _STATUSES as error:
             if "'io_parameters' not registered" in str(error):
                 raise RunError(

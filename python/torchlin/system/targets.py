@@ -51,6 +51,9 @@ class Target:
     flags: tuple[str, ...]
     #: LLVM's names for the features of a CPU, or what a Vulkan device must offer.
     features: tuple[str, ...] = ()
+    #: For a CPU: LLVM's name for it, and its features as a compiler's option, on or off.
+    cpu: str = ""
+    feature_flags: str = ""
 
     @property
     def is_cpu(self) -> bool:
@@ -84,22 +87,24 @@ def _device(flags: Sequence[str]) -> str:
     return subprocess.run(command, input="", capture_output=True, text=True, check=False).stdout
 
 
-def _features(flags: Sequence[str]) -> set[str]:
-    """An unknown CPU has none."""
-    listed = re.search(r'cpu_features = "([^"]*)"', _device(flags))
-    words = listed[1].split(",") if listed else []
-    last_word = {word[1:]: word[0] for word in words if word}
-    return {name for name, sign in last_word.items() if sign == "+"}
+def _setting(device: str, name: str) -> str:
+    found = re.search(rf'\b{name} = "([^"]*)"', device)
+    return found[1] if found else ""
 
 
 def _cpu(name: str, architecture: str, *selection: str) -> Target | None:
     flags = (*_COMMON_FLAGS, *_CPU_FLAGS, *selection)
-    features = _features(flags)
-    if not features and name != "cpu":
+    device = _device(flags)
+    listed = _setting(device, "cpu_features")
+    last_word = {word[1:]: word[0] for word in listed.split(",") if word}
+    features = {feature for feature, sign in last_word.items() if sign == "+"}
+    if not features and name != "cpu":  # An unknown CPU has none.
         return None
     if architecture == "aarch64":
         features.add("neon")  # Part of the architecture, so LLVM may leave it unsaid.
-    return Target(name, architecture, flags, tuple(sorted(features)))
+    return Target(
+        name, architecture, flags, tuple(sorted(features)), _setting(device, "cpu"), listed
+    )
 
 
 @functools.cache
@@ -122,6 +127,13 @@ def _find(name: str) -> Target | None:
         if name != "host" and (found := _cpu(name, architecture, triple, cpu)):
             return found
     return None
+
+
+def target_with(features: Sequence[str]) -> Target:
+    """A CPU that has these features, under LLVM's names, and what they imply."""
+    architecture = "aarch64" if "neon" in features else "x86_64"
+    listed = ",".join(f"+{name}" for name in features)
+    return Target(architecture, architecture, (), tuple(features), _BASELINES[architecture], listed)
 
 
 def find_target(name: str) -> Target:

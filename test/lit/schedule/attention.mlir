@@ -1,11 +1,9 @@
-// RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=avx512f,avx512bw,avx512vnni' --split-input-file | FileCheck %s
+// RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=avx512f,avx512bw,avx512vnni print-plan' --split-input-file | FileCheck %s
 
 // Neither the scores nor the transposed keys are ever a tensor.
-// CHECK-LABEL: func.func @attention
-// CHECK:       entry_points = [@attention_{{[0-9]+}}::
-// CHECK-NOT:   entry_points
-// CHECK-NOT:   linalg.
-// CHECK:       return
+// CHECK-LABEL: // attention:
+// CHECK-NEXT:  attention output_0:f32[2,?,32] <- input_0 fma 6x64
+// CHECK-NEXT:  weights:
 func.func @attention(%q: !torch.vtensor<[2,?,32],f32>)
     -> !torch.vtensor<[2,?,32],f32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
   %t = torch.operator "onnx.Transpose"(%q) {torch.onnx.perm = [0 : si64, 2 : si64, 1 : si64]}

@@ -1,14 +1,12 @@
-// RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=avx512f,avx512bw,avx512vnni' --split-input-file | FileCheck %s
+// RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=avx512f,avx512bw,avx512vnni print-plan' --split-input-file | FileCheck %s
 
 // Neither kernel needs a padded copy of its input.
-// CHECK-LABEL: func.func @depthwise_then_pool
-// CHECK:       entry_points = [@copy_{{[0-9]+}}::
-// CHECK:       entry_points = [@depthwise_{{[0-9]+}}::
-// CHECK:       entry_points = [@pooling_{{[0-9]+}}::
-// CHECK:       entry_points = [@copy_{{[0-9]+}}::
-// CHECK-NOT:   entry_points
-// CHECK-NOT:   linalg.
-// CHECK:       return
+// CHECK-LABEL: // depthwise_then_pool:
+// CHECK-NEXT:  copy t1:f32[12,12,24] <- input_0
+// CHECK-NEXT:  depthwise t2:f32[1,24,12,12] <- t1, packed 864 B window 3x3 1 task + max
+// CHECK-NEXT:  pooling t3:f32[1,24,12,12] <- t2 window 3x3
+// CHECK-NEXT:  copy output_0:f32[1,24,12,12] <- t3
+// CHECK-NEXT:  weights:
 func.func @depthwise_then_pool(%x: !torch.vtensor<[1,24,12,12],f32>)
     -> !torch.vtensor<[1,24,12,12],f32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
   %w = torch.operator "onnx.Constant"() {torch.onnx.value = dense<0.5> : tensor<24x1x3x3xf32>}

@@ -1,14 +1,15 @@
-// RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=avx512f,avx512bw' | FileCheck %s
+// RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=avx512f,avx512bw print-plan' | FileCheck %s
 
 // A resize between two layers reads and writes channels last, so neither needs a copy.
-// CHECK-LABEL: func.func @resize_between_layers
-// CHECK:       entry_points = [@convolution_{{[0-9]+}}::
-// CHECK-NOT:   @copy
-// CHECK:       entry_points = [@look_up_{{[0-9]+}}::
-// CHECK-NOT:   @copy
-// CHECK:       entry_points = [@look_up_{{[0-9]+}}::
-// CHECK-NOT:   @copy
-// CHECK:       entry_points = [@convolution_{{[0-9]+}}::
+// CHECK-LABEL: // resize_between_layers:
+// CHECK-NEXT:  elementwise t1:f32[12,2]
+// CHECK-NEXT:  elementwise t2:i64[12,2]
+// CHECK-NEXT:  convolution t3:f32[1,24,8,8] <- input_0
+// CHECK-NEXT:  look_up t4:f32[1,24,8,12] <- t1, t2, t3
+// CHECK-NEXT:  look_up t5:f32[1,24,12,12] <- t1, t2, t4
+// CHECK-NEXT:  convolution t6:f32[1,16,12,12] <- t5
+// CHECK-NEXT:  copy output_0
+// CHECK-NEXT:  weights:
 func.func @resize_between_layers(%x: !torch.vtensor<[1,3,8,8],f32>)
     -> !torch.vtensor<[1,16,12,12],f32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
   %none = torch.constant.none

@@ -1,17 +1,13 @@
-// RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=avx512f,avx512bw,avx512vnni' --split-input-file | FileCheck %s
-// RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=avx2,fma' --split-input-file | FileCheck %s --check-prefix=AVX2
-// RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=neon' --split-input-file | FileCheck %s --check-prefix=NEON
+// RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=avx512f,avx512bw,avx512vnni print-plan' --split-input-file | FileCheck %s
+// RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=avx2,fma print-plan' --split-input-file | FileCheck %s --check-prefix=AVX2
+// RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=neon print-plan' --split-input-file | FileCheck %s --check-prefix=NEON
 
-// The tile's vectors follow the target, and the bias and the activation need no kernel.
-// CHECK:       scf.for {{.*}} iter_args
-// CHECK:         vector.fma {{.*}} : vector<16xf32>
-// AVX2:          vector.fma {{.*}} : vector<8xf32>
-// NEON:          vector.fma {{.*}} : vector<4xf32>
-// CHECK-LABEL: func.func @matmul_with_epilogue
-// CHECK:       entry_points = [@matmul_{{[0-9]+}}::
-// CHECK-NOT:   entry_points
-// CHECK-NOT:   linalg.
-// CHECK:       return
+// The tile follows the target, and the bias and the activation need no kernel.
+// CHECK-LABEL: // matmul_with_epilogue:
+// CHECK-NEXT:  matmul output_0:f32[?,64] <- input_0, packed 10.2 KB{{.*}} fma 6x64 ? tasks + add, mul, erf
+// CHECK-NEXT:  weights:
+// AVX2: matmul {{.*}} fma 6x16
+// NEON: matmul {{.*}} fma 6x16
 func.func @matmul_with_epilogue(%x: !torch.vtensor<[?,40],f32>)
     -> !torch.vtensor<[?,64],f32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
   %w = torch.operator "onnx.Constant"() {torch.onnx.value = dense<0.5> : tensor<40x64xf32>}
@@ -27,16 +23,13 @@ func.func @matmul_with_epilogue(%x: !torch.vtensor<[?,40],f32>)
 
 // -----
 
-// Batch norm is folded, and the second layer reads the first one's channels-last result.
-// CHECK-NOT:   arith.subf
-// CHECK-LABEL: func.func @channels_stay_last
-// CHECK:       entry_points = [@pad_{{[0-9]+}}::
-// CHECK:       entry_points = [@convolution_{{[0-9]+}}::
-// CHECK:       entry_points = [@convolution_{{[0-9]+}}::
-// CHECK:       entry_points = [@copy_{{[0-9]+}}::
-// CHECK-NOT:   entry_points
-// CHECK-NOT:   linalg.
-// CHECK:       return
+// Of the batch norm only a bias is left, and the second layer reads channels last.
+// CHECK-LABEL: // channels_stay_last:
+// CHECK-NEXT:  pad t1:f32 in {{[0-9]+}} parts <- input_0
+// CHECK-NEXT:  convolution t2:f32[1,16,2,5,5] <- t1, {{.*}} + add{{$}}
+// CHECK-NEXT:  convolution t3:f32[1,20,2,5,5] <- t2
+// CHECK-NEXT:  copy output_0:f32[1,20,2,5,5] <- t3
+// CHECK-NEXT:  weights:
 func.func @channels_stay_last(%x: !torch.vtensor<[1,3,4,9,9],f32>)
     -> !torch.vtensor<[1,20,2,5,5],f32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
   %w = torch.operator "onnx.Constant"() {torch.onnx.value = dense<0.5> : tensor<16x3x3x3x3xf32>}
@@ -57,11 +50,38 @@ func.func @channels_stay_last(%x: !torch.vtensor<[1,3,4,9,9],f32>)
 
 // -----
 
-// CHECK-LABEL: func.func @f64_is_left_alone
-// CHECK:       linalg.matmul
-func.func @f64_is_left_alone(%a: !torch.vtensor<[8,8],f64>)
+// A product that has no tile is a reduction.
+// CHECK-LABEL: // f64_product:
+// CHECK-NEXT:  reduce output_0:f64[8,8,1] <- input_0 1 task + mul, reduce add
+// CHECK-NEXT:  weights:
+func.func @f64_product(%a: !torch.vtensor<[8,8],f64>)
     -> !torch.vtensor<[8,8],f64> attributes {torch.onnx_meta.opset_version = 21 : si64} {
   %y = torch.operator "onnx.MatMul"(%a, %a)
       : (!torch.vtensor<[8,8],f64>, !torch.vtensor<[8,8],f64>) -> !torch.vtensor<[8,8],f64>
   return %y : !torch.vtensor<[8,8],f64>
+}
+
+// -----
+
+// The convolution has three users, and runs once.
+// CHECK-LABEL: // min_max_normalization:
+// CHECK-NEXT:  convolution t1:f32[1,16,16,16] <- input_0, input_1, {{.*}} + add{{$}}
+// CHECK-NEXT:  reduce t2:f32[1,1,1,1] <- t1 1 task + reduce min
+// CHECK-NEXT:  reduce t3:f32[1,1,1,1] <- t1, t2 1 task + reduce max, sub
+// CHECK-NEXT:  elementwise output_0:f32[1,16,16,16] <- t1, t2, t3
+// CHECK-NEXT:  weights:
+func.func @min_max_normalization(%x: !torch.vtensor<[1,8,16,16],f32>, %b: !torch.vtensor<[16],f32>)
+    -> !torch.vtensor<[1,16,16,16],f32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
+  %w = torch.vtensor.literal(dense<0.5> : tensor<16x8x1x1xf32>) : !torch.vtensor<[16,8,1,1],f32>
+  %c = torch.operator "onnx.Conv"(%x, %w, %b)
+      : (!torch.vtensor<[1,8,16,16],f32>, !torch.vtensor<[16,8,1,1],f32>, !torch.vtensor<[16],f32>) -> !torch.vtensor<[1,16,16,16],f32>
+  %low = torch.operator "onnx.ReduceMin"(%c) : (!torch.vtensor<[1,16,16,16],f32>) -> !torch.vtensor<[1,1,1,1],f32>
+  %high = torch.operator "onnx.ReduceMax"(%c) : (!torch.vtensor<[1,16,16,16],f32>) -> !torch.vtensor<[1,1,1,1],f32>
+  %span = torch.operator "onnx.Sub"(%high, %low)
+      : (!torch.vtensor<[1,1,1,1],f32>, !torch.vtensor<[1,1,1,1],f32>) -> !torch.vtensor<[1,1,1,1],f32>
+  %up = torch.operator "onnx.Sub"(%c, %low)
+      : (!torch.vtensor<[1,16,16,16],f32>, !torch.vtensor<[1,1,1,1],f32>) -> !torch.vtensor<[1,16,16,16],f32>
+  %y = torch.operator "onnx.Div"(%up, %span)
+      : (!torch.vtensor<[1,16,16,16],f32>, !torch.vtensor<[1,1,1,1],f32>) -> !torch.vtensor<[1,16,16,16],f32>
+  return %y : !torch.vtensor<[1,16,16,16],f32>
 }

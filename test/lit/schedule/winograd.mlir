@@ -1,20 +1,15 @@
-// RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=avx512f,avx512bw,avx512vnni' --split-input-file | FileCheck %s
-// RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=avx512f,avx512bw,avx512vnni winograd=false' --split-input-file | FileCheck %s --check-prefix=OFF
+// RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=avx512f,avx512bw,avx512vnni print-plan' --split-input-file | FileCheck %s
+// RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=avx512f,avx512bw,avx512vnni winograd=false print-plan' --split-input-file | FileCheck %s --check-prefix=OFF
 
-// CHECK-LABEL: func.func @three_by_three
-// CHECK:       entry_points = [@copy_{{[0-9]+}}::
-// CHECK:       entry_points = [@winograd_{{[0-9]+}}::
-// CHECK:       entry_points = [@copy_{{[0-9]+}}::
-// CHECK-NOT:   entry_points
-// CHECK-NOT:   linalg.
-// CHECK:       return
-// OFF-LABEL: func.func @three_by_three
-// OFF:       entry_points = [@pad_{{[0-9]+}}::
-// OFF:       entry_points = [@convolution_{{[0-9]+}}::
-// OFF:       entry_points = [@copy_{{[0-9]+}}::
-// OFF-NOT:   entry_points
-// OFF-NOT:   linalg.
-// OFF:       return
+// CHECK-LABEL: // three_by_three:
+// CHECK-NEXT:  copy t1
+// CHECK-NEXT:  winograd t2:f32[1,64,56,56] <- t1, packed {{.*}} F(4x4, 3)
+// CHECK-NEXT:  copy output_0
+// CHECK-NEXT:  weights:
+// OFF-LABEL: three_by_three:
+// OFF-NEXT:  pad t1
+// OFF-NEXT:  convolution t2:f32[1,64,56,56] <- t1
+// OFF-NEXT:  copy output_0
 func.func @three_by_three(%x: !torch.vtensor<[1,64,56,56],f32>)
     -> !torch.vtensor<[1,64,56,56],f32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
   %w = torch.operator "onnx.Constant"() {torch.onnx.value = dense<0.5> : tensor<64x64x3x3xf32>}
@@ -26,14 +21,13 @@ func.func @three_by_three(%x: !torch.vtensor<[1,64,56,56],f32>)
 
 // -----
 
-// CHECK-LABEL: func.func @along_time
-// CHECK:       entry_points = [@copy_{{[0-9]+}}::
-// CHECK:       entry_points = [@winograd_input_{{[0-9]+}}::
-// CHECK:       entry_points = [@winograd_{{[0-9]+}}::
-// CHECK:       entry_points = [@copy_{{[0-9]+}}::
-// CHECK-NOT:   entry_points
-// CHECK-NOT:   linalg.
-// CHECK:       return
+// With few tiles and many weights, a kernel of its own transforms the inputs.
+// CHECK-LABEL: // along_time:
+// CHECK-NEXT:  copy t1
+// CHECK-NEXT:  winograd_input t2:{{.*}} <- t1
+// CHECK-NEXT:  winograd t3:f32[1,256,4,4,4] <- t1, t2, packed {{.*}} F(4, 3)
+// CHECK-NEXT:  copy output_0
+// CHECK-NEXT:  weights:
 func.func @along_time(%x: !torch.vtensor<[1,256,4,4,4],f32>)
     -> !torch.vtensor<[1,256,4,4,4],f32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
   %w = torch.operator "onnx.Constant"() {torch.onnx.value = dense<0.5> : tensor<256x256x3x1x1xf32>}

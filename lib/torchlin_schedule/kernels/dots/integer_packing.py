@@ -12,8 +12,7 @@ from torchlin_schedule.graph.expression import Buffer
 from torchlin_schedule.graph.layout import Run
 from torchlin_schedule.kernels.dots import headroom
 from torchlin_schedule.kernels.dots.packing import Operand, panel_view
-from torchlin_schedule.kernels.dots.tile import Depth, Needs
-from torchlin_schedule.machine import Machine
+from torchlin_schedule.kernels.dots.tile import Depth
 
 GROUP = 4
 _CHAINS = (1, 2, 3, 4)
@@ -34,19 +33,11 @@ class Outliers:
 
 @dataclass(frozen=True, kw_only=True)
 class IntegerOperand(Operand):
-    #: The groups in one step of the innermost loop, and the bytes of weights in a group.
-    chain: int
+    #: The bytes of weights in a group.
     group_bytes: int
     #: The first byte of each group that is left of a run after that loop.
     tail: Sequence[int]
     outliers: Outliers | None
-
-
-def needs(machine: Machine, chain: int) -> Needs:
-    """With more than seven rows, LLVM spills registers in a convolution's inner loop."""
-    if machine.integer_dot == "pmaddubsw":
-        return Needs(chain, chain + 3, 7)
-    return Needs(1, 2, 7) if machine.integer_dot == "vnni" else Needs(GROUP, 3, 7)
 
 
 def _in_groups(panels: Array, length: int) -> Array:
@@ -59,12 +50,10 @@ def _in_groups(panels: Array, length: int) -> Array:
     return runs.reshape(*runs.shape[:-2], -1, GROUP, columns).swapaxes(-1, -2)
 
 
-def choose_chain(machine: Machine, weights: Array, runs: Sequence[Run]) -> int:
+def choose_chain(lanes: int, weights: Array, runs: Sequence[Run]) -> int:
     """How many groups are summed in 16 bits. ``weights`` is [..., depth, column]."""
-    if machine.integer_dot != "pmaddubsw":
-        return 1
     length, columns = int(runs[-1].size), weights.shape[-1]
-    width = min(machine.lanes, columns)
+    width = min(lanes, columns)
     starts = np.unique(np.linspace(0, columns - width, _SAMPLE, dtype=int))
     sample = _in_groups(np.stack([weights[..., n : n + width] for n in starts]), length)
     options = [n for n in _CHAINS if n * GROUP <= length]
@@ -81,31 +70,35 @@ def _outliers(weights: Array, runs: Sequence[Run], firsts: Sequence[int]) -> Out
     indices[:, -1] = np.take(firsts, indices[:, -1])
     starts = np.searchsorted(indices[:, 0], np.arange(len(by_panel) + 1))
     tables = starts.astype(np.int32), indices[:, 1:].astype(np.int32), steps
-    return Outliers(*map(Buffer.constant, tables))
+    return Outliers(*(Buffer.constant(table, "outliers") for table in tables))
 
 
 def integer_operand(
-    panels: Array, runs: Sequence[Run], machine: Machine, chain: int
+    panels: Array, runs: Sequence[Run], lanes: int, chain: int | None
 ) -> IntegerOperand:
-    """``panels`` comes from ``pack``, and ``runs`` is the nest along the other operand's depth."""
-    length, missing = int(runs[-1].size), max(machine.lanes - panels.shape[-1], 0)
+    """``panels`` comes from ``pack``, and ``runs`` is the nest along the other operand's depth.
+
+    With a ``chain``, that many groups must be able to be summed in 16 bits.
+    """
+    length, missing = int(runs[-1].size), max(lanes - panels.shape[-1], 0)
     weights = _in_groups(np.pad(panels, [(0, 0)] * 3 + [(0, missing)]), length)
     firsts = [min(first, length - GROUP) for first in range(0, length, GROUP)]
     outliers = None
-    if machine.integer_dot == "pmaddubsw":
+    if chain is not None:
         weights, rest = headroom.split(weights, chain)
         outliers = _outliers(rest, runs, firsts)
+    chain = chain or 1
     group_bytes, steps = weights.shape[-2] * GROUP, length // (chain * GROUP)
     depth, stride = [Depth(steps, chain * GROUP, chain * group_bytes)], len(firsts) * group_bytes
     for run in reversed(runs[:-1]):
         depth.insert(0, Depth(run.size, run.stride, stride))
         stride *= int(run.size)
     return IntegerOperand(
-        Buffer.constant(weights),
+        Buffer.constant(weights, "packed"),
         panel_view(weights),
         depth,
         packed=True,
-        chain=chain,
+        each_step=chain * GROUP,
         group_bytes=group_bytes,
         tail=firsts[steps * chain :],
         outliers=outliers,

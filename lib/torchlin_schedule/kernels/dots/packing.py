@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from torchlin_ir.constants import Array
-from torchlin_ir.size import Size
 from torchlin_schedule.graph.expression import Buffer
-from torchlin_schedule.graph.layout import Run, View
+from torchlin_schedule.graph.layout import View
 from torchlin_schedule.kernels.dots.tile import Depth, Tile
 
 
@@ -25,6 +23,8 @@ class Operand:
     view: View
     depth: list[Depth]
     packed: bool = False
+    #: The elements along the depth that one step of the innermost loop takes.
+    each_step: int = 1
 
 
 def pack(weights: Array, tile: Tile, scale: Array | None = None) -> Array:
@@ -32,23 +32,21 @@ def pack(weights: Array, tile: Tile, scale: Array | None = None) -> Array:
     batch, depth, columns = weights.shape
     numbers = np.array(tile.column_numbers(columns)).reshape(-1, tile.columns)
     packed = np.empty((batch, len(numbers), depth, tile.columns), weights.dtype)
-    for n, chosen in enumerate(numbers):
+    is_scaled = scale is not None and bool((scale != 1).any())
+    for n, chosen in enumerate(numbers):  # Panel by panel, while each is in the cache.
         in_sequence = chosen[-1] - chosen[0] == tile.columns - 1
         packed[:, n] = weights[..., slice(chosen[0], chosen[-1] + 1) if in_sequence else chosen]
-    if scale is not None and (scale != 1).any():
-        factors = np.broadcast_to(scale, (batch, columns))[:, numbers]
-        packed *= factors[:, :, np.newaxis].astype(weights.dtype)
+        if scale is not None and is_scaled:
+            packed[:, n] *= np.broadcast_to(scale, (batch, columns))[:, np.newaxis, chosen]
+        without_subnormals(packed[:, n])
     return packed
 
 
-def float_operand(panels: Array, runs: Sequence[Run]) -> Operand:
-    """``panels`` comes from ``pack``, and ``runs`` is the nest along the other operand's depth."""
-    depth: list[Depth] = []
-    stride: Size = panels.shape[-1]
-    for run in reversed(runs):
-        depth.insert(0, Depth(run.size, run.stride, stride))
-        stride *= run.size
-    return Operand(Buffer.constant(panels), panel_view(panels), depth, packed=True)
+def without_subnormals(weights: Array) -> Array:
+    """Changes f32 ``weights`` in place. Some CPUs take a hundred cycles to multiply by one."""
+    if weights.dtype == np.float32:
+        weights[np.abs(weights) < np.finfo(np.float32).tiny] = 0
+    return weights
 
 
 def panel_view(panels: Array) -> View:

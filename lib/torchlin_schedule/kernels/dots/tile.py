@@ -11,14 +11,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from torchlin_ir.size import Dim, Size, ceil_div, maximum, minimum, product
+from torchlin_ir.size import Dim, Size, bounds, ceil_div, maximum, minimum, product
 from torchlin_schedule.emitting import vector
-from torchlin_schedule.emitting.kernel import Kernel, Lanes, Memory
+from torchlin_schedule.emitting.kernel import Fold, Kernel, Lanes
+from torchlin_schedule.emitting.memory import Memory
 from torchlin_schedule.emitting.vector import Vector
 from torchlin_schedule.graph.layout import estimate
 from torchlin_schedule.machine import Machine
 
 UNROLL = 4
+#: A float sum that may have more terms than the first is made of partial sums of the second.
+_LONG_SUM, _PARTIAL_SUM = 8192, 1024
 
 
 @dataclass(frozen=True)
@@ -42,12 +45,15 @@ class Tile:
         )
         return [Lanes(kernel.pin(x.start), x.width, x.active) for x in each]
 
+    def __str__(self) -> str:
+        return f"{self.rows}x{self.columns}"
+
+    def vectors_at(self, memory: Memory, offset: Size) -> list[Vector]:
+        return [memory.load(offset + n * self.width, self.width) for n in range(self.vectors)]
+
     def row(self, memory: Memory, row: Size) -> list[Vector]:
         """One row of a scratch area that is one panel wide."""
-        return [
-            memory.load(row * self.columns + n * self.width, self.width)
-            for n in range(self.vectors)
-        ]
+        return self.vectors_at(memory, row * self.columns)
 
     def set_row(self, memory: Memory, row: Size, values: Sequence[Vector]) -> None:
         for n, x in enumerate(values):
@@ -71,8 +77,13 @@ class Needs(NamedTuple):
 FLOAT = Needs(1, 1, 12)
 
 
-def choose_tile(machine: Machine, rows: Size, columns: Size, needs: Needs = FLOAT) -> Tile:
-    """The tile that takes the fewest cycles for a result of ``rows`` by ``columns``."""
+def choose_tile(
+    machine: Machine, rows: Size, columns: Size, needs: Needs = FLOAT, vectors: int | None = None
+) -> Tile:
+    """The tile that takes the fewest cycles for a result of ``rows`` by ``columns``.
+
+    ``vectors`` fixes its width, for weights that are packed already.
+    """
     width = machine.lanes if isinstance(columns, Dim) else min(machine.lanes, columns)
     needed, height = -(-estimate(columns) // width), max(estimate(rows), 1)
 
@@ -91,6 +102,7 @@ def choose_tile(machine: Machine, rows: Size, columns: Size, needs: Needs = FLOA
         return step * height / tile.rows * -(-needed // tile.vectors)
 
     options = [tile(n) for n in range(1, min(needed, 4 if height > 2 else 8) + 1)]
+    options = options if vectors is None else [tile(vectors)]
     return min((option for option in options if option.rows > 0), key=cycles)
 
 
@@ -182,6 +194,11 @@ def accumulate(
         whole = [n for n in (4, 3, 2, 5, 7) if inner.size % n == 0 and n < 2 * unroll]
         unroll = whole[0] if whole else min(inner.size, unroll)
 
+    def fold(count: Size, each: Size, sums: list[Vector], step: Fold) -> list[Vector]:
+        if str(sums[0].type.element_type) != "f32" or bounds(count * each)[1] <= _LONG_SUM:
+            return kernel.fold(0, count, sums, step)
+        return kernel.sum(count, sums, step, max(_PARTIAL_SUM // max(estimate(each), 1), 1))
+
     def nest(level: int, left: Size, right: Size, done: Size, sums: list[Vector]) -> list[Vector]:
         if level < len(outer):
             loop, each = outer[level], product(d.size for d in depth[level + 1 :])
@@ -190,7 +207,7 @@ def accumulate(
                 at = (left + i * loop.left, right + i * loop.right, done + i * each)
                 return nest(level + 1, *at, sums)
 
-            return kernel.fold(0, loop.size, sums, inward)
+            return fold(loop.size, each, sums, inward)
 
         def steps(first: Size, count: int, sums: list[Vector]) -> list[Vector]:
             if prefetch is not None and count == unroll:
@@ -202,7 +219,7 @@ def accumulate(
             return sums
 
         blocks = inner.size // unroll
-        sums = kernel.fold(0, blocks, sums, lambda i, s: steps(i * unroll, unroll, s))
+        sums = fold(blocks, unroll, sums, lambda i, s: steps(i * unroll, unroll, s))
         sums = kernel.fold(blocks * unroll, inner.size, sums, lambda i, s: steps(i, 1, s))
         return sums if tail is None else tail(left, right + inner.size * inner.right, sums)
 

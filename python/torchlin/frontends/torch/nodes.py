@@ -29,8 +29,8 @@ from torchlin.frontends.torch.values import (
     value_of,
 )
 from torchlin_conversion.registry import find_rule
-from torchlin_conversion.report import place
 from torchlin_ir import emit
+from torchlin_ir.locations import place
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 _FRAME = re.compile(r'File "([^"]+)", line (\d+)')

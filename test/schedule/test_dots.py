@@ -1,4 +1,4 @@
-"""The 8-bit kernels are exact, for each instruction that this CPU can run."""
+"""Each way to multiply that this CPU has, against NumPy. Those for bytes are exact."""
 
 import numpy as np
 import pytest
@@ -6,14 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import torchlin
-from support.scheduled import MACHINES, dynamic, windows
+from support.scheduled import MACHINES, dynamic, plan_of, scheduled, windows
 from support.with_onnx import assert_same, model, node
-from torchlin.api import compile_lowered
-from torchlin_schedule.kernels.dots import integer_packing
+from torchlin_ir.dtypes import stored_as
+from torchlin_schedule.kernels.dots import DOTS, choose_dot, integer_packing
 from torchlin_schedule.machine import Machine, host_features
-from torchlin_schedule.schedule import schedule_cpu
 
-BY_INSTRUCTION = {f"{each.integer_dot}-{each.lanes}": each for each in MACHINES}
+BY_INSTRUCTION = {f"{choose_dot(each, 'i8').name}-{each.lanes}": each for each in MACHINES}
 if "avx512bw" in host_features():
     BY_INSTRUCTION["pmaddubsw-16"] = Machine.with_features(["avx512f", "avx512bw"])
 WITH_HEADROOM = {name: each for name, each in BY_INSTRUCTION.items() if "pmaddubsw" in name}
@@ -38,10 +37,10 @@ def weights_of(spread, *shape):
     return w.clip(-128, 127).astype(np.int8)
 
 
-def scheduled(proto, machine, kind):
-    module = torchlin.lower(proto)
-    assert kind in [dispatch.kind for dispatch in schedule_cpu(module.operation, machine)]
-    return compile_lowered(module, threads=2, schedule=False)
+def with_kernel(proto, machine, kind):
+    compiled, used = scheduled(proto, machine)
+    assert kind in used
+    return compiled
 
 
 @given(
@@ -62,13 +61,32 @@ def test_convolution(machine, window, depth, filters, groups, dtype, spread, is_
     shapes = dynamic("x", x, [0, 2, 3, 4], is_dynamic)
     proto = model(nodes, {"x": x}, {"w": w, "z": dtype(77)}, shapes=shapes)
     expected = torchlin.compile(proto, threads=1, schedule=False)(x)
-    assert_same(scheduled(proto, machine, "convolution_i8")(x), [expected])
+    assert_same(with_kernel(proto, machine, "convolution_i8")(x), [expected])
+
+
+@pytest.mark.parametrize("dot", DOTS, ids=str)
+def test_each_way_to_multiply(dot):
+    able = [
+        each for each in [*MACHINES, *BY_INSTRUCTION.values()] if choose_dot(each, dot.takes) == dot
+    ]
+    if not able:
+        pytest.skip(f"this CPU has no {dot.name}")
+    x, w = inputs_of(np.uint8, 13, 75), weights_of(40, 75, 37)
+    if dot.takes == "f32":  # Whole numbers, whose sums are exact in any order.
+        x, w = x.astype(np.float32), w.astype(np.float32)
+    proto = model(
+        [node("MatMul" if dot.takes == "f32" else "MatMulInteger", "x w")], {"x": x}, {"w": w}
+    )
+    expected = (x.astype(np.int64) @ w.astype(np.int64)).astype(stored_as(dot.gives).numpy)
+    for machine in dict.fromkeys(able):
+        assert plan_of(proto, machine).steps[-1].choices[0].startswith(dot.name)
+        np.testing.assert_array_equal(scheduled(proto, machine)[0](x), expected, strict=True)
 
 
 def check_matmul(machine, x, w):
     x[0], x[1] = np.iinfo(x.dtype).max, np.iinfo(x.dtype).min
     proto = model([node("MatMulInteger", "x w")], {"x": x}, {"w": w})
-    got = scheduled(proto, machine, "matmul_i8")(x)
+    got = with_kernel(proto, machine, "matmul_i8")(x)
     assert_same(got, [x.astype(np.int32) @ w.astype(np.int32)])
 
 

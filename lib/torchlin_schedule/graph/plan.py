@@ -1,0 +1,300 @@
+"""The plan of a function: its kernels, and all that happens between them. It holds no IR."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeAlias
+
+from torchlin_ir.size import Atom, Dim, Size
+from torchlin_schedule.graph.code import Code
+from torchlin_schedule.graph.expression import Buffer, Expr, Load, Variable
+from torchlin_schedule.graph.layout import View
+from torchlin_schedule.graph.template import Template
+from torchlin_schedule.machine import Machine
+
+#: What an item defines, and what it uses. As a condition, a size holds if it is above 0.
+Slot: TypeAlias = Buffer | Variable
+Value: TypeAlias = Buffer | Variable | Size
+
+_place = ContextVar("place", default="unknown place")
+here = _place.get
+
+
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    """What is planned inside belongs to this place in the user's model."""
+    token = _place.set(place)
+    try:
+        yield
+    finally:
+        _place.reset(token)
+
+
+def slots_in(*values: Value | Atom) -> Iterator[Slot]:
+    """The buffers and variables that ``values`` are, or are computed from."""
+    pending, seen = list(values), set()
+    while pending:
+        value = pending.pop()
+        if isinstance(value, (Buffer, Variable)):
+            yield value
+        elif isinstance(value, Dim):
+            pending += [atom for monomial in value.terms for atom in monomial]
+        elif isinstance(value, Atom) and value not in seen:
+            seen.add(value)
+            pending += value.args
+
+
+class Item:
+    """One thing that a function does."""
+
+    def uses(self) -> Sequence[Value | Atom]:
+        """What it reads. Its bodies do not count."""
+        return ()
+
+    def defines(self) -> Sequence[Slot]:
+        return ()
+
+    def bodies(self) -> Sequence[Body]:
+        return ()
+
+
+class KernelBody(Protocol):
+    """A frozen dataclass that says all about a kernel: see ``template``."""
+
+    def task(self, kernel: Any) -> None:
+        """Emits the work of one task."""
+
+
+@dataclass(eq=False)
+class Step(Item):
+    """One run of a kernel, as ``tasks`` tasks. Several steps may write parts of one buffer."""
+
+    kind: str
+    body: KernelBody
+    writes: list[Load]
+    tasks: Size
+    #: For people: what was chosen, such as the tile; and the ops that were fused in.
+    choices: Sequence[str] = ()
+    fused: Sequence[Expr] = ()
+    #: The arithmetic that the model asks for, whether or not the kernel needs all of it.
+    flops: Size = 0
+    place: str = field(default_factory=here)
+
+    @functools.cached_property
+    def template(self) -> Template:
+        return Template((self.body, self.tasks))
+
+    @property
+    def reads(self) -> list[Buffer]:
+        written = self.defines()
+        return [x for x in self.template.arguments if isinstance(x, Buffer) and x not in written]
+
+    def uses(self) -> Sequence[Value | Atom]:
+        return [*self.template.arguments, self.flops, *(x.buffer.size for x in self.writes)]
+
+    def defines(self) -> Sequence[Slot]:
+        return [x.buffer for x in self.writes]
+
+
+@dataclass(eq=False)
+class Overwrite(Item):
+    """``new`` starts as ``old``: in its memory if nothing else holds that, else by ``copy``."""
+
+    old: Buffer
+    new: Buffer
+    copy: Step
+
+    def uses(self) -> Sequence[Value | Atom]:
+        return self.copy.uses()
+
+    def defines(self) -> Sequence[Slot]:
+        return [self.new]
+
+
+@dataclass(eq=False)
+class Compute(Item):
+    code: Code
+    results: list[Variable]
+
+    @functools.cached_property
+    def _template(self) -> Template:
+        return Template(self.code.captured)
+
+    def uses(self) -> Sequence[Value | Atom]:
+        return self._template.arguments
+
+    def defines(self) -> Sequence[Slot]:
+        return self.results
+
+
+@dataclass(eq=False)
+class Put(Item):
+    """Writes one element."""
+
+    buffer: Buffer
+    address: Size
+    value: Variable | Size
+
+    def uses(self) -> Sequence[Value | Atom]:
+        return [self.buffer, self.buffer.size, self.address, self.value]
+
+    def defines(self) -> Sequence[Slot]:
+        return [self.buffer]
+
+
+@dataclass(eq=False)
+class Check(Item):
+    condition: Variable | Size
+    message: str
+
+    def uses(self) -> Sequence[Value | Atom]:
+        return [self.condition]
+
+
+@dataclass(eq=False)
+class Body:
+    parameters: list[Slot]
+    items: list[Item]
+    results: list[Value]
+
+    def walk(self) -> Iterator[Item]:
+        """All items, each before those inside it."""
+        for item in self.items:
+            yield item
+            for body in item.bodies():
+                yield from body.walk()
+
+    def nested(self) -> list[Body]:
+        """This body, and all inside it."""
+        return [self, *(body for item in self.walk() for body in item.bodies())]
+
+
+@dataclass(eq=False)
+class Branch(Item):
+    condition: Variable | Size
+    then: Body
+    otherwise: Body
+    results: list[Slot]
+    place: str = field(default_factory=here)
+
+    def uses(self) -> Sequence[Value | Atom]:
+        return [self.condition]
+
+    def defines(self) -> Sequence[Slot]:
+        return self.results
+
+    def bodies(self) -> Sequence[Body]:
+        return [self.then, self.otherwise]
+
+
+@dataclass(eq=False)
+class Loop(Item):
+    """``test`` takes ``initial``, or the results of ``body``. Its first result is a condition.
+
+    While that holds its other results go to ``body``, and then they become ``results``.
+    """
+
+    initial: list[Value]
+    test: Body
+    body: Body
+    results: list[Slot]
+    place: str = field(default_factory=here)
+
+    def uses(self) -> Sequence[Value | Atom]:
+        return self.initial
+
+    def defines(self) -> Sequence[Slot]:
+        return self.results
+
+    def bodies(self) -> Sequence[Body]:
+        return [self.test, self.body]
+
+
+@dataclass(eq=False)
+class Declined(Item):
+    """Why a faster kernel was not chosen. It does nothing."""
+
+    kind: str
+    reason: str
+    place: str = field(default_factory=here)
+
+
+@dataclass(eq=False)
+class Hold(Item):
+    """Takes memory for ``buffer``, takes one more reference to it, or gives one up."""
+
+    action: str
+    buffer: Buffer
+
+
+@dataclass(eq=False)
+class Port:
+    """An argument or a result. A scalar has no shape."""
+
+    value: Value
+    shape: tuple[Size, ...] | None = None
+    #: For a result: whether its sizes follow from the inputs' sizes, so that it can be made ahead.
+    is_early: bool = False
+
+
+@dataclass(eq=False)
+class Function:
+    name: str
+    body: Body
+    inputs: list[Port]
+    outputs: list[Port]
+    #: For each scalar global that the function uses, a buffer of one element that stands for it.
+    state: dict[str, Buffer]
+    #: The most bytes that temporaries of static size take at one time, and if there are others.
+    memory: int = 0
+    has_dynamic_memory: bool = False
+    #: If it is timed: a last result, with the clock's ticks and the flops of each of ``steps``.
+    clock: Buffer | None = None
+
+    @property
+    def steps(self) -> list[Step]:
+        return [item for item in self.body.walk() if isinstance(item, Step)]
+
+    @property
+    def outside(self) -> list[Buffer]:
+        """The buffers whose memory comes from the caller."""
+        ports = [*self.inputs, *(port for port in self.outputs if port.is_early)]
+        return [port.value for port in ports if isinstance(port.value, Buffer)]
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Where each constant lies in the one block of them all. Equal ones share a place."""
+
+    offsets: dict[Buffer, int]
+    size: int
+
+
+class Plan:
+    """The items of one block, while they are being chosen."""
+
+    def __init__(self, machine: Machine, winograd: bool) -> None:
+        self.machine = machine
+        self.winograd = winograd
+        self.items: list[Item] = []
+        #: Copies in another layout, by source buffer, view and layout.
+        self.copies: dict[tuple[Buffer, View, View], Load] = {}
+        #: Where each expression that waited for a job has been stored.
+        self.stored: dict[Expr, Expr] = {}
+
+    def add(self, item: Item) -> None:
+        self.items.append(item)
+
+    def decline(self, kind: str, reason: str) -> Any:
+        """Notes the reason, and gives None."""
+        self.add(Declined(kind, reason))
+
+    def inner(self) -> Plan:
+        """The plan of a block inside this one."""
+        plan = Plan(self.machine, self.winograd)
+        plan.copies = dict(self.copies)
+        return plan

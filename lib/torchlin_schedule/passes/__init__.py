@@ -1,0 +1,1 @@
+"""Passes over a plan. ``schedule.py`` has their order."""

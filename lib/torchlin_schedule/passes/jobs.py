@@ -1,0 +1,50 @@
+"""Turns the jobs of a plan into steps, so that none is computed twice."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from torchlin_schedule.graph.expression import Load, new_tensor, replaced
+from torchlin_schedule.graph.job import Epilogue, Job, Packing, Run
+from torchlin_schedule.graph.plan import Body, Function, Item, at
+from torchlin_schedule.kernels.elementwise import Part, parts_step
+from torchlin_schedule.machine import Machine
+
+
+def compute_once(body: Body) -> None:
+    """A job that is wanted with several epilogues is stored bare, and they become kernels."""
+    runs = Counter(item.job for item in body.items if isinstance(item, Run))
+    bare: dict[Job, Load] = {}
+    items: list[Item] = []
+    for item in body.items:
+        if not isinstance(item, Run) or runs[item.job] == 1:
+            items.append(item)
+            continue
+        job, epilogue = item.job, item.epilogue
+        if job not in bare:
+            bare[job] = new_tensor(job.element, job.view)
+            items.append(Run(job, Epilogue(epilogue.result, epilogue.result, bare[job])))
+        with at(job.place):
+            part = Part(replaced(epilogue.expr, {epilogue.result: bare[job]}), epilogue.out)
+            items.append(parts_step("elementwise", [part]))
+    body.items = items
+
+
+def choose_kernels(functions: Sequence[Function], machine: Machine) -> Packing:
+    """Chooses each job's tiles and blocks, and packs its weights."""
+    bodies = [body for function in functions for body in function.body.nested()]
+    for body in bodies:
+        compute_once(body)
+    runs = (item for body in bodies for item in body.items if isinstance(item, Run))
+    packing = Packing(Counter(run.job.weights_key for run in runs))
+
+    def steps(item: Item) -> Sequence[Item]:
+        if not isinstance(item, Run):
+            return [item]
+        with at(item.job.place):
+            return item.job.steps(machine, item.epilogue, packing)
+
+    for body in bodies:
+        body.items = [step for item in body.items for step in steps(item)]
+    return packing

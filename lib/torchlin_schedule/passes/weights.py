@@ -1,0 +1,34 @@
+"""Lays out the constants of a module, each content once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from torchlin_ir.constants import Array
+from torchlin_schedule.graph.expression import Buffer
+from torchlin_schedule.graph.plan import Function, Weights, slots_in
+
+_ALIGNMENT = 64
+_SAMPLES = 256
+
+
+def place_weights(functions: Sequence[Function]) -> Weights:
+    """In the order of their use, so that a prefetch past the end of one starts on the next."""
+    offsets: dict[Buffer, int] = {}
+    alike: dict[tuple[int, bytes], list[tuple[Array, int]]] = {}
+    end = 0
+    for function in functions:
+        used = [x for item in function.body.walk() for x in item.uses()]
+        used += [x for body in function.body.nested() for x in body.results]
+        for buffer in slots_in(*(x for x in reversed(used) if isinstance(x, Buffer))):
+            if not isinstance(buffer, Buffer) or buffer.array is None or buffer in offsets:
+                continue
+            data = buffer.array.view(np.uint8)
+            known = alike.setdefault((data.size, data[:: data.size // _SAMPLES | 1].tobytes()), [])
+            offsets[buffer] = next((at for x, at in known if np.array_equal(x, data)), end)
+            if offsets[buffer] == end:
+                known.append((data, end))
+                end += -(-max(data.size, 1) // _ALIGNMENT) * _ALIGNMENT
+    return Weights(offsets, end)

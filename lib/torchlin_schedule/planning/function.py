@@ -1,0 +1,99 @@
+"""Plans a whole function: its arguments, its body and its results."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from torch_mlir import ir
+
+from torchlin_ir.locations import place
+from torchlin_schedule.graph.expression import Buffer, Load, new_tensor
+from torchlin_schedule.graph.job import Run
+from torchlin_schedule.graph.plan import (
+    Body,
+    Function,
+    Overwrite,
+    Plan,
+    Port,
+    Put,
+    Slot,
+    Step,
+    at,
+    slots_in,
+)
+from torchlin_schedule.kernels.elementwise import Part, parts_step
+from torchlin_schedule.planning.planner import walk
+from torchlin_schedule.planning.scope import Scope, Surroundings
+from torchlin_schedule.reading.values import Unsupported, is_tensor
+
+#: The scalars that IREE's virtual machine can take and give.
+_NUMBERS = ("i1", "i8", "i16", "i32", "i64", "f32", "f64", "index")
+
+
+def _check_port(value: ir.Value) -> None:
+    kind = value.type
+    if str(kind.element_type) == "index" if is_tensor(value) else str(kind) not in _NUMBERS:
+        raise Unsupported(f"an argument or result of type {kind}")
+
+
+def _name(function: ir.Operation, key: str, number: int, default: str) -> str:
+    notes = function.attributes[key][number] if key in function.attributes else {}
+    if "torchlin.name" not in notes:
+        return f"{default}_{number}"
+    return notes["torchlin.name"].value_bytes.decode(errors="replace")
+
+
+def _input(scope: Scope, value: ir.Value, name: str) -> Port:
+    _check_port(value)
+    slot = scope.receive([value])[-1]
+    if not isinstance(slot, Buffer):
+        return Port(slot)
+    slot.name = name
+    return Port(slot, scope.tensor(value).shape)
+
+
+def _is_new(plan: Plan, buffer: Buffer) -> bool:
+    """Whether the function's own kernels are all that write ``buffer``, so it can lie anywhere."""
+    writers = [x for x in plan.items if buffer in x.defines()]
+    return bool(writers) and all(isinstance(x, (Step, Put, Run)) for x in writers)
+
+
+def _output(scope: Scope, value: ir.Value, name: str, given: set[Slot]) -> Port:
+    """``given`` has the sizes of the inputs, and the buffers that are results already."""
+    _check_port(value)
+    if not is_tensor(value):
+        return Port(scope.scalar(value))
+    plan, x = scope.plan, scope.tensor(value)
+    dense = x.stored_in_order(plan, range(len(x.shape)))
+    is_early = given.issuperset(slots_in(*x.shape))
+    if dense.buffer in given or not _is_new(plan, dense.buffer):
+        out = new_tensor(dense.element, dense.view)
+        copy = parts_step("copy", [Part(dense, out)])
+        plan.add(copy if is_early else Overwrite(dense.buffer, out.buffer, copy))
+        dense = out
+    given.add(dense.buffer)
+    dense.buffer.name = name
+    return Port(dense.buffer, x.shape, is_early)
+
+
+def plan_function(
+    function: ir.Operation,
+    plan: Plan,
+    symbols: Mapping[str, ir.Operation],
+    constants: dict[ir.Attribute, Load],
+) -> Function:
+    """Changes no IR. Raises ``Unsupported`` if the function has something that no kernel does."""
+    name, blocks = function.attributes["sym_name"].value, function.regions[0].blocks
+    if len(blocks) != 1:
+        raise Unsupported("several blocks")
+    scope = Scope(plan, Surroundings(symbols, walk, constants, calling=[name]))
+    inputs = [
+        _input(scope, value, _name(function, "arg_attrs", n, "input"))
+        for n, value in enumerate(blocks[0].arguments)
+    ]
+    given, outputs = set(slots_in(*(size for port in inputs for size in port.shape or ()))), []
+    for n, value in enumerate(walk(scope, blocks[0])):
+        with at(place(value.location)):
+            outputs.append(_output(scope, value, _name(function, "res_attrs", n, "output"), given))
+    body = Body([], plan.items, [port.value for port in outputs])
+    return Function(name, body, inputs, outputs, scope.shared.state)

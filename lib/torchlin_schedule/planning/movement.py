@@ -1,0 +1,176 @@
+"""Plans the ops that only move elements. Most of them just change a view."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from torch_mlir import ir
+
+from torchlin_ir import emit
+from torchlin_ir.size import Size, product
+from torchlin_schedule.graph.expression import Load, new_tensor
+from torchlin_schedule.graph.layout import Shape, View, estimate
+from torchlin_schedule.graph.plan import Overwrite
+from torchlin_schedule.kernels.elementwise import Part, parts_step
+from torchlin_schedule.planning import fusion, linalg
+from torchlin_schedule.planning.scope import Scope, typed_shape, uniform
+from torchlin_schedule.planning.storage import write_parts
+from torchlin_schedule.planning.values import Border, Lazy, sliced
+from torchlin_schedule.reading.values import Unsupported, element_of, number_of, producer
+
+RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape", "tensor.cast")
+
+
+def _empty(scope: Scope, op: ir.Operation) -> None:
+    shape = tuple(scope.mixed(op.result.type.shape, op.operands))
+    scope[op.result] = Lazy(shape, uniform(element_of(op.result), shape))
+
+
+def _splat(scope: Scope, op: ir.Operation) -> None:
+    shape = scope.mixed(op.result.type.shape, op.operands[1:])
+    scope[op.result] = linalg.filled(scope, op.operands[0], shape)
+
+
+def _reshaped_shape(scope: Scope, op: ir.Operation, source: Shape) -> list[Size]:
+    if op.name == "tensor.cast" or op.result.type.has_static_shape:
+        return list(source if op.name == "tensor.cast" else op.result.type.shape)
+    if op.name == "tensor.collapse_shape":
+        return [product(source[n.value] for n in group) for group in op.attributes["reassociation"]]
+    if op.name == "tensor.expand_shape":
+        return scope.mixed(op.attributes["static_output_shape"], op.operands[1:])
+    sizes = producer(op.operands[1])
+    if (
+        sizes is None
+        or sizes.name != "tensor.from_elements"
+        or str(sizes.operands[0].type) != "index"
+    ):
+        raise Unsupported("a reshape whose sizes are not listed")
+    return list(map(scope.size, sizes.operands))
+
+
+def _reshape(scope: Scope, op: ir.Operation) -> None:
+    element_of(op.result)
+    source = scope.tensor(op.operands[0])
+    shape = typed_shape(op.result, _reshaped_shape(scope, op, source.shape))
+    scope[op.result] = fusion.rearranged(scope.plan, source, shape)
+
+
+def _placement(scope: Scope, op: ir.Operation, dynamic: Iterator[ir.Value]) -> list[list[Size]]:
+    names = ("offsets", "sizes", "strides")
+    return [scope.mixed(op.attributes[f"static_{name}"], dynamic) for name in names]
+
+
+def _without_dropped(sizes: Shape, result: ir.Value) -> tuple[Size, ...]:
+    """A slice may leave out axes of size 1."""
+    kept: list[Size] = []
+    spare = len(sizes) - result.type.rank
+    for size in sizes:
+        is_wanted = len(kept) < result.type.rank and result.type.shape[len(kept)] == 1
+        if spare and size == 1 and not is_wanted:
+            spare -= 1
+        else:
+            kept.append(size)
+    return tuple(kept)
+
+
+def _slice(scope: Scope, op: ir.Operation) -> None:
+    source = scope.tensor(op.operands[0])
+    starts, sizes, steps = _placement(scope, op, iter(op.operands[1:]))
+    shape = _without_dropped(sizes, op.result)
+    if source.border and len(shape) == len(sizes) and set(starts) == {0} and set(steps) == {1}:
+        scope[op.result] = Lazy(shape, source.expr, border=source.border)
+    else:
+        part = Lazy(tuple(sizes), sliced(scope.plan, source, starts, sizes, steps))
+        scope[op.result] = fusion.rearranged(scope.plan, part, shape)
+
+
+def _write(scope: Scope, kind: str, out: Load, starts: Shape, steps: Shape, part: Lazy) -> None:
+    view = out.view.sliced(starts, part.shape, steps)
+    assert view is not None
+    write_parts(scope.plan, kind, [Part(part.plain(scope.plan), out.through(view))])
+
+
+def _as_own(scope: Scope, x: Lazy) -> Load:
+    """A dense tensor with the elements of ``x``, which may be written to."""
+    stored = x.stored(scope.plan).view
+    is_whole = all(stored.varies(n) or size == 1 for n, size in enumerate(x.shape))
+    old = x.stored_in_order(scope.plan, stored.order() if is_whole else range(len(x.shape)))
+    new = new_tensor(old.element, old.view)
+    scope.plan.add(Overwrite(old.buffer, new.buffer, parts_step("copy", [Part(old, new)])))
+    return new
+
+
+def overwritten(scope: Scope, value: ir.Value) -> Load:
+    x, op = scope.tensor(value), producer(value)
+    if op is not None and op.name == "tensor.empty":
+        return new_tensor(x.expr.element, View.dense(x.shape))
+    return _as_own(scope, x)
+
+
+def _insert_slice(scope: Scope, op: ir.Operation) -> None:
+    source, target = scope.tensor(op.operands[0]), scope.tensor(op.operands[1])
+    starts, sizes, steps = _placement(scope, op, iter(op.operands[2:]))
+    if 0 in sizes:
+        scope[op.result] = Lazy(target.shape, target.stored(scope.plan))
+        return
+    expr = fusion.rearranged(scope.plan, source, tuple(sizes)).plain(scope.plan)
+    if fusion.reads(expr, target.stored(scope.plan).buffer):  # Then the target can still be reused.
+        copy = new_tensor(expr.element, View.dense(sizes))
+        write_parts(scope.plan, "copy", [Part(expr, copy)])
+        expr = copy
+    out = overwritten(scope, op.operands[1])
+    _write(scope, "insert", out, starts, steps, Lazy(tuple(sizes), expr))
+    scope[op.result] = Lazy(target.shape, out)
+
+
+def _pad(scope: Scope, op: ir.Operation) -> None:
+    source, dynamic = scope.tensor(op.operands[0]), iter(op.operands[1:])
+    before, after = (scope.mixed(op.attributes[f"static_{x}"], dynamic) for x in ("low", "high"))
+    shape = typed_shape(op.result, map(sum, zip(source.shape, before, after, strict=True)))
+    *inside, end = emit.operations(op.regions[0].blocks[0])
+    fill = number_of(end.operands[0])
+    if any(isinstance(n, int) and n < 0 for n in (*before, *after)):
+        raise Unsupported("negative padding")
+    if fill is not None:
+        border = Border(tuple(before), fill)
+        scope[op.result] = Lazy(shape, source.stored(scope.plan), border=border)
+        return
+    if inside or end.operands[0] in list(op.regions[0].blocks[0].arguments):
+        raise Unsupported("padding that is computed")
+    out = _as_own(scope, linalg.filled(scope, end.operands[0], shape))
+    _write(scope, "insert", out, before, [1] * len(shape), source)
+    scope[op.result] = Lazy(shape, out)
+
+
+def _concat(scope: Scope, op: ir.Operation) -> None:
+    plan, axis = scope.plan, op.attributes["dim"].value
+    sources = [scope.tensor(x) for x in op.operands]
+    lead = max(sources, key=lambda x: (not x.is_constant, estimate(product(x.shape))))
+    sizes = list(lead.shape)
+    sizes[axis] = sum(x.shape[axis] for x in sources)
+    shape, ones = typed_shape(op.result, sizes), [1] * len(sizes)
+    out = new_tensor(element_of(op.result), View.dense(shape, lead.order(plan)))
+    starts: list[Size] = [0] * len(shape)
+    parts = []
+    for source in sources:
+        # The other sizes are equal when the model runs, even if that cannot be proved here.
+        sizes = [*shape[:axis], source.shape[axis], *shape[axis + 1 :]]
+        view = out.view.sliced(starts, sizes, ones)
+        assert view is not None
+        if not source.stored_into(plan, out.through(view)):
+            part = sliced(plan, source, [0] * len(shape), sizes, ones)
+            parts.append(Part(part, out.through(view)))
+        starts[axis] += source.shape[axis]
+    write_parts(plan, "concat", parts)
+    scope[op.result] = Lazy(shape, out)
+
+
+PLANNERS = {
+    **dict.fromkeys(RESHAPES, _reshape),
+    "tensor.empty": _empty,
+    "tensor.splat": _splat,
+    "tensor.extract_slice": _slice,
+    "tensor.insert_slice": _insert_slice,
+    "tensor.pad": _pad,
+    "tensor.concat": _concat,
+}

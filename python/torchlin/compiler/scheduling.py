@@ -1,0 +1,52 @@
+"""Applies the CPU schedule to a module: plans it, and replaces its functions by machine code."""
+
+from __future__ import annotations
+
+from torch_mlir import ir
+
+from torchlin.compiler import progress
+from torchlin.compiler.dump import NO_DUMP, Dump
+from torchlin.compiler.objects import objects_for
+from torchlin.errors import CompileError
+from torchlin.system.targets import Target
+from torchlin_conversion.iree_faults import guard_for_iree
+from torchlin_schedule.machine import Machine
+from torchlin_schedule.schedule import Schedule, emit_schedule, plan_cpu
+
+#: On a scheduled module: the architecture and the features that its code needs.
+_NEEDS = "torchlin.needs"
+
+
+def planned(module: ir.Operation, machine: Machine, winograd: bool = True) -> Schedule:
+    """The plan of unguarded Linalg. If IREE is to compile some of it, it gets its guards."""
+    progress.stage("planning")
+    schedule = plan_cpu(module, machine, winograd)
+    if schedule.left:
+        guard_for_iree(module)
+        schedule = plan_cpu(module, machine, winograd) if schedule.functions else schedule
+    return schedule
+
+
+def apply_schedule(
+    module: ir.Operation,
+    schedule: Schedule,
+    target: Target,
+    dump: Dump = NO_DUMP,
+    timed: bool = False,
+) -> None:
+    with objects_for(target, dump) as library:
+        emit_schedule(module, schedule, library, timed)
+    if schedule.functions:
+        needs = " ".join([target.architecture, *target.required_features])
+        module.attributes[_NEEDS] = ir.StringAttr.get(needs, module.context)
+
+
+def check_target(module: ir.Operation, target: Target) -> None:
+    """Refuses to put the code of a scheduled module into a file for a CPU that cannot run it."""
+    if not target.is_cpu:
+        raise CompileError(f"the module is scheduled for a CPU, and not for {target.name}")
+    needs = module.attributes[_NEEDS].value.split() if _NEEDS in module.attributes else []
+    if missing := [name for name in needs if name not in (target.architecture, *target.features)]:
+        raise CompileError(
+            f"the module is scheduled for a CPU with {', '.join(missing)}: not {target.name}"
+        )

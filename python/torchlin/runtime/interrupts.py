@@ -1,0 +1,86 @@
+"""Lets Ctrl-C stop a long call.
+
+Python runs a signal's handler only once the call has returned. But it writes the signal's number to
+a socket at once, and a thread that reads it sets the word that the program looks at between tasks.
+If the handler then raises nothing, the call starts again: a stopped one has changed nothing.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import signal
+import socket
+import threading
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from iree._runtime.libs import _runtime as rt
+from numpy.typing import NDArray
+
+from torchlin_ir.names import CONTROL_FUNCTION, INTERRUPTED
+
+_STOPPING = {signal.SIGINT, signal.SIGTERM}
+
+
+class _Watcher:
+    def __init__(self) -> None:
+        self._reader, self.writer = socket.socketpair()
+        self.writer.setblocking(False)
+        #: The word of the main thread's latest call, and where signals would have gone without it.
+        self.stop: NDArray[np.int64] | None = None
+        self.earlier = -1
+        threading.Thread(target=self._watch, name="torchlin-signals", daemon=True).start()
+
+    def _watch(self) -> None:
+        while numbers := self._reader.recv(64):
+            if self.earlier >= 0:
+                with suppress(OSError):
+                    os.write(self.earlier, numbers)
+            if (stop := self.stop) is not None and _STOPPING.intersection(numbers):
+                stop[0] = 1
+
+
+_watcher = functools.cache(_Watcher)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_watcher.cache_clear)
+
+
+class Context:
+    """An IREE context. A module whose calls are all short has no word to stop them."""
+
+    def __init__(self, context: Any, module: Any) -> None:
+        self._context, self._stop = context, None
+        if (function := module.lookup_function(CONTROL_FUNCTION)) is not None:
+            returned = rt.VmVariantList(1)
+            context.invoke(function, rt.VmVariantList(0), returned)
+            self._stop = (
+                returned.get_as_object(0, rt.HalBuffer).map().asarray([1], np.dtype(np.int64))
+            )
+
+    def invoke(self, function: Any, arguments: Any, returned: Any) -> None:
+        if self._stop is None:
+            self._context.invoke(function, arguments, returned)
+            return
+        while True:
+            self._stop[0] = 0
+            try:
+                self._watched(function, arguments, returned)
+                return
+            except (RuntimeError, ValueError) as error:
+                if INTERRUPTED not in str(error):
+                    raise
+
+    def _watched(self, function: Any, arguments: Any, returned: Any) -> None:
+        if threading.current_thread() is not threading.main_thread():
+            self._context.invoke(function, arguments, returned)
+            return
+        watcher = _watcher()
+        watcher.stop = self._stop
+        watcher.earlier = signal.set_wakeup_fd(watcher.writer.fileno(), warn_on_full_buffer=False)
+        try:
+            self._context.invoke(function, arguments, returned)
+        finally:
+            watcher.stop = None
+            signal.set_wakeup_fd(watcher.earlier)
