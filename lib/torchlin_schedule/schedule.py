@@ -20,6 +20,7 @@ from torchlin_schedule.passes.weights import place_weights
 from torchlin_schedule.planning.function import plan_function
 from torchlin_schedule.printing import described
 from torchlin_schedule.reading.foreign import normalize
+from torchlin_schedule.reading.portable import restore
 from torchlin_schedule.reading.values import Unsupported
 
 
@@ -59,7 +60,7 @@ def _add_clock(function: Function, old: ir.Operation) -> None:
 
 
 def plan_cpu(module: ir.Operation, machine: Machine, winograd: bool = True) -> Schedule:
-    """The module stays Linalg. Only forms that other tools write may be rewritten."""
+    """The module stays Linalg with the same values, though some of its forms are rewritten."""
     symbols, functions, left = _top_level(module), [], {}
     constants: dict[ir.Attribute, Load] = {}
     bodies = [op for op in symbols.values() if op.name == "func.func" and len(op.regions[0].blocks)]
@@ -73,6 +74,8 @@ def plan_cpu(module: ir.Operation, machine: Machine, winograd: bool = True) -> S
             return plan_function(function, Plan(machine, winograd), symbols, constants)
 
     with module.context, ir.Location.unknown():
+        for function in bodies:
+            restore(function)
         for function in filter(is_public, bodies):
             try:
                 functions.append(planned(function))

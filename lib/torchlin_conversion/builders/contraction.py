@@ -10,13 +10,13 @@ from torchlin_conversion.builders.checks import same_size
 from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.elementwise import broadcast_access, broadcast_shapes, elementwise
 from torchlin_conversion.builders.reduce import SUM, reduce
-from torchlin_conversion.builders.reshape import reshape, squeeze, unsqueeze
+from torchlin_conversion.builders.reshape import reshape, squeeze, unsqueeze, with_batch
 from torchlin_conversion.builders.structured import generic, loop, named
-from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.builders.tensor import Shape, Tensor
 from torchlin_ir.dtypes import DType
 from torchlin_ir.errors import Misfit
 from torchlin_ir.scalar import Number, Scalar, where
-from torchlin_ir.size import product
+from torchlin_ir.size import Dim, product
 
 
 def multiply_add(a: Scalar, b: Scalar, total: Scalar) -> Scalar:
@@ -43,6 +43,11 @@ def named_product(a: Tensor, b: Tensor, start: Tensor) -> Tensor:
     return result
 
 
+def _can_be_joined(batch: Shape) -> bool:
+    """``tensor.expand_shape`` could not take two dynamic axes apart again."""
+    return sum(isinstance(size, Dim) for size in batch) < 2
+
+
 @fusible
 def matmul(a: Tensor, b: Tensor, dtype: DType | None = None) -> Tensor:
     """NumPy's ``matmul``, summed in the accumulator type of ``dtype`` (by default ``a``'s)."""
@@ -65,9 +70,12 @@ def matmul(a: Tensor, b: Tensor, dtype: DType | None = None) -> Tensor:
         return reshape(flat, [*a.shape[:-1], columns])
     batch = broadcast_shapes(a.shape[:-2], b.shape[:-2])
     n = len(batch)
+    if a.shape[:-2] == b.shape[:-2] and has_named_form(a, b) and _can_be_joined(batch):
+        joined = [product(batch)] if batch else []
+        a, b = with_batch(a, joined), with_batch(b, joined)
+        sums = named_product(a, b, SUM.start([*joined, rows, columns], dtype.accumulator))
+        return with_batch(sums, batch).to(dtype)
     start = SUM.start([*batch, rows, columns], dtype.accumulator)
-    if n <= 1 and a.shape[:-2] == b.shape[:-2] and has_named_form(a, b):
-        return named_product(a, b, start).to(dtype)
     a, of_a = broadcast_access(a, [*batch, rows, depth])
     b, of_b = broadcast_access(b, [*batch, depth, columns])
     inputs = [(a, [*of_a[:-2], n, n + 2]), (b, [*of_b[:-2], n + 2, n + 1])]

@@ -121,26 +121,41 @@ def reshape(x: Tensor, shape: Shape) -> Tensor:
     ):
         return reshape_by_shape(x, shape)
     if len(groups) < x.rank:
-        merged = [product(x.shape[i] for i in group) for group, _ in groups]
-        collapsed = emit.value(
-            "tensor.collapse_shape",
-            tensor_type(merged, x.dtype),
-            x.value,
-            reassociation=_reassociation(group for group, _ in groups),
-        )
-        x = Tensor(collapsed, merged, x.dtype)
+        x = _collapsed(x, [group for group, _ in groups])
     x = x.sized([product(shape[j] for j in group) for _, group in groups])
-    if len(groups) == len(shape):
-        return x
-    expanded = emit.value(
+    return x if len(groups) == len(shape) else _expanded(x, shape, [group for _, group in groups])
+
+
+def _collapsed(x: Tensor, groups: Sequence[Sequence[int]]) -> Tensor:
+    shape = [product(x.shape[i] for i in group) for group in groups]
+    kind = tensor_type(shape, x.dtype)
+    value = emit.value("tensor.collapse_shape", kind, x.value, reassociation=_reassociation(groups))
+    return Tensor(value, shape, x.dtype)
+
+
+def _expanded(x: Tensor, shape: Shape, groups: Sequence[Sequence[int]]) -> Tensor:
+    value = emit.value(
         "tensor.expand_shape",
         tensor_type(shape, x.dtype),
         x.value,
         *dynamic_part(shape),
-        reassociation=_reassociation(group for _, group in groups),
+        reassociation=_reassociation(groups),
         static_output_shape=emit.i64s(static_part(shape)),
     )
-    return Tensor(expanded, shape, x.dtype)
+    return Tensor(value, shape, x.dtype)
+
+
+def with_batch(x: Tensor, batch: Shape) -> Tensor:
+    """A stack of matrices with its batch axes joined into one, or its one axis split to ``batch``.
+
+    Unlike ``reshape``, it leaves the last two axes alone even where their size is 1.
+    """
+    shape = [*batch, *x.shape[-2:]]
+    if x.known is not None or 0 in shape or len(shape) == x.rank:
+        return reshape(x, shape)
+    n = max(len(shape), x.rank) - 2
+    groups = [range(n), [n], [n + 1]]
+    return _collapsed(x, groups) if len(shape) < x.rank else _expanded(x, shape, groups)
 
 
 def reshape_by_shape(x: Tensor, shape: Shape) -> Tensor:

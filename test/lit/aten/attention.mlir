@@ -158,3 +158,20 @@ func.func @gradients_compute_the_weights_again_and_sum_over_a_group(
       -> (!torch.vtensor<[1,4,3,8],f32>, !torch.vtensor<[1,2,5,8],f32>, !torch.vtensor<[1,2,5,8],f32>)
   return %y#0, %y#1, %y#2 : !torch.vtensor<[1,4,3,8],f32>, !torch.vtensor<[1,2,5,8],f32>, !torch.vtensor<[1,2,5,8],f32>
 }
+
+// -----
+
+// CHECK-LABEL: func @batch_and_heads_are_one_axis_of_the_products
+// CHECK:       %[[ROWS:.+]] = tensor.collapse_shape %arg0 {{\[\[}}0, 1], [2], [3]] : {{.*}} into tensor<?x5x4xf32>
+// CHECK:       %[[SCORES:.+]] = linalg.batch_matmul ins(%[[ROWS]],
+// CHECK:       tensor.expand_shape %[[SCORES]] {{.*}} into tensor<?x3x5x5xf32>
+// CHECK:       %[[SUMS:.+]] = linalg.batch_matmul ins(%{{.+}}, %[[ROWS]] :
+// CHECK:       %[[Y:.+]] = tensor.expand_shape %[[SUMS]]
+// CHECK:       return %[[Y]]
+func.func @batch_and_heads_are_one_axis_of_the_products(%x: !torch.vtensor<[?,3,5,4],f32>) -> !torch.vtensor<[?,3,5,4],f32> {
+  %none = torch.constant.none
+  %false = torch.constant.bool false
+  %p = torch.constant.float 0.0
+  %y = torch.aten.scaled_dot_product_attention %x, %x, %x, %none, %p, %false, %none, %false : !torch.vtensor<[?,3,5,4],f32>, !torch.vtensor<[?,3,5,4],f32>, !torch.vtensor<[?,3,5,4],f32>, !torch.none, !torch.float, !torch.bool, !torch.none, !torch.bool -> !torch.vtensor<[?,3,5,4],f32>
+  return %y : !torch.vtensor<[?,3,5,4],f32>
+}
