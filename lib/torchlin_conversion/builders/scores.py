@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.normalization import softmax
 from torchlin_conversion.builders.reduce import MAX, extreme_with_index
 from torchlin_conversion.builders.reshape import flatten, unsqueeze
 from torchlin_conversion.builders.slicing import concat
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_conversion.operands import Ints
 from torchlin_ir.dtypes import I64
 from torchlin_ir.errors import Refusal
 from torchlin_ir.maths.activations import sigmoid
@@ -27,7 +28,7 @@ def samples(x: Tensor) -> Tensor:
     return unsqueeze(x, 0) if x.rank == 1 else x
 
 
-def class_labels(numbers: Ints | None, strings: list[str] | None) -> Ints:
+def class_labels(numbers: Sequence[int] | None, strings: list[str] | None) -> Ints:
     if strings or not numbers:
         hint = "train the model on integer labels, such as those of a LabelEncoder"
         raise Refusal("its class labels must be integers", hint)
@@ -51,13 +52,13 @@ def regressed(scores: Tensor, name: str) -> Tensor:
     return transformed(scores, name)
 
 
-def best_labels(scores: Tensor, labels: Ints) -> Tensor:
+def best_labels(scores: Tensor, labels: Sequence[int]) -> Tensor:
     """For each row, the label of its first largest score."""
     table = Tensor.constant(labels, I64)
     return elementwise(lambda index: table[index], extreme_with_index(scores, 1, MAX)[1])
 
 
-def binary_labels(score: Tensor, threshold: float, labels: Ints) -> Tensor:
+def binary_labels(score: Tensor, threshold: float, labels: Sequence[int]) -> Tensor:
     return elementwise(lambda a: where(a > threshold, labels[1], labels[0]), flatten(score))
 
 

@@ -65,7 +65,7 @@ func.func @f64_product(%a: !torch.vtensor<[8,8],f64>)
 
 // The convolution has three users, and runs once.
 // CHECK-LABEL: // min_max_normalization:
-// CHECK-NEXT:  convolution t1:f32[1,16,16,16] <- input_0, input_1, {{.*}} + add{{$}}
+// CHECK-NEXT:  convolution t2:f32[1,16,16,16] <- t1, input_1, {{.*}} + add{{$}}
 // CHECK-NEXT:  reduce t2:f32[1,1,1,1] <- t1 1 task + reduce min
 // CHECK-NEXT:  reduce t3:f32[1,1,1,1] <- t1, t2 1 task + reduce max, sub
 // CHECK-NEXT:  elementwise output_0:f32[1,16,16,16] <- t1, t2, t3
