@@ -28,7 +28,7 @@ def samples(x: Tensor) -> Tensor:
     return unsqueeze(x, 0) if x.rank == 1 else x
 
 
-def class_labels(numbers: Sequence[int] | None, strings: list[str] | None) -> Ints:
+def class_labels(numbers: Sequence[int] | None, strings: list[str] | None) -> Sequence[int]:
     if strings or not numbers:
         hint = "train the model on integer labels, such as those of a LabelEncoder"
         raise Refusal("its class labels must be integers", hint)

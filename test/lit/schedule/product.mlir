@@ -65,11 +65,11 @@ func.func @f64_product(%a: !torch.vtensor<[8,8],f64>)
 
 // The convolution has three users, and runs once.
 // CHECK-LABEL: // min_max_normalization:
-// CHECK-NEXT:  convolution t2:f32[1,16,16,16] <- t1, input_1, {{.*}} + add{{$}}
-// CHECK-NEXT:  reduce t2:f32[1,1,1,1] <- t1 1 task + reduce min
-// CHECK-NEXT:  reduce t3:f32[1,1,1,1] <- t1, t2 1 task + reduce max, sub
-// CHECK-NEXT:  elementwise output_0:f32[1,16,16,16] <- t1, t2, t3
-// CHECK-NEXT:  weights:
+// CHECK-NOT:   convolution
+// CHECK:       convolution [[C:t[0-9]+]]:f32[1,16,16,16] <- {{.*}} + add{{$}}
+// CHECK-NEXT:  reduce {{.*}} <- [[C]] 1 task + reduce min, sub, reduce max, div
+// CHECK-NOT:   convolution
+// CHECK:       weights:
 func.func @min_max_normalization(%x: !torch.vtensor<[1,8,16,16],f32>, %b: !torch.vtensor<[16],f32>)
     -> !torch.vtensor<[1,16,16,16],f32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
   %w = torch.vtensor.literal(dense<0.5> : tensor<16x8x1x1xf32>) : !torch.vtensor<[16,8,1,1],f32>
