@@ -65,8 +65,8 @@ func.func @f64_product(%a: !torch.vtensor<[8,8],f64>)
 
 // The convolution has three users, and runs once.
 // CHECK-LABEL: // min_max_normalization:
-// CHECK-NOT:   convolution
-// CHECK:       convolution [[C:t[0-9]+]]:f32[1,16,16,16] <- {{.*}} + add{{$}}
+// CHECK-NEXT:  copy
+// CHECK-NEXT:  convolution [[C:t[0-9]+]]:f32[1,16,16,16] <- {{.*}} + add{{$}}
 // CHECK-NEXT:  reduce {{.*}} <- [[C]] 1 task + reduce min, sub, reduce max, div
 // CHECK-NOT:   convolution
 // CHECK:       weights:
