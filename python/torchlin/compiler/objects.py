@@ -44,6 +44,16 @@ def _export(number: int, name: str, bindings: int) -> str:
     return f"hal.executable.export public @{name} ordinal({number}) layout({layout})"
 
 
+def _kept(symbols: Sequence[str]) -> Iterator[str]:
+    table = f"!llvm.array<{len(symbols)} x ptr>"
+    yield f'llvm.mlir.global appending @llvm.used() {{section = "llvm.metadata"}} : {table} {{'
+    yield f"%t0 = llvm.mlir.undef : {table}"
+    for n, symbol in enumerate(symbols):
+        yield f"%f{n} = llvm.mlir.addressof @{symbol}_body : !llvm.ptr"
+        yield f"%t{n + 1} = llvm.insertvalue %f{n}, %t{n}[{n}] : {table}"
+    yield f"llvm.return %t{len(symbols)} : {table} }}"
+
+
 def _source(name: str, target: Target, batch: _Batch) -> str:
     """An executable for a static library.
 
@@ -63,11 +73,6 @@ def _source(name: str, target: Target, batch: _Batch) -> str:
     aliases |= {batch.units[-1]: f"{name}_library_query"} if batch.exports else {}
     names = [f".hidden {name}_library_query"]
     names += [f".weak {new}; .hidden {new}; .set {new}, {old}" for new, old in aliases.items()]
-    table = f"!llvm.array<{len(symbols)} x ptr>"
-    used = [f"%t0 = llvm.mlir.undef : {table}"]
-    for n, symbol in enumerate(symbols):
-        used.append(f"%f{n} = llvm.mlir.addressof @{symbol}_body : !llvm.ptr")
-        used.append(f"%t{n + 1} = llvm.insertvalue %f{n}, %t{n}[{n}] : {table}")
     configuration = ", ".join(f"{key} = {value}" for key, value in settings.items())
     assembly = ", ".join(f'"{line}"' for line in names)
     return "\n".join(
@@ -76,9 +81,7 @@ def _source(name: str, target: Target, batch: _Batch) -> str:
             f'hal.executable.variant @code target(<"llvm-cpu", "static", {{{configuration}}}>) {{',
             *(_export(n, *each) for n, each in enumerate(batch.exports.items())),
             f"builtin.module attributes {{llvm.module_asm = [{assembly}]}} {{",
-            f'llvm.mlir.global appending @llvm.used() {{section = "llvm.metadata"}} : {table} {{',
-            *used,
-            f"llvm.return %t{len(symbols)} : {table} }}",
+            *(_kept(symbols) if symbols else ()),
             *batch.functions.values(),
             "}}}",
         ]
