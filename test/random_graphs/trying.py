@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import tempfile
 
 import torchlin
 from random_graphs import judging, reducing, themes
@@ -18,6 +19,8 @@ ROUTES = ("compile", "plain", "torch")
 class Route:
     def __init__(self, name: str, seconds: int = 300) -> None:
         self.seconds = seconds
+        #: Shared by the seeds, so a kernel that is wrongly taken for another shows.
+        self._cache = tempfile.TemporaryDirectory(prefix="torchlin-")
         if name == "torch":
             from random_graphs import mutation  # The other routes need not wait for PyTorch.
 
@@ -43,7 +46,7 @@ class Route:
 
     def judge(self, case) -> Verdict:
         def work() -> Verdict:
-            os.environ["TORCHLIN_CACHE"] = "off"
+            os.environ["TORCHLIN_CACHE"] = self._cache.name
             return self._judge(case)
 
         return isolated(work, self.seconds)
