@@ -61,6 +61,7 @@ class Ports:
             return 1 if port.shape is None else sum(isinstance(n, Dim) for n in port.shape)
 
         bindings = {buffer: words(1)[0] for buffer in function.outside}
+        words(MOST_BINDINGS)  # The last dispatch fills up its bindings.
         inputs = [words(count(port)) for port in function.inputs]
         outputs = [
             words(0 if port.is_early else count(port) + (port.shape is not None))

@@ -55,7 +55,7 @@ def emit_globals(functions: Sequence[Function], weights: ir.Attribute) -> None:
     with emit.body(emit.op("util.initializer", regions=1, function_type=nothing), []):
         device = hal.Device()
         device.load_executable()
-        size = max(c.Ports.of(function).end for function in functions) + 8 * c.MOST_BINDINGS
+        size = max(c.Ports.of(function).end for function in functions)
         hal.store_global(_CONTROL, control := device.allocate(emit.index(size)))
         with words.each(Scalar.of(c.BINDINGS // 8)) as n:
             hal.write(control, hal.index((n * 8).value), Scalar.of(0).value)

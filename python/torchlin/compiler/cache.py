@@ -81,8 +81,10 @@ def store(key: str, artifact: Artifact) -> None:
     limit = settings.cache_bytes()
     if (folder := settings.cache_folder()) is not None and artifact.data.nbytes <= limit:
         _write(folder / f"{key}.vmfb", artifact.data.data)
-        with suppress(OSError):
-            _prune(folder, limit)
+        # Looking at every file takes longer than a small compile, so only some of those do it.
+        if artifact.data.nbytes > limit / 1000 or key.startswith("00"):
+            with suppress(OSError):
+                _prune(folder, limit)
 
 
 def link(early_key: str, key: str) -> None:
