@@ -83,7 +83,9 @@ class Dim:
     __index__ = __int__ = __float__ = __bool__ = _not_constant
 
     def __add__(self, other: Size) -> Size:
-        if not isinstance(other, (Dim, Integral)):
+        if type(other) is int and not other:
+            return self
+        if not isinstance(other, (Dim, int, Integral)):
             return NotImplemented
         total = dict(self.terms)
         for monomial, factor in terms(other).items():
@@ -91,6 +93,8 @@ class Dim:
         return _normal(total)
 
     def __mul__(self, other: Size) -> Size:
+        if type(other) is int and other:
+            return self if other == 1 else Dim({m: x * other for m, x in self.terms.items()})
         if not isinstance(other, (Dim, Integral)):
             return NotImplemented
         total: Terms = {}

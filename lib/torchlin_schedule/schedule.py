@@ -98,11 +98,16 @@ def plan_cpu(module: ir.Operation, machine: Machine, winograd: bool = True) -> S
 
 
 def emit_schedule(
-    module: ir.Operation, schedule: Schedule, library: Library, timed: bool = False
+    module: ir.Operation,
+    schedule: Schedule,
+    library: Library,
+    timed: bool = False,
+    stand_in: int = 0,
 ) -> None:
     """Replaces the planned functions of ``module``.
 
     If ``timed``, each gets a last result with the clock's ticks and the flops of each step.
+    With ``stand_in``, that many zero bytes hold the place of the weights, for the caller to fill.
     """
     if not schedule.functions:
         return
@@ -111,7 +116,9 @@ def emit_schedule(
         symbols = _top_level(module)
         for function in schedule.functions if timed else ():
             _add_clock(function, symbols[function.name])
-        emit_module(module, schedule.machine, schedule.functions, schedule.weights, library)
+        emit_module(
+            module, schedule.machine, schedule.functions, schedule.weights, library, stand_in
+        )
         state = {name for function in schedule.functions for name in function.state}
         planned = {function.name for function in schedule.functions}
         for name, op in () if schedule.left else symbols.items():

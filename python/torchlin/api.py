@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import gc
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ import numpy as np
 from torch_mlir import ir
 
 from torchlin.artifact import Artifact
-from torchlin.compiler import cache, fingerprints
+from torchlin.compiler import cache, fingerprints, progress
 from torchlin.compiler.build import Options, build, compile_module
 from torchlin.errors import ModelError
 from torchlin.frontends import forget_size_names, framework_of, import_model
@@ -23,8 +25,11 @@ from torchlin.runtime.size_names import DoubtingModel, repeats_a_name
 from torchlin.system.targets import find_target
 from torchlin_conversion.driver import convert_to_linalg
 
+_OBJECTS_A_COLLECTION = 200_000
+
 
 def _converted(module: ir.Module, guards: bool) -> ir.Module:
+    progress.stage("converting")
     convert_to_linalg(module.operation, guards=guards)
     return module
 
@@ -44,6 +49,20 @@ def lower(
     return _converted(import_model(model, args, dynamic_shapes, kwargs), bool(guards))
 
 
+@contextmanager
+def _few_collections() -> Iterator[None]:
+    """A compile makes millions of small objects, which the collector would visit many times."""
+    before = gc.get_threshold()
+    if is_raised := 0 < before[0] < _OBJECTS_A_COLLECTION:
+        gc.set_threshold(_OBJECTS_A_COLLECTION)
+    try:
+        yield
+    finally:
+        if is_raised:
+            gc.set_threshold(*before)
+
+
+@_few_collections()
 def artifact_of(model: Any, args: Any, kwargs: Any, shapes: Any, options: Options) -> Artifact:
     """Looks in the cache at the earliest point that has a key; ``build`` looks once more."""
     as_it_is = isinstance(args, (tuple, list)) and not args and not kwargs and shapes is None
@@ -51,6 +70,7 @@ def artifact_of(model: Any, args: Any, kwargs: Any, shapes: Any, options: Option
     early_key = fingerprints.file_key(model, options) if as_it_is and stamp else None
     if early_key is not None and (found := cache.follow(early_key)):
         return found
+    progress.stage("importing")
     held = [import_model(model, args, shapes, kwargs)]
     if early_key is None or fingerprints.file_stamp(model) != stamp:
         early_key = fingerprints.imported_key(held[0], options)
@@ -58,6 +78,8 @@ def artifact_of(model: Any, args: Any, kwargs: Any, shapes: Any, options: Option
             return found
     key, artifact = build(lambda: _converted(held.pop(), guards=False), options)
     if early_key is not None and fingerprints.early_keys_hold():
+        if key is None:
+            cache.store(key := early_key, artifact)
         cache.link(early_key, key)
     return artifact
 

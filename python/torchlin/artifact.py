@@ -75,9 +75,13 @@ def _release(version: str) -> list[int]:
     return [int(part) for part in re.findall(r"\d+", version)[:2]]
 
 
+def start_of(data: memoryview, entry: zipfile.ZipInfo) -> int:
+    """Where the bytes of ``entry`` lie in its archive."""
+    return entry.header_offset + 30 + sum(struct.unpack_from("<26xHH", data, entry.header_offset))
+
+
 def _checksum(data: memoryview, entry: zipfile.ZipInfo) -> int:
-    name_size, extra_size = struct.unpack_from("<26xHH", data, entry.header_offset)
-    start = entry.header_offset + 30 + name_size + extra_size
+    start = start_of(data, entry)
     return zlib.crc32(data[start : start + entry.file_size])
 
 

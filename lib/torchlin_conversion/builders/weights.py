@@ -14,6 +14,8 @@ from torch_mlir import ir
 from torchlin_ir import constants
 from torchlin_ir.constants import Array
 
+_BLOCK = 128
+
 
 class Weight(NamedTuple):
     name: str
@@ -23,6 +25,16 @@ class Weight(NamedTuple):
 
 def _layout(array: Array) -> tuple[Any, ...]:
     return array.ctypes.data, array.shape, array.strides
+
+
+def _dense(array: Array) -> Array:
+    """In blocks, since a large transpose in one go misses the cache at every element."""
+    if array.ndim != 2 or array.flags.c_contiguous:
+        return np.require(array, requirements=["C", "A"])
+    dense = np.empty(array.shape, array.dtype)
+    for start in range(0, array.shape[1], _BLOCK):
+        dense[:, start : start + _BLOCK] = array[:, start : start + _BLOCK]
+    return dense
 
 
 class Store:
@@ -40,7 +52,7 @@ class Store:
         kind, source = ir.RankedTensorType.get(array.shape, element), self._source(array)
         if source and source.attribute.type == kind and _layout(source.array) == _layout(array):
             return source.attribute
-        array = np.require(array, requirements=["C", "A"])
+        array = _dense(array)
         raw = array.reshape(-1).view(np.uint8)
         key = (kind, zlib.crc32(raw.data))
         if key in self._made and np.array_equal(self._made[key][0], raw):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -142,16 +142,10 @@ def distinct_steps(functions: Sequence[Function]) -> list[Step]:
     return list({x.template.key: x for x in items if isinstance(x, Step)}.values())
 
 
-def _packed(weights: Weights) -> ir.Attribute:
-    """Each array is given up as it is copied, so that the weights are not held twice."""
-    data, done = np.zeros(max(weights.size, constants.INLINE_LIMIT + 1), np.uint8), set()
-    for buffer, offset in weights.offsets.items():
-        assert buffer.array is not None
-        place = data[offset : offset + buffer.array.nbytes]
-        if offset not in done:
-            place[:] = buffer.array.view(np.uint8)
-            done.add(offset)
-        buffer.array = place.view(buffer.array.dtype)
+def _block(size: int, pieces: Iterable[constants.Array] = ()) -> ir.Attribute:
+    data, end = np.zeros(max(size, constants.INLINE_LIMIT + 1), np.uint8), 0
+    for piece in pieces:
+        data[end : (end := end + piece.size)] = piece
     return constants.to_attribute(data, emit.type_("i8"), "packed")
 
 
@@ -161,6 +155,7 @@ def emit_module(
     functions: Sequence[Function],
     weights: Weights,
     library: Library,
+    stand_in: int,
 ) -> None:
     """Replaces the functions of ``module`` that have a plan."""
     code, steps = _Code(machine, library), distinct_steps(functions)
@@ -169,11 +164,11 @@ def emit_module(
     for step in steps:
         code.kernel(step)
     entries = code.entries([code.program(f, weights) for f in functions], functions)
-    data = _packed(weights)
+    data = _block(stand_in) if stand_in else _block(weights.size, weights.pieces())
     symbols = ir.SymbolTable(module)
     old = [symbols[function.name].operation for function in functions]
     with ir.InsertionPoint.at_block_begin(module.regions[0].blocks[0]):
         hal.define_executable(library.link(entries), "arm_64" if machine.is_arm else "x86_64")
-        wrapper.emit_globals(functions, data)
+        wrapper.emit_globals(functions, data, max(weights.size, data.type.shape[0]))
     for n, function in enumerate(functions):
         wrapper.emit_wrapper(old[n], function, f"entry_{n}")

@@ -146,14 +146,14 @@ class Device:
         kind = self._kind(_DEVICE_LOCAL | _HOST_VISIBLE, usage)
         return value("hal.allocator.allocate", BUFFER, *kind, size)
 
-    def hold(self, name: str, elements: ir.Attribute) -> None:
+    def hold(self, name: str, elements: ir.Attribute, count: int) -> None:
         """Sets a global to a buffer with these bytes of the module.
 
         They are copied only if the loader has not aligned them, as ``iree-run-module`` may not.
         """
         alignment = ir.IntegerAttr.get(ir.IndexType.get(), 64)
         data = value("util.buffer.constant", "!util.buffer", value=elements, alignment=alignment)
-        start, size = emit.index(0), emit.index(elements.type.shape[0])
+        start, size = emit.index(0), emit.index(count)
         is_aligned, buffer = emit.op(
             "hal.allocator.import",
             [*self._kind(_DEVICE_LOCAL, _PLAIN | _IMMUTABLE), data, start, size],

@@ -48,7 +48,7 @@ def _is_brief(function: Function) -> bool:
     return is_known and bounds(sum(step.flops for step in steps))[1] < _BRIEF_FLOPS
 
 
-def emit_globals(functions: Sequence[Function], weights: ir.Attribute) -> None:
+def emit_globals(functions: Sequence[Function], weights: ir.Attribute, length: int) -> None:
     for name in _CONTROL, _ARENA, _WEIGHTS:
         hal.declare_global(name, hal.BUFFER)
     nothing = ir.TypeAttr.get(ir.FunctionType.get([], []))
@@ -62,7 +62,7 @@ def emit_globals(functions: Sequence[Function], weights: ir.Attribute) -> None:
         heap = max(2 * f.memory + _FOR_DYNAMIC_SIZES * f.has_dynamic_memory for f in functions)
         arena = (_workers(device) + 1) * c.SCRATCH_BYTES + min(heap, _MOST_SLACK)
         hal.store_global(_ARENA, device.allocate(hal.index(arena.value)))
-        device.hold(_WEIGHTS, weights)
+        device.hold(_WEIGHTS, weights, length)
         emit.op("util.return")
     if all(map(_is_brief, functions)):
         return

@@ -9,6 +9,9 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
+import numpy as np
+
+from torchlin_ir.constants import Array
 from torchlin_ir.size import Atom, Dim, Size
 from torchlin_schedule.graph.code import Code
 from torchlin_schedule.graph.expression import Buffer, Expr, Load, Variable
@@ -272,6 +275,17 @@ class Weights:
 
     offsets: dict[Buffer, int]
     size: int
+
+    def pieces(self) -> Iterator[Array]:
+        """The bytes of the block. Each array is given up in turn, so that none is held twice."""
+        end = 0
+        for buffer, offset in self.offsets.items():
+            assert buffer.array is not None
+            data, buffer.array = buffer.array.view(np.uint8), buffer.array[:0].copy()
+            if offset >= end:
+                yield from (np.zeros(offset - end, np.uint8), data)
+                end = offset + data.size
+        yield np.zeros(self.size - end, np.uint8)
 
 
 class Plan:

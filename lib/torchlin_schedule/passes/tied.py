@@ -16,6 +16,8 @@ from torchlin_schedule.graph.template import rebuilt
 
 #: A look-up in the packed copy is strided and so slower. That pays only for a large table.
 _LEAST_ELEMENTS = 1 << 16
+#: Rows that are compared at a time, while both copies are in the cache.
+_BLOCK = 64
 
 
 def _with(name: str, x: Expr, y: Expr | int) -> Expr:
@@ -40,7 +42,8 @@ def _twin(table: Buffer, matrices: Sequence[PackedMatrix]) -> PackedMatrix | Non
         rows = packed.weights.T
         if rows.size == table.array.size and len(rows) >= 2 * packed.width:
             given = table.array.reshape(rows.shape)
-            if np.array_equal(rows[0], given[0]) and np.array_equal(rows, given):
+            blocks = (slice(n, n + _BLOCK) for n in range(0, len(rows), _BLOCK))
+            if all(np.array_equal(rows[each], given[each]) for each in blocks):
                 return packed
     return None
 

@@ -173,13 +173,15 @@ def compile_(
     """Compile a model to a .vmfb file."""
     examples, path = _examples(model, shape), Path(output or f"{Path(model).stem}.vmfb")
     check_writable(path)
+    from torchlin.cli.progress import shown
     from torchlin.cli.stages import compile_to_file
     from torchlin.compiler.build import Options
     from torchlin.compiler.dump import Dump
     from torchlin.system.targets import find_target
 
     options = Options(find_target(target), schedule, winograd)
-    compile_to_file(model, examples, path, options, weights, Dump(dump))
+    with shown():
+        compile_to_file(model, examples, path, options, weights, Dump(dump))
     print(f"wrote {path}", file=sys.stderr)
 
 
@@ -231,6 +233,7 @@ def run(
 ) -> None:
     """Run a model once, and save its results."""
     from torchlin.cli.array_files import named_results, read_inputs, write_results
+    from torchlin.cli.progress import shown
     from torchlin.interface.signature import tensor_text
 
     args, kwargs = read_inputs(inputs or ())
@@ -239,7 +242,10 @@ def run(
     elif weights is not None:
         raise UsageError("--weights is for a .vmfb file: compile the model first")
     else:
-        compiled = torchlin.compile(model, threads=threads, schedule=schedule, winograd=winograd)
+        with shown():
+            compiled = torchlin.compile(
+                model, threads=threads, schedule=schedule, winograd=winograd
+            )
     if function is not None:
         compiled = compiled.function(function)
     with _killable():

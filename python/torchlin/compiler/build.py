@@ -14,6 +14,7 @@ from torch_mlir import ir
 from torchlin.artifact import Artifact
 from torchlin.compiler import cache, iree, progress
 from torchlin.compiler.dump import NO_DUMP, Dump
+from torchlin.compiler.filling import STAND_IN, filled
 from torchlin.compiler.fingerprints import final_key
 from torchlin.compiler.gaps import check_whole
 from torchlin.compiler.ir_output import write_ir
@@ -25,6 +26,7 @@ from torchlin.interface.signature import Signature
 from torchlin.system.targets import KEEP_F64, Target, find_target
 from torchlin_conversion.iree_faults import guard_for_iree
 from torchlin_ir.modules import is_scheduled
+from torchlin_schedule.graph.plan import Weights
 from torchlin_schedule.machine import Machine
 
 #: Bytes of bytecode, from which it pays to give freed memory back before the compiler starts.
@@ -57,21 +59,35 @@ def _give_back_memory() -> None:
             ctypes.CDLL(None).malloc_trim(0)
 
 
-def _schedule(module: ir.Operation, options: Options, dump: Dump) -> None:
+def _schedule(module: ir.Operation, options: Options, dump: Dump) -> Weights | None:
+    """Gives the weights if it has left them out of the module."""
     schedule = planned(module, Machine.with_features(options.target.features), options.winograd)
     dump.plan(schedule)
-    apply_schedule(module, schedule, options.target, dump)
+    is_hollow = schedule.weights.size > STAND_IN and not schedule.left and not dump
+    apply_schedule(module, schedule, options.target, dump, stand_in=STAND_IN * is_hollow)
+    return schedule.weights if is_hollow else None
+
+
+def _compiled(taken: Callable[[], ir.Module], flags: Sequence[str], dump: Dump) -> Artifact:
+    progress.stage("iree-compile")
+    with iree.workspace() as folder:
+        source = folder / "model.mlirbc"
+        with source.open("wb") as file:
+            write_ir(taken().operation, file, bytecode=True)
+        if source.stat().st_size > _LARGE:
+            _give_back_memory()
+        return iree.compile_file(source, flags, dump)
 
 
 def build(
     lowered: Callable[[], ir.Module], options: Options, dump: Dump = NO_DUMP
-) -> tuple[str, Artifact]:
-    """Compiles the module that ``lowered`` gives, and also returns its key in the cache.
+) -> tuple[str | None, Artifact]:
+    """Compiles the module that ``lowered`` gives, and returns its key if it is in the cache.
 
     It takes a function so that it can be the module's only owner, and free the weights before the
     compiler makes its own copies of them.
     """
-    module, target = lowered(), options.target
+    module, target, weights = lowered(), options.target, None
     scheduled = is_scheduled(module.operation)
     if scheduled:
         check_target(module.operation, target)
@@ -84,26 +100,20 @@ def build(
             module.operation.verify()
             add_seed_function(module)
             if options.schedule and target.is_cpu:
-                _schedule(module.operation, options, dump)
+                weights = _schedule(module.operation, options, dump)
             else:
                 guard_for_iree(module.operation)
         key = final_key(module, [flags, target.features])
     except ir.MLIRError as error:
         raise CompileError(f"the module is not valid: {str(error)[:1000]}") from None
     dump.stage("final", module)
-    if not dump and (artifact := cache.find(key)) is not None:
-        return key, artifact
-    progress.stage("iree-compile")
-    with iree.workspace() as folder:
-        source = folder / "model.mlirbc"
-        with source.open("wb") as file:
-            write_ir(module.operation, file, bytecode=True)
-        del module
-        if source.stat().st_size > _LARGE:
-            _give_back_memory()
-        artifact = iree.compile_file(source, flags, dump)
-    cache.store(key, artifact)
-    return key, artifact
+    held = [module]
+    del module
+    artifact = None if dump else cache.find(key)
+    if artifact is None:
+        cache.store(key, artifact := _compiled(held.pop, flags, dump))
+    held.clear()
+    return (key, artifact) if weights is None else (None, filled(artifact, weights))
 
 
 def compile_module(

@@ -33,9 +33,10 @@ def apply_schedule(
     target: Target,
     dump: Dump = NO_DUMP,
     timed: bool = False,
+    stand_in: int = 0,
 ) -> None:
     with objects_for(target, dump) as library:
-        emit_schedule(module, schedule, library, timed)
+        emit_schedule(module, schedule, library, timed, stand_in)
     if schedule.functions:
         needs = " ".join([target.architecture, *target.required_features])
         module.attributes[_NEEDS] = ir.StringAttr.get(needs, module.context)

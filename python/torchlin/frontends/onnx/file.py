@@ -40,7 +40,7 @@ def read_model(path: str | os.PathLike[str]) -> onnx.ModelProto:
                 f"{quoted(path)} is over 2 GB, which no valid ONNX file is: "
                 "save the model with external data"
             )
-        model = onnx.ModelProto.FromString(Path(path).read_bytes())
+        model = onnx.ModelProto.FromString(np.fromfile(path, np.uint8).data)
     except OSError as error:
         raise ModelError(f"cannot read {quoted(path)}: {error.strerror}") from None
     except DecodeError:
