@@ -115,7 +115,7 @@ def define_executable(elf: bytes, architecture: str) -> None:
 
 class Device:
     def __init__(self) -> None:
-        self.value = value("stream.context.resolve", "!hal.device")
+        self.value = value("hal.devices.get", "!hal.device", emit.index(0))
         self._allocator = value("hal.device.allocator", "!hal.allocator", self.value)
         self._any_queue = constant(-1)
 

@@ -25,7 +25,9 @@ from torchlin.errors import CompileError
 from torchlin.interface.signature import Signature
 from torchlin.system.targets import KEEP_F64, Target, find_target
 from torchlin_conversion.iree_faults import guard_for_iree
+from torchlin_ir import emit
 from torchlin_ir.modules import is_scheduled
+from torchlin_ir.names import CONTROL_FUNCTION, TENSOR_TYPE
 from torchlin_schedule.graph.plan import Weights
 from torchlin_schedule.machine import Machine
 
@@ -50,6 +52,16 @@ def _flags_for(target: Target, signatures: Iterable[Signature]) -> tuple[str, ..
     if target.architecture == "metal" and dtypes.isdisjoint({"float64", "complex128"}):
         return tuple(flag for flag in target.flags if flag != KEEP_F64)
     return target.flags
+
+
+def _is_finished(module: ir.Operation) -> bool:
+    """Whether the schedule has left nothing for IREE's passes, but to make bytecode."""
+    return all(
+        op.name in ("hal.executable", "util.global", "util.initializer")
+        or TENSOR_TYPE in op.attributes
+        or (op.name == "func.func" and op.attributes["sym_name"].value == CONTROL_FUNCTION)
+        for op in emit.operations(module.regions[0].blocks[0])
+    ) and is_scheduled(module)
 
 
 def _give_back_memory() -> None:
@@ -103,6 +115,8 @@ def build(
                 weights = _schedule(module.operation, options, dump)
             else:
                 guard_for_iree(module.operation)
+        if not options.flags and _is_finished(module.operation):
+            flags += ("--compile-from=hal",)
         key = final_key(module, [flags, target.features])
     except ir.MLIRError as error:
         raise CompileError(f"the module is not valid: {str(error)[:1000]}") from None
