@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from random_graphs.trying import Route
-from support.plain import Fault, check_plain, counting, fails_in_iree
+from support.plain import check_plain, counting, fails_in_iree
 
 pytestmark = [pytest.mark.full, fails_in_iree]
 
@@ -54,10 +53,3 @@ def test_a_function_of_a_small_f32():
 def test_arithmetic_on_subnormals():
     x = np.float32([1e-40, 1e-45, 0, 1])
     check_plain(ONE_OP.format(op="arith.addf %x,", kind="f32"), [x], [x + x])
-
-
-def test_a_padded_convolution_of_dynamic_width():
-    """A random graph, and the one fault here that the conversion's own output meets."""
-    route = Route("plain")
-    if (verdict := route.judge(route.generate(70160))).is_failure:
-        raise Fault(verdict.detail)

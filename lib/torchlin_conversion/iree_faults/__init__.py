@@ -12,6 +12,7 @@ from torchlin_conversion.iree_faults.complex_fills import guard_complex_fills
 from torchlin_conversion.iree_faults.control_flow import guard_control_flow
 from torchlin_conversion.iree_faults.indices import guard_indices
 from torchlin_conversion.iree_faults.look_ups import guard_look_ups
+from torchlin_conversion.iree_faults.pads import guard_pads
 from torchlin_conversion.iree_faults.products import guard_products
 from torchlin_conversion.iree_faults.scalars import guard_carried_scalars, guard_host_scalars
 from torchlin_conversion.iree_faults.subnormals import guard_subnormals
@@ -25,6 +26,7 @@ _GUARDS: dict[str, Callable[[ir.Operation], None]] = {
     "inserts": guard_inserts,
     "carried-scalars": guard_carried_scalars,
     "host-scalars": guard_host_scalars,
+    "pads": guard_pads,
     "windows": guard_windows,
     "uniform-sums": guard_uniform_sums,
     "subnormals": guard_subnormals,
