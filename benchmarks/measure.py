@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import json
 import resource
+import signal
 import sys
 import time
 from pathlib import Path
@@ -27,6 +28,7 @@ class Task:
     threads: list[int]
     routes: list[str]
     seconds: float
+    patience: int
 
     def onnx_file(self, model: str | None = None) -> Path:
         return Path(self.onnx_dir, f"{model or self.model}.onnx")
@@ -39,6 +41,15 @@ class Task:
         if not path.exists():
             torchlin.compile(self.onnx_file(model), threads=1).save(path)
         return path
+
+    def released_file(self) -> Path:
+        return Path(self.scratch, f"{self.model}-released.vmfb")
+
+    def contenders(self, workload: Any, threads: int) -> dict[str, Any]:
+        """The module from ONNX, the release's if there is one, and the other runtimes."""
+        files = {"torchlin": self.module_file(), "released": self.released_file()}
+        ours = {name: _loaded(workload, x, threads) for name, x in files.items() if x.exists()}
+        return ours | _others(workload, threads)
 
     def workload(self, model: Any, args: Any) -> Any:
         from torchlin.bench.race import workload_of
@@ -70,18 +81,48 @@ def _loaded(workload: Any, path: Path, threads: int) -> Any:
     return lambda: workload.runner(torchlin.load(path, threads))
 
 
+def _cpu_seconds() -> float:
+    """Of this process and its children, from the start."""
+    who = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+    return sum(used.ru_utime + used.ru_stime for used in map(resource.getrusage, who))
+
+
+def warm(task: Task) -> Figures:
+    import torchlin
+
+    torchlin.compile(Path(task.scratch, "new.onnx"), threads=1)
+    return {"warm_cpu_seconds": _cpu_seconds()}
+
+
+def released(task: Task) -> Figures:
+    """Here ``torchlin`` is the release. If it runs out of patience, its time is a lower bound."""
+    import torchlin
+
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.alarm(task.patience)
+    try:
+        compiled = torchlin.compile(task.onnx_file(), threads=1)
+    except KeyboardInterrupt:
+        return {"released_cpu_seconds": _cpu_seconds(), "released_was_stopped": True}
+    signal.alarm(0)
+    figures = {"released_cpu_seconds": _cpu_seconds()}
+    compiled.save(task.released_file())
+    return figures
+
+
 def cold_compile(task: Task) -> Figures:
     """From the ONNX file to a callable, imports included."""
     started = time.perf_counter()
     import torchlin
 
     compiled = torchlin.compile(task.onnx_file(), threads=1)
-    seconds = time.perf_counter() - started
+    seconds, cpu_seconds = time.perf_counter() - started, _cpu_seconds()
     who = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
     peak = max(resource.getrusage(processes).ru_maxrss for processes in who) * 1024
     compiled.save(Path(task.scratch, f"{task.model}.vmfb"))
     return {
         "seconds": seconds,
+        "cpu_seconds": cpu_seconds,
         "peak_bytes": peak,
         "onnx_bytes": task.onnx_file().stat().st_size,
         "vmfb_bytes": task.module_file().stat().st_size,
@@ -100,14 +141,13 @@ def speed(task: Task) -> Figures:
         path = Path(task.scratch, f"{task.model}-torch.vmfb")
         from_torch.compile(1).save(path)
     for threads in task.threads:
-        starters = {}
-        if "onnx" in task.routes:
-            starters["torchlin"] = _loaded(workload, task.module_file(), threads)
+        has_onnx = "onnx" in task.routes
+        starters = task.contenders(workload, threads) if has_onnx else _others(workload, threads)
         if "torch" in task.routes:
             torch.set_num_threads(threads)
             starters["torchlin from PyTorch"] = _loaded(from_torch, path, threads)
             starters["eager"] = lambda: from_torch.runner(from_torch.model)
-        figures[str(threads)] = task.race(workload, starters | _others(workload, threads))
+        figures[str(threads)] = task.race(workload, starters)
     if "torch" in task.routes:
         path.unlink()
     return figures
@@ -118,8 +158,15 @@ def int8(task: Task) -> Figures:
     return {
         "vmfb_bytes": path.stat().st_size,
         "float_vmfb_bytes": task.module_file(task.model.removesuffix("_int8")).stat().st_size,
-        "1": task.race(workload, {"torchlin": _loaded(workload, path, 1)} | _others(workload, 1)),
+        "1": task.race(workload, task.contenders(workload, 1)),
     }
+
+
+def more(task: Task) -> Figures:
+    """Without a release, which may take minutes and gigabytes for one call."""
+    task.released_file().unlink(missing_ok=True)
+    workload = task.onnx_workload()
+    return {str(n): task.race(workload, task.contenders(workload, n)) for n in task.threads}
 
 
 def dynamic(task: Task) -> Figures:
@@ -196,7 +243,8 @@ def overhead(task: Task) -> Figures:
 
 
 MEASURES = {"compile": cold_compile} | {
-    function.__name__: function for function in (speed, int8, dynamic, batch, conversion, overhead)
+    function.__name__: function
+    for function in (warm, released, speed, int8, more, dynamic, batch, conversion, overhead)
 }
 
 if __name__ == "__main__":

@@ -23,7 +23,8 @@ SERIES = {
     "openvino": ("OpenVINO", "#e08a1e"),
     "eager": ("eager PyTorch", "#9a9a9a"),
 }
-_OTHERS = (BASELINE, "openvino", "eager")
+_OTHERS = (BASELINE, "openvino", "eager", "released")
+_OVER_RELEASE = "torchlin over the release"
 _PACKAGES = ("torchlin", "iree-base-compiler", "torch", "onnxruntime", "openvino")
 
 
@@ -71,10 +72,17 @@ def _time_cell(race: Figures, name: str, unit: float = 1e-3) -> str:
     return f"{median / unit:.1f} ± {spread:.0%}"
 
 
-def _mean(races: Iterable[Figures], name: str) -> float | None:
-    """The geometric mean, if every model has a figure."""
-    ratios = [_ratio(race, name) for race in races]
+def _geometric_mean(ratios: Sequence[float | None]) -> float | None:
+    """None unless every model has a figure."""
     return statistics.geometric_mean(filter(None, ratios)) if ratios and all(ratios) else None
+
+
+def _mean(races: Iterable[Figures], name: str, baseline: str = BASELINE) -> float | None:
+    return _geometric_mean([_ratio(race, name, baseline) for race in races])
+
+
+def _mean_cell(mean: float | None) -> str:
+    return f"**{mean:.2f}**" if mean else ""
 
 
 def _table(title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -99,14 +107,17 @@ def _speed_races(section: Figures) -> dict[str, Figures]:
 
 def _speed(section: Figures) -> Iterator[str]:
     headings = ["Model", "ONNX Runtime, ms", "torchlin, ms", *(h for h, _ in SERIES.values())]
+    headings.append(_OVER_RELEASE)
     for count, races in _speed_races(section).items():
         rows = [
             [model, _time_cell(race, BASELINE), _time_cell(race, "torchlin")]
             + [_ratio_cell(race, name) for name in SERIES]
+            + [_ratio_cell(race, "torchlin", "released")]
             for model, race in races.items()
         ]
-        means = (_mean(races.values(), name) for name in SERIES)
-        rows.append(["**Geometric mean**", "", "", *(f"**{m:.2f}**" if m else "" for m in means)])
+        means = [_mean(races.values(), name) for name in SERIES]
+        means.append(_mean(races.values(), "torchlin", "released"))
+        rows.append(["**Geometric mean**", "", "", *map(_mean_cell, means)])
         yield _table(f"Speed over ONNX Runtime's, {_threads(count)}", headings, rows)
 
 
@@ -124,11 +135,21 @@ def _megabytes(count: float) -> str:
 
 def _int8(section: Figures) -> Iterator[str]:
     rows = [
-        [model, *_race_cells(f["1"]), f"{f['vmfb_bytes'] / f['float_vmfb_bytes']:.2f}"]
+        [model, *_race_cells(f["1"]), _ratio_cell(f["1"], "torchlin", "released")]
+        + [f"{f['vmfb_bytes'] / f['float_vmfb_bytes']:.2f}"]
         for model, f in section.items()
     ]
-    headings = ["Model", *_RACE_HEADINGS, ".vmfb over the float one"]
+    headings = ["Model", *_RACE_HEADINGS, _OVER_RELEASE, ".vmfb over the float one"]
     yield _table("int8: speed over ONNX Runtime's on the same file, 1 thread", headings, rows)
+
+
+def _more(section: Figures) -> Iterator[str]:
+    for count, races in _speed_races(section).items():
+        rows = [[model, *_race_cells(race)] for model, race in races.items()]
+        means = [_mean(races.values(), name) for name in ("torchlin", "openvino")]
+        rows.append(["**Geometric mean**", "", "", *map(_mean_cell, means)])
+        title = f"Other architectures: speed over ONNX Runtime's, {_threads(count)}"
+        yield _table(title, ["Model", *_RACE_HEADINGS], rows)
 
 
 def _batch(section: Figures) -> Iterator[str]:
@@ -154,7 +175,22 @@ def _compile(section: Figures) -> Iterator[str]:
         sizes = f["peak_bytes"], 1e9 + 4 * f["onnx_bytes"], f["onnx_bytes"], f["vmfb_bytes"]
         rows.append([model, f"{f['seconds']:.1f}", *map(_megabytes, sizes)])
     headings = ["Model", "Seconds", "Peak MB", "1 GB + 4 x weights", "ONNX MB", ".vmfb MB"]
-    yield _table("From an ONNX file to a callable, with no cache", headings, rows)
+    yield _table("From an ONNX file to a callable, with an empty cache", headings, rows)
+    yield _compile_cpu({model: f for model, f in section.items() if "cpu_seconds" in f})
+
+
+def _compile_cpu(section: Figures) -> str:
+    keys, rows, columns = ("cpu_seconds", "warm_cpu_seconds"), [], []
+    for model, f in section.items():
+        old, bound = f.get("released_cpu_seconds"), "over " * f.get("released_was_stopped", False)
+        columns.append(ratios := [f[key] / old if old else None for key in keys])
+        times = [*(f"{f[key]:.1f}" for key in keys), f"{bound}{old:.1f}" if old else ""]
+        rows.append([model, *times, *(f"{ratio:.2f}" if ratio else "" for ratio in ratios)])
+    means = (_geometric_mean([each[n] for each in columns]) for n in range(len(keys)))
+    rows.append(["**Geometric mean**", "", "", "", *map(_mean_cell, means)])
+    headings = ["Model", "Empty cache", "New weights", "The release"]
+    headings += ["Empty over the release", "New weights over the release"]
+    return _table("CPU seconds of a compile", headings, rows)
 
 
 def _conversion(section: Figures) -> Iterator[str]:
@@ -179,7 +215,7 @@ def tables(results: Figures) -> str:
         f"{host['cpu']}, {host['cores']} cores; {versions}.\n"
         "Times are medians, with half the distance between the quartiles.\n"
     ]
-    for tables_of in _speed, _int8, _dynamic, _batch, _compile, _conversion, _overhead:
+    for tables_of in _speed, _int8, _more, _dynamic, _batch, _compile, _conversion, _overhead:
         name = tables_of.__name__.removeprefix("_")
         section = results.get(name, {})
         measured = {model: f for model, f in section.items() if "error" not in f}

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import argparse
 import json
+import multiprocessing
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -30,16 +32,29 @@ FLOAT = [
     "whisper_encoder",
 ]
 INT8 = ["video_resnet_int8", "resnet50_int8"]
+#: Those of more_models.py, which the kernels were not first tuned on.
+MORE = [
+    "efficientnet",
+    "piper",
+    "dlrm",
+    "dlrm_gather",
+    "bilstm",
+    "mobilenet_v2_int8",
+    "unet",
+    "yolo",
+]
 #: In running order, each section with its models. ``speed`` reuses what ``compile`` builds.
 SECTIONS = {
-    "compile": FLOAT + INT8,
+    "compile": FLOAT + INT8 + MORE,
     "speed": FLOAT,
     "int8": INT8,
+    "more": MORE,
     "dynamic": ["minilm"],
     "batch": ["resnet50"],
     "conversion": ["resnet50"],
     "overhead": ["tiny"],
 }
+MODELS = [*FLOAT, *INT8, *MORE, "tiny"]
 _SAMPLING_SECONDS = 0.05
 
 
@@ -54,12 +69,18 @@ def resident_bytes(process: int) -> int:
     return total
 
 
-def measure(section: str, model: str, options: dict[str, Any], scratch: Path) -> dict[str, Any]:
-    """Runs one measurement in a new process, with an empty cache."""
+def measure(
+    section: str, model: str, options: dict[str, Any], scratch: Path, **environment: str
+) -> dict[str, Any]:
+    """Runs one measurement in a new process. Only ``warm`` finds anything in its cache."""
+    cache = scratch / "cache"
+    if section != "warm":
+        shutil.rmtree(cache, ignore_errors=True)
     result = scratch / f"{section}-{model}.json"
     task = json.dumps(options | {"scratch": str(scratch), "model": model})
     command = [sys.executable, str(HERE / "measure.py"), section, task, str(result)]
-    with subprocess.Popen(command, env=os.environ | {"TORCHLIN_CACHE": "off"}) as child:
+    environment = {**os.environ, **environment, "TORCHLIN_CACHE": str(cache)}
+    with subprocess.Popen(command, env=environment) as child:
         peak = 0
         while section == "compile" and child.poll() is None:
             peak = max(peak, resident_bytes(child.pid))
@@ -72,8 +93,37 @@ def measure(section: str, model: str, options: dict[str, Any], scratch: Path) ->
     return figures
 
 
+def other_compiles(
+    model: str, options: dict[str, Any], scratch: Path, released: Path | None
+) -> dict[str, Any]:
+    """Follows ``compile``: with its cache and new weights, and by the release."""
+    with multiprocessing.Pool(1) as pool:  # So that this process stays small.
+        pool.apply(retrain, (Path(options["onnx_dir"], f"{model}.onnx"), scratch / "new.onnx"))
+    figures = measure("warm", model, options, scratch)
+    if released is not None:
+        path = os.pathsep.join(str(released / folder) for folder in ("python", "lib"))
+        figures |= measure("released", model, options, scratch, PYTHONPATH=path)
+    return figures
+
+
+def retrain(source: Path, target: Path) -> None:
+    """Changes each tensor of weights. Single numbers stay: they are as much a part of the graph."""
+    import numpy as np
+
+    import onnx
+    from onnx import numpy_helper
+
+    model = onnx.load(source)
+    for tensor in model.graph.initializer:
+        array = numpy_helper.to_array(tensor)
+        if array.size > 8 and array.dtype in (np.float32, np.int8):
+            new = array * np.float32(0.99) if array.dtype == np.float32 else -(array // 2)
+            tensor.CopyFrom(numpy_helper.from_array(new, tensor.name))
+    onnx.save(model, target)
+
+
 def export_missing(folder: Path, tasks: list[tuple[str, str]]) -> None:
-    needed = {model for section, model in tasks if section in ("compile", "speed", "int8")}
+    needed = {model for section, model in tasks if section in ("compile", "speed", "int8", "more")}
     needed |= {model.removesuffix("_int8") for section, model in tasks if section == "int8"}
     if missing := sorted(name for name in needed if not (folder / f"{name}.onnx").exists()):
         subprocess.run([sys.executable, HERE / "models.py", folder, *missing], check=True)
@@ -90,11 +140,13 @@ def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--section", nargs="+", choices=SECTIONS, default=list(SECTIONS))
-    add("--model", nargs="+", choices=[*FLOAT, *INT8, "tiny"], default=[*FLOAT, *INT8, "tiny"])
-    add("--threads", nargs="+", type=int, default=[1, 2], help="for the section speed")
+    add("--model", nargs="+", choices=MODELS, default=MODELS)
+    add("--threads", nargs="+", type=int, default=[1, 2], help="for speed and more")
     add("--routes", nargs="+", choices=["onnx", "torch"], default=["onnx", "torch"])
     add("--seconds", type=float, default=4.0, help="for timing each contender")
     add("--onnx-dir", type=Path, default=Path("build/models"), help="missing files are exported")
+    add("--released", type=Path, help="the checkout of a release, to compare with")
+    add("--patience", type=int, default=60, help="seconds that the release has for a compile")
     add("--out", type=Path, default=Path("build/benchmarks"))
     return parser.parse_args()
 
@@ -113,11 +165,13 @@ def main() -> int:
     results = json.loads(earlier.read_text()) if earlier.exists() else {}
     results["machine"] = render.machine()
     options = {"onnx_dir": str(args.onnx_dir)}
-    options |= {key: getattr(args, key) for key in ("threads", "routes", "seconds")}
+    options |= {key: getattr(args, key) for key in ("threads", "routes", "seconds", "patience")}
     with tempfile.TemporaryDirectory(prefix="torchlin-") as scratch:
         for section, model in tasks:
             started = time.monotonic()
             figures = measure(section, model, options, Path(scratch))
+            if section == "compile":
+                figures |= other_compiles(model, options, Path(scratch), args.released)
             results.setdefault(section, {})[model] = figures
             write(results, args.out)
             print(f"{section} {model}: {time.monotonic() - started:.0f} s", file=sys.stderr)

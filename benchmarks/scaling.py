@@ -1,21 +1,22 @@
-"""Checks that lowering is linear: ten times the ops, at most twelve times the time and memory.
+"""Checks that compiling is linear: ten times the ops, at most eleven times the time and memory.
 
-Each size is lowered in a fresh process, after a small model has loaded the rules. The sizes
+Each size is compiled in a fresh process, after a small model has loaded the rules. The sizes
 take turns, and the medians count.
 """
 
 import argparse
+import functools
 import multiprocessing
+import os
 import resource
 import sys
-import time
 
 import numpy as np
 
 import torchlin
 from onnx import TensorProto, helper, numpy_helper
 
-ALLOWED = 12
+ALLOWED = 11
 OPS_A_LAYER = 10
 RUNS = 3
 
@@ -53,22 +54,30 @@ def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
 
 
-def measure(ops):
-    """The CPU seconds of lowering, and the megabytes that it adds to the peak of the process."""
-    torchlin.lower(model(OPS_A_LAYER))
+def cpu_seconds():
+    return sum(os.times()[:4])
+
+
+def measure(stage, ops):
+    """The CPU seconds of a stage, and the megabytes that it adds to the peak of the process."""
+    os.environ["TORCHLIN_CACHE"] = "off"
+    work = getattr(torchlin, stage)
+    work(model(OPS_A_LAYER))
     memory = peak_megabytes()
     proto = model(ops)
-    start = time.process_time()
-    torchlin.lower(proto)
-    return time.process_time() - start, peak_megabytes() - memory
+    start = cpu_seconds()
+    work(proto)
+    return cpu_seconds() - start, peak_megabytes() - memory
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--ops", type=int, default=5000, help="the size of the smaller model")
-    ops = parser.parse_args().ops
+    parser.add_argument("--ops", type=int, default=500, help="the size of the smaller model")
+    parser.add_argument("--stage", choices=["compile", "lower"], default="compile")
+    args = parser.parse_args()
+    ops, work = args.ops, functools.partial(measure, args.stage)
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        runs = pool.map(measure, [ops, 10 * ops] * RUNS, chunksize=1)
+        runs = pool.map(work, [ops, 10 * ops] * RUNS, chunksize=1)
     small, large = np.median(runs[0::2], axis=0), np.median(runs[1::2], axis=0)
     for count, (seconds, megabytes) in (ops, small), (10 * ops, large):
         print(f"{count:>8,} ops {seconds:8.2f} s {megabytes:8.1f} MB")

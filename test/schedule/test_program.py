@@ -123,3 +123,13 @@ def test_ctrl_c_stops_a_call_unless_its_handler_lets_it_go_on(tmp_path, threads)
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     assert sorted(done.stdout.splitlines()) == ["0.7391", "handled", "stopped 1.0"], done.stderr
+
+
+def test_more_inputs_than_one_dispatch_can_bind():
+    inputs = {f"x{n}": randn(3) for n in range(40)}
+    check([node("Sum", " ".join(inputs))], inputs, shapes=dict.fromkeys(inputs, ("n",)))
+
+
+def test_a_depthwise_convolution_absorbs_a_single_scale():
+    nodes = [node("Conv", "x w", "c", group=8), node("Mul", "c half")]
+    check(nodes, {"x": randn(1, 8, 5, 5)}, {"w": randn(8, 1, 3, 3), "half": np.float32(0.5)})

@@ -63,7 +63,7 @@ class Epilogue:
         if (first := self._first(axes)) is not None and first[0].op == "arith.mulf":
             size = np.abs(first[1])
             if ((size > 1 / _SAFE_SCALE) & (size < _SAFE_SCALE)).all():
-                return first[1], self._without(first[0])
+                return first[1].astype(np.float32), self._without(first[0])
         return np.ones((), np.float32), self
 
     def split_bias(self, axes: Sequence[int]) -> tuple[Array, Epilogue]:

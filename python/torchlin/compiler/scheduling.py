@@ -10,6 +10,7 @@ from torchlin.compiler.objects import objects_for
 from torchlin.errors import CompileError
 from torchlin.system.targets import Target
 from torchlin_conversion.iree_faults import guard_for_iree
+from torchlin_conversion.iree_faults.lifting import lift_guards
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.schedule import Schedule, emit_schedule, plan_cpu
 
@@ -18,8 +19,9 @@ _NEEDS = "torchlin.needs"
 
 
 def planned(module: ir.Operation, machine: Machine, winograd: bool = True) -> Schedule:
-    """The plan of unguarded Linalg. If IREE is to compile some of it, it gets its guards."""
+    """The module has its guards afterwards only if IREE is to compile some of it."""
     progress.stage("planning")
+    lift_guards(module)
     schedule = plan_cpu(module, machine, winograd)
     if schedule.left:
         guard_for_iree(module)
