@@ -135,8 +135,12 @@ def _megabytes(count: float) -> str:
 
 def _int8(section: Figures) -> Iterator[str]:
     rows = [
-        [model, *_race_cells(f["1"]), _ratio_cell(f["1"], "torchlin", "released")]
-        + [f"{f['vmfb_bytes'] / f['float_vmfb_bytes']:.2f}"]
+        [
+            model,
+            *_race_cells(f["1"]),
+            _ratio_cell(f["1"], "torchlin", "released"),
+            f"{f['vmfb_bytes'] / f['float_vmfb_bytes']:.2f}",
+        ]
         for model, f in section.items()
     ]
     headings = ["Model", *_RACE_HEADINGS, _OVER_RELEASE, ".vmfb over the float one"]
