@@ -19,7 +19,7 @@ from support.with_mlir import ADD, compile_text
 from support.with_onnx import assert_same, model, node, reference
 from torchlin import api
 from torchlin.artifact import Artifact
-from torchlin.compiler import build, fingerprints, iree
+from torchlin.compiler import build, fingerprints, iree, objects
 from torchlin.errors import CompileError, RunError, UsageError
 from torchlin.system import host, installation, targets
 from torchlin_conversion.registry import temporary_rules
@@ -292,3 +292,9 @@ def test_processes_share_a_cache(cache, write_model):
     with ThreadPoolExecutor(2) as pool:
         assert list(pool.map(subprocess.check_output, [command] * 2)) == [b"[[4. 4. 4.]]\n"] * 2
     assert len(list(cache.glob("*.vmfb"))) == 1 and not list(cache.glob("*.tmp"))
+
+
+def test_a_batch_may_hold_only_the_entry_points(monkeypatch):
+    monkeypatch.setenv("TORCHLIN_CACHE", "off")
+    monkeypatch.setattr(objects, "_BATCH", 1)
+    np.testing.assert_array_equal(compile_text(ADD)(X, X), 2 * X)
