@@ -1,6 +1,6 @@
 """A compile tells how far it is: to a logger, and on a terminal."""
 
-import logging
+import logging.handlers
 import os
 import pty
 import subprocess
@@ -16,13 +16,16 @@ from support.with_onnx import model, node
 MODEL = model([node("Neg", "x")], {"x": np.ones(3, np.float32)})
 
 
-def test_the_logger_gets_each_stage_and_the_kernels(caplog, monkeypatch):
+def test_the_logger_gets_each_stage_and_the_kernels(monkeypatch):
     monkeypatch.setenv("TORCHLIN_CACHE", "off")
-    with caplog.at_level(logging.INFO, "torchlin"):
-        torchlin.compile(MODEL)
-    stages = list(dict.fromkeys(record.stage for record in caplog.records))
+    logger, kept = logging.getLogger("torchlin"), logging.handlers.BufferingHandler(1000)
+    monkeypatch.setattr(logger, "handlers", [kept])
+    logger.setLevel(logging.INFO)
+    torchlin.compile(MODEL)
+    logger.setLevel(logging.NOTSET)
+    stages = list(dict.fromkeys(record.stage for record in kept.buffer))
     assert stages == ["importing", "converting", "planning", "kernels", "iree-compile"]
-    last = [record for record in caplog.records if record.stage == "kernels"][-1]
+    last = [record for record in kept.buffer if record.stage == "kernels"][-1]
     assert last.done == last.total > 0
 
 

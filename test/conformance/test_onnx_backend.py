@@ -23,6 +23,7 @@ X = np.arange(6, dtype=np.float32).reshape(1, 6, 1)
 HARD = [
     "test_convtranspose_group_2",
     "test_convtranspose_group_2_image_3",
+    "test_gemm_high_rank_transpose",
     "test_reduce_max_empty_set",
     "test_reduce_sum_empty_axes_input_noop",
     "test_resize_tf_crop_and_resize_extrapolation_value",

@@ -27,8 +27,6 @@ def gemm(
     transA: bool = False,
     transB: bool = False,
 ) -> Tensor:
-    if a.rank > 2:
-        raise Misfit(f"the first operand must be a matrix, not {a}")
     if b.rank != 2:
         raise Misfit(f"the second operand must be a matrix, not {b}")
     left = swap_axes(a, -1, -2) if transA and a.rank > 1 else a
