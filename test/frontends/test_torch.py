@@ -66,3 +66,14 @@ def test_small_complex_constants():
     constants = torch.tensor([1 + 2j, 3j]).conj(), torch.tensor(2j), torch.ones(0, 2) * 1j
     constants += tuple(x.to(torch.complex128) for x in constants)
     check(lambda x: [(x * each, each + 1) for each in constants], torch.tensor([1j, 2]))
+
+
+def test_a_write_through_unfold():
+    def negate_second_of_each_pair(x):
+        y = x + 1
+        y.unfold(1, 2, 2)[..., 1].neg_()
+        return y
+
+    check(negate_second_of_each_pair, torch.randn(3, 4))
+    with pytest.raises(ModelError, match="writes through an unfold"):
+        check(negate_second_of_each_pair, torch.randn(3, 5))

@@ -93,7 +93,8 @@ def _view(rng: random.Random, x: torch.Tensor) -> str:
         _index(rng, x), _index(rng, x), _index(rng, x), f".transpose({a}, {b})",
         f".permute({order})", f".view({rows}, -1)", f".reshape(-1, {rows})", f".flatten({a})",
         f".unsqueeze({a})", ".squeeze()", f".expand({[2, *x.shape]})", f".diagonal(0, {a}, {b})",
-        f".chunk(2, {a})[-1]", f".unbind({a})[0]", f".unfold({a}, 2, 2)", ".contiguous()",
+        f".chunk(2, {a})[-1]", f".unbind({a})[0]", ".contiguous()",
+        f".unfold({a}, 2, 2)" if x.ndim and x.shape[a] % 2 == 0 else ".contiguous()",
     ])  # fmt: skip
 
 

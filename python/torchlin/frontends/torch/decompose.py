@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
+from torchlin.errors import ModelError
 from torchlin.frontends.torch import foreach, gradients, grid_gradients, layers, prims, private
 from torchlin.frontends.torch.nodes import arguments_of, rule_name
 from torchlin.frontends.torch.private import schema_of
@@ -73,6 +75,38 @@ def _updates_statistics(node: Any) -> bool:
     given = dict(zip(names, arguments_of(node), strict=True))
     training = given.get("training") or given.get("use_input_stats")
     return bool(training) and given["running_mean"] is not None
+
+
+def _aliased(node: Any) -> Iterator[Any]:
+    """The views that lead to ``node``, from the last to the first."""
+    while isinstance(node, torch.fx.Node) and node.op == "call_function" and node.args:
+        if node.target is not operator.getitem:
+            is_op = isinstance(node.target, private.OpOverload)
+            if not is_op or schema_of(node.target).arguments[0].alias_info is None:
+                return
+            yield node
+        node = node.args[0]
+
+
+def check_writes(program: Any) -> None:
+    """PyTorch makes a write through ``unfold`` zero the gaps between windows, and add overlaps."""
+    for node in _calls(program):
+        if not isinstance(node.target, private.OpOverload):
+            continue
+        for parameter, x in zip(schema_of(node.target).arguments, arguments_of(node), strict=True):
+            is_written = parameter.alias_info is not None and parameter.alias_info.is_write
+            for view in _aliased(x) if is_written else ():
+                if view.target is aten.unfold.default and not _tiles_its_source(view):
+                    raise ModelError(
+                        f"{node.target} writes through an unfold whose windows overlap or leave "
+                        "gaps, which PyTorch cannot export faithfully: write to a slice instead"
+                    )
+
+
+def _tiles_its_source(unfold: Any) -> bool:
+    source, _, size, step = arguments_of(unfold)
+    counts = source.meta["val"].numel(), unfold.meta["val"].numel()
+    return size == step and all(isinstance(n, int) for n in counts) and counts[0] == counts[1]
 
 
 def decomposed(program: Any) -> Any:

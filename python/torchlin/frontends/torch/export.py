@@ -18,7 +18,7 @@ from torch_mlir import ir
 
 from torchlin.errors import ModelError
 from torchlin.frontends.torch import private
-from torchlin.frontends.torch.decompose import decomposed
+from torchlin.frontends.torch.decompose import check_writes, decomposed
 from torchlin.frontends.torch.graph import import_program
 from torchlin.frontends.torch.nodes import is_users_file
 from torchlin_conversion.report import printable
@@ -135,6 +135,7 @@ def import_torch(
 ) -> ir.Module:
     program = exported(model, args, dynamic_shapes, kwargs)
     guards = _saved_guards(program)
+    check_writes(program)
     try:
         # PyTorch warns of its own internals here, which the user can do nothing about.
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
