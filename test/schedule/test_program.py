@@ -133,3 +133,12 @@ def test_more_inputs_than_one_dispatch_can_bind():
 def test_a_depthwise_convolution_absorbs_a_single_scale():
     nodes = [node("Conv", "x w", "c", group=8), node("Mul", "c half")]
     check(nodes, {"x": randn(1, 8, 5, 5)}, {"w": randn(8, 1, 3, 3), "half": np.float32(0.5)})
+
+
+def test_a_product_whose_width_is_a_difference_of_sizes():
+    nodes = [
+        node("Split", "x", "left right", axis=1, num_outputs=2),
+        node("Transpose", "right", "turned"),
+        node("MatMul", "turned right"),
+    ]
+    check(nodes, {"x": randn(5, 22)}, shapes={"x": ["n", "m"]})

@@ -43,7 +43,8 @@ def estimate(size: Size) -> int:
     """A typical value of ``size``, for choices that affect only speed."""
     if not isinstance(size, Dim):
         return size
-    return abs(sum(factor * 64 ** len(monomial) for monomial, factor in terms(size).items()))
+    typical = sum(factor * 64 ** len(monomial) for monomial, factor in terms(size).items())
+    return abs(typical) or 64  # Terms may cancel, but such a size is not always 0.
 
 
 def unravel(index: Size, sizes: Shape) -> list[Size]:
