@@ -11,6 +11,8 @@ import onnx.parser
 import pytest
 
 import torchlin
+from random_graphs.judging import judge_compile
+from random_graphs.themes import generate
 from support.with_mlir import compile_text
 from support.with_onnx import assert_same, check, model, node, reference
 from torchlin_schedule.emitting import wrapper
@@ -142,3 +144,8 @@ def test_a_product_whose_width_is_a_difference_of_sizes():
         node("MatMul", "turned right"),
     ]
     check(nodes, {"x": randn(5, 22)}, shapes={"x": ["n", "m"]})
+
+
+@pytest.mark.parametrize("seed", [10586, 12109])
+def test_graphs_with_sizes_that_may_be_0(seed):
+    assert judge_compile(generate(seed)).kind == "ok"

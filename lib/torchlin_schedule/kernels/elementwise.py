@@ -70,7 +70,7 @@ def _emit_part(kernel: Kernel, part: Part, tasks: Size) -> None:
     views = [refined(view, runs) for view in views]
     order = views[0].order()
     inner = contiguous_tail(views, order)
-    if inner and not views[0].is_unit(order[-1]):
+    if inner and not views[0].grouped([order[:-inner], order[-inner:]]).is_unit(-1):
         inner = 0  # A slab that is one element thick.
     groups: list[Sequence[int]] = [order[: len(order) - inner], order[len(order) - inner :]]
     if part.expr.element == "f32" and len(nodes(part.expr)) <= _SHORT_EXPRESSION:
