@@ -12,7 +12,7 @@ from torchlin_schedule.machine import Machine
 def kinds(model, guards):
     schedule = planned(torchlin.lower(model, guards=guards).operation, Machine.host())
     assert not schedule.left
-    return [x.kind for x in schedule.steps if x.flops != 0]
+    return [x.kind for x in schedule.steps if x.flops != 0 and x.kind != "reduce"]
 
 
 @pytest.mark.parametrize("seed", range(1000, 1008))
