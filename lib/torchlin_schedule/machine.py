@@ -41,6 +41,7 @@ class Machine:
     def with_features(features: Iterable[str]) -> Machine:
         """From LLVM's names for a CPU's features, such as ``avx2``, ``avx512f`` or ``neon``."""
         has = set(features)
+        has |= {"neon"} if "dotprod" in has else set()
         kept = tuple(sorted(has & _INSTRUCTIONS))
         if {"avx512f", "avx512bw"} <= has:
             return Machine(16, 32, kept, 1024 * 1024)
@@ -55,9 +56,9 @@ class Machine:
 
 def host_features() -> frozenset[str]:
     """This CPU's features, as far as the schedule depends on them, under LLVM's names."""
-    if platform.machine().lower() in ("aarch64", "arm64"):
-        return frozenset({"neon"})
     from numpy._core._multiarray_umath import __cpu_features__ as found
 
+    if platform.machine().lower() in ("aarch64", "arm64"):
+        return frozenset({"neon", "dotprod"} if found["ASIMDDP"] else {"neon"})
     names = (name.lower().replace("_", "") for name, has in found.items() if has)
     return frozenset("sse4.1" if name == "sse41" else name for name in names)

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import torchlin
+from support.emulated import CPUS
 from support.scheduled import MACHINES, dynamic, plan_of, scheduled, windows
 from support.with_onnx import assert_same, model, node
 from torchlin_ir.dtypes import stored_as
@@ -65,10 +66,10 @@ def test_convolution(machine, window, depth, filters, groups, dtype, spread, is_
 
 
 @pytest.mark.parametrize("dot", DOTS, ids=str)
-def test_each_way_to_multiply(dot):
-    able = [
-        each for each in [*MACHINES, *BY_INSTRUCTION.values()] if choose_dot(each, dot.takes) == dot
-    ]
+def test_each_way_to_multiply(dot, request):
+    emulated = CPUS.values() if request.config.getoption("--full") else ()
+    offered = [*MACHINES, *BY_INSTRUCTION.values(), *emulated]
+    able = [each for each in offered if choose_dot(each, dot.takes) == dot]
     if not able:
         pytest.skip(f"this CPU has no {dot.name}")
     x, w = inputs_of(np.uint8, 13, 75), weights_of(40, 75, 37)
@@ -90,12 +91,17 @@ def check_matmul(machine, x, w):
     assert_same(got, [x.astype(np.int32) @ w.astype(np.int32)])
 
 
-@pytest.mark.parametrize("name", BY_INSTRUCTION)
+@pytest.mark.parametrize(
+    "name", [*BY_INSTRUCTION, *(pytest.param(cpu, marks=pytest.mark.full) for cpu in CPUS)]
+)
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])
 def test_matmul_at_the_ends_of_the_range(name, dtype):
     w = weights_of(100, 301, 37)
     w[:, 0], w[:, 1] = 127, -128
-    check_matmul(BY_INSTRUCTION[name], inputs_of(dtype, 13, 301), w)
+    machine = (BY_INSTRUCTION | CPUS)[name]
+    check_matmul(machine, inputs_of(dtype, 13, 301), w)
+    if name in CPUS:  # Too few columns for a pass that shifts the inputs.
+        check_matmul(machine, inputs_of(dtype, 13, 301), w[:, :7])
 
 
 @pytest.mark.parametrize("name", WITH_HEADROOM)

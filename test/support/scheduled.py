@@ -3,6 +3,7 @@
 from hypothesis import strategies as st
 
 import torchlin
+from support import emulated
 from torchlin.api import compile_lowered
 from torchlin.compiler.scheduling import apply_schedule, planned
 from torchlin.system.targets import find_target
@@ -25,8 +26,10 @@ def scheduled(proto, machine=None, winograd=True, threads=2):
     module = torchlin.lower(proto, guards=False)
     schedule = planned(module.operation, machine or Machine.host(), winograd)
     assert not schedule.left
-    apply_schedule(module.operation, schedule, find_target("cpu"))
-    return compile_lowered(module, threads=threads), [step.kind for step in schedule.steps]
+    target, kinds = emulated.target_of(machine), [step.kind for step in schedule.steps]
+    apply_schedule(module.operation, schedule, find_target(target))
+    compiled = compile_lowered(module, target=target, threads=threads)
+    return compiled if target == "cpu" else emulated.Model(compiled, target, threads), kinds
 
 
 def dynamic(name, array, axes, wanted):

@@ -34,12 +34,12 @@ from torchlin_schedule.kernels.elementwise import Part, parts_step
 from torchlin_schedule.kernels.product_loops import Loops, choose_blocks
 from torchlin_schedule.machine import Machine
 
-#: The products that each signed byte must take part in, for a pass of its own to pay.
+#: The products that each byte must take part in, for a pass of its own to pay.
 _WORTH_FLIPPING = 32
 
 
 def _flipped(source: Load) -> tuple[Step, Load]:
-    """Signed bytes plus 128, in a copy of their whole buffer."""
+    """Signed bytes plus 128, or unsigned ones less 128, in a copy of their whole buffer."""
     whole = load(source.buffer, View.dense([source.buffer.size]))
     out = new_tensor("i8", whole.view)
     flipped = Expr("arith.xori", "i8", (whole, literal(-128, "i8")))
@@ -129,7 +129,7 @@ class Product(Job):
 
         if self.element == "i32":
             bias, epilogue = epilogue.split_bias(axes)
-            bias = by_column(bias) - (128 * weights.sum(1, dtype=np.int64) if self.signed[0] else 0)
+            bias = by_column(bias) - dot.shift(self.signed[0]) * weights.sum(1, dtype=np.int64)
             start = Buffer.constant(bias.astype(np.int32)) if bias.any() else None
             return dot.pack(machine, pack(weights, tile), self._runs()), start, epilogue
         scale: Array = np.ones(())
@@ -145,7 +145,7 @@ class Product(Job):
         return operand, None, epilogue
 
     def _is_worth_flipping(self) -> bool:
-        """Whether a pass that makes ``left`` unsigned costs less than doing so in each tile."""
+        """Whether a pass that shifts ``left`` costs less than doing so in each tile."""
         uses = estimate(product(self.left.view.shape)) / max(estimate(self.left.buffer.size), 1)
         return uses >= _WORTH_FLIPPING
 
@@ -153,8 +153,8 @@ class Product(Job):
         left, weights = self.left.through(self._grouped(self.left.view)), self._weights()
         (_, rows, columns), signed, steps = left.view.shape, self.signed[0], []
         dot = choose_dot(machine, left.element)
-        if signed and dot.wants_unsigned and self._is_worth_flipping():
-            (flip, left), signed = _flipped(left), False
+        if dot.wants_flipped and dot.shift(signed) and self._is_worth_flipping():
+            (flip, left), signed = _flipped(left), not signed
             steps.append(flip)
         if weights is None:
             tile = choose_tile(machine, rows, columns, dot.needs)

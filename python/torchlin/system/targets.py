@@ -131,8 +131,10 @@ def _find(name: str) -> Target | None:
 
 def target_with(features: Sequence[str]) -> Target:
     """A CPU that has these features, under LLVM's names, and what they imply."""
-    architecture = "aarch64" if "neon" in features else "x86_64"
-    listed = ",".join(f"+{name}" for name in features)
+    architecture = "aarch64" if {"neon", "dotprod"} & {*features} else "x86_64"
+    # macOS and Windows keep the register x18 for themselves.
+    implied = ["reserve-x18"] if architecture == "aarch64" else []
+    listed = ",".join(f"+{name}" for name in [*features, *implied])
     return Target(architecture, architecture, (), tuple(features), _BASELINES[architecture], listed)
 
 

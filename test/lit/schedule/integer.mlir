@@ -2,6 +2,7 @@
 // RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=avx2,fma print-plan' --split-input-file | FileCheck %s --check-prefix=AVX2
 // RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=avx512f,avx512bw print-plan' --split-input-file | FileCheck %s --check-prefix=AVX512
 // RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=neon print-plan' --split-input-file | FileCheck %s --check-prefix=NEON
+// RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=neon,dotprod print-plan' --split-input-file | FileCheck %s --check-prefix=SDOT
 
 // Each CPU has its own way to multiply bytes.
 // CHECK-LABEL: // bytes:
@@ -10,6 +11,7 @@
 // AVX2:   matmul_i8 {{.*}} pmaddubsw/{{[1-4]}}
 // AVX512: matmul_i8 {{.*}} pmaddubsw/{{[1-4]}}
 // NEON:   matmul_i8 {{.*}} widening
+// SDOT:   matmul_i8 {{.*}} sdot
 func.func @bytes(%x: !torch.vtensor<[7,30],ui8>)
     -> !torch.vtensor<[7,32],si32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
   %w = torch.operator "onnx.Constant"() {torch.onnx.value = dense<-3> : tensor<30x32xsi8>}

@@ -5,10 +5,11 @@ from __future__ import annotations
 from torchlin_schedule.kernels.dots.dot import Dot
 from torchlin_schedule.kernels.dots.float_dot import Fma
 from torchlin_schedule.kernels.dots.integer_dot import Pmaddubsw, Vnni, WideningBytes
+from torchlin_schedule.kernels.dots.neon_dot import Sdot
 from torchlin_schedule.machine import Machine
 
 #: The fastest first.
-DOTS: list[Dot] = [Vnni(), Pmaddubsw(), WideningBytes(), Fma()]
+DOTS: list[Dot] = [Vnni(), Pmaddubsw(), Sdot(), WideningBytes(), Fma()]
 
 
 def choose_dot(machine: Machine, element: str) -> Dot:

@@ -42,8 +42,14 @@ class Dot(ABC):
     #: The element type of the left operand, and of the sums.
     takes: ClassVar[str]
     gives: ClassVar[str]
-    #: Whether signed bytes on the left are better made unsigned by a pass of their own.
-    wants_unsigned: ClassVar[bool] = False
+    #: Whether it reads bytes on the left as signed, and whether those of the other kind are better
+    #: converted by a pass of their own.
+    reads_signed: ClassVar[bool] = False
+    wants_flipped: ClassVar[bool] = False
+
+    def shift(self, signed: bool) -> int:
+        """What is added to each byte on the left, to bring it into the range that this reads."""
+        return 128 * (signed - self.reads_signed)
 
     @abstractmethod
     def runs_on(self, machine: Machine) -> bool: ...

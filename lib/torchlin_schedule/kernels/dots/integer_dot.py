@@ -1,7 +1,7 @@
 """Sums of products of 8-bit integers, four along the depth in each lane. All forms are exact.
 
-The left operand is read as unsigned, and the weights are signed. If the left is signed too, 128 is
-first added to each of its elements; the caller takes that out again.
+The weights are signed. An instruction reads the left operand as signed or as unsigned, and one of
+the other kind is first moved by 128; the caller takes that out again.
 """
 
 from __future__ import annotations
@@ -36,9 +36,9 @@ _PAIRS = {
     16: ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
 }
 #: With more rows, LLVM spills registers in a convolution's inner loop.
-_MOST_ROWS = 7
+MOST_ROWS = 7
 _add = partial(vector.apply, "arith.addi")
-_Pairs = Sequence[tuple[Vector, Vector]]
+Pairs = Sequence[tuple[Vector, Vector]]
 
 
 def _resized(x: Vector, width: int) -> Vector:
@@ -48,7 +48,7 @@ def _resized(x: Vector, width: int) -> Vector:
 
 
 @dataclass(frozen=True)
-class _ByteDot(Dot):
+class ByteDot(Dot):
     takes, gives = "i8", "i32"
     unroll: ClassVar[int] = UNROLL
 
@@ -57,7 +57,7 @@ class _ByteDot(Dot):
         return [vector.bitcast(x, "i8")]
 
     @abstractmethod
-    def add_products(self, total: Vector, pairs: _Pairs) -> Vector: ...
+    def add_products(self, total: Vector, pairs: Pairs) -> Vector: ...
 
     def pack(self, machine: Machine, panels: Array, runs: Sequence[Run]) -> Operand:
         return integer_operand(panels, runs, machine.lanes, None)
@@ -103,7 +103,7 @@ class _ByteDot(Dot):
 
         def inputs(first: Size) -> list[Vector]:
             x = vector.shuffle(vector.bitcast(work.left.load(first, GROUP), "i32"), [0] * lanes)
-            x = vector.apply("arith.xori", x, -0x7F7F7F80) if work.signed else x
+            x = vector.apply("arith.xori", x, -0x7F7F7F80) if self.shift(work.signed) else x
             return self.factors(x, False)
 
         def step(at_left: Size, at_right: Size, sums: list[Vector]) -> list[Vector]:
@@ -120,7 +120,7 @@ class _ByteDot(Dot):
 
 
 @dataclass(frozen=True)
-class Vnni(_ByteDot):
+class Vnni(ByteDot):
     name = "vnni"
 
     def runs_on(self, machine: Machine) -> bool:
@@ -128,9 +128,9 @@ class Vnni(_ByteDot):
 
     @property
     def needs(self) -> Needs:
-        return Needs(1, 2, _MOST_ROWS)
+        return Needs(1, 2, MOST_ROWS)
 
-    def add_products(self, total: Vector, pairs: _Pairs) -> Vector:
+    def add_products(self, total: Vector, pairs: Pairs) -> Vector:
         name = f"llvm.x86.avx512.vpdpbusd.{vector.width_of(total) * 32}"
         return reduce(
             lambda total, pair: llvm.intrinsic(name, total.type, total, *pair), pairs, total
@@ -138,10 +138,10 @@ class Vnni(_ByteDot):
 
 
 @dataclass(frozen=True)
-class Pmaddubsw(_ByteDot):
+class Pmaddubsw(ByteDot):
     """It sums ``chain`` groups in 16 bits, for which ``headroom`` makes room."""
 
-    name, unroll, wants_unsigned = "pmaddubsw", 1, True
+    name, unroll, wants_flipped = "pmaddubsw", 1, True
     chain: int = 1
 
     def runs_on(self, machine: Machine) -> bool:
@@ -149,7 +149,7 @@ class Pmaddubsw(_ByteDot):
 
     @property
     def needs(self) -> Needs:
-        return Needs(self.chain, self.chain + 3, _MOST_ROWS)
+        return Needs(self.chain, self.chain + 3, MOST_ROWS)
 
     def tuned(self, machine: Machine, weights: Array, runs: Sequence[Run]) -> Dot:
         return Pmaddubsw(choose_chain(machine.lanes, weights, runs))
@@ -157,7 +157,7 @@ class Pmaddubsw(_ByteDot):
     def pack(self, machine: Machine, panels: Array, runs: Sequence[Run]) -> Operand:
         return integer_operand(panels, runs, machine.lanes, self.chain)
 
-    def add_products(self, total: Vector, pairs: _Pairs) -> Vector:
+    def add_products(self, total: Vector, pairs: Pairs) -> Vector:
         narrow, wide = _PAIRS[vector.width_of(total)]
         words = vector.vector_type(2 * vector.width_of(total), "i16")
         chain = reduce(_add, (llvm.intrinsic(narrow, words, *pair) for pair in pairs))
@@ -168,7 +168,7 @@ class Pmaddubsw(_ByteDot):
 
 
 @dataclass(frozen=True)
-class WideningBytes(_ByteDot):
+class WideningBytes(ByteDot):
     """Each byte is widened to the 32 bits of its lane."""
 
     name = "widening"
@@ -178,7 +178,7 @@ class WideningBytes(_ByteDot):
 
     @property
     def needs(self) -> Needs:
-        return Needs(GROUP, 3, _MOST_ROWS)
+        return Needs(GROUP, 3, MOST_ROWS)
 
     def factors(self, x: Vector, signed: bool) -> list[Vector]:
         x, shift = vector.bitcast(x, "i32"), "arith.shrsi" if signed else "arith.shrui"
@@ -186,5 +186,5 @@ class WideningBytes(_ByteDot):
             vector.apply(shift, vector.apply("arith.shli", x, up), 24) for up in range(0, 32, 8)
         ]
 
-    def add_products(self, total: Vector, pairs: _Pairs) -> Vector:
+    def add_products(self, total: Vector, pairs: Pairs) -> Vector:
         return reduce(_add, (vector.apply("arith.muli", *pair) for pair in pairs), total)

@@ -1,0 +1,84 @@
+"""Runs models for Arm CPUs on IREE's own runtime for Arm, under qemu."""
+
+import functools
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from torchlin.errors import RunError
+from torchlin.runtime.ports import Converter
+from torchlin_schedule.machine import Machine
+
+_ROOT = Path(__file__).parents[2]
+_HOME = _ROOT / ".venv" / "arm"
+#: LLVM and qemu both know these CPUs. The first has neither dot products nor atomic additions.
+CPUS = {
+    "cortex-a53": Machine.with_features(["neon"]),
+    "neoverse-n1": Machine.with_features(["neon", "dotprod"]),
+}
+
+
+def target_of(machine):
+    """``cpu``, unless ``machine`` has to be emulated."""
+    if machine is None or not machine.is_arm or Machine.host().is_arm:
+        return "cpu"
+    return next(name for name, each in CPUS.items() if each == machine)
+
+
+@functools.cache
+def _emulator():
+    subprocess.run([_ROOT / "tools" / "setup-arm"], check=True, timeout=1200)
+    return _HOME / "usr/bin/qemu-aarch64-static", "-L", _HOME / "usr/aarch64-linux-gnu"
+
+
+class Model:
+    """Calls ``compiled``, which takes and gives tensors, in a new process each time."""
+
+    def __init__(self, compiled, cpu, threads=2):
+        self._compiled, self._cpu, self._threads = compiled, cpu, threads
+        self.signature = compiled.signature
+
+    def _run(self, folder, flags):
+        driver = "local-task" if self._threads > 1 else "local-sync"
+        done = subprocess.run(
+            [
+                *_emulator(),
+                *["-cpu", self._cpu, _HOME / "runtime/iree/_runtime_libs/iree-run-module"],
+                *["--module=model.vmfb", "--function=main", f"--device={driver}"],
+                *[f"--task_topology_group_count={self._threads}", *flags],
+            ],
+            cwd=folder,
+            capture_output=True,
+            text=True,
+            timeout=1200,
+        )
+        assert done.returncode >= 0, f"signal {-done.returncode}: {done.stderr}"
+        if done.returncode:
+            raise RunError(f"the model stopped: {done.stderr}")
+        return done.stdout
+
+    def __call__(self, *given):
+        inputs, outputs = (
+            [*map(Converter, ports)] for ports in (self.signature.inputs, self.signature.outputs)
+        )
+        with tempfile.TemporaryDirectory() as name:
+            folder, flags = Path(name), []
+            self._compiled.save(folder / "model.vmfb")
+            for n, (port, x) in enumerate(zip(inputs, given, strict=True)):
+                (x := port.to_array(x, {})).tofile(folder / f"x{n}.bin")
+                kind = "x".join([*map(str, x.shape), port.dtype.storage])
+                flags.append(f"--input={kind}=@x{n}.bin")
+            shapes = [port.shape for port in self.signature.outputs]
+            # A .npy file cannot hold every type, so dynamic sizes come from a listing.
+            if any(isinstance(size, str) for shape in shapes for size in shape):
+                listing = self._run(folder, [*flags, "--output_max_element_count=0"]).splitlines()
+                shapes = [line.partition("=")[0].split("x")[:-1] for line in listing[2::2]]
+            self._run(folder, flags + [f"--output=@y{n}.bin" for n in range(len(outputs))])
+            results = [
+                port.from_array(np.fromfile(folder / f"y{n}.bin", port.carrier), False)
+                for n, port in enumerate(outputs)
+            ]
+        results = [y.reshape([*map(int, s)]) for y, s in zip(results, shapes, strict=True)]
+        return results[0] if len(results) == 1 else tuple(results)
