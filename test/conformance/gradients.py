@@ -23,8 +23,8 @@ from conformance.opinfo import (
     expected_outcomes,
     samples_of,
 )
-from torchlin import api, errors
-from torchlin.dynamo import fallback
+from torchlin import errors
+from torchlin.dynamo import fallback, functions
 from torchlin_conversion.report import LoweringError
 
 _BATCH = 8
@@ -125,7 +125,7 @@ def _refuse_fallback(module, _settings):
 def _judge(samples, references, lower_only):
     """An outcome for each sample, or just one if they did not run as a whole."""
     inputs = [_inputs(sample) for sample in samples]
-    stop = mock.patch.object(api, "compile_lowered", side_effect=_Lowered)
+    stop = mock.patch.object(functions, "compiled", side_effect=_Lowered)
     forbid = mock.patch.object(fallback, "_MixedGraph", _refuse_fallback)
     try:
         with forbid, stop if lower_only else contextlib.nullcontext():

@@ -1,19 +1,19 @@
 import pytest
 import torch
 
-from torchlin import api
+from torchlin.dynamo import functions
 
 
 @pytest.fixture(autouse=True)
 def graphs(monkeypatch):
     """The graphs that torchlin has compiled."""
-    compiled, original = [], api.compile_lowered
+    compiled, original = [], functions.compiled
 
-    def counted(module, **options):
-        compiled.append(original(module, **options))
+    def counted(*args, **options):
+        compiled.append(original(*args, **options))
         return compiled[-1]
 
     torch.compiler.reset()
     torch.manual_seed(0)
-    monkeypatch.setattr(api, "compile_lowered", counted)
+    monkeypatch.setattr(functions, "compiled", counted)
     return compiled

@@ -80,14 +80,13 @@ def test_each_instance_keeps_its_weights_compiled_in_also_in_channels_last(graph
 
 @torch.no_grad()
 def test_a_large_matrix_that_meets_few_rows_is_an_input(graphs):
-    """It is used where it lies, even at an address that the runtime would not borrow."""
+    """It is used where it lies, at any address."""
     model, x, memory = nn.Linear(256, 128), torch.randn(1, 256), torch.randn(33000) / 16
     compiled = compile_(model)
     for start in 4, 4, 0, 7:
         model.weight.data = memory.neg_()[start : start + 128 * 256].view(128, 256)
         assert_same(compiled(x), model(x))
     assert input_counts(graphs) == [3]
-    assert [4 + 128 * 256] in [port.shape for port in graphs[0].signature.inputs]
 
 
 @torch.no_grad()

@@ -11,7 +11,7 @@ from torch_mlir import ir
 from torch_mlir.passmanager import PassManager
 
 from torchlin_ir import constants, emit
-from torchlin_schedule.emitting import hal, heap, llvm, threads, wrapper
+from torchlin_schedule.emitting import direct, hal, heap, llvm, threads, wrapper
 from torchlin_schedule.emitting.kernel import PARAMETERS, Kernel
 from torchlin_schedule.emitting.program import Program
 from torchlin_schedule.graph.plan import Function, Overwrite, Step, Weights
@@ -149,6 +149,32 @@ def _block(size: int, pieces: Iterable[constants.Array] = ()) -> ir.Attribute:
     return constants.to_attribute(data, emit.type_("i8"), "packed")
 
 
+def _programs(code: _Code, functions: Sequence[Function], weights: Weights) -> list[str]:
+    steps = distinct_steps(functions)
+    code.library.expect(2 + len(steps) + len(functions))
+    code.support()
+    for step in steps:
+        code.kernel(step)
+    return [code.program(function, weights) for function in functions]
+
+
+def direct_module(
+    machine: Machine, function: Function, weights: Weights, library: Library
+) -> ir.Module:
+    """A module for a caller that has threads and memory of its own: see ``direct``."""
+    with emit.new_context() as context, ir.Location.unknown():
+        context.allow_unregistered_dialects = True
+        (program,) = _programs(_Code(machine, library), [function], weights)
+        if not library.has(unit := f"direct_{_digest(program)}"):
+            entries = _lowered(_module(lambda: direct.define_entries(program)))
+            library.add_entries(unit, direct.EXPORTS, entries)
+        module = ir.Module.create()
+        with ir.InsertionPoint(module.body):
+            hal.define_executable(library.link(unit), "arm_64" if machine.is_arm else "x86_64")
+            direct.define_main()
+    return module
+
+
 def emit_module(
     module: ir.Operation,
     machine: Machine,
@@ -158,12 +184,8 @@ def emit_module(
     stand_in: int,
 ) -> None:
     """Replaces the functions of ``module`` that have a plan."""
-    code, steps = _Code(machine, library), distinct_steps(functions)
-    library.expect(2 + len(steps) + len(functions))
-    code.support()
-    for step in steps:
-        code.kernel(step)
-    entries = code.entries([code.program(f, weights) for f in functions], functions)
+    code = _Code(machine, library)
+    entries = code.entries(_programs(code, functions, weights), functions)
     data = _block(stand_in) if stand_in else _block(weights.size, weights.pieces())
     symbols = ir.SymbolTable(module)
     old = [symbols[function.name].operation for function in functions]

@@ -160,6 +160,25 @@ def _enter(machine: Machine) -> None:
                 put(control + word, 0)
 
 
+def first_binding(state: Scalar) -> Scalar:
+    return get(get(state + _BINDINGS))
+
+
+def enter_without_dispatch(control: Scalar, program: Scalar) -> None:
+    """For a caller that has filled in the bindings, the workers and the arena's end itself."""
+    state = Scalar(llvm.as_address(llvm.stack(_LENGTHS + 24)), I64)
+    numbers = state + _LENGTHS + 8  # The constant, which is 0; then the arena's length.
+    workers = emit.value("arith.trunci", emit.type_("i32"), get(control + c.WORKERS).value)
+    llvm.store(llvm.as_pointer((state + _WORKGROUPS).value), workers, 4)
+    llvm.store(llvm.as_pointer((state + _BINDING_COUNT).value), llvm.constant(1, "i8"), 1)
+    put(state + _BINDINGS, control + c.BINDINGS)
+    put(state + _CONSTANTS, numbers)
+    put(state + _LENGTHS, numbers)
+    put(numbers, 0)
+    put(numbers + 8, get(control + c.HEAP_END) - get(control + c.ARENA))
+    call(ENTER, state, program)
+
+
 def define_threads(machine: Machine) -> None:
     _work()
     _run(machine)

@@ -39,7 +39,7 @@ def binding_count(function: Function) -> int:
     return min(c.OWN_BINDINGS + len(function.outside), c.MOST_BINDINGS)
 
 
-def _is_brief(function: Function) -> bool:
+def is_brief(function: Function) -> bool:
     """Whether no call can take more than a moment, so that none needs to be interrupted."""
     steps, items = function.steps, function.body.walk()
     if function.has_dynamic_memory or any(isinstance(item, Loop) for item in items):
@@ -64,7 +64,7 @@ def emit_globals(functions: Sequence[Function], weights: ir.Attribute, length: i
         hal.store_global(_ARENA, device.allocate(hal.index(arena.value)))
         device.hold(_WEIGHTS, weights, length)
         emit.op("util.return")
-    if all(map(_is_brief, functions)):
+    if all(map(is_brief, functions)):
         return
     kind = ir.TypeAttr.get(ir.FunctionType.get([], [emit.type_(hal.BUFFER)]))
     name = ir.StringAttr.get(CONTROL_FUNCTION)

@@ -19,7 +19,7 @@ from torchlin.dynamo.parts import Settings
 from torchlin.errors import ModelError
 from torchlin.frontends.torch import gradients, private
 from torchlin.frontends.torch.decompose import decompositions
-from torchlin.frontends.torch.strides import base_of, reads_at_fixed_offset
+from torchlin.frontends.torch.strides import reads_at_fixed_offset
 
 _OPTIONS = ("threads", "schedule", "winograd", "freeze")
 #: They choose between Inductor's techniques, and all mean the same here.
@@ -61,15 +61,9 @@ def _guard_offsets(graph: Any) -> None:
 
 
 def _settings(graph: Any, options: Mapping[str, Any], freeze: bool, is_backward: bool) -> Settings:
-    inputs, outputs = graph.find_nodes(op="placeholder"), graph.output_node().args[0]
-    weights = set()
-    if not is_backward:
-        positions, returned = private.weights_and_results()
-        weights, outputs = {inputs[n].name for n in positions}, outputs[returned]
-    nodes = [node for node in outputs if isinstance(node, torch.fx.Node)]
-    return Settings(
-        options, weights, freeze, {x.name for node in nodes for x in (node, base_of(node))}
-    )
+    inputs = graph.find_nodes(op="placeholder")
+    weights = set() if is_backward else {inputs[n].name for n in private.weight_positions()}
+    return Settings(options, weights, freeze)
 
 
 def backend(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,15 +9,13 @@ from typing import Any
 import torch
 from torch_mlir import ir
 
-from torchlin import api
+from torchlin.dynamo import functions
 from torchlin.dynamo.frozen_weights import FrozenWeights, Run
-from torchlin.dynamo.lending import lent, skew_of
+from torchlin.dynamo.lending import lent
 from torchlin.frontends.torch import private
 from torchlin.frontends.torch.graph import import_graph
 from torchlin.frontends.torch.nodes import SYMBOLIC
 from torchlin.frontends.torch.strides import base_of, inverse_of, memory_order, transposition
-from torchlin.runtime.model import CompiledModel, reseed
-from torchlin_conversion.builders.random import counters
 from torchlin_conversion.driver import convert_to_linalg
 from torchlin_conversion.report import LoweringError
 
@@ -27,13 +24,11 @@ from torchlin_conversion.report import LoweringError
 class Settings:
     """What the parts of one graph have in common. Nodes go by their names."""
 
-    #: For ``api.compile_lowered``.
+    #: For ``functions.compiled``.
     options: Mapping[str, Any]
     #: The parameters and buffers that the graph leaves alone, and whether they may be compiled in.
     weights: Collection[str]
     freeze: bool
-    #: The tensors that reach the user, and so need storage of their own, which can be resized.
-    owned: Collection[str]
 
 
 @dataclass(frozen=True)
@@ -52,7 +47,8 @@ class _Base:
     order: Sequence[int] | None
     #: None if it is contiguous.
     strides: Sequence[Any] | None
-    is_copied: bool
+    #: Or overlaps, so that its elements have to be copied to their places.
+    has_gaps: bool
 
 
 @dataclass(frozen=True)
@@ -80,18 +76,6 @@ def _laid_out(values: Any, strides: Sequence[int]) -> Any:
     once = tuple(slice(None if step else 1) for step in strides)
     result[once] = values[once]
     return result
-
-
-def _seeded(model: CompiledModel) -> Run:
-    """Each call takes one seed from PyTorch's generator."""
-    turn = threading.Lock()
-
-    def run(inputs: Sequence[Any]) -> Any:
-        with turn:
-            reseed(model, torch.randint(2**63 - 1, (), device="cpu").item())
-            return model(*inputs)
-
-    return run
 
 
 class CompiledPart:
@@ -124,35 +108,29 @@ class CompiledPart:
         self._forms = FrozenWeights(self._inputs, to_freeze, self._build)
         self._lowered: ir.Module | None = None
         try:
-            self._lowered = self._lower({}, {}) if self._is_needed else None
+            self._lowered = self._lower({}) if self._is_needed else None
         except LoweringError as error:
             # A rule that needs a constant is content once the weights are compiled in.
             needs = [{self._used[n] for n in item.runtime_inputs} for item in error.refused]
             if not all(need.intersection(self._forms.candidates) for need in needs):
                 raise
 
-    def _lower(self, weights: Mapping[int, Any], skews: Mapping[int, int]) -> ir.Module:
+    def _lower(self, weights: Mapping[int, Any]) -> ir.Module:
         nodes = self._inputs
         inputs = [nodes[n] for n in self._used if n not in weights]
         constants = self._empty | {nodes[n]: weight for n, weight in weights.items()}
-        by_node = {nodes[n]: skew for n, skew in skews.items()}
-        module = import_graph(self._graph, inputs, self._computed, constants, by_node)
-        convert_to_linalg(module.operation)
+        module = import_graph(self._graph, inputs, self._computed, constants)
+        convert_to_linalg(module.operation, guards=False)
         return module
 
     def _build(self, inputs: Sequence[Any], frozen: Sequence[int]) -> Run:
-        passed = {n: self._inputs[n] for n in self._used if n not in frozen}
-        examples = {n: node.meta["val"] for n, node in passed.items()}
-        weights = [n for n, node in passed.items() if node.name in self._settings.weights]
-        skews = {n: skew for n in weights if (skew := skew_of(inputs[n], examples[n]))}
+        passed = [n for n in self._used if n not in frozen]
         module, self._lowered = self._lowered, None
-        if frozen or skews or module is None:
-            module = self._lower({n: lent(inputs[n]) for n in frozen}, skews)
-        draws = bool(counters(module.operation))
-        model = api.compile_lowered(module, **self._settings.options)
-        run = _seeded(model) if draws else lambda given: model(*given)
-        layouts = [(n, transposition(x), skews.get(n, 0)) for n, x in examples.items()]
-        return lambda given: run([lent(given[n], order, skew) for n, order, skew in layouts])
+        if frozen or module is None:
+            module = self._lower({n: lent(inputs[n]) for n in frozen})
+        orders = [transposition(self._inputs[n].meta["val"]) for n in passed]
+        function = functions.compiled(module, orders, **self._settings.options)
+        return lambda given: function([given[n] for n in passed])
 
     def _compute(self, value: Any) -> Any:
         if not isinstance(value, (torch.fx.Node, *SYMBOLIC)):
@@ -163,9 +141,8 @@ class CompiledPart:
     def _base(self, node: Any) -> _Base:
         example = node.meta["val"]
         strides = None if _is_contiguous(example) else [*map(self._compute, example.stride())]
-        order = transposition(example)
-        is_copied = node.name in self._settings.owned or memory_order(example) is None
-        return _Base(self._compute(node), order and inverse_of(order), strides, is_copied)
+        order, has_gaps = transposition(example), memory_order(example) is None
+        return _Base(self._compute(node), order and inverse_of(order), strides, has_gaps)
 
     def _output(self, node: Any) -> Any:
         """A constant, a ``_Result``, a ``_View``, or the node of an input or a base."""
@@ -201,12 +178,12 @@ class CompiledPart:
             return base.as_strided(shape, strides, base.storage_offset() + number(output.offset))
 
         for node, base in self._bases.items():
-            values = results[base.result.position]
-            values = values.permute(base.order) if base.order else values
-            if base.strides is None:
-                tensors[node] = values.clone() if base.is_copied else values
-            elif base.is_copied:
-                tensors[node] = _laid_out(values, [*map(number, base.strides)])
-            else:
-                tensors[node] = values.as_strided(values.shape, [*map(number, base.strides)])
+            tensors[node] = values = results[base.result.position]
+            if base.strides is not None:
+                shape = [values.shape[n] for n in base.order or range(values.ndim)]
+                strides = [*map(number, base.strides)]
+                if base.has_gaps:
+                    tensors[node] = _laid_out(values, strides)
+                else:
+                    values.as_strided_(shape, strides)
         return [read(output) for output in self._outputs]

@@ -12,7 +12,8 @@ import os
 import signal
 import socket
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,22 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_watcher.cache_clear)
 
 
+@contextmanager
+def watching(stop: NDArray[np.int64]) -> Iterator[None]:
+    """On the main thread, a signal sets the first word of ``stop`` meanwhile."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    watcher = _watcher()
+    watcher.stop = stop
+    watcher.earlier = signal.set_wakeup_fd(watcher.writer.fileno(), warn_on_full_buffer=False)
+    try:
+        yield
+    finally:
+        watcher.stop = None
+        signal.set_wakeup_fd(watcher.earlier)
+
+
 class Context:
     """An IREE context. A module whose calls are all short has no word to stop them."""
 
@@ -66,21 +83,9 @@ class Context:
         while True:
             self._stop[0] = 0
             try:
-                self._watched(function, arguments, returned)
+                with watching(self._stop):
+                    self._context.invoke(function, arguments, returned)
                 return
             except (RuntimeError, ValueError) as error:
                 if INTERRUPTED not in str(error):
                     raise
-
-    def _watched(self, function: Any, arguments: Any, returned: Any) -> None:
-        if threading.current_thread() is not threading.main_thread():
-            self._context.invoke(function, arguments, returned)
-            return
-        watcher = _watcher()
-        watcher.stop = self._stop
-        watcher.earlier = signal.set_wakeup_fd(watcher.writer.fileno(), warn_on_full_buffer=False)
-        try:
-            self._context.invoke(function, arguments, returned)
-        finally:
-            watcher.stop = None
-            signal.set_wakeup_fd(watcher.earlier)

@@ -29,25 +29,18 @@ def _notes(name: str, sizes: Sequence[str] = ()) -> ir.Attribute:
     return ir.DictAttr.get(notes)
 
 
-def _stored_type(example: Any, skew: int = 0) -> ir.Type:
-    if skew:
-        return tensor_type([skew + example.numel()], example.dtype)
+def _stored_type(example: Any) -> ir.Type:
     order = transposition(example)
     return (
         tensor_type([example.shape[n] for n in order], example.dtype) if order else type_of(example)
     )
 
 
-def _from_stored(value: ir.Value, example: Any, skew: int) -> ir.Value:
+def _from_stored(value: ir.Value, example: Any) -> ir.Value:
     order = transposition(example)
-    if skew:
-        flat = tensor_type([example.numel()], example.dtype)
-        (value,) = call("aten.narrow", [value, 0, skew, example.numel()], [flat])
-        shape = [example.shape[axis] for axis in order or range(example.ndim)]
-        (value,) = call("aten.view", [value, shape], [_stored_type(example)])
-    if order:
-        (value,) = call("aten.permute", [value, inverse_of(order)], [type_of(example)])
-    return value
+    return (
+        call("aten.permute", [value, inverse_of(order)], [type_of(example)])[0] if order else value
+    )
 
 
 def _as_stored(result: Any, importer: NodeImporter) -> ir.Value:
@@ -59,27 +52,19 @@ def _as_stored(result: Any, importer: NodeImporter) -> ir.Value:
 
 @contextlib.contextmanager
 def _main(
-    graph: Any, inputs: Sequence[Any], skews: Mapping[Any, int] | None = None
+    graph: Any, inputs: Sequence[Any], as_stored: bool = False
 ) -> Iterator[tuple[ir.Module, Any, NodeImporter]]:
-    """A new module whose function takes the placeholders ``inputs``. The caller emits its body.
-
-    With ``skews``, it takes them as they are stored.
-    """
+    """A new module whose function takes the placeholders ``inputs``. The caller emits its body."""
     with emit.new_context(), ir.Location.unknown():
         module, importer = ir.Module.create(), NodeImporter(graph)
-        types = [
-            type_of(x.meta["val"])
-            if skews is None
-            else _stored_type(x.meta["val"], skews.get(x, 0))
-            for x in inputs
-        ]
+        types = [(_stored_type if as_stored else type_of)(x.meta["val"]) for x in inputs]
         with ir.InsertionPoint(module.body):
             main = emit.op("func.func", regions=1, sym_name=ir.StringAttr.get("main"))
         main.attributes["torch.assume_strict_symbolic_shapes"] = ir.UnitAttr.get()
         with emit.body(main, types) as arguments:
             for node, argument in zip(inputs, arguments, strict=True):
-                if skews is not None:
-                    argument = _from_stored(argument, node.meta["val"], skews.get(node, 0))
+                if as_stored:
+                    argument = _from_stored(argument, node.meta["val"])
                 importer.bind(node, argument)
             yield module, main, importer
         returned = emit.operations(main.regions[0].blocks[0])[-1].operands
@@ -97,15 +82,13 @@ def import_graph(
     inputs: Sequence[Any],
     results: Sequence[Any],
     weights: Mapping[Any, Any],
-    skews: Mapping[Any, int],
 ) -> ir.Module:
     """A functional graph, from the placeholders ``inputs`` to any of its nodes or sizes.
 
     ``weights`` gives constant tensors for other placeholders. A tensor that was traced with a
     ``transposition`` goes in or out with its axes in that order, so that nobody has to copy it.
-    One with an entry in ``skews`` goes in as a vector that starts so many elements earlier.
     """
-    with _main(graph, inputs, skews) as (module, main, importer):
+    with _main(graph, inputs, as_stored=True) as (module, main, importer):
         _bind_weights(importer, weights, [], {})
         importer.emit_nodes()
         emit.op("func.return", [_as_stored(result, importer) for result in results])

@@ -5,6 +5,7 @@ Each name is looked up when it is first used, so a release that lacks one breaks
 
 from __future__ import annotations
 
+import ctypes
 import importlib
 import operator
 from typing import Any
@@ -71,6 +72,13 @@ def _field(owner: Any, name: str) -> Any:
         raise _lacking(f"{type(owner).__name__}.{name}") from error
 
 
+def parallel_for() -> Any:
+    """From PyTorch's stable C interface. It takes (begin, end, grain, function, context)."""
+    function = _field(ctypes.CDLL(torch._C.__file__), "torch_parallel_for")
+    function.argtypes, function.restype = [ctypes.c_int64] * 5, ctypes.c_int32
+    return function
+
+
 def schema_of(op: Any) -> Any:
     return _field(op, "_schema")
 
@@ -93,12 +101,10 @@ def _fact(name: str) -> Any:
     return _field(_field(__getattr__("tracing_context")(), "fw_metadata"), name)
 
 
-def weights_and_results() -> tuple[set[int], slice]:
-    """Of that graph: the weights among its inputs that it leaves alone, and the user's outputs."""
-    # Tokens come first. The outputs go on with changed inputs, and end with what is saved.
+def weight_positions() -> set[int]:
+    """Of that graph: the weights among its inputs that it leaves alone. Tokens come first."""
     tokens, changed = len(_fact("tokens")), _fact("mutated_inp_runtime_indices")
-    weights = {tokens + n for n in _fact("static_input_indices") if n not in changed}
-    return weights, slice(tokens + len(changed), tokens + _fact("num_forward_returns"))
+    return {tokens + n for n in _fact("static_input_indices") if n not in changed}
 
 
 def keep_saved_tensors() -> None:

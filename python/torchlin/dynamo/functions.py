@@ -1,0 +1,67 @@
+"""Compiles a lowered graph to a function on tensors, whose results have storage of their own."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch_mlir import ir
+
+from torchlin import api
+from torchlin.compiler.dump import NO_DUMP
+from torchlin.compiler.objects import objects_for
+from torchlin.compiler.reflection import signature_of
+from torchlin.compiler.scheduling import planned
+from torchlin.dynamo.direct import DirectFunction, Order, new_seed
+from torchlin.dynamo.lending import lent
+from torchlin.runtime.devices import check_threads
+from torchlin.runtime.model import reseed
+from torchlin.system.targets import find_target
+from torchlin_conversion.builders.random import counters
+from torchlin_schedule.emitting.executables import direct_module
+from torchlin_schedule.machine import Machine
+
+
+class RuntimeFunction:
+    """Runs on IREE's runtime and its threads, as what the schedule has no part in must."""
+
+    def __init__(self, module: ir.Module, orders: Sequence[Order], **options: Any) -> None:
+        self._orders, self._draws = orders, bool(counters(module.operation))
+        self._model = api.compile_lowered(module, **options)
+        self._turn = threading.Lock()
+        self.signature = self._model.signature
+
+    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
+        given = list(map(lent, inputs, self._orders))
+        if self._draws:
+            with self._turn:
+                reseed(self._model, new_seed())
+                results = self._model(*given)
+        else:
+            results = self._model(*given)
+        return [x.clone() if isinstance(x, torch.Tensor) else x for x in results]
+
+
+def compiled(
+    module: ir.Module,
+    orders: Sequence[Order],
+    threads: int | None = None,
+    schedule: bool = True,
+    winograd: bool = True,
+) -> DirectFunction | RuntimeFunction:
+    """``orders`` has the transposition with which the module takes each input, if any."""
+    check_threads(threads)
+    target = find_target("cpu")
+    machine, signature = Machine.with_features(target.features), signature_of(module)
+    plan = planned(module.operation, machine, winograd) if schedule else None
+    if plan is None or plan.left or set(plan.functions[0].state) - {*counters(module.operation)}:
+        return RuntimeFunction(
+            module, orders, threads=threads, schedule=schedule, winograd=winograd
+        )
+    (function,) = plan.functions
+    with objects_for(target, NO_DUMP) as library:
+        code = direct_module(machine, function, plan.weights, library)
+    loader = api.compile_lowered(code, threads=1)
+    return DirectFunction(loader, function, plan.weights, signature, orders, threads)
