@@ -48,7 +48,7 @@ def to_attribute(
     kind = ir.RankedTensorType.get(array.shape, element)
     if is_splat(array):
         array = array[(0,) * array.ndim + (np.newaxis,)]
-    flat = np.require(array, requirements=["C", "A"]).reshape(-1)
+    flat = np.asarray(array, order="C").reshape(-1)
     if flat.dtype == np.bool_:
         return ir.DenseElementsAttr.get(flat, type=kind)
     raw = flat.view(np.uint8)

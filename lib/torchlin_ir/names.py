@@ -6,3 +6,5 @@ CONTROL_FUNCTION = "torchlin_control"
 INTERRUPTED = "torchlin: the call was interrupted"
 #: The attribute in which a function keeps the type that it had in Linalg.
 TENSOR_TYPE = "torchlin.function_type"
+#: On an imported module: some of its weights are from other files than the model's.
+EXTERNAL_DATA = "torch.onnx_meta.external_data"

@@ -24,6 +24,7 @@ from torchlin.runtime.seeds import check_seed
 from torchlin.runtime.size_names import DoubtingModel, repeats_a_name
 from torchlin.system.targets import find_target
 from torchlin_conversion.driver import convert_to_linalg
+from torchlin_ir.names import EXTERNAL_DATA
 
 _OBJECTS_A_COLLECTION = 200_000
 
@@ -71,17 +72,19 @@ def artifact_of(model: Any, args: Any, kwargs: Any, shapes: Any, options: Option
     if early_key is not None and (found := cache.follow(early_key)):
         return found
     progress.stage("importing")
-    held = [import_model(model, args, shapes, kwargs)]
-    if early_key is None or fingerprints.file_stamp(model) != stamp:
+    held = [import_model(model, args, shapes, kwargs, mapped=True)]
+    if early_key is None or EXTERNAL_DATA in held[0].operation.attributes:
         early_key = fingerprints.imported_key(held[0], options)
         if early_key is not None and (found := cache.follow(early_key)):
             return found
-    key, artifact = build(lambda: _converted(held.pop(), guards=False), options)
-    if early_key is not None and fingerprints.early_keys_hold():
-        if key is None:
-            cache.store(key := early_key, artifact)
-        cache.link(early_key, key)
-    return artifact
+
+    def settled_key() -> str | None:
+        now = fingerprints.file_stamp(model)
+        if now and stamp and now != stamp and now.inode == stamp.inode:
+            raise ModelError(f"'{model}' was written to during the compile: compile it again")
+        return early_key if now == stamp and fingerprints.early_keys_hold() else None
+
+    return build(lambda: _converted(held.pop(), guards=False), options, early_key=settled_key)
 
 
 def _without_names(
@@ -92,7 +95,7 @@ def _without_names(
     if not np.array_equal(artifact_of(model, args, kwargs, None, options).data, first.data):
         raise ModelError("the model has changed since it was compiled: compile it again")
     forget_size_names(held[0], names)
-    return build(lambda: _converted(held.pop(), guards=False), options)[1]
+    return build(lambda: _converted(held.pop(), guards=False), options)
 
 
 def compile(

@@ -4,27 +4,29 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import io
 import json
-import os
 import re
 import struct
 import zipfile
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
+import xxhash
 from iree._runtime.libs import _runtime as rt
 from numpy.typing import NDArray
 
 from torchlin.errors import InputError, RunError
 from torchlin.interface.declarations import declared_signature, default_function
 from torchlin.interface.signature import Signature
-from torchlin.system.archives import Archive, aligned
+from torchlin.system.archives import Archive
 from torchlin.system.files import check_readable
 from torchlin.system.host import missing_features
 from torchlin.system.installation import iree_version
+from torchlin.system.memory import contents, copy_of, is_read_only
 from torchlin.system.targets import host_architecture, is_gpu
 
 #: Goes up when an older torchlin would misread what a newer one writes.
@@ -36,6 +38,8 @@ SIGNATURE_KEY = "torchlin.signature"
 SEED_FUNCTION = "torchlin_seed"
 #: Only if there are weights in an archive: the bytes of each.
 WEIGHTS_KEY = "torchlin.weights"
+#: The ZIP comment of a file with packed weights, before the digest of all that precedes that.
+DIGEST_MARK, DIGEST_LENGTH = b"torchlin xxh3 ", 32
 
 _DECLARATION = "iree.abi.declaration"
 _START = re.compile(rb"PK\x03\x04.{26}module\.fb", re.DOTALL)
@@ -85,10 +89,35 @@ def _checksum(data: memoryview, entry: zipfile.ZipInfo) -> int:
     return zlib.crc32(data[start : start + entry.file_size])
 
 
-def _is_whole(file: BinaryIO, data: NDArray[np.uint8]) -> bool:
-    """A ``.vmfb`` is also a ZIP archive, with a checksum of the program and of each resource."""
+def digest(data: NDArray[np.uint8]) -> bytes:
+    return xxhash.xxh3_128_hexdigest(data[:-DIGEST_LENGTH].data).encode()
+
+
+class _AsFile(io.RawIOBase):
+    """As ``io.BytesIO``, which would make a copy."""
+
+    def __init__(self, data: memoryview) -> None:
+        self._data, self._at = data, 0
+
+    def seek(self, offset: int, whence: int = 0, /) -> int:
+        self._at = offset + (0, self._at, len(self._data))[whence]
+        return self._at
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        part = bytes(self._data[self._at :][: None if size == -1 else size])
+        self._at += len(part)
+        return part
+
+
+def _is_whole(data: NDArray[np.uint8]) -> bool:
+    """A ``.vmfb`` is also a ZIP archive, with a checksum of the program and of each resource.
+
+    The digest is five times as fast to check.
+    """
+    if (end := data[-len(DIGEST_MARK) - DIGEST_LENGTH :].tobytes()).startswith(DIGEST_MARK):
+        return end == DIGEST_MARK + digest(data)
     try:
-        with zipfile.ZipFile(file) as archive:
+        with zipfile.ZipFile(_AsFile(data.data)) as archive:
             entries = archive.infolist()
         return bool(entries) and all(_checksum(data.data, each) == each.CRC for each in entries)
     except (zipfile.BadZipFile, struct.error, ValueError, OverflowError, NotImplementedError):
@@ -96,7 +125,7 @@ def _is_whole(file: BinaryIO, data: NDArray[np.uint8]) -> bool:
 
 
 class Artifact:
-    """Holds its own copy of the bytes, so the file may change or vanish while the model runs.
+    """Holds its own copy of the bytes, unless they are of a file that nobody writes to.
 
     ``main`` and ``signature`` are those of one function; ``select`` gives the others.
     """
@@ -166,26 +195,22 @@ class Artifact:
         self.weights = weights
 
     @staticmethod
-    def read(path: Path) -> Artifact:
+    def read(path: Path, never_changes: bool = False) -> Artifact:
         check_readable(path, RunError)
         try:
             with path.open("rb") as file:
                 if not _START.match(file.read(64)):
                     raise RunError(f"'{path}' is not a compiled model (.vmfb)")
-                data = aligned(os.fstat(file.fileno()).st_size)
-                file.seek(0)
-                file.readinto(data.data)
-                if not _is_whole(file, data):
-                    raise RunError(f"'{path}' is damaged or cut short: copy or compile it again")
+            data = contents(path, mapped=never_changes or is_read_only(path))
         except OSError as error:
             raise RunError(f"'{path}' is damaged or cannot be read: {error.strerror}") from None
+        if not _is_whole(data):
+            raise RunError(f"'{path}' is damaged or cut short: copy or compile it again")
         return Artifact(data, f"'{path}'")
 
     @staticmethod
     def from_bytes(raw: bytes) -> Artifact:
-        data = aligned(len(raw))
-        data[:] = np.frombuffer(raw, np.uint8)
-        return Artifact(data, "the model")
+        return Artifact(copy_of(raw), "the model")
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = {"function": self.function, "weights": self.weights}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,6 +12,7 @@ from torch_mlir import ir
 
 from torchlin_ir import constants
 from torchlin_ir.constants import Array
+from torchlin_ir.contents import ByContent
 
 _BLOCK = 128
 
@@ -30,7 +30,7 @@ def _layout(array: Array) -> tuple[Any, ...]:
 def _dense(array: Array) -> Array:
     """In blocks, since a large transpose in one go misses the cache at every element."""
     if array.ndim != 2 or array.flags.c_contiguous:
-        return np.require(array, requirements=["C", "A"])
+        return np.asarray(array, order="C")
     dense = np.empty(array.shape, array.dtype)
     for start in range(0, array.shape[1], _BLOCK):
         dense[:, start : start + _BLOCK] = array[:, start : start + _BLOCK]
@@ -41,7 +41,7 @@ class Store:
     def __init__(self) -> None:
         #: The weights that the op being converted reads, or whose derivatives it reads.
         self.sources: Sequence[Weight] = ()
-        self._made: dict[tuple[ir.Type, int], tuple[Array, ir.Attribute]] = {}
+        self._made: ByContent[ir.Attribute] = ByContent()
 
     def _source(self, array: Array) -> Weight | None:
         viewed = [each for each in self.sources if np.may_share_memory(each.array, array)]
@@ -52,14 +52,10 @@ class Store:
         kind, source = ir.RankedTensorType.get(array.shape, element), self._source(array)
         if source and source.attribute.type == kind and _layout(source.array) == _layout(array):
             return source.attribute
-        array = _dense(array)
-        raw = array.reshape(-1).view(np.uint8)
-        key = (kind, zlib.crc32(raw.data))
-        if key in self._made and np.array_equal(self._made[key][0], raw):
-            return self._made[key][1]
-        made = constants.to_attribute(array, element, label=source.name if source else "")
-        self._made[key] = raw, made
-        return made
+        dense, label = _dense(array), source.name if source else ""
+        return self._made.get(
+            dense, lambda: constants.to_attribute(dense, element, label=label), kind
+        )
 
 
 _store: ContextVar[Store | None] = ContextVar("store", default=None)

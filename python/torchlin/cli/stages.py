@@ -63,4 +63,4 @@ def compile_to_file(
         save(artifact_of(model, examples, None, None, options))
         return
     with lowered(model, examples, False, weights, dump) as held:
-        save(build(held.pop, options, dump)[1])
+        save(build(held.pop, options, dump))

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import ctypes
 import gc
-import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from torch_mlir import ir
@@ -23,6 +20,7 @@ from torchlin.compiler.scheduling import apply_schedule, check_target, planned
 from torchlin.compiler.seeding import add_seed_function
 from torchlin.errors import CompileError
 from torchlin.interface.signature import Signature
+from torchlin.system.memory import give_back
 from torchlin.system.targets import KEEP_F64, Target, find_target
 from torchlin_conversion.iree_faults import guard_for_iree
 from torchlin_ir import emit
@@ -64,13 +62,6 @@ def _is_finished(module: ir.Operation) -> bool:
     ) and is_scheduled(module)
 
 
-def _give_back_memory() -> None:
-    gc.collect()
-    if sys.platform == "linux":
-        with suppress(AttributeError):  # Only glibc holds on to it, and only glibc has this.
-            ctypes.CDLL(None).malloc_trim(0)
-
-
 def _schedule(module: ir.Operation, options: Options, dump: Dump) -> Weights | None:
     """Gives the weights if it has left them out of the module."""
     schedule = planned(module, Machine.with_features(options.target.features), options.winograd)
@@ -87,17 +78,22 @@ def _compiled(taken: Callable[[], ir.Module], flags: Sequence[str], dump: Dump) 
         with source.open("wb") as file:
             write_ir(taken().operation, file, bytecode=True)
         if source.stat().st_size > _LARGE:
-            _give_back_memory()
+            gc.collect()
+            give_back()
         return iree.compile_file(source, flags, dump)
 
 
 def build(
-    lowered: Callable[[], ir.Module], options: Options, dump: Dump = NO_DUMP
-) -> tuple[str | None, Artifact]:
-    """Compiles the module that ``lowered`` gives, and returns its key if it is in the cache.
+    lowered: Callable[[], ir.Module],
+    options: Options,
+    dump: Dump = NO_DUMP,
+    early_key: Callable[[], str | None] = lambda: None,
+) -> Artifact:
+    """Compiles the module that ``lowered`` gives, and stores the result in the cache.
 
     It takes a function so that it can be the module's only owner, and free the weights before the
-    compiler makes its own copies of them.
+    compiler makes its own copies of them. ``early_key`` is asked once the model has been read for
+    the last time.
     """
     module, target, weights = lowered(), options.target, None
     scheduled = is_scheduled(module.operation)
@@ -127,7 +123,13 @@ def build(
     if artifact is None:
         cache.store(key, artifact := _compiled(held.pop, flags, dump))
     held.clear()
-    return (key, artifact) if weights is None else (None, filled(artifact, weights))
+    if weights is not None:
+        artifact = filled(artifact, weights)
+    if (early := early_key()) is not None:
+        if weights is not None:  # The final key leaves them out.
+            cache.store(key := early, artifact)
+        cache.link(early, key)
+    return artifact
 
 
 def compile_module(
@@ -138,4 +140,4 @@ def compile_module(
     flags: Sequence[str] = (),
 ) -> Artifact:
     """Compiles ``module``, which it changes. It may be a scheduled one."""
-    return build(lambda: module, Options(find_target(target), schedule, winograd, tuple(flags)))[1]
+    return build(lambda: module, Options(find_target(target), schedule, winograd, tuple(flags)))

@@ -1,7 +1,7 @@
 """Compiled modules and kernels on disk, under a hash of what they were compiled from.
 
-No lock is needed: an entry appears by an atomic rename and never changes, and a reader checks it
-and takes a copy. The cache is only ever a shortcut, so no trouble with it fails a compile.
+No lock is needed: an entry appears by an atomic rename and never changes, and a reader checks
+it. The cache is only ever a shortcut, so no trouble with it fails a compile.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ def find(key: str) -> Artifact | None:
         return None
     path = folder / f"{key}.vmfb"
     try:
-        artifact = Artifact.read(path)
+        artifact = Artifact.read(path, never_changes=True)
     except RunError:
         return None
     with suppress(OSError):

@@ -10,33 +10,32 @@ import io
 import mmap
 import struct
 import zipfile
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from torchlin.artifact import Artifact, start_of
+from torchlin.artifact import DIGEST_LENGTH, DIGEST_MARK, Artifact, digest, start_of
 from torchlin.errors import CompileError
+from torchlin.system.memory import give_back, huge
 from torchlin_schedule.graph.plan import Weights
 
 #: Bytes. It is a multiple of 64, and large enough for IREE to give it an entry of its own.
 STAND_IN = 64 * 1031
 #: A local header, its ZIP64 sizes and the head of its padding. IREE marks padding in this way.
 _HEADER, _PADDING = 30 + 20 + 4, 0xFECA
-_BLOCK = 1 << 20
-
-
-def _room(size: int) -> Any:
-    memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
-    with suppress(AttributeError, OSError):  # Only Linux has huge pages to offer.
-        memory.madvise(mmap.MADV_HUGEPAGE)
-    return memory
+_BLOCK = 1 << 18
+#: Bytes of weights that are held twice, before the memory of their arrays is given back.
+_MOST_HELD = 1 << 24
 
 
 def _write_weights(entry: Any, weights: Weights) -> None:
+    held = 0
     for piece in weights.pieces():
         for start in range(0, piece.size, _BLOCK):  # Its checksum is taken while it is cached.
             entry.write(piece[start : start + _BLOCK].data)
+        if (held := held + piece.size) >= _MOST_HELD:
+            give_back()
+            held = 0
 
 
 def filled(hollow: Artifact, weights: Weights) -> Artifact:
@@ -54,8 +53,9 @@ def filled(hollow: Artifact, weights: Weights) -> Artifact:
         if contents[0].count(place := struct.pack("<QQ", *was)) != 1:
             raise CompileError("this iree-compile lays out its files in an unknown way")
         contents[0] = contents[0].replace(place, struct.pack("<QQ", *now))
-    memory = _room(len(old) + growth + _BLOCK)
+    memory: Any = huge(mmap.mmap(-1, len(old) + growth + _BLOCK, access=mmap.ACCESS_COPY))
     with zipfile.ZipFile(memory, "w") as archive:
+        archive.comment = DIGEST_MARK + bytes(DIGEST_LENGTH)
         for n, name in enumerate(entry.filename for entry in entries):
             note, padding = zipfile.ZipInfo(name), starts[n] - memory.tell() - _HEADER - len(name)
             note.extra = struct.pack("<HH", _PADDING, padding) + bytes(padding)
@@ -64,4 +64,6 @@ def filled(hollow: Artifact, weights: Weights) -> Artifact:
                     _write_weights(entry, weights)
                 else:
                     entry.write(contents[n])
-    return Artifact(np.frombuffer(memory, np.uint8, memory.tell()), hollow.label)
+    data = np.frombuffer(memory, np.uint8, memory.tell())
+    data[-DIGEST_LENGTH:] = list(digest(data))
+    return Artifact(data, hollow.label)

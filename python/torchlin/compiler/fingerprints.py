@@ -14,19 +14,18 @@ import importlib.util
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch_mlir import ir
 from torch_mlir.passmanager import PassManager
 
 from torchlin.compiler.ir_output import write_ir
 from torchlin.system import installation, settings
+from torchlin.system.memory import contents
 from torchlin_conversion import registry
 
 _PACKAGES = ("torchlin", "torchlin_conversion", "torchlin_ir", "torchlin_schedule")
 _LIBRARIES = ("torch-mlir", "iree-base-compiler", "numpy", "ml_dtypes", "onnx")
-#: In a serialized ONNX model, the key of the entry that names a file with external data.
-_EXTERNAL_DATA = b"\n\x08location"
 
 
 class _Hash:
@@ -91,26 +90,27 @@ def unit_key(name: str, target: object) -> str:
     return _early_hash(name, target).hexdigest()
 
 
-def file_stamp(model: Any) -> tuple[int, ...] | None:
+class Stamp(NamedTuple):
+    inode: int
+    size: int
+    time: int
+
+
+def file_stamp(model: Any) -> Stamp | None:
     """What changes when the file ``model`` is written to; None if it is no file."""
     if not isinstance(model, (str, os.PathLike)) or not os.path.isfile(model):
         return None
     found = os.stat(model)
-    return found.st_ino, found.st_size, found.st_mtime_ns
+    return Stamp(found.st_ino, found.st_size, found.st_mtime_ns)
 
 
 def file_key(path: str | os.PathLike[str], options: object) -> str | None:
-    """None unless ``path`` is an ONNX file that holds all its weights."""
+    """None unless ``path`` is an ONNX file. One with external data is never stored under it."""
     if Path(path).suffix.lower() != ".onnx" or not early_keys_hold():
         return None
-    digest, tail = _early_hash("file", options), b""
+    digest = _early_hash("file", options)
     try:
-        with open(path, "rb") as file:
-            while block := file.read(1 << 20):
-                if _EXTERNAL_DATA in block or _EXTERNAL_DATA in tail + block[:16]:
-                    return None
-                digest.write(block)
-                tail = block[-16:]
+        digest.write(contents(Path(path), mapped=True).data)
     except OSError:
         return None
     return digest.hexdigest()

@@ -39,9 +39,16 @@ def framework_of(model: Any) -> str:
 
 
 def import_model(
-    model: Any, args: Any = (), dynamic_shapes: Any = None, kwargs: Mapping[str, Any] | None = None
+    model: Any,
+    args: Any = (),
+    dynamic_shapes: Any = None,
+    kwargs: Mapping[str, Any] | None = None,
+    mapped: bool = False,
 ) -> ir.Module:
-    """``model`` in the Torch dialect, in a context of its own, with the function ``main``."""
+    """``model`` in the Torch dialect, in a context of its own, with the function ``main``.
+
+    If ``mapped``, its weights may be those in its file, which must then outlast it unchanged.
+    """
     framework = framework_of(model)
     if not isinstance(args, (tuple, list, Mapping)):
         args = (args,)
@@ -60,7 +67,7 @@ def import_model(
 
         if args and kwargs:
             raise ModelError("give an ONNX model's example inputs by position or by name, not both")
-        return import_onnx(model, kwargs or args)
+        return import_onnx(model, kwargs or args, mapped)
     from torchlin.frontends.mlir import import_mlir
 
     return import_mlir(Path(model))

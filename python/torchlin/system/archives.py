@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,16 +13,9 @@ from numpy.typing import NDArray
 
 from torchlin.errors import OutputError, RunError
 from torchlin.system.files import check_readable
+from torchlin.system.memory import contents, copy_of, is_read_only
 
-_PAGE = 4096
 _BLOCK = 1 << 20
-
-
-def aligned(size: int) -> NDArray[np.uint8]:
-    """Memory from which IREE uses weights in place. NumPy asks for huge pages where it can."""
-    block = np.empty(size + _PAGE, np.uint8)
-    start = -block.ctypes.data % _PAGE
-    return block[start : start + size]
 
 
 def write_archive(file: BinaryIO, weights: Mapping[str, NDArray[Any]]) -> None:
@@ -42,7 +34,7 @@ def write_archive(file: BinaryIO, weights: Mapping[str, NDArray[Any]]) -> None:
 
 
 class Archive:
-    """Holds its own copy of the bytes, so the file may change or vanish while the model runs."""
+    """Holds its own copy of the bytes, unless nobody may write to its file."""
 
     def __init__(self, data: NDArray[np.uint8], label: str) -> None:
         self.data = data
@@ -57,18 +49,14 @@ class Archive:
     def read(path: Path) -> Archive:
         check_readable(path, RunError)
         try:
-            with path.open("rb") as file:
-                data = aligned(os.fstat(file.fileno()).st_size)
-                file.readinto(data.data)
+            data = contents(path, mapped=is_read_only(path))
         except OSError as error:
             raise RunError(f"cannot read '{path}': {error.strerror}") from None
         return Archive(data, f"'{path}'")
 
     @staticmethod
     def from_bytes(raw: bytes) -> Archive:
-        data = aligned(len(raw))
-        data[:] = np.frombuffer(raw, np.uint8)
-        return Archive(data, "the archive")
+        return Archive(copy_of(raw), "the archive")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Archive.from_bytes, (self.data.tobytes(),)

@@ -1,4 +1,4 @@
-"""Reads an ONNX file and its tensors. External data is mapped, never copied."""
+"""Reads an ONNX file and its tensors. Weights stay where they lie in their file."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 from google.protobuf.message import DecodeError
 
-import onnx
-from onnx import numpy_helper
 from torchlin.errors import ModelError
+from torchlin.frontends.onnx.library import pb
+from torchlin.frontends.onnx.wire import OWN_FILE, without_weights
+from torchlin.system.memory import contents
 from torchlin_conversion.report import printable
 from torchlin_conversion.torch_types import ONNX_DTYPES
 from torchlin_ir.constants import Array
@@ -19,6 +20,11 @@ from torchlin_ir.dtypes import BOOL, DType
 
 #: The most bytes that a sparse tensor may take once it is dense.
 MAX_DENSE_BYTES = 2**31
+#: The field that holds the elements if ``raw_data`` does not, for types that are stored plainly.
+_PLAIN_FIELDS = {
+    "float32": "float_data", "float64": "double_data", "int64": "int64_data",
+    **dict.fromkeys(["bool", "int8", "uint8", "int16", "uint16", "int32"], "int32_data"),
+}  # fmt: skip
 
 
 def text(name: str | bytes) -> str:
@@ -32,17 +38,21 @@ def quoted(name: str | bytes | os.PathLike[str]) -> str:
     return f"'{shown if len(shown) <= 200 else shown[:100] + '...' + shown[-100:]}'"
 
 
-def read_model(path: str | os.PathLike[str]) -> onnx.ModelProto:
-    """The model in the file ``path``, without its external data."""
+def _bytes_of(path: Path, mapped: bool) -> Array:
     try:
-        if os.path.getsize(path) > onnx.checker.MAXIMUM_PROTOBUF:
+        if path.stat().st_size >= 2**31:
             raise ModelError(
                 f"{quoted(path)} is over 2 GB, which no valid ONNX file is: "
                 "save the model with external data"
             )
-        model = onnx.ModelProto.FromString(np.fromfile(path, np.uint8).data)
+        return contents(path, mapped)
     except OSError as error:
         raise ModelError(f"cannot read {quoted(path)}: {error.strerror}") from None
+
+
+def _parsed(data: bytes | memoryview, path: Path) -> pb.ModelProto:
+    try:
+        model = pb.ModelProto.FromString(data)
     except DecodeError:
         raise ModelError(f"{quoted(path)} is not an ONNX model, or is truncated") from None
     if not model.HasField("graph"):
@@ -50,10 +60,43 @@ def read_model(path: str | os.PathLike[str]) -> onnx.ModelProto:
     return model
 
 
+def read_model(path: Path) -> pb.ModelProto:
+    """The model in the file ``path``, without its external data."""
+    return _parsed(_bytes_of(path, mapped=False).data, path)
+
+
+def read_graph(path: Path, mapped: bool) -> tuple[pb.ModelProto, TensorReader]:
+    """The model without any of its weights, and the reader that has them.
+
+    If they are ``mapped``, the file must stay as it is while they are in use.
+    """
+    data = _bytes_of(path, mapped)
+    return _parsed(without_weights(data.data), path), TensorReader(path, data)
+
+
+def _elements(tensor: pb.TensorProto, dtype: DType, raw: Array | None = None) -> Array:
+    """The elements of ``tensor``, or those in the bytes ``raw``."""
+    if tensor.HasField("segment"):
+        raise ValueError
+    if raw is None and tensor.HasField("raw_data"):
+        raw = np.frombuffer(tensor.raw_data, np.uint8)
+    if raw is not None and (dtype.bits % 8 == 0 or dtype is BOOL):
+        return raw.view(dtype.numpy)
+    if raw is None and dtype.name in _PLAIN_FIELDS:
+        return np.array(getattr(tensor, _PLAIN_FIELDS[dtype.name])).astype(dtype.numpy)
+    from onnx.numpy_helper import to_array
+
+    if raw is not None:
+        tensor = pb.TensorProto(
+            dims=tensor.dims, data_type=tensor.data_type, raw_data=raw.tobytes()
+        )
+    return to_array(tensor)
+
+
 def element_type(code: int, what: str) -> DType:
     if code not in ONNX_DTYPES:
-        known = code in onnx.TensorProto.DataType.values()
-        name = onnx.TensorProto.DataType.Name(code) if known else code
+        known = code in pb.TensorProto.DataType.values()
+        name = pb.TensorProto.DataType.Name(code) if known else code
         raise ModelError(f"{what} has the element type {name}, which is not supported")
     return ONNX_DTYPES[code]
 
@@ -74,30 +117,30 @@ def _data_folders(model: Path) -> list[Path]:
 class TensorReader:
     """Gives the tensors of one model as arrays. ``path`` is the model's file, if it has one."""
 
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, own: Array | None = None) -> None:
         self._path = path
-        self._files: dict[str, Array] = {}
+        self._files: dict[str, Array] = {} if own is None else {OWN_FILE: own}
 
-    def dense(self, tensor: onnx.TensorProto) -> Array:
+    @property
+    def has_read_other_files(self) -> bool:
+        return bool(self._files.keys() - {OWN_FILE})
+
+    def dense(self, tensor: pb.TensorProto) -> Array:
         what = f"the tensor {quoted(tensor.name)}" if tensor.name else "a tensor"
         dtype, shape = element_type(tensor.data_type, what), list(tensor.dims)
         if min(shape, default=0) < 0:
             raise ModelError(f"{what} has the invalid shape {shape}")
         try:
-            if tensor.data_location != onnx.TensorProto.EXTERNAL:
-                array = numpy_helper.to_array(tensor)
-            elif dtype.bits % 8 and dtype is not BOOL:
-                raw = self._external(tensor, what, -(-math.prod(shape) * dtype.bits // 8)).tobytes()
-                packed = onnx.TensorProto(dims=shape, data_type=tensor.data_type, raw_data=raw)
-                array = numpy_helper.to_array(packed)
-            else:
-                data = self._external(tensor, what, math.prod(shape) * dtype.numpy.itemsize)
-                array = data.view(dtype.numpy).reshape(shape)
+            raw = None
+            if tensor.data_location == pb.TensorProto.EXTERNAL:
+                bits = 8 if dtype is BOOL else dtype.bits
+                raw = self._external(tensor, what, -(-math.prod(shape) * bits // 8))
+            array = _elements(tensor, dtype, raw).reshape(shape)
         except (ValueError, OverflowError):
             raise ModelError(f"the data of {what} does not fit its shape {shape}") from None
         return array.view(np.uint8) != 0 if dtype is BOOL else array
 
-    def sparse(self, tensor: onnx.SparseTensorProto) -> Array:
+    def sparse(self, tensor: pb.SparseTensorProto) -> Array:
         what, shape = f"the sparse tensor {quoted(tensor.values.name)}", list(tensor.dims)
         values, indices = self.dense(tensor.values), self.dense(tensor.indices)
         if math.prod(shape) * values.itemsize > MAX_DENSE_BYTES:
@@ -113,9 +156,11 @@ class TensorReader:
             raise ModelError(f"the indices of {what} do not fit its shape {shape}") from None
         return array
 
-    def _external(self, tensor: onnx.TensorProto, what: str, length: int) -> Array:
+    def _external(self, tensor: pb.TensorProto, what: str, length: int) -> Array:
         entries = {text(entry.key): text(entry.value) for entry in tensor.external_data}
         location, offset = entries.get("location", ""), entries.get("offset", "0")
+        if location == OWN_FILE and int(entries["length"]) != length:
+            raise ValueError
         if not offset.isdecimal() or int(entries.get("length", length)) < length:
             raise ModelError(f"the external data of {what} has an invalid offset or length")
         if location not in self._files:
@@ -142,9 +187,7 @@ class TensorReader:
         try:
             if not real.is_file():
                 raise ModelError(f"the external data {quoted(file)} is missing")
-            if not real.stat().st_size:
-                return np.zeros(0, np.uint8)
-            data = np.asarray(np.memmap(real, np.uint8, "r"))
+            data = contents(real, mapped=True)
         except OSError as error:
             raise ModelError(f"cannot read {quoted(file)}: {error.strerror}") from None
         if data[:32].tobytes().startswith(b"version https://git-lfs"):

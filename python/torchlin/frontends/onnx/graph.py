@@ -8,32 +8,45 @@ is defined by a function of the model or of ONNX, is replaced by that function's
 from __future__ import annotations
 
 import os
-import zlib
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, MutableSequence, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from torch_mlir import ir
 
-import onnx
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, TypeProto
 from torchlin.errors import ModelError
-from torchlin.frontends.onnx.file import TensorReader, quoted, read_model, text
+from torchlin.frontends.onnx.file import TensorReader, quoted, read_graph, text
+from torchlin.frontends.onnx.library import pb
 from torchlin.frontends.onnx.order import node_name, running_order, subgraphs
 from torchlin.frontends.onnx.schemas import Definition, definition, domain_of, opsets_of
-from torchlin.frontends.onnx.types import Input, model_inputs, torch_type, without_sizes
+from torchlin.frontends.onnx.types import (
+    Input,
+    model_inputs,
+    tensor_kind,
+    torch_type,
+    without_sizes,
+)
 from torchlin_conversion.builders.tensor import FOLD_LIMIT
 from torchlin_conversion.limits import MAX_NESTING, MAX_OPS
 from torchlin_conversion.literals import NAME
 from torchlin_conversion.registry import find_rule
+from torchlin_conversion.torch_types import ONNX_DTYPES
 from torchlin_ir import constants, emit
 from torchlin_ir.constants import Array
+from torchlin_ir.contents import ByContent
 from torchlin_ir.dtypes import DType
+from torchlin_ir.names import EXTERNAL_DATA
 
-_UNKNOWN = TypeProto()
+_UNKNOWN = pb.TypeProto()
+_CODES = {dtype: code for code, dtype in ONNX_DTYPES.items()}
+#: The field that holds each type of attribute.
+_FIELDS = {
+    "FLOAT": "f", "INT": "i", "STRING": "s", "TENSOR": "t", "SPARSE_TENSOR": "sparse_tensor",
+    "TYPE_PROTO": "tp", "FLOATS": "floats", "INTS": "ints", "STRINGS": "strings",
+    "TENSORS": "tensors", "SPARSE_TENSORS": "sparse_tensors", "TYPE_PROTOS": "type_protos",
+}  # fmt: skip
 _FunctionKey = tuple[str, str, str]
 
 
@@ -41,7 +54,7 @@ _FunctionKey = tuple[str, str, str]
 class _Value:
     value: ir.Value
     #: What is inferred of its type. The bodies of some of ONNX's functions depend on that.
-    kind: TypeProto = field(default_factory=TypeProto)
+    kind: pb.TypeProto = field(default_factory=pb.TypeProto)
     small_constant: Array | None = None
 
 
@@ -51,9 +64,9 @@ class _Scope:
 
     values: ChainMap[str, _Value]
     opsets: Mapping[str, int]
-    declared: Mapping[str, TypeProto] = field(default_factory=dict)
+    declared: Mapping[str, pb.TypeProto] = field(default_factory=dict)
     #: The attributes of the call.
-    attributes: Mapping[str, AttributeProto] = field(default_factory=dict)
+    attributes: Mapping[str, pb.AttributeProto] = field(default_factory=dict)
     #: Goes before the name of each node. Inside one of ONNX's functions, it is the whole name.
     place: str = ""
     in_standard_function: bool = False
@@ -76,15 +89,15 @@ def _type(name: str) -> ir.Type:
     return emit.type_(f"!torch.{name}")
 
 
-def _key(node: NodeProto) -> _FunctionKey:
+def _key(node: pb.NodeProto) -> _FunctionKey:
     return domain_of(node.domain), text(node.op_type), node.overload
 
 
-def _has_rule(node: NodeProto, opset: int) -> bool:
+def _has_rule(node: pb.NodeProto, opset: int) -> bool:
     return find_rule(f"{domain_of(node.domain) or 'onnx'}.{text(node.op_type)}", opset) is not None
 
 
-def _all_nodes(nodes: Sequence[NodeProto]) -> Iterator[NodeProto]:
+def _all_nodes(nodes: Sequence[pb.NodeProto]) -> Iterator[pb.NodeProto]:
     for node in nodes:
         yield node
         for graph in subgraphs(node):
@@ -94,20 +107,20 @@ def _all_nodes(nodes: Sequence[NodeProto]) -> Iterator[NodeProto]:
 class _Importer:
     none: _Value
 
-    def __init__(self, model: onnx.ModelProto, path: Path | None) -> None:
+    def __init__(self, model: pb.ModelProto, reader: TensorReader) -> None:
         self.model = model
         self.opsets = opsets_of(model)
-        self.reader = TensorReader(path)
+        self.reader = reader
         self.functions = {
             (domain_of(f.domain), text(f.name), f.overload): f for f in model.functions
         }
-        self.weights: dict[tuple[Any, ...], tuple[Array, ir.Attribute]] = {}
+        self.weights: ByContent[ir.Attribute] = ByContent()
         self.sizes: dict[_FunctionKey, int] = {}
         self.infers = False
         if self._size(model.graph.node, self.opsets, 0) > MAX_OPS:
             raise ModelError(f"the model has more than {MAX_OPS:,} nodes, which is the limit")
 
-    def _size(self, nodes: Sequence[NodeProto], opsets: Mapping[str, int], depth: int) -> int:
+    def _size(self, nodes: Sequence[pb.NodeProto], opsets: Mapping[str, int], depth: int) -> int:
         """The number of nodes once the model's functions are inlined. Notes if types are needed."""
         if depth > MAX_NESTING:
             raise ModelError(f"functions are recursive, or nest more than {MAX_NESTING} deep")
@@ -153,7 +166,7 @@ class _Importer:
         kind = ir.FunctionType.get(types, [result.type for result in results])
         main.attributes["function_type"] = ir.TypeAttr.get(kind)
 
-    def _graph(self, graph: GraphProto, outer: _Scope, given: dict[str, _Value]) -> list[_Value]:
+    def _graph(self, graph: pb.GraphProto, outer: _Scope, given: dict[str, _Value]) -> list[_Value]:
         declared = {value.name: value.type for value in (*graph.value_info, *graph.output)}
         scope = replace(outer, values=outer.values.new_child(given), declared=declared)
         outputs = [value.name for value in graph.output]
@@ -166,7 +179,7 @@ class _Importer:
                 given[name] = self._constant(name, self.reader.sparse(sparse))
         return self._nodes(nodes, scope, outputs)
 
-    def _nodes(self, nodes: list[NodeProto], scope: _Scope, outputs: list[str]) -> list[_Value]:
+    def _nodes(self, nodes: list[pb.NodeProto], scope: _Scope, outputs: list[str]) -> list[_Value]:
         if len(scope.values.maps) > MAX_NESTING + 2:
             raise ModelError(f"graphs and functions nest more than {MAX_NESTING} deep")
         for node in nodes:
@@ -183,7 +196,7 @@ class _Importer:
             scope.values.update((n, x) for n, x in zip(node.output, results, strict=False) if n)
         return [scope[name] for name in outputs]
 
-    def _node(self, node: NodeProto, scope: _Scope, place: str) -> list[_Value]:
+    def _node(self, node: pb.NodeProto, scope: _Scope, place: str) -> list[_Value]:
         key = _key(node)
         if key[0] not in scope.opsets and key not in self.functions:
             domain = f"the domain {quoted(key[0])}" if key[0] else "ONNX's own ops"
@@ -205,7 +218,7 @@ class _Importer:
                 return self._call(function, known.defaults(), node, operands, inner)
         return self._operator(node, known, operands, scope)
 
-    def _resolved(self, node: NodeProto, operands: list[_Value], scope: _Scope) -> NodeProto:
+    def _resolved(self, node: pb.NodeProto, operands: list[_Value], scope: _Scope) -> pb.NodeProto:
         """``node`` with the attributes of the call filled in, and inputs that it omits left out.
 
         An attribute whose name starts with two underscores is some tool's own note, and is dropped.
@@ -215,7 +228,7 @@ class _Importer:
         omitted = [n for n, x in enumerate(operands) if x is self.none and node.input[n]]
         if plain and not omitted and not any(each.ref_attr_name for each in attributes):
             return node
-        copy = NodeProto()
+        copy = pb.NodeProto()
         copy.CopyFrom(node)
         for position in omitted:
             copy.input[position] = ""
@@ -229,9 +242,9 @@ class _Importer:
 
     def _call(
         self,
-        function: FunctionProto,
-        defaults: Sequence[AttributeProto],
-        node: NodeProto,
+        function: pb.FunctionProto,
+        defaults: Sequence[pb.AttributeProto],
+        node: pb.NodeProto,
         operands: list[_Value],
         outer: _Scope,
     ) -> list[_Value]:
@@ -250,12 +263,12 @@ class _Importer:
         return self._nodes(running_order(function.node, outputs)[0], scope, outputs)
 
     def _operator(
-        self, node: NodeProto, known: Definition | None, operands: list[_Value], scope: _Scope
+        self, node: pb.NodeProto, known: Definition | None, operands: list[_Value], scope: _Scope
     ) -> list[_Value]:
         domain, graphs = domain_of(node.domain), []
         attributes = {"name": ir.StringAttr.get(f"onnx.{text(node.op_type)}")}
         for attribute in sorted(node.attribute, key=lambda each: text(each.name)):
-            if attribute.type == AttributeProto.GRAPH:
+            if attribute.type == pb.AttributeProto.GRAPH:
                 graphs.append(attribute.g)
             else:
                 attributes[f"torch.onnx.{text(attribute.name)}"] = self._attribute(attribute)
@@ -291,7 +304,7 @@ class _Importer:
         self,
         op: ir.Operation,
         region: int,
-        graph: GraphProto,
+        graph: pb.GraphProto,
         operands: list[_Value],
         scope: _Scope,
     ) -> list[_Value]:
@@ -326,17 +339,15 @@ class _Importer:
         element = emit.type_(DType.of(array.dtype).short)
         if array.size <= constants.INLINE_LIMIT:
             return constants.to_attribute(array, element)
-        key = (array.dtype, array.shape, zlib.crc32(array.reshape(-1).view(np.uint8).data))
-        if key not in self.weights:
-            self.weights[key] = array, constants.to_attribute(array, element, label=name)
-        first, attribute = self.weights[key]
-        if first is array or np.array_equal(first.view(np.uint8), array.view(np.uint8)):
-            return attribute
-        return constants.to_attribute(array, element, label=name)
+        return self.weights.get(
+            array,
+            lambda: constants.to_attribute(array, element, label=name),
+            (element, array.shape),
+        )
 
-    def _attribute(self, attribute: AttributeProto) -> ir.Attribute:
+    def _attribute(self, attribute: pb.AttributeProto) -> ir.Attribute:
         def convert(value: Any) -> ir.Attribute:
-            if isinstance(value, list):
+            if isinstance(value, MutableSequence):
                 return ir.ArrayAttr.get([convert(item) for item in value])
             if isinstance(value, int):
                 return _signed(value)
@@ -344,20 +355,20 @@ class _Importer:
                 return ir.FloatAttr.get_f32(value)
             if isinstance(value, bytes):
                 return ir.StringAttr.get(value)
-            if isinstance(value, onnx.TensorProto):
+            if isinstance(value, pb.TensorProto):
                 return self._elements(self.reader.dense(value))
-            if isinstance(value, onnx.SparseTensorProto):
+            if isinstance(value, pb.SparseTensorProto):
                 return self._elements(self.reader.sparse(value))
-            if isinstance(value, TypeProto):
+            if isinstance(value, pb.TypeProto):
                 return ir.TypeAttr.get(_type(torch_type(value)))
             raise ModelError(f"the type of its attribute {quoted(attribute.name)} is not supported")
 
-        return convert(onnx.helper.get_attribute_value(attribute))
+        kind = pb.AttributeProto.AttributeType.Name(attribute.type)
+        return convert(getattr(attribute, _FIELDS[kind]) if kind in _FIELDS else None)
 
 
-def _describe(array: Array) -> tuple[TypeProto, Array | None]:
-    code = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
-    kind = onnx.helper.make_tensor_type_proto(code, array.shape)
+def _describe(array: Array) -> tuple[pb.TypeProto, Array | None]:
+    kind = tensor_kind(_CODES[DType.of(array.dtype)], array.shape)
     return kind, array if array.size <= FOLD_LIMIT else None
 
 
@@ -370,17 +381,21 @@ def _notes(name: str, size_names: Sequence[str] = (), dtype: str | None = None) 
     return ir.DictAttr.get(notes)
 
 
-def import_onnx(model: Any, args: Sequence[Any] | Mapping[str, Any] = ()) -> ir.Module:
+def import_onnx(
+    model: Any, args: Sequence[Any] | Mapping[str, Any] = (), mapped: bool = False
+) -> ir.Module:
     """Imports a ``ModelProto`` or a file. ``args``, by position or by name, fix inputs' sizes."""
-    path = Path(model) if isinstance(model, (str, os.PathLike)) else None
-    proto = model if path is None else read_model(path)
-    if not isinstance(proto, onnx.ModelProto):
+    is_file = isinstance(model, (str, os.PathLike))
+    proto, reader = read_graph(Path(model), mapped) if is_file else (model, TensorReader(None))
+    if not isinstance(proto, pb.ModelProto):
         raise ModelError(f"expected an onnx.ModelProto, not a {type(proto).__name__}")
     with emit.new_context(), ir.Location.unknown():
         module = ir.Module.create()
         with ir.InsertionPoint(module.body):
             try:
-                _Importer(proto, path).main(model_inputs(proto.graph, args))
+                _Importer(proto, reader).main(model_inputs(proto.graph, args))
             except _NodeError as error:
                 raise ModelError(*error.args) from None
+        if reader.has_read_other_files:
+            module.operation.attributes[EXTERNAL_DATA] = ir.UnitAttr.get()
     return module

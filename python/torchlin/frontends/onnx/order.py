@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-import onnx
 from torchlin.errors import ModelError
 from torchlin.frontends.onnx.file import quoted, text
+from torchlin.frontends.onnx.library import pb
 
 
-def node_name(node: onnx.NodeProto) -> str:
+def node_name(node: pb.NodeProto) -> str:
     """The node's own name, or else one made from its op and its first output."""
     return text(node.name) or f"{text(node.op_type)} -> {text(next(iter(node.output), ''))}"
 
 
-def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
+def subgraphs(node: pb.NodeProto) -> Iterator[pb.GraphProto]:
     return (attribute.g for attribute in node.attribute if attribute.HasField("g"))
 
 
-def _reads(node: onnx.NodeProto) -> list[str]:
+def _reads(node: pb.NodeProto) -> list[str]:
     """The values that ``node`` takes, with those that its subgraphs take from around them."""
     names = list(node.input)
     for graph in subgraphs(node):
@@ -31,8 +31,8 @@ def _reads(node: onnx.NodeProto) -> list[str]:
 
 
 def running_order(
-    nodes: Sequence[onnx.NodeProto], outputs: Iterable[str]
-) -> tuple[list[onnx.NodeProto], set[str]]:
+    nodes: Sequence[pb.NodeProto], outputs: Iterable[str]
+) -> tuple[list[pb.NodeProto], set[str]]:
     """The nodes that ``outputs`` need, and the values. A sorted graph keeps its order."""
     nodes = list(nodes)
     reads = [_reads(node) for node in nodes]

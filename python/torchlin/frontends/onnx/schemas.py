@@ -7,19 +7,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from onnx.defs import OpSchema
-
-import onnx
-from onnx import AttributeProto, FunctionProto, NodeProto, TypeProto
 from torchlin.errors import ModelError
 from torchlin.frontends.onnx.file import quoted, text
+from torchlin.frontends.onnx.library import native, pb
 from torchlin_ir.constants import Array
 
 OLDEST_OPSET = 7
 _ONNX_ERRORS = (
-    onnx.checker.ValidationError,
-    onnx.shape_inference.InferenceError,
-    onnx.defs.SchemaError,
+    native.checker.ValidationError,
+    native.shape_inference.InferenceError,
+    native.defs.SchemaError,
     RuntimeError,
     ValueError,
     IndexError,
@@ -30,9 +27,9 @@ def domain_of(name: str | bytes) -> str:
     return "" if name == "ai.onnx" else text(name)
 
 
-def opsets_of(owner: onnx.ModelProto | FunctionProto) -> dict[str, int]:
+def opsets_of(owner: pb.ModelProto | pb.FunctionProto) -> dict[str, int]:
     opsets = {domain_of(entry.domain): entry.version for entry in owner.opset_import}
-    newest = onnx.defs.onnx_opset_version()
+    newest = native.defs.schema_version_map()[""][1]
     if not 1 <= opsets.get("", 1) <= newest:
         raise ModelError(f"the model has opset {opsets['']}, but the newest known is {newest}")
     return opsets
@@ -42,15 +39,15 @@ def opsets_of(owner: onnx.ModelProto | FunctionProto) -> dict[str, int]:
 class Definition:
     """An op's schema at one opset, with its attributes read out once."""
 
-    schema: OpSchema
+    schema: Any
     opset: int
-    attributes: Mapping[str, OpSchema.Attribute]
+    attributes: Mapping[str, Any]
 
     @property
     def has_body(self) -> bool:
-        return bool(self.schema.has_function or self.schema.has_context_dependent_function)  # type: ignore[attr-defined]
+        return bool(self.schema.has_function or self.schema.has_context_dependent_function)
 
-    def check(self, node: NodeProto) -> None:
+    def check(self, node: pb.NodeProto) -> None:
         """Raises ``ModelError`` if the counts of values or the attributes do not fit."""
         schema = self.schema
         if not schema.domain and self.opset < OLDEST_OPSET:
@@ -78,37 +75,41 @@ class Definition:
         if missing:
             raise ModelError(f"it lacks the attribute {quoted(min(missing))}")
 
-    def defaults(self) -> list[AttributeProto]:
+    def defaults(self) -> list[pb.AttributeProto]:
+        import onnx.defs  # noqa: F401  It adds ``default_value``.
+
         return [a.default_value for a in self.attributes.values() if a.default_value.type]
 
-    def body(self, node: NodeProto, types: Sequence[TypeProto]) -> FunctionProto:
+    def body(self, node: pb.NodeProto, types: Sequence[pb.TypeProto]) -> pb.FunctionProto:
         """The function that defines ``node``, whose inputs have ``types``."""
         schema = self.schema
-        plain = schema.function_opset_versions  # type: ignore[attr-defined]
-        versions = [*plain, *schema.context_dependent_function_opset_versions]  # type: ignore[attr-defined]
+        plain = schema.function_opset_versions
+        versions = [*plain, *schema.context_dependent_function_opset_versions]
         # A body may be written for a later opset than its op; it then names that opset itself.
         version = max((v for v in versions if v <= self.opset), default=min(versions))
         if version in plain:
-            return FunctionProto.FromString(schema.get_function_with_opset_version(version))  # type: ignore[attr-defined]
+            return pb.FunctionProto.FromString(schema.get_function_with_opset_version(version))
         try:
-            data = schema.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
+            data = schema.get_context_dependent_function_with_opset_version(
                 version, node.SerializeToString(), [kind.SerializeToString() for kind in types]
             )
         except _ONNX_ERRORS as error:
             raise ModelError(f"ONNX cannot expand it: {str(error).splitlines()[0][:200]}") from None
-        function = FunctionProto.FromString(data)
+        function = pb.FunctionProto.FromString(data)
         if not function.node:
             raise ModelError("ONNX cannot expand it for these attributes and input types")
         return function
 
     def infer(
         self,
-        node: NodeProto,
-        types: Sequence[TypeProto],
+        node: pb.NodeProto,
+        types: Sequence[pb.TypeProto],
         arrays: Sequence[Array | None],
         opsets: Mapping[str, int],
-    ) -> dict[str, TypeProto]:
+    ) -> dict[str, pb.TypeProto]:
         """The types of those outputs that ONNX can infer. ``arrays`` are the constant inputs."""
+        import onnx
+
         given = zip(node.input, arrays, strict=True)
         data = {name: onnx.numpy_helper.from_array(a) for name, a in given if a is not None}
         imports = [onnx.helper.make_opsetid(*entry) for entry in opsets.items()]
@@ -123,12 +124,14 @@ class Definition:
 @functools.lru_cache(maxsize=4096)
 def definition(domain: str, op: str, opset: int) -> Definition | None:
     try:
-        schema = onnx.defs.get_schema(op, opset, domain)
-    except (onnx.defs.SchemaError, TypeError):
+        schema = native.defs.get_schema(op, opset, domain)
+    except (native.defs.SchemaError, TypeError):
         return None
     return Definition(schema, opset, schema.attributes)
 
 
 def function_ops() -> list[str]:
     """The ops that ONNX defines as functions, under the names that the registry would give them."""
+    import onnx
+
     return sorted({f"{s.domain or 'onnx'}.{s.name}" for s in onnx.defs.get_function_ops()})

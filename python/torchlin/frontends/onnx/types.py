@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-import onnx
-from onnx import TypeProto
 from torchlin.errors import ModelError
 from torchlin.frontends.onnx.file import element_type, quoted, text
+from torchlin.frontends.onnx.library import pb
 from torchlin_conversion.torch_types import ONNX_DTYPES, TensorType, can_spell
 from torchlin_ir.size import MAX_SIZE
 
@@ -19,7 +18,7 @@ _ANONYMOUS = {"?", "*", "None", "-1"}
 _NOT_GIVEN = object()
 
 
-def _sizes(kind: TypeProto) -> list[int | str] | None:
+def _sizes(kind: pb.TypeProto) -> list[int | str] | None:
     """Each size as a number, a name or "". None if the rank is unknown."""
     if not kind.tensor_type.HasField("shape"):
         return None
@@ -33,12 +32,26 @@ def _sizes(kind: TypeProto) -> list[int | str] | None:
     ]
 
 
+def tensor_kind(code: int, sizes: Sequence[int | str | None] | None) -> pb.TypeProto:
+    kind = pb.TypeProto()
+    kind.tensor_type.elem_type = code
+    if sizes is not None:
+        kind.tensor_type.shape.SetInParent()
+    for size in sizes or ():
+        dim = kind.tensor_type.shape.dim.add()
+        if isinstance(size, str):
+            dim.dim_param = size
+        elif size is not None:
+            dim.dim_value = size
+    return kind
+
+
 def _tensor(code: int, sizes: Sequence[int | str] | None) -> str:
     shape = None if sizes is None else tuple(n if isinstance(n, int) else None for n in sizes)
     return TensorType(shape, ONNX_DTYPES[code].short if code in ONNX_DTYPES else None).torch
 
 
-def torch_type(kind: TypeProto) -> str:
+def torch_type(kind: pb.TypeProto) -> str:
     """The type as the Torch dialect writes it, without its ``!torch.``."""
     if kind.HasField("sequence_type"):
         return f"list<{torch_type(kind.sequence_type.elem_type)}>"
@@ -47,23 +60,23 @@ def torch_type(kind: TypeProto) -> str:
     return _tensor(kind.tensor_type.elem_type, _sizes(kind))
 
 
-def without_sizes(kind: TypeProto, keep_rank: bool = False) -> TypeProto:
+def without_sizes(kind: pb.TypeProto, keep_rank: bool = False) -> pb.TypeProto:
     """What can be trusted of a type that may be stale, or may change in a loop."""
     if not kind.HasField("tensor_type"):
         return kind
     sizes = _sizes(kind) if keep_rank else None
     shape = None if sizes is None else [None] * len(sizes)
-    return onnx.helper.make_tensor_type_proto(kind.tensor_type.elem_type, shape)
+    return tensor_kind(kind.tensor_type.elem_type, shape)
 
 
 class Input:
     """An input. An example fixes its sizes, a sequence's length, and an optional's presence."""
 
-    def __init__(self, declared: onnx.ValueInfoProto, example: Any) -> None:
+    def __init__(self, declared: pb.ValueInfoProto, example: Any) -> None:
         self.name = declared.name
         self.example = example
         #: The type for ONNX's inference.
-        self.kind = TypeProto()
+        self.kind = pb.TypeProto()
         self.kind.CopyFrom(declared.type)
 
     @property
@@ -89,12 +102,10 @@ class Input:
             shape = self._shape(self.kind, self.example)
             sizes = [symbols.get(n, n) if isinstance(n, str) else n for n in shape]
             code = self.kind.tensor_type.elem_type
-            self.kind = onnx.helper.make_tensor_type_proto(
-                code, [None if n == "" else n for n in sizes]
-            )
+            self.kind = tensor_kind(code, [None if n == "" else n for n in sizes])
         return self._torch_type(self.kind, self.example)
 
-    def _torch_type(self, kind: TypeProto, example: Any) -> str:
+    def _torch_type(self, kind: pb.TypeProto, example: Any) -> str:
         given = example is not _NOT_GIVEN
         if kind.HasField("optional_type"):
             if example is None:
@@ -112,7 +123,7 @@ class Input:
             return f"tuple<{', '.join(items)}>"
         return _tensor(kind.tensor_type.elem_type, self._shape(kind, example))
 
-    def _shape(self, kind: TypeProto, example: Any) -> list[int | str]:
+    def _shape(self, kind: pb.TypeProto, example: Any) -> list[int | str]:
         what = f"input {quoted(self.name)}"
         if not kind.HasField("tensor_type"):
             found = (kind.WhichOneof("value") or "missing type").replace("_", " ")
@@ -139,14 +150,14 @@ class Input:
         return list(shape)
 
 
-def true_inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
+def true_inputs(graph: pb.GraphProto) -> list[pb.ValueInfoProto]:
     """The inputs that have no initializer."""
     stored = {tensor.name for tensor in graph.initializer}
     stored.update(tensor.values.name for tensor in graph.sparse_initializer)
     return [value for value in graph.input if value.name not in stored]
 
 
-def model_inputs(graph: onnx.GraphProto, args: Sequence[Any] | Mapping[str, Any]) -> list[Input]:
+def model_inputs(graph: pb.GraphProto, args: Sequence[Any] | Mapping[str, Any]) -> list[Input]:
     """An input that has an initializer is a constant, unless ``args`` names it."""
     names = [text(value.name) for value in true_inputs(graph)]
     if not isinstance(args, Mapping):

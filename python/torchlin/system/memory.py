@@ -1,0 +1,62 @@
+"""Brings bytes into memory that is aligned to a page, from which IREE uses weights in place."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bytes: TypeAlias = NDArray[np.uint8]
+
+_PAGE = 4096
+#: Bytes. A smaller file is read in no time, and each mapping holds a file descriptor.
+_WORTH_MAPPING = 1 << 22
+
+
+def _aligned(size: int) -> Bytes:
+    """NumPy asks for huge pages where it can."""
+    block = np.empty(size + _PAGE, np.uint8)
+    start = -block.ctypes.data % _PAGE
+    return block[start : start + size]
+
+
+def copy_of(raw: bytes) -> Bytes:
+    data = _aligned(len(raw))
+    data[:] = np.frombuffer(raw, np.uint8)
+    return data
+
+
+def huge(memory: mmap.mmap) -> mmap.mmap:
+    with suppress(AttributeError, OSError):  # Only Linux has huge pages to offer.
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return memory
+
+
+def contents(path: Path, mapped: bool) -> Bytes:
+    """The bytes of a file. If ``mapped``, it may be replaced or removed, but not written to."""
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        if mapped and size >= _WORTH_MAPPING:
+            memory = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)
+            return np.frombuffer(huge(memory), np.uint8)
+        data = _aligned(size)
+        return data[: file.readinto(data.data)]
+
+
+def is_read_only(path: Path) -> bool:
+    """Whether nobody may write to a file, and this process could not either, as root can."""
+    return not path.stat().st_mode & 0o222 and not os.access(path, os.W_OK)
+
+
+def give_back() -> None:
+    """Returns freed memory to the system."""
+    if sys.platform == "linux":
+        with suppress(AttributeError):  # Only glibc holds on to it, and only glibc has this.
+            ctypes.CDLL(None).malloc_trim(0)
