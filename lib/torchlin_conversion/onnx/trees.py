@@ -24,6 +24,12 @@ def _columns(*lists: Sequence[object] | Array) -> list[Array]:
     return arrays
 
 
+def _node_columns(missing: Ints | None, *others: Sequence[object] | Array) -> list[Array]:
+    """The first tells whether a missing value passes each node's test. By default none does."""
+    flags, *columns = _columns(missing or [0] * len(others[0]), *others)
+    return [flags != 0, *columns]
+
+
 def _member_sets(modes: Array, values: Tensor | None) -> list[Array]:
     """A NaN ends each set."""
     members = np.zeros(0) if values is None else values.array.reshape(-1)
@@ -57,9 +63,8 @@ def tree_ensemble(
     """``nodes_hitrates`` is only a hint about speed."""
     if aggregate_function not in range(4) or post_transform not in range(5):
         raise Refusal("its aggregate_function or post_transform is not supported")
-    features, modes, splits, missing, *links = _columns(
-        nodes_featureids, nodes_modes.array, nodes_splits.array,
-        nodes_missing_value_tracks_true or [0] * len(nodes_featureids),
+    missing, features, modes, splits, *links = _node_columns(
+        nodes_missing_value_tracks_true, nodes_featureids, nodes_modes.array, nodes_splits.array,
         nodes_falsenodeids, nodes_truenodeids, nodes_falseleafs, nodes_trueleafs,
     )  # fmt: skip
     targets, weights = _columns(leaf_targetids, leaf_weights.array)
@@ -67,7 +72,7 @@ def tree_ensemble(
     if (numbers < 0).any() or (roots < 0).any():
         raise Refusal("a root or a child does not exist")
     forest = Forest(
-        roots, np.where(links[2:], -1 - numbers, numbers), features, modes, splits, missing != 0,
+        roots, np.where(links[2:], -1 - numbers, numbers), features, modes, splits, missing,
         _member_sets(modes, membership_values), len(targets), np.arange(len(targets)), targets,
         weights,
     )  # fmt: skip
@@ -83,7 +88,7 @@ def _either(numbers: Floats | None, tensor: Tensor | None) -> Array:
 
 def _numbered(nodes: Sequence[Array], votes: Sequence[Array]) -> Forest:
     """The older ops list leaves among the nodes, and name each by its tree and its id there."""
-    trees, ids, features, names, splits, missing, *links = nodes
+    missing, features, names, splits, *links, trees, ids = nodes
     if not len(trees) or not set(names.tolist()) <= set(_MODES):
         raise Refusal("it needs nodes, and known names in nodes_modes")
     modes = np.array([_MODES.index(name) for name in names.tolist()])
@@ -103,7 +108,7 @@ def _numbered(nodes: Sequence[Array], votes: Sequence[Array]) -> Forest:
     voters = find(*votes[:2])
     cast = voters < 0  # Old converters also give weights to inner nodes, where nothing ends.
     return Forest(
-        roots, children, features[inner], modes[inner], splits[inner], missing[inner] != 0, [],
+        roots, children, features[inner], modes[inner], splits[inner], missing[inner], [],
         int(np.sum(~inner)), -1 - voters[cast], votes[2][cast], votes[3][cast],
     )  # fmt: skip
 
@@ -144,11 +149,10 @@ def tree_ensemble_regressor(
 ) -> Tensor:
     if aggregate_function not in AGGREGATES:
         raise Refusal(f"the aggregate_function {aggregate_function!r} is not supported")
-    nodes = _columns(
-        nodes_treeids, nodes_nodeids, nodes_featureids, nodes_modes,
-        _either(nodes_values, nodes_values_as_tensor),
-        nodes_missing_value_tracks_true or [0] * len(nodes_modes),
-        nodes_falsenodeids, nodes_truenodeids,
+    splits = _either(nodes_values, nodes_values_as_tensor)
+    nodes = _node_columns(
+        nodes_missing_value_tracks_true, nodes_featureids, nodes_modes, splits,
+        nodes_falsenodeids, nodes_truenodeids, nodes_treeids, nodes_nodeids,
     )  # fmt: skip
     weights = _either(target_weights, target_weights_as_tensor)
     forest = _numbered(nodes, _columns(target_treeids, target_nodeids, target_ids, weights))
@@ -188,11 +192,10 @@ def tree_ensemble_classifier(
     As in ONNX Runtime, that is a probability if no weight is negative, and otherwise a margin.
     """
     labels = shared.class_labels(classlabels_int64s, classlabels_strings)
-    nodes = _columns(
-        nodes_treeids, nodes_nodeids, nodes_featureids, nodes_modes,
-        _either(nodes_values, nodes_values_as_tensor),
-        nodes_missing_value_tracks_true or [0] * len(nodes_modes),
-        nodes_falsenodeids, nodes_truenodeids,
+    splits = _either(nodes_values, nodes_values_as_tensor)
+    nodes = _node_columns(
+        nodes_missing_value_tracks_true, nodes_featureids, nodes_modes, splits,
+        nodes_falsenodeids, nodes_truenodeids, nodes_treeids, nodes_nodeids,
     )  # fmt: skip
     weights = _either(class_weights, class_weights_as_tensor)
     forest = _numbered(nodes, _columns(class_treeids, class_nodeids, class_ids, weights))
