@@ -10,11 +10,12 @@ from torchlin.errors import RunError
 from torchlin_conversion.report import LoweringError
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
+OPSETS = '"" : 21, "com.microsoft" : 1, "ai.onnx.ml" : 3'
 YES, NO = np.array(True), np.array(False)
 
 
 def parsed(text):
-    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21]> {text}')
+    return onnx.parser.parse_model(f"<ir_version: 10, opset_import: [{OPSETS}]> {text}")
 
 
 def either(then, otherwise="e = Neg(x)", condition="c"):
@@ -59,6 +60,11 @@ def test_nested_branches_stop_only_on_the_paths_that_are_not_valid():
         "t = Concat<axis = 0>(x, w)",
         "t = Transpose<perm = [0, 2, 1]>(x)",
         "t, h = RNN<hidden_size = 1>(x, w, w)",
+        "t = com.microsoft.FusedMatMul<transBatchA = 1>(x, x)",
+        "t = com.microsoft.SkipLayerNormalization(x, w, x)",
+        "t, m = com.microsoft.EmbedLayerNormalization(five, , x, x, , x, x)",
+        "t = ai.onnx.ml.Normalizer(w)",
+        "t = ai.onnx.ml.LinearRegressor<coefficients = [1.0]>(w)",
         "m = MatMul(x, x)  s = Shape(m)  t = Reshape(x, s)",
         """t = If(on) <then_branch = a () => (float[?,?] p) { p = MatMul(x, x) },
                        else_branch = b () => (float[?,?] q) { q = Neg(x) }>""",

@@ -162,9 +162,10 @@ def _votes(forest: Forest, width: int, how: str, dtype: DType) -> tuple[Tensor, 
 
 def forest_scores(forest: Forest, x: Tensor, width: int, how: str) -> Tensor:
     """The votes for each of ``width`` targets, for each row of ``x``. No vote gives 0."""
-    if x.rank != 2 or not len(forest.roots) or width < 1:
-        raise Refusal("it needs a matrix, a tree, a target, and numbers that are not negative")
+    if not len(forest.roots) or width < 1:
+        raise Refusal("it needs a tree and a target")
     _check(forest, width)
+    require(x.rank == 2, f"the input must be a matrix, not {x}")
     require(x.shape[1] > int(forest.features.max(initial=-1)), "the input has too few features")
     dtype = F64 if x.dtype is F64 else F32
     reached, (weights, targets) = _reached(forest, x.to(dtype)), _votes(forest, width, how, dtype)

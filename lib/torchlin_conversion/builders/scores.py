@@ -11,7 +11,7 @@ from torchlin_conversion.builders.reshape import flatten, unsqueeze
 from torchlin_conversion.builders.slicing import concat
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_ir.dtypes import I64
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.maths.activations import sigmoid
 from torchlin_ir.maths.error_functions import ndtri
 from torchlin_ir.scalar import where
@@ -21,10 +21,14 @@ TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
 _NEARLY_ZERO = 1e-7
 
 
+def require_samples(x: Tensor) -> None:
+    if x.rank not in (1, 2):
+        raise Misfit(f"the input must be a vector or a matrix, not {x}")
+
+
 def samples(x: Tensor) -> Tensor:
     """A vector is one sample."""
-    if x.rank not in (1, 2):
-        raise Refusal(f"the input must be a vector or a matrix, not {x}")
+    require_samples(x)
     return unsqueeze(x, 0) if x.rank == 1 else x
 
 

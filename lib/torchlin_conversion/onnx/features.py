@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from torchlin_conversion.builders.checks import same_size
+from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.containers import Maps
 from torchlin_conversion.builders.control import for_loop
 from torchlin_conversion.builders.distance import vector_norm
@@ -10,6 +10,7 @@ from torchlin_conversion.builders.elementwise import elementwise, generate
 from torchlin_conversion.builders.gather import require_all, take
 from torchlin_conversion.builders.reduce import MAX, reduce
 from torchlin_conversion.builders.reshape import flatten, reshape, unsqueeze
+from torchlin_conversion.builders.scores import require_samples
 from torchlin_conversion.builders.slicing import concat, pad
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Floats, Ints
@@ -49,8 +50,9 @@ def imputer(
     replaced_value_int64: int = 0,
 ) -> Tensor:
     values = imputed_value_floats if x.dtype.is_float else imputed_value_int64s
-    if not values or not x.rank:
+    if not values:
         raise Refusal(f"it has no imputed values for the type of {x}")
+    require(x.rank > 0, "the input has no axis of features")
     if len(values) > 1:
         width = same_size(x.shape[-1], len(values), "the numbers of features and of imputed values")
         x = x.sized([*x.shape[:-1], width])
@@ -65,8 +67,9 @@ def imputer(
 @lowers("ai.onnx.ml.Normalizer")
 def normalizer(x: Tensor, *, norm: str = "MAX") -> Tensor:
     """MAX divides by the largest element, whatever its sign. A row whose divisor is 0 stays."""
-    if norm not in ("MAX", "L1", "L2") or x.rank not in (1, 2):
-        raise Refusal("it needs a vector or a matrix, and the norm MAX, L1 or L2")
+    if norm not in ("MAX", "L1", "L2"):
+        raise Refusal("it needs the norm MAX, L1 or L2")
+    require_samples(x)
     x = x.to(F32)
     if norm == "MAX":
         divisor = reduce(x, [-1], MAX, keep=True)
@@ -87,8 +90,9 @@ def one_hot_encoder(x: Tensor, *, cats_int64s: Ints, zeros: bool = True) -> Tens
 @lowers("ai.onnx.ml.FeatureVectorizer")
 def feature_vectorizer(*inputs: Tensor, inputdimensions: Ints) -> Tensor:
     """Each input is cut, or filled with zeros, to its number of features."""
-    if len(inputs) != len(inputdimensions) or not all(x.rank for x in inputs):
-        raise Refusal("it needs a number of features for each input, and no input of rank 0")
+    if len(inputs) != len(inputdimensions):
+        raise Refusal("it needs a number of features for each input")
+    require(all(x.rank for x in inputs), "an input has no axis of features")
     rows = (unsqueeze(x, 0) if x.rank == 1 else x for x in inputs)
     flat = [reshape(x, [x.shape[0], product(x.shape[1:])]).to(F32) for x in rows]
     pairs = zip(flat, inputdimensions, strict=True)
@@ -103,8 +107,9 @@ def zip_map(
     classlabels_strings: list[str] | None = None,
 ) -> Maps:
     keys = classlabels_int64s or classlabels_strings
-    if not keys or x.rank not in (1, 2):
-        raise Refusal("it needs labels, and a vector or a matrix")
+    if not keys:
+        raise Refusal("it needs labels")
+    require_samples(x)
     same_size(x.shape[-1], len(keys), "the numbers of scores and of labels")
     return Maps(unsqueeze(x, 0) if x.rank == 1 else x, keys)
 
@@ -192,8 +197,9 @@ def tf_idf_vectorizer(
     weights: Floats | None = None,
 ) -> Tensor:
     width = max(ngram_indexes, default=-1) + 1
-    if mode not in ("TF", "IDF", "TFIDF") or x.rank not in (1, 2) or max_skip_count < 0:
-        raise Refusal("its mode, its max_skip_count or the rank of its input is invalid")
+    if mode not in ("TF", "IDF", "TFIDF") or max_skip_count < 0:
+        raise Refusal("its mode or its max_skip_count is invalid")
+    require_samples(x)
     if min(ngram_indexes, default=-1) < 0 or len(set(ngram_indexes)) != len(ngram_indexes):
         raise Refusal("ngram_indexes must be distinct and not negative")
     if weights is not None and len(weights) != len(ngram_indexes):

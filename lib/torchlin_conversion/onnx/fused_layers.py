@@ -11,7 +11,7 @@ from torchlin_conversion.onnx.convolution import conv
 from torchlin_conversion.onnx.linear import gemm
 from torchlin_conversion.operands import Floats, Ints
 from torchlin_conversion.registry import lowers
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.maths import activations as a
 from torchlin_ir.maths.functions import tanh
 from torchlin_ir.scalar import Scalar, where
@@ -60,7 +60,7 @@ def quick_gelu(x: Tensor, *, alpha: float = 1.702) -> Tensor:
 def _operand(x: Tensor, transposed: bool, batch_second: bool) -> Tensor:
     """With ``batch_second``, the rows come before the batch axes."""
     if batch_second and x.rank < 3:
-        raise Refusal(f"{x} has no batch axes to transpose")
+        raise Misfit(f"{x} has no batch axes to transpose")
     x = move_axis(x, 0, -2) if batch_second else x
     return swap_axes(x, -1, -2) if transposed and x.rank > 1 else x
 

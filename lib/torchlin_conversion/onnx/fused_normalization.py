@@ -13,14 +13,14 @@ from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.operands import Site
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import F32, F64, I32, DType
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 
 
 def _added(first: Tensor, *others: Tensor | None) -> Tensor:
     """The sum in the accumulator type. The others broadcast to the first."""
     terms = [x for x in others if x is not None]
     if not first.rank or any(x.rank > first.rank for x in terms):
-        raise Refusal(f"{terms} cannot be added to {first}")
+        raise Misfit(f"{terms} cannot be added to {first}")
     total = elementwise(
         lambda *elements: functools.reduce(operator.add, elements),
         first,
@@ -94,8 +94,10 @@ def embed_layer_normalization(
     mask_index_type: int = 1,
 ) -> tuple[Tensor, ...]:
     """``mask_index_type`` is only for shape inference."""
-    if input_ids.rank != 2 or words.rank != 2 or (segment_ids is None) != (segments is None):
-        raise Refusal("it needs matrices, and segment_ids together with their embedding")
+    if (segment_ids is None) != (segments is None):
+        raise Refusal("segment_ids and their embedding must be given together")
+    if input_ids.rank != 2 or words.rank != 2:
+        raise Misfit(f"the ids {input_ids} and the embedding {words} must be matrices")
     batch, length = input_ids.shape
     total = _added(
         take(words, input_ids, 0, negative=False),

@@ -122,7 +122,7 @@ func.func @fewer_values_than_keys(%x: !torch.vtensor<[4],f32>) -> !torch.vtensor
 
 func.func @unknown_weighting(%x: !torch.vtensor<[4],si64>) -> !torch.vtensor
     attributes {torch.onnx_meta.opset_version = 21 : si64} {
-  // expected-error @below {{its mode, its max_skip_count or the rank of its input is invalid}}
+  // expected-error @below {{its mode or its max_skip_count is invalid}}
   %y = torch.operator "onnx.TfIdfVectorizer"(%x)
       {torch.onnx.mode = "BM25", torch.onnx.min_gram_length = 1 : si64, torch.onnx.max_gram_length = 1 : si64,
        torch.onnx.max_skip_count = 0 : si64, torch.onnx.ngram_counts = [0 : si64],

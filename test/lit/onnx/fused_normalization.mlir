@@ -71,7 +71,7 @@ func.func @residual_of_a_higher_rank(%x: !torch.vtensor<[8],f32>, %skip: !torch.
 func.func @segments_without_their_embedding(%ids: !torch.vtensor<[1,3],si32>, %table: !torch.vtensor<[30,8],f32>,
     %gamma: !torch.vtensor<[8],f32>) -> !torch.vtensor attributes {torch.onnx_meta.opset_version = 21 : si64} {
   %none = torch.constant.none
-  // expected-error @below {{segment_ids together with their embedding}}
+  // expected-error @below {{segment_ids and their embedding must be given together}}
   %y = torch.operator "onnx.EmbedLayerNormalization"(%ids, %ids, %table, %table, %none, %gamma, %gamma)
       {torch.onnx_meta.domain = "com.microsoft"}
       : (!torch.vtensor<[1,3],si32>, !torch.vtensor<[1,3],si32>, !torch.vtensor<[30,8],f32>,

@@ -80,7 +80,7 @@ func.func @too_few_features(%x: !torch.vtensor<[3,1],f32>) -> !torch.vtensor
 
 func.func @input_that_is_a_vector(%x: !torch.vtensor<[3],f32>) -> !torch.vtensor
     attributes {torch.onnx_meta.opset_version = 21 : si64} {
-  // expected-error @below {{it needs a matrix, a tree, a target}}
+  // expected-error @below {{the input must be a matrix}}
   %y = torch.operator "onnx.TreeEnsemble"(%x)
       {torch.onnx_meta.domain = "ai.onnx.ml", torch.onnx.n_targets = 1 : si64, torch.onnx.tree_roots = [0 : si64],
        torch.onnx.leaf_targetids = [0 : si64, 0 : si64], torch.onnx.leaf_weights = dense<[1.5, 2.5]> : tensor<2xf32>,
