@@ -9,15 +9,16 @@ from torchlin_conversion.builders.gather import take
 from torchlin_conversion.builders.quantization.blocks import (
     dequantize_blocks,
     fields_per_byte,
+    product_in_bytes,
     unpack,
 )
 from torchlin_conversion.builders.quantization.convert import per_block
 from torchlin_conversion.builders.reshape import flatten, reshape, swap_axes
-from torchlin_conversion.builders.slicing import cut, narrow
+from torchlin_conversion.builders.slicing import cut, narrow, pad
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import F32, I4, I64, U4, U8
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.scalar import Scalar, equal, where
 from torchlin_ir.size import ceil_div
 
@@ -53,7 +54,7 @@ def mat_mul_n_bits(
     accuracy_level: int = 0,
     weight_prepacked: int = 0,
 ) -> Tensor:
-    """``accuracy_level`` allows a less exact product, and does not demand one."""
+    """``accuracy_level`` 4 rounds ``a`` to bytes. The lower ones allow what f32 exceeds."""
     each = fields_per_byte(bits)
     if b.dtype is not U8 or weight_prepacked:
         raise Refusal("B must be bytes that are not prepacked for a GPU")
@@ -70,14 +71,21 @@ def mat_mul_n_bits(
         zero = unpack(_shaped(zero_points, [N, -(-blocks // each)], "zero_points"), bits, blocks)
     else:
         zero = _shaped(zero_points, [N, blocks], "zero_points")
+    if not a.rank:
+        raise Misfit("a matrix product needs operands of rank 1 or more")
+    same_size(a.shape[-1], K, "the inner sizes of the matrix product")
+    x = a.sized([*a.shape[:-1], K]).to(F32)
     if g_idx is None:
-        allowed = 8 if accuracy_level == _INT8 else None
-        weights = narrow(dequantize_blocks(b, bits, scales, zero, allowed), 1, 0, K)
+        weights = dequantize_blocks(b, bits, scales, zero)
+        if missing := blocks * block_size - K:
+            x = pad(x, [0] * x.rank, [*[0] * (x.rank - 1), missing])
+        if accuracy_level == _INT8:
+            return scaled_sum(product_in_bytes(x, weights, block_size), 1, bias, 1, a.dtype)
     else:
         ints = narrow(dequantize_blocks(b, bits, full([], 1, F32), full([], 0, U8)), 1, 0, K)
         groups = cut(flatten(g_idx), 0, 0, K)
         weights = _scaled(ints, *(take(x, groups, 1, negative=False) for x in (scales, zero)))
-    return scaled_sum(matmul(a.to(F32), swap_axes(weights, 0, 1)), 1, bias, 1, a.dtype)
+    return scaled_sum(matmul(x, swap_axes(weights, 0, 1)), 1, bias, 1, a.dtype)
 
 
 def _rows(data: Tensor, indices: Tensor, axis: int, bits: int) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,24 @@ import numpy as np
 
 from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import stored_as
-from torchlin_schedule.graph.expression import Expr, compact, nodes
+from torchlin_schedule.graph.expression import (
+    Buffer,
+    Expr,
+    Leaf,
+    Load,
+    compact,
+    constant,
+    load,
+    nodes,
+    replaced,
+    views,
+)
+from torchlin_schedule.graph.layout import Shape, common_runs, refined
+
+#: Fewer bytes than this are widened at once.
+_FEW_BYTES = 256
+#: Of ``arith.cmpf``, the predicate "unordered or not equal".
+_UNEQUAL = 13
 
 
 def _signed(x: Array) -> Array:
@@ -31,13 +49,22 @@ _OPS: dict[str, Callable[..., Any]] = {
     "arith.addi": lambda a, b: _signed(a) + _signed(b),
     "arith.subi": lambda a, b: _signed(a) - _signed(b),
     "arith.muli": lambda a, b: _signed(a) * _signed(b),
+    "arith.shrsi": lambda a, b: _signed(a) >> b, "arith.cmpf": np.not_equal,
+    "arith.shrui": lambda a, b: _unsigned(a) >> _unsigned(b),
+    "arith.trunci": np.asarray, "arith.truncf": np.asarray, "arith.bitcast": np.asarray,
 }  # fmt: skip
+
+
+def _can_fold(node: Expr) -> bool:
+    if node.op == "arith.cmpf":
+        return bool(node.detail == _UNEQUAL)
+    return node.op in _OPS or node.op == "literal"
 
 
 def fold(body: Expr, arguments: Mapping[int, Array], shape: Sequence[int]) -> Array | None:
     """The values of ``body``; None if it has an op that is left to run time."""
     steps = nodes(body)
-    if any(step.op not in _OPS and step.op not in ("argument", "literal") for step in steps):
+    if not all(_can_fold(step) or step.op == "argument" for step in steps):
         return None
     values: dict[Expr, Array] = {}
     with np.errstate(all="ignore"):
@@ -49,7 +76,55 @@ def fold(body: Expr, arguments: Mapping[int, Array], shape: Sequence[int]) -> Ar
             else:
                 value = _OPS[step.op](*(values[arg] for arg in step.args))
             value = np.asarray(value)
+            if step.op == "arith.bitcast":
+                value = value.view(stored_as(step.element).numpy)
             if step.element == "i1" and value.dtype != np.bool_:
                 value = value & 1
             values[step] = np.asarray(value).astype(stored_as(step.element).numpy, copy=False)
     return np.broadcast_to(values[body], shape)
+
+
+def _is_static(leaf: Leaf) -> bool:
+    numbers = (n for axis in leaf.view.axes for run in axis for n in run)
+    return all(isinstance(n, int) for n in (leaf.view.offset, *numbers))
+
+
+def _is_matrix_of_bytes(node: Expr) -> bool:
+    if not isinstance(node, Load) or node.element != "i8":
+        return False
+    sizes = [int(run.size) for axis in node.view.axes for run in axis if run.stride != 0]
+    return len(node.view.axes) > 1 and math.prod(sizes) >= _FEW_BYTES
+
+
+def widens_bytes(expr: Expr) -> bool:
+    """Whether ``expr`` computes constants from many bytes, as quantized weights are computed.
+
+    Such an expression is not folded until something needs it in memory.
+    """
+    steps = nodes(expr)
+    for node in steps:
+        if isinstance(node, Load) and node.buffer.array is None:
+            return False
+        if not (_is_static(node) if isinstance(node, Leaf) else _can_fold(node)):
+            return False
+    return len(steps) > 1 and any(map(_is_matrix_of_bytes, steps))
+
+
+def folded(expr: Expr, shape: Shape) -> Load:
+    """The values of an expression that ``widens_bytes``."""
+    runs = common_runs(shape, views(expr))
+    assert runs is not None
+    arrays: dict[int, Array] = {}
+    changes: dict[Expr, Expr] = {}
+    for n, leaf in enumerate(x for x in nodes(expr) if isinstance(x, Leaf)):
+        view = refined(leaf.view, runs)
+        if isinstance(leaf, Load):
+            array = leaf.through(view).array()
+        else:
+            last = int(view.address([size - 1 for size in view.shape]))
+            array = load(Buffer.constant(np.arange(last + 1)), view).array()
+        assert array is not None
+        arrays[n], changes[leaf] = array, Expr("argument", leaf.element, (), n)
+    values = fold(replaced(expr, changes), arrays, arrays[0].shape)
+    assert values is not None
+    return constant(values.reshape([int(size) for size in shape]))

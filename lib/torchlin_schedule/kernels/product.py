@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from torchlin_ir.constants import Array
-from torchlin_ir.size import Dim, product
+from torchlin_ir.size import Dim, bounds, product
 from torchlin_schedule.graph.expression import Buffer, Expr, Load, literal, load, new_tensor
 from torchlin_schedule.graph.job import Epilogue, Job, PackedMatrix, Packing
 from torchlin_schedule.graph.layout import (
@@ -24,7 +24,7 @@ from torchlin_schedule.graph.layout import (
     nesting,
     refined,
 )
-from torchlin_schedule.graph.plan import Step
+from torchlin_schedule.graph.plan import KernelBody, Step
 from torchlin_schedule.kernels.dots import choose_dot
 from torchlin_schedule.kernels.dots.dot import Dot
 from torchlin_schedule.kernels.dots.integer_packing import GROUP
@@ -32,6 +32,7 @@ from torchlin_schedule.kernels.dots.packing import Operand, pack
 from torchlin_schedule.kernels.dots.tile import Depth, Tile, choose_tile
 from torchlin_schedule.kernels.elementwise import Part, parts_step
 from torchlin_schedule.kernels.product_loops import Loops, choose_blocks
+from torchlin_schedule.kernels.streams import FEW_ROWS, by_rows, float_streams, line_vectors
 from torchlin_schedule.machine import Machine
 
 #: The products that each byte must take part in, for a pass of its own to pay.
@@ -69,6 +70,10 @@ class Product(Job):
         self.rows = [axis for axis in outer if axis not in self.batch]
         if right.buffer.array is not None:
             self.weights_key = (right.buffer, self._depth()[1], right.view.axes[self.column])
+
+    @property
+    def _is_matmul(self) -> bool:
+        return len(self.left.view.axes) <= len(self.shape) + 1
 
     def _depth(self) -> tuple[View, View]:
         """Both operands along the reduced axes, in the order that reads ``left`` in sequence."""
@@ -163,12 +168,19 @@ class Product(Job):
             dot, key = dot.tuned(machine, weights, self._runs()), self.weights_key
             if packing.uses[key] > 1 and key not in packing.vectors:  # For rows of any number.
                 packing.vectors[key] = choose_tile(machine, 60, columns, dot.needs).vectors
-            tile = choose_tile(machine, rows, columns, dot.needs, packing.vectors.get(key))
+            streamed = self.element == "f32" and bounds(rows)[1] <= FEW_ROWS and self._is_matmul
+            vectors = packing.vectors.get(key, line_vectors(machine, columns) if streamed else None)
+            tile = choose_tile(machine, rows, columns, dot.needs, vectors)
             operand, start, rest = self._constant_operand(machine, dot, tile, epilogue, packing)
         blocks = choose_blocks(machine, tile, left, operand)
         loops = Loops(dot, tile, blocks, left, operand, start, rest.viewed(self._grouped), signed)
-        kind = "convolution" if len(self.left.view.axes) > len(self.shape) + 1 else "matmul"
+        kind = "matmul" if self._is_matmul else "convolution"
         kind += "" if self.element == "f32" else "_i8"
         choices = [f"{dot} {tile}", *[f"{blocks.chunks} chunks"] * (blocks.chunks > 1)]
         tasks, flops = product(loops.tasks), 2 * product(self.left.view.shape)
-        return [*steps, Step(kind, loops, [rest.out], tasks, choices, [rest.expr], flops)]
+        body: KernelBody = loops
+        if kind == "matmul" and operand.packed:
+            streams = float_streams(machine, tile, left, operand, loops.epilogue)
+            body, tasks = by_rows(FEW_ROWS, streams, loops, tasks)
+            choices += [str(streams)] * (body is not loops)
+        return [*steps, Step(kind, body, [rest.out], tasks, choices, [rest.expr], flops)]

@@ -14,6 +14,7 @@ from torchlin_schedule.kernels.product import Product
 from torchlin_schedule.planning import convolution
 from torchlin_schedule.planning.attention import as_attention
 from torchlin_schedule.planning.fusion import indexed
+from torchlin_schedule.planning.narrow import narrow_product
 from torchlin_schedule.planning.storage import with_unit_stride
 from torchlin_schedule.planning.values import Lazy
 from torchlin_schedule.reading.structured import Access, Structured, extended_argument
@@ -71,10 +72,27 @@ def _has_few_filters(plan: Plan, access: Access, loops: Shape, rank: int, column
     return is_contiguous and is_deep and is_narrow
 
 
+def _with_narrow_weights(
+    plan: Plan, op: Structured, operands: Sequence[Lazy], loops: Shape, rank: int
+) -> Load | None:
+    """Where no kernel takes narrow weights as they are, they become ordinary constants."""
+    for side, w in reversed(list(enumerate(operands))):
+        if w.is_narrow:
+            x, accesses = operands[1 - side], [op.accesses[1 - side], op.accesses[side]]
+            if op.body.element == "f32" and (
+                sums := narrow_product(plan, x, w, accesses, loops, rank)
+            ):
+                return sums
+            w.stored(plan)
+    return None
+
+
 def contracted(
     plan: Plan, op: Structured, operands: Sequence[Lazy], loops: Shape, rank: int
 ) -> Expr | None:
     """The result of ``op``, whose first ``rank`` loops are its axes; None if no kernel fits."""
+    if (narrow := _with_narrow_weights(plan, op, operands, loops, rank)) is not None:
+        return narrow
     slides = [any(len(sums) > 1 for sums in access) for access in op.accesses]
     swap = slides[1] or (not slides[0] and operands[0].is_constant and not operands[1].is_constant)
     sides = [1, 0] if swap else [0, 1]

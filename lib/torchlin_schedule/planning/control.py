@@ -23,7 +23,7 @@ def _store_captured(scope: Scope, op: ir.Operation) -> None:
     own.update(x for block in blocks for x in block.arguments)
     for each in inside:
         for operand in each.operands:
-            if is_tensor(operand) and operand not in own:
+            if is_tensor(operand) and operand not in own and not scope.tensor(operand).is_narrow:
                 scope.tensor(operand).stored(scope.plan)
 
 

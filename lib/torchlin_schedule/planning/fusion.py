@@ -19,7 +19,7 @@ from torchlin_schedule.graph.expression import (
     views,
     waiting,
 )
-from torchlin_schedule.graph.folding import fold
+from torchlin_schedule.graph.folding import fold, widens_bytes
 from torchlin_schedule.graph.layout import Shape, View
 from torchlin_schedule.graph.plan import Plan
 from torchlin_schedule.planning.partial_sums import in_two_stages
@@ -169,10 +169,11 @@ def mapped(
     exprs = joined | {n: indexed(plan, *pairs[n], shape) for n in used if n not in joined}
     if body.op == "argument":
         expr = exprs[body.detail]
-    elif (known := _folded(body, exprs, shape)) is not None:
-        return Lazy(shape, known)
     else:
         expr = applied(body, {n: _inlined(x) for n, x in exprs.items()})
+        stays_narrow = expr.element not in ("i1", "i8") and widens_bytes(expr)
+        if not stays_narrow and (known := _folded(body, exprs, shape)) is not None:
+            return Lazy(shape, known)
     if is_regular(shape, expr) and not _is_crowded(expr):
         return Lazy(shape, expr, reduction)
 

@@ -223,10 +223,8 @@ def with_unit_stride(plan: Plan, source: Load, axis: int) -> Load:
     return copy.through(View.strided(view.shape, strides))
 
 
-def store_reduced(
-    plan: Plan, space: Shape, axes: Sequence[int], expr: Expr, collapsed: bool
-) -> Load:
-    """``expr`` reduces ``axes`` of ``space``. If ``collapsed``, it is constant along them."""
+def without_jobs(plan: Plan, space: Shape, expr: Expr) -> Expr:
+    """Runs the jobs that ``expr`` waits for. What comes before its reductions is their epilogue."""
     reducing: set[Expr] = set()
     for node in nodes(expr):
         if node.op == "reduce" or reducing.intersection(node.args):
@@ -239,7 +237,14 @@ def store_reduced(
             store(plan, space, arg.args[0] if arg.op == "arith.extf" else arg)
     expr = replaced(expr, {arg: _with_stored(plan, space, arg) for arg in heavy})
     finish(plan, expr)
-    expr = _with_long_rows(plan, space, expr)
+    return expr
+
+
+def store_reduced(
+    plan: Plan, space: Shape, axes: Sequence[int], expr: Expr, collapsed: bool
+) -> Load:
+    """``expr`` reduces ``axes`` of ``space``. If ``collapsed``, it is constant along them."""
+    expr = _with_long_rows(plan, space, without_jobs(plan, space, expr))
     layout = layout_like_inputs(space, expr)
     if collapsed:
         sizes = [1 if n in axes else size for n, size in enumerate(space)]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from torchlin_ir.size import Size, maximum, minimum
 from torchlin_schedule.graph.expression import Expr, Load, literal, new_tensor, viewed, waiting
+from torchlin_schedule.graph.folding import folded, widens_bytes
 from torchlin_schedule.graph.layout import Shape, View, nesting
 from torchlin_schedule.graph.plan import Plan, at, here
 from torchlin_schedule.kernels.elementwise import Part
@@ -66,6 +67,11 @@ class Lazy:
             isinstance(self.expr, Load) and not self.border and self.expr.buffer.array is not None
         )
 
+    @property
+    def is_narrow(self) -> bool:
+        """Whether it is constant, but kept as the bytes that it is computed from."""
+        return widens_bytes(self.expr)
+
     def become(self, stored: Load) -> Load:
         self.expr, self.reduction, self.collapsed, self.border = stored, None, False, None
         return stored
@@ -75,6 +81,8 @@ class Lazy:
         if self.border is not None:
             assert isinstance(self.expr, Load)
             return self.become(self._padded(plan, self.expr.view.order()))
+        if self.is_narrow:
+            return self.become(folded(self.expr, self.shape))
         if self.reduction is None:
             with at(self.place):
                 return self.become(store(plan, self.shape, self.expr))
@@ -87,7 +95,7 @@ class Lazy:
         """The tensor in a dense buffer, with its axes nested in ``order``."""
         if self.border is not None:
             return self.become(self._padded(plan, order))
-        if self.reduction is not None or waiting(self.expr):
+        if self.reduction is not None or waiting(self.expr) or self.is_narrow:
             self.stored(plan)
         with at(self.place):
             result = store_in_order(plan, self.shape, self.expr, order)
@@ -100,7 +108,7 @@ class Lazy:
 
     def share(self, plan: Plan) -> None:
         """Prepares the tensor for several users."""
-        if self.border is None:
+        if self.border is None and not self.is_narrow:
             self.stored(plan)
 
     def order(self, plan: Plan) -> Sequence[int]:

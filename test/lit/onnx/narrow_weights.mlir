@@ -2,7 +2,7 @@
 
 // CHECK-LABEL: func @bytes_are_unpacked_and_scaled_in_one_op
 // CHECK-SAME:    %[[A:.+]]: tensor<?x64xf32>, %[[BYTES:.+]]: tensor<8x2x16xi8> {{.*}}, %[[SCALES:.+]]: tensor<8x2xf32>
-// CHECK:       %[[WEIGHTS:.+]] = linalg.generic {{.*}} ins(%[[BYTES]], %[[SCALES]] {{.*}}torchlin.activation_bits = 8
+// CHECK:       %[[WEIGHTS:.+]] = linalg.generic {{.*}} ins(%[[BYTES]], %[[SCALES]]
 // CHECK:         arith.shrsi
 // CHECK:         arith.andi
 // CHECK:         arith.subi
@@ -11,6 +11,25 @@
 // CHECK:       %[[COLUMNS:.+]] = linalg.transpose ins(%[[ROWS]]
 // CHECK:       linalg.matmul {{.*}}ins(%[[A]], %[[COLUMNS]]
 func.func @bytes_are_unpacked_and_scaled_in_one_op(%a: !torch.vtensor<[?,64],f32>, %b: !torch.vtensor<[8,2,16],ui8>, %s: !torch.vtensor<[8,2],f32>)
+    -> !torch.vtensor<[?,8],f32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
+  %y = torch.operator "onnx.MatMulNBits"(%a, %b, %s)
+      {torch.onnx_meta.domain = "com.microsoft", torch.onnx.K = 64 : si64, torch.onnx.N = 8 : si64,
+       torch.onnx.block_size = 32 : si64}
+      : (!torch.vtensor<[?,64],f32>, !torch.vtensor<[8,2,16],ui8>, !torch.vtensor<[8,2],f32>) -> !torch.vtensor<[?,8],f32>
+  return %y : !torch.vtensor<[?,8],f32>
+}
+
+// -----
+
+// CHECK-LABEL: func @accuracy_level_4_rounds_the_activations_to_bytes
+// CHECK:       %[[GROUPS:.+]] = tensor.expand_shape {{.*}} into tensor<?x2x32xf32>
+// CHECK:       arith.maximumf
+// CHECK:       %[[ROUNDED:.+]] = linalg.generic {{.*}} ins(%[[GROUPS]],
+// CHECK:         math.roundeven
+// CHECK:         %[[BYTE:.+]] = arith.trunci {{.*}} to i8
+// CHECK:         arith.sitofp %[[BYTE]]
+// CHECK:       linalg.generic {{.*}}"reduction", "reduction"]} ins(%[[ROUNDED]], {{.*}} tensor<8x2x32xf32>)
+func.func @accuracy_level_4_rounds_the_activations_to_bytes(%a: !torch.vtensor<[?,64],f32>, %b: !torch.vtensor<[8,2,16],ui8>, %s: !torch.vtensor<[8,2],f32>)
     -> !torch.vtensor<[?,8],f32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
   %y = torch.operator "onnx.MatMulNBits"(%a, %b, %s)
       {torch.onnx_meta.domain = "com.microsoft", torch.onnx.K = 64 : si64, torch.onnx.N = 8 : si64,

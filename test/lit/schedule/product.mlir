@@ -4,7 +4,7 @@
 
 // The tile follows the target, and the bias and the activation need no kernel.
 // CHECK-LABEL: // matmul_with_epilogue:
-// CHECK-NEXT:  matmul output_0:f32[?,64] <- input_0, packed 10.2 KB{{.*}} fma 6x64 ? tasks + add, mul, erf
+// CHECK-NEXT:  matmul output_0:f32[?,64] <- input_0, packed 10.2 KB{{.*}} fma 6x64 1 stream ? tasks + add, mul, erf
 // CHECK-NEXT:  weights:
 // AVX2: matmul {{.*}} fma 6x16
 // NEON: matmul {{.*}} fma 6x16

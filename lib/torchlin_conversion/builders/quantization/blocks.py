@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
+from torchlin_conversion.builders.contraction import multiply_add
 from torchlin_conversion.builders.elementwise import broadcast_access, elementwise
+from torchlin_conversion.builders.quantization.convert import saturate
+from torchlin_conversion.builders.reduce import MAX, SUM, reduce
 from torchlin_conversion.builders.reshape import reshape, unsqueeze
 from torchlin_conversion.builders.slicing import narrow
 from torchlin_conversion.builders.structured import blank, generic, loop_index
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_ir import emit
-from torchlin_ir.dtypes import F32, I32, U8
+from torchlin_ir.dtypes import F32, I8, I32, U8
 from torchlin_ir.errors import Refusal
 from torchlin_ir.scalar import Scalar
-from torchlin_ir.size import Size
+from torchlin_ir.size import Size, product
 
-#: On the op that dequantizes weights: the least precision, in bits, that the model allows for the
-#: integers that they are multiplied with. Without it, the other operand must stay in floats.
-ACTIVATION_BITS = "torchlin.activation_bits"
+#: The most elements of a row that are rounded to bytes with one scale.
+_LARGEST_GROUP = 32
 
 
 def fields_per_byte(bits: int) -> int:
@@ -44,9 +47,7 @@ def unpack(packed: Tensor, bits: int, count: Size) -> Tensor:
     return narrow(reshape(fields, [*packed.shape[:-1], length * each]), -1, 0, count)
 
 
-def dequantize_blocks(
-    packed: Tensor, bits: int, scale: Tensor, zero: Tensor, activation_bits: int | None = None
-) -> Tensor:
+def dequantize_blocks(packed: Tensor, bits: int, scale: Tensor, zero: Tensor) -> Tensor:
     """``(field - zero) * scale`` in f32, with the last two axes of [..., blocks, bytes] merged.
 
     ``scale`` and ``zero`` broadcast to [..., blocks]. This is one ``linalg.generic`` that reads
@@ -67,6 +68,21 @@ def dequantize_blocks(
         return (field - point.to(I32)).to(F32) * factor.to(F32)
 
     (values,) = generic(len(shape), inputs, [(blank(shape, F32), range(len(shape)))], element)
-    if activation_bits is not None:
-        values.value.owner.attributes[ACTIVATION_BITS] = emit.integer(activation_bits)
     return reshape(values, [*shape[:-3], shape[-3] * shape[-2] * shape[-1]])
+
+
+def _as_byte(element: Scalar, peak: Scalar) -> Scalar:
+    """The nearest multiple of ``peak / 127``. An infinite peak gives NaN."""
+    step = peak / 127 + (peak - peak)
+    return saturate(element / step, step.like(0), (-127, 127), I8).to(F32) * step
+
+
+def product_in_bytes(x: Tensor, weights: Tensor, block: int) -> Tensor:
+    """``x @ weights.T``, with ``x`` first rounded to bytes in groups that divide ``block``."""
+    size, (columns, depth) = math.gcd(block, _LARGEST_GROUP), weights.shape
+    rows = product(x.shape[:-1])
+    groups = reshape(x, [rows, depth // size, size])
+    rounded = elementwise(_as_byte, groups, reduce(elementwise(abs, groups), [2], MAX, True))
+    inputs = [(rounded, [0, 2, 3]), (reshape(weights, [columns, depth // size, size]), [1, 2, 3])]
+    (sums,) = generic(4, inputs, [(SUM.start([rows, columns], F32), [0, 1])], multiply_add)
+    return reshape(sums, [*x.shape[:-1], columns])

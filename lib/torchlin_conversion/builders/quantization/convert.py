@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -67,11 +68,18 @@ def per_block(
         require(values.rank == x.rank, mismatch)
         for given, wanted in zip(values.shape, shape, strict=True):
             require(equal(given, wanted), mismatch)
-        return unsqueeze(values.sized(shape), axis + 1)
+        if part < block:
+            each = np.arange(int(size) // part) * part // block
+            values = Tensor.constant(values.array.take(each, axis), values.dtype)
+        return unsqueeze(values if part < block else values.sized(shape), axis + 1)
 
-    extra: list[Size] = [count * block - size if n == axis else 0 for n in range(x.rank)]
+    # Weights are cut into smaller blocks that fit, since a padded tensor is not a constant.
+    is_known = all(each is None or each.is_constant for each in (x, scale, zero)) and size != 0
+    part = math.gcd(int(size), min(block, int(size))) if is_known else block
+    parts = ceil_div(size, part)
+    extra: list[Size] = [parts * part - size if n == axis else 0 for n in range(x.rank)]
     whole = pad(x, [0] * x.rank, extra) if extra[axis] != 0 else x
-    blocks = reshape(whole, [*before, count, block, *after])
+    blocks = reshape(whole, [*before, parts, part, *after])
     result = convert(blocks, spread(scale), None if zero is None else spread(zero))
     return narrow(reshape(result, whole.shape), axis, 0, size)
 

@@ -1,0 +1,145 @@
+"""Narrow weights, as they are given and as they are packed.
+
+A weight is an expression over a small integer, its *code*, and over parameters such as a scale,
+which are the same for a block of codes along the depth. A panel is one vector of columns. It holds
+a record for each block: words of 32 bits, with neighbouring codes from the low bits up, and then
+the parameters.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from torchlin_ir.constants import Array
+from torchlin_ir.size import Size, minimum
+from torchlin_schedule.emitting import vector
+from torchlin_schedule.emitting.kernel import Kernel, Lanes
+from torchlin_schedule.emitting.vector import Vector
+from torchlin_schedule.graph.elements import BYTES
+from torchlin_schedule.graph.expression import Buffer, Expr, nodes
+from torchlin_schedule.kernels.dots.tile import Tile
+
+WORD_BITS, WORD_BYTES = 32, 4
+#: The bytes that are packed at a time, while they are in the cache.
+_PIECE = 1 << 18
+
+
+@dataclass(frozen=True)
+class Formula:
+    """``weight`` is an f32 expression over the "argument" nodes ``code`` and ``parameters``."""
+
+    weight: Expr
+    code: Expr
+    parameters: tuple[Expr, ...]
+    #: ``code`` stands for the unsigned number that is stored, plus this.
+    offset: int
+
+    def has_code(self, node: Expr) -> bool:
+        return self.code in nodes(node)
+
+    def factors(self) -> tuple[Expr, Expr | None]:
+        """The weight without the scale of its block, and that scale if it has one."""
+        if self.weight.op == "arith.mulf":
+            for rest, scale in self.weight.args, self.weight.args[::-1]:
+                if not self.has_code(scale):
+                    return rest, scale
+        return self.weight, None
+
+
+@dataclass(frozen=True)
+class Given:
+    formula: Formula
+    #: [column, byte along the depth]. A byte holds ``each`` codes, from its low bits up.
+    data: Array
+    each: int
+    #: A code is stored in ``bits``, after ``least`` is taken from it.
+    bits: int
+    least: int
+    #: [column, block] for each parameter of the formula.
+    parameters: Sequence[Array]
+    block: int
+
+    @property
+    def depth(self) -> int:
+        return int(self.data.shape[1]) * self.each
+
+    def _words(self, columns: slice | Array) -> Array:
+        """[column, word] for some columns."""
+        data = self.data[columns].view(np.uint8)
+        data = data - np.uint8(self.least % 256) if self.least else data
+        together = 8 // self.bits // self.each
+        if missing := -data.shape[1] % (together * WORD_BYTES):
+            data = np.pad(data, [(0, 0), (0, missing)])
+        joined = data[:, ::together]
+        for n in range(1, together):
+            joined = joined | data[:, n::together] * np.uint8(1 << n * self.bits)
+        return np.ascontiguousarray(joined).view(np.uint32)
+
+    def packed(self, width: int) -> Packed:
+        columns, blocks = len(self.data), self.depth // self.block
+        numbers = np.array(Tile(1, 1, width).column_numbers(columns))
+        words = -(-self.block * self.bits // WORD_BITS)
+        record = width * (words * WORD_BYTES + sum(x.itemsize for x in self.parameters))
+        out = np.empty((len(numbers) // width, blocks, record), np.uint8)
+        step = max(_PIECE // out[0].size, 1)
+        for first in range(0, len(out), step):
+            part, at = out[first : first + step], 0
+            listed = numbers[first * width : (first + step) * width]
+            is_run = listed[-1] - listed[0] == len(listed) - 1
+            chosen = slice(listed[0], listed[-1] + 1) if is_run else listed
+            for source in self._words(chosen), *(x[chosen] for x in self.parameters):
+                turned = source.reshape(len(part), width, blocks, -1).transpose(0, 2, 3, 1)
+                size = turned[0, 0].nbytes
+                place = part[..., at : at + size].view(f"u{source.itemsize}")
+                place.reshape(turned.shape)[...] = turned.view(place.dtype)
+                at += size
+        buffer = Buffer.constant(out.view(np.int8), "packed")
+        return Packed(self.formula, buffer, len(out), width, self.bits, self.block, blocks, record)
+
+
+@dataclass(frozen=True)
+class Packed:
+    formula: Formula
+    buffer: Buffer
+    panels: int
+    width: int
+    bits: int
+    #: The codes in a block, the blocks in a panel, and the bytes of one.
+    block: int
+    blocks: int
+    record: int
+
+    @property
+    def per_word(self) -> int:
+        return WORD_BITS // self.bits
+
+    @property
+    def words(self) -> int:
+        """Those of a block. Only the last of a whole panel may be partly filled."""
+        return -(-self.block // self.per_word)
+
+    def start(self, panel: Size, block: Size) -> Size:
+        """Where a record is. The last panel stands in for those past it."""
+        return (minimum(panel, self.panels - 1) * self.blocks + block) * self.record
+
+    def word(self, kernel: Kernel, start: Size, number: Size, ahead: int = 0) -> Vector:
+        """A vector of words of a record. It prefetches the same of the panel ``ahead`` later."""
+        memory, size = kernel.memory(self.buffer), self.width * WORD_BYTES
+        if ahead:
+            memory.prefetch(start + number * size + ahead * self.blocks * self.record)
+        return vector.bitcast(memory.load(start + number * size, size), "i32")
+
+    def parameters(self, kernel: Kernel, start: Size) -> dict[Expr, Vector]:
+        found, at = {}, start + self.words * self.width * WORD_BYTES
+        for node in self.formula.parameters:
+            size = self.width * BYTES[node.element]
+            raw = kernel.memory(self.buffer).load(at, size)
+            found[node], at = vector.bitcast(raw, vector.held_as(node.element)), at + size
+        return found
+
+    def evaluate(self, kernel: Kernel, part: Expr, given: dict[Expr, Vector]) -> Vector:
+        """A part of the formula."""
+        return kernel.evaluate(part, [], Lanes(0, self.width), given)

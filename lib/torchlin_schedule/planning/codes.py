@@ -1,0 +1,155 @@
+"""Finds the codes and the parameters in the expression for a matrix of constant weights.
+
+It does not depend on how the expression is spelled: the part that reads the bytes is evaluated for
+every byte, and compared with what each kind of code would give.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from torchlin_ir.constants import Array
+from torchlin_ir.dtypes import BF16, F16, I8, DType
+from torchlin_schedule.graph.elements import HALVES
+from torchlin_schedule.graph.expression import (
+    Expr,
+    Leaf,
+    Load,
+    compact,
+    loads,
+    nodes,
+    replaced,
+    views,
+    widened,
+)
+from torchlin_schedule.graph.folding import fold
+from torchlin_schedule.graph.layout import View, common_runs, refined
+from torchlin_schedule.kernels.narrow.weights import WORD_BITS, Formula, Given
+
+#: With fewer codes in a block, the parameters take most of the space.
+_LEAST_BLOCK = 8
+_BYTES = np.arange(256, dtype=np.uint8)[:, np.newaxis]
+_SAMPLES = 64
+
+
+def _argument(element: str, number: int) -> Expr:
+    return Expr("argument", element, (), number)
+
+
+def _offset(table: Array, codes: Array) -> int | None:
+    """The small whole number by which ``table`` exceeds ``codes`` everywhere, if there is one."""
+    excess = np.unique(table.astype(np.float64) - codes)
+    return int(excess[0]) if len(excess) == 1 and excess[0] in range(-256, 257) else None
+
+
+def _code_in(
+    weight: Expr, data: Load, places: list[Leaf], each: int
+) -> tuple[Expr, bool, int] | None:
+    """The last node that is a code plus a number: also if the code is signed, and that number."""
+    leaves: dict[Expr, Expr] = {
+        x: _argument(x.element, int(x is not data)) for x in (data, *places)
+    }
+    arguments: dict[int, Array] = {0: _BYTES.view(np.int8), 1: np.arange(each)[np.newaxis]}
+    fields = _BYTES >> np.arange(0, 8, 8 // each) & 2 ** (8 // each) - 1
+    kinds = {False: fields, **({True: arguments[0]} if each == 1 else {})}
+    for node in reversed(nodes(weight)):
+        inside, outside = set(nodes(node)), set(nodes(weight, [node])) - {node}
+        reads_more = any(isinstance(x, Leaf) and x not in leaves for x in inside)
+        if reads_more or not outside.isdisjoint(leaves) or node.element in ("i1", *HALVES):
+            continue
+        table = fold(replaced(node, leaves), arguments, [256, each])
+        for signed, codes in kinds.items():
+            if table is not None and (offset := _offset(table, codes)) is not None:
+                return node, signed, offset
+    return None
+
+
+def _as_type(code: Expr, element: str) -> Expr:
+    if element == "i32":
+        return code
+    name = "sitofp" if element[0] == "f" else "extsi" if element == "i64" else "trunci"
+    return Expr(f"arith.{name}", element, (code,))
+
+
+def _narrowest(array: Array) -> tuple[Array, DType]:
+    """``array`` in the fewest bytes that hold each of its elements exactly."""
+    if array.dtype == np.float32:
+        if not (array.view(np.uint32) & 0xFFFF).any():
+            return (array.view(np.uint32) >> 16).astype(np.uint16), BF16
+        with np.errstate(all="ignore"):
+            if all((x.astype(np.float16) == x).all() for x in (array[:_SAMPLES], array)):
+                return array.astype(np.float16), F16
+    elif array.dtype.kind == "i" and I8.lowest <= array.min() and array.max() <= I8.highest:
+        return array.astype(np.int8, copy=False), I8
+    return array, DType.of(array.dtype)
+
+
+def _matrix(leaf: Load, view: View, axes: int) -> Array:
+    """[column, depth] of the first ``axes`` runs of the depth."""
+    array = leaf.through(
+        View((view.axes[0], view.grouped([range(1, axes + 1)]).axes[0]), view.offset)
+    ).array()
+    assert array is not None
+    return array
+
+
+def _range_of(data: Array) -> tuple[int, int]:
+    """The bits that hold each of the bytes, and the least number that they stand for."""
+    low, high = int(compact(data).min()), int(compact(data).max())
+    bits = next(n for n in (2, 4, 8) if high - low < 2**n)
+    half = 2 ** (bits - 1)
+    return bits, next(n for n in (-half, 0, low) if n <= low and high < n + 2 * half)
+
+
+def narrow_weights(weight: Expr, lanes: int) -> Given | str:
+    """``weight`` is constant, over [column, depth]. A text says why it is not narrow."""
+    columns, depth = map(int, views(weight)[0].shape)
+    if columns < lanes:
+        return "fewer columns than a vector"
+    runs = common_runs([depth], [view.permuted([1]) for view in views(weight)])
+    if runs is None:
+        return "the blocks do not nest"
+    sizes = list(map(int, runs[0]))
+    leaves = {
+        x: View((x.view.axes[0], *refined(x.view.permuted([1]), runs).axes), x.view.offset)
+        for x in nodes(weight)
+        if isinstance(x, Leaf)
+    }
+
+    def reach(leaf: Leaf) -> int:
+        """The runs of the depth, up to the last along which it varies."""
+        return max((n for n in range(1, len(sizes) + 1) if leaves[leaf].varies(n)), default=0)
+
+    data = max((x for x in loads(weight) if x.element == "i8"), key=reach)
+    places = [x for x in leaves if not isinstance(x, Load)]
+    each, others = math.prod(sizes[reach(data) :]), [x for x in loads(weight) if x is not data]
+    in_byte = View.strided([columns, *sizes], [0] * len(sizes) + [1])
+    is_plain = each in (1, 2, 4) and all(each == sizes[-1] and leaves[x] == in_byte for x in places)
+    if not is_plain or (found := _code_in(weight, data, places, each)) is None:
+        return "the weights are not made of plain integers"
+    node, signed, offset = found
+    source = _matrix(data, leaves[data], reach(data)).view(np.int8 if signed else np.uint8)
+    bits, least = _range_of(source) if each == 1 else (8 // each, 0)
+    outer = max(map(reach, others), default=0)
+    block = math.prod(sizes[outer:])
+    if block < _LEAST_BLOCK or (block < depth and block * bits % WORD_BITS):
+        return f"blocks of {block}"
+    code, arrays, parameters = _argument("i32", 0), [], []
+    changes = {node: _as_type(code, node.element)}
+    for leaf in others:
+        if leaf.element == "i1":
+            return "the weights have a mask"
+        array, dtype = _narrowest(_matrix(leaf, leaves[leaf], outer))
+        arrays.append(array)
+        parameters.append(stored := _argument(dtype.storage, len(arrays)))
+        if stored.element == leaf.element:
+            changes[leaf] = stored
+        else:
+            is_integer = stored.element == "i8"
+            changes[leaf] = (
+                Expr("arith.extsi", leaf.element, (stored,)) if is_integer else widened(stored)
+            )
+    formula = Formula(replaced(weight, changes), code, tuple(parameters), offset + least)
+    return Given(formula, source, each, bits, least, arrays, block)
