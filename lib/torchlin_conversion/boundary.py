@@ -18,6 +18,7 @@ from torch_mlir import ir
 
 from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.containers import Form, Item, Maps
+from torchlin_conversion.builders.state import as_state
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.torch_types import (
     SCALAR_TYPES,
@@ -28,6 +29,7 @@ from torchlin_conversion.torch_types import (
 from torchlin_ir import emit
 from torchlin_ir.dtypes import DType, stored_as
 from torchlin_ir.errors import Refusal
+from torchlin_ir.names import STATE
 from torchlin_ir.scalar import Scalar, equal
 from torchlin_ir.size import Dim, Size
 
@@ -181,7 +183,7 @@ class Boundary:
             if len(names) != argument.rank:
                 raise Refusal("torchlin.sizes needs one name for each axis")
             argument.shape = tuple(map(self._named_size, names, argument.shape))
-        return argument
+        return as_state(argument) if STATE in notes and isinstance(argument, Tensor) else argument
 
     def _add_form(self, position: int, form: Form) -> Any:
         tensors = []

@@ -8,3 +8,10 @@ INTERRUPTED = "torchlin: the call was interrupted"
 TENSOR_TYPE = "torchlin.function_type"
 #: On an imported module: some of its weights are from other files than the model's.
 EXTERNAL_DATA = "torch.onnx_meta.external_data"
+#: On an argument: a result of the call before feeds it, so small writes to it should stay small.
+STATE = "torchlin.state"
+#: On a result: the number of an argument that the caller gives up. The writes that lead from that
+#: argument to this result may happen in its memory.
+IN_PLACE = "torchlin.in_place"
+#: A call that fails with this message, and the number of an argument, wants that one to be longer.
+NO_ROOM = "torchlin: no room in state "

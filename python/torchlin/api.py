@@ -16,6 +16,7 @@ from torch_mlir import ir
 from torchlin.artifact import Artifact
 from torchlin.compiler import cache, fingerprints, progress
 from torchlin.compiler.build import Options, build, compile_module
+from torchlin.compiler.state import Pairs, mark_state, pairs_of, record_state
 from torchlin.errors import ModelError
 from torchlin.frontends import forget_size_names, framework_of, import_model
 from torchlin.runtime import CompiledModel
@@ -32,6 +33,13 @@ _OBJECTS_A_COLLECTION = 200_000
 def _converted(module: ir.Module, guards: bool) -> ir.Module:
     progress.stage("converting")
     convert_to_linalg(module.operation, guards=guards)
+    return module
+
+
+def with_state(module: ir.Module, state: Pairs, options: Options) -> ir.Module:
+    """The imported ``module`` in Linalg, as ``build`` takes it."""
+    mark_state(module, state, options)
+    record_state(_converted(module, guards=False), state, options)
     return module
 
 
@@ -64,17 +72,19 @@ def _few_collections() -> Iterator[None]:
 
 
 @_few_collections()
-def artifact_of(model: Any, args: Any, kwargs: Any, shapes: Any, options: Options) -> Artifact:
+def artifact_of(
+    model: Any, args: Any, kwargs: Any, shapes: Any, options: Options, state: Pairs = ()
+) -> Artifact:
     """Looks in the cache at the earliest point that has a key; ``build`` looks once more."""
     as_it_is = isinstance(args, (tuple, list)) and not args and not kwargs and shapes is None
     stamp = fingerprints.file_stamp(model)
-    early_key = fingerprints.file_key(model, options) if as_it_is and stamp else None
+    early_key = fingerprints.file_key(model, (options, state)) if as_it_is and stamp else None
     if early_key is not None and (found := cache.follow(early_key)):
         return found
     progress.stage("importing")
     held = [import_model(model, args, shapes, kwargs, mapped=True)]
     if early_key is None or EXTERNAL_DATA in held[0].operation.attributes:
-        early_key = fingerprints.imported_key(held[0], options)
+        early_key = fingerprints.imported_key(held[0], (options, state))
         if early_key is not None and (found := cache.follow(early_key)):
             return found
 
@@ -84,18 +94,24 @@ def artifact_of(model: Any, args: Any, kwargs: Any, shapes: Any, options: Option
             raise ModelError(f"'{model}' was written to during the compile: compile it again")
         return early_key if now == stamp and fingerprints.early_keys_hold() else None
 
-    return build(lambda: _converted(held.pop(), guards=False), options, early_key=settled_key)
+    return build(lambda: with_state(held.pop(), state, options), options, early_key=settled_key)
 
 
 def _without_names(
-    first: Artifact, model: Any, args: Any, kwargs: Any, options: Options, names: frozenset[str]
+    first: Artifact,
+    model: Any,
+    args: Any,
+    kwargs: Any,
+    options: Options,
+    state: Pairs,
+    names: frozenset[str],
 ) -> Artifact:
     """The ONNX model of ``first``, in which each size with one of ``names`` is on its own."""
     held = [import_model(model, args, None, kwargs)]
-    if not np.array_equal(artifact_of(model, args, kwargs, None, options).data, first.data):
+    if not np.array_equal(artifact_of(model, args, kwargs, None, options, state).data, first.data):
         raise ModelError("the model has changed since it was compiled: compile it again")
     forget_size_names(held[0], names)
-    return build(lambda: _converted(held.pop(), guards=False), options)
+    return build(lambda: with_state(held.pop(), state, options), options)
 
 
 def compile(
@@ -109,22 +125,25 @@ def compile(
     schedule: bool = True,
     winograd: bool = True,
     seed: int = 0,
+    state: Mapping[str, str] | str | None = None,
 ) -> CompiledModel:
     """Compiles ``model`` to a callable.
 
     ``model`` is an ``nn.Module``, an ``ExportedProgram``, an ``onnx.ModelProto``, or the path of a
     ``.onnx``, ``.pt2``, ``.mlir`` or ``.mlirbc`` file. ``args`` and ``kwargs`` are example inputs:
     a module needs them, and in an ONNX model they fix the symbolic sizes. ``seed`` picks the
-    sequence of its random numbers.
+    sequence of its random numbers. ``state`` maps inputs to the outputs that feed them in a
+    ``session``; "cache" pairs ``past_key_values.*`` with ``present.*``.
     """
     check_threads(threads)
     check_seed(seed)
     options = Options(find_target(target), bool(schedule), bool(winograd))
-    artifact = artifact_of(model, args, kwargs, dynamic_shapes, options)
+    pairs = pairs_of(state)
+    artifact = artifact_of(model, args, kwargs, dynamic_shapes, options, pairs)
     if framework_of(model) != "onnx" or not repeats_a_name(artifact.signature):
         return CompiledModel(artifact, threads, seed)
     source = Path(model).absolute() if isinstance(model, (str, os.PathLike)) else model
-    without = functools.partial(_without_names, artifact, source, args, kwargs, options)
+    without = functools.partial(_without_names, artifact, source, args, kwargs, options, pairs)
     return DoubtingModel(artifact, threads, seed, without)
 
 

@@ -21,8 +21,9 @@ from torchlin_conversion.builders.gather import (
     require_within,
 )
 from torchlin_conversion.builders.reshape import flatten, reshape
-from torchlin_conversion.builders.slicing import by_axis, extract, insert
+from torchlin_conversion.builders.slicing import by_axis, extract, insert, narrow
 from torchlin_conversion.builders.sort import count_leading, sorting_order
+from torchlin_conversion.builders.state import is_state, written
 from torchlin_conversion.builders.tensor import Shape, Tensor, full
 from torchlin_ir import scalar
 from torchlin_ir.dtypes import I64
@@ -126,6 +127,11 @@ def put_along(
     require_within(updates, indices, None)
     indices = checked_indices(indices, x.shape[axis], negative)
     origin = [0] * x.rank
+    if how == REPLACE and is_state(x):
+        points = indices.shape
+        columns = [generate(points, I64, lambda *at, n=n: at[n]) for n in range(x.rank)]
+        columns[axis] = indices
+        return put_points(x, 0, columns, points, extract(updates, origin, points), how)
     sizes = [minimum(a, b) for a, b in zip(x.shape, indices.shape, strict=True)]
     part = extract(x, origin, by_axis([axis], [x.shape[axis]], sizes))
     changed = scatter(part, axis, indices, updates, how)
@@ -148,6 +154,22 @@ def flat_indices(columns: Sequence[Tensor], sizes: Shape) -> Tensor:
     return elementwise(position, *columns)
 
 
+def _put_in_turn(
+    x: Tensor, first: int, columns: Sequence[Tensor], points: Shape, updates: Tensor
+) -> Tensor:
+    if updates.dtype is not x.dtype:
+        raise Refusal(f"{x} cannot be updated with {updates}")
+    before, after, number = x.shape[:first], x.shape[first + len(columns) :], product(points)
+    lists = [flatten(broadcast_to(column, points)) for column in columns]
+    new = reshape(updates, [*before, number, *after])
+
+    def piece(n: Size) -> tuple[Tensor, Shape]:
+        part = reshape(narrow(new, first, n, 1), [*before, *[1] * len(columns), *after])
+        return part, [*[0] * first, *(each[n].size for each in lists), *[0] * len(after)]
+
+    return written(x, number, piece)
+
+
 def put_points(
     x: Tensor, first: int, columns: Sequence[Tensor], points: Shape, updates: Tensor, how: Update
 ) -> Tensor:
@@ -155,6 +177,8 @@ def put_points(
 
     They broadcast to ``points``. ``updates`` has the shape of ``x`` with ``points`` for those axes.
     """
+    if how == REPLACE and is_state(x) and 0 not in x.shape:
+        return _put_in_turn(x, first, columns, points, updates)
     end = first + len(columns)
     outer, inner, number = product(x.shape[:first]), product(x.shape[end:]), product(points)
     indices = flatten(broadcast_to(flat_indices(columns, x.shape[first:end]), points))

@@ -12,6 +12,7 @@ from torchlin_conversion.builders.normalization import rms_normalize, scale_and_
 from torchlin_conversion.builders.reshape import checked_size, flatten, reshape
 from torchlin_conversion.builders.rotary import angles_at, rotate
 from torchlin_conversion.builders.slicing import concat, cut, narrow, split
+from torchlin_conversion.builders.state import is_state, written
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.registry import lowers
 from torchlin_ir import size
@@ -151,11 +152,22 @@ class _Step:
         cached = past.shape[2]
         past = _with_shape(past, [batch, heads, cached, depth], "the past")
         length = size.maximum(cached, self.total)
-        if batch == 1:
-            start = checked_size(self.starts.item().size)
+
+        def ending(b: Size) -> tuple[list[Tensor], Size]:
+            start = checked_size(self.starts[b].size)
             rest = full([1, heads, checked_size(length - start - tokens), depth], 0, new.dtype)
-            joined = concat([narrow(past, 2, 0, start), new, rest], 2)
-            return joined.sized([1, heads, length, depth])
+            return [narrow(new, 0, b, 1), rest], start
+
+        def piece(b: Size) -> tuple[Tensor, list[Size]]:
+            parts, start = ending(b)
+            return concat(parts, 2), [b, 0, start, 0]
+
+        if is_state(past):
+            more = full([batch, heads, length - cached, depth], 0, new.dtype)
+            return written(concat([past, more], 2), batch, piece)
+        if batch == 1:
+            parts, start = ending(0)
+            return concat([narrow(past, 2, 0, start), *parts], 2).sized([1, heads, length, depth])
         rows = concat([past, new, full([batch, heads, 1, depth], 0, new.dtype)], 2)
 
         def source(b: Size, n: Size) -> Scalar:

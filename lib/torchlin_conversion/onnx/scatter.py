@@ -4,11 +4,13 @@ from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.control import branch
 from torchlin_conversion.builders.gather import coordinates, look_up, require_all
 from torchlin_conversion.builders.scatter import Update, put_along, put_points
+from torchlin_conversion.builders.slicing import by_axis, narrow
+from torchlin_conversion.builders.state import is_state, written
 from torchlin_conversion.builders.tensor import Shape, Tensor, full
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import I64
 from torchlin_ir.errors import Misfit, Refusal
-from torchlin_ir.scalar import Scalar
+from torchlin_ir.scalar import Scalar, clamp
 from torchlin_ir.size import Size
 
 _KINDS = {"none": "replace", "add": "sum", "mul": "product"}
@@ -38,6 +40,21 @@ def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = 
     return put_points(x, 0, columns, points, updates, Update(_KINDS.get(reduction, reduction)))
 
 
+def _write_in_turn(cache: Tensor, new: Tensor, starts: Tensor, axis: int, wraps: bool) -> Tensor:
+    """A piece for each sequence, or for each of its positions if they wrap around."""
+    room, length = cache.shape[axis], new.shape[axis]
+    pieces = length if wraps else 1
+
+    def piece(n: Size) -> tuple[Tensor, Shape]:
+        b, step = n // pieces, n % pieces
+        part, start = narrow(new, 0, b, 1), clamp(starts[b], 0, room - length)
+        if wraps:
+            part, start = narrow(part, axis, step, 1), (starts[b] % room + step) % room
+        return part, by_axis([0, axis], [b, start.size], [0] * cache.rank)
+
+    return written(cache, cache.shape[0] * pieces, piece)
+
+
 @lowers("onnx.TensorScatter")
 def tensor_scatter(
     cache: Tensor,
@@ -58,6 +75,8 @@ def tensor_scatter(
     require(Scalar.of(length) <= room, message)
     if mode == "linear":
         require_all(lambda start: (start >= 0) & (start <= room - length), starts, message=message)
+    if is_state(cache):
+        return _write_in_turn(cache, new, starts, axis, mode == "circular")
 
     def element(at: list[Size], old: Scalar, start: Scalar) -> Scalar:
         offset = at[axis] - start if mode == "linear" else (at[axis] - start % room) % room

@@ -19,6 +19,7 @@ from torchlin_schedule.emitting.memory import Memory, read_scalar, write_scalar
 from torchlin_schedule.emitting.scalar_code import emit_code
 from torchlin_schedule.graph.expression import Buffer, Load, Variable
 from torchlin_schedule.graph.plan import (
+    Alias,
     Body,
     Branch,
     Check,
@@ -235,6 +236,10 @@ class Program:
             self._hold(Hold("release", item.old))
             self._jump(after, [item.new])
         self._enter(after, [item.new])
+
+    @_item.register
+    def _alias(self, item: Alias) -> None:
+        self._values[item.new] = self._value(item.old)
 
     @_item.register
     def _compute(self, item: Compute) -> None:

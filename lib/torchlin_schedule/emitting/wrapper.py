@@ -1,8 +1,8 @@
 """The function that IREE's virtual machine runs: it hands the arguments to the program.
 
 A context keeps one arena from call to call. A program that finds it too small stops and says what
-it needs, and runs again in a larger one. It has changed nothing by then, since results are new
-buffers and state is written back last.
+it needs, and runs again in a larger one. That is harmless: results are new buffers, globals are
+written back last, and an input that is written in place gets the same writes again.
 """
 
 from __future__ import annotations
@@ -93,6 +93,7 @@ class _Wrapper:
         self.atoms: dict[Atom, ir.Value] = {}
         self.size = Indices(self.atoms.__getitem__)
         self.buffers: dict[Buffer, ir.Value] = {}
+        self.given: dict[Buffer, ir.Value] = {}
 
     def take(self, number: int, given: ir.Value) -> None:
         port, offsets = self.function.inputs[number], iter(self.ports.inputs[number])
@@ -109,6 +110,7 @@ class _Wrapper:
         shape = [hal.index(self.size(size)) for size in port.shape]
         hal.check_view(given, f"input{number}", port.value.element, shape)
         self.buffers[port.value] = hal.value("hal.buffer_view.buffer", hal.BUFFER, given)
+        self.given[port.value] = given
 
     def _result(self, port: Port, shape: Sequence[Scalar]) -> tuple[ir.Value, ir.Value, ir.Value]:
         """A new buffer, its bytes, and its view."""
@@ -129,6 +131,8 @@ class _Wrapper:
 
     def early_result(self, port: Port) -> ir.Value:
         assert isinstance(port.value, Buffer) and port.shape is not None
+        if port.value in self.given:
+            return self.given[port.value]
         self.buffers[port.value], _, view = self._result(port, list(map(self._known, port.shape)))
         return view
 

@@ -119,6 +119,20 @@ class Overwrite(Item):
 
 
 @dataclass(eq=False)
+class Alias(Item):
+    """``new`` is ``old`` from here on: memory that the caller has given up."""
+
+    old: Buffer
+    new: Buffer
+
+    def uses(self) -> Sequence[Value | Atom]:
+        return [self.old]
+
+    def defines(self) -> Sequence[Slot]:
+        return [self.new]
+
+
+@dataclass(eq=False)
 class Compute(Item):
     code: Code
     results: list[Variable]
@@ -257,6 +271,8 @@ class Function:
     has_dynamic_memory: bool = False
     #: If it is timed: a last result, with the clock's ticks and the flops of each of ``steps``.
     clock: Buffer | None = None
+    #: The buffers that lie in the memory of an input. A result that does has that input's value.
+    aliases: list[Buffer] = field(default_factory=list)
 
     @property
     def steps(self) -> list[Step]:
@@ -266,7 +282,7 @@ class Function:
     def outside(self) -> list[Buffer]:
         """The buffers whose memory comes from the caller."""
         ports = [*self.inputs, *(port for port in self.outputs if port.is_early)]
-        return [port.value for port in ports if isinstance(port.value, Buffer)]
+        return list(dict.fromkeys(x.value for x in ports if isinstance(x.value, Buffer)))
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from torchlin_schedule.emitting.arithmetic import bounded_exp
 from torchlin_schedule.emitting.kernel import Kernel, Lanes
 from torchlin_schedule.emitting.memory import Memory
 from torchlin_schedule.emitting.vector import Vector
-from torchlin_schedule.graph.expression import Expr, Load, regrouped
+from torchlin_schedule.graph.expression import Buffer, Expr, Load, regrouped
 from torchlin_schedule.graph.job import Epilogue, Job, Packing
 from torchlin_schedule.graph.layout import View
 from torchlin_schedule.graph.plan import Step
@@ -63,6 +63,8 @@ class Attention(Job):
         order = [0, rank, *range(1, rank), rank + 1] if rank > 1 else range(rank + 2)
         super().__init__([*batch, length, operands.values.view.shape[-1]], order, "f32")
         self.operands = operands
+        #: The buffers that hold a session's state.
+        self.state: set[Buffer] = set()
 
     def steps(self, machine: Machine, epilogue: Epilogue, packing: Packing) -> list[Step]:
         given, rank = self.operands, len(self.shape) - 2

@@ -7,7 +7,7 @@ from torchlin_schedule.graph.plan import Body, Check, Declined, Function, Item, 
 
 def remove_dead_items(function: Function) -> None:
     sizes = (size for port in function.outputs for size in port.shape or ())
-    needed: set[Slot] = {*function.state.values(), *slots_in(*sizes)}
+    needed: set[Slot] = {*function.state.values(), *function.aliases, *slots_in(*sizes)}
 
     def matters(item: Item) -> bool:
         if isinstance(item, Check) or not needed.isdisjoint(item.defines()):

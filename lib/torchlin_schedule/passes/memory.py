@@ -28,7 +28,7 @@ def _used_inside(item: Item) -> set[Buffer]:
 class _Placer:
     def __init__(self, function: Function) -> None:
         self.function = function
-        self.outside = {*function.outside, *function.state.values()}
+        self.outside = {*function.outside, *function.aliases, *function.state.values()}
         self.in_use = 0
 
     def _handed_on(
@@ -68,7 +68,7 @@ class _Placer:
                 items.append(Hold("release", buffer))
                 self._disown(buffer, owned)
 
-        for buffer in _buffers(body.parameters):
+        for buffer in _buffers(x for x in body.parameters if x not in self.outside):
             self._own(buffer, owned)
         release(-1)
         for n, item in enumerate(body.items):

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from torch_mlir import ir
 
 from torchlin_ir.locations import place
+from torchlin_ir.names import IN_PLACE
 from torchlin_schedule.graph.expression import Buffer, Load, new_tensor
 from torchlin_schedule.graph.job import Run
 from torchlin_schedule.graph.plan import (
@@ -24,6 +25,7 @@ from torchlin_schedule.graph.plan import (
 from torchlin_schedule.kernels.elementwise import Part, parts_step
 from torchlin_schedule.planning.planner import walk
 from torchlin_schedule.planning.scope import Scope, Surroundings
+from torchlin_schedule.planning.state import written_in_place
 from torchlin_schedule.reading.values import Unsupported, is_tensor
 
 #: The scalars that IREE's virtual machine can take and give.
@@ -36,8 +38,12 @@ def _check_port(value: ir.Value) -> None:
         raise Unsupported(f"an argument or result of type {kind}")
 
 
+def _notes(function: ir.Operation, key: str, number: int) -> Mapping[str, ir.Attribute]:
+    return function.attributes[key][number] if key in function.attributes else {}
+
+
 def _name(function: ir.Operation, key: str, number: int, default: str) -> str:
-    notes = function.attributes[key][number] if key in function.attributes else {}
+    notes = _notes(function, key, number)
     if "torchlin.name" not in notes:
         return f"{default}_{number}"
     return notes["torchlin.name"].value_bytes.decode(errors="replace")
@@ -76,6 +82,16 @@ def _output(scope: Scope, value: ir.Value, name: str, given: set[Slot]) -> Port:
     return Port(dense.buffer, x.shape, is_early)
 
 
+def _in_place(scope: Scope, value: ir.Value, state: Port, aliases: list[Buffer]) -> bool:
+    """Whether ``value`` can be made in the memory of ``state``."""
+    x = scope.tensor(value)
+    last = x.stored_in_order(scope.plan, range(len(x.shape))).buffer
+    assert isinstance(state.value, Buffer)
+    shared = written_in_place(scope.plan.items, state.value, last)
+    aliases += shared or ()
+    return shared is not None
+
+
 def plan_function(
     function: ir.Operation,
     plan: Plan,
@@ -92,8 +108,15 @@ def plan_function(
         for n, value in enumerate(blocks[0].arguments)
     ]
     given, outputs = set(slots_in(*(size for port in inputs for size in port.shape or ()))), []
+    aliases: list[Buffer] = []
     for n, value in enumerate(walk(scope, blocks[0])):
+        notes = _notes(function, "res_attrs", n)
+        state = inputs[notes[IN_PLACE].value] if IN_PLACE in notes else None
         with at(place(value.location)):
-            outputs.append(_output(scope, value, _name(function, "res_attrs", n, "output"), given))
+            if state is not None and _in_place(scope, value, state, aliases):
+                outputs.append(Port(state.value, state.shape, is_early=True))
+            else:
+                label = _name(function, "res_attrs", n, "output")
+                outputs.append(_output(scope, value, label, given))
     body = Body([], plan.items, [port.value for port in outputs])
-    return Function(name, body, inputs, outputs, scope.shared.state)
+    return Function(name, body, inputs, outputs, scope.shared.state, aliases=aliases)

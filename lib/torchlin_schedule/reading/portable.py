@@ -34,7 +34,7 @@ def _batch_of(reshape: ir.Operation | None) -> list[int] | None:
     return shape[:-2] if fits and 0 not in shape and shape[:-2].count(emit.DYNAMIC) < 2 else None
 
 
-def _sizes(x: ir.Value) -> list[Size]:
+def sizes_of(x: ir.Value) -> list[Size]:
     def read(axis: int) -> Size:
         return Dim.of(emit.value("tensor.dim", ir.IndexType.get(), x, emit.index(axis)))
 
@@ -45,7 +45,7 @@ def _split(x: ir.Value, batch: Sequence[int]) -> ir.Value:
     joining = _made_by(x, "tensor.collapse_shape")
     if joining is not None and _batch_of(joining) == batch:
         return joining.operands[0]
-    count, *matrix = _sizes(x)
+    count, *matrix = sizes_of(x)
     rest = math.prod(n for n in batch if n != emit.DYNAMIC)
     shape = [*(count // rest if n == emit.DYNAMIC else n for n in batch), *matrix]
     kind = ir.RankedTensorType.get(static_part(shape), x.type.element_type)

@@ -60,6 +60,10 @@ Winograd = Annotated[bool, typer.Option(help="Allow Winograd's convolution, whic
 Weights = Annotated[
     str | None, _option(metavar="FILE.irpa", help="Put the weights into this parameter archive")
 ]
+States = Annotated[
+    list[str] | None,
+    _option("--state", metavar="cache|IN=OUT", help="An input that a session feeds from an output"),
+]
 Json = Annotated[str | None, _option("--json", metavar="FILE", help="Also write it as JSON")]
 Patterns = Annotated[
     list[str] | None,
@@ -104,6 +108,20 @@ def _examples(model: str, shapes: Sequence[str] | None) -> Any:
     return examples or ()
 
 
+def _pairs(states: Sequence[str] | None) -> Any:
+    if list(states or ()) == ["cache"]:
+        return "cache"
+    pairs: dict[str, str] = {}
+    for text in states or ():
+        old, _, new = text.rpartition("=")
+        if not (old and new):
+            raise UsageError(f"--state takes INPUT=OUTPUT, or 'cache' alone, not {text!r}")
+        if old in pairs:
+            raise UsageError(f"--state names {old!r} twice")
+        pairs[old] = new
+    return tuple(pairs.items())
+
+
 def _write_module(module: Any, output: str, locations: bool) -> None:
     from torchlin.compiler.ir_output import open_output, write_ir
 
@@ -145,10 +163,11 @@ def lower(
 ) -> None:
     """Write a model as portable Linalg."""
     from torchlin.cli.stages import lowered
+    from torchlin.frontends import import_model
 
     examples = _examples(model, shape)
     _check_output(output)
-    with lowered(model, examples, guards, weights) as (module,):
+    with lowered(lambda: import_model(model, examples), guards, weights) as (module,):
         _write_module(module, output, locations)
 
 
@@ -164,6 +183,7 @@ def compile_(
     shape: Shapes = None,
     schedule: Schedule = True,
     winograd: Winograd = True,
+    state: States = None,
     weights: Weights = None,
     dump: Annotated[
         str | None, _option(metavar="FOLDER", help="Keep each stage, and the iree-compile command")
@@ -181,7 +201,7 @@ def compile_(
 
     options = Options(find_target(target), schedule, winograd)
     with shown():
-        compile_to_file(model, examples, path, options, weights, Dump(dump))
+        compile_to_file(model, examples, path, options, _pairs(state), weights, Dump(dump))
     print(f"wrote {path}", file=sys.stderr)
 
 
@@ -191,16 +211,21 @@ def plan(
     target: Annotated[str, typer.Option(metavar="T", help="cpu, or a CPU's name")] = "cpu",
     shape: Shapes = None,
     winograd: Winograd = True,
+    state: States = None,
     patterns: Patterns = None,
 ) -> None:
     """Print the kernels that a model gets, a line a step."""
+    from torchlin.api import with_state
+    from torchlin.compiler.build import Options
     from torchlin.compiler.scheduling import planned
+    from torchlin.frontends import import_model
     from torchlin.system.targets import find_target
     from torchlin_schedule.machine import Machine
 
     if not (found := find_target(target)).is_cpu:
         raise UsageError(f"only a CPU has a plan: for {target}, IREE chooses the kernels")
-    module = torchlin.lower(model, _examples(model, shape), guards=False)
+    pairs, examples = _pairs(state), _examples(model, shape)
+    module = with_state(import_model(model, examples), pairs, Options(found))
     print(planned(module.operation, Machine.with_features(found.features), winograd))
 
 

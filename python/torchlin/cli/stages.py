@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from torchlin.api import artifact_of
 from torchlin.artifact import Artifact
 from torchlin.compiler.build import Options, build
 from torchlin.compiler.dump import NO_DUMP, Dump
+from torchlin.compiler.state import Pairs, mark_state, record_state
 from torchlin.compiler.weights import lower_without_weights
 from torchlin.errors import UsageError
 from torchlin.frontends import import_model
@@ -27,14 +28,14 @@ _NAMES_SHOWN = 5
 
 @contextmanager
 def lowered(
-    model: str, examples: Any, guards: bool, weights: str | None, dump: Dump = NO_DUMP
+    imported: Callable[[], ir.Module], guards: bool, weights: str | None, dump: Dump = NO_DUMP
 ) -> Iterator[list[ir.Module]]:
     """The module, in a list from which it can be taken. ``weights`` is written if all goes well."""
     if weights is not None:
         if Path(weights).suffix != ".irpa":
             raise UsageError(f"--weights takes a name that ends in .irpa, not '{weights}'")
         check_writable(Path(weights))
-    held = [import_model(model, examples)]
+    held = [imported()]
     dump.stage("torch", held[0])
     if weights is None:
         convert_to_linalg(held[0].operation, guards=guards)
@@ -53,14 +54,25 @@ def lowered(
 
 
 def compile_to_file(
-    model: str, examples: Any, path: Path, options: Options, weights: str | None, dump: Dump
+    model: str,
+    examples: Any,
+    path: Path,
+    options: Options,
+    state: Pairs,
+    weights: str | None,
+    dump: Dump,
 ) -> None:
     def save(artifact: Artifact) -> None:
         with atomic_write(path) as file:
             file.write(artifact.data.data)
 
+    def imported() -> ir.Module:
+        mark_state(module := import_model(model, examples), state, options)
+        return module
+
     if weights is None and not dump:
-        save(artifact_of(model, examples, None, None, options))
+        save(artifact_of(model, examples, None, None, options, state))
         return
-    with lowered(model, examples, False, weights, dump) as held:
+    with lowered(imported, False, weights, dump) as held:
+        record_state(held[0], state, options)
         save(build(held.pop, options, dump))

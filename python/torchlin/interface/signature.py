@@ -21,7 +21,7 @@ def tensor_text(dtype: str, shape: Sequence[int | str] | None) -> str:
     return f"{dtype}[{','.join(size or '?' for size in sizes)}]"
 
 
-def _listed(names: Sequence[str]) -> str:
+def listed(names: Sequence[str]) -> str:
     more = ", ..." if len(names) > _NAMES_SHOWN else ""
     return ", ".join(map(repr, names[:_NAMES_SHOWN])) + more
 
@@ -61,7 +61,7 @@ class Signature:
             return list(args)
         count = f"{len(names)} input{'' if len(names) == 1 else 's'}"
         takes = (
-            f"the model takes {count} ({_listed(names)})" if names else "the model takes no input"
+            f"the model takes {count} ({listed(names)})" if names else "the model takes no input"
         )
         if len(args) > len(names):
             raise InputError(f"{takes}, but got {len(args)}")
@@ -71,7 +71,7 @@ class Signature:
                 raise InputError(f"input {name!r} was given twice: by position and by name")
             raise InputError(f"there is no input {name!r}: {takes}")
         if missing := [name for name in rest if name not in kwargs]:
-            raise InputError(f"missing {_listed(missing)}: {takes}")
+            raise InputError(f"missing {listed(missing)}: {takes}")
         return [*args, *(kwargs[name] for name in rest)]
 
     def to_json(self) -> str:

@@ -48,6 +48,12 @@ def user_inputs(signature: Signature) -> list[Port]:
     return signature.inputs[: len(signature.inputs) - hidden]
 
 
+def first_state(signature: Signature) -> list[Any]:
+    """The buffers that the model changes, as they were when it was compiled."""
+    packed = signature.interface.get("torch", {}).get("state", ())
+    return [*map(_unpack, packed, signature.inputs[len(user_inputs(signature)) :])]
+
+
 def _span(array: Any) -> range:
     """The addresses between the first and the last byte of an array or a tensor."""
     if isinstance(array, np.ndarray):
@@ -83,9 +89,8 @@ class _Call:
         self._build: Callable[[Sequence[Any]], Any] | None = None
         self._leaves = [*map(trees.builder, trees.numeric_leaves(self._result))]
         self._lock = threading.Lock() if interface["state"] else contextlib.nullcontext()
-        hidden = signature.inputs[len(self._ports) :]
         #: The buffers that the model changes, as the last call left them.
-        self.state = [*map(_unpack, interface["state"], hidden)]
+        self.state = first_state(signature)
         flat = all(isinstance(tree, int) for tree in self._arguments.values())
         self._plain_count = (
             self._positional if flat and len(self._ports) == self._positional else -1

@@ -59,8 +59,12 @@ class CpuDevice:
             and not array.ctypes.data % _ALIGNMENT
         ):
             borrowed.append(array)
-            return self.allocator.import_host_allocation(array, _MAPPABLE, _USAGE)
+            return self.share(array)
         return self.allocator.allocate_buffer_copy(_MAPPABLE, _USAGE, self.hal, array)
+
+    def share(self, array: Array) -> Any:
+        """A buffer in the memory of ``array``, which is aligned."""
+        return self.allocator.import_host_allocation(array, _MAPPABLE, _USAGE)
 
     def get(self, view: Any, dtype: np.dtype[Any]) -> Array:
         array = view.map().asarray(view.shape, dtype)

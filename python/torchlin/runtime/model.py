@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import importlib
+import functools
 import os
 import threading
 import weakref
@@ -16,12 +16,16 @@ from iree._runtime.libs import _runtime as rt
 
 from torchlin.artifact import Artifact, status_text, vm_instance
 from torchlin.errors import RunError
+from torchlin.interface.calls import adapter
 from torchlin.interface.signature import Signature
+from torchlin.interface.state import model_signature, states_of
 from torchlin.runtime.devices import CpuDevice, check_gpu, check_threads, never_free, open_device
 from torchlin.runtime.interrupts import Context
 from torchlin.runtime.placement import Placement
-from torchlin.runtime.ports import Converter, is_torch, shared_results
+from torchlin.runtime.ports import Converter, Held, Sizes, is_torch, shared_results
 from torchlin.runtime.seeds import check_seed, set_seed
+from torchlin.runtime.session import Session
+from torchlin.runtime.state import Stepper
 from torchlin.system.archives import Archive
 from torchlin.system.files import atomic_write
 from torchlin.system.targets import is_gpu
@@ -94,6 +98,7 @@ class _Engine:
         signature = Signature([], [], {}) if artifact.function is None else artifact.signature
         self._inputs = [Converter(port) for port in signature.inputs]
         self._outputs = [Converter(port) for port in signature.outputs]
+        self._in_place = [state for state in states_of(signature) if state.in_place]
         self._start_afresh()
         _engines.add(self)
 
@@ -130,17 +135,24 @@ class _Engine:
                     self._placements = collections.defaultdict(Placement)
             return self._contexts[alone]
 
-    def run(self, inputs: Sequence[Any], as_torch: bool | None = None) -> list[Any]:
+    def run(
+        self, inputs: Sequence[Any], as_torch: bool | None = None, sizes: Sizes | None = None
+    ) -> list[Any]:
+        """A ``Held`` input that the function gives back is that result. ``sizes`` are known."""
         contexts = self._contexts.get(False) or self.open()
         if len(inputs) != len(self._inputs):
             self._artifact.signature.bind(inputs, {})
-        sizes: dict[str, tuple[int, str]] = {}
-        arrays = [port.to_array(x, sizes) for port, x in zip(self._inputs, inputs, strict=True)]
+        sizes = dict(sizes) if sizes else {}
+        arrays: list[Any] = [
+            x if type(x) is Held else port.to_array(x, sizes)
+            for port, x in zip(self._inputs, inputs, strict=True)
+        ]
         try:
             if self._placements is None:
                 results = self._invoke(contexts, arrays)
             else:
-                placement = self._placements[sum([x.nbytes for x in arrays]).bit_length()]
+                size = sum([0 if type(x) is Held else x.nbytes for x in arrays])
+                placement = self._placements[size.bit_length()]
                 results = placement.run(
                     lambda alone: self._invoke(
                         self._contexts.get(alone) or self.open(alone), arrays
@@ -151,7 +163,11 @@ class _Engine:
         if as_torch is None:
             as_torch = any(map(is_torch, inputs))
         return [
-            port.from_number(result) if port.is_number else port.from_array(result, as_torch)
+            result
+            if type(result) is Held
+            else port.from_number(result)
+            if port.is_number
+            else port.from_array(result, as_torch)
             for port, result in zip(self._outputs, results, strict=True)
         ]
 
@@ -160,17 +176,30 @@ class _Engine:
         device = contexts.device
         borrowed: list[Any] = []
         for port, array in zip(self._inputs, arrays, strict=True):
-            if port.is_number:
+            if type(array) is Held:
+                if array.reference is None:
+                    buffer, shape = device.share(array.memory), array.array.shape
+                    array.reference = rt.HalBufferView(buffer, shape, port.element_type).ref
+                arguments.push_ref(array.reference)
+            elif port.is_number:
                 push = arguments.push_float if port.dtype.is_float else arguments.push_int
                 push(port.to_number(array))
             else:
                 buffer = device.put(array, borrowed)
                 arguments.push_ref(rt.HalBufferView(buffer, array.shape, port.element_type))
         contexts.invoke(self._artifact.main, arguments, returned)
+        kept = {}
+        for state in self._in_place:
+            held = arrays[state.input]
+            if returned.get_as_ref(state.output) == held.reference:
+                kept[state.output] = held
+            else:
+                borrowed.append(held.array)
         results = [
             returned.get_variant(position)
             if port.is_number
-            else device.get(returned.get_as_object(position, rt.HalBufferView), port.carrier)
+            else kept.get(position)
+            or device.get(returned.get_as_object(position, rt.HalBufferView), port.carrier)
             for position, port in enumerate(self._outputs)
         ]
         if len(results) + len(borrowed) > 1:
@@ -199,20 +228,13 @@ if hasattr(os, "register_at_fork"):
 
 
 def _adapter(artifact: Artifact, engine: _Engine) -> Callable[..., Any]:
-    """The function that takes the caller's arguments, in the way of the model's framework."""
+    """The function that takes the caller's arguments."""
     if artifact.function is None:
         return lambda *args, **kwargs: artifact.main  # It raises, and names the functions.
-    signature = artifact.signature
-    if signature.interface:
-        home = "onnx_calls" if "onnx" in signature.interface else "torch_calls"
-        return importlib.import_module(f"torchlin.interface.{home}").adapt(signature, engine.run)
-    names = [port.name for port in signature.inputs]
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        results = engine.run(signature.bind(args, kwargs, names))
-        return results[0] if len(results) == 1 else tuple(results)
-
-    return call
+    signature, run = artifact.signature, engine.run
+    if any(state.in_place for state in states_of(signature)):
+        run = functools.partial(Stepper(signature).call, engine.run)
+    return adapter(model_signature(signature), run)
 
 
 class CompiledModel:
@@ -242,7 +264,7 @@ class CompiledModel:
     @property
     def signature(self) -> Signature:
         """The name, dtype and shape of each input and output."""
-        return self._artifact.signature
+        return model_signature(self._artifact.signature)
 
     @property
     def functions(self) -> list[str]:
@@ -257,6 +279,13 @@ class CompiledModel:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._call(*args, **kwargs)
+
+    def session(self) -> Session:
+        """A callable that keeps the model's state from call to call, apart from all others."""
+        return Session(self, Stepper(self._artifact.signature), self._run_function)
+
+    def _run_function(self, inputs: Sequence[Any], as_torch: bool, sizes: Sizes) -> list[Any]:
+        return self._engine.run(inputs, as_torch, sizes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes an IREE module. An earlier file stays whole if that fails."""

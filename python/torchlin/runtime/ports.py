@@ -15,6 +15,8 @@ from torchlin.interface.signature import Port, tensor_text
 from torchlin_ir.dtypes import DType
 
 Array = NDArray[Any]
+#: Each named size of a call, and the input that set it.
+Sizes = dict[str, tuple[int, str]]
 
 _ELEMENT_TYPES = {
     "i1": "BOOL_8", "i8": "INT_8", "i16": "INT_16", "i32": "INT_32", "i64": "INT_64",
@@ -31,6 +33,17 @@ class SizeNameError(InputError):
     def __init__(self, message: str, name: str = "") -> None:
         super().__init__(message)
         self.name = name
+
+
+class Held:
+    """An input that the model may write to and give back. It is not checked, and never copied."""
+
+    def __init__(self, array: Array, memory: Array) -> None:
+        self.array = array
+        #: The bytes of ``array``: aligned, and at least one.
+        self.memory = memory
+        #: As IREE knows it, from its first call on.
+        self.reference: Any = None
 
 
 def is_torch(value: Any) -> bool:
@@ -58,8 +71,8 @@ class Converter:
         expected = tensor_text(self.port.dtype, self.port.shape)
         return InputError(f"input {self.port.name!r} must be {expected}, but is {got}")
 
-    def to_array(self, given: Any, sizes: dict[str, tuple[int, str]]) -> Array:
-        """``given`` in the carrier type. ``sizes`` gathers each named size, and who set it."""
+    def to_array(self, given: Any, sizes: Sizes) -> Array:
+        """``given`` in the carrier type. ``sizes`` gathers its named sizes."""
         if type(given) is np.ndarray and given.dtype is self._native:
             array = given
         elif is_torch(given):
@@ -70,7 +83,7 @@ class Converter:
             self._check_shape(array.shape, sizes)
         return array
 
-    def _check_shape(self, shape: tuple[int, ...], sizes: dict[str, tuple[int, str]]) -> None:
+    def _check_shape(self, shape: tuple[int, ...], sizes: Sizes) -> None:
         if len(shape) != len(self._shape):
             raise self._refuse(tensor_text(self.port.dtype, shape))
         for expected, size in zip(self._shape, shape, strict=True):

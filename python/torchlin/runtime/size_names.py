@@ -9,15 +9,18 @@ from __future__ import annotations
 import os
 import threading
 from collections import Counter
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from torchlin.artifact import Artifact
 from torchlin.errors import RunError
 from torchlin.interface.signature import Signature
 from torchlin.runtime.model import CompiledModel
-from torchlin.runtime.ports import SizeNameError
+from torchlin.runtime.ports import SizeNameError, Sizes
 from torchlin_ir.errors import TorchlinError
+from torchlin_ir.names import NO_ROOM
+
+_Result = TypeVar("_Result")
 
 
 def repeats_a_name(signature: Signature) -> bool:
@@ -51,16 +54,24 @@ class DoubtingModel(CompiledModel):
             return self._versions[names]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._serve(lambda model: CompiledModel.__call__(model, *args, **kwargs))
+
+    def _run_function(self, inputs: Sequence[Any], as_torch: bool, sizes: Sizes) -> list[Any]:
+        return self._serve(lambda model: model._engine.run(inputs, as_torch, sizes))
+
+    def _serve(self, call: Callable[[CompiledModel], _Result]) -> _Result:
         try:
-            return super().__call__(*args, **kwargs)
+            return call(self)
         except SizeNameError as error:
             first, names = error, self._wrong | {error.name}
         while True:
             try:
-                results = self._version(names)(*args, **kwargs)
+                results = call(self._version(names))
             except SizeNameError as error:
                 names |= {error.name}
             except RunError as error:  # The graph itself needs the sizes to agree.
+                if NO_ROOM in str(error):
+                    raise
                 raise first from error
             except TorchlinError as error:
                 raise type(first)(f"{first}. Without that name: {error}", first.name) from error

@@ -20,7 +20,7 @@ _PAGE = 4096
 _WORTH_MAPPING = 1 << 22
 
 
-def _aligned(size: int) -> Bytes:
+def aligned(size: int) -> Bytes:
     """NumPy asks for huge pages where it can."""
     block = np.empty(size + _PAGE, np.uint8)
     start = -block.ctypes.data % _PAGE
@@ -28,7 +28,7 @@ def _aligned(size: int) -> Bytes:
 
 
 def copy_of(raw: bytes) -> Bytes:
-    data = _aligned(len(raw))
+    data = aligned(len(raw))
     data[:] = np.frombuffer(raw, np.uint8)
     return data
 
@@ -46,7 +46,7 @@ def contents(path: Path, mapped: bool) -> Bytes:
         if mapped and size >= _WORTH_MAPPING:
             memory = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)
             return np.frombuffer(huge(memory), np.uint8)
-        data = _aligned(size)
+        data = aligned(size)
         return data[: file.readinto(data.data)]
 
 
