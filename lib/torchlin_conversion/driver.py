@@ -448,7 +448,7 @@ def convert_to_linalg(
     """
     if is_scheduled(root) and not any(map(is_torch_op, emit.walk(root))):
         return
-    with root.context, ir.Location.unknown(), storing() as store:
+    with emit.stage(root.context), storing() as store:
         shared = _Conversion(store)
         modules = _convert_module(root, shared)
         if refused := shared.refused:

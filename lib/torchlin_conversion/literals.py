@@ -9,7 +9,7 @@ from torch_mlir import ir
 from torchlin_conversion.builders.tensor import Tensor, tensor_type
 from torchlin_conversion.builders.weights import Weight
 from torchlin_conversion.torch_types import tensor_type_of
-from torchlin_ir import constants
+from torchlin_ir import constants, emit
 from torchlin_ir.dtypes import DType, stored_as
 
 #: On a constant, from the front ends: the user's name for that weight.
@@ -18,7 +18,7 @@ _SIMPLE = (ir.IntegerAttr, ir.FloatAttr, ir.StringAttr)
 
 
 def _dtype(elements: ir.Attribute) -> DType:
-    element = str(elements.type.element_type)
+    element = emit.name_of(elements.type.element_type)
     return stored_as(element) if element[0] == "i" else DType.named(element)
 
 

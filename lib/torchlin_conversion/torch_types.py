@@ -10,6 +10,7 @@ from torch_mlir import ir
 from torch_mlir.passmanager import PassManager
 
 from torchlin_ir import dtypes as t
+from torchlin_ir import emit
 from torchlin_ir.dtypes import DType
 from torchlin_ir.errors import Refusal
 
@@ -74,7 +75,7 @@ def container_of(kind: ir.Type) -> tuple[list[str], list[TensorType | None]]:
 
 def tensor_type_of(kind: ir.Type) -> TensorType | None:
     """``kind`` if it is a Torch tensor type, else None."""
-    return _parse(str(kind))
+    return _parse(emit.name_of(kind))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -90,7 +91,7 @@ def _parse(text: str) -> TensorType | None:
 
 
 def is_torch_type(kind: ir.Type) -> bool:
-    return str(kind).startswith("!torch.")
+    return emit.name_of(kind).startswith("!torch.")
 
 
 def load_casts(context: ir.Context) -> None:

@@ -100,7 +100,7 @@ def to_array(attribute: ir.Attribute, dtype: DType) -> Array:
         return (_resource_bytes(attribute) if raw is None else raw).view(dtype.numpy).reshape(shape)
     if not isinstance(attribute, ir.DenseElementsAttr):
         raise Refusal("only dense constants are supported")
-    if str(attribute.type.element_type) in _BUFFER_TYPES:
+    if emit.name_of(attribute.type.element_type) in _BUFFER_TYPES:
         return np.array(attribute).view(dtype.numpy).reshape(shape)
     flat = _dense_bytes(attribute, dtype).view(dtype.numpy)
     return np.broadcast_to(flat[0], shape) if flat.size == 1 else flat.reshape(shape)

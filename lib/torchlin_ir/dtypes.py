@@ -46,6 +46,7 @@ class DType:
         return _BY_NAME[name]
 
     @staticmethod
+    @functools.cache
     def of(dtype: DTypeLike) -> DType:
         return DType.named(np.dtype(dtype).name)
 

@@ -5,14 +5,23 @@ Ops are made by name: the generated dialect modules take longer to import than `
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from torch_mlir import ir
+from torch_mlir._mlir_libs._mlir import globals as bindings
 from torch_mlir._mlir_libs._torchMlir import register_dialect
 
 DYNAMIC: int = ir.ShapedType.get_dynamic_size()
+
+
+_create = ir.Operation.create
+_OBJECTS_A_COLLECTION = 200_000
+#: During a ``stage``: the type of each name, and the name of each type.
+_types: ContextVar[dict[Any, Any] | None] = ContextVar("types", default=None)
 
 
 def new_context() -> ir.Context:
@@ -23,6 +32,37 @@ def new_context() -> ir.Context:
     return context
 
 
+@contextmanager
+def in_bulk() -> Iterator[None]:
+    """For work on millions of small objects, which the collector would visit many times.
+
+    The bindings do not look for the Python classes of ops meanwhile, as they would import them.
+    """
+    limits, folders = gc.get_threshold(), bindings.dialect_search_modules
+    if is_raised := 0 < limits[0] < _OBJECTS_A_COLLECTION:
+        gc.set_threshold(_OBJECTS_A_COLLECTION)
+    if folders:
+        bindings.dialect_search_modules = []
+    try:
+        yield
+    finally:
+        if is_raised:
+            gc.set_threshold(*limits)
+        if folders:
+            bindings.dialect_search_modules = folders
+
+
+@contextmanager
+def stage(context: ir.Context) -> Iterator[None]:
+    """For reading or making much IR, all of it in ``context``."""
+    token = _types.set({})
+    try:
+        with context, ir.Location.unknown(), in_bulk():
+            yield
+    finally:
+        _types.reset(token)
+
+
 def op(
     name: str,
     /,
@@ -31,16 +71,14 @@ def op(
     regions: int = 0,
     **attributes: ir.Attribute,
 ) -> ir.Operation:
-    return ir.Operation.create(
-        name, list(results), list(operands), attributes, regions=regions
-    ).operation
+    return _create(name, list(results), list(operands), attributes, None, regions).operation
 
 
 def value(
     name: str, result: ir.Type, /, *operands: ir.Value, **attributes: ir.Attribute
 ) -> ir.Value:
     """The one result of a new op."""
-    return op(name, operands, [result], 0, **attributes).result
+    return _create(name, (result,), operands, attributes).result
 
 
 @contextmanager
@@ -52,7 +90,20 @@ def body(owner: ir.Operation, types: Sequence[ir.Type], region: int = 0) -> Iter
 
 
 def type_(name: str) -> ir.Type:
-    return ir.Type.parse(name)
+    if (known := _types.get()) is None:
+        return ir.Type.parse(name)
+    if (kind := known.get(name)) is None:
+        kind = known[name] = ir.Type.parse(name)
+    return kind
+
+
+def name_of(kind: ir.Type) -> str:
+    """As ``str``, which starts a printer each time."""
+    if (known := _types.get()) is None:
+        return str(kind)
+    if (name := known.get(kind)) is None:
+        name = known[kind] = str(kind)
+    return name
 
 
 def integer(number: int, bits: int = 64) -> ir.Attribute:

@@ -73,7 +73,7 @@ def plan_cpu(module: ir.Operation, machine: Machine, winograd: bool = True) -> S
                 normalize(each)
             return plan_function(function, Plan(machine, winograd), symbols, constants)
 
-    with module.context, ir.Location.unknown():
+    with emit.stage(module.context):
         for function in bodies:
             restore(function)
         for function in filter(is_public, bodies):
@@ -112,7 +112,7 @@ def emit_schedule(
     if not schedule.functions:
         return
     module.context.allow_unregistered_dialects = True
-    with module.context, ir.Location.unknown():
+    with emit.stage(module.context):
         symbols = _top_level(module)
         for function in schedule.functions if timed else ():
             _add_clock(function, symbols[function.name])

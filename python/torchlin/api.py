@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import functools
-import gc
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +23,8 @@ from torchlin.runtime.seeds import check_seed
 from torchlin.runtime.size_names import DoubtingModel, repeats_a_name
 from torchlin.system.targets import find_target
 from torchlin_conversion.driver import convert_to_linalg
+from torchlin_ir import emit
 from torchlin_ir.names import EXTERNAL_DATA
-
-_OBJECTS_A_COLLECTION = 200_000
 
 
 def _converted(module: ir.Module, guards: bool) -> ir.Module:
@@ -58,20 +55,7 @@ def lower(
     return _converted(import_model(model, args, dynamic_shapes, kwargs), bool(guards))
 
 
-@contextmanager
-def _few_collections() -> Iterator[None]:
-    """A compile makes millions of small objects, which the collector would visit many times."""
-    before = gc.get_threshold()
-    if is_raised := 0 < before[0] < _OBJECTS_A_COLLECTION:
-        gc.set_threshold(_OBJECTS_A_COLLECTION)
-    try:
-        yield
-    finally:
-        if is_raised:
-            gc.set_threshold(*before)
-
-
-@_few_collections()
+@emit.in_bulk()
 def artifact_of(
     model: Any, args: Any, kwargs: Any, shapes: Any, options: Options, state: Pairs = ()
 ) -> Artifact:

@@ -111,7 +111,7 @@ def read_scalar(place: ir.Value, element: str) -> ir.Value:
 
 
 def write_scalar(place: ir.Value, value: ir.Value) -> None:
-    element = str(value.type)
+    element = emit.name_of(value.type)
     if element in COMPLEX:
         for n, name in enumerate(("re", "im")):
             part = emit.value(f"complex.{name}", emit.type_(_part(element)), value)

@@ -45,7 +45,7 @@ def splat(number: float, width: int, element: str = "f32") -> Vector:
 
 
 def like(x: Vector, number: float) -> Vector:
-    return splat(number, width_of(x), str(x.type.element_type))
+    return splat(number, width_of(x), emit.name_of(x.type.element_type))
 
 
 def broadcast(scalar: ir.Value, width: int) -> Vector:

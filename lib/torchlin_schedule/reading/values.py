@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from torch_mlir import ir
 
+from torchlin_ir import emit
 from torchlin_ir.size import Size, bounds, maximum, minimum
 from torchlin_schedule.graph.elements import BYTES, COMPLEX
 
@@ -47,7 +48,7 @@ def element_of(value: ir.Value) -> str:
     kind = value.type
     if isinstance(kind, ir.RankedTensorType) and kind.encoding is None:
         kind = kind.element_type
-    element = "i64" if isinstance(kind, ir.IndexType) else str(kind)
+    element = "i64" if isinstance(kind, ir.IndexType) else emit.name_of(kind)
     if element not in BYTES:
         raise Unsupported(f"the type {value.type}")
     return element

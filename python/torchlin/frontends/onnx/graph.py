@@ -389,7 +389,7 @@ def import_onnx(
     proto, reader = read_graph(Path(model), mapped) if is_file else (model, TensorReader(None))
     if not isinstance(proto, pb.ModelProto):
         raise ModelError(f"expected an onnx.ModelProto, not a {type(proto).__name__}")
-    with emit.new_context(), ir.Location.unknown():
+    with emit.stage(emit.new_context()):
         module = ir.Module.create()
         with ir.InsertionPoint(module.body):
             try:
