@@ -148,6 +148,14 @@ def _softmax_powers(steps: Sequence[Expr]) -> set[Expr]:
     return found
 
 
+def _rounds_to_integer(machine: Machine, node: Expr, width: int) -> bool:
+    """Whether one instruction does both ``node`` and its argument."""
+    if (node.op, node.element, width) != ("arith.fptosi", "i32", machine.lanes):
+        return False
+    is_rounded = (node.args[0].op, node.args[0].element) == ("math.roundeven", "f32")
+    return is_rounded and machine.has("avx2")
+
+
 def _emit_node(machine: Machine, node: Expr, args: list[Vector], width: int) -> Vector:
     if node.op == "literal":
         return splat(node.detail, width, node.element)
@@ -183,6 +191,9 @@ def evaluate(
             continue
         if node.op in ("load", "position", "size", "scalar", "extract"):
             values[node] = fetch(node, values)
+        elif _rounds_to_integer(machine, node, width) and node.args[0].args[0] in values:
+            x = values[node.args[0].args[0]]
+            values[node] = llvm.intrinsic("llvm.lrint", vector_type(width, "i32"), x)
         elif node in powers:
             values[node] = bounded_exp(values[node.args[0]])
         else:

@@ -23,6 +23,7 @@ from torchlin_schedule.kernels.dots.integer_packing import (
     GROUP,
     IntegerOperand,
     Outliers,
+    as_magnitudes,
     choose_chain,
     integer_operand,
 )
@@ -51,6 +52,8 @@ def _resized(x: Vector, width: int) -> Vector:
 class ByteDot(Dot):
     takes, gives = "i8", "i32"
     unroll: ClassVar[int] = UNROLL
+    #: The vectors that are stored for each group of weights.
+    planes: ClassVar[int] = 1
 
     def factors(self, x: Vector, signed: bool) -> list[Vector]:
         """The bytes of ``x`` as the CPU multiplies them."""
@@ -69,6 +72,11 @@ class ByteDot(Dot):
         chain = steps(range(0, operand.each_step, GROUP))
         tail = steps(operand.tail) if operand.tail else None
         sums = [_resized(x, kernel.machine.lanes) for x in sums]
+        if operand.lacking is not None:
+            lanes, count = kernel.machine.lanes, len(work.lanes)
+            starts = ((work.panel * count + n) * lanes for n in range(count))
+            lacking = [kernel.memory(operand.lacking).load(start, lanes) for start in starts]
+            sums = list(map(_add, sums, lacking * len(work.rows)))
         sums = accumulate(kernel, operand.depth, sums, chain, work.ahead, tail, self.unroll)
         if operand.outliers is not None:
             sums = self._add_outliers(work, operand, operand.outliers, sums)
@@ -98,13 +106,14 @@ class ByteDot(Dot):
         lanes, group_bytes = work.kernel.machine.lanes, operand.group_bytes
 
         def weights(first: Size) -> list[Vector]:
-            each = (right.load(first + n * group_bytes, lanes * GROUP) for n in range(len(groups)))
+            planes = range(len(groups) * self.planes)
+            each = (right.load(first + n * group_bytes, lanes * GROUP) for n in planes)
             return [factor for x in each for factor in self.factors(x, True)]
 
         def inputs(first: Size) -> list[Vector]:
             x = vector.shuffle(vector.bitcast(work.left.load(first, GROUP), "i32"), [0] * lanes)
             x = vector.apply("arith.xori", x, -0x7F7F7F80) if self.shift(work.signed) else x
-            return self.factors(x, False)
+            return self.factors(x, False) * self.planes
 
         def step(at_left: Size, at_right: Size, sums: list[Vector]) -> list[Vector]:
             columns = [weights(base + at_right + n) for n in range(0, group_bytes, lanes * GROUP)]
@@ -152,7 +161,8 @@ class Pmaddubsw(ByteDot):
         return Needs(self.chain, self.chain + 3, MOST_ROWS)
 
     def tuned(self, machine: Machine, weights: Array, runs: Sequence[Run]) -> Dot:
-        return Pmaddubsw(choose_chain(machine.lanes, weights, runs))
+        chain = choose_chain(machine.lanes, weights, runs)
+        return Magnitudes() if chain is None else Pmaddubsw(chain)
 
     def pack(self, machine: Machine, panels: Array, runs: Sequence[Run]) -> Operand:
         return integer_operand(panels, runs, machine.lanes, self.chain)
@@ -165,6 +175,30 @@ class Pmaddubsw(ByteDot):
 
     def __str__(self) -> str:
         return f"{self.name}/{self.chain}"
+
+
+@dataclass(frozen=True)
+class Magnitudes(Pmaddubsw):
+    """For weights that leave no headroom. Their magnitudes are the unsigned operand, and their
+    signs go to the inputs, so two products always fit in 16 bits."""
+
+    name, planes = "magnitudes", 2
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(2, 3, MOST_ROWS)
+
+    def pack(self, machine: Machine, panels: Array, runs: Sequence[Run]) -> Operand:
+        return as_magnitudes(integer_operand(panels, runs, machine.lanes, None))
+
+    def add_products(self, total: Vector, pairs: _Pairs) -> Vector:
+        for (x, masks), (_, magnitudes) in zip(pairs[::2], pairs[1::2], strict=True):
+            signed = vector.apply("arith.xori", x, masks)
+            total = super().add_products(total, [(magnitudes, signed)])
+        return total
+
+    def __str__(self) -> str:
+        return self.name
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,8 @@ GROUP = 4
 _CHAINS = (1, 2, 3, 4)
 #: The vectors of columns that stand for all the weights when a chain's length is chosen.
 _SAMPLE = 8
+#: What a group costs as masks and magnitudes, in the unit of ``headroom.cycles``.
+_MAGNITUDES_COST = 2.3
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class IntegerOperand(Operand):
     #: The first byte of each group that is left of a run after that loop.
     tail: Sequence[int]
     outliers: Outliers | None
+    #: What the sums of each [panel, column] lack, if the products are not the plain ones.
+    lacking: Buffer | None = None
 
 
 def _in_groups(panels: Array, length: int) -> Array:
@@ -50,14 +54,17 @@ def _in_groups(panels: Array, length: int) -> Array:
     return runs.reshape(*runs.shape[:-2], -1, GROUP, columns).swapaxes(-1, -2)
 
 
-def choose_chain(lanes: int, weights: Array, runs: Sequence[Run]) -> int:
-    """How many groups are summed in 16 bits. ``weights`` is [..., depth, column]."""
+def choose_chain(lanes: int, weights: Array, runs: Sequence[Run]) -> int | None:
+    """How many groups are summed in 16 bits; None if too many weights would be outliers.
+
+    ``weights`` is [..., depth, column].
+    """
     length, columns = int(runs[-1].size), weights.shape[-1]
     width = min(lanes, columns)
     starts = np.unique(np.linspace(0, columns - width, _SAMPLE, dtype=int))
     sample = _in_groups(np.stack([weights[..., n : n + width] for n in starts]), length)
-    options = [n for n in _CHAINS if n * GROUP <= length]
-    return min(options, key=lambda n: headroom.cycles(sample, n))
+    cycles, chain = min((headroom.cycles(sample, n), n) for n in _CHAINS if n * GROUP <= length)
+    return chain if cycles <= _MAGNITUDES_COST * sample[..., 0, 0].size else None
 
 
 def _outliers(weights: Array, runs: Sequence[Run], firsts: Sequence[int]) -> Outliers | None:
@@ -102,4 +109,24 @@ def integer_operand(
         group_bytes=group_bytes,
         tail=firsts[steps * chain :],
         outliers=outliers,
+    )
+
+
+def as_magnitudes(operand: IntegerOperand) -> IntegerOperand:
+    """Each group of weights as two: masks for the inputs, and then magnitudes.
+
+    Read as signed, ``x ^ 0x80`` is ``x - 128``, and ``x ^ 0x7F`` is ``127 - x``.
+    """
+    assert operand.buffer.array is not None
+    shape = (*map(int, operand.view.shape[:2]), -1, operand.group_bytes // GROUP, GROUP)
+    weights = operand.buffer.array.view(np.int8).reshape(shape)
+    is_negative = weights < 0
+    both = np.stack([np.where(is_negative, np.int8(127), np.int8(-128)), np.abs(weights)], 3)
+    lacking = 128 * weights.sum((2, 4), np.int32) - (weights * is_negative).sum((2, 4), np.int32)
+    return replace(
+        operand,
+        buffer=Buffer.constant(both, "packed"),
+        view=panel_view(both),
+        depth=[loop._replace(right=2 * loop.right) for loop in operand.depth],
+        lacking=Buffer.constant(lacking, "packed"),
     )
