@@ -134,6 +134,13 @@ class Job(ABC):
     def view(self) -> View:
         return View.dense(self.shape, self.order)
 
+    def in_own_axes(self, flat: View) -> View | None:
+        """``flat``, which lists elements as the job nests them, as a view of the job's shape."""
+        nested = flat.reshaped([self.shape[n] for n in self.order])
+        if nested is None or len(nested.axes[-1]) > 1:
+            return None
+        return nested.permuted(self.order.index(axis) for axis in range(len(self.order)))
+
     def result(self) -> Load:
         return load(Buffer(self.element, product(self.shape), job=self), self.view)
 

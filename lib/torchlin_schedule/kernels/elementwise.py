@@ -111,7 +111,7 @@ def _emit_part(kernel: Kernel, part: Part, tasks: Size) -> None:
 
 
 @dataclass(frozen=True)
-class _Parts:
+class Parts:
     parts: tuple[Part, ...]
     tasks: Size
 
@@ -127,4 +127,4 @@ def parts_step(kind: str, parts: Sequence[Part]) -> Step:
     outs = [part.out for part in parts]
     tasks = task_count(sum(product(out.view.shape) for out in outs))
     exprs = [part.expr for part in parts]
-    return Step(kind, _Parts(tuple(parts), tasks), outs, tasks, (), exprs)
+    return Step(kind, Parts(tuple(parts), tasks), outs, tasks, (), exprs)

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from torchlin_schedule.graph.expression import Load, new_tensor, replaced
+from torchlin_schedule.graph.expression import Buffer, Load, new_tensor, replaced
 from torchlin_schedule.graph.job import Epilogue, Job, Packing, Run
 from torchlin_schedule.graph.plan import Body, Function, Item, at
 from torchlin_schedule.kernels.elementwise import Part, parts_step
 from torchlin_schedule.machine import Machine
+from torchlin_schedule.passes.padding import into_padding
 
 
 def compute_once(body: Body) -> None:
@@ -39,12 +40,20 @@ def choose_kernels(functions: Sequence[Function], machine: Machine) -> Packing:
     runs = (item for body in bodies for item in body.items if isinstance(item, Run))
     packing = Packing(Counter(run.job.weights_key for run in runs))
 
-    def steps(item: Item) -> Sequence[Item]:
-        if not isinstance(item, Run):
-            return [item]
-        with at(item.job.place):
-            return item.job.steps(machine, item.epilogue, packing)
-
-    for body in bodies:
-        body.items = [step for item in body.items for step in steps(item)]
+    users: defaultdict[object, list[Item]] = defaultdict(list)
+    for body in reversed(bodies):  # From the end, so that a job knows what reads its result.
+        for value in body.results:
+            users[value].append(Item())  # Whatever follows the body.
+        later: list[Item] = []
+        for item in reversed(body.items):
+            steps: Sequence[Item] = [item]
+            if isinstance(item, Run):
+                run = into_padding(item, users[item.epilogue.out.buffer], later)
+                with at(run.job.place):
+                    steps = run.job.steps(machine, run.epilogue, packing)
+            for step in reversed(steps):
+                later.append(step)
+                for buffer in {x for x in step.uses() if isinstance(x, Buffer)}:
+                    users[buffer].append(step)
+        body.items = later[::-1]
     return packing
