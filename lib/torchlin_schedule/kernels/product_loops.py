@@ -25,6 +25,8 @@ _TASKS, _LEAST_SHARE = 16, 50_000
 #: The multiplications in a block of rows.
 _LEAST_WORK = 400_000
 _FIRST_LEVEL_BYTES = 16384
+#: The steps of a tile in which a line arrives from memory.
+_LEAD_STEPS = 128
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Blocks:
     #: A deep panel is used in this many parts, so that one and the next fit in the cache.
     chunks: int
     prefetches: bool
+    #: By how many rows a tile looks ahead for what its epilogue touches.
+    lead: int = 0
 
 
 def choose_blocks(machine: Machine, tile: Tile, left: Load, right: Operand) -> Blocks:
@@ -66,7 +70,7 @@ def choose_blocks(machine: Machine, tile: Tile, left: Load, right: Operand) -> B
     groups = min(-(-_TASKS // (blocks * estimate(batch) or 1)), panels)
     each = max(-(-panels // groups), min(_LEAST_SHARE // (tile_work * min(height, tiles)), panels))
     prefetches = right.packed and bool(right.depth) and (streams or tiles <= 64) and tiles > 1
-    return Blocks(height, each, chunks, prefetches)
+    return Blocks(height, each, chunks, prefetches, _LEAD_STEPS // depth * tile.rows)
 
 
 @dataclass(frozen=True)
@@ -141,7 +145,7 @@ class Loops:
 
         def prefetch() -> None:
             for row, lanes in itertools.product(rows, at.lanes[:: max(per_line, 1)]):
-                kernel.prefetch(self.epilogue, [at.batch, row], lanes)
+                kernel.prefetch(self.epilogue, [at.batch, row + self.blocks.lead], lanes)
 
         kernel.when(is_last, prefetch)
         sums = self._multiply(kernel, at, turn, rows, sums)

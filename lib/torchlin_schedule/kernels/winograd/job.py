@@ -103,7 +103,8 @@ class Winograd(Job):
             steps.append(Step("winograd_input", InputsOnly(tiles, inputs, tasks), [whole], tasks))
         weights = (Buffer.constant(x, "packed") for x in (self._transformed(taps), taps))
         inside = epilogue.viewed(lambda view: view.permuted(self.order))
-        body = Products(tiles, tile, inputs, next(weights), next(weights), inside)
+        fetches = 4 * estimate(product(self.shape)) > machine.cache // 2
+        body = Products(tiles, tile, inputs, next(weights), next(weights), inside, fetches)
         tasks = blocks if is_fused else blocks * tile.panels(filters)
         choices = [f"F({'x'.join(map(str, self.outputs.values()))}, 3)", f"fma {tile}"]
         flops = 2 * product(self.shape) * self.weights[..., 0].size

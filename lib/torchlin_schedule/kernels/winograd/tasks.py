@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 
@@ -26,6 +27,8 @@ SKEW = 16
 _WITNESSES = {2: (1,), 4: (2, 3)}
 #: A tile is computed directly if its cells are, in the mean, this many times as large as a witness.
 _MOST_CONTRAST = 24
+#: The channels of a cell that are fetched ahead. The CPU follows a longer run by itself.
+_MOST_FETCHED = 256
 
 
 @dataclass(frozen=True)
@@ -156,6 +159,8 @@ class Products:
     taps: Buffer
     #: Over [each slide's output..., filter].
     epilogue: Epilogue
+    #: Whether the tensors are too large to be in the cache.
+    fetches: bool
 
     @property
     def plane(self) -> int:
@@ -200,7 +205,8 @@ class Products:
         rate = -(-tile.columns // int(rows.tiles))
 
         def multiply(point: Size, turn: Size, each: list[Size]) -> None:
-            first = (panel * tiles.points + point) * size
+            first, turns = (panel * tiles.points + point) * size, int(rows.tiles)
+            self._look_ahead(kernel, block, panel, point * turns + turn, tiles.points * turns)
             offsets = [base + point * tiles.plane + row * tiles.depth for row in each]
             step = float_step(inputs, offsets, lambda at: tile.vectors_at(weights, first + at))
             ahead = Prefetch(weights, first + max(size, 4096) + turn * tiles.depth * rate, rate, 16)
@@ -231,6 +237,37 @@ class Products:
             0, tiles.points, lambda point: rows.visit(kernel, 0, used, partial(multiply, point))
         )
         kernel.loop(0, count, finish)
+
+    def _look_ahead(self, kernel: Kernel, block: Size, panel: Size, turn: Size, turns: int) -> None:
+        """Fetches a share of this panel's outputs, and of the next block's inputs.
+
+        The transforms do too little arithmetic to hide the wait for either.
+        """
+        tiles, windows, sizes = self.tiles, self.tiles.windows, list(self.tiles.outputs.values())
+        lanes, lines = self.tile.lanes(kernel, panel, self.filters), math.prod(sizes[:-1])
+
+        def line_of_outputs(n: Size) -> None:
+            at = kernel.coordinates(block * tiles.block + n // lines, tiles.grid)
+            for i, x in itertools.product(range(sizes[-1]), lanes[:: 16 // self.tile.width]):
+                kernel.prefetch(self.epilogue, self._output(at, [n % lines, i][-len(sizes) :]), x)
+
+        def cell(n: Size) -> None:
+            at = kernel.coordinates((block + 1) * tiles.block + n // tiles.points, tiles.grid)
+            index = self._output(at, kernel.coordinates(n % tiles.points, [m + 2 for m in sizes]))
+            view, pairs = windows.source.view, zip(windows.slides, index, strict=True)
+            start = sum(offset_along(view.axes[s.axis], s.source(i, 0)) for s, i in pairs)
+            for channel in range(0, min(tiles.channels, _MOST_FETCHED), 16):
+                kernel.memory(windows.source.buffer).prefetch(view.offset + start + channel)
+
+        def spread(count: int, turn: Size, turns: int, step: Callable[[Size], None]) -> None:
+            each = -(-count // turns)
+            kernel.loop(turn * each, minimum((turn + 1) * each, count), step)
+
+        if self.fetches:
+            spread(tiles.block * lines, turn, turns, line_of_outputs)
+        if self.fetches and self.inputs is None:
+            whole = turns * int(self.tile.panels(self.filters))
+            spread(tiles.block * tiles.points, panel * turns + turn, whole, cell)
 
     def _restore(self, kernel: Kernel, products: Memory, row: Size, results: Memory) -> None:
         """Transforms one tile of one panel back."""
