@@ -62,7 +62,7 @@ def choose_blocks(machine: Machine, tile: Tile, left: Load, right: Operand) -> B
     if chunks > 1:  # The partial sums stay in the cache, and the rows pass once for each panel.
         most = min(machine.scratch // (4 * tile.rows * tile.columns), 48)
     elif streams:  # The rows stay in the cache while the weights pass.
-        most = max(machine.cache * 5 // 8 // tile_bytes, 8)
+        most = max(machine.cache * 3 // 8 // tile_bytes, 8)
     else:  # The weights stay, and rows pass through the first-level cache.
         most = max(_FIRST_LEVEL_BYTES // tile_bytes, 4, _LEAST_WORK // (tile_work * panels))
     blocks = -(-tiles // most)
