@@ -1,5 +1,7 @@
 """Each way to multiply that this CPU has, against NumPy. Those for bytes are exact."""
 
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -109,7 +111,18 @@ def test_matmul_at_the_ends_of_the_range(name, dtype):
 def test_each_length_of_chain(monkeypatch, name, chain):
     """Column 0 fills a chain to its limit, and the next two go one weight past it."""
     monkeypatch.setattr(integer_packing, "_CHAINS", [chain])
+    monkeypatch.setattr(integer_packing, "_MAGNITUDES_COST", math.inf)
     w = weights_of(25, 3, 119, 37)
     w[..., :3] = np.array([64, 64, -64]) // chain
     w[:, ::7, 1:3] += np.int8([3, -3])
     check_matmul(WITH_HEADROOM[name], inputs_of(np.uint8, 3, 13, 119), w)
+
+
+@pytest.mark.parametrize("name", WITH_HEADROOM)
+@given(st.integers(1, 20), channels, st.integers(2, 40), dtypes)
+def test_weights_without_headroom_go_by_their_magnitudes(name, rows, depth, columns, dtype):
+    x, w = inputs_of(dtype, rows + 1, depth), weights_of(200, depth, columns)
+    w[:, 0], w[:, 1] = 127, -128
+    proto = model([node("MatMulInteger", "x w")], {"x": x}, {"w": w})
+    assert plan_of(proto, WITH_HEADROOM[name]).steps[-1].choices[0].startswith("magnitudes")
+    check_matmul(WITH_HEADROOM[name], x, w)

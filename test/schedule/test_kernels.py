@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import torchlin
-from support.scheduled import dynamic, machines, scheduled, windows
+from support.scheduled import dynamic, machines, plan_of, scheduled, windows
 from support.with_onnx import assert_same, model, node, reference
 from torchlin_schedule.machine import Machine
 
@@ -341,3 +341,22 @@ def test_winograd_keeps_an_outlier_to_the_outputs_that_see_it(machine, kernel, p
     compiled, used = scheduled(proto, machine)
     assert "winograd" in used
     assert_same(compiled(x), reference(proto, [x]), 1e-3, 2e-4)
+
+
+@given(machines, windows(), channels, st.sampled_from([1, 24]), st.booleans(), st.booleans())
+def test_a_job_writes_into_padding(machine, window, filters, groups, is_shared, is_dynamic):
+    """Unless something else reads its result too."""
+    attributes, sizes = window
+    x, ones = randn(2, 24, *sizes), [1] * len(sizes)
+    attributes["pads"][0] += 1
+    constants = {"v": randn(24, 24 // groups, *ones, scale=0.2)}
+    constants["w"] = randn(filters + 8, 24, *attributes["kernel_shape"], scale=0.1)
+    nodes = [node("Conv", "x v", "c", group=groups), node("Relu", "c", "r")]
+    nodes += [node("Conv", "r w", "d" if is_shared else "y", **attributes)]
+    if is_shared:
+        nodes += [node("ReduceMean", "r", "m"), node("Add", "d m")]
+    shapes = dynamic("x", x, [0, 2], is_dynamic)
+    compare(machine, nodes, {"x": x}, constants, ["pad"], winograd=False, shapes=shapes)
+    steps = plan_of(model(nodes, {"x": x}, constants, shapes=shapes), machine).steps
+    if not is_dynamic and sizes[-1] > 1:
+        assert any(step.kind == "pad" and step.reads for step in steps) == is_shared

@@ -20,3 +20,17 @@ func.func @bytes(%x: !torch.vtensor<[7,30],ui8>)
       : (!torch.vtensor<[7,30],ui8>, !torch.vtensor<[30,32],si8>) -> !torch.vtensor<[7,32],si32>
   return %y : !torch.vtensor<[7,32],si32>
 }
+
+// -----
+
+// Two such weights could overflow 16 bits.
+// AVX2-LABEL: // large_weights:
+// AVX2-NEXT:  matmul_i8 {{.*}} magnitudes
+func.func @large_weights(%x: !torch.vtensor<[7,30],ui8>)
+    -> !torch.vtensor<[7,32],si32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
+  %w = torch.operator "onnx.Constant"() {torch.onnx.value = dense<100> : tensor<30x32xsi8>}
+      : () -> !torch.vtensor<[30,32],si8>
+  %y = torch.operator "onnx.MatMulInteger"(%x, %w)
+      : (!torch.vtensor<[7,30],ui8>, !torch.vtensor<[30,32],si8>) -> !torch.vtensor<[7,32],si32>
+  return %y : !torch.vtensor<[7,32],si32>
+}

@@ -191,7 +191,7 @@ class Magnitudes(Pmaddubsw):
     def pack(self, machine: Machine, panels: Array, runs: Sequence[Run]) -> Operand:
         return as_magnitudes(integer_operand(panels, runs, machine.lanes, None))
 
-    def add_products(self, total: Vector, pairs: _Pairs) -> Vector:
+    def add_products(self, total: Vector, pairs: Pairs) -> Vector:
         for (x, masks), (_, magnitudes) in zip(pairs[::2], pairs[1::2], strict=True):
             signed = vector.apply("arith.xori", x, masks)
             total = super().add_products(total, [(magnitudes, signed)])
