@@ -16,11 +16,14 @@ from torchlin_conversion.builders.state import is_state, written
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.registry import lowers
 from torchlin_ir import size
-from torchlin_ir.dtypes import BOOL, I64
+from torchlin_ir.dtypes import I32, I64
 from torchlin_ir.errors import Refusal
 from torchlin_ir.maths.functions import tanh
 from torchlin_ir.scalar import Scalar, clamp, equal, minimum, where
 from torchlin_ir.size import Size
+
+#: The op counts its keys in int32.
+_LONGEST = 2**31 - 1
 
 
 def _counting(first: Scalar, length: Size) -> Tensor:
@@ -178,12 +181,21 @@ class _Step:
         shape = [batch, heads, length, depth]
         return look_up(shape, new.dtype, sources, lambda at, n: rows[at[0], at[1], n, at[3]])
 
-    def visible(self, causal: bool, window: int) -> Tensor:
-        def sees(b: Size, _: Size, query: Size, key: Size) -> Scalar:
-            end = minimum(self.starts[b] + query + 1, self.ends[b]) if causal else self.ends[b]
-            return (end > key) & (window < 0 or end - window <= key)
+    def masked(self, scores: Tensor, causal: bool, window: int, hidden: float) -> Tensor:
+        """``scores``, with ``hidden`` for the keys that a query does not see."""
 
-        return generate([self.batch, 1, self.tokens, self.total], BOOL, sees)
+        def end_of(b: Size, _: Size, query: Size, __: Size) -> Scalar:
+            return minimum(self.starts[b] + query + 1, self.ends[b]) if causal else self.ends[b]
+
+        def kept(score: Scalar, key: Scalar, end: Scalar) -> Scalar:
+            return where(
+                (end > key) & (window < 0 or end - min(window, _LONGEST) <= key), score, hidden
+            )
+
+        keys = generate([self.total], I32, lambda key: key)
+        return elementwise(
+            kept, scores, keys, generate([self.batch, 1, self.tokens, 1], I32, end_of)
+        )
 
 
 def _projections(
@@ -272,11 +284,10 @@ def group_query_attention(
         scores = elementwise(lambda a: tanh(a / softcap) * softcap, scores)
     if bias is not None:
         scores = masked(scores, fitted_bias(cut(bias, -1, 0, step.total), scores))
-    visible = step.visible(causal, local_window_size)
     if sinks is None and smooth_softmax == 1:
         sinks = full([1], 0, q.dtype)
-    weights = _weights(masked(scores, visible), sinks)
+    weights = _weights(step.masked(scores, causal, local_window_size, scores.dtype.lowest), sinks)
     y = merge_heads(matmul(weights, values, q.dtype))
     if qk_output == 1:
-        weights = elementwise(lambda a, keep: where(keep, a, 0), scores, visible)
+        weights = step.masked(scores, causal, local_window_size, 0)
     return (y, *present, weights.to(q.dtype)) if qk_output else (y, *present)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from torchlin_ir.size import Dim
+from torchlin_ir.size import Dim, bounds
 from torchlin_schedule.graph.expression import Expr, Load, loads, nodes, replaced, views, waiting
 from torchlin_schedule.graph.layout import Shape, View
 from torchlin_schedule.graph.plan import Plan
@@ -51,6 +51,12 @@ def _strided(plan: Plan, x: Load) -> Load:
     return store_in_order(plan, x.view.shape, x, range(len(x.view.axes)))
 
 
+def _along(plan: Plan, score: Expr, axis: int) -> Expr | None:
+    """``score``, for vectors along ``axis``."""
+    score = replaced(score, {x: with_unit_stride(plan, x, axis) for x in loads(score)})
+    return None if any(len(view.axes[axis]) > 1 for view in views(score)) else score
+
+
 def as_attention(
     plan: Plan, weights: Lazy, values: Lazy, accesses: Sequence[Access], loops: Shape
 ) -> Load | None:
@@ -79,16 +85,12 @@ def as_attention(
         return None
     if left.view.varies(rank - 1) or right.view.varies(query):
         return None
-    if right.element != "f32" or values.expr.element != "f32":
-        return plan.decline("attention", "the keys or values are not f32")
     lanes, length = plan.machine.lanes, loops[query]
     sizes = (left.view.shape[-1], loops[feature])
     if any(isinstance(n, Dim) or not lanes <= n <= MOST_FEATURES for n in sizes):
         return plan.decline(
             "attention", f"heads need a static size from {lanes} to {MOST_FEATURES}"
         )
-    if not isinstance(length, Dim) and length < lanes:
-        return plan.decline("attention", "few queries")
     queries = with_unit_stride(plan, left.through(left.view.permuted([*batch, query, rank])), -1)
     keys = _strided(plan, right.through(right.view.permuted([*batch, rank - 1, rank])))
     values.stored(plan)
@@ -96,9 +98,13 @@ def as_attention(
     assert isinstance(stored, Load)
     stored = _strided(plan, stored.through(stored.view.permuted([*batch, key, feature])))
     dot = Expr("argument", "f32")
-    changes: dict[Expr, Expr] = dict.fromkeys(dots, dot)
-    changes |= {x: with_unit_stride(plan, x, query) for x in loads(found[0]) if x not in changes}
-    score = replaced(found[0], changes)
-    if any(len(view.axes[query]) > 1 for view in views(score)):
-        return plan.decline("attention", "the mask has no single stride along the queries")
-    return Attention(Operands(queries, keys, stored, score, dot, found[1])).result()
+    score = replaced(found[0], dict.fromkeys(dots, dot))
+    least, most = bounds(length)
+    # Where queries and keys are as many, few queries mean little work.
+    is_few = most < lanes or (least < lanes and length != loops[key])
+    for_few = _along(plan, score, rank - 1) if is_few else None
+    for_many = _along(plan, score, query) if most >= lanes else None
+    if (for_many if most >= lanes else for_few) is None:
+        return plan.decline("attention", "the mask has no single stride along a vector")
+    operands = Operands(queries, keys, stored, score, dot, found[1])
+    return Attention(operands, for_many, for_few).result()

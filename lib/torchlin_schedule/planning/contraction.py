@@ -113,6 +113,9 @@ def contracted(
         return job.result()
     if not (wide or (free and any(slides))):
         return plan.decline("matmul", "one column")
+    # Attention reads f16 or bf16 from where it lies, such as a cache.
+    is_half = w.expr.element in HALVES and isinstance(w.expr, Load) and not w.border
+    half = w if is_half and not any(slides) and not waiting(w.expr) else None
     if is_float:  # Weights stay narrow, since they come from main memory.
         x, w = _in_f32(plan, x), w if w.is_constant else _in_f32(plan, w)
     column, order = (wide or free)[-1], list(range(rank))
@@ -133,7 +136,7 @@ def contracted(
             if not is_float or estimate(x.shape[channel]) >= _FEW_CHANNELS:
                 x = _channels_last(plan, x, channel)
             order.sort(key=lambda loop: _uses(accesses[1], loop))  # Groups go beside the filters.
-    elif is_float and not swap and (fused := as_attention(plan, x, w, accesses, loops)) is not None:
+    elif is_float and not swap and (fused := as_attention(plan, x, half or w, accesses, loops)):
         return fused
     (x, left_scale), (w, right_scale) = _without_scale(x), _without_scale(w)
     left, right = _view_of(plan, x, accesses[0], loops), _view_of(plan, w, accesses[1], loops)
@@ -143,7 +146,8 @@ def contracted(
     signed = (factors[0].op != "arith.extui", factors[1].op != "arith.extui")
     order = [*(n for n in order if n != column), column]
     rows = right if right.array() is not None else with_unit_stride(plan, right, column)
-    job = Product(loops[:rank], order, left, rows, right, signed)
+    given = right if half is None else _view_of(plan, half, accesses[1], loops)
+    job = Product(loops[:rank], order, left, rows, given, signed)
     if not is_float and not job.takes_integers():
         return plan.decline("matmul_i8", "it needs constant signed weights, four deep")
     scale = left_scale * right_scale

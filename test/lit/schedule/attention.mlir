@@ -16,3 +16,18 @@ func.func @attention(%q: !torch.vtensor<[2,?,32],f32>)
       : (!torch.vtensor<[2,?,?],f32>, !torch.vtensor<[2,?,32],f32>) -> !torch.vtensor<[2,?,32],f32>
   return %y : !torch.vtensor<[2,?,32],f32>
 }
+
+// -----
+
+// One query reads each key once for its group of heads, and a prompt passes over hidden keys.
+// CHECK-LABEL: // decoder:
+// CHECK:       attention {{.*}} fma 6x64 skips hidden keys
+// CHECK-NEXT:  attention {{.*}} few queries heads in 3s
+// CHECK-NEXT:  attention {{.*}} joins blocks
+func.func @decoder(%q: !torch.vtensor<[1,6,?,32],f32>, %kv: !torch.vtensor<[1,2,?,32],f32>)
+    -> !torch.vtensor<[1,6,?,32],f32> attributes {torch.onnx_meta.opset_version = 23 : si64} {
+  %y = torch.operator "onnx.Attention"(%q, %kv, %kv) {torch.onnx.is_causal = 1 : si64}
+      : (!torch.vtensor<[1,6,?,32],f32>, !torch.vtensor<[1,2,?,32],f32>, !torch.vtensor<[1,2,?,32],f32>)
+      -> !torch.vtensor<[1,6,?,32],f32>
+  return %y : !torch.vtensor<[1,6,?,32],f32>
+}
