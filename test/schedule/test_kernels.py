@@ -304,12 +304,13 @@ def test_windows_over_an_empty_image_see_only_padding():
     assert_same(compiled(x), expected)
 
 
-def test_a_tied_table_is_stored_once(tmp_path):
-    table, tokens = randn(1003, 80), np.array([[0, 991, 992, 1002, 517]])
+@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16])
+def test_a_tied_table_is_stored_once(tmp_path, dtype):
+    table, tokens = randn(1003, 160).round().astype(dtype), np.array([[0, 991, 992, 1002, 517]])
     nodes = [node("Gather", "e tokens", "h"), node("Transpose", "e", "t"), node("MatMul", "h t")]
     proto = model(nodes, {"tokens": tokens}, {"e": table})
     compiled = torchlin.compile(proto, threads=1)
-    assert_same(compiled(tokens), [table[tokens] @ table.T], 1e-4, 1e-4)
+    assert_same(compiled(tokens), [(table[tokens].astype(np.float32) @ table.T).astype(dtype)])
     compiled.save(tmp_path / "tied.vmfb")
     assert (tmp_path / "tied.vmfb").stat().st_size < 1.3 * table.nbytes
 

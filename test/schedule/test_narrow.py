@@ -186,13 +186,17 @@ def test_products_of_one_operand_round_it_once():
     first, constants, weights = n_bits(64, 32, level=4, source="h")
     second, third = (n_bits(64, 32, level=4, source=name)[0] for name in "hx")
     second.output[0], third.output[0] = "r", "t"
+    second.input[2], constants["twice"] = "twice", 2 * constants["s"]
     nodes = [node("Softsign", "x", "h"), first, second, third, node("Sum", "p r t")]
 
     def expected(x):
-        return (2 * rounded(x / (1 + np.abs(x)), 32) + rounded(x, 32)) @ weights
+        return (3 * rounded(x / (1 + np.abs(x)), 32) + rounded(x, 32)) @ weights
 
     used = check(Machine.host(), nodes, constants, 64, expected, [], rows=3)
-    assert used.count("quantize") in (0, 2)  # A CPU with no product of bytes has none.
+    assert used.count("quantize") + used.count("reduce") == 2
+    proto = model(nodes, {"x": randn(3, 64)}, constants)
+    kinds = [step.kind for step in plan_of(proto, Machine.with_features(["avx2"])).steps]
+    assert kinds.count("quantize") == 2 and "reduce" not in kinds
 
 
 @pytest.mark.parametrize(
@@ -235,3 +239,28 @@ def test_a_row_for_each_of_several_matrices():
     x, w = randn(3, 1, 200), randn(3, 200, 150) / 16
     compiled, _ = scheduled(model([node("MatMul", "x w")], {"x": x}, {"w": w}))
     assert_same(compiled(x), [x @ w])
+
+
+TOKENS = np.array([0, 991, 992, 1002, 517])
+
+
+def check_tied(nodes, constants, weights, bits):
+    """``nodes`` look rows up as "h", and multiply them by the same table."""
+    proto = model(nodes, {"tokens": TOKENS}, constants, outputs="h p", shapes={"tokens": ["n"]})
+    rows = weights.T[TOKENS]
+    assert_same(scheduled(proto)[0](TOKENS), [x.astype(np.float32) for x in (rows, rows @ weights)])
+    assert plan_of(proto).weights.size < weights.size * (bits / 8 + 0.25)
+
+
+def test_a_tied_table_of_packed_codes_is_stored_once():
+    product, constants, weights = n_bits(256, 1003, block=64, source="h")
+    look_up = node("GatherBlockQuantized", "e tokens s", "h", domain="com.microsoft", block_size=64)
+    nodes = [node("Reshape", "q shape", "e"), look_up, product]
+    check_tied(nodes, constants | {"shape": [1003, 128]}, weights, 4)
+
+
+@pytest.mark.parametrize(("dtype", "block"), [(ml_dtypes.int4, 64), (np.uint8, 0)])
+def test_a_dequantized_table_stays_narrow_and_is_stored_once(dtype, block):
+    (dequantize, _), constants, weights = dequantized(128, 1003, dtype, block, True, True)
+    nodes = [dequantize, node("Gather", "w tokens", "h"), node("Gemm", "h w", "p", transB=1)]
+    check_tied(nodes, constants, weights, ml_dtypes.iinfo(dtype).bits)

@@ -80,10 +80,10 @@ class Memory:
             mask = self.mask(width, active)
             llvm.intrinsic("llvm.masked.store", None, value, self._at(offset), mask)
 
-    def prefetch(self, offset: Size) -> None:
-        """Fetches a line into the second-level cache. ``offset`` may be out of bounds."""
-        read, level, data = (emit.integer(n, 32) for n in (0, 2, 1))
-        emit.op("llvm.intr.prefetch", [self._at(offset)], rw=read, hint=level, cache=data)
+    def prefetch(self, offset: Size, level: int = 2) -> None:
+        """Fetches a line into the cache of ``level``. ``offset`` may be out of bounds."""
+        read, hint, data = (emit.integer(n, 32) for n in (0, 4 - level, 1))
+        emit.op("llvm.intr.prefetch", [self._at(offset)], rw=read, hint=hint, cache=data)
 
     # Scalar code has elements in their own types.
 

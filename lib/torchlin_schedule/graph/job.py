@@ -103,6 +103,15 @@ class PackedMatrix:
     columns: int
 
 
+@dataclass(frozen=True)
+class PackedBytes:
+    """[depth, column] bytes of narrow weights. ``read`` takes an address in their transpose."""
+
+    weights: Array
+    buffer: Buffer
+    read: Callable[[Expr], Expr]
+
+
 @dataclass
 class Packing:
     """What the jobs of a module know of each other's weights, so as to pack them alike."""
@@ -111,7 +120,7 @@ class Packing:
     uses: Counter[object] = field(default_factory=Counter)
     #: For those that several jobs use: the vectors in a panel.
     vectors: dict[object, int] = field(default_factory=dict)
-    matrices: list[PackedMatrix] = field(default_factory=list)
+    matrices: list[PackedMatrix | PackedBytes] = field(default_factory=list)
 
 
 class Job(ABC):

@@ -142,8 +142,7 @@ class Product(Job):
         if self.right.element == "f32" and packing.uses[self.weights_key] == 1:
             scale, epilogue = epilogue.split_scale(axes)
         operand = dot.pack(machine, pack(weights, tile, by_column(scale)), self._runs())
-        is_matrix = self.right.element == "f32" and len(weights) == len(operand.depth) == 1
-        if is_matrix and (scale == 1).all():
+        if len(weights) == len(operand.depth) == 1 and (scale == 1).all():
             packing.matrices.append(
                 PackedMatrix(weights[0], operand.buffer, tile.width, tile.columns)
             )

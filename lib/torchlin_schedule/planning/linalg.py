@@ -20,6 +20,7 @@ from torchlin_schedule.kernels.general import Indexed, general_step
 from torchlin_schedule.planning import convolution, fusion
 from torchlin_schedule.planning.contraction import contracted
 from torchlin_schedule.planning.look_up import looked_up
+from torchlin_schedule.planning.narrow import narrow_element
 from torchlin_schedule.planning.scope import Scope, uniform
 from torchlin_schedule.planning.values import Lazy
 from torchlin_schedule.reading.body import outer_scalar
@@ -40,7 +41,11 @@ def _resolved(scope: Scope, body: Expr, loops: Shape) -> Expr:
             is_number = isinstance(found, int)
             made[node] = Expr("literal" if is_number else node.op, node.element, (), found)
         elif node.op == "extract":
-            made[node] = fusion.extracted(scope.tensor(node.detail).strided(scope.plan), args)
+            table = scope.tensor(node.detail)
+            if table.is_narrow:
+                made[node] = narrow_element(table.expr, args)
+            else:
+                made[node] = fusion.extracted(table.strided(scope.plan), args)
         else:
             made[node] = Expr(node.op, node.element, args, node.detail)
     return made[body]

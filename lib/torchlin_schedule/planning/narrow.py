@@ -1,28 +1,30 @@
-"""Plans a product whose weights are computed from small integers, so that they stay small."""
+"""Plans products and look-ups whose weights are computed from small integers, which stay small."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from torchlin_ir.size import minimum, product
+from torchlin_ir.size import ceil_div, minimum, product
+from torchlin_schedule.graph.addresses import divided, weighted
 from torchlin_schedule.graph.expression import (
     Expr,
     Leaf,
     Load,
     new_tensor,
     nodes,
+    replaced,
     viewed,
     views,
     widened,
 )
-from torchlin_schedule.graph.layout import Shape, View
+from torchlin_schedule.graph.layout import Shape, View, common_runs, refined
 from torchlin_schedule.graph.plan import Plan, Step
-from torchlin_schedule.graph.template import Template
 from torchlin_schedule.kernels.dots import choose_dot
 from torchlin_schedule.kernels.dots.integer_dot import ByteDot, WideningBytes
 from torchlin_schedule.kernels.narrow.integers import (
     LARGEST_GROUP,
     RECORD_TAIL,
+    TILE_ROWS,
     Grouping,
     addend_of,
 )
@@ -30,7 +32,7 @@ from torchlin_schedule.kernels.narrow.job import NarrowProduct
 from torchlin_schedule.kernels.narrow.weights import WORD_BITS, Given
 from torchlin_schedule.kernels.tasks import task_count
 from torchlin_schedule.planning.codes import narrow_weights
-from torchlin_schedule.planning.fusion import indexed
+from torchlin_schedule.planning.fusion import extracted, indexed
 from torchlin_schedule.planning.storage import store_in_order, without_jobs
 from torchlin_schedule.planning.values import Lazy
 from torchlin_schedule.reading.structured import Access
@@ -40,41 +42,29 @@ _KIND = "narrow product"
 _RECENT = 64
 
 
-def _bytes_and_scale(x: Lazy) -> Expr | None:
-    """``x`` if it is bytes times a scale that does not change along the last axis."""
-    if x.border or x.collapsed or (x.reduction and x.reduction.axes != (len(x.shape) - 1,)):
-        return None
-    if x.expr.op != "arith.mulf" or any(len(view.axes[-1]) > 1 for view in views(x.expr)):
-        return None
-    numbers, scale = x.expr.args
-    if numbers.op != "arith.sitofp" or numbers.args[0].element != "i8":
-        return None
-    totals = [node for node in nodes(scale) if node.op == "reduce"]
-    varies = any(isinstance(n, Leaf) and n.view.varies(-1) for n in nodes(scale, totals))
-    return None if varies else x.expr
-
-
 def _grouped(plan: Plan, x: Lazy, weights: Given) -> Load | None:
-    """The [row, group, element] operand ``x`` as bytes, if it is made of them."""
+    """The [row, group, element] operand ``x`` as bytes, if it is made of them and fits."""
     rows, groups, size = x.shape
     if LARGEST_GROUP % size or weights.block % size or size * weights.bits % WORD_BITS:
         return None
-    if addend_of(weights.formula) is None or _bytes_and_scale(x) is None:
+    if addend_of(weights.formula) is None:
         return None
     x.expr = without_jobs(plan, x.shape, x.expr)
-    if (expr := _bytes_and_scale(x)) is None:
+    if not x.is_rounded:
         return None
-    parts = expr.args[0].args[0], expr.args[1]
-    out = new_tensor("i8", View.dense([groups, rows, size + RECORD_TAIL]))
-    tasks = minimum(task_count(product(x.shape)), rows)
-    step = Step("quantize", Grouping(*parts, out, weights.bits, tasks), [out], tasks, (), parts)
-    for old in reversed(plan.items[-_RECENT:]):
-        if isinstance(old, Step) and isinstance(old.body, Grouping):
-            twin = Template((Grouping(*parts, old.body.out, weights.bits, tasks), tasks))
-            is_same = (twin.key, twin.arguments) == (old.template.key, old.template.arguments)
-            if is_same and old.body.out.view == out.view:
-                return old.body.out
-    plan.add(step)
+    parts = x.expr.args[0].args[0], x.expr.args[1]
+    for old in (item.body for item in plan.items[-_RECENT:] if isinstance(item, Step)):
+        if isinstance(old, Grouping) and (old.numbers, old.scale, old.bits) == (
+            *parts,
+            weights.bits,
+        ):
+            return old.out
+    tiled = ceil_div(rows, TILE_ROWS) * TILE_ROWS
+    out = new_tensor("i8", View.dense([groups, tiled, size + RECORD_TAIL]))
+    tasks = minimum(task_count(product(x.shape)), tiled)
+    plan.add(
+        Step("quantize", Grouping(*parts, rows, out, weights.bits, tasks), [out], tasks, (), parts)
+    )
     return out
 
 
@@ -111,10 +101,38 @@ def narrow_product(
     rows = [n for n in range(rank) if n not in columns]
     order, dot = [*rows, *columns], choose_dot(plan.machine, "i8")
     in_groups = (
-        list(accesses[0]) == [{n: 1} for n in rows + depth] and len(rows) + 1 == len(depth) == 2
+        x.is_rounded
+        and list(accesses[0]) == [{n: 1} for n in rows + depth]
+        and len(rows) + 1 == len(depth) == 2
     )
     assert isinstance(dot, ByteDot)
     if in_groups and not isinstance(dot, WideningBytes) and (left := _grouped(plan, x, weights)):
         return NarrowProduct(loops[:rank], order, left, weights, dot).result()
     left = _floats(plan, x, accesses[0], loops, [rows, depth])
     return NarrowProduct(loops[:rank], order, left, weights, None).result()
+
+
+def narrow_element(table: Expr, indices: Sequence[Expr]) -> Expr:
+    """One element of a narrow table, computed from the bytes and parameters that it needs."""
+    runs = common_runs(views(table)[0].shape, views(table))
+    assert runs is not None
+    coordinates: list[Expr] = []
+    for index, sizes in zip(indices, runs, strict=True):
+        # As a computed index it leaves the look-up free to read a packed copy, which has no rows.
+        index, inner = weighted([(index, 1)]), list[Expr]()
+        for size in sizes[:0:-1]:
+            index, rest = divided(index, int(size))
+            inner.insert(0, rest)
+        coordinates += [index, *inner]
+    changes: dict[Expr, Expr] = {}
+    for leaf in (node for node in nodes(table) if isinstance(node, Leaf)):
+        view = refined(leaf.view, runs)
+        axes = [n for n in range(len(coordinates)) if view.varies(n)]
+        if isinstance(leaf, Load):
+            changes[leaf] = extracted(
+                leaf.through(view.permuted(axes)), [coordinates[n] for n in axes]
+            )
+        else:
+            steps = ((coordinates[n], int(view.stride(n))) for n in axes)
+            changes[leaf] = weighted(steps, int(view.offset))
+    return replaced(table, changes)

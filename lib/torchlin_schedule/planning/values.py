@@ -6,7 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from torchlin_ir.size import Size, maximum, minimum
-from torchlin_schedule.graph.expression import Expr, Load, literal, new_tensor, viewed, waiting
+from torchlin_schedule.graph.expression import (
+    Expr,
+    Leaf,
+    Load,
+    literal,
+    new_tensor,
+    nodes,
+    viewed,
+    views,
+    waiting,
+)
 from torchlin_schedule.graph.folding import folded, widens_bytes
 from torchlin_schedule.graph.layout import Shape, View, nesting
 from torchlin_schedule.graph.plan import Plan, at, here
@@ -72,6 +82,24 @@ class Lazy:
         """Whether it is constant, but kept as the bytes that it is computed from."""
         return widens_bytes(self.expr)
 
+    @property
+    def is_rounded(self) -> bool:
+        """Whether it is bytes times a scale for each row, which comes from reducing that row."""
+        expr, last = self.expr, (len(self.shape) - 1,)
+        if (
+            not self.reduction
+            or self.reduction.axes != last
+            or self.collapsed
+            or expr.op != "arith.mulf"
+        ):
+            return False
+        numbers, scale = expr.args
+        if numbers.op != "arith.sitofp" or numbers.args[0].element != "i8":
+            return False
+        totals = [node for node in nodes(scale) if node.op == "reduce"]
+        varies = any(isinstance(x, Leaf) and x.view.varies(-1) for x in nodes(scale, totals))
+        return not varies and all(len(view.axes[-1]) <= 1 for view in views(expr))
+
     def become(self, stored: Load) -> Load:
         self.expr, self.reduction, self.collapsed, self.border = stored, None, False, None
         return stored
@@ -107,8 +135,8 @@ class Lazy:
         return stored if stored.view.is_strided else self.stored_in_order(plan, stored.view.order())
 
     def share(self, plan: Plan) -> None:
-        """Prepares the tensor for several users."""
-        if self.border is None and not self.is_narrow:
+        """Prepares the tensor for several users. Products take bytes as they are."""
+        if self.border is None and not self.is_narrow and not self.is_rounded:
             self.stored(plan)
 
     def order(self, plan: Plan) -> Sequence[int]:

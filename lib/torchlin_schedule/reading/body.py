@@ -102,6 +102,10 @@ class _Reader:
             grown = "arith.extui" if op.name.endswith("ui") else "arith.extsi"
             cast = grown if element == "i64" else "arith.trunci"
             return source if source.element == element else Expr(cast, element, (source,))
+        if op.name in ("arith.sitofp", "arith.uitofp") and element == "f16":
+            # An integer that f32 would round is infinite in f16.
+            wide = Expr(op.name, "f32", (self.value(op.operands[0]),))
+            return Expr("arith.truncf", element, (wide,))
         if not _has_vector_form(op, element):
             raise Unsupported(f"{op.name} on {element}")
         predicate = op.attributes["predicate"].value if "predicate" in op.attributes else None

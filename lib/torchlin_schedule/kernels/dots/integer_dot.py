@@ -62,6 +62,15 @@ class ByteDot(Dot):
     @abstractmethod
     def add_products(self, total: Vector, pairs: Pairs) -> Vector: ...
 
+    def chained(self, chain: Vector | None, left: Vector, right: Vector) -> Vector:
+        """Starts or extends a sum of products that is known to fit in 16 bits a pair."""
+        if chain is None:
+            chain = vector.splat(0, vector.width_of(left) // GROUP, "i32")
+        return self.add_products(chain, [(left, right)])
+
+    def sum_of(self, chain: Vector) -> Vector:
+        return chain
+
     def pack(self, machine: Machine, panels: Array, runs: Sequence[Run]) -> Operand:
         return integer_operand(panels, runs, machine.lanes, None)
 
@@ -167,11 +176,20 @@ class Pmaddubsw(ByteDot):
     def pack(self, machine: Machine, panels: Array, runs: Sequence[Run]) -> Operand:
         return integer_operand(panels, runs, machine.lanes, self.chain)
 
+    def chained(self, chain: Vector | None, left: Vector, right: Vector) -> Vector:
+        lanes = vector.width_of(left) // GROUP
+        sums = llvm.intrinsic(_PAIRS[lanes][0], vector.vector_type(2 * lanes, "i16"), left, right)
+        return sums if chain is None else _add(chain, sums)
+
+    def sum_of(self, chain: Vector) -> Vector:
+        kind = vector.vector_type(lanes := vector.width_of(chain) // 2, "i32")
+        return llvm.intrinsic(_PAIRS[lanes][1], kind, chain, vector.like(chain, 1))
+
     def add_products(self, total: Vector, pairs: Pairs) -> Vector:
-        narrow, wide = _PAIRS[vector.width_of(total)]
-        words = vector.vector_type(2 * vector.width_of(total), "i16")
-        chain = reduce(_add, (llvm.intrinsic(narrow, words, *pair) for pair in pairs))
-        return _add(total, llvm.intrinsic(wide, total.type, chain, vector.like(chain, 1)))
+        chain = self.chained(None, *pairs[0])
+        for pair in pairs[1:]:
+            chain = self.chained(chain, *pair)
+        return _add(total, self.sum_of(chain))
 
     def __str__(self) -> str:
         return f"{self.name}/{self.chain}"

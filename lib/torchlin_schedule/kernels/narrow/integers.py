@@ -7,13 +7,12 @@ The products of a group are summed as integers, which is exact, and then scaled:
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 from torchlin_ir import emit
-from torchlin_ir.size import Size, product
+from torchlin_ir.size import Size, ceil_div, maximum, minimum, product
 from torchlin_schedule.emitting import vector
 from torchlin_schedule.emitting.kernel import Kernel, Lanes
 from torchlin_schedule.emitting.memory import Memory
@@ -28,6 +27,10 @@ from torchlin_schedule.kernels.tasks import share
 LARGEST_GROUP = 32
 #: After the bytes of a group come their scale and their sum, as f32.
 RECORD_TAIL = 8
+#: The rows of a tile. The last one may reach past the rows that there are, which no result sees.
+TILE_ROWS = 4
+#: Magnitudes, and NaN above them, are in the order of their bits.
+_LARGEST_MAGNITUDE = ("arith.maximumf", "math.absf", "f32")
 
 
 def _as_float(x: Expr) -> Expr:
@@ -57,7 +60,8 @@ class Grouping:
     #: Over [row, group, element]. Their "reduce" nodes combine the elements.
     numbers: Expr
     scale: Expr
-    #: [group, row, byte of the record]
+    rows: Size
+    #: [group, row, byte of the record], with rows for whole tiles.
     out: Load
     #: Those of the weights, which decide the order of the bytes.
     bits: int
@@ -77,7 +81,7 @@ class Grouping:
         return given
 
     def task(self, kernel: Kernel) -> None:
-        groups, rows, record = self.out.view.shape
+        groups, tiled, record = self.out.view.shape
         size, out, each = int(record) - RECORD_TAIL, kernel.memory(self.out.buffer), 8 // self.bits
         # The codes that one mask takes from a word are those of every second or fourth element.
         order = sorted(range(size), key=lambda k: (k // (WORD_BITS // self.bits), k % each))
@@ -93,22 +97,17 @@ class Grouping:
             out.store(first + size, vector.bitcast(vector.shuffle(scale, [0]), "i8"))
             out.store(first + size + 4, vector.bitcast(total, "i8"))
 
-        kernel.loop(
-            *share(kernel, rows, self.tasks),
-            lambda row: kernel.loop(0, groups, partial(group, row)),
-        )
+        def blank(row: Size, number: Size) -> None:
+            """Stale memory may hold subnormal scales, which are slow."""
+            zeros = vector.splat(0, RECORD_TAIL, "i8")
+            out.store(self.out.view.address([number, row, size]), zeros)
 
+        def each_row(step: Callable[[Size, Size], None], first: Size, stop: Size) -> None:
+            kernel.loop(first, stop, lambda row: kernel.loop(0, groups, partial(step, row)))
 
-#: Magnitudes, and NaN above them, are in the order of their bits.
-_LARGEST_MAGNITUDE = ("arith.maximumf", "math.absf", "f32")
-
-
-class _Plane(NamedTuple):
-    """Some bits of a panel's codes in one group, as bytes, with what scales their sum."""
-
-    codes: list[Vector]
-    addend: Vector | None
-    scale: Vector
+        first, stop = share(kernel, tiled, self.tasks)
+        each_row(group, first, minimum(stop, self.rows))
+        each_row(blank, maximum(first, self.rows), stop)
 
 
 @dataclass(frozen=True)
@@ -117,111 +116,140 @@ class IntegerProduct:
     left: Load
     weights: Packed
     dot: ByteDot
-    #: Its vectors are those whose weights the registers hold, and its one row is a loop.
-    held: int
     tile: Tile
 
-    few_rows, most_rows, scratch = 1, 64, 0
+    #: Up to this many rows unpack the weights anew, and a task takes up to this many.
+    few_rows, most_rows = 2, 64
 
     def __str__(self) -> str:
-        return self.dot.name
+        return f"{self.dot.name} {self.tile}"
 
     @property
     def _group(self) -> int:
         return int(self.left.view.shape[2]) - RECORD_TAIL
 
     @property
-    def _shifts(self) -> list[int]:
-        """The lowest bit of each plane. Only VNNI multiplies by a whole unsigned byte exactly."""
-        return [0, 4] if self.weights.bits == 8 and not isinstance(self.dot, Vnni) else [0]
-
-    def _plane(self, kernel: Kernel, start: Size, group: Size, shift: int, ahead: int) -> _Plane:
-        w, count = self.weights, self._group // self.weights.per_word
-        mask = int.from_bytes(bytes([2 ** (w.bits // len(self._shifts)) - 1]) * 4, signed=True)
-        codes = [
-            vector.apply("arith.andi", vector.apply("arith.shrui", word, low + shift), mask)
-            for word in [w.word(kernel, start, group * count + n, ahead) for n in range(count)]
-            for low in range(0, 8, w.bits)
-        ]
-        given, addend = w.parameters(kernel, start), addend_of(w.formula)
-        assert addend is not None
-        scale = w.evaluate(kernel, w.formula.factors()[1] or literal(1.0), given)
-        if shift:
-            return _Plane(codes, None, vector.multiply(scale, float(1 << shift)))
-        return _Plane(codes, w.evaluate(kernel, addend, given), scale)
-
-    def _add(
-        self, kernel: Kernel, at: Size, planes: Sequence[_Plane], sums: Sequence[Vector]
-    ) -> list[Vector]:
-        """Adds the products with the record of ``left`` that starts ``at``."""
-        width, left = self.weights.width, kernel.memory(self.left.buffer)
-        *numbers, scale, total = (
-            vector.shuffle(vector.bitcast(left.load(at + n, WORD_BYTES), "i32"), [0] * width)
-            for n in range(0, self._group + RECORD_TAIL, WORD_BYTES)
-        )
-        scale, total = vector.bitcast(scale, "f32"), vector.bitcast(total, "f32")
-        result = []
-        for plane, earlier in zip(planes, sums, strict=True):
-            pairs = [
-                pair
-                for codes, x in zip(plane.codes, numbers, strict=True)
-                for pair in zip(
-                    self.dot.factors(codes, False), self.dot.factors(x, True), strict=True
-                )
-            ]
-            found = _to_floats(self.dot.add_products(vector.splat(0, width, "i32"), pairs))
-            found = found if plane.addend is None else vector.fma(plane.addend, total, found)
-            result.append(vector.fma(vector.multiply(found, scale), plane.scale, earlier))
-        return result
-
-    @property
     def _nest(self) -> list[int]:
         """The blocks, and the groups in one."""
         return [self.weights.blocks, self.weights.block // self._group]
+
+    @property
+    def _shifts(self) -> list[int]:
+        """Only VNNI multiplies by a whole unsigned byte exactly. The others take it in halves."""
+        return [0, 4] if self.weights.bits == 8 and not isinstance(self.dot, Vnni) else [0]
+
+    def _codes(
+        self, kernel: Kernel, starts: Sequence[Size], group: Size, shift: int, ahead: int
+    ) -> Iterator[list[Vector]]:
+        """For each step of a group, and each panel: four codes in every lane, in a byte each."""
+        w, count = self.weights, self._group // self.weights.per_word
+        mask = int.from_bytes(bytes([2 ** (w.bits // len(self._shifts)) - 1]) * 4, signed=True)
+        for n in range(count):
+            words = [w.word(kernel, start, group * count + n, ahead) for start in starts]
+            for low in range(shift, 8, w.bits):
+                lowered = (vector.apply("arith.shrui", word, low) for word in words)
+                yield [vector.apply("arith.andi", x, mask) for x in lowered]
+
+    def _parameters(self, kernel: Kernel, start: Size, shift: int) -> tuple[Vector, Vector]:
+        """What is added to each code, and the scale."""
+        w, addend = self.weights, addend_of(self.weights.formula)
+        assert addend is not None
+        given = w.parameters(kernel, start)
+        scale = w.evaluate(kernel, w.formula.factors()[1] or literal(1.0), given)
+        if shift:
+            return vector.like(scale, 0), vector.multiply(scale, float(1 << shift))
+        return w.evaluate(kernel, addend, given), scale
+
+    def _spread(self, kernel: Kernel, at: Size, element: str) -> Vector:
+        """Four bytes of ``left`` in every lane."""
+        one = vector.bitcast(kernel.memory(self.left.buffer).load(at, WORD_BYTES), element)
+        return vector.shuffle(one, [0] * self.weights.width)
+
+    def _step(
+        self,
+        kernel: Kernel,
+        rows: Sequence[Size],
+        codes: Sequence[Vector],
+        chains: Sequence[Vector],
+    ) -> list[Vector]:
+        """``rows`` are offsets into ``left``. ``chains`` are listed row by row, or yet to start."""
+        earlier, result = iter(chains), []
+        for row in rows:
+            numbers = vector.bitcast(self._spread(kernel, row, "i32"), "i8")
+            pairs = ((vector.bitcast(x, "i8"), numbers) for x in codes)
+            result += [self.dot.chained(next(earlier, None), *pair) for pair in pairs]
+        return result
+
+    def _scaled(
+        self, kernel: Kernel, row: Size, chain: Vector, parameters: Sequence[Vector], total: Vector
+    ) -> Vector:
+        """Adds one group's products to ``total``."""
+        scale, numbers = (self._spread(kernel, row + self._group + n, "f32") for n in (0, 4))
+        exact = vector.fma(parameters[0], numbers, _to_floats(self.dot.sum_of(chain)))
+        return vector.fma(vector.multiply(exact, scale), parameters[1], total)
 
     def row_sums(
         self, kernel: Kernel, _batch: Size, row: Size, panels: Sequence[Size]
     ) -> list[Vector]:
         def group(n: Size, sums: list[Vector]) -> list[Vector]:
-            block, part = kernel.coordinates(n, self._nest)
-            at, starts = (
+            (block, part), at = (
+                kernel.coordinates(n, self._nest),
                 self.left.view.address([n, row, 0]),
-                [self.weights.start(panel, block) for panel in panels],
             )
+            starts = [self.weights.start(panel, block) for panel in panels]
             for shift in self._shifts:
+                chains: list[Vector] = []
+                for k, codes in enumerate(self._codes(kernel, starts, part, shift, 0)):
+                    chains = self._step(kernel, [at + k * WORD_BYTES], codes, chains)
                 sums = [
-                    self._add(kernel, at, [self._plane(kernel, start, part, shift, 0)], [total])[0]
-                    for start, total in zip(starts, sums, strict=True)
+                    self._scaled(kernel, at, chain, self._parameters(kernel, start, shift), total)
+                    for chain, start, total in zip(chains, starts, sums, strict=True)
                 ]
             return sums
 
         zeros = [vector.splat(0, self.weights.width)] * len(panels)
         return kernel.fold(0, product(self._nest), zeros, group)
 
+    @property
+    def scratch(self) -> int:
+        """The codes of a group, and its two parameters."""
+        return (self._group // WORD_BYTES + 2) * self.tile.columns
+
     def add_tiles(
-        self, kernel: Kernel, panel: Size, first: Size, count: Size, sums: Memory, _work: Memory
+        self, kernel: Kernel, panel: Size, first: Size, count: Size, sums: Memory, work: Memory
     ) -> None:
-        w, tile = self.weights, self.tile
+        tile, steps = self.tile, self._group // WORD_BYTES
 
-        def rows(n: Size, shift: int, turn: Size) -> None:
+        def unpack(n: Size, shift: int) -> None:
             block, part = kernel.coordinates(n, self._nest)
-            parts = [turn * self.held + v for v in range(self.held)]
-            planes = [
-                self._plane(kernel, w.start(panel + v, block), part, shift, tile.vectors)
-                for v in parts
-            ]
+            starts = [self.weights.start(panel + v, block) for v in range(tile.vectors)]
+            for k, codes in enumerate(self._codes(kernel, starts, part, shift, tile.vectors)):
+                tile.set_row(work, k, [vector.bitcast(x, "f32") for x in codes])
+            parameters = [self._parameters(kernel, start, shift) for start in starts]
+            for k, line in enumerate(zip(*parameters, strict=True), steps):
+                tile.set_row(work, k, line)
 
-            def one(row: Size) -> None:
-                at = self.left.view.address([n, first + row, 0])
-                places = [row * tile.columns + v * w.width for v in parts]
-                found = self._add(kernel, at, planes, [sums.load(x, w.width) for x in places])
-                for place, x in zip(places, found, strict=True):
-                    sums.store(place, x)
+        def multiply(n: Size, number: Size) -> None:
+            each = [number * tile.rows + i for i in range(tile.rows)]
+            rows = [self.left.view.address([n, first + i, 0]) for i in each]
 
-            kernel.loop(0, count, one)
+            def step(k: Size, chains: list[Vector]) -> list[Vector]:
+                return self._step(
+                    kernel, [x + k * WORD_BYTES for x in rows], tile.row(work, k), chains
+                )
+
+            found: list[Vector] = []
+            for k in range(steps):
+                found = step(k, found)
+            chains = iter(found)
+            for i, row in zip(each, rows, strict=True):
+                given = zip(tile.row(work, steps), tile.row(work, steps + 1), strict=True)
+                pairs = zip(given, tile.row(sums, i), strict=True)
+                tile.set_row(sums, i, [self._scaled(kernel, row, next(chains), *x) for x in pairs])
 
         def group(n: Size) -> None:
             for shift in self._shifts:
-                kernel.loop(0, tile.vectors // self.held, partial(rows, n, shift))
+                unpack(n, shift)
+                kernel.loop(0, ceil_div(count, tile.rows), partial(multiply, n))
 
         kernel.loop(0, product(self._nest), group)

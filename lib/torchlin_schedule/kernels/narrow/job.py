@@ -10,13 +10,13 @@ from torchlin_ir.size import Size, ceil_div, minimum, product
 from torchlin_schedule.emitting import vector
 from torchlin_schedule.emitting.kernel import Kernel, Lanes
 from torchlin_schedule.graph.expression import Load
-from torchlin_schedule.graph.job import Epilogue, Job, Packing
+from torchlin_schedule.graph.job import Epilogue, Job, PackedBytes, Packing
 from torchlin_schedule.graph.layout import Shape, estimate
 from torchlin_schedule.graph.plan import Step
 from torchlin_schedule.kernels.dots.integer_dot import ByteDot
 from torchlin_schedule.kernels.dots.tile import Tile, choose_tile
 from torchlin_schedule.kernels.narrow.floats import FloatProduct
-from torchlin_schedule.kernels.narrow.integers import IntegerProduct
+from torchlin_schedule.kernels.narrow.integers import TILE_ROWS, IntegerProduct
 from torchlin_schedule.kernels.narrow.weights import Given
 from torchlin_schedule.kernels.streams import Streams, by_rows
 from torchlin_schedule.machine import Machine
@@ -47,7 +47,7 @@ class _Tiles:
         (_, rows, columns), tile = self.epilogue.out.view.shape, self.product.tile
         sums, work = kernel.scratch(self._most_rows * tile.columns, self.product.scratch)
         block, share = kernel.coordinates(kernel.task, self.tasks)
-        height = ceil_div(ceil_div(rows, self.tasks[0]), tile.rows) * tile.rows
+        height = kernel.pin(ceil_div(ceil_div(rows, self.tasks[0]), tile.rows) * tile.rows)
         first = kernel.pin(block * height)
         count = kernel.pin(minimum(height, rows - first))
 
@@ -58,7 +58,7 @@ class _Tiles:
 
         def columns_at(n: Size) -> None:
             zeros, panel = [vector.splat(0, tile.width)] * tile.vectors, n * tile.vectors
-            kernel.loop(0, count, lambda row: tile.set_row(sums, row, zeros))
+            kernel.loop(0, height, lambda row: tile.set_row(sums, row, zeros))
             self.product.add_tiles(kernel, panel, first, count, sums, work)
             kernel.loop(0, count, lambda r: kernel.loop(0, tile.vectors, partial(finish, panel, r)))
 
@@ -82,13 +82,14 @@ class NarrowProduct(Job):
         out, axes = epilogue.out, [[], self.order[:-1], self.order[-1:]]
         epilogue = epilogue.viewed(lambda view: view.grouped(axes))
         (_, rows, columns), packed = epilogue.out.view.shape, self.weights.packed(machine.lanes)
+        read = partial(self.weights.byte_at, packed)
+        packing.matrices.append(PackedBytes(self.weights.data.T, packed.buffer, read))
         form: FloatProduct | IntegerProduct
         if self.dot is None:
             form = FloatProduct(self.left, packed, choose_tile(machine, rows, columns))
         else:
-            tile = Tile(1, min(2, packed.panels), machine.lanes)
-            held = min(machine.registers // 16, tile.vectors)
-            form = IntegerProduct(self.left, packed, self.dot, held, tile)
+            tile = Tile(TILE_ROWS, min(machine.registers // 8, packed.panels), machine.lanes)
+            form = IntegerProduct(self.left, packed, self.dot, tile)
         work = rows * columns * self.weights.depth
         shares = min(_TASKS, int(form.tile.panels(columns)), estimate(work) // _LEAST_SHARE)
         tiles, size = _Tiles(form, max(shares, 1), epilogue), int(packed.buffer.size)

@@ -18,13 +18,17 @@ from torchlin_ir.size import Size, minimum
 from torchlin_schedule.emitting import vector
 from torchlin_schedule.emitting.kernel import Kernel, Lanes
 from torchlin_schedule.emitting.vector import Vector
+from torchlin_schedule.graph.addresses import divided, stepped_back, weighted
 from torchlin_schedule.graph.elements import BYTES
-from torchlin_schedule.graph.expression import Buffer, Expr, nodes
+from torchlin_schedule.graph.expression import Buffer, Expr, literal, load, nodes
+from torchlin_schedule.graph.layout import View
 from torchlin_schedule.kernels.dots.tile import Tile
 
 WORD_BITS, WORD_BYTES = 32, 4
 #: The bytes that are packed at a time, while they are in the cache.
 _PIECE = 1 << 18
+#: The bytes in a cache line, and how far ahead a stream is brought into the first-level cache.
+_LINE, _NEAR = 64, 384
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,32 @@ class Given:
             joined = joined | data[:, n::together] * np.uint8(1 << n * self.bits)
         return np.ascontiguousarray(joined).view(np.uint32)
 
+    def byte_at(self, packed: Packed, address: Expr) -> Expr:
+        """An element of ``data`` in row-major order, read from its packed copy."""
+        together, (column, place) = (
+            8 // self.bits // self.each,
+            divided(address, self.data.shape[1]),
+        )
+        panel, lane = divided(stepped_back(column, len(self.data), packed.width), packed.width)
+        place, field = divided(place, together)
+        block, place = divided(place, packed.words * WORD_BYTES)
+        word, byte = divided(place, WORD_BYTES)
+        shape = [packed.panels, packed.blocks, packed.words, packed.width, WORD_BYTES]
+        strides = [
+            packed.blocks * packed.record,
+            packed.record,
+            packed.width * WORD_BYTES,
+            WORD_BYTES,
+            1,
+        ]
+        source = load(packed.buffer, View.strided(shape, strides))
+        found = Expr("extract", "i8", (panel, block, word, lane, byte), source)
+        if together > 1:
+            shift = Expr("arith.trunci", "i8", (weighted([(field, self.bits)]),))
+            lowered = Expr("arith.shrui", "i8", (found, shift))
+            found = Expr("arith.andi", "i8", (lowered, literal(2**self.bits - 1, "i8")))
+        return Expr("arith.addi", "i8", (found, literal((self.least + 128) % 256 - 128, "i8")))
+
     def packed(self, width: int) -> Packed:
         columns, blocks = len(self.data), self.depth // self.block
         numbers = np.array(Tile(1, 1, width).column_numbers(columns))
@@ -126,10 +156,12 @@ class Packed:
         return (minimum(panel, self.panels - 1) * self.blocks + block) * self.record
 
     def word(self, kernel: Kernel, start: Size, number: Size, ahead: int = 0) -> Vector:
-        """A vector of words of a record. It prefetches the same of the panel ``ahead`` later."""
+        """A vector of words of a record. It prefetches the panel ``ahead`` later, or this one."""
         memory, size = kernel.memory(self.buffer), self.width * WORD_BYTES
         if ahead:
             memory.prefetch(start + number * size + ahead * self.blocks * self.record)
+        elif not isinstance(number, int) or number * size % _LINE == 0:
+            memory.prefetch(start + number * size + _NEAR, 1)
         return vector.bitcast(memory.load(start + number * size, size), "i32")
 
     def parameters(self, kernel: Kernel, start: Size) -> dict[Expr, Vector]:
