@@ -9,7 +9,10 @@ from random_graphs.themes import generate
 from support import emulated
 from support.with_mlir import ADD, compile_text
 from support.with_onnx import assert_same, model, node, reference
+from torchlin.api import compile_lowered
+from torchlin.compiler.scheduling import apply_schedule, planned
 from torchlin.errors import RunError
+from torchlin.system.targets import find_target
 
 pytestmark = pytest.mark.full
 each_cpu = pytest.mark.parametrize("cpu", emulated.CPUS)
@@ -67,3 +70,13 @@ def test_subnormals_are_kept(threads):
     x = np.full((600, 600), 1e-40, np.float32)
     proto = model([node("Add", "x x")], {"x": x})
     np.testing.assert_array_equal(on_arm(proto, "neoverse-n1", threads)(x), x + x)
+
+
+def test_the_clock_of_a_profile_ticks():
+    x, cpu = np.ones((200, 200), np.float32), "neoverse-n1"
+    module = torchlin.lower(model([node("MatMul", "x x")], {"x": x}), guards=False)
+    schedule = planned(module.operation, emulated.CPUS[cpu])
+    apply_schedule(module.operation, schedule, find_target(cpu), timed=True)
+    y, (ticks, flops) = emulated.Model(compile_lowered(module, target=cpu), cpu)(x)
+    assert_same(y, [x @ x])
+    assert ticks > 0 and flops == 2 * 200**3

@@ -208,9 +208,9 @@ class Program:
         if self._function.clock is None or step not in self._numbers:
             yield
             return
-        started = threads.read_clock(self.machine)
+        started = threads.read_clock()
         yield
-        amounts = [(threads.read_clock(self.machine) - started).value, self.index(step.flops)]
+        amounts = [(threads.read_clock() - started).value, self.index(step.flops)]
         clock = self.memory(self._function.clock)
         for n, amount in enumerate(amounts, 2 * self._numbers[step]):
             clock.write(n, emit.value("arith.addi", amount.type, clock.read(n), amount))
