@@ -6,14 +6,14 @@ from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.elementwise import broadcast_to
 from torchlin_conversion.builders.reshape import reshape, swap_axes
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit
 from torchlin_ir.scalar import equal
 from torchlin_ir.size import Size
 
 
 def split_heads(x: Tensor, heads: Size) -> Tensor:
     if x.rank != 3 or (isinstance(heads, int) and heads < 1):
-        raise Refusal(f"{x} cannot be split into {heads} heads")
+        raise Misfit(f"{x} cannot be split into {heads} heads")
     depth = x.shape[2] // heads
     require(equal(depth * heads, x.shape[2]), "the number of heads must divide the features")
     return swap_axes(reshape(x, [*x.shape[:2], heads, depth]), 1, 2)
@@ -27,7 +27,7 @@ def merge_heads(x: Tensor) -> Tensor:
 def fitted_bias(bias: Tensor, scores: Tensor) -> Tensor:
     """``bias`` as a term for ``scores``. Only its batch and its heads may broadcast."""
     if bias.rank != 4:
-        raise Refusal(f"the attention bias must have rank 4, but is {bias}")
+        raise Misfit(f"the attention bias must have rank 4, but is {bias}")
     for given, wanted in zip(bias.shape[2:], scores.shape[2:], strict=True):
         same_size(given, wanted, "the sizes of the attention bias and of the scores")
     lead = [1 if n == 1 else m for n, m in zip(bias.shape[:2], scores.shape, strict=False)]

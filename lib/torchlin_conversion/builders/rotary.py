@@ -8,14 +8,14 @@ from torchlin_conversion.builders.gather import take
 from torchlin_conversion.builders.reshape import reshape, unsqueeze
 from torchlin_conversion.builders.slicing import concat, narrow
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit
 from torchlin_ir.scalar import Scalar
 
 
 def angles_at(cos: Tensor, sin: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:
     """The rows of both tables for ``positions`` of [batch, length], with an axis for the heads."""
     if (cos.rank, sin.rank, positions.rank) != (2, 2, 2) or not positions.dtype.is_integer:
-        raise Refusal("the tables must be matrices, and the positions a matrix of integers")
+        raise Misfit("the tables must be matrices, and the positions a matrix of integers")
     same_size(cos.shape[1], sin.shape[1], "the widths of the tables of cosines and of sines")
     cos, sin = (unsqueeze(take(table, positions, 0, negative=False), 1) for table in (cos, sin))
     return cos, sin

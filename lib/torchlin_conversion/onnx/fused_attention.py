@@ -15,7 +15,7 @@ from torchlin_conversion.onnx.qlinear import mat_mul_to_float
 from torchlin_conversion.operands import Ints
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import BOOL, I64
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.scalar import Scalar, equal, where
 from torchlin_ir.size import Size, minimum
 
@@ -64,7 +64,7 @@ def _attend(
     """The result, all keys, all values, and the masked scores."""
     q, k, v = heads
     if any(x.rank != 4 for x in past):
-        raise Refusal("the past keys and values must have rank 4")
+        raise Misfit("the past keys and values must have rank 4")
     cached = past[0].shape[-2] if past else 0
     if past:
         k, v = concat([past[0], k], 2), concat([past[1], v], 2)
@@ -88,7 +88,7 @@ def _attend(
 def _unpacked(x: Tensor, count: int) -> list[Tensor]:
     """The parts of [batch, length, heads, count, depth], each with its heads merged."""
     if x.rank != 5:
-        raise Refusal(f"a key or a value is missing, and {x} does not hold them packed")
+        raise Misfit(f"a key or a value is missing, and {x} does not hold them packed")
     batch, length, heads, parts, depth = x.shape
     same_size(parts, count, "the numbers of packed tensors")
     return [reshape(select(x, 3, n), [batch, length, heads * depth]) for n in range(count)]
@@ -172,7 +172,7 @@ def attention(
     if do_rotary or past_present_share_buffer or past_sequence_length:
         raise Refusal("do_rotary and past_present_share_buffer are not supported")
     if weights.rank != 2 or len(qkv_hidden_sizes or "qkv") != 3:
-        raise Refusal("it needs a matrix of weights, and three sizes in qkv_hidden_sizes")
+        raise Misfit("it needs a matrix of weights, and three sizes in qkv_hidden_sizes")
     widths: Sequence[Size] = qkv_hidden_sizes or [weights.shape[1] // 3] * 3
     terms = [None] * 3 if bias is None else split(bias, 0, widths)
     parts = [

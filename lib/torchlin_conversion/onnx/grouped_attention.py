@@ -17,7 +17,7 @@ from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.registry import lowers
 from torchlin_ir import size
 from torchlin_ir.dtypes import I32, I64
-from torchlin_ir.errors import Refusal
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.maths.functions import tanh
 from torchlin_ir.scalar import Scalar, clamp, equal, minimum, where
 from torchlin_ir.size import Size
@@ -47,7 +47,7 @@ def rotary_embedding(
     if is_packed_batching or scale != 1:
         raise Refusal("is_packed_batching, and a scale other than 1, are not supported")
     if x.rank not in (3, 4) or cos.rank != 2 or not position_ids.dtype.is_integer:
-        raise Refusal("it needs an input of rank 3 or 4, whole positions, and tables of rank 2")
+        raise Misfit("it needs an input of rank 3 or 4, whole positions, and tables of rank 2")
     if rotary_embedding_dim and not num_heads:
         raise Refusal("rotary_embedding_dim needs num_heads")
     require(cos.shape[1] > 0, "the tables are empty")
@@ -92,7 +92,7 @@ def converted_rotary_embedding(
 
 def _with_shape(x: Tensor, shape: list[Size], name: str) -> Tensor:
     if x.rank != len(shape):
-        raise Refusal(f"{name} must have rank {len(shape)}, but is {x}")
+        raise Misfit(f"{name} must have rank {len(shape)}, but is {x}")
     for given, wanted in zip(x.shape, shape, strict=True):
         same_size(given, wanted, f"the sizes of {name} and of the other inputs")
     return x.sized(shape)
@@ -266,7 +266,7 @@ def group_query_attention(
         raise Refusal("qk_output or local_window_size is invalid")
     if past_k is not None and past_v is not None:
         if {past_k.rank, past_v.rank} != {4}:
-            raise Refusal("the past keys and values must have rank 4")
+            raise Misfit("the past keys and values must have rank 4")
         same_size(past_k.shape[-2], past_v.shape[-2], "the lengths of the past keys and values")
     q, k, v = _projections(query, key, value, num_heads, kv_num_heads)
     q = _normalized(q, q_norm, q_norm_epsilon or qk_norm_epsilon)
