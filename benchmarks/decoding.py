@@ -1,8 +1,8 @@
 """Measures prefill and decoding of SmolLM2-135M beside ONNX Runtime, and prints Markdown tables.
 
-ONNX Runtime runs the ``gqa`` file of decoder.py, with one buffer for past and present. torchlin runs
-both styles. All get the same tokens, take turns, and have their logits checked. It needs a quiet
-machine, and exits with 1 if a result is wrong.
+ONNX Runtime runs the ``gqa`` file of decoder.py, with one buffer for past and present. torchlin
+runs both styles. All get the same tokens, take turns, and have their logits checked. It needs a
+quiet machine, and exits with 1 if a result is wrong.
 """
 
 from __future__ import annotations
@@ -233,9 +233,8 @@ def main() -> int:
         print(f"Memory, threads={threads}: {speed / 1e9:.1f} GB/s")
     for row in {row["precision"]: row for row in rows}.values():
         for style in args.styles:
-            print(
-                f"{style}_{row['precision']}.vmfb: {row['runs'][style]['size']:.2f} of the ONNX file"
-            )
+            ratio = row["runs"][style]["size"]
+            print(f"{style}_{row['precision']}.vmfb: {ratio:.2f} of the ONNX file")
     if args.json:
         args.json.write_text(json.dumps({"memory": speeds, "rows": rows}, indent=1))
     if not (is_right := all(row["right"] for row in rows)):

@@ -8,7 +8,7 @@ from torch_mlir import ir
 
 from torchlin_ir import emit
 from torchlin_ir.size import Size, product
-from torchlin_schedule.graph.expression import Load, new_tensor
+from torchlin_schedule.graph.expression import Load, new_tensor, waiting
 from torchlin_schedule.graph.layout import Shape, View, estimate
 from torchlin_schedule.graph.plan import Overwrite
 from torchlin_schedule.kernels.elementwise import Part, parts_step
@@ -48,11 +48,26 @@ def _reshaped_shape(scope: Scope, op: ir.Operation, source: Shape) -> list[Size]
     return list(map(scope.size, sizes.operands))
 
 
+def _renamed(op: ir.Operation, source: Lazy, shape: Shape) -> Lazy:
+    """What is expanded to ``shape``, with the sizes that it must have in terms of those.
+
+    The two may be equal under other names, and a tensor that is not dense would then be copied.
+    """
+    x = source.expr
+    if op.name != "tensor.expand_shape" or not isinstance(x, Load) or source.border or waiting(x):
+        return source
+    sizes = [product(shape[n.value] for n in group) for group in op.attributes["reassociation"]]
+    view = x.view.sliced([0] * len(sizes), sizes, [1] * len(sizes))
+    if view is None or x.view.reshaped(shape) is not None:
+        return source
+    return Lazy(tuple(sizes), x.through(view))
+
+
 def _reshape(scope: Scope, op: ir.Operation) -> None:
     element_of(op.result)
     source = scope.tensor(op.operands[0])
     shape = typed_shape(op.result, _reshaped_shape(scope, op, source.shape))
-    scope[op.result] = fusion.rearranged(scope.plan, source, shape)
+    scope[op.result] = fusion.rearranged(scope.plan, _renamed(op, source, shape), shape)
 
 
 def _placement(scope: Scope, op: ir.Operation, dynamic: Iterator[ir.Value]) -> list[list[Size]]:
