@@ -438,17 +438,21 @@ def _convert_module(root: ir.Operation, shared: _Conversion) -> list[ir.Operatio
 
 
 def convert_to_linalg(
-    root: ir.Operation, emit_diagnostics: bool = False, guards: bool = True
+    root: ir.Operation,
+    emit_diagnostics: bool = False,
+    guards: bool = True,
+    keeps_layouts: bool = False,
 ) -> None:
     """Converts a module and those inside it, or one function, in place.
 
     Raises ``LoweringError`` with every op that cannot be lowered, and then leaves the IR unusable.
     With ``emit_diagnostics``, each is also reported as an MLIR error at its location.
-    With ``guards``, ``guard_for_iree`` follows.
+    With ``guards``, ``guard_for_iree`` follows. With ``keeps_layouts``, a product's weights are not
+    copied to be transposed: that is for a schedule, which packs them anyway.
     """
     if is_scheduled(root) and not any(map(is_torch_op, emit.walk(root))):
         return
-    with emit.stage(root.context), storing() as store:
+    with emit.stage(root.context), storing(keeps_layouts) as store:
         shared = _Conversion(store)
         modules = _convert_module(root, shared)
         if refused := shared.refused:

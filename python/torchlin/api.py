@@ -27,16 +27,17 @@ from torchlin_ir import emit
 from torchlin_ir.names import EXTERNAL_DATA
 
 
-def _converted(module: ir.Module, guards: bool) -> ir.Module:
+def _converted(module: ir.Module, guards: bool, keeps_layouts: bool = False) -> ir.Module:
     progress.stage("converting")
-    convert_to_linalg(module.operation, guards=guards)
+    convert_to_linalg(module.operation, guards=guards, keeps_layouts=keeps_layouts)
     return module
 
 
 def with_state(module: ir.Module, state: Pairs, options: Options) -> ir.Module:
     """The imported ``module`` in Linalg, as ``build`` takes it."""
     mark_state(module, state, options)
-    record_state(_converted(module, guards=False), state, options)
+    is_packed = options.schedule and options.target.is_cpu
+    record_state(_converted(module, guards=False, keeps_layouts=is_packed), state, options)
     return module
 
 

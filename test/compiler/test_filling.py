@@ -14,6 +14,7 @@ from support.with_onnx import assert_same, model, node
 from torchlin.compiler import iree
 from torchlin.errors import RunError
 from torchlin.system import installation, memory
+from torchlin_conversion.builders import weights
 
 X = np.ones((3, 200), np.float32)
 
@@ -78,3 +79,12 @@ def test_only_a_file_that_nobody_writes_to_is_mapped(tmp_path, monkeypatch):
         file.unlink()
     for each in models:
         assert_same(each(X), [expected], 1e-4, 1e-4)
+
+
+def test_transposed_weights_are_copied_only_by_their_packing(monkeypatch):
+    w = np.random.default_rng(0).standard_normal((150, 200), np.float32)
+    nodes = [node("Gemm", "x w", "a", transB=1), node("Gemm", "z w", "b", transB=1)]
+    proto = model([*nodes, node("Add", "a b")], {"x": X, "z": X}, {"w": w})
+    monkeypatch.setenv("TORCHLIN_CACHE", "off")
+    monkeypatch.setattr(weights, "_dense", None)
+    assert_same(torchlin.compile(proto)(X, 2 * X), [3 * X @ w.T], 1e-4, 1e-4)

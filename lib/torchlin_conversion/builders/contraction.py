@@ -11,8 +11,9 @@ from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.elementwise import broadcast_access, broadcast_shapes, elementwise
 from torchlin_conversion.builders.reduce import SUM, reduce
 from torchlin_conversion.builders.reshape import reshape, squeeze, unsqueeze, with_batch
-from torchlin_conversion.builders.structured import generic, loop, named
+from torchlin_conversion.builders.structured import generic, loop, named, transposed
 from torchlin_conversion.builders.tensor import Shape, Tensor
+from torchlin_conversion.builders.weights import stays_transposed
 from torchlin_ir.dtypes import DType
 from torchlin_ir.errors import Misfit
 from torchlin_ir.scalar import Number, Scalar, where
@@ -73,6 +74,8 @@ def matmul(a: Tensor, b: Tensor, dtype: DType | None = None) -> Tensor:
     if a.shape[:-2] == b.shape[:-2] and has_named_form(a, b) and _can_be_joined(batch):
         joined = [product(batch)] if batch else []
         a, b = with_batch(a, joined), with_batch(b, joined)
+        if not n and b.is_constant and stays_transposed(b.array):
+            b = transposed(Tensor.constant(b.array.T, b.dtype), [1, 0])
         sums = named_product(a, b, SUM.start([*joined, rows, columns], dtype.accumulator))
         return with_batch(sums, batch).to(dtype)
     start = SUM.start([*batch, rows, columns], dtype.accumulator)

@@ -38,7 +38,8 @@ def _dense(array: Array) -> Array:
 
 
 class Store:
-    def __init__(self) -> None:
+    def __init__(self, keeps_layouts: bool) -> None:
+        self.keeps_layouts = keeps_layouts
         #: The weights that the op being converted reads, or whose derivatives it reads.
         self.sources: Sequence[Weight] = ()
         self._made: ByContent[ir.Attribute] = ByContent()
@@ -62,12 +63,19 @@ _store: ContextVar[Store | None] = ContextVar("store", default=None)
 
 
 @contextmanager
-def storing() -> Iterator[Store]:
-    token = _store.set(store := Store())
+def storing(keeps_layouts: bool = False) -> Iterator[Store]:
+    token = _store.set(store := Store(keeps_layouts))
     try:
         yield store
     finally:
         _store.reset(token)
+
+
+def stays_transposed(array: Array) -> bool:
+    """Whether a matrix is better stored as its transpose, which is how it lies in memory."""
+    store = _store.get()
+    is_large = array.size > constants.INLINE_LIMIT and not array.flags.c_contiguous
+    return store is not None and store.keeps_layouts and is_large and array.flags.f_contiguous
 
 
 def stored(array: Array, element: ir.Type) -> ir.Attribute:

@@ -28,6 +28,8 @@ from torchlin_schedule.machine import Machine
 # Costs in multiplications: of fetching a weight from memory, and of transforming one point.
 _FETCH = 14
 _TRANSFORM = 9
+#: Weights that are transformed at a time. With more, BLAS would start threads that only spin.
+_PART = 768
 
 
 def able(slides: Sequence[Slide]) -> list[int]:
@@ -79,8 +81,10 @@ class Winograd(Job):
             matrix = np.kron(matrix, WEIGHTS[m])
         result = np.empty((len(taps), self.points, self.depth * taps.shape[-1]), np.float32)
         for n, panel in enumerate(taps):
-            leading = np.moveaxis(panel, list(self.outputs), range(count))
-            result[n] = matrix @ leading.reshape(3**count, -1).astype(np.float64)
+            leading = np.moveaxis(panel, list(self.outputs), range(count)).reshape(3**count, -1)
+            for start in range(0, leading.shape[1], _PART):
+                part = slice(start, start + _PART)
+                result[n, :, part] = matrix @ leading[:, part].astype(np.float64)
         return result
 
     def steps(self, machine: Machine, epilogue: Epilogue, packing: Packing) -> list[Step]:
@@ -90,9 +94,7 @@ class Winograd(Job):
         scale: Array = np.ones((), np.float32)
         if packing.uses[self.weights_key] == 1:
             scale, epilogue = epilogue.split_scale(self.order[-1:])
-        taps = pack(
-            self.weights.reshape(1, -1, filters), tile, np.broadcast_to(scale, (1, filters))
-        )[0]
+        taps = pack(self.weights[np.newaxis], tile, scale)[0]
         taps = taps.reshape(len(taps), *self.weights.shape[:-1], tile.columns)
         importance = Buffer.constant(_importance(taps), "packed")
         tiles = Tiles(self.windows, self.outputs, tuple(self.grid), self.depth, block, importance)
