@@ -21,7 +21,7 @@ from torch.nn import functional
 Model = tuple[nn.Module, tuple[Tensor, ...]]
 
 
-class _Fields(nn.Module):
+class Fields(nn.Module):
     """Calls a transformers model with positional tensors and returns fields of its output."""
 
     def __init__(self, model: nn.Module, inputs: str, fields: str, **options: Any) -> None:
@@ -40,15 +40,15 @@ def _generator(seed: int) -> torch.Generator:
     return torch.Generator().manual_seed(seed)
 
 
-def _randn(*shape: int, seed: int = 0) -> Tensor:
+def randn(*shape: int, seed: int = 0) -> Tensor:
     return torch.randn(shape, generator=_generator(seed))
 
 
-def _tokens(vocabulary: int, *shape: int, seed: int = 0) -> Tensor:
+def tokens(vocabulary: int, *shape: int, seed: int = 0) -> Tensor:
     return torch.randint(vocabulary, shape, generator=_generator(seed))
 
 
-def _seeded(build: Callable[[], nn.Module], *inputs: Tensor) -> Model:
+def seeded(build: Callable[[], nn.Module], *inputs: Tensor) -> Model:
     """Builds a module with seeded weights, and the batch-norm statistics of ``inputs``.
 
     Norms' scales and all biases are random too, so that no exporter or compiler can drop them.
@@ -74,8 +74,8 @@ def _seeded(build: Callable[[], nn.Module], *inputs: Tensor) -> Model:
     return module.eval(), inputs
 
 
-def _classifier(build: Callable[[], nn.Module], side: int = 224) -> Model:
-    return _seeded(lambda: _Fields(build(), "pixel_values", "logits"), _randn(1, 3, side, side))
+def classifier(build: Callable[[], nn.Module], side: int = 224) -> Model:
+    return seeded(lambda: Fields(build(), "pixel_values", "logits"), randn(1, 3, side, side))
 
 
 # From transformers' configurations, with seeded weights
@@ -92,14 +92,14 @@ def efficientnet() -> Model:
         hidden_dim=1280,
         num_labels=1000,
     )
-    return _classifier(lambda: EfficientNetForImageClassification(config))
+    return classifier(lambda: EfficientNetForImageClassification(config))
 
 
 def mobilenet_v2_legacy() -> Model:
     from transformers import MobileNetV2Config, MobileNetV2ForImageClassification
 
     config = MobileNetV2Config(num_labels=1000, tf_padding=False)
-    return _classifier(lambda: MobileNetV2ForImageClassification(config))
+    return classifier(lambda: MobileNetV2ForImageClassification(config))
 
 
 # Defined here
@@ -211,8 +211,8 @@ class Tagger(nn.Module):
         self.lstm = nn.LSTM(128, 256, 2, batch_first=True, bidirectional=True)
         self.head = nn.Linear(512, 17)
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        return self.head(self.lstm(self.embed(tokens))[0])
+    def forward(self, ids: Tensor) -> Tensor:
+        return self.head(self.lstm(self.embed(ids))[0])
 
 
 def _mlp(*widths: int) -> nn.Sequential:
@@ -248,23 +248,23 @@ class Dlrm(nn.Module):
 
 
 def unet() -> Model:
-    return _seeded(UNet, _randn(1, 3, 128, 128))
+    return seeded(UNet, randn(1, 3, 128, 128))
 
 
 def yolo() -> Model:
-    return _seeded(Yolo, _randn(1, 3, 320, 320))
+    return seeded(Yolo, randn(1, 3, 320, 320))
 
 
 def bilstm() -> Model:
-    return _seeded(Tagger, _tokens(5000, 1, 64))
+    return seeded(Tagger, tokens(5000, 1, 64))
 
 
 def dlrm() -> Model:
-    return _seeded(lambda: Dlrm(bags=True), _randn(128, 13), _tokens(10000, 8, 128, 20))
+    return seeded(lambda: Dlrm(bags=True), randn(128, 13), tokens(10000, 8, 128, 20))
 
 
 def dlrm_gather() -> Model:
-    return _seeded(lambda: Dlrm(bags=False), _randn(128, 13), _tokens(10000, 8, 128, 20))
+    return seeded(lambda: Dlrm(bags=False), randn(128, 13), tokens(10000, 8, 128, 20))
 
 
 MODELS: dict[str, Callable[[], Model]] = {
@@ -297,9 +297,9 @@ FILES: dict[str, tuple[str, str, Callable[[], list[np.ndarray]]]] = {
 }
 
 
-def export_onnx(name: str, path: str | Path) -> list[np.ndarray]:
-    """Writes ``MODELS[name]`` as one ONNX file with static shapes, and returns its inputs."""
-    module, inputs = MODELS[name]()
+def export_onnx(build: Callable[[], Model], path: str | Path) -> list[np.ndarray]:
+    """Writes a model as one ONNX file with static shapes, and returns its inputs."""
+    (module, inputs), name = build(), build.__name__
     options = {"external_data": False} if name in DYNAMO else {"opset_version": 17}
     with torch.no_grad():
         torch.onnx.export(
