@@ -3,6 +3,8 @@
 Linalg writes each element once, at a place that is known beforehand. So every element of the result
 looks for the updates that are meant for it: through all of them if they are few, and otherwise by a
 binary search in the sorted indices. Updates apply in their order, so results are reproducible.
+
+Notes on these ops tell the CPU schedule what they stand for, and it writes in place instead.
 """
 
 from __future__ import annotations
@@ -11,6 +13,8 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from torch_mlir import ir
 
 from torchlin_conversion.builders.control import for_loop
 from torchlin_conversion.builders.elementwise import broadcast_to, elementwise, generate
@@ -25,9 +29,10 @@ from torchlin_conversion.builders.slicing import by_axis, extract, insert, narro
 from torchlin_conversion.builders.sort import count_leading, sorting_order
 from torchlin_conversion.builders.state import is_state, written
 from torchlin_conversion.builders.tensor import Shape, Tensor, full
-from torchlin_ir import scalar
+from torchlin_ir import emit, scalar
 from torchlin_ir.dtypes import I64
 from torchlin_ir.errors import Refusal
+from torchlin_ir.names import SCATTER, SCATTER_PART
 from torchlin_ir.scalar import Scalar, where
 from torchlin_ir.size import Size, bounds, minimum, product
 
@@ -40,6 +45,13 @@ _COMBINE: dict[str, Callable[[Scalar, Scalar], Scalar]] = {
     "product": operator.mul,
     "max": scalar.maximum,
     "min": scalar.minimum,
+}
+#: The same in ``arith``: for floats, signed and unsigned integers.
+_OPS = {
+    "sum": "addf addi addi",
+    "product": "mulf muli muli",
+    "max": "maximumf maxsi maxui",
+    "min": "minimumf minsi minui",
 }
 
 
@@ -73,13 +85,45 @@ class Update:
 REPLACE = Update()
 
 
+def _noted(element: Scalar, part: str) -> Scalar:
+    """``element``, which has just been read from a tensor."""
+    element.value.owner.attributes[SCATTER_PART] = ir.StringAttr.get(part)
+    return element
+
+
+def _note(result: Tensor, axis: int, how: Update) -> None:
+    """Unless the updates combine in a wider type, or need a count."""
+    dtype, combiner = result.dtype, ""
+    if how.kind != "replace":
+        kinds = _OPS.get(how.kind, "").split()
+        if not kinds or dtype.is_narrow or dtype.accumulator is not dtype:
+            return
+        if not dtype.is_float and not dtype.is_integer:
+            return
+        combiner = f"arith.{kinds[0 if dtype.is_float else 1 if dtype.kind == 'int' else 2]}"
+    note = {
+        "axis": emit.integer(axis),
+        "combiner": ir.StringAttr.get(combiner),
+        "include_old": ir.BoolAttr.get(how.include_old),
+    }
+    if not dtype.is_complex:
+        result.value.owner.attributes[SCATTER] = ir.DictAttr.get(note)
+
+
+def _unknown(x: Tensor) -> Tensor:
+    """``x`` as a tensor whose elements are read when the model runs."""
+    return Tensor(x.value, x.shape, x.dtype)
+
+
 def _segments(indices: Tensor, axis: int, size: Size) -> tuple[Tensor, Tensor]:
     """The order that sorts ``indices``, and where in it each value up to ``size`` itself starts."""
-    order = sorting_order(indices, axis)
+    order, keys = sorting_order(indices, axis), _unknown(indices)
 
     def element(*at: Size) -> Scalar:
-        key, index = lane(indices, at, axis), lane(order, at, axis)
-        return count_leading(0, indices.shape[axis], lambda i: key(index(i)) < at[axis])
+        key, index = lane(keys, at, axis), lane(order, at, axis)
+        return count_leading(
+            0, keys.shape[axis], lambda i: _noted(key(index(i)), "keys") < at[axis]
+        )
 
     return order, generate(by_axis([axis], [size + 1], indices.shape), I64, element)
 
@@ -91,23 +135,30 @@ def scatter(x: Tensor, axis: int, indices: Tensor, updates: Tensor, how: Update)
     """
     if updates.dtype is not x.dtype:
         raise Refusal(f"{x} cannot be updated with {updates}")
-    if 0 in indices.shape or 0 in x.shape:
+    if 0 in (*indices.shape, *x.shape, *updates.shape):
         return x
     number = indices.shape[axis]
     few = bounds(number)[1] <= _FEW
-    if not few:
+    if few:
+        keys = _unknown(indices)
+    else:
         order, starts = _segments(indices, axis, x.shape[axis])
+    values = _unknown(updates)
 
     def element(at: list[Size], old: Scalar) -> Scalar:
-        new, state = lane(updates, at, axis), [how.widen(old), Scalar.of(0)]
+        state = [how.widen(old), Scalar.of(0)]
+
+        def new(n: Size | Scalar) -> Scalar:
+            return _noted(lane(values, at, axis)(n), "updates")
 
         def if_meant(n: Size, total: Scalar, count: Scalar) -> list[Scalar]:
-            meant, stepped = lane(indices, at, axis)(n) == at[axis], how.step(total, count, new(n))
+            meant = _noted(lane(keys, at, axis)(n), "keys") == at[axis]
+            stepped = how.step(total, count, new(n))
             return [where(meant, a, b) for a, b in zip(stepped, (total, count), strict=True)]
 
         if few:
             return how.finish(*for_loop(number, state, if_meant))
-        first, end = (lane(starts, at, axis)(at[axis] + n) for n in (0, 1))
+        first, end = (_noted(lane(starts, at, axis)(at[axis] + n), "starts") for n in (0, 1))
         first = scalar.maximum(first, end - 1) if how.kind == "replace" else first
 
         def in_turn(n: Size, total: Scalar, count: Scalar) -> list[Scalar]:
@@ -115,7 +166,9 @@ def scatter(x: Tensor, axis: int, indices: Tensor, updates: Tensor, how: Update)
 
         return how.finish(*for_loop((end - first).size, state, in_turn))
 
-    return look_up(x.shape, x.dtype, [(x, range(x.rank))], element)
+    result = look_up(x.shape, x.dtype, [(x, range(x.rank))], element)
+    _note(result, axis, how)
+    return result
 
 
 def put_along(

@@ -100,12 +100,12 @@ class Kernel:
             for i, size in zip(unravel(index, sizes), sizes, strict=True)
         ]
 
-    def as_index(self, x: Vector) -> Size:
-        """Lane 0 of ``x``, which is an index into some axis."""
+    def as_index(self, x: Vector, low: float = 0) -> Size:
+        """Lane 0 of ``x``, which is an index into some axis unless ``low`` says otherwise."""
         lane = vector.lane(x)
         if lane.type != llvm.word():
             lane = emit.value("arith.extsi", llvm.word(), lane)
-        return self._symbol(lane, 0, MAX_SIZE)
+        return self._symbol(lane, low, MAX_SIZE if low == 0 else -low)
 
     def mask(self, width: int, active: Size) -> Vector:
         return vector.first_lanes(self.index(active), width)

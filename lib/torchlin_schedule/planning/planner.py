@@ -10,6 +10,8 @@ from torchlin_ir import emit
 from torchlin_ir.locations import place
 from torchlin_schedule.graph.plan import at
 from torchlin_schedule.planning import control, linalg, movement, scalars
+from torchlin_schedule.planning.constant_sums import constant_sum
+from torchlin_schedule.planning.scatter import plan_scatter
 from torchlin_schedule.planning.scope import Scope, uniform
 from torchlin_schedule.planning.values import Lazy
 from torchlin_schedule.reading.structured import Structured, read_structured
@@ -63,8 +65,11 @@ def _plan(scope: Scope, op: ir.Operation, found: Structured | str | None) -> Non
     if len(op.results) == 1 and _is_empty(op.result) and name not in control.PLANNERS:
         shape = tuple(op.result.type.shape)
         scope[op.result] = Lazy(shape, uniform(element_of(op.result), shape))
+    elif isinstance(found, Structured) and (known := constant_sum(scope, found)) is not None:
+        scope[op.result] = known
     elif found is not None:
-        linalg.plan_linalg(scope, op, found)
+        if not plan_scatter(scope, op):
+            linalg.plan_linalg(scope, op, found)
     elif name in _PLANNERS:
         _PLANNERS[name](scope, op)
     elif name not in ("arith.constant", "complex.constant"):  # Those wait until they are used.
