@@ -13,6 +13,7 @@ from torchlin_schedule.planning import control, linalg, movement, scalars
 from torchlin_schedule.planning.constant_sums import constant_sum
 from torchlin_schedule.planning.scatter import plan_scatter
 from torchlin_schedule.planning.scope import Scope, uniform
+from torchlin_schedule.planning.slices import Slices
 from torchlin_schedule.planning.values import Lazy
 from torchlin_schedule.reading.structured import Structured, read_structured
 from torchlin_schedule.reading.values import Unsupported, element_of, is_tensor
@@ -80,10 +81,11 @@ def walk(scope: Scope, block: ir.Block) -> list[ir.Value]:
     """Plans ``block``, and gives the operands of its terminator."""
     ops = emit.operations(block)
     structured = {op: _read(op) for op in ops if op.name.startswith("linalg.")}
-    shared = _shared_values(ops, structured)
+    shared, slices = _shared_values(ops, structured), Slices(ops, structured)
     for op in ops[:-1]:
         with at(place(op.location)):
-            _plan(scope, op, structured.get(op))
+            if not slices.plan(scope, op):
+                _plan(scope, op, structured.get(op))
             for result in op.results:
                 if result in shared and op.name != "arith.constant":
                     scope.tensor(result).share(scope.plan)

@@ -1,0 +1,70 @@
+"""The kernel that scatters in place, against NumPy and eager PyTorch."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import torchlin
+from support.scheduled import machines, plan_of, scheduled
+from support.with_onnx import assert_same, model, node
+
+UFUNCS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
+
+
+@given(
+    machines,
+    st.sampled_from(["add", "none", *UFUNCS]),
+    st.sampled_from([np.float32, np.int64, np.uint8, np.float64]),
+    st.lists(st.sampled_from([5, 1, 19, 150]), min_size=1, max_size=3),
+    st.sampled_from([40, 3, 1]),
+    st.integers(0, 2),
+    st.booleans(),
+    st.booleans(),
+)
+def test_updates_apply_in_turn(machine, how, dtype, shape, count, axis, by_rows, is_dynamic):
+    axis, numbers = axis % len(shape), np.random.default_rng(shape)
+    shape = [min(size, 19) if n < len(shape) - 1 else size for n, size in enumerate(shape)]
+    space = [count if n == axis else size for n, size in enumerate(shape)]
+    thin = [size if n == axis or not by_rows else 1 for n, size in enumerate(space)]
+    x, u = (numbers.uniform(0, 3, sizes).astype(dtype) for sizes in (shape, space))
+    i = numbers.integers(-shape[axis], shape[axis], thin)
+    nodes = [node("Shape", "u", "s"), node("Expand", "i s", "e"), node("Abs", "u", "a")]
+    nodes += [node("ScatterElements", "x e a", axis=axis, reduction=how), node("Abs", "x", "z")]
+    free = [f"n{n}" for n in range(len(shape))]
+    counted = [*free[:axis], "count", *free[axis + 1 :]]
+    shapes = {"x": free, "u": counted} if is_dynamic else None
+    proto = model(nodes, {"x": x, "i": i, "u": u}, outputs="y z", shapes=shapes)
+    expected, at = x.copy(), list(np.indices(space))
+    at[axis] = np.broadcast_to(i, space)
+    if how == "none":
+        expected[tuple(at)] = u
+    else:
+        UFUNCS[how].at(expected, tuple(at), u)
+    compiled, kinds = scheduled(proto, machine)
+    assert_same(compiled(x, i, u), [expected, x], 0, 0)
+    assert "scatter" in kinds and "general" not in kinds
+
+
+@pytest.mark.parametrize("how", ["sum", "prod", "amax"])
+def test_the_old_value_may_be_left_out(how):
+    class Reduce(torch.nn.Module):
+        def forward(self, x, i, u):
+            return x.scatter_reduce(0, i[:, None].expand(-1, 20), u, how, include_self=False)
+
+    x, u = torch.randn(50, 20), -torch.rand(30, 20)
+    u[0], u[1] = -0.0, torch.nan
+    args = x, torch.tensor([49, *(n % 9 for n in range(29))]), u
+    torch.testing.assert_close(
+        torchlin.compile(Reduce(), args)(*args), Reduce()(*args), equal_nan=True
+    )
+    assert "scatter" in [step.kind for step in plan_of(Reduce(), args=args).steps]
+
+
+def test_updates_may_come_from_the_tensor_that_they_change():
+    x, i = np.arange(60, dtype=np.float32).reshape(20, 3), np.arange(20)[::-1, None].copy()
+    nodes = [node("Softmax", "x", "s"), node("Mul", "s x", "m"), node("ScatterND", "m i m")]
+    nodes += [node("Mul", "s x", "z")]
+    y, z = scheduled(model(nodes, {"x": x, "i": i}, outputs="y z"))[0](x, i)
+    np.testing.assert_array_equal(y, z[::-1], strict=True)
