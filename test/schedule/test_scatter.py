@@ -68,3 +68,14 @@ def test_updates_may_come_from_the_tensor_that_they_change():
     nodes += [node("Mul", "s x", "z")]
     y, z = scheduled(model(nodes, {"x": x, "i": i}, outputs="y z"))[0](x, i)
     np.testing.assert_array_equal(y, z[::-1], strict=True)
+
+
+def test_counting_needs_no_tensor_of_ones():
+    nodes = [node("Shape", "i", "s"), node("Expand", "one s", "u")]
+    nodes += [node("ScatterElements", "x i u", reduction="add")]
+    x, i = np.zeros(7, np.float32), np.arange(100) % 6
+    for shapes in None, {"i": ["n"]}:
+        proto = model(nodes, {"x": x, "i": i}, {"one": np.float32(1)}, shapes=shapes)
+        compiled, kinds = scheduled(proto)
+        assert_same(compiled(x, i), [np.bincount(i, minlength=7).astype(np.float32)])
+        assert "scatter" in kinds

@@ -91,7 +91,7 @@ def _noted(element: Scalar, part: str) -> Scalar:
     return element
 
 
-def _note(result: Tensor, axis: int, how: Update) -> None:
+def _note(result: Tensor, axis: int, updates: Tensor, how: Update) -> None:
     """Unless the updates combine in a wider type, or need a count."""
     dtype, combiner = result.dtype, ""
     if how.kind != "replace":
@@ -106,13 +106,31 @@ def _note(result: Tensor, axis: int, how: Update) -> None:
         "combiner": ir.StringAttr.get(combiner),
         "include_old": ir.BoolAttr.get(how.include_old),
     }
+    if (number := _only_number(updates)) is not None:
+        note["update"] = number
     if not dtype.is_complex:
         result.value.owner.attributes[SCATTER] = ir.DictAttr.get(note)
 
 
 def _unknown(x: Tensor) -> Tensor:
-    """``x`` as a tensor whose elements are read when the model runs."""
-    return Tensor(x.value, x.shape, x.dtype)
+    """``x`` as a tensor whose reads stay as they are written, and so keep their notes."""
+    value = x.value
+    while (cast := _made_by(value, "tensor.cast")) is not None:
+        value = cast.operands[0]
+    return Tensor(value, x.shape, x.dtype)
+
+
+def _made_by(value: ir.Value, name: str) -> ir.Operation | None:
+    op = None if isinstance(value.owner, ir.Block) else value.owner.operation
+    return op if op is not None and op.name == name else None
+
+
+def _only_number(x: Tensor) -> ir.Attribute | None:
+    """The constant that fills ``x``. No read of such a tensor stays."""
+    fill, splat = _made_by(x.value, "linalg.fill"), x.splat
+    value = splat.value if splat is not None else fill and fill.operands[0]
+    number = value and _made_by(value, "arith.constant")
+    return number and number.attributes["value"]
 
 
 def _segments(indices: Tensor, axis: int, size: Size) -> tuple[Tensor, Tensor]:
@@ -167,7 +185,7 @@ def scatter(x: Tensor, axis: int, indices: Tensor, updates: Tensor, how: Update)
         return how.finish(*for_loop((end - first).size, state, in_turn))
 
     result = look_up(x.shape, x.dtype, [(x, range(x.rank))], element)
-    _note(result, axis, how)
+    _note(result, axis, updates, how)
     return result
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 from torchlin_ir import emit
@@ -41,6 +42,8 @@ _TANH = (
     (1.34198249e-08, 2.06612647e-05, 0.0034989962, 0.133839804, 1.0),
     (7.80473059e-07, 0.000329103858, 0.0258902068, 0.467173019, 1.0),
 )
+#: In two parts, of which the first has few bits.
+_LN2 = (0.693145751953125, 1.428606765330187e-06)
 _ROUNDINGS = ("math.roundeven", "math.floor", "math.ceil")
 #: The ops that ``operation`` does not emit as they are.
 SPECIAL = {"arith.mulf", "math.exp", "math.erf", "math.tanh", *_ROUNDINGS, *DIVISIONS}
@@ -58,13 +61,14 @@ def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
     return total
 
 
-def _reduced(x: Vector, bias: int) -> tuple[Vector, Vector]:
+def _reduced(x: Vector, bias: int, ln2: Sequence[float]) -> tuple[Vector, Vector]:
     """``x`` as ``n * ln(2) + rest``. The low bits of the first result hold ``n + bias``."""
     rounder = 1.5 * 2**23 + bias  # Adding it rounds to an integer.
     shifted = fma(x, 1.4426950408889634, rounder)
     power = subtract(shifted, rounder)
-    rest = fma(power, -1.428606765330187e-06, fma(power, -0.693145751953125, x))
-    return bitcast(shifted, "i32"), rest
+    for part in ln2:
+        x = fma(power, -part, x)
+    return bitcast(shifted, "i32"), x
 
 
 def _power_of_two(biased: Vector) -> Vector:
@@ -72,16 +76,16 @@ def _power_of_two(biased: Vector) -> Vector:
 
 
 def bounded_exp(x: Vector) -> Vector:
-    """``exp(x)`` for a softmax: x <= 88.8, to 3e-7 of its value. Results under 2e-38 become 0."""
+    """``exp(x)`` for a softmax: x <= 88.8, to 5e-7 of its value. Results under 2e-38 become 0."""
     # The bias is one short and the series doubled, so that the largest results have an exponent.
-    biased, rest = _reduced(at_least(x, like(x, -87.5)), 126)
+    biased, rest = _reduced(at_least(x, like(x, -87.5)), 126, [math.log(2)])
     series = _polynomial(rest, [2 * coefficient for coefficient in _EXP])
     return rounded(multiply(series, _power_of_two(biased)))
 
 
 def _exp(x: Vector) -> Vector:
     """The power of two comes in two halves, so that the result may be subnormal."""
-    biased, rest = _reduced(at_most(at_least(x, like(x, -104.0)), like(x, 88.8)), 254)
+    biased, rest = _reduced(at_most(at_least(x, like(x, -104.0)), like(x, 88.8)), 254, _LN2)
     half = apply("arith.shrui", biased, 1)
     # Arithmetic that underflows is slow on some CPUs, so a result of 0 is made without any.
     first = select(compare("olt", x, like(x, -104.0)), like(x, 0), _power_of_two(half))

@@ -30,6 +30,9 @@ class Memory:
             )
         return llvm.offset(base, shift, self.element)
 
+    def after(self, offset: Size) -> Memory:
+        return Memory(self._index, self._at(offset), self._true_element)
+
     def mask(self, width: int, active: Size) -> Vector:
         def make() -> Vector:
             return vector.first_lanes(self._index(active), width)

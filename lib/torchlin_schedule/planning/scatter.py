@@ -44,10 +44,10 @@ def plan_scatter(scope: Scope, op: ir.Operation) -> bool:
         return False
     note, parts = op.attributes[SCATTER], _parts(op)
     parts |= _parts(producer(parts["starts"])) if "starts" in parts else {}
-    if not {"keys", "updates"} <= set(parts):
+    if "keys" not in parts or ("updates" not in parts and "update" not in note):
         return False
     axis, combiner = note["axis"].value, note["combiner"].value or None
-    x, keys, updates = map(scope.tensor, (op.operands[0], parts["keys"], parts["updates"]))
+    x, keys = scope.tensor(op.operands[0]), scope.tensor(parts["keys"])
     start = None
     if combiner and not note["include_old"].value:
         start = _NEUTRAL.get(combiner, identity(combiner, x.expr.element))
@@ -55,7 +55,10 @@ def plan_scatter(scope: Scope, op: ir.Operation) -> bool:
             return False
     space = [keys.shape[axis] if n == axis else size for n, size in enumerate(x.shape)]
     places = _over(scope, Lazy(keys.shape, keys.strided(scope.plan)), space)
-    values = _over(scope, updates, space)
+    if "update" in note:
+        values = literal(note["update"].value, x.expr.element)
+    else:
+        values = _over(scope, scope.tensor(parts["updates"]), space)
     assert isinstance(places, Load)
     out = overwritten(scope, op.operands[0])
     order = [n for n in out.view.order() if x.shape[n] != 1]

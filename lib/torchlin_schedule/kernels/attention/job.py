@@ -13,7 +13,7 @@ from torchlin_schedule.graph.plan import Step
 from torchlin_schedule.kernels.attention.few_queries import MOST_HEADS, Blocks, Joining
 from torchlin_schedule.kernels.attention.hiding import can_hide
 from torchlin_schedule.kernels.attention.operands import KEYS, Operands
-from torchlin_schedule.kernels.attention.panels import Panels
+from torchlin_schedule.kernels.attention.panels import Panels, panels_together
 from torchlin_schedule.kernels.dots.tile import choose_tile
 from torchlin_schedule.kernels.tasks import task_count
 from torchlin_schedule.machine import Machine
@@ -80,9 +80,10 @@ class Attention(Job):
         (batch, length, _), keys = given.queries.view.shape, given.keys.view.shape[1]
         tile = choose_tile(machine, 60, length)
         skips = bounds(keys)[1] > KEYS and can_hide(given.score, given.dot, 1)
-        body = Panels(given, tile, epilogue, skips, skips and self._reads_state)
+        trusts, together = skips and self._reads_state, panels_together(machine, given, tile)
+        body = Panels(given, tile, epilogue, skips, trusts, together)
         choices = [f"fma {tile}", *["skips hidden keys"] * skips]
-        tasks, fused = runs * batch * tile.panels(length), [given.score, epilogue.expr]
+        tasks, fused = runs * batch * body.groups, [given.score, epilogue.expr]
         flops = runs * self._flops(given)
         return [Step("attention", body, [epilogue.out], tasks, choices, fused, flops)]
 

@@ -1,7 +1,7 @@
 """Attention for many queries, in one kernel.
 
 The lanes of every vector are queries. So the softmax over the keys needs no work across lanes, and
-keys and values are broadcast from wherever they lie. Only the queries and the results are
+keys and values are broadcast. Only the queries and the results are
 transposed, in registers. The keys pass in blocks, and a running maximum rescales the sums.
 """
 
@@ -11,8 +11,9 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
+from typing import NamedTuple
 
-from torchlin_ir.size import Size, ceil_div, minimum
+from torchlin_ir.size import Dim, Size, ceil_div, minimum
 from torchlin_schedule.emitting import vector
 from torchlin_schedule.emitting.arithmetic import bounded_exp
 from torchlin_schedule.emitting.kernel import Kernel, Lanes
@@ -20,6 +21,7 @@ from torchlin_schedule.emitting.memory import Memory
 from torchlin_schedule.emitting.vector import Vector
 from torchlin_schedule.graph.expression import Load
 from torchlin_schedule.graph.job import Epilogue
+from torchlin_schedule.graph.layout import estimate
 from torchlin_schedule.kernels.attention import hiding
 from torchlin_schedule.kernels.attention.operands import (
     KEYS,
@@ -31,10 +33,48 @@ from torchlin_schedule.kernels.attention.operands import (
     shift_for,
 )
 from torchlin_schedule.kernels.dots.tile import Depth, Rows, Tile, accumulate, float_step
+from torchlin_schedule.machine import Machine
 
 _Square = Callable[[Size, list[Size], Lanes], None]
 #: Independent sums, so that none waits for the one before.
 _CHAINS = 8
+#: The rows of a panel's state.
+_PEAKS, _DECAYS, _TOTALS, _STATE_ROWS = range(4)
+_MOST_TOGETHER, _ENOUGH_TASKS = 8, 24
+
+
+def panels_together(machine: Machine, given: Operands, tile: Tile) -> int:
+    """How many panels a task takes. They share the fetching of each block of keys."""
+    heads, length, features = map(estimate, given.queries.view.shape)
+    each = 4 * tile.columns * (features + int(given.values.view.shape[2]) + _STATE_ROWS)
+    most, panels = (
+        min(max(machine.scratch // 2 // each, 1), _MOST_TOGETHER),
+        int(tile.panels(length)),
+    )
+    if isinstance(given.queries.view.shape[1], Dim):
+        return min(most, _MOST_TOGETHER // 2)
+    groups = max(-(-panels // most), -(-_ENOUGH_TASKS // max(heads, 1)))
+    return max(-(-panels // groups), 1)
+
+
+class _Panel(NamedTuple):
+    """Some queries of a head, and their scratch memory."""
+
+    head: Size
+    number: Size
+    queries: Memory
+    sums: Memory
+    state: Memory
+
+
+class _Block(NamedTuple):
+    """``length`` keys from ``first``, and their scratch memory."""
+
+    first: Size
+    length: Size
+    keys: Memory
+    values: Memory
+    scores: Memory
 
 
 @dataclass(frozen=True)
@@ -45,86 +85,119 @@ class Panels:
     #: Whether blocks that the mask hides are passed over, and whether without reading them.
     skips: bool
     trusts: bool
+    together: int
 
     @property
     def block(self) -> int:
         return KEYS // self.tile.rows * self.tile.rows
 
+    @property
+    def groups(self) -> Size:
+        return ceil_div(self.tile.panels(self.operands.queries.view.shape[1]), self.together)
+
     def task(self, kernel: Kernel) -> None:
         given, tile = self.operands, self.tile
         heads, length, features = given.queries.view.shape
         _, keys, outputs = given.values.view.shape
-        head, panel = kernel.coordinates(kernel.task, [heads, tile.panels(length)])
-        sizes = [size * tile.columns for size in (int(features), self.block, int(outputs), 2)]
-        sizes += [self.block * int(size) for size in (outputs, features)]
-        queries, scores, sums, state, values, widened = kernel.scratch(*sizes)
-        lanes = tile.lanes(kernel, panel, length)
-        zeros = [vector.splat(0, tile.width)] * tile.vectors
-        if self.tile.panels(length) * tile.columns != length:  # Unused lanes must not be slow.
-            kernel.loop(0, features, lambda row: self.tile.set_row(queries, row, zeros))
-        self._squares(kernel, panel, features, partial(self._load_queries, kernel, head, queries))
-        kernel.loop(0, outputs, lambda row: self.tile.set_row(sums, row, zeros))
+        head, group = kernel.coordinates(kernel.task, [heads, self.groups])
+        sizes = [int(size) * tile.columns for size in (features, outputs, _STATE_ROWS)]
+        shared = [self.block * int(size) for size in (tile.columns, features, outputs)]
+        *areas, scores, near_keys, near_values = kernel.scratch(
+            *(self.together * size for size in sizes), *shared
+        )
+        first_panel = kernel.pin(group * self.together)
+        panels = kernel.pin(minimum(tile.panels(length) - first_panel, self.together))
 
-        def block(number: Size, carried: list[Vector]) -> list[Vector]:
-            first, peaks = number * self.block, carried[: tile.vectors]
+        def own(n: Size) -> _Panel:
+            parts = (area.after(n * size) for area, size in zip(areas, sizes, strict=True))
+            return _Panel(head, first_panel + n, *parts)
+
+        def block(number: Size) -> None:
+            first = kernel.pin(number * self.block)
             count = kernel.pin(minimum(keys - first, self.block))
-            if not self.skips:
-                return attend(first, count, carried)
-            is_hidden = self._is_hidden(kernel, head, lanes, queries, peaks, first, count)
-            return kernel.fold(is_hidden, 1, carried, lambda _, x: attend(first, count, x))
+            near = _Block(first, count, near_keys, near_values, scores)
 
-        def attend(first: Size, count: Size, carried: list[Vector]) -> list[Vector]:
-            old_peaks, totals = carried[: tile.vectors], carried[tile.vectors :]
-            self.tile.set_row(state, 0, old_peaks)
-            if given.keys.element != "f32":
-                kernel.loop(
-                    0, count, partial(self._gather, kernel, given.keys, widened, head, first)
-                )
-            memories = queries, widened, scores, state
-            score = partial(self._score, kernel, head, lanes, *memories, first, count)
-            kernel.loop(0, ceil_div(count, tile.rows), score)
-            peaks = self.tile.row(state, 0)
-            shifts = list(map(shift_for, peaks))
-            decays = [
-                bounded_exp(vector.subtract(*pair)) for pair in zip(old_peaks, shifts, strict=True)
-            ]
-            self.tile.set_row(state, 1, decays)
+            def attend(n: Size, is_near: list[Vector]) -> list[Vector]:
+                panel = own(n)
+                lanes = tile.lanes(kernel, panel.number, length)
+
+                def work(_: Size, __: list[Vector]) -> list[Vector]:
+                    has = kernel.as_index(is_near[0])
+                    kernel.when(kernel.less(has, 1), partial(self._gather, kernel, head, near))
+                    self._attend(kernel, panel, lanes, near)
+                    return [vector.splat(1, 1, "i32")]
+
+                if not self.skips:
+                    return work(0, [])
+                peaks = tile.row(panel.state, _PEAKS)
+                is_hidden = self._is_hidden(kernel, head, lanes, panel.queries, peaks, first, count)
+                return kernel.fold(is_hidden, 1, is_near, work)
+
+            kernel.fold(0, panels, [vector.splat(0, 1, "i32")], attend)
+
+        def finish(panel: _Panel) -> None:
+            store = partial(self._store_results, kernel, head, panel.sums, panel.state)
+            self._squares(kernel, panel.number, outputs, store)
+
+        kernel.loop(0, panels, lambda n: self._start(kernel, own(n)))
+        kernel.loop(0, ceil_div(keys, self.block), block)
+        kernel.loop(0, panels, lambda n: finish(own(n)))
+
+    def _start(self, kernel: Kernel, panel: _Panel) -> None:
+        tile, (_, length, features) = self.tile, self.operands.queries.view.shape
+        zeros = [vector.splat(0, tile.width)] * tile.vectors
+        kernel.when(  # Unused lanes must not be slow.
+            kernel.less(length, (panel.number + 1) * tile.columns),
+            lambda: kernel.loop(0, features, lambda row: tile.set_row(panel.queries, row, zeros)),
+        )
+        fill = partial(self._load_queries, kernel, panel.head, panel.queries)
+        self._squares(kernel, panel.number, features, fill)
+        outputs = self.operands.values.view.shape[2]
+        kernel.loop(0, outputs, lambda row: tile.set_row(panel.sums, row, zeros))
+        # The first block scales these totals to 0. With no keys they stay, and the result is 0.
+        for row, number in (_PEAKS, LOWEST), (_TOTALS, 1):
+            tile.set_row(panel.state, row, [vector.like(x, number) for x in zeros])
+
+    def _gather(self, kernel: Kernel, head: Size, block: _Block) -> None:
+        """Keys and values lie far apart, often in one cache set. The last key fills a tile."""
+        given, width = self.operands, self.tile.width
+
+        def copy(row: Size) -> None:
+            key = kernel.pin(block.first + minimum(row, block.length - 1))
+            for x, out in (given.keys, block.keys), (given.values, block.values):
+                size = int(x.view.shape[2])
+                for lanes in (Lanes.at(start, size, width) for start in range(0, size, width)):
+                    out.store(row * size + lanes.start, fetch_f32(kernel, x, [head, key], lanes))
+
+        kernel.loop(0, ceil_div(block.length, self.tile.rows) * self.tile.rows, copy)
+
+    def _attend(self, kernel: Kernel, panel: _Panel, lanes: list[Lanes], block: _Block) -> None:
+        tile, state = self.tile, panel.state
+        tile.set_row(state, _DECAYS, tile.row(state, _PEAKS))
+        score = partial(self._score, kernel, panel, lanes, block)
+        kernel.loop(0, ceil_div(block.length, tile.rows), score)
+
+        def powers(n: Size) -> None:
+            peak, old_peak, total = (
+                state.load(row * tile.columns + n * tile.width, tile.width)
+                for row in (_PEAKS, _DECAYS, _TOTALS)
+            )
+            shift = shift_for(peak)
+            decay = bounded_exp(vector.subtract(old_peak, shift))
 
             def power(row: Size, totals: list[Vector]) -> list[Vector]:
-                pairs = zip(self.tile.row(scores, row), shifts, strict=True)
-                powers = [bounded_exp(vector.subtract(*pair)) for pair in pairs]
-                self.tile.set_row(scores, row, powers)
-                # The values lie far apart, often in the same cache sets, so they are gathered.
-                self._gather(kernel, given.values, values, head, first, row)
-                for x in given.keys, given.values:
-                    prefetch_row(kernel, x, head, first + self.block + row)
-                return list(map(vector.add, totals, powers))
+                place = row * tile.columns + n * tile.width
+                x = bounded_exp(vector.subtract(block.scores.load(place, tile.width), shift))
+                block.scores.store(place, x)
+                return [vector.add(totals[0], x)]
 
-            totals = kernel.fold(0, count, list(map(vector.multiply, totals, decays)), power)
-            rows = Rows(outputs, tile.rows, overlap=False)
-            rows.visit(
-                kernel,
-                0,
-                rows.tiles,
-                lambda _, each: self._weigh(kernel, values, scores, sums, state, count, each),
-            )
-            return [*peaks, *totals]
+            (total,) = kernel.fold(0, block.length, [vector.multiply(total, decay)], power)
+            for row, x in (_DECAYS, decay), (_TOTALS, total):
+                state.store(row * tile.columns + n * tile.width, x)
 
-        # The first block scales these totals to 0. With no keys they stay, and the result is 0.
-        start = [vector.like(x, number) for number in (LOWEST, 1) for x in zeros]
-        self.tile.set_row(
-            state, 0, kernel.fold(0, ceil_div(keys, self.block), start, block)[tile.vectors :]
-        )
-        self._squares(
-            kernel, panel, outputs, partial(self._store_results, kernel, head, sums, state)
-        )
-
-    def _gather(
-        self, kernel: Kernel, x: Load, out: Memory, head: Size, first: Size, row: Size
-    ) -> None:
-        size, width = int(x.view.shape[2]), self.tile.width
-        for lanes in (Lanes.at(start, size, width) for start in range(0, size, width)):
-            out.store(row * size + lanes.start, fetch_f32(kernel, x, [head, first + row], lanes))
+        kernel.loop(0, tile.vectors, powers)
+        rows = Rows(self.operands.values.view.shape[2], tile.rows, overlap=False)
+        rows.visit(kernel, 0, rows.tiles, lambda _, each: self._weigh(kernel, panel, block, each))
 
     def _squares(self, kernel: Kernel, panel: Size, features: Size, step: _Square) -> None:
         """Calls ``step`` for each square of queries by features, with its vector and queries."""
@@ -155,40 +228,27 @@ class Panels:
             out.store((lanes.start + i) * self.tile.columns + n * self.tile.width, x)
 
     def _score(
-        self,
-        kernel: Kernel,
-        head: Size,
-        lanes: list[Lanes],
-        queries: Memory,
-        widened: Memory,
-        scores: Memory,
-        state: Memory,
-        first: Size,
-        count: Size,
-        number: Size,
+        self, kernel: Kernel, panel: _Panel, lanes: list[Lanes], block: _Block, number: Size
     ) -> None:
-        given, tile = self.operands, self.tile
-        steps = [number * tile.rows + i for i in range(tile.rows)]
-        keys = [kernel.pin(first + minimum(step, count - 1)) for step in steps]
-        view, source = given.keys.view, kernel.memory(given.keys.buffer)
-        depth = Depth(view.shape[2], view.stride(2), 1)
-        offsets = [view.address([head, key, 0]) for key in keys]
-        if given.keys.element != "f32":
-            source, depth = widened, depth._replace(left=1)
-            offsets = [(key - first) * depth.size for key in keys]
-        step = float_step(source, list(map(kernel.pin, offsets)), partial(self.tile.row, queries))
+        given, tile, size = self.operands, self.tile, self.operands.keys.view.shape[2]
+        rows = [number * tile.rows + i for i in range(tile.rows)]
+        step = float_step(
+            block.keys, [row * size for row in rows], partial(tile.row, panel.queries)
+        )
+        for n in range(0, tile.rows, self.together):  # The panels share out the next block.
+            ahead = block.first + self.block + rows[n] + panel.number % self.together
+            for x in given.keys, given.values:
+                prefetch_row(kernel, x, panel.head, ahead)
         zeros = [vector.splat(0, tile.width)] * (tile.rows * tile.vectors)
-        dots = iter(accumulate(kernel, [depth], zeros, step))
-        peaks = self.tile.row(state, 0)
-        for i, key in enumerate(keys):
-            line = [
-                kernel.evaluate(given.score, [head, key], x, {given.dot: next(dots)}) for x in lanes
-            ]
-            self.tile.set_row(scores, number * tile.rows + i, line)
-            peaks = list(
-                map(vector.at_least, peaks, line)
-            )  # A NaN is passed over here, and shows in the sum.
-        self.tile.set_row(state, 0, peaks)
+        dots = iter(accumulate(kernel, [Depth(size, 1, 1)], zeros, step))
+        peaks = tile.row(panel.state, _PEAKS)
+        for row in rows:
+            at = [panel.head, block.first + minimum(row, block.length - 1)]
+            line = [kernel.evaluate(given.score, at, x, {given.dot: next(dots)}) for x in lanes]
+            tile.set_row(block.scores, row, line)
+            # A NaN is passed over here, and shows in the sum.
+            peaks = list(map(vector.at_least, peaks, line))
+        tile.set_row(panel.state, _PEAKS, peaks)
 
     def _energy(self, kernel: Kernel, x: Load, head: Size, first: Size, count: Size) -> Vector:
         """In each lane, at least the sum of the squares in some rows of ``x``."""
@@ -245,28 +305,18 @@ class Panels:
         may_be = minimum(hiding.as_count(kernel, glance), first)
         return hiding.as_count(kernel, *kernel.fold(0, may_be, [vector.like(glance, 0)], prove))
 
-    def _weigh(
-        self,
-        kernel: Kernel,
-        values: Memory,
-        scores: Memory,
-        sums: Memory,
-        state: Memory,
-        count: Size,
-        features: list[Size],
-    ) -> None:
-        step = float_step(values, features, partial(self.tile.row, scores))
-        decays = self.tile.row(state, 1)
+    def _weigh(self, kernel: Kernel, panel: _Panel, block: _Block, features: list[Size]) -> None:
+        tile, decays = self.tile, self.tile.row(panel.state, _DECAYS)
+        step = float_step(block.values, features, partial(tile.row, block.scores))
         start = [
             vector.multiply(*pair)
             for f in features
-            for pair in zip(self.tile.row(sums, f), decays, strict=True)
+            for pair in zip(tile.row(panel.sums, f), decays, strict=True)
         ]
-        results = iter(
-            accumulate(kernel, [Depth(count, self.operands.values.view.shape[2], 1)], start, step)
-        )
+        depth = Depth(block.length, self.operands.values.view.shape[2], 1)
+        results = iter(accumulate(kernel, [depth], start, step))
         for feature in features:
-            self.tile.set_row(sums, feature, list(itertools.islice(results, self.tile.vectors)))
+            tile.set_row(panel.sums, feature, list(itertools.islice(results, tile.vectors)))
 
     def _store_results(
         self,
@@ -280,7 +330,7 @@ class Panels:
     ) -> None:
         tile = self.tile
         places = ((lanes.start + i) * tile.columns + n * tile.width for i in range(tile.width))
-        total = state.load(n * tile.width, tile.width)
+        total = state.load(_TOTALS * tile.columns + n * tile.width, tile.width)
         square = normalized([sums.load(x, tile.width) for x in places], total, self.operands.guard)
         # A row that repeats the last query comes first, so that the query's own lane is what stays.
         for row, x in reversed(list(zip(rows, vector.transposed(square), strict=True))):
