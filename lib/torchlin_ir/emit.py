@@ -138,3 +138,9 @@ def walk(root: ir.Operation) -> list[ir.Operation]:
 
     root.walk(visit, ir.WalkOrder.PRE_ORDER)
     return found
+
+
+def made_by(value: ir.Value, name: str) -> ir.Operation | None:
+    """The op that gives ``value``, if it is of this name."""
+    op = None if isinstance(value.owner, ir.Block) else value.owner.operation
+    return op if op is not None and op.name == name else None

@@ -115,21 +115,18 @@ def _note(result: Tensor, axis: int, updates: Tensor, how: Update) -> None:
 def _unknown(x: Tensor) -> Tensor:
     """``x`` as a tensor whose reads stay as they are written, and so keep their notes."""
     value = x.value
-    while (cast := _made_by(value, "tensor.cast")) is not None:
+    while (cast := emit.made_by(value, "tensor.cast")) is not None:
+        if any(a == 1 != b for a, b in zip(x.shape, cast.operands[0].type.shape, strict=True)):
+            break  # Only the type says that this axis broadcasts.
         value = cast.operands[0]
     return Tensor(value, x.shape, x.dtype)
 
 
-def _made_by(value: ir.Value, name: str) -> ir.Operation | None:
-    op = None if isinstance(value.owner, ir.Block) else value.owner.operation
-    return op if op is not None and op.name == name else None
-
-
 def _only_number(x: Tensor) -> ir.Attribute | None:
     """The constant that fills ``x``. No read of such a tensor stays."""
-    fill, splat = _made_by(x.value, "linalg.fill"), x.splat
+    fill, splat = emit.made_by(x.value, "linalg.fill"), x.splat
     value = splat.value if splat is not None else fill and fill.operands[0]
-    number = value and _made_by(value, "arith.constant")
+    number = value and emit.made_by(value, "arith.constant")
     return number and number.attributes["value"]
 
 

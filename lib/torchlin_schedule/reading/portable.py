@@ -15,11 +15,6 @@ from torchlin_ir import emit
 from torchlin_ir.size import Dim, Size, dynamic_part, static_part
 
 
-def _made_by(value: ir.Value, name: str) -> ir.Operation | None:
-    op = None if isinstance(value.owner, ir.Block) else value.owner.operation
-    return op if op is not None and op.name == name else None
-
-
 def _groups(rank: int) -> ir.Attribute:
     groups = [range(rank - 2), [rank - 2], [rank - 1]]
     return ir.ArrayAttr.get([ir.ArrayAttr.get(list(map(emit.integer, g))) for g in groups])
@@ -42,14 +37,14 @@ def sizes_of(x: ir.Value) -> list[Size]:
 
 
 def _split(x: ir.Value, batch: Sequence[int]) -> ir.Value:
-    joining = _made_by(x, "tensor.collapse_shape")
+    joining = emit.made_by(x, "tensor.collapse_shape")
     if joining is not None and _batch_of(joining) == batch:
         return joining.operands[0]
     count, *matrix = sizes_of(x)
     rest = math.prod(n for n in batch if n != emit.DYNAMIC)
     shape = [*(count // rest if n == emit.DYNAMIC else n for n in batch), *matrix]
     kind = ir.RankedTensorType.get(static_part(shape), x.type.element_type)
-    if (fill := _made_by(x, "linalg.fill")) is not None:
+    if (fill := emit.made_by(x, "linalg.fill")) is not None:
         empty = emit.value("tensor.empty", kind, *dynamic_part(shape))
         return _like(fill, "linalg.fill", [fill.operands[0], empty], **emit.segments(1, 1))
     sizes, groups = emit.i64s(static_part(shape)), _groups(len(shape))
@@ -79,7 +74,7 @@ def _maps(rank: int) -> ir.Attribute:
 def _restore_batch(op: ir.Operation) -> None:
     users = [use.owner.operation for use in op.result.uses]
     splitting = [user for user in users if user.name == "tensor.expand_shape"]
-    reshapes = [*splitting, _made_by(op.operands[0], "tensor.collapse_shape")]
+    reshapes = [*splitting, emit.made_by(op.operands[0], "tensor.collapse_shape")]
     batch = next(filter(None, map(_batch_of, reshapes)), None)
     if batch is None or len({x.type.shape[0] for x in op.operands}) > 1:
         return
