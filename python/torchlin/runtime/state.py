@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,15 +22,29 @@ Run: TypeAlias = Callable[[Sequence[Any], bool, Sizes], list[Any]]
 
 #: The room that a state which grows has at first. It at least doubles when a call needs more.
 _FIRST_ROOM = 256
+#: IREE's alignment of buffers, in bytes.
+_LINE = 64
 
 
-def _held(array: Array, axis: int | None = None, room: int = 0) -> Held:
-    """A copy of ``array``, with ``room`` elements along ``axis``."""
-    shape = [room if n == axis else size for n, size in enumerate(array.shape)]
-    memory = aligned(max(size := math.prod(shape) * array.itemsize, 1))
-    store = memory[:size].view(array.dtype).reshape(shape)
-    store[tuple(map(slice, array.shape))] = array
-    return Held(store, memory)
+def _held(wanted: dict[int, tuple[Array, int | None, int]]) -> dict[int, Held]:
+    """A copy of each array, with room for so many elements along an axis.
+
+    They share one block, which can then have huge pages.
+    """
+    shapes = {
+        key: [room if n == axis else size for n, size in enumerate(array.shape)]
+        for key, (array, axis, room) in wanted.items()
+    }
+    sizes = {key: math.prod(shape) * wanted[key][0].itemsize for key, shape in shapes.items()}
+    starts = [0, *itertools.accumulate(size + _LINE - size % _LINE for size in sizes.values())]
+    block, held = aligned(starts[-1]), {}
+    for (key, (array, _, _)), (start, end) in zip(
+        wanted.items(), itertools.pairwise(starts), strict=True
+    ):
+        store = block[start : start + sizes[key]].view(array.dtype).reshape(shapes[key])
+        store[tuple(map(slice, array.shape))] = array
+        held[key] = Held(store, block[start:end])
+    return held
 
 
 @dataclass(frozen=True)
@@ -51,17 +66,13 @@ class Stepper:
 
     def values(self, arrays: Sequence[Array]) -> Values:
         """What is written in place is copied, so ``arrays`` stay as they are."""
-        items: list[Any] = list(arrays)
-        lengths = []
-        for n, (state, array) in enumerate(zip(self.states, arrays, strict=True)):
-            if state.axis is not None:
-                lengths.append(array.shape[state.axis])
-                items[n] = _held(array, state.axis, lengths[-1] + _FIRST_ROOM)
-            else:
-                items[n] = (
-                    _held(array) if state.in_place else self.ports[n].from_array(array, False)
-                )
-        return Values(items, np.array(lengths, np.int64))
+        pairs = list(enumerate(zip(self.states, arrays, strict=True)))
+        lengths = {n: x.shape[state.axis] for n, (state, x) in pairs if state.axis is not None}
+        held = _held(
+            {n: (x, s.axis, lengths.get(n, 0) + _FIRST_ROOM) for n, (s, x) in pairs if s.in_place}
+        )
+        items = [held.get(n) or self.ports[n].from_array(x, False) for n, x in enumerate(arrays)]
+        return Values(items, np.array(list(lengths.values()), np.int64))
 
     def array(self, values: Values, n: int) -> Array:
         """The elements of one state, in its carrier type. They may be its own memory."""
@@ -88,11 +99,10 @@ class Stepper:
             return values.lengths[self._places[n]], values.items[n].array.shape[self.states[n].axis]
 
         length, room = fill(next(n for n, x in enumerate(self.states) if x.input == number))
-        items, wanted = list(values.items), max(2 * room, length + more + _FIRST_ROOM)
-        for n in self._places:
-            if fill(n) == (length, room):
-                items[n] = _held(self.array(values, n), self.states[n].axis, wanted)
-        return Values(items, values.lengths)
+        wanted = max(2 * room, length + more + _FIRST_ROOM)
+        full = [n for n in self._places if fill(n) == (length, room)]
+        held = _held({n: (self.array(values, n), self.states[n].axis, wanted) for n in full})
+        return Values([held.get(n, x) for n, x in enumerate(values.items)], values.lengths)
 
     def step(
         self, run: Run, inputs: Sequence[Any], values: Values, as_torch: bool, sizes: Sizes
@@ -116,7 +126,7 @@ class Stepper:
             if state.in_place and not isinstance(
                 items[n], Held
             ):  # IREE's own code makes a new one.
-                items[n] = _held(self.ports[n].to_array(items[n], {}))
+                items[n] = _held({n: (self.ports[n].to_array(items[n], {}), None, 0)})[n]
         return [x for n, x in enumerate(results) if n not in self._outputs], Values(items, lengths)
 
     def call(self, run: Run, inputs: Sequence[Any], as_torch: bool | None = None) -> list[Any]:

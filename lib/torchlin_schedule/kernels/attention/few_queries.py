@@ -28,7 +28,7 @@ from torchlin_schedule.kernels.attention.operands import (
     Operands,
     fetch_f32,
     normalized,
-    prefetch_row,
+    prefetch_block,
     shift_for,
 )
 from torchlin_schedule.kernels.dots.tile import Rows, Tile
@@ -177,10 +177,11 @@ class Blocks:
         given, width = self.operands, kernel.machine.lanes
         along = Lanes(at.first + start, width, at.count - start)
         keys = [kernel.pin(at.first + minimum(start + n, at.count - 1)) for n in range(width)]
-        for n in range(width):
-            prefetch_row(kernel, given.values, at.head, along.start + n)
+        steps = KEYS // width * self.group
 
         def each_head(head: Size) -> None:
+            step = start // width * self.group + head
+            prefetch_block(kernel, given.values, at.head, at.first, step, steps)
             dots = {given.dot: self._dots(kernel, at, head, keys, along)}
             x = kernel.evaluate(given.score, [at.head + head, at.query], along, dots)
             is_real = kernel.mask(width, at.count - start)
@@ -215,8 +216,8 @@ class Blocks:
             lanes = tile.lanes(kernel, panel, self._features)
 
             def each_key(n: Size, sums: list[Vector]) -> list[Vector]:
-                ahead = at.first + KEYS + (panel * KEYS + n) // panels
-                prefetch_row(kernel, given.keys, at.head, ahead)
+                step, steps = panel * KEYS + n, panels * KEYS
+                prefetch_block(kernel, given.keys, at.head, at.first + KEYS, step, steps)
                 row = [fetch_f32(kernel, given.values, [at.head, at.first + n], x) for x in lanes]
                 weights = (scores.load(head * KEYS + n, tile.width, stride=0) for head in heads)
                 pairs = zip(itertools.product(weights, row), sums, strict=True)

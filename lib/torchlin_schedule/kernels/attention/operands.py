@@ -9,6 +9,7 @@ from torchlin_ir.size import Size
 from torchlin_schedule.emitting import vector
 from torchlin_schedule.emitting.kernel import Kernel, Lanes
 from torchlin_schedule.emitting.vector import Vector
+from torchlin_schedule.graph.elements import BYTES
 from torchlin_schedule.graph.expression import Expr, Load
 from torchlin_schedule.graph.layout import Shape
 
@@ -21,6 +22,8 @@ KEYS = 64
 MOST_FEATURES = 256
 LOWEST = -float("inf")
 _LINE_BYTES = 64
+#: A core fetches several sequences faster than one.
+_STREAMS = 4
 
 
 @dataclass(frozen=True)
@@ -44,9 +47,26 @@ def fetch_f32(kernel: Kernel, x: Load, index: Shape, lanes: Lanes) -> Vector:
 
 
 def prefetch_row(kernel: Kernel, x: Load, head: Size, key: Size) -> None:
-    step = _LINE_BYTES // (4 if x.element == "f32" else 2)
+    step = _LINE_BYTES // BYTES[x.element]
     for feature in range(0, int(x.view.shape[2]), step) if x.view.is_unit(2) else ():
         kernel.memory(x.buffer).prefetch(x.view.address([head, key, feature]))
+
+
+def prefetch_block(
+    kernel: Kernel, x: Load, head: Size, first: Size, step: Size, steps: int
+) -> None:
+    """One of ``steps`` equal parts of the fetching of a block that comes from main memory."""
+    line, rows = _LINE_BYTES // BYTES[x.element], KEYS // _STREAMS
+    in_a_row = -(-int(x.view.shape[2]) // line)
+    start = kernel.pin(step * rows * in_a_row // steps)
+    for n in range(-(-rows * in_a_row // steps)) if x.view.is_unit(2) else ():
+        place = (start + n) * line
+        if x.view.stride(1) != in_a_row * line:
+            place += (start + n) // in_a_row * (x.view.stride(1) - in_a_row * line)
+        for stream in range(_STREAMS):
+            kernel.memory(x.buffer).prefetch(
+                x.view.address([head, first + stream * rows, 0]) + place
+            )
 
 
 def shift_for(peak: Vector) -> Vector:
