@@ -33,7 +33,9 @@ _PEER = "ONNX Runtime"
 _TOKENS = 24
 #: The largest error of f32 logits, and the most that int4's may be of ONNX Runtime's.
 _F32_ERROR, _INT4_ERROR = 2e-3, 1.5
-_READ_BYTES, _STREAMS = 3 << 27, (1, 4, 6)
+#: With an odd number of rows, the streams fall into different cache sets.
+_ROWS, _STREAMS = 25_001, (1, 4, 6, 8)
+_READ_BYTES = _ROWS * 24 * 640
 
 Row = dict[str, Any]
 
@@ -86,9 +88,9 @@ class Peer:
 
 def _summing(streams: int, threads: int) -> Callable[[], object]:
     """Adds up ``streams`` arrays side by side: a core fetches several faster than one."""
-    names, shape = [f"x{n}" for n in range(streams)], [64, _READ_BYTES // (4 * 64 * streams)]
+    names, shape = [f"x{n}" for n in range(streams)], [_ROWS, _READ_BYTES // (4 * _ROWS * streams)]
     inputs = ", ".join(f"float{shape} {name}" for name in names)
-    text = f"""<ir_version: 10, opset_import: ["" : 21]> read ({inputs}) => (float[64, 1] y) {{
+    text = f"""<ir_version: 10, opset_import: ["" : 21]> read ({inputs}) => (float[{_ROWS}, 1] y) {{
         sum = Sum({", ".join(names)})  axes = Constant<value_ints = [1]>()  y = ReduceSum(sum, axes)
     }}"""
     memory = aligned(_READ_BYTES).view(np.float32).reshape(streams, *shape)
@@ -164,7 +166,10 @@ def compiled(args: argparse.Namespace, name: str) -> Path:
 def measure(args: argparse.Namespace, precision: str, speeds: dict[int, float]) -> list[Row]:
     files = {style: compiled(args, f"{style}_{precision}") for style in args.styles}
     model = onnx.load(source := decoder.file(args.folder, f"gqa_{precision}"))
-    (weights, cache), reference = bytes_read(model), Peer(in_float(model), max(args.threads))
+    (weights, cache), reference = (
+        bytes_read(model),
+        Peer(source if precision == "f32" else in_float(model), max(args.threads)),
+    )
     exact = {context: generate(reference, context)[2] for context in args.contexts}
     del model, reference
     rows = []
@@ -195,9 +200,7 @@ def table(rows: list[Row], title: str, key: str) -> str:
 
     def cell(row: Row, name: str) -> str:
         own, peer = row["runs"][name][key], row["runs"][_PEER][key]
-        notes = [f"{own / peer:.2f}x"] * (
-            name != _PEER and (key, row["precision"]) != ("error", "f32")
-        )
+        notes = [f"{own / peer:.2f}x"] if name != _PEER and peer else []
         notes += [f"{own / row['limit']:.0%}"] * (key == "decoding")
         number = f"{own:.2g}" if key == "error" else f"{own:.1f}" if own < 200 else f"{own:.0f}"
         return f"{number} ({', '.join(notes)})" if notes else number

@@ -127,3 +127,22 @@ def test_a_cache_is_read_only_as_far_as_it_is_filled(dtype):
         mask = inputs["mask"][:, :256].astype(np.float32)
         right = expected(inputs["q"], k[:, :, :256], v[:, :, :256], mask).astype(dtype)
         assert_same(y, [right], max(float(ml_dtypes.finfo(dtype).eps), 1e-4))
+
+
+@pytest.mark.parametrize("sizes", [(150, 150), (2, 150)])
+def test_a_mask_that_comes_from_positions_is_never_stored(sizes):
+    """It is shared, cut from a wider one, and made in two stages."""
+    queries, keys = sizes
+    inputs = {"q": randn(2, 4, queries, 16), "k": randn(2, 2, keys, 16), "v": randn(2, 2, keys, 16)}
+    inputs |= {"at": np.arange(keys - queries, keys)[:, None], "real": randn(2, 1, 1, 160) < 1}
+    nodes = [node("LessOrEqual", "slots at", "earlier"), node("And", "earlier real", "sees")]
+    nodes += [node("Where", "sees zero least", "wide"), node("Slice", "wide none keys last", "m")]
+    nodes += [node("Attention", "q k v m", "h"), node("Attention", "h k v m")]
+    constants = {"slots": np.arange(160), "zero": np.float32(0), "least": LEAST}
+    constants |= {"none": [0], "keys": [keys], "last": [3]}
+    proto = model(nodes, inputs, constants, opset=23)
+    compiled, kinds = scheduled(proto)
+    assert "elementwise" not in kinds
+    q, k, v, at, real = inputs.values()
+    mask = np.where((np.arange(160) <= at) & real, np.float32(0), LEAST)[..., :keys]
+    assert_same(compiled(*inputs.values()), [expected(expected(q, k, v, mask), k, v, mask)])

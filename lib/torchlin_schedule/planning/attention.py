@@ -11,6 +11,7 @@ from torchlin_schedule.graph.plan import Plan
 from torchlin_schedule.kernels.attention import MOST_FEATURES, Attention, Guard, Operands
 from torchlin_schedule.kernels.product import Product
 from torchlin_schedule.planning.fusion import indexed
+from torchlin_schedule.planning.masks import without_squares
 from torchlin_schedule.planning.storage import store_in_order, with_unit_stride
 from torchlin_schedule.planning.values import Lazy, Reduction
 from torchlin_schedule.reading.structured import Access
@@ -98,7 +99,7 @@ def as_attention(
     assert isinstance(stored, Load)
     stored = _strided(plan, stored.through(stored.view.permuted([*batch, key, feature])))
     dot = Expr("argument", "f32")
-    score = replaced(found[0], dict.fromkeys(dots, dot))
+    score = without_squares(plan, replaced(found[0], dict.fromkeys(dots, dot)))
     least, most = bounds(length)
     # Where queries and keys are as many, few queries mean little work.
     is_few = most < lanes or (least < lanes and length != loops[key])
