@@ -140,3 +140,43 @@ def test_gradients_that_use_the_factors_of_a_matrix_in_either_layout():
         return [(a.det(), a.slogdet()[1], torch.linalg.solve(a, x[0])) for a in (x, x.mT)]
 
     check_gradients(fn, torch.rand(3, 3) + 2 * torch.eye(3))
+
+
+@pytest.mark.parametrize("dynamic", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_a_stack_of_convolutions_with_saved_channels_last(graphs, dynamic):
+    def fn(x, wide, depthwise, strided, shortcut):
+        x = F.conv2d(x, wide, padding=1).relu()
+        x = F.conv2d(F.max_pool2d(x, 3, 2, 1), depthwise, padding=1, groups=17)
+        x = x.tanh()
+        return F.conv2d(x, strided, None, 2, 1) + F.conv2d(x, shortcut, None, 2)
+
+    shapes = (2, 3, 13, 18), (17, 3, 3, 3), (17, 1, 3, 3), (19, 17, 3, 3), (19, 17, 1, 1)
+    check_gradients(fn, *(torch.randn(shape) / 3 for shape in shapes), dynamic=dynamic)
+    saved = [port.shape for port in graphs[1].signature.inputs]
+    assert dynamic or ([2, 7, 9, 17] in saved and [2, 17, 7, 9] not in saved)
+
+
+def test_a_large_table_with_few_repeated_indices():
+    def fn(table, ids):
+        return [
+            F.embedding(ids, table, padding_idx=3, scale_grad_by_freq=by_frequency)
+            for by_frequency in (False, True)
+        ]
+
+    check_gradients(
+        fn, torch.randn(100, 9), torch.tensor([[99, 3, 7, 7, 0] * 2, [5, 7, 3, 1, 2] * 2])
+    )
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_windows_that_overlap_leave_gaps_or_overhang(dynamic):
+    def fn(x, w):
+        pools = [(3, 2, 1, 1, True), (2, 3, 0, 1, True), (2, 1, 1, 2, False), (5, 1, 2, 1, False)]
+        filters = [(1, 0, 2), (2, 0, 1), (3, 2, 1), (1, 3, 1), (2, 1, 2), ((1, 4), (0, 1), 1)]
+        return (
+            [F.max_pool2d(x, *window) for window in pools],
+            [F.conv2d(x, w, None, *window, groups=2) for window in filters],
+        )
+
+    check_gradients(fn, torch.randn(2, 18, 11, 14), torch.randn(20, 9, 3, 2) / 8, dynamic=dynamic)

@@ -3,8 +3,13 @@
 from torchlin_conversion.builders import indexing
 from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.control import branch
-from torchlin_conversion.builders.elementwise import broadcast_shapes, broadcast_to, elementwise
-from torchlin_conversion.builders.gather import checked_indices, look_up, require_all
+from torchlin_conversion.builders.elementwise import (
+    broadcast_shapes,
+    broadcast_to,
+    elementwise,
+    generate,
+)
+from torchlin_conversion.builders.gather import checked_indices, look_up, require_all, take
 from torchlin_conversion.builders.reduce import MAX, MIN, SUM, reduce
 from torchlin_conversion.builders.reshape import checked_size, flatten, reshape
 from torchlin_conversion.builders.scan import cumulative
@@ -15,8 +20,11 @@ from torchlin_conversion.operands import Site
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import I64
 from torchlin_ir.scalar import Number, Scalar, equal, maximum, minimum, where
-from torchlin_ir.size import MAX_SIZE, Size
+from torchlin_ir.size import MAX_SIZE, Size, bounds
 
+#: A dynamic number of indices is taken to be at most this.
+_MANY_INDICES = 4096
+_FEW_ROWS = 64
 _KINDS = {"add": "sum", "multiply": "product", "prod": "product", "amax": "max", "amin": "min"}
 
 
@@ -124,6 +132,20 @@ def embedding_backward(
     width = gradient.shape[-1]
     how = Update("mean" if by_frequency else "sum", include_old=False)
     updates = reshape(gradient, [indices.numel, width])
+    count = indices.numel
+    if bounds(rows)[0] > max(2 * min(bounds(count)[1], _MANY_INDICES), _FEW_ROWS):
+        # Most rows get nothing. Each other one is summed in the slot of its last index.
+        places = generate([count], I64, lambda n: n)
+        slots = _put_slices(full([rows], count, I64), 0, indices, places, REPLACE)
+        zeros = full([count + 1, width], 0, gradient.dtype)
+        sums = _put_slices(zeros, 0, take(slots, flatten(indices), 0, False), updates, how)
+        inputs = [(slots, [0])]
+        return look_up(
+            [rows, width],
+            sums.dtype,
+            inputs,
+            lambda at, n: where(equal(at[0], padding), 0, sums[[n, at[1]]]),
+        )
     table = _put_slices(full([rows, width], 0, gradient.dtype), 0, indices, updates, how)
     inputs = [(table, [0, 1])]
     return look_up(

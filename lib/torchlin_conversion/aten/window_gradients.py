@@ -25,6 +25,7 @@ from torchlin_conversion.builders.scatter import Update, scatter
 from torchlin_conversion.builders.slicing import extract
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.builders.window import Window
+from torchlin_conversion.builders.window_gradients import convolution_gradient, max_pool_gradient
 from torchlin_conversion.operands import Ints, Sizes
 from torchlin_conversion.registry import lowers
 from torchlin_ir.scalar import Scalar
@@ -50,11 +51,16 @@ def convolution_backward(
         for_x = extract(convolution(gradient, weight, None, window, groups), [0] * x.rank, x.shape)
         for_weight = weight_gradient(gradient, x, window, groups)
     else:
+        exact = convolution_gradient(gradient, weight, x.shape, window, groups)
         unread = [
             size + 2 * window.before[a] - (count - 1) * window.strides[a] - window.span(a)
             for a, (size, count) in enumerate(zip(x.shape[2:], gradient.shape[2:], strict=True))
         ]
-        for_x = transposed_convolution(gradient, weight, None, window, unread, groups)
+        for_x = (
+            transposed_convolution(gradient, weight, None, window, unread, groups)
+            if exact is None
+            else exact
+        )
         for_weight = weight_gradient(x, gradient, window, groups)
     return for_x, for_weight, reduce(gradient, [0, *range(2, x.rank)], SUM)
 
@@ -83,11 +89,33 @@ def adaptive_avg_pool_backward(gradient: Tensor, x: Tensor, *, rank: int) -> Ten
     return adaptive_mean_gradient(gradient, x.shape[-rank:])
 
 
-@lowers("aten.max_pool2d_with_indices_backward", "aten.adaptive_max_pool2d_backward", rank=2)
-@lowers("aten.max_pool3d_with_indices_backward", "aten.adaptive_max_pool3d_backward", rank=3)
+@lowers("aten.max_pool2d_with_indices_backward", rank=2)
+@lowers("aten.max_pool3d_with_indices_backward", rank=3)
+def max_pool_backward(
+    gradient: Tensor,
+    x: Tensor,
+    kernel: Sizes,
+    stride: Sizes,
+    padding: Sizes,
+    dilation: Ints,
+    ceil_mode: bool,
+    indices: Tensor,
+    *,
+    rank: int,
+) -> Tensor:
+    """As on PyTorch's GPUs, each index must lie in its own window, as those of the pool do."""
+    found = None
+    if all(isinstance(n, int) for n in stride or kernel):
+        window = pool_window(rank, kernel, stride, padding, dilation, ceil_mode)
+        found = max_pool_gradient(gradient, indices, x.shape, window)
+    return irregular_max_pool_backward(gradient, x, indices, rank=rank) if found is None else found
+
+
+@lowers("aten.adaptive_max_pool2d_backward", rank=2)
+@lowers("aten.adaptive_max_pool3d_backward", rank=3)
 @lowers("aten.fractional_max_pool2d_backward", rank=2)
 @lowers("aten.fractional_max_pool3d_backward", rank=3)
-def max_pool_backward(gradient: Tensor, x: Tensor, *rest: Any, rank: int) -> Tensor:
+def irregular_max_pool_backward(gradient: Tensor, x: Tensor, *rest: Any, rank: int) -> Tensor:
     """``rest`` ends with the indices, which make the description of the window needless."""
     return unpool(gradient, rest[-1], x.shape, x.rank - rank, Update("sum"))
 

@@ -166,7 +166,7 @@ def _by_phases(x: Tensor, weight: Tensor, window: Window, groups: int) -> Tensor
     weight = permute(weight, [0, *range(4, 3 + 2 * rank, 2), 1, 2, *range(3, 3 + 2 * rank, 2)])
     weight = reshape(weight, [filters * product(strides), depth, *taps])
     sums = _full_overlap(x, weight, window.dilations, groups)
-    return _interleaved(sums, filters, groups, strides)
+    return interleaved(sums, filters, groups, strides)
 
 
 def _by_uneven_phases(x: Tensor, weight: Tensor, window: Window, groups: int) -> Tensor:
@@ -181,12 +181,12 @@ def _by_uneven_phases(x: Tensor, weight: Tensor, window: Window, groups: int) ->
         overlap = Window(taps, ones, ones, [n - 1 for n in taps], after)
         sums = correlate(x, flip(own, range(2, x.rank)), overlap, groups, x.dtype.accumulator)
         parts.append(sums)
-    sums = _interleaved(concat(parts, 1), filters, 1, strides)
+    sums = interleaved(concat(parts, 1), filters, 1, strides)
     sizes = [(n - 1) * s + k for n, s, k in zip(x.shape[2:], strides, kernel, strict=True)]
     return extract(sums, [0] * x.rank, [*sums.shape[:2], *sizes])
 
 
-def _interleaved(sums: Tensor, filters: Size, groups: int, strides: Sequence[int]) -> Tensor:
+def interleaved(sums: Tensor, filters: Size, groups: int, strides: Sequence[int]) -> Tensor:
     """``sums`` is [batch, group and phase and filter, positions...]. So filters stay neighbours."""
     batch, counts, rank = sums.shape[0], sums.shape[-len(strides) :], len(strides)
     sums = reshape(sums, [batch, groups, *strides, filters // groups, *counts])

@@ -11,7 +11,7 @@ from torchlin_schedule.graph.expression import Expr, Load, literal, waiting, wid
 from torchlin_schedule.graph.layout import Shape, common_runs, estimate
 from torchlin_schedule.graph.plan import Plan, here
 from torchlin_schedule.kernels.product import Product
-from torchlin_schedule.planning import convolution
+from torchlin_schedule.planning import changing, convolution
 from torchlin_schedule.planning.attention import as_attention
 from torchlin_schedule.planning.fusion import indexed
 from torchlin_schedule.planning.narrow import narrow_product
@@ -113,18 +113,27 @@ def contracted(
         return job.result()
     if not (wide or (free and any(slides))):
         return plan.decline("matmul", "one column")
-    # Attention reads f16 or bf16 from where it lies, such as a cache.
-    is_half = w.expr.element in HALVES and isinstance(w.expr, Load) and not w.border
-    half = w if is_half and not any(slides) and not waiting(w.expr) else None
-    if is_float:  # Weights stay narrow, since they come from main memory.
-        x, w = _in_f32(plan, x), w if w.is_constant else _in_f32(plan, w)
+    changes = is_float and not w.is_constant
+    if changes and not wide and changing.is_depthwise(plan, x, w, accesses, rank):
+        return None
+    if is_float:  # Weights and caches stay narrow, since they come from main memory.
+        is_stored = isinstance(w.expr, Load) and not (w.border or waiting(w.expr) or any(slides))
+        x, w = _in_f32(plan, x), w if w.is_constant or is_stored else _in_f32(plan, w)
     column, order = (wide or free)[-1], list(range(rank))
     depths = [
         axis
         for axis, sums in enumerate(accesses[0])
         if list(sums.values()) == [1] and min(sums) >= rank
     ]
-    if any(slides) and depths:
+    if (
+        changes
+        and any(slides)
+        and (channel := changing.gradient_channel(plan, x, accesses[0], loops, rank)) is not None
+    ):
+        x = _channels_last(plan, x, channel) if estimate(x.shape[channel]) > 1 else x
+        beside = accesses[0][channel]
+        order.sort(key=lambda loop: (_uses(accesses[1], loop), loop in beside))
+    elif any(slides) and depths:
         channel = max(depths, key=lambda axis: estimate(x.shape[axis]))
         x, w, loops = convolution.without_idle_taps(x, w, accesses, loops, rank)
         if job := convolution.winograd(plan, x, w, accesses, loops, rank, column, channel):
@@ -132,11 +141,12 @@ def contracted(
         if is_float and _has_few_filters(plan, accesses[0], loops, rank, column):
             planes = Lazy(x.shape, x.stored_in_order(plan, range(len(x.shape))))
             x, w, accesses, column = _in_f32(plan, w), planes, accesses[::-1], rank - 1
+            changes = False
         else:
             if not is_float or estimate(x.shape[channel]) >= _FEW_CHANNELS:
                 x = _channels_last(plan, x, channel)
             order.sort(key=lambda loop: _uses(accesses[1], loop))  # Groups go beside the filters.
-    elif is_float and not swap and (fused := as_attention(plan, x, half or w, accesses, loops)):
+    elif is_float and not swap and (fused := as_attention(plan, x, w, accesses, loops)):
         return fused
     (x, left_scale), (w, right_scale) = _without_scale(x), _without_scale(w)
     left, right = _view_of(plan, x, accesses[0], loops), _view_of(plan, w, accesses[1], loops)
@@ -145,10 +155,12 @@ def contracted(
         right = _view_of(plan, dense, accesses[1], loops)
     signed = (factors[0].op != "arith.extui", factors[1].op != "arith.extui")
     order = [*(n for n in order if n != column), column]
-    rows = right if right.array() is not None else with_unit_stride(plan, right, column)
-    given = right if half is None else _view_of(plan, half, accesses[1], loops)
-    job = Product(loops[:rank], order, left, rows, given, signed)
-    if not is_float and not job.takes_integers():
+    if changes:
+        sums: Product = changing.changing_product(plan, loops[:rank], order, left, right)
+    else:
+        rows = right if right.array() is not None else with_unit_stride(plan, right, column)
+        sums = Product(loops[:rank], order, left, rows, right, signed)
+    if not is_float and not sums.takes_integers():
         return plan.decline("matmul_i8", "it needs constant signed weights, four deep")
-    scale = left_scale * right_scale
-    return job.result() if scale == 1 else Expr("arith.mulf", "f32", (job.result(), literal(scale)))
+    scale, result = left_scale * right_scale, sums.result()
+    return result if scale == 1 else Expr("arith.mulf", "f32", (result, literal(scale)))

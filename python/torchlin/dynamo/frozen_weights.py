@@ -1,12 +1,11 @@
 """Decides which weights of a graph are compiled in, and notices when they change.
 
 PyTorch's version counters miss a write through ``.data`` or NumPy, so each call hashes the bytes of
-those weights. That is one more pass over them, which pays only where each is used many times.
+those weights. That is one more pass over them, which pays for filters and quantized weights.
 """
 
 from __future__ import annotations
 
-import math
 import threading
 import weakref
 from collections.abc import Callable, Collection, Sequence
@@ -22,8 +21,6 @@ aten = torch.ops.aten
 
 Run = Callable[[Sequence[Any]], Any]
 
-#: A matrix that meets at most this many rows is read where it lies.
-_FEW_ROWS = 32
 #: Below this many bytes, a matrix stays in the cache between the hash and the product.
 _SMALL = 1 << 16
 #: One graph is compiled with the weights of at most this many modules.
@@ -38,21 +35,15 @@ def _readers(node: Any) -> list[Any]:
     return others + [reader for view in views for reader in _readers(view)]
 
 
-def _has_few_rows(reader: Any, weight: Any) -> bool:
-    """Dynamic sizes count as they were when the graph was traced."""
-    if reader.target not in _PRODUCTS or weight.nbytes < _SMALL:
-        return False
-    a, b = (operand.meta["val"] for operand in reader.args[-2:])
-    steps = math.prod(a.shape) * b.shape[-1]
-    steps = steps.node.hint if isinstance(steps, torch.SymInt) else steps
-    return steps is not None and steps <= _FEW_ROWS * weight.numel()
-
-
 def _pays(node: Any) -> bool:
-    """A table that is only looked up gains nothing either, and would be the most to hash."""
+    """A product packs a matrix as it goes, in less time than the hash takes.
+
+    A table that is only looked up gains nothing either.
+    """
     example = node.meta.get("val")
     return is_one_block(example) and not all(
-        reader.target is aten.embedding.default or _has_few_rows(reader, example)
+        reader.target is aten.embedding.default
+        or (reader.target in _PRODUCTS and example.nbytes >= _SMALL)
         for reader in _readers(node)
     )
 

@@ -16,6 +16,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from torchlin.dynamo.fallback import compile_graph
 from torchlin.dynamo.parts import Settings
+from torchlin.dynamo.saved import save_channels_last
 from torchlin.errors import ModelError
 from torchlin.frontends.torch import gradients, private
 from torchlin.frontends.torch.decompose import decompositions
@@ -46,7 +47,9 @@ def _partition(joint: Any, *args: Any, **kwargs: Any) -> Any:
     for node in joint.graph.nodes:
         if "recompute" in node.meta and _draws(node):
             node.meta["recompute"] = CheckpointPolicy.MUST_SAVE
-    return private.default_partition(joint, *args, **kwargs)
+    forward, backward = private.default_partition(joint, *args, **kwargs)
+    save_channels_last(forward, backward, kwargs["num_fwd_outputs"])
+    return forward, backward
 
 
 def _guard_offsets(graph: Any) -> None:

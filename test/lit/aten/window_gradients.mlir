@@ -119,11 +119,11 @@ func.func @adaptive_gradient_is_divided_by_the_cell_size(
 
 // CHECK-LABEL: func @maximum_gradient_adds_up_at_the_indices
 // CHECK-SAME:    %[[GRAD:[^:]+]]: tensor<1x3x2x2xf32>, %{{[^:]+}}: tensor<1x3x4x4xf32>, %[[AT:[^:]+]]: tensor<1x3x2x2xi64>
-// CHECK:       tensor.collapse_shape %[[AT]] {{\[}}[0], [1], [2, 3]]
-// CHECK:       tensor.collapse_shape %[[GRAD]] {{\[}}[0], [1], [2, 3]]
-// CHECK:       cf.assert %{{.+}}, "an index is out of range for size 16"
-// CHECK:       arith.addf
-// CHECK:       %[[Y:.+]] = tensor.expand_shape %{{.+}} {{\[}}[0], [1], [2, 3]] {{.*}} into tensor<1x3x4x4xf32>
+// CHECK:       %[[Y:.+]] = linalg.generic
+// CHECK:         %[[WINNER:.+]] = tensor.extract %[[AT]]
+// CHECK:         arith.cmpi eq, %[[WINNER]]
+// CHECK:         %[[SLOPE:.+]] = tensor.extract %[[GRAD]]
+// CHECK:         arith.select %{{.+}}, %[[SLOPE]]
 // CHECK:       return %[[Y]] :
 func.func @maximum_gradient_adds_up_at_the_indices(
     %grad: !torch.vtensor<[1,3,2,2],f32>, %x: !torch.vtensor<[1,3,4,4],f32>, %at: !torch.vtensor<[1,3,2,2],si64>)

@@ -1,0 +1,33 @@
+// RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=avx2,fma print-plan' --split-input-file | FileCheck %s
+
+// Weights that are an input are neither copied nor transposed beforehand.
+// CHECK-LABEL: // many_rows:
+// CHECK-NEXT:  matmul output_0:f32[512,256] <- input_0, input_1 fma 6x16 packs 256x{{[0-9]+}}
+// CHECK-NEXT:  weights:
+func.func @many_rows(%x: !torch.vtensor<[512,1024],f32>, %w: !torch.vtensor<[256,1024],f32>) -> !torch.vtensor<[512,256],f32> {
+  %none = torch.constant.none
+  %y = torch.aten.linear %x, %w, %none : !torch.vtensor<[512,1024],f32>, !torch.vtensor<[256,1024],f32>, !torch.none -> !torch.vtensor<[512,256],f32>
+  return %y : !torch.vtensor<[512,256],f32>
+}
+
+// -----
+
+// CHECK-LABEL: // one_row_by_rows:
+// CHECK-NEXT:  matmul output_0:f32[1,256] <- input_0, input_1 dots in place 8 tasks
+// CHECK-NEXT:  weights:
+func.func @one_row_by_rows(%x: !torch.vtensor<[1,1024],f32>, %w: !torch.vtensor<[256,1024],f32>) -> !torch.vtensor<[1,256],f32> {
+  %none = torch.constant.none
+  %y = torch.aten.linear %x, %w, %none : !torch.vtensor<[1,1024],f32>, !torch.vtensor<[256,1024],f32>, !torch.none -> !torch.vtensor<[1,256],f32>
+  return %y : !torch.vtensor<[1,256],f32>
+}
+
+// -----
+
+// CHECK-LABEL: // one_row_by_columns:
+// CHECK-NEXT:  matmul [[PARTS:t[0-9]+]]:f32[8,1,1,256] <- input_0, input_1 slabs in place 8 tasks
+// CHECK-NEXT:  reduce output_0:f32[1,256] <- [[PARTS]]
+// CHECK-NEXT:  weights:
+func.func @one_row_by_columns(%x: !torch.vtensor<[1,1024],f32>, %w: !torch.vtensor<[1024,256],f32>) -> !torch.vtensor<[1,256],f32> {
+  %y = torch.aten.mm %x, %w : !torch.vtensor<[1,1024],f32>, !torch.vtensor<[1024,256],f32> -> !torch.vtensor<[1,256],f32>
+  return %y : !torch.vtensor<[1,256],f32>
+}
