@@ -5,6 +5,7 @@ Imports are inside the functions, so that ``compile`` pays for its own and for n
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import json
@@ -18,6 +19,18 @@ from typing import Any
 Figures = dict[str, Any]
 _BATCH = 8
 _LENGTHS = (128, 47)
+#: For ONNX Runtime's transformer optimizer: the kind of model, its heads and its width. The faster
+#: of the two files stands for ONNX Runtime.
+_TRANSFORMERS = {
+    "minilm": ("bert", 12, 384),
+    "distilgpt2": ("gpt2", 12, 768),
+    "vit": ("vit", 12, 768),
+    "whisper_encoder": ("bart", 6, 384),
+    "swin": ("swin", 0, 0),
+    "wav2vec2": ("bert", 12, 768),
+    "deberta": ("bert", 6, 384),
+}
+_OPTIMIZED = "onnxruntime, optimized"
 
 
 @dataclasses.dataclass
@@ -49,23 +62,48 @@ class Task:
         """The module from ONNX, the release's if there is one, and the other runtimes."""
         files = {"torchlin": self.module_file(), "released": self.released_file()}
         ours = {name: _loaded(workload, x, threads) for name, x in files.items() if x.exists()}
-        return ours | _others(workload, threads)
+        others = _others(workload, threads)
+        if self.model in _TRANSFORMERS:
+            from torchlin.bench.contenders import CONTENDERS
+
+            fused = copy.copy(workload)
+            fused.model = self.optimized_file()
+            others[_OPTIMIZED] = functools.partial(CONTENDERS["onnxruntime"].start, fused, threads)
+        return ours | others
 
     def workload(self, model: Any, args: Any) -> Any:
         from torchlin.bench.race import workload_of
 
         return workload_of(model, args, Path(self.scratch))
 
-    def onnx_workload(self) -> Any:
+    def inputs(self) -> list[Any]:
         import numpy as np
 
-        files = sorted(Path(self.onnx_dir).glob(f"{self.model}_input_*.npy"))
-        return self.workload(self.onnx_file(), [np.load(file) for file in files])
+        return list(map(np.load, sorted(Path(self.onnx_dir).glob(f"{self.model}_input_*.npy"))))
+
+    def onnx_workload(self) -> Any:
+        return self.workload(self.onnx_file(), self.inputs())
+
+    def optimized_file(self) -> Path:
+        """What ONNX Runtime's transformer optimizer makes of the model."""
+        path = self.onnx_file(f"{self.model}_optimized")
+        if not path.exists():
+            from onnxruntime.transformers.optimizer import optimize_model
+
+            kind, heads, width = _TRANSFORMERS[self.model]
+            optimized = optimize_model(str(self.onnx_file()), kind, heads, width, opt_level=0)
+            optimized.save_model_to_file(path)
+        return path
 
     def race(self, workload: Any, starters: dict[str, Any]) -> Figures:
         from torchlin.bench.race import race
 
-        return {e.name: dataclasses.asdict(e) for e in race(workload, starters, self.seconds)}
+        entries = {e.name: e for e in race(workload, starters, self.seconds)}
+        raw, fused = entries.get("onnxruntime"), entries.pop(_OPTIMIZED, None)
+        if raw and raw.latency and fused and fused.latency and fused.correct:
+            raw.note = f"raw {raw.latency.median:.4f} s, optimized {fused.latency.median:.4f} s"
+            raw.latency = min(raw.latency, fused.latency, key=lambda latency: latency.median)
+        return {name: dataclasses.asdict(entry) for name, entry in entries.items()}
 
 
 def _others(workload: Any, threads: int) -> dict[str, Any]:
@@ -169,6 +207,28 @@ def more(task: Task) -> Figures:
     return {str(n): task.race(workload, task.contenders(workload, n)) for n in task.threads}
 
 
+def built(task: Task) -> Figures:
+    return {"vmfb_bytes": task.module_file().stat().st_size}
+
+
+def memory(task: Task) -> Figures:
+    """For a model with one dynamic length, also what shorter inputs add after the longest."""
+    import numpy as np
+
+    from memory import after_the_largest, working_memory
+
+    inputs = task.inputs()
+    figures = working_memory(task.onnx_file(), task.module_file(), inputs)
+    if task.model == "piper":
+
+        def cut(part: float) -> list[Any]:
+            length = max(round(part * inputs[0].shape[1]), 1)
+            return [inputs[0][:, :length], np.array([length]), inputs[2]]
+
+        figures["smaller"] = after_the_largest(task.module_file(), cut)
+    return figures
+
+
 def dynamic(task: Task) -> Figures:
     """One compile for any batch and length, against a compile for each length."""
     import torch
@@ -242,9 +302,20 @@ def overhead(task: Task) -> Figures:
     return figures
 
 
-MEASURES = {"compile": cold_compile} | {
+MEASURES = {"compile": cold_compile, "unseen": more} | {
     function.__name__: function
-    for function in (warm, released, speed, int8, more, dynamic, batch, conversion, overhead)
+    for function in (
+        warm,
+        released,
+        speed,
+        int8,
+        more,
+        memory,
+        dynamic,
+        batch,
+        conversion,
+        overhead,
+    )
 }
 
 if __name__ == "__main__":

@@ -147,13 +147,31 @@ def _int8(section: Figures) -> Iterator[str]:
     yield _table("int8: speed over ONNX Runtime's on the same file, 1 thread", headings, rows)
 
 
-def _more(section: Figures) -> Iterator[str]:
+def _more(section: Figures, models: str = "Other architectures") -> Iterator[str]:
     for count, races in _speed_races(section).items():
         rows = [[model, *_race_cells(race)] for model, race in races.items()]
         means = [_mean(races.values(), name) for name in ("torchlin", "openvino")]
         rows.append(["**Geometric mean**", "", "", *map(_mean_cell, means)])
-        title = f"Other architectures: speed over ONNX Runtime's, {_threads(count)}"
+        title = f"{models}: speed over ONNX Runtime's, {_threads(count)}"
         yield _table(title, ["Model", *_RACE_HEADINGS], rows)
+
+
+def _unseen(section: Figures) -> Iterator[str]:
+    return _more(section, "Architectures that were tried last")
+
+
+def _memory(section: Figures) -> Iterator[str]:
+    rows = [
+        [
+            model,
+            *(f"{f[name] / 1e6:.1f}" for name in ("torchlin", BASELINE)),
+            f"{f['torchlin'] / f[BASELINE]:.2f}",
+            f"{f['smaller'] / 1e6:.1f}" if "smaller" in f else "",
+        ]
+        for model, f in section.items()
+    ]
+    headings = ["Model", "torchlin, MB", "ONNX Runtime, MB", "Ratio", "Added by smaller inputs, MB"]
+    yield _table("Working memory of a call, weights aside", headings, rows)
 
 
 def _batch(section: Figures) -> Iterator[str]:
@@ -219,7 +237,8 @@ def tables(results: Figures) -> str:
         f"{host['cpu']}, {host['cores']} cores; {versions}.\n"
         "Times are medians, with half the distance between the quartiles.\n"
     ]
-    for tables_of in _speed, _int8, _more, _dynamic, _batch, _compile, _conversion, _overhead:
+    speeds = _speed, _int8, _more, _unseen, _dynamic, _batch
+    for tables_of in *speeds, _memory, _compile, _conversion, _overhead:
         name = tables_of.__name__.removeprefix("_")
         section = results.get(name, {})
         measured = {model: f for model, f in section.items() if "error" not in f}

@@ -43,18 +43,23 @@ MORE = [
     "unet",
     "yolo",
 ]
+#: Those of unseen_models.py.
+UNSEEN = ["convnext", "swin", "wav2vec2", "deberta", "densenet", "graphsage"]
 #: In running order, each section with its models. ``speed`` reuses what ``compile`` builds.
 SECTIONS = {
     "compile": FLOAT + INT8 + MORE,
     "speed": FLOAT,
     "int8": INT8,
     "more": MORE,
+    "unseen": UNSEEN,
+    "memory": FLOAT + INT8 + MORE + UNSEEN,
     "dynamic": ["minilm"],
     "batch": ["resnet50"],
     "conversion": ["resnet50"],
     "overhead": ["tiny"],
 }
-MODELS = [*FLOAT, *INT8, *MORE, "tiny"]
+MODELS = [*FLOAT, *INT8, *MORE, *UNSEEN, "tiny"]
+_FROM_PYTORCH = ("dynamic", "batch", "conversion")
 _SAMPLING_SECONDS = 0.05
 
 
@@ -123,7 +128,7 @@ def retrain(source: Path, target: Path) -> None:
 
 
 def export_missing(folder: Path, tasks: list[tuple[str, str]]) -> None:
-    needed = {model for section, model in tasks if section in ("compile", "speed", "int8", "more")}
+    needed = {model for section, model in tasks if section not in _FROM_PYTORCH} - {"tiny"}
     needed |= {model.removesuffix("_int8") for section, model in tasks if section == "int8"}
     if missing := sorted(name for name in needed if not (folder / f"{name}.onnx").exists()):
         subprocess.run([sys.executable, HERE / "models.py", folder, *missing], check=True)
@@ -141,7 +146,7 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("--section", nargs="+", choices=SECTIONS, default=list(SECTIONS))
     add("--model", nargs="+", choices=MODELS, default=MODELS)
-    add("--threads", nargs="+", type=int, default=[1, 2], help="for speed and more")
+    add("--threads", nargs="+", type=int, default=[1, 2], help="for speed, more and unseen")
     add("--routes", nargs="+", choices=["onnx", "torch"], default=["onnx", "torch"])
     add("--seconds", type=float, default=4.0, help="for timing each contender")
     add("--onnx-dir", type=Path, default=Path("build/models"), help="missing files are exported")
@@ -169,6 +174,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="torchlin-") as scratch:
         for section, model in tasks:
             started = time.monotonic()
+            if section == "memory":  # A compile would leave memory behind for the calls to use.
+                measure("built", model, options, Path(scratch))
             figures = measure(section, model, options, Path(scratch))
             if section == "compile":
                 figures |= other_compiles(model, options, Path(scratch), args.released)

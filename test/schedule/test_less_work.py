@@ -1,6 +1,7 @@
 """Work that the plan leaves out: rows that a slice drops, and products of constants."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -61,3 +62,10 @@ def test_a_product_of_constants_is_computed_once():
     compiled, kinds = scheduled(proto)
     assert_same(compiled(x), reference(proto, [x]), 1e-4, 1e-4)
     assert kinds == ["matmul"]
+
+
+def test_a_temporary_out_of_all_proportion_gives_a_warning():
+    x = randn(10_000, 2)
+    nodes = [node("Transpose", "x", "t"), node("MatMul", "x t", "m", name="pairs")]
+    with pytest.warns(UserWarning, match="pairs needs a temporary of 400 MB"):
+        plan_of(model([*nodes, node("MatMul", "m x")], {"x": x}))

@@ -8,6 +8,7 @@ import os
 import re
 import signal
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -401,6 +402,7 @@ def run_command(argv: Sequence[str] | None) -> int:
 def main() -> int:
     # Unwinding ends the child compiler, and removes unfinished files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    warnings.formatwarning = lambda message, *_, **__: f"torchlin: warning: {message}\n"
     stdout: Any = sys.stdout
     stdout.reconfigure(errors="backslashreplace")
     try:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+
 from torch_mlir import ir
 
 from torchlin.compiler import progress
@@ -12,6 +14,7 @@ from torchlin.system.targets import Target
 from torchlin_conversion.iree_faults import guard_for_iree
 from torchlin_conversion.iree_faults.lifting import lift_guards
 from torchlin_schedule.machine import Machine
+from torchlin_schedule.passes.oversized import oversized
 from torchlin_schedule.schedule import Schedule, emit_schedule, plan_cpu
 
 #: On a scheduled module: the architecture and the features that its code needs.
@@ -26,6 +29,8 @@ def planned(module: ir.Operation, machine: Machine, winograd: bool = True) -> Sc
     if schedule.left:
         guard_for_iree(module)
         schedule = plan_cpu(module, machine, winograd) if schedule.functions else schedule
+    for message in oversized(schedule.functions, schedule.weights):
+        warnings.warn(message, stacklevel=1)
     return schedule
 
 
