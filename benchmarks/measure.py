@@ -310,6 +310,7 @@ MEASURES = {"compile": cold_compile, "unseen": more} | {
         speed,
         int8,
         more,
+        built,
         memory,
         dynamic,
         batch,

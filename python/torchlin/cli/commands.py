@@ -378,10 +378,10 @@ def ops(
         raise failure
 
 
-def _complain(text: str) -> None:
+def _complain(text: str, kind: str = "error") -> None:
     """Escapes control characters, so that no name or path can drive the terminal."""
     shown = (c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
-    print(f"error: {''.join(shown)}", file=sys.stderr)
+    print(f"{kind}: {''.join(shown)}", file=sys.stderr)
 
 
 def run_command(argv: Sequence[str] | None) -> int:
@@ -402,7 +402,7 @@ def run_command(argv: Sequence[str] | None) -> int:
 def main() -> int:
     # Unwinding ends the child compiler, and removes unfinished files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    warnings.formatwarning = lambda message, *_, **__: f"torchlin: warning: {message}\n"
+    warnings.showwarning = lambda message, *_, **__: _complain(str(message), "warning")
     stdout: Any = sys.stdout
     stdout.reconfigure(errors="backslashreplace")
     try:
