@@ -74,7 +74,7 @@ def test_each_way_to_multiply(dot, request):
     able = [each for each in offered if choose_dot(each, dot.takes) == dot]
     if not able:
         pytest.skip(f"this CPU has no {dot.name}")
-    x, w = inputs_of(np.uint8, 13, 75), weights_of(15, 75, 37)
+    x, w = inputs_of(np.uint8, 13, 75), weights_of(40, 75, 37) // 2
     if dot.takes == "f32":  # Whole numbers, whose sums are exact in any order.
         x, w = x.astype(np.float32), w.astype(np.float32)
     proto = model(
