@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import torchlin
+from support.scheduled import plan_of
 from support.with_torch import Function, check, check_module
 
 aten = torch.ops.aten
@@ -29,6 +30,7 @@ def test_pytorchs_product_of_four_bits():
 
     check(lambda x, given: (product(x), product(x, given)), x, packed.clone(), rtol=1e-4, atol=1e-4)
     assert largest_constant(Function(product), x) == (80 * 32, "i8")
+    assert "matmul_w4" in str(plan_of(Function(product), args=(x,)))
 
 
 def _layers(*configurations):
@@ -55,6 +57,23 @@ def test_torchaos_weight_only_forms(bits, size):
     x = torch.randn(3, 64)
     check_module(model, x, rtol=1e-4, atol=1e-4)
     assert largest_constant(model, x) == (size, "i8")
+    assert [step.kind for step in plan_of(model, args=(x,)).steps].count(f"matmul_w{bits}") == 2
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_weights_of_16_bit_floats_are_rounded_as_written(dtype):
+    """A row of the identity picks one weight in each column, so the sums are exact."""
+    from torchao.quantization.quant_primitives import dequantize_affine
+
+    numbers, scale = torch.randint(-8, 8, (32, 64)).to(torch.int8), torch.rand(32, 2).to(dtype)
+
+    def fn(one, many):
+        weights = dequantize_affine(numbers, (1, 32), scale, None, torch.int8, output_dtype=dtype)
+        return one @ weights.T, many @ weights.T, many @ numbers.T.to(dtype)
+
+    args = torch.eye(64, dtype=dtype)[5:6], torch.eye(64, dtype=dtype)
+    check(fn, *args, rtol=0, atol=0)
+    assert [step.kind for step in plan_of(Function(fn), args=args).steps].count("matmul_w4") == 3
 
 
 def test_blocks_along_several_axes():

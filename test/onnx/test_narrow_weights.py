@@ -6,7 +6,9 @@ import pytest
 
 import torchlin
 from support.onnx_cases import Cases, Dynamic, Weight
+from support.scheduled import plan_of
 from torchlin_conversion.report import LoweringError
+from torchlin_schedule.machine import Machine
 
 
 def octets(c, *shape):
@@ -32,7 +34,15 @@ def test_products():
     product(c, c.floats(1, 64), octets(c, 12, 2), bits=8)
     product(c, c.floats(1, 64), octets(c, 12, 1), bits=2)
     product(c, c.floats(2, 64), None, Weight(c.rng.permutation(64).astype(np.int32) // 32))
+    product(c, c.floats(2, 80), None, Weight(c.rng.permutation(80).astype(np.int32) // 32))
+    product(c, c.floats(2, 64), None, Weight(c.rng.integers(0, 2, 64, np.int32)))
     c.check(atol=1e-4)
+
+
+def test_blocks_with_their_own_order_stay_narrow():
+    c = Cases()
+    product(c, c.floats(2, 64), None, Weight(c.rng.permutation(64).astype(np.int32) // 32))
+    assert "matmul_w4" in str(plan_of(c.model(), Machine(4, 16)))
 
 
 def test_gathers():

@@ -12,6 +12,7 @@ import torchlin
 from onnx import helper
 from support.scheduled import machines, plan_of, scheduled
 from support.with_onnx import assert_same, model, node
+from torchlin_schedule.kernels.dots.integer_dot import Vnni, WideningBytes
 from torchlin_schedule.machine import Machine
 
 ROWS = [1, 2, 3, 4, 13, 200]
@@ -117,7 +118,32 @@ def test_the_largest_sums_do_not_saturate(bits):
     )
     expected = np.where(np.isfinite(x), x, np.nan) @ weights
     assert_same(compiled(x), [expected.astype(np.float32)])
-    assert_same(compiled(x[1:2]), [expected[1:2].astype(np.float32)])
+    for rows in slice(1, 2), slice(0):
+        assert_same(compiled(x[rows]), [expected[rows].astype(np.float32)])
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_vnni_and_wide_vectors(monkeypatch, bits):
+    """With plain arithmetic in place of the one instruction, so that any CPU runs the rest."""
+
+    def add_products(_, total, pairs):
+        plain = WideningBytes()
+        for unsigned, signed in pairs:
+            factors = plain.factors(unsigned, False), plain.factors(signed, True)
+            total = plain.add_products(total, list(zip(*factors, strict=True)))
+        return total
+
+    monkeypatch.setenv("TORCHLIN_CACHE", "off")
+    monkeypatch.setattr(Vnni, "add_products", add_products)
+    machine = Machine(16, 32, ("avx512vnni", *["neon"] * Machine.host().is_arm))
+    assert "quantize" in check_n_bits(machine, 128, 150, bits, 16, "bytes", 4)
+
+
+def test_rounding_to_bytes_is_in_the_linalg():
+    product, constants, weights = n_bits(80, 20, level=4)
+    x = randn(3, 80)
+    compiled = torchlin.compile(model([product], {"x": x}, constants, outputs="p"), schedule=False)
+    assert_same(compiled(x), [(rounded(x, 32) @ weights).astype(np.float32)])
 
 
 def dequantized(depth, columns, dtype, block, has_zeros, is_transposed=False):

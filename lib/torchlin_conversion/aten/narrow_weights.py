@@ -7,7 +7,11 @@ import numpy as np
 from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.contraction import matmul
 from torchlin_conversion.builders.elementwise import elementwise
-from torchlin_conversion.builders.quantization.blocks import dequantize_blocks, unpack
+from torchlin_conversion.builders.quantization.blocks import (
+    dequantize_blocks,
+    packed_in_bytes,
+    unpack,
+)
 from torchlin_conversion.builders.reduce import SUM, reduce
 from torchlin_conversion.builders.reshape import flatten, permute, reshape, swap_axes
 from torchlin_conversion.builders.slicing import concat, narrow, select
@@ -22,7 +26,7 @@ from torchlin_ir.scalar import Scalar
 def _paired(fields: Tensor) -> Tensor:
     """Two neighbours along the last axis in each byte, the first in its low bits."""
     if fields.is_constant:
-        return Tensor.constant(fields.array[..., ::2] | fields.array[..., 1::2] << 4, U8)
+        return packed_in_bytes(fields.array, 4)
     low, high = (narrow(fields, -1, start, fields.shape[-1] // 2, 2) for start in (0, 1))
     return elementwise(lambda a, b: a | b << 4, low, high)
 

@@ -9,6 +9,7 @@ from torchlin_conversion.builders.gather import take
 from torchlin_conversion.builders.quantization.blocks import (
     dequantize_blocks,
     fields_per_byte,
+    packed_in_bytes,
     product_in_bytes,
     unpack,
 )
@@ -17,6 +18,7 @@ from torchlin_conversion.builders.reshape import flatten, reshape, swap_axes
 from torchlin_conversion.builders.slicing import cut, narrow, pad
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.registry import lowers
+from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import F32, I4, I64, U4, U8
 from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.scalar import Scalar, equal, where
@@ -36,6 +38,14 @@ def _scaled(ints: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
         return (number.to(F32) - (0 if point is None else point.to(F32))) * factor.to(F32)
 
     return elementwise(element, ints, scale, zero, dtype=F32)
+
+
+def _in_blocks(groups: Tensor, depth: int, block: int) -> Array | None:
+    """The order of the depth in which constant ``groups`` are plain blocks, if there is one."""
+    if not groups.is_constant or len(listed := groups.array.reshape(-1)[:depth]) < depth:
+        return None
+    order = np.argsort(listed, kind="stable")
+    return order if (listed[order] == np.arange(depth) // block).all() else None
 
 
 @lowers("com.microsoft.MatMulNBits")
@@ -75,6 +85,14 @@ def mat_mul_n_bits(
         raise Misfit("a matrix product needs operands of rank 1 or more")
     same_size(a.shape[-1], K, "the inner sizes of the matrix product")
     x = a.sized([*a.shape[:-1], K]).to(F32)
+    if (
+        g_idx is not None
+        and (order := _in_blocks(g_idx, K, block_size)) is not None
+        and b.is_constant
+    ):
+        fields = unpack(reshape(b, [N, -1]), bits, blocks * block_size).array
+        b = reshape(packed_in_bytes(fields[:, [*order, *range(K, fields.shape[1])]], bits), b.shape)
+        x, g_idx = take(x, Tensor.constant(order), -1), None
     if g_idx is None:
         weights = dequantize_blocks(b, bits, scales, zero)
         if missing := blocks * block_size - K:
@@ -98,7 +116,7 @@ def _rows(data: Tensor, indices: Tensor, axis: int, bits: int) -> Tensor:
         offset = 8 if data.dtype is I4 else 0
         fields = (data.array.astype(np.int8) + offset).view(np.uint8)
         fields = np.pad(fields, [(0, 0)] * (data.rank - 1) + [(0, fields.shape[-1] % 2)])
-        packed = Tensor.constant(fields[..., ::2] | fields[..., 1::2] << 4)
+        packed = packed_in_bytes(fields, 4)
         rows = unpack(take(packed, indices, axis), 4, data.shape[-1])
         return elementwise(lambda field: field.to(F32) - offset, rows)
     return take(data, indices, axis)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 import numpy as np
@@ -14,6 +15,7 @@ from torchlin_conversion.builders.reshape import reshape, unsqueeze
 from torchlin_conversion.builders.slicing import narrow
 from torchlin_conversion.builders.structured import blank, generic, loop_index
 from torchlin_conversion.builders.tensor import Tensor
+from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import F32, I8, I32, U8
 from torchlin_ir.errors import Refusal
 from torchlin_ir.scalar import Scalar
@@ -45,6 +47,13 @@ def unpack(packed: Tensor, bits: int, count: Size) -> Tensor:
         numbers = Tensor.constant(np.arange(each), I32)
         fields = elementwise(_field, unsqueeze(packed, -1), numbers, bits, dtype=U8)
     return narrow(reshape(fields, [*packed.shape[:-1], length * each]), -1, 0, count)
+
+
+def packed_in_bytes(fields: Array, bits: int) -> Tensor:
+    """The inverse of ``unpack``, for constant fields that fill whole bytes."""
+    each = fields_per_byte(bits)
+    parts = (fields[..., n::each] << n * bits for n in range(each))
+    return Tensor.constant(functools.reduce(np.bitwise_or, parts), U8)
 
 
 def dequantize_blocks(packed: Tensor, bits: int, scale: Tensor, zero: Tensor) -> Tensor:
