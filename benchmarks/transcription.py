@@ -91,7 +91,7 @@ class Transcriber:
         ).session()
 
     def eager(self) -> list[int]:
-        options = {"language": "en", "task": "transcribe", "max_new_tokens": _MOST_TOKENS}
+        options = {"language": "en", "task": "transcribe", "max_length": _MOST_TOKENS}
         return self.whisper.generate(self.features, **options)[0].tolist()
 
     def compiled(self) -> list[int]:
