@@ -64,8 +64,11 @@ def _training(model: Any, optimizer: Any, compile_: Compile, **batch: torch.Tens
     return Work(model, gradients, lambda: (gradients(), optimizer.step()))
 
 
-def bert(compile_: Compile, layers: int = 4, dropout: float = 0.0) -> Work:
-    """BERT-mini on 8 sequences of 128 tokens, without dropout so that it can be checked."""
+def bert(compile_: Compile, layers: int = 4, dropout: float = 1e-9) -> Work:
+    """BERT-mini on 8 sequences of 128 tokens.
+
+    Its dropout costs what any other rate does, but is so rare that the gradients can be checked.
+    """
     sizes = {"hidden_size": 256, "num_attention_heads": 4, "intermediate_size": 1024}
     drops = {"hidden_dropout_prob": dropout, "attention_probs_dropout_prob": dropout}
     model = BertForSequenceClassification(BertConfig(num_hidden_layers=layers, **sizes, **drops))
@@ -107,6 +110,7 @@ def _inference(compile_: Compile, instances: int, layout: torch.memory_format) -
 
 CASES: dict[str, Callable[[Compile], Work]] = {
     "bert": bert,
+    "bert_no_dropout": functools.partial(bert, dropout=0.0),
     "resnet": resnet,
     "distilgpt2": functools.partial(_generation, "distilbert/distilgpt2"),
     "smollm2": functools.partial(_generation, "HuggingFaceTB/SmolLM2-135M-Instruct"),

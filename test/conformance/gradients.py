@@ -28,8 +28,9 @@ from torchlin.dynamo import fallback, functions
 from torchlin_conversion.report import LoweringError
 
 _BATCH = 8
-#: A sample has inputs of 10,000, and eager's own gradient is then far outside the tolerance.
-_LOSES_DIGITS = {"logcumsumexp"}
+#: On a sample of each, eager's own gradient is further from float64's than the tolerance.
+_LOSES_DIGITS = {"logcumsumexp", "native_layer_norm", "linalg.householder_product"}
+_NEIGHBOURS = 4
 
 
 def differentiable():
@@ -105,11 +106,26 @@ def _is_sound(sample):
     return True
 
 
+def _errors(sample, inputs, gradients):
+    """How far each gradient is from float64's."""
+    wide = [x.detach().double().requires_grad_() for x in inputs]
+    (exact,) = _gradients([y.float() for y in _results(sample, wide)], [wide])
+    return torch.stack([(a - b).abs().max() for a, b in zip(gradients, exact, strict=True)])
+
+
 def _is_as_exact(sample, got, expected):
-    """Whether the gradient of the one input is at most twice as far from float64's as eager's."""
-    inputs = [x.detach().double().requires_grad_() for x in _inputs(sample)]
-    ((exact,),) = _gradients([y.float() for y in _results(sample, inputs)], [inputs])
-    return (got[0] - exact).abs().max() <= 2 * (expected[0] - exact).abs().max()
+    """Whether each error is at most twice eager's largest, here and one rounding away.
+
+    On one input alone, eager's roundings may cancel by luck.
+    """
+    given, generator = _inputs(sample), torch.Generator().manual_seed(0)
+    worst = _errors(sample, given, expected)
+    for _ in range(_NEIGHBOURS):
+        sides = [torch.randn(x.shape, generator=generator) * torch.inf for x in given]
+        near = [x.detach().nextafter(y).requires_grad_() for x, y in zip(given, sides, strict=True)]
+        (gradients,) = _gradients(_results(sample, near), [near])
+        worst = worst.maximum(_errors(sample, near, gradients))
+    return bool((_errors(sample, given, got) <= 2 * worst).all())
 
 
 class _Lowered(Exception):

@@ -3,6 +3,7 @@
 import copy
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 from support.with_dynamo import check_gradients, compile_
 from support.with_torch import assert_same
+from torchlin.dynamo import arenas, direct
 from torchlin.errors import RunError
 
 
@@ -202,3 +204,66 @@ def test_constants_and_checks_in_the_graph():
     assert_same(compiled(x), fn(x))
     with pytest.raises(RunError):
         compiled(torch.eye(2) * -3)
+
+
+@pytest.mark.parametrize("dynamic", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_a_write_through_unfold_leaves_the_gaps_alone(dynamic):
+    def fn(x):
+        gaps, tail, inner = x * 1, x * 2, x * 3
+        gaps.unfold(1, 2, 3)[:, 1] = 5
+        tail.unfold(dimension=-1, size=3, step=3).mul_(2)
+        inner[1:].t().unfold(0, 1, 4).neg_()
+        return gaps, tail, inner, gaps.unfold(1, 3, 2).sum(-1)
+
+    def change(x):
+        x.unfold(1, 2, 3).add_(10)
+
+    ours, theirs = torch.arange(24.0).view(3, 8), torch.arange(24.0).view(3, 8)
+    check_gradients(fn, ours, dynamic=dynamic)
+    with torch.inference_mode():
+        compile_(change, dynamic=dynamic)(ours)
+    change(theirs)
+    assert_same(ours, theirs)
+
+
+def test_a_write_through_overlapping_windows_is_an_error():
+    def fn(x):
+        (y := x + 1).unfold(0, 3, 2)[0].fill_(7)
+        return y
+
+    with pytest.raises(torch._dynamo.exc.BackendCompilerFailed, match="overlap"):
+        compile_(fn)(torch.zeros(8))
+
+
+def test_calls_share_pytorchs_threads_and_may_run_at_once():
+    def fn(x, w):
+        y = (x @ w.t()).relu()
+        return y[y > 1], y.sum(0)
+
+    compiled = torch.compile(fn, backend="torchlin", fullgraph=True)
+    inputs, before = (torch.randn(300, 64), torch.randn(200, 64)), torch.get_num_threads()
+    try:
+        torch.set_num_threads(3)
+        first = compiled(*inputs)
+        with ThreadPoolExecutor(3, initializer=torch.set_num_threads, initargs=[3]) as pool:
+            results = list(pool.map(lambda _: compiled(*inputs), range(12)))
+    finally:
+        torch.set_num_threads(before)
+    assert_same(first, fn(*inputs), rtol=1e-4, atol=1e-4)
+    assert_same(results, [first] * 12, rtol=0, atol=0)
+
+
+def test_a_call_that_needs_more_memory_starts_again(monkeypatch):
+    monkeypatch.setattr(direct, "_FOR_DYNAMIC_SIZES", 0)
+    monkeypatch.setattr(direct, "shared_arenas", arenas.Arenas)
+    compiled = compile_(lambda x: (x @ x.t()) @ x, dynamic=True)
+    for rows in 5, 1500:
+        x = torch.rand(rows, 3)
+        assert_same(compiled(x), (x @ x.t()) @ x, rtol=1e-4, atol=1e-4)
+
+
+def test_without_the_schedule_a_graph_runs_on_irees_runtime():
+    x = torch.randn(3, 4).t()
+    got = torch.compile(lambda x: x + 1, backend="torchlin", options={"schedule": False})(x)
+    assert_same((got, got.stride()), (x + 1, x.stride()))
+    assert got.resize_(40).shape == (40,)

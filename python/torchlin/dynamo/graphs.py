@@ -17,6 +17,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 from torchlin.dynamo.fallback import compile_graph
 from torchlin.dynamo.parts import Settings
 from torchlin.dynamo.saved import save_channels_last
+from torchlin.dynamo.unfolding import replace_written_unfolds
 from torchlin.errors import ModelError
 from torchlin.frontends.torch import gradients, private
 from torchlin.frontends.torch.decompose import decompositions
@@ -84,6 +85,7 @@ def backend(
     for example in examples:
         if isinstance(example, torch.Tensor) and example.device.type != "cpu":
             raise ModelError(f"this back end needs tensors on the CPU, not {example.device}")
+    replace_written_unfolds(graph)
     given = dict(options or {})
     freezes = given.pop("freeze", True)
 

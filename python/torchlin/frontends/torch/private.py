@@ -83,6 +83,11 @@ def schema_of(op: Any) -> Any:
     return _field(op, "_schema")
 
 
+def may_be_written(example: Any) -> bool:
+    """Whether anything has written to the memory of a tensor that Dynamo traced with."""
+    return example is None or example.is_inference() or _field(example, "_version") > 0
+
+
 def storage_identity(tensor: Any) -> int:
     return _field(tensor.untyped_storage(), "_cdata")
 
