@@ -8,7 +8,7 @@ import torchlin
 
 name = "HuggingFaceTB/SmolLM2-135M-Instruct"
 tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModelForCausalLM.from_pretrained(name)
-model.generation_config.cache_implementation = "static"
+model.generation_config.update(use_cache=True, cache_implementation="static")
 module = TorchExportableModuleWithStaticCache(model, batch_size=1, max_cache_len=512)
 ids, n = tokenizer("A compiler is", return_tensors="pt").input_ids, torch.export.Dim("n", max=511)
 step = {"input_ids": ids, "cache_position": torch.tensor([0])}

@@ -21,6 +21,7 @@ from torchlin_schedule.planning.function import plan_function
 from torchlin_schedule.printing import described
 from torchlin_schedule.reading.foreign import normalize
 from torchlin_schedule.reading.portable import restore
+from torchlin_schedule.reading.rows import keep_only_needed_rows
 from torchlin_schedule.reading.values import Unsupported
 
 
@@ -76,6 +77,7 @@ def plan_cpu(module: ir.Operation, machine: Machine, winograd: bool = True) -> S
     with emit.stage(module.context):
         for function in bodies:
             restore(function)
+            keep_only_needed_rows(function)
         for function in filter(is_public, bodies):
             try:
                 functions.append(planned(function))

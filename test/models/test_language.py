@@ -93,7 +93,7 @@ def test_greedy_tokens_with_a_static_cache_are_eagers(smollm):
     from transformers.integrations.executorch import TorchExportableModuleWithStaticCache
 
     model, expected = smollm
-    model.generation_config.cache_implementation = "static"
+    model.generation_config.update(use_cache=True, cache_implementation="static")
     module = TorchExportableModuleWithStaticCache(model, batch_size=1, max_cache_len=256)
     example = {"input_ids": torch.zeros(1, 3, dtype=int), "cache_position": torch.tensor([0])}
     sizes = [{1: torch.export.Dim("n", max=255)}, None]

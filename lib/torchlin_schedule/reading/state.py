@@ -19,8 +19,9 @@ from torch_mlir import ir
 
 from torchlin_ir import emit
 from torchlin_ir.names import IN_PLACE, NO_ROOM
-from torchlin_ir.size import Dim, Size, dynamic_part, maximum, minimum, static_part, to_index
+from torchlin_ir.size import Dim, Size, maximum, minimum, to_index
 from torchlin_schedule.reading.portable import sizes_of
+from torchlin_schedule.reading.slices import extracted, inserted
 from torchlin_schedule.reading.values import is_tensor, producer
 
 #: For each op that may lie on the way: the operand that becomes its first result.
@@ -101,22 +102,10 @@ def growing_axes(argument: ir.Value) -> set[int]:
     return _axes_joined([op for view in _views(argument) for op in _users(view)])
 
 
-def _placement(starts: Sequence[Size], sizes: Sequence[Size], tensors: int) -> dict[str, object]:
-    return {
-        "static_offsets": emit.i64s(static_part(starts)),
-        "static_sizes": emit.i64s(static_part(sizes)),
-        "static_strides": emit.i64s([1] * len(sizes)),
-        **emit.segments(
-            *[1] * tensors, *(sum(isinstance(n, Dim) for n in x) for x in (starts, sizes)), 0
-        ),
-    }
-
-
 def _start_of(store: ir.Value, axis: int, length: Size) -> ir.Value:
     sizes = sizes_of(store)
     sizes[axis] = length
-    placement = _placement([0] * len(sizes), sizes, 1)
-    return emit.value("tensor.extract_slice", store.type, store, *dynamic_part(sizes), **placement)
+    return extracted(store, [0] * len(sizes), sizes)
 
 
 def _appended(
@@ -133,9 +122,7 @@ def _appended(
         store = emit.value("tensor.cast", concat.result.type, store)
     for part, sizes in parts:
         starts = [length if n == axis else 0 for n in range(len(sizes))]
-        operands = part, store, *dynamic_part(starts), *dynamic_part(sizes)
-        placement = _placement(starts, sizes, 2)
-        store = emit.value("tensor.insert_slice", store.type, *operands, **placement)
+        store = inserted(store, part, starts, sizes)
         length += sizes[axis]
     return store, length
 

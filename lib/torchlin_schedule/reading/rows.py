@@ -1,0 +1,178 @@
+"""Computes only the rows that a slice keeps.
+
+A decoder gives the logits of its last token, and a classifier reads its first. The products and
+norms before such a slice treat each row on its own, so the slice can move up past them.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from torch_mlir import ir
+
+from torchlin_ir import emit
+from torchlin_ir.size import Dim, Size, dynamic_part, static_part
+from torchlin_schedule.reading.portable import sizes_of
+from torchlin_schedule.reading.slices import extracted, mixed, with_placement
+from torchlin_schedule.reading.structured import indexing_of
+from torchlin_schedule.reading.values import Unsupported, number_of, producer
+
+#: For each operand that has the axis in question: where it has it.
+_Axes: TypeAlias = dict[int, int]
+
+
+def _is_short(size: Size, whole: int) -> bool:
+    """Whether a slice keeps at most half of an axis, or a bounded part of a dynamic one."""
+    if not isinstance(size, Dim):
+        return size > 0 and (whole == emit.DYNAMIC or 2 * size <= whole)
+    op = producer(size.atom.args[0]) if size.atom else None
+    is_bounded = op and op.name == "arith.minsi" and number_of(op.operands[1]) is not None
+    return whole == emit.DYNAMIC and bool(is_bounded)
+
+
+def _through_reshape(op: ir.Operation, axis: int) -> _Axes | None:
+    """The axis must be the only one in its group that may be longer than 1."""
+    groups = [[n.value for n in group] for group in op.attributes["reassociation"]]
+    if op.name == "tensor.collapse_shape":
+        long = [n for n in groups[axis] if op.operands[0].type.shape[n] != 1]
+        return {0: long[0]} if len(long) == 1 else None
+    number = next((n for n, group in enumerate(groups) if axis in group), None)
+    if number is None or [n for n in groups[number] if op.result.type.shape[n] != 1] != [axis]:
+        return None
+    return {0: number}
+
+
+def _loops(op: ir.Operation) -> list[list[int | None]] | None:
+    """For each axis of each operand, its loop. None if some index is neither a loop nor 0."""
+    try:
+        indexing = indexing_of(op)[1]
+    except Unsupported:
+        return None
+    if any(x[0] != "loop" and x != ("number", 0) for each in indexing for x in each):
+        return None
+    return [[x[1] if x[0] == "loop" else None for x in each] for each in indexing]
+
+
+def _is_product(loops: list[list[int | None]]) -> bool:
+    return len(loops) == 3 and bool({*loops[0]} & {*loops[1]} - {*loops[2], None})
+
+
+def _through(op: ir.Operation, axis: int) -> _Axes | None:
+    """How ``op`` can make just a part of ``axis``, if it can."""
+    if op.name in ("tensor.collapse_shape", "tensor.expand_shape"):
+        return _through_reshape(op, axis)
+    loops = _loops(op) if op.name.startswith("linalg.") and len(op.results) == 1 else None
+    if loops is None or (loop := loops[-1][axis]) is None:
+        return None
+    indices = (x.attributes["dim"].value for x in emit.walk(op) if x.name == "linalg.index")
+    if loop in indices or any(each.count(loop) > 1 for each in loops):
+        return None
+    if _is_product(loops):  # Only its rows, and not in a batch: attention must stay whole.
+        has_batch = {*loops[0]} & {*loops[1]} & {*loops[2]} - {None}
+        if has_batch or loop not in loops[0] or emit.made_by(op.operands[0], "arith.constant"):
+            return None
+    return {n: each.index(loop) for n, each in enumerate(loops) if loop in each}
+
+
+def _ops_before(
+    cut: ir.Operation, axis: int, order: dict[ir.Operation, int], ops: list[ir.Operation]
+) -> dict[ir.Operation, tuple[int, _Axes]]:
+    """The ops of whose results only the part that ``cut`` keeps is needed, the last one first."""
+    found: dict[ir.Operation, tuple[int, _Axes]] = {cut: (axis, {0: axis})}
+    pending = [-order.get(producer(cut.operands[0]), -1)]
+    while pending and (number := -heapq.heappop(pending)) >= 0:
+        op = ops[number]
+        if op in found or len(op.results) != 1:
+            continue
+        uses = ((x.owner.operation, x.operand_number) for x in op.result.uses)
+        wanted, *others = {found[user][1].get(n) if user in found else None for user, n in uses}
+        if wanted is not None and not others and (axes := _through(op, wanted)) is not None:
+            found[op] = wanted, axes
+            for n in axes:
+                heapq.heappush(pending, -order.get(producer(op.operands[n]), -1))
+    del found[cut]
+    return found
+
+
+def _move_up(
+    cut: ir.Operation,
+    axis: int,
+    start: Size,
+    size: Size,
+    found: dict[ir.Operation, tuple[int, _Axes]],
+) -> ir.Value:
+    """The source of ``cut``, made anew with only that part of ``axis``."""
+    parts: dict[tuple[ir.Value, int], ir.Value] = {}
+
+    def kind(x: ir.Value, axis: int) -> ir.Type:
+        shape = [*x.type.shape[:axis], *static_part([size]), *x.type.shape[axis + 1 :]]
+        return ir.RankedTensorType.get(shape, x.type.element_type)
+
+    def again(op: ir.Operation, axis: int, axes: _Axes) -> ir.Value:
+        operands = [part(x, axes[n]) if n in axes else x for n, x in enumerate(op.operands)]
+        if op.name == "tensor.expand_shape":
+            shape = mixed(op.attributes["static_output_shape"], iter(operands[1:]))
+            shape[axis] = size
+            attributes = {name: op.attributes[name] for name in op.attributes}
+            attributes["static_output_shape"] = emit.i64s(static_part(shape))
+            operands = [operands[0], *dynamic_part(shape)]
+            return emit.value(op.name, kind(op.result, axis), *operands, **attributes)
+        new = op.clone().operation
+        for n in axes:
+            new.operands[n] = operands[n]
+        new.result.set_type(kind(op.result, axis))
+        return new.result
+
+    def part(x: ir.Value, axis: int) -> ir.Value:
+        if (x, axis) not in parts:
+            if (fill := emit.made_by(x, "linalg.fill")) is not None:
+                parts[x, axis] = again(fill, axis, {1: axis})
+                return parts[x, axis]
+            sizes = sizes_of(x)
+            sizes[axis] = size
+            if emit.made_by(x, "tensor.empty"):
+                parts[x, axis] = emit.value("tensor.empty", kind(x, axis), *dynamic_part(sizes))
+            else:
+                parts[x, axis] = extracted(
+                    x, [start if n == axis else 0 for n in range(len(sizes))], sizes
+                )
+        return parts[x, axis]
+
+    for op, (own, axes) in reversed(found.items()):
+        with op.location:
+            parts[op.result, own] = again(op, own, axes)
+    return parts[cut.operands[0], axis]
+
+
+def _short_axes(cut: ir.Operation) -> Iterator[tuple[int, list[list[Size]]]]:
+    dynamic = iter(list(cut.operands)[1:])
+    placement = [
+        mixed(cut.attributes[f"static_{x}"], dynamic) for x in ("offsets", "sizes", "strides")
+    ]
+    for axis, whole in enumerate(cut.operands[0].type.shape):
+        if placement[2][axis] == 1 and _is_short(placement[1][axis], whole):
+            yield axis, placement
+
+
+def keep_only_needed_rows(function: ir.Operation) -> None:
+    """Rewrites ``function`` in place, to Linalg with the same values. It must save a product."""
+    ops = emit.operations(function.regions[0].blocks[0])
+    order = {op: n for n, op in enumerate(ops)}
+    for cut in [op for op in ops if op.name == "tensor.extract_slice"]:
+        for axis, (starts, sizes, steps) in _short_axes(cut):
+            found = _ops_before(cut, axis, order, ops)
+            if not any(
+                op.name.startswith("linalg.") and _is_product(_loops(op) or []) for op in found
+            ):
+                continue
+            with ir.InsertionPoint(cut), cut.location:
+                source = _move_up(cut, axis, starts[axis], sizes[axis], found)
+                starts[axis] = 0
+                new = with_placement(cut.name, cut.result.type, [source], starts, sizes, steps)
+            cut.result.replace_all_uses_with(new)
+            for op in cut, *found:
+                del order[op]
+                op.erase()
+            break
