@@ -1,12 +1,13 @@
 """Attention, QAttention and MultiHeadAttention of ONNX Runtime, against it."""
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import torchlin
 from onnx import TensorProto
 from support.onnx_cases import Cases, Dynamic, Weight
-from support.with_onnx import reference
+from support.with_onnx import assert_same, model, node, reference
 from torchlin_conversion.report import LoweringError
 
 RAW_MASK = np.int32([[0, 0, 1, 1, 1], [1, 1, 1, 0, 1]])
@@ -27,6 +28,31 @@ def test_multi_head_attention_with_a_past():
     options = {"num_heads": 2, "unidirectional": 1, "outputs": 3}
     c.add("MultiHeadAttention", *new, c.weight(48), *masks, *past, **options)
     c.check()
+
+
+@pytest.mark.parametrize("has_beams", [True, pytest.param(False, marks=pytest.mark.full)])
+def test_multi_head_attention_with_one_buffer_for_past_and_present(has_beams):
+    c, pasts = Cases(), {"past_k": "all_k", "past_v": "all_v"}
+    inputs = {name: c.floats(4, 1, 16) for name in "qkv"}
+    inputs |= {name: c.floats(4, 2, 6, 8) for name in pasts} | {"cached": np.int32([3])}
+    inputs |= {"beams": np.int32(c.floats(2, 2, 6) > 0)} if has_beams else {}
+    names, outputs = "q k v _ _ _ " + " ".join(list(inputs)[3:]), "y all_k all_v"
+    attend = node("MultiHeadAttention", names, outputs, domain="com.microsoft", num_heads=2)
+    proto = model([attend], inputs, outputs=outputs)
+    compiled = torchlin.compile(proto, threads=1)
+
+    session = onnxruntime.InferenceSession(proto.SerializeToString())
+    binding, values = session.io_binding(), {}
+    binding.bind_output("y")
+    for name, x in inputs.items():
+        values[name] = onnxruntime.OrtValue.ortvalue_from_numpy(x.copy())
+        binding.bind_ortvalue_input(name, values[name])
+    for old, new in pasts.items():
+        binding.bind_ortvalue_output(new, values[old])
+    session.run_with_iobinding(binding)
+    assert_same(compiled(**inputs), binding.copy_outputs_to_cpu())
+    with pytest.raises(torchlin.errors.RunError, match="no room left"):
+        compiled(**inputs | {"cached": np.int32([6])})
 
 
 @pytest.mark.full

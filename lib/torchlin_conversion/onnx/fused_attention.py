@@ -6,10 +6,11 @@ from torchlin_conversion.builders.attention import masked, scaled_scores
 from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.contraction import matmul, scaled_sum
 from torchlin_conversion.builders.elementwise import broadcast_to, elementwise, generate
+from torchlin_conversion.builders.gather import checked_indices, look_up
 from torchlin_conversion.builders.heads import fitted_bias, merge_heads, split_heads
 from torchlin_conversion.builders.normalization import softmax
-from torchlin_conversion.builders.reshape import reshape, unsqueeze
-from torchlin_conversion.builders.slicing import concat, select, split
+from torchlin_conversion.builders.reshape import checked_size, reshape, unsqueeze
+from torchlin_conversion.builders.slicing import concat, insert, narrow, select, split
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.onnx.qlinear import mat_mul_to_float
 from torchlin_conversion.operands import Ints
@@ -60,12 +61,16 @@ def _attend(
     scale: float,
     filtered: float,
     causal: bool,
+    cached: Size = 0,
 ) -> tuple[Tensor, ...]:
-    """The result, all keys, all values, and the masked scores."""
+    """The result, all keys, all values, and the masked scores.
+
+    Without a ``past``, the first ``cached`` keys of ``heads`` come before the queries.
+    """
     q, k, v = heads
     if any(x.rank != 4 for x in past):
         raise Misfit("the past keys and values must have rank 4")
-    cached = past[0].shape[-2] if past else 0
+    cached = past[0].shape[-2] if past else cached
     if past:
         k, v = concat([past[0], k], 2), concat([past[1], v], 2)
     for x in k, v:
@@ -94,6 +99,34 @@ def _unpacked(x: Tensor, count: int) -> list[Tensor]:
     return [reshape(select(x, 3, n), [batch, length, heads * depth]) for n in range(count)]
 
 
+def _written_at(buffer: Tensor, new: Tensor, start: Size) -> Tensor:
+    """A past that has room for the whole sequence, with ``new`` from ``start`` on."""
+    if buffer.rank != 4 or buffer.dtype is not new.dtype:
+        raise Misfit(f"{new} cannot be written into the past {buffer}")
+    for axis in 0, 1, 3:
+        same_size(buffer.shape[axis], new.shape[axis], "the sizes of the past and of the new part")
+    require(Scalar.of(start + new.shape[2]) <= buffer.shape[2], "the past has no room left")
+    fitted = new.sized([*buffer.shape[:2], new.shape[2], buffer.shape[3]])
+    return insert(buffer, fitted, [0, 0, start, 0])
+
+
+def _from_beams(x: Tensor, origins: Tensor, cached: Size) -> Tensor:
+    """``origins`` has, by batch, beam and position, the beam that holds each of the cached rows."""
+    if origins.rank != 3:
+        raise Misfit(f"cache_indirection must have rank 3, but is {origins}")
+    (rows, _, length, _), (batch, beams, room) = x.shape, origins.shape
+    same_size(batch * beams, rows, "the numbers of beams in cache_indirection and in the query")
+    require(Scalar.of(length) <= room, "cache_indirection is too short")
+    flat = reshape(origins, [rows, room])
+    own = generate(
+        [rows, length], I64, lambda b, n: where(n < Scalar.of(cached), flat[b, n], b % beams)
+    )
+    sources = [(checked_indices(own, beams, negative=False), [0, 2])]
+    return look_up(
+        x.shape, x.dtype, sources, lambda at, n: x[[n + at[0] // beams * beams, *at[1:]]]
+    )
+
+
 @lowers("com.microsoft.MultiHeadAttention")
 def multi_head_attention(
     query: Tensor,
@@ -113,8 +146,8 @@ def multi_head_attention(
     unidirectional: bool = False,
 ) -> tuple[Tensor, ...]:
     """A key and a value of rank 4 are already projected and split, so they take no bias."""
-    if past_sequence_length or cache_indirection:
-        raise Refusal("past_sequence_length and cache_indirection are not supported")
+    if (past_sequence_length and not past_key) or (cache_indirection and not past_sequence_length):
+        raise Refusal("cache_indirection needs past_sequence_length, and that needs a past")
     if (past_key is None) != (past_value is None):
         raise Refusal("past_key and past_value must be given together")
     if key is None:
@@ -127,9 +160,17 @@ def multi_head_attention(
         parts = [x if x.rank == 4 else scaled_sum(x, 1, term, 1, x.dtype) for x, term in terms]
     heads = [x if n and x.rank == 4 else split_heads(x, num_heads) for n, x in enumerate(parts)]
     past = [x for x in (past_key, past_value) if x is not None]
-    return _attend(
-        heads, past, key_padding_mask, attention_bias, scale, mask_filter_value, unidirectional
-    )
+    options = key_padding_mask, attention_bias, scale, mask_filter_value, unidirectional
+    if past_sequence_length is None:
+        return _attend(heads, past, *options)
+    same_size(past_sequence_length.numel, 1, "the number of past sequence lengths and 1")
+    cached = checked_size(past_sequence_length.item().size, "past_sequence_length")
+    present = [_written_at(*pair, cached) for pair in zip(past, heads[1:], strict=True)]
+    seen = [narrow(x, 2, 0, cached + heads[1].shape[2]) for x in present]
+    if cache_indirection is not None:
+        seen = [_from_beams(x, cache_indirection, cached) for x in seen]
+    y, _, _, scores = _attend([heads[0], *seen], [], *options, cached)
+    return y, *present, scores
 
 
 def _self_attention(

@@ -95,7 +95,7 @@ func.func @past_keys_without_values(%x: !torch.vtensor<[1,3,8],f32>, %past: !tor
 func.func @length_of_a_shared_past(%x: !torch.vtensor<[1,3,8],f32>, %length: !torch.vtensor<[1],si32>) -> !torch.vtensor
     attributes {torch.onnx_meta.opset_version = 21 : si64} {
   %none = torch.constant.none
-  // expected-error @below {{past_sequence_length and cache_indirection are not supported}}
+  // expected-error @below {{past_sequence_length, and that needs a past}}
   %y = torch.operator "onnx.MultiHeadAttention"(%x, %x, %x, %none, %none, %none, %none, %none, %length)
       {torch.onnx_meta.domain = "com.microsoft", torch.onnx.num_heads = 2 : si64}
       : (!torch.vtensor<[1,3,8],f32>, !torch.vtensor<[1,3,8],f32>, !torch.vtensor<[1,3,8],f32>, !torch.none,
