@@ -6,7 +6,6 @@ and an argument costs less than a microsecond.
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import math
 import operator
@@ -21,7 +20,7 @@ from torchlin.dynamo.arenas import Block, shared_arenas
 from torchlin.errors import InputError, RunError
 from torchlin.frontends.torch import private
 from torchlin.interface.signature import Port, Signature, tensor_text
-from torchlin.runtime.interrupts import watching
+from torchlin.runtime.interrupts import watched
 from torchlin.runtime.model import CompiledModel
 from torchlin_ir.size import Atom, Dim, Size
 from torchlin_schedule.emitting import control_block as c
@@ -115,7 +114,7 @@ class DirectFunction:
         self._messages = dict(enumerate(messages_of(function), c.FIRST_CHECK))
         is_shared = any(step.tasks != 1 for step in function.steps)
         self._most_workers = min(threads or c.MOST_WORKERS, c.MOST_WORKERS if is_shared else 1)
-        self._watching = contextlib.nullcontext if is_brief(function) else watching
+        self._is_brief = is_brief(function)
         #: The control block lies at the start of the arena.
         self._head = -(-ports.end // 4096) * 4096
         heap = 2 * function.memory + _FOR_DYNAMIC_SIZES * function.has_dynamic_memory
@@ -185,11 +184,11 @@ class DirectFunction:
                     words[place // 8] = _evaluated(size, known)
 
     def _run(self, block: Block, workers: int) -> int:
-        with self._watching(block.words):
-            if workers == 1:
-                self._alone(0, 1, block.address)
-            elif self._together(0, workers, 1, self._address, block.address):
-                raise RunError("the model stopped: PyTorch could not start its threads")
+        stop = None if self._is_brief else block.words
+        if workers == 1:
+            watched(stop, self._alone, 0, 1, block.address)
+        elif watched(stop, self._together, 0, workers, 1, self._address, block.address):
+            raise RunError("the model stopped: PyTorch could not start its threads")
         return int(block.words[c.STATUS // 8])
 
     def _late(self, port: _Port, block: Block) -> Any:

@@ -12,8 +12,8 @@ import os
 import signal
 import socket
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -48,17 +48,18 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_watcher.cache_clear)
 
 
-@contextmanager
-def watching(stop: NDArray[np.int64]) -> Iterator[None]:
-    """On the main thread, a signal sets the first word of ``stop`` meanwhile."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
+def watched(stop: NDArray[np.int64] | None, call: Callable[..., Any], *args: Any) -> Any:
+    """Makes the call. On the main thread, a signal sets the first word of ``stop`` meanwhile.
+
+    This is no context manager, since a handler could raise as its ``__exit__`` starts.
+    """
+    if stop is None or threading.current_thread() is not threading.main_thread():
+        return call(*args)
     watcher = _watcher()
     watcher.stop = stop
     watcher.earlier = signal.set_wakeup_fd(watcher.writer.fileno(), warn_on_full_buffer=False)
     try:
-        yield
+        return call(*args)
     finally:
         watcher.stop = None
         signal.set_wakeup_fd(watcher.earlier)
@@ -83,8 +84,7 @@ class Context:
         while True:
             self._stop[0] = 0
             try:
-                with watching(self._stop):
-                    self._context.invoke(function, arguments, returned)
+                watched(self._stop, self._context.invoke, function, arguments, returned)
                 return
             except (RuntimeError, ValueError) as error:
                 if INTERRUPTED not in str(error):
