@@ -14,7 +14,7 @@ from torchlin_schedule.graph.elements import BYTES, COMPLEX, HALVES
 
 Vector: TypeAlias = ir.Value
 
-_FLOAT_PREDICATES = {"oeq": 1, "ogt": 2, "olt": 4, "ole": 5, "ule": 12}
+_FLOAT_PREDICATES = {"oeq": 1, "ogt": 2, "olt": 4, "ole": 5, "ule": 12, "une": 13}
 
 
 def held_as(element: str) -> str:

@@ -120,6 +120,8 @@ class Packing:
     uses: Counter[object] = field(default_factory=Counter)
     #: For those that several jobs use: the vectors in a panel.
     vectors: dict[object, int] = field(default_factory=dict)
+    #: The tensors that are likely to have many zeros.
+    rectified: set[Buffer] = field(default_factory=set)
     matrices: list[PackedMatrix | PackedBytes] = field(default_factory=list)
 
 

@@ -32,6 +32,7 @@ from torchlin_schedule.kernels.dots.packing import Operand, pack
 from torchlin_schedule.kernels.dots.tile import Depth, Tile, choose_tile
 from torchlin_schedule.kernels.elementwise import Part, parts_step
 from torchlin_schedule.kernels.product_loops import Loops, choose_blocks
+from torchlin_schedule.kernels.sparse import sparse_steps, sparse_tile
 from torchlin_schedule.kernels.streams import FEW_ROWS, by_rows, float_streams, line_vectors
 from torchlin_schedule.machine import Machine
 
@@ -153,8 +154,33 @@ class Product(Job):
         uses = estimate(product(self.left.view.shape)) / max(estimate(self.left.buffer.size), 1)
         return uses >= _WORTH_FLIPPING
 
+    def _without_zeros(
+        self, machine: Machine, left: Load, weights: Array, epilogue: Epilogue, packing: Packing
+    ) -> list[Step] | None:
+        batch, rows, columns = left.view.shape
+        is_own = packing.uses[self.weights_key] == 1 and self.right.element == left.element == "f32"
+        if left.buffer not in packing.rectified or not is_own or batch != 1:
+            return None
+        if self._is_matmul and isinstance(rows, Dim):  # They may be as few as one.
+            return None
+        tile = sparse_tile(machine, rows, columns, self._runs())
+        if tile is None:
+            return None
+        scale, rest = epilogue.split_scale([self.column])
+        panels = pack(weights.reshape(1, *weights.shape[-2:]), tile, scale)
+        if not np.isfinite(panels).all():  # Then 0 times a weight is not 0.
+            return None
+        kind, packed = "matmul" if self._is_matmul else "convolution", Buffer.constant(panels, "packed")
+        steps = sparse_steps(machine, kind, tile, left, self._runs(), packed, rest.viewed(self._grouped))
+        steps[-1].writes, steps[-1].flops = [rest.out], 2 * product(self.left.view.shape)
+        return steps
+
     def steps(self, machine: Machine, epilogue: Epilogue, packing: Packing) -> list[Step]:
         left, weights = self.left.through(self._grouped(self.left.view)), self._weights()
+        if weights is not None and (
+            sparse := self._without_zeros(machine, left, weights, epilogue, packing)
+        ):
+            return sparse
         (_, rows, columns), signed, steps = left.view.shape, self.signed[0], []
         dot = choose_dot(machine, left.element)
         if dot.wants_flipped and dot.shift(signed) and self._is_worth_flipping():

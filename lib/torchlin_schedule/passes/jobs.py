@@ -11,6 +11,7 @@ from torchlin_schedule.graph.plan import Body, Function, Item, at
 from torchlin_schedule.kernels.elementwise import Part, parts_step
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.passes.padding import into_padding
+from torchlin_schedule.passes.zeros import rectified
 
 
 def compute_once(body: Body) -> None:
@@ -39,6 +40,7 @@ def choose_kernels(functions: Sequence[Function], machine: Machine) -> Packing:
         compute_once(body)
     runs = (item for body in bodies for item in body.items if isinstance(item, Run))
     packing = Packing(Counter(run.job.weights_key for run in runs))
+    packing.rectified = rectified(item for function in functions for item in function.body.walk())
 
     users: defaultdict[object, list[Item]] = defaultdict(list)
     for body in reversed(bodies):  # From the end, so that a job knows what reads its result.
