@@ -34,7 +34,7 @@ from torchlin_schedule.machine import Machine
 _STEP = 8
 _CHUNK_BYTES = 24 * 1024
 #: With less, making the lists or fetching the weights costs what the zeros save.
-_LEAST_VECTORS, _LEAST_ROWS, _LEAST_RUN = 16, 32, 32
+_LEAST_VECTORS, _LEAST_ROWS, _LEAST_RUN = 12, 32, 32
 _MOST_DEPTH = 5000
 #: The rows in a block if the cache has no room for more, and the blocks that keep threads busy.
 _ROWS, _ENOUGH_BLOCKS = 49, 12

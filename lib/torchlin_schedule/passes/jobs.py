@@ -11,7 +11,7 @@ from torchlin_schedule.graph.plan import Body, Function, Item, at
 from torchlin_schedule.kernels.elementwise import Part, parts_step
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.passes.padding import into_padding
-from torchlin_schedule.passes.zeros import rectified
+from torchlin_schedule.graph.zeros import rectified
 
 
 def compute_once(body: Body) -> None:

@@ -8,18 +8,23 @@ from collections.abc import Sequence
 import numpy as np
 
 from torchlin_ir.constants import Array
-from torchlin_ir.size import Dim, Size
+from torchlin_ir.size import Dim, Size, product
 from torchlin_schedule.graph.elements import identity
 from torchlin_schedule.graph.expression import Expr, Load
 from torchlin_schedule.graph.job import Job
-from torchlin_schedule.graph.layout import Shape, View, estimate
+from torchlin_schedule.graph.layout import Run, Shape, View, estimate
 from torchlin_schedule.graph.plan import Plan
 from torchlin_schedule.graph.window import Slide, Windows
 from torchlin_schedule.kernels.channelwise import MOST_TAPS, Channelwise
 from torchlin_schedule.kernels.winograd.job import Winograd, able, choose_outputs
+from torchlin_schedule.kernels.sparse import sparse_tile
+from torchlin_schedule.graph.zeros import has_zeros, rectified
 from torchlin_schedule.planning.storage import with_unit_stride
 from torchlin_schedule.planning.values import Border, Lazy
 from torchlin_schedule.reading.structured import Access, extended_argument
+
+#: The items among which the step that wrote a convolution's input is looked for.
+_RECENT = 8
 
 
 def _slides(
@@ -156,6 +161,11 @@ def depthwise(
     )
 
 
+def _is_rectified(plan: Plan, x: Lazy) -> bool:
+    is_stored = isinstance(x.expr, Load) and x.expr.buffer in rectified(plan.items[-_RECENT:])
+    return is_stored or has_zeros(x.expr, {})
+
+
 def winograd(
     plan: Plan,
     x: Lazy,
@@ -179,7 +189,10 @@ def winograd(
         or isinstance(x.shape[channel], Dim)
     ):
         return plan.decline("winograd", "the channels are dynamic")
-    outputs = choose_outputs(loops, slides, int(loops[depth]), int(loops[column]))
+    rows, taps = product(loops[s.loop] for s in slides), product(s.taps for s in slides)
+    runs = Run(taps, 0), Run(loops[depth], 1)
+    is_sparse = _is_rectified(plan, x) and sparse_tile(plan.machine, rows, loops[column], runs)
+    outputs = choose_outputs(loops, slides, int(loops[depth]), int(loops[column]), bool(is_sparse))
     if outputs is None:
         return plan.decline("winograd", "a direct convolution is as fast")
     weights = _weights(

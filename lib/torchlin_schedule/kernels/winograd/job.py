@@ -38,9 +38,12 @@ def able(slides: Sequence[Slide]) -> list[int]:
 
 
 def choose_outputs(
-    shape: Shape, slides: Sequence[Slide], channels: int, filters: int
+    shape: Shape, slides: Sequence[Slide], channels: int, filters: int, is_sparse: bool
 ) -> dict[int, int] | None:
-    """For each slide to transform, the outputs in a tile; None if direct convolution is as fast."""
+    """For each slide to transform, the outputs in a tile; None if direct convolution is as fast.
+
+    That one ``is_sparse`` if it could pass over zeros.
+    """
     some = able(slides)
 
     def cost(outputs: dict[int, int]) -> float:
@@ -57,7 +60,7 @@ def choose_outputs(
         for sizes in itertools.product((1, 2, 4), repeat=len(some))
     ]
     best = min(options, key=cost)
-    return best if cost(best) < 0.9 * cost({}) else None
+    return best if cost(best) < (0.7 if is_sparse else 0.9) * cost({}) else None
 
 
 class Winograd(Job):
