@@ -83,6 +83,15 @@ def _call(
     return None if result is None else op.result
 
 
+def in_register(place: ir.Value) -> ir.Value:
+    """Keeps LLVM from folding the sum that made ``place`` into each access.
+
+    An access by base and index costs Intel's cores a second slot.
+    """
+    nothing, same = ir.StringAttr.get(""), ir.StringAttr.get("=r,0")
+    return emit.value("llvm.inline_asm", place.type, place, asm_string=nothing, constraints=same)
+
+
 def intrinsic(name: str, result: ir.Type | None, *operands: ir.Value) -> ir.Value:
     return _call("llvm.call_intrinsic", operands, result, intrin=ir.StringAttr.get(name))
 

@@ -31,7 +31,7 @@ class Memory:
         return llvm.offset(base, shift, self.element)
 
     def after(self, offset: Size) -> Memory:
-        return Memory(self._index, self._at(offset), self._true_element)
+        return Memory(self._index, llvm.in_register(self._at(offset)), self._true_element)
 
     def mask(self, width: int, active: Size) -> Vector:
         def make() -> Vector:

@@ -195,7 +195,7 @@ class _Products:
 
             def term(n: Size, totals: list[Vector]) -> list[Vector]:
                 x, place = own.load(n, tile.width, stride=0), _number(own, kernel, lists.room + n)
-                pairs = zip(tile.vectors_at(weights, place), totals, strict=True)
+                pairs = zip(tile.row(weights.after(place), 0), totals, strict=True)
                 return [vector.fma(x, w, total) for w, total in pairs]
 
             def row(n: Size) -> None:
