@@ -12,6 +12,7 @@ from torchlin_schedule.emitting.executables import Library, emit_module
 from torchlin_schedule.graph.expression import Buffer, Load
 from torchlin_schedule.graph.plan import Function, Plan, Port, Step, Weights
 from torchlin_schedule.machine import Machine
+from torchlin_schedule.passes.chains import join_chains
 from torchlin_schedule.passes.dead import remove_dead_items
 from torchlin_schedule.passes.jobs import choose_kernels
 from torchlin_schedule.passes.memory import place_memory
@@ -95,6 +96,7 @@ def plan_cpu(module: ir.Operation, machine: Machine, winograd: bool = True) -> S
     share_tables(functions, packing.matrices)
     for function in functions:
         remove_dead_items(function)
+        join_chains(function, machine)
         place_memory(function)
     return Schedule(machine, functions, place_weights(functions), left)
 

@@ -142,6 +142,10 @@ class Kernel:
     def memory(self, buffer: Buffer) -> Memory:
         return self._memories[buffer]
 
+    def bind(self, buffer: Buffer, memory: Memory) -> None:
+        """From here on, ``buffer`` stands for ``memory``."""
+        self._memories[buffer] = memory
+
     def variable(self, variable: Variable) -> ir.Value:
         return self._variables[variable]
 

@@ -59,14 +59,14 @@ class Channelwise(Job):
         taps = [slide.taps for slide in self.windows.slides if slide.tap_loop is not None]
         tasks, kind = task_count(product(self.shape) * 2), "depthwise" if weights else "pooling"
         inside = epilogue.viewed(lambda view: view.permuted(self.order))
-        body = _Lines(self.windows, self.term, self.combiner, weights, start, inside, tasks)
+        body = Lines(self.windows, self.term, self.combiner, weights, start, inside, tasks)
         choices = [f"window {'x'.join(map(str, taps)) or 1}"]
         flops = 2 * math.prod(taps) * product(self.shape)
         return [Step(kind, body, [epilogue.out], tasks, choices, [epilogue.expr], flops)]
 
 
 @dataclass(frozen=True)
-class _Lines:
+class Lines:
     windows: Windows
     term: Expr
     combiner: str
@@ -82,22 +82,22 @@ class _Lines:
         return self.term.element
 
     def task(self, kernel: Kernel) -> None:
+        lines = product(self.epilogue.out.view.shape[:-2])
+        kernel.loop(*share(kernel, lines, self.tasks), lambda number: self.line(kernel, number))
+
+    def line(self, kernel: Kernel, number: Size) -> None:
         *outer, width, channels = self.epilogue.out.view.shape
+        at = kernel.coordinates(number, outer)
 
-        def line(number: Size) -> None:
-            at = kernel.coordinates(number, outer)
+        def strip(first: Size, count: int) -> None:
+            def step(n: Size) -> None:
+                lanes = Lanes.at(n * kernel.machine.lanes, channels, kernel.machine.lanes)
+                for i, total in enumerate(self._strip(kernel, at, first, count, lanes)):
+                    kernel.finish(self.epilogue, [*at, first + i], lanes, total)
 
-            def strip(first: Size, count: int) -> None:
-                def step(n: Size) -> None:
-                    lanes = Lanes.at(n * kernel.machine.lanes, channels, kernel.machine.lanes)
-                    for i, total in enumerate(self._strip(kernel, at, first, count, lanes)):
-                        kernel.finish(self.epilogue, [*at, first + i], lanes, total)
+            kernel.loop(0, ceil_div(channels, kernel.machine.lanes), step)
 
-                kernel.loop(0, ceil_div(channels, kernel.machine.lanes), step)
-
-            self._strips(kernel, width, strip)
-
-        kernel.loop(*share(kernel, product(outer), self.tasks), line)
+        self._strips(kernel, width, strip)
 
     def _strips(self, kernel: Kernel, width: Size, strip: Callable[[Size, int], None]) -> None:
         """Covers a line with strips. Its ends are spelled out, so the rest needs no checks."""

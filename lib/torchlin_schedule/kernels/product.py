@@ -170,8 +170,13 @@ class Product(Job):
         panels = pack(weights.reshape(1, *weights.shape[-2:]), tile, scale)
         if not np.isfinite(panels).all():  # Then 0 times a weight is not 0.
             return None
-        kind, packed = "matmul" if self._is_matmul else "convolution", Buffer.constant(panels, "packed")
-        steps = sparse_steps(machine, kind, tile, left, self._runs(), packed, rest.viewed(self._grouped))
+        kind, packed = (
+            "matmul" if self._is_matmul else "convolution",
+            Buffer.constant(panels, "packed"),
+        )
+        steps = sparse_steps(
+            machine, kind, tile, left, self._runs(), packed, rest.viewed(self._grouped)
+        )
         steps[-1].writes, steps[-1].flops = [rest.out], 2 * product(self.left.view.shape)
         return steps
 

@@ -131,6 +131,17 @@ class Loops:
         last = minimum((group + 1) * blocks.panels, tile.panels(columns))
         kernel.loop(group * blocks.panels, last, each_panel)
 
+    def line(self, kernel: Kernel, batch: Size) -> None:
+        """All rows and columns of one ``batch``, with weights that every batch shares."""
+        (_, count, columns), batch = self.left.view.shape, kernel.pin(batch)
+        rows = Rows(count, self.tile.rows)
+
+        def each_panel(n: Size) -> None:
+            where = _Pass(batch, n, self.tile.lanes(kernel, n, columns), 0, 0, rows.tiles, None)
+            rows.visit(kernel, 0, rows.tiles, partial(self._tile, kernel, where))
+
+        kernel.loop(0, self.tile.panels(columns), each_panel)
+
     def _initial(self, kernel: Kernel, batch: Size, lanes: list[Lanes]) -> list[Vector]:
         if self.start is None:
             return [vector.splat(0, self.tile.width, self.dot.gives)] * len(lanes)

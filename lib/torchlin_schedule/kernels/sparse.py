@@ -114,7 +114,10 @@ class Lists:
         factor = vector.splat(self.columns, _STEP, "i32")
 
         def row(n: Size, ends: list[Vector]) -> list[Vector]:
-            at, (end,) = kernel.pin(self.left.view.address([0, block * self.block + n, 0]) + start), ends
+            at, (end,) = (
+                kernel.pin(self.left.view.address([0, block * self.block + n, 0]) + start),
+                ends,
+            )
             for k in range(0, self.length, _STEP):
                 if k % 16 == 0:
                     source.prefetch(at + self.length + k)
@@ -123,7 +126,10 @@ class Lists:
                 is_set = vector.compare("une", x, vector.like(x, 0))
                 mask = emit.value("vector.bitcast", vector.vector_type(1, "i8"), is_set)
                 mask = emit.value("arith.extui", vector.vector_type(1, "i32"), mask)
-                lanes, place = moves.load(kernel.as_index(mask) * _STEP, _STEP), kernel.as_index(end)
+                lanes, place = (
+                    moves.load(kernel.as_index(mask) * _STEP, _STEP),
+                    kernel.as_index(end),
+                )
                 out.store(place, llvm.intrinsic("llvm.x86.avx2.permps", x.type, x, lanes))
                 places = vector.apply("arith.muli", vector.apply("arith.addi", lanes, k), factor)
                 out.store(self.room + place, vector.bitcast(places, "f32"))
@@ -226,7 +232,13 @@ class _Products:
 
 
 def sparse_steps(
-    machine: Machine, kind: str, tile: Tile, left: Load, runs: Axis, weights: Buffer, epilogue: Epilogue
+    machine: Machine,
+    kind: str,
+    tile: Tile,
+    left: Load,
+    runs: Axis,
+    weights: Buffer,
+    epilogue: Epilogue,
 ) -> list[Step]:
     """``left`` and ``epilogue`` are views of [1, row, column]. The last step lacks its flops."""
     rows, run = left.view.shape[1], int(runs[-1].size)

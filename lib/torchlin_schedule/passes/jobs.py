@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from torchlin_schedule.graph.expression import Buffer, Load, new_tensor, replaced
 from torchlin_schedule.graph.job import Epilogue, Job, Packing, Run
 from torchlin_schedule.graph.plan import Body, Function, Item, at
+from torchlin_schedule.graph.zeros import rectified
 from torchlin_schedule.kernels.elementwise import Part, parts_step
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.passes.padding import into_padding
-from torchlin_schedule.graph.zeros import rectified
 
 
 def compute_once(body: Body) -> None:

@@ -15,10 +15,10 @@ from torchlin_schedule.graph.job import Job
 from torchlin_schedule.graph.layout import Run, Shape, View, estimate
 from torchlin_schedule.graph.plan import Plan
 from torchlin_schedule.graph.window import Slide, Windows
-from torchlin_schedule.kernels.channelwise import MOST_TAPS, Channelwise
-from torchlin_schedule.kernels.winograd.job import Winograd, able, choose_outputs
-from torchlin_schedule.kernels.sparse import sparse_tile
 from torchlin_schedule.graph.zeros import has_zeros, rectified
+from torchlin_schedule.kernels.channelwise import MOST_TAPS, Channelwise
+from torchlin_schedule.kernels.sparse import sparse_tile
+from torchlin_schedule.kernels.winograd.job import Winograd, able, choose_outputs
 from torchlin_schedule.planning.storage import with_unit_stride
 from torchlin_schedule.planning.values import Border, Lazy
 from torchlin_schedule.reading.structured import Access, extended_argument
