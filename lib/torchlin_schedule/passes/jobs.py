@@ -11,6 +11,7 @@ from torchlin_schedule.graph.plan import Body, Function, Item, at
 from torchlin_schedule.graph.zeros import rectified
 from torchlin_schedule.kernels.elementwise import Part, parts_step
 from torchlin_schedule.machine import Machine
+from torchlin_schedule.passes.attention_gradient import fuse_attention_gradients
 from torchlin_schedule.passes.padding import into_padding
 
 
@@ -47,15 +48,18 @@ def choose_kernels(functions: Sequence[Function], machine: Machine) -> Packing:
         for value in body.results:
             users[value].append(Item())  # Whatever follows the body.
         later: list[Item] = []
+        whole: dict[Item, Run] = {}
         for item in reversed(body.items):
             steps: Sequence[Item] = [item]
             if isinstance(item, Run):
                 run = into_padding(item, users[item.epilogue.out.buffer], later)
                 with at(run.job.place):
                     steps = run.job.steps(machine, run.epilogue, packing)
+                whole |= {steps[0]: run} if len(steps) == 1 else {}
             for step in reversed(steps):
                 later.append(step)
                 for buffer in {x for x in step.uses() if isinstance(x, Buffer)}:
                     users[buffer].append(step)
         body.items = later[::-1]
+        fuse_attention_gradients(machine, body, whole, users)
     return packing

@@ -31,3 +31,20 @@ func.func @one_row_by_columns(%x: !torch.vtensor<[1,1024],f32>, %w: !torch.vtens
   %y = torch.aten.mm %x, %w : !torch.vtensor<[1,1024],f32>, !torch.vtensor<[1024,256],f32> -> !torch.vtensor<[1,256],f32>
   return %y : !torch.vtensor<[1,256],f32>
 }
+
+// -----
+
+// No matrix of scores is stored.
+// CHECK-LABEL: // attention_gradient:
+// CHECK-NEXT:  reduce t1:f32[1,4,200,1]
+// CHECK-NEXT:  attention_gradient {{.*}} fma 6x16 4 tasks + mul, sub, exp
+// CHECK-NEXT:  weights:
+!t = !torch.vtensor<[1,4,200,32],f32>
+func.func @attention_gradient(%g: !t, %q: !t, %k: !t, %v: !t, %y: !t, %totals: !torch.vtensor<[1,4,200],f32>) -> (!t, !t, !t) {
+  %none = torch.constant.none
+  %zero = torch.constant.float 0.0
+  %false = torch.constant.bool false
+  %r:3 = torch.operator "torch.aten._scaled_dot_product_flash_attention_for_cpu_backward"(%g, %q, %k, %v, %y, %totals, %zero, %false, %none, %none)
+      : (!t, !t, !t, !t, !t, !torch.vtensor<[1,4,200],f32>, !torch.float, !torch.bool, !torch.none, !torch.none) -> (!t, !t, !t)
+  return %r#0, %r#1, %r#2 : !t, !t, !t
+}

@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from torchlin_ir import emit
 from torchlin_ir.size import Dim, Size, ceil_div, minimum, product
 from torchlin_schedule.emitting import vector
 from torchlin_schedule.emitting.kernel import Kernel, Lanes
@@ -23,6 +22,7 @@ from torchlin_schedule.emitting.vector import Vector
 from torchlin_schedule.graph.expression import Load
 from torchlin_schedule.graph.job import Epilogue
 from torchlin_schedule.graph.layout import estimate
+from torchlin_schedule.kernels.changing.turning import turn
 from torchlin_schedule.kernels.dots.tile import Depth, Rows, Tile, accumulate, float_step
 from torchlin_schedule.machine import Machine
 
@@ -125,32 +125,6 @@ def _nest(kernel: Kernel, loops: Sequence[Depth], step: Callable[[Size, Size, Si
         )
 
     inward(0, 0, 0, 0)
-
-
-def _mixed(a: Vector, b: Vector, lanes: Sequence[int]) -> Vector:
-    return emit.value("vector.shuffle", vector.vector_type(len(lanes)), a, b, mask=emit.i64s(lanes))
-
-
-def _joined(parts: Sequence[Vector]) -> Vector:
-    while len(parts) > 1:
-        lanes = range(2 * vector.width_of(parts[0]))
-        parts = [_mixed(a, b, lanes) for a, b in zip(parts[::2], parts[1::2], strict=True)]
-    return parts[0]
-
-
-def _columns_of(quads: Sequence[Vector]) -> list[Vector]:
-    """Transposes rows of four. The loads place them, so that no shuffle crosses 128 bits."""
-    width = len(quads)
-
-    def both(a: Vector, b: Vector, picks: Sequence[int]) -> list[Vector]:
-        lanes = [start + n for start in range(0, width, 4) for n in picks]
-        return [_mixed(a, b, [n + shift for n in lanes]) for shift in (0, 2)]
-
-    rows = [_joined(quads[n::4]) for n in range(4)]
-    first, second = (both(rows[n], rows[n + 1], [0, width, 1, width + 1]) for n in (0, 2))
-    return [
-        x for pair in zip(first, second, strict=True) for x in both(*pair, [0, 1, width, width + 1])
-    ]
 
 
 def _over_packed(loops: Sequence[Depth], columns: int) -> list[Depth]:
@@ -271,24 +245,14 @@ class Blocks:
             each = (minimum(first + i, columns - 1) for i in range(width))
             starts = [kernel.pin(start + column * stride) for column in each]
             place, steps = kernel.pin(panel * self._panel_size + n * width), at.loops[0].size
-
-            def four(k: Size) -> None:
-                for i in range(
-                    0, width, 4
-                ):  # Rows this short end before the hardware notices them.
-                    source.prefetch(starts[i] + (width + k % 4) * stride + 4 * k)
-                quads = [
-                    vector.widen(source.load(x + 4 * k, 4), self.right.element) for x in starts
-                ]
-                for i, x in enumerate(_columns_of(quads)):
-                    packed.store(place + (4 * k + i) * tile.columns, x)
-
-            def one(k: Size) -> None:
-                each = [vector.widen(source.load(x + k, 1), self.right.element) for x in starts]
-                packed.store(place + k * tile.columns, _joined(each))
-
-            kernel.loop(0, steps // 4, four)
-            kernel.loop(steps // 4 * 4, steps, one)
+            turn(
+                kernel,
+                self.right.buffer,
+                starts,
+                stride,
+                steps,
+                lambda k, x: packed.store(place + k * tile.columns, x),
+            )
 
         if (
             stride not in (0, 1)

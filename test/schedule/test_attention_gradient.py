@@ -1,0 +1,56 @@
+"""The kernel for attention's gradient, against PyTorch in float64."""
+
+import torch
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+import torchlin
+from support.scheduled import MACHINES, machines
+from torchlin.api import compile_lowered
+from torchlin.compiler.scheduling import apply_schedule, planned
+from torchlin.system.targets import find_target
+
+aten = torch.ops.aten
+
+
+class Gradients(torch.nn.Module):
+    def __init__(self, is_causal):
+        super().__init__()
+        self.is_causal = is_causal
+
+    def forward(self, slope, q, k, v, result, totals, mask):
+        backward = aten._scaled_dot_product_flash_attention_for_cpu_backward
+        tensors = (x.transpose(1, 2) for x in (slope, q, k, v, result))
+        for_q, for_k, for_v = backward(*tensors, totals, 0.0, self.is_causal, attn_mask=mask)
+        return for_q, for_k * 2, for_v
+
+
+@given(
+    machines,
+    st.tuples(st.integers(9, 230), st.integers(17, 290)),
+    st.sampled_from([16, 48, 64]),
+    st.sampled_from([4, 2]),
+    st.sampled_from(["plain", "causal", "mask"]),
+    st.booleans(),
+)
+@example(MACHINES[0], (203, 141), 32, 4, "mask", False)
+def test_gradients(machine, lengths, features, key_heads, masking, is_dynamic):
+    torch.manual_seed(0)
+    slope, q = torch.randn(2, 2, lengths[0], 4, features).double()
+    k, v = torch.randn(2, 2, lengths[1], key_heads, features).double()
+    mask = torch.randn(2, 1, *lengths).double() if masking == "mask" else None
+    module = Gradients(masking == "causal")
+    result, totals = aten._scaled_dot_product_flash_attention_for_cpu(
+        *(x.transpose(1, 2) for x in (q, k, v)), 0.0, module.is_causal, attn_mask=mask
+    )
+    wide = slope, q, k, v, result.transpose(1, 2), totals, mask
+    inputs = tuple(x if x is None else x.float().contiguous() for x in wide)
+    m, n = (torch.export.Dim(name, min=2, max=999) for name in "mn")
+    shapes = {1: m}, {1: m}, {1: n}, {1: n}, {1: m}, {2: m}, None if mask is None else {2: m, 3: n}
+    lowered = torchlin.lower(module, inputs, dynamic_shapes=shapes if is_dynamic else None)
+    schedule = planned(lowered.operation, machine)
+    kinds = [step.kind for step in schedule.steps]
+    assert "attention_gradient" in kinds and "matmul" not in kinds, str(schedule)
+    apply_schedule(lowered.operation, schedule, find_target("cpu"))
+    got = compile_lowered(lowered, threads=2)(*inputs)
+    torch.testing.assert_close(got, tuple(x.float() for x in module(*wide)), rtol=1e-4, atol=1e-4)
