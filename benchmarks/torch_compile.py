@@ -41,7 +41,8 @@ Compile = Callable[[Any], Any]
 BACKENDS = ["eager", "torchlin", "inductor"]
 _PROMPT = "The history of computing begins long before the first electronic machines were built"
 _NEW_TOKENS = 24
-_TOLERANCE = 0.01
+#: In a deep net's gradients, a rounding that flips one ReLU shows, with Inductor as with torchlin.
+_TOLERANCE, _TOLERANCES = 1e-3, {"resnet": 3e-2}
 
 
 @dataclass
@@ -208,7 +209,8 @@ def main() -> None:
         print(*(_line(row, eager[row["threads"]]) for row in rows), sep="\n", flush=True)
         if options.json:
             options.json.write_text(json.dumps(figures, indent=1))
-    if wrong := {f"{x['backend']} on {x['case']}" for x in figures if not x["error"] < _TOLERANCE}:
+    failed = (x for x in figures if not x["error"] < _TOLERANCES.get(x["case"], _TOLERANCE))
+    if wrong := {f"{x['backend']} on {x['case']}" for x in failed}:
         raise SystemExit(f"results differ from eager's: {', '.join(sorted(wrong))}")
 
 
