@@ -36,6 +36,11 @@ _F32_ERROR, _INT4_ERROR = 2e-3, 1.5
 #: With an odd number of rows, the streams fall into different cache sets.
 _ROWS, _STREAMS = 25_001, (1, 4, 6, 8)
 _READ_BYTES = _ROWS * 24 * 640
+_TITLES = {
+    "decoding": "Decoding: tokens a second (over ONNX Runtime's, share of the memory's limit)",
+    "prefill": "Prefill: tokens a second (over ONNX Runtime's)",
+    "error": "Root mean square error of the logits, against ONNX Runtime with f32 activations",
+}
 
 Row = dict[str, Any]
 
@@ -166,10 +171,8 @@ def compiled(args: argparse.Namespace, name: str) -> Path:
 def measure(args: argparse.Namespace, precision: str, speeds: dict[int, float]) -> list[Row]:
     files = {style: compiled(args, f"{style}_{precision}") for style in args.styles}
     model = onnx.load(source := decoder.file(args.folder, f"gqa_{precision}"))
-    (weights, cache), reference = (
-        bytes_read(model),
-        Peer(source if precision == "f32" else in_float(model), max(args.threads)),
-    )
+    weights, cache = bytes_read(model)
+    reference = Peer(source if precision == "f32" else in_float(model), max(args.threads))
     exact = {context: generate(reference, context)[2] for context in args.contexts}
     del model, reference
     rows = []
@@ -225,13 +228,8 @@ def main() -> int:
     args = parser.parse_args()
     speeds = {threads: memory_speed(threads) for threads in args.threads}
     rows = [row for precision in args.precisions for row in measure(args, precision, speeds)]
-    print(
-        table(
-            rows, "Decoding: tokens a second (over ONNX Runtime, of the memory's limit)", "decoding"
-        )
-    )
-    print(table(rows, "Prefill: tokens a second (over ONNX Runtime)", "prefill"))
-    print(table(rows, "Root mean square error of the logits, against f32 arithmetic", "error"))
+    for key, title in _TITLES.items():
+        print(table(rows, title, key))
     for threads, speed in speeds.items():
         print(f"Memory, threads={threads}: {speed / 1e9:.1f} GB/s")
     for row in {row["precision"]: row for row in rows}.values():

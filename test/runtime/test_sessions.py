@@ -253,6 +253,27 @@ def test_group_query_attention_keeps_a_batch_of_caches_in_place():
         assert_same(got[:, :100], [expected[:, :100]])
 
 
+@pytest.mark.full
+def test_a_function_that_is_left_to_iree_keeps_its_state_too(tmp_path):
+    (path := tmp_path / "left.mlir").write_text("""
+    func.func @main(%past: tensor<?xf32>, %x: tensor<2xf32>) -> (tensor<?xf32>, tensor<?xf32>) {
+      %all = tensor.concat dim(0) %past, %x : (tensor<?xf32>, tensor<2xf32>) -> tensor<?xf32>
+      %same = func.call @blocks(%all) : (tensor<?xf32>) -> tensor<?xf32>
+      return %all, %same : tensor<?xf32>, tensor<?xf32>
+    }
+    func.func private @blocks(%x: tensor<?xf32>) -> tensor<?xf32> {
+      cf.br ^next
+    ^next:
+      return %x : tensor<?xf32>
+    }""")
+    session = torchlin.compile(path, state={"input_0": "output_0"}, threads=1).session()
+    for n in range(0, 300, 2):
+        everything = session(np.float32([n, n + 1]))
+        np.testing.assert_array_equal(everything, np.arange(n + 2))
+        everything[...] = np.nan
+
+
+@pytest.mark.full
 def test_a_name_that_the_cache_wrongly_shares_with_an_input():
     nodes = [node("Concat", "past x", "all", axis=0), node("ReduceSum", "all", "y")]
     shapes = {"past": ["n"], "x": ["n"]}
@@ -277,6 +298,7 @@ def test_a_wrong_state_is_refused(state, message):
         torchlin.compile(PROTO, state=state)
 
 
+@pytest.mark.full
 def test_the_command_line(tmp_path, capsys):
     onnx.save(PROTO, source := tmp_path / "stream.onnx")
     options = [word for pair in STREAM.items() for word in ("--state", "=".join(pair))]

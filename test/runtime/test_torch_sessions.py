@@ -64,6 +64,7 @@ class Recurrent(torch.nn.Module):
         return {"y": h + past.sum(1) + seen, "state": {"h": h, "past": past}}
 
 
+@pytest.mark.full
 def test_arguments_as_state():
     args, b = (*torch.randn(2, 3, 4), torch.randn(3, 5, 4), torch.randn(3, 4)), Dim("b")
     shapes = [{0: b}, {0: b}, {0: b, 1: Dim("past")}, {0: b}]

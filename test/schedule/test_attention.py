@@ -75,7 +75,11 @@ def test_few_queries(machine, queries, keys, group, depth, features, keys_are_tu
     assert_same(compiled(*inputs.values()), [expected(q, k, inputs["v"], mask)])
 
 
-@pytest.mark.parametrize("hiddens", [[None], [-np.inf, LEAST, -1e4, -20]], ids=["choice", "term"])
+@pytest.mark.parametrize(
+    "hiddens",
+    [pytest.param([None], marks=pytest.mark.full), [-np.inf, LEAST, -1e4, -20]],
+    ids=["choice", "term"],
+)
 def test_skipping_hidden_keys_changes_no_result(hiddens):
     def operands(queries, keys, hidden):
         inputs = {"q": randn(1, 4, queries, 16), "k": randn(1, 2, keys, 16)}
@@ -105,7 +109,13 @@ def test_skipping_hidden_keys_changes_no_result(hiddens):
             check(inputs)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16])
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        ml_dtypes.bfloat16,
+        *(pytest.param(x, marks=pytest.mark.full) for x in (np.float32, np.float16)),
+    ],
+)
 def test_a_cache_is_read_only_as_far_as_it_is_filled(dtype):
     nodes = [node("TensorScatter", f"past_{x} {x} start", f"all_{x}") for x in "kv"]
     nodes += [node("Attention", "q all_k all_v mask", scale=0.25)]

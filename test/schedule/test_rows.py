@@ -55,3 +55,26 @@ def test_the_last_rows_of_a_dynamic_length():
     for length in 1, 2, 3, 20:
         assert_same(compiled(x[:, :length]), reference(proto, [x[:, :length]]))
     assert compiled(x[:, :0]).shape == (1, 0, 24)
+
+
+_SQUARE = [("MatMul", "w"), ("Add", "x"), ("Mul", "scale"), ("Gemm", "v"), ("Transpose", "")]
+_SQUARE += [("Softmax", ""), ("LpNormalization", ""), ("CumSum", "axis"), ("MatMul", "x")]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("seed", range(24))
+def test_any_ops_before_any_slice(seed):
+    rng, names, nodes = np.random.default_rng(seed), ["x"], []
+    for n, pick in enumerate([*rng.integers(0, len(_SQUARE), 2), 0, *rng.integers(0, 7, 3)]):
+        op, other = _SQUARE[pick]
+        other = rng.choice(names) if other == "x" else other
+        options = {"axis": int(rng.integers(2))} if op in ("Softmax", "LpNormalization") else {}
+        nodes.append(node(op, f"{names[-1]} {other}", f"t{n}", **options))
+        names.append(f"t{n}")
+    cut = {"starts": rng.integers(-24, 0, 2), "axes": rng.permutation(2)}
+    cut |= {"steps": rng.integers(1, 3, 2) if seed % 4 == 0 else np.int64([1, 1])}
+    cut["ends"] = cut["starts"] % 24 + [rng.integers(1, 9), rng.choice([5, 24, 24])]
+    nodes.append(node("Slice", f"{names[-1]} starts ends axes steps"))
+    x = rng.normal(size=(24, 24)).astype("f4")
+    proto = model(nodes, {"x": x}, CONSTANTS | cut, shapes={"x": ["n" if seed % 2 else 24, 24]})
+    assert_same(scheduled(proto)[0](x), reference(proto, [x]), 1e-3, 1e-3)

@@ -37,7 +37,10 @@ def _held(wanted: dict[int, tuple[Array, int | None, int]]) -> dict[int, Held]:
     }
     sizes = {key: math.prod(shape) * wanted[key][0].itemsize for key, shape in shapes.items()}
     starts = [0, *itertools.accumulate(size + _LINE - size % _LINE for size in sizes.values())]
-    block, held = aligned(starts[-1]), {}
+    try:
+        block, held = aligned(starts[-1]), {}
+    except (MemoryError, ValueError):
+        raise RunError(f"out of memory: the state needs {starts[-1]} bytes") from None
     for (key, (array, _, _)), (start, end) in zip(
         wanted.items(), itertools.pairwise(starts), strict=True
     ):
@@ -123,9 +126,8 @@ class Stepper:
         lengths = np.asarray(results.pop()) if self._places else values.lengths
         items = [results[state.output] for state in self.states]
         for n, state in enumerate(self.states):
-            if state.in_place and not isinstance(
-                items[n], Held
-            ):  # IREE's own code makes a new one.
+            # If the function was left to IREE's own compiler, it has made a new tensor.
+            if state.in_place and not isinstance(items[n], Held):
                 items[n] = _held({n: (self.ports[n].to_array(items[n], {}), None, 0)})[n]
         return [x for n, x in enumerate(results) if n not in self._outputs], Values(items, lengths)
 

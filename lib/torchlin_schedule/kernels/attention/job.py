@@ -42,7 +42,7 @@ class Attention(Job):
         order = [0, rank, *range(1, rank), rank + 1] if rank > 1 else range(rank + 2)
         super().__init__([*batch, length, operands.values.view.shape[-1]], order, "f32")
         self.operands, self.for_many, self.for_few = operands, for_many, for_few
-        #: The buffers that hold a session's state. What a mask hides of them is never read.
+        #: The buffers that hold a session's state. What a mask hides of them need not be read.
         self.state: set[Buffer] = set()
 
     def _flat(self, view: View) -> View:
@@ -80,8 +80,9 @@ class Attention(Job):
         (batch, length, _), keys = given.queries.view.shape, given.keys.view.shape[1]
         tile = choose_tile(machine, 60, length)
         skips = bounds(keys)[1] > KEYS and can_hide(given.score, given.dot, 1)
-        trusts, together = skips and self._reads_state, panels_together(machine, given, tile)
-        body = Panels(given, tile, epilogue, skips, trusts, together)
+        # A cache that grows has no empty part, and beside a prompt it costs little to read.
+        trusts = skips and self._reads_state and isinstance(keys, int)
+        body = Panels(given, tile, epilogue, skips, trusts, panels_together(machine, given, tile))
         choices = [f"fma {tile}", *["skips hidden keys"] * skips]
         tasks, fused = runs * batch * body.groups, [given.score, epilogue.expr]
         flops = runs * self._flops(given)

@@ -75,6 +75,8 @@ class _Block(NamedTuple):
     keys: Memory
     values: Memory
     scores: Memory
+    #: Two numbers, or 0 until they are needed.
+    energies: Memory
 
 
 @dataclass(frozen=True)
@@ -102,8 +104,8 @@ class Panels:
         head, group = kernel.coordinates(kernel.task, [heads, self.groups])
         sizes = [int(size) * tile.columns for size in (features, outputs, _STATE_ROWS)]
         shared = [self.block * int(size) for size in (tile.columns, features, outputs)]
-        *areas, scores, near_keys, near_values = kernel.scratch(
-            *(self.together * size for size in sizes), *shared
+        *areas, scores, near_keys, near_values, energies = kernel.scratch(
+            *(self.together * size for size in sizes), *shared, 2
         )
         first_panel = kernel.pin(group * self.together)
         panels = kernel.pin(minimum(tile.panels(length) - first_panel, self.together))
@@ -115,7 +117,8 @@ class Panels:
         def block(number: Size) -> None:
             first = kernel.pin(number * self.block)
             count = kernel.pin(minimum(keys - first, self.block))
-            near = _Block(first, count, near_keys, near_values, scores)
+            near = _Block(first, count, near_keys, near_values, scores, energies)
+            energies.store(0, vector.splat(0, 1))
 
             def attend(n: Size, is_near: list[Vector]) -> list[Vector]:
                 panel = own(n)
@@ -129,8 +132,7 @@ class Panels:
 
                 if not self.skips:
                     return work(0, [])
-                peaks = tile.row(panel.state, _PEAKS)
-                is_hidden = self._is_hidden(kernel, head, lanes, panel.queries, peaks, first, count)
+                is_hidden = self._is_hidden(kernel, panel, lanes, near)
                 return kernel.fold(is_hidden, 1, is_near, work)
 
             kernel.fold(0, panels, [vector.splat(0, 1, "i32")], attend)
@@ -251,7 +253,7 @@ class Panels:
         tile.set_row(panel.state, _PEAKS, peaks)
 
     def _energy(self, kernel: Kernel, x: Load, head: Size, first: Size, count: Size) -> Vector:
-        """In each lane, at least the sum of the squares in some rows of ``x``."""
+        """More than the sum of the squares in some rows of ``x``, as a vector of one."""
         width, size = self.tile.width, x.view.shape[2]
 
         def each_row(row: Size, sums: list[Vector]) -> list[Vector]:
@@ -261,21 +263,25 @@ class Panels:
             return sums
 
         sums = kernel.fold(0, count, [vector.splat(1, width)] * _CHAINS, each_row)
-        return vector.shuffle(vector.across("arith.addf", reduce(vector.add, sums)), [0] * width)
+        return vector.across("arith.addf", reduce(vector.add, sums))
 
-    def _is_hidden(
-        self,
-        kernel: Kernel,
-        head: Size,
-        lanes: list[Lanes],
-        queries: Memory,
-        peaks: list[Vector],
-        first: Size,
-        count: Size,
-    ) -> Size:
+    def _energies(self, kernel: Kernel, head: Size, block: _Block) -> list[Vector]:
+        """Of the block's keys and its values. The first panel that asks computes them."""
+        given, notes = self.operands, block.energies
+
+        def compute() -> None:
+            for n, x in enumerate((given.keys, given.values)):
+                notes.store(n, self._energy(kernel, x, head, block.first, block.length))
+
+        known = notes.load(0, 1)
+        kernel.when(vector.lane(vector.compare("oeq", known, vector.like(known, 0))), compute)
+        return [notes.load(n, self.tile.width, stride=0) for n in range(2)]
+
+    def _is_hidden(self, kernel: Kernel, panel: _Panel, lanes: list[Lanes], block: _Block) -> Size:
         """1 if this block of keys can add nothing to any query of the panel, and else 0."""
         given, width = self.operands, self.tile.width
-        always = vector.splat(1, width, "i1")
+        head, queries, first, count = panel.head, panel.queries, block.first, block.length
+        always, peaks = vector.splat(1, width, "i1"), self.tile.row(panel.state, _PEAKS)
 
         def hides(limits: list[Vector], row: Size, hidden: list[Vector]) -> list[Vector]:
             for x, limit, peak in zip(lanes, limits, peaks, strict=True):
@@ -290,9 +296,7 @@ class Panels:
         def prove(_: Size, __: list[Vector]) -> list[Vector]:
             limits, are_finite = [vector.splat(hiding.UNREAD, width)] * len(lanes), always
             if not self.trusts:  # By Cauchy's inequality, with a margin for rounding.
-                keys, values = (
-                    self._energy(kernel, x, head, first, count) for x in (given.keys, given.values)
-                )
+                keys, values = self._energies(kernel, head, block)
                 ones = [vector.splat(1, width)] * len(lanes)
                 norms = kernel.fold(0, given.queries.view.shape[2], ones, add_squares)
                 keys = vector.multiply(keys, 2.0)

@@ -114,7 +114,8 @@ def exported(
         examples = _examples(args, kwargs or {})
         if _shares_a_buffer(model):
             # Only a strict export sees that the two are one, and so can follow a write to it.
-            with contextlib.suppress(Exception):
+            with contextlib.suppress(Exception), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "While compiling, we found certain side effects")
                 return torch.export.export(
                     model, *examples, dynamic_shapes=dynamic_shapes, strict=True
                 )
