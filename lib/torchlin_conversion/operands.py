@@ -103,17 +103,22 @@ def _number(value: Any) -> Any:
     return value
 
 
+@functools.cache
+def _parts(annotation: Any) -> tuple[Any, frozenset[Any]]:
+    return typing.get_origin(annotation), frozenset(typing.get_args(annotation))
+
+
 def _decode(value: Any, annotation: Any, site: Site) -> Any:
-    if annotation is Any:
+    if annotation is Any or (annotation is Tensor and isinstance(value, Tensor)):
         return value
-    origin, options = typing.get_origin(annotation), set(typing.get_args(annotation))
+    origin, options = _parts(annotation)
     if origin in (types.UnionType, typing.Union):
         if value is None and type(None) in options:
             return None
-        options.discard(type(None))
+        options -= {type(None)}
         if Tensor in options and isinstance(value, Tensor):
             return value
-        if options >= set(typing.get_args(Number)) and not isinstance(value, (list, str)):
+        if options >= _parts(Number)[1] and not isinstance(value, (list, str)):
             return _number(value)
         if options >= {int, Dim} and not isinstance(value, str):
             return Scalar.of(_number(value)).size

@@ -55,7 +55,7 @@ class Dim:
 
     def __init__(self, terms: Terms) -> None:
         self.terms = terms
-        self._hash = hash(frozenset(terms.items()))
+        self._hash: int | None = None
 
     @staticmethod
     def of(value: Any, low: float = 0, high: float = MAX_SIZE) -> Dim:
@@ -69,6 +69,8 @@ class Dim:
         return monomial[0] if not rest and factor == 1 and len(monomial) == 1 else None
 
     def __hash__(self) -> int:
+        if self._hash is None:
+            self._hash = hash(frozenset(self.terms.items()))
         return self._hash
 
     def __eq__(self, other: object) -> bool:
@@ -85,12 +87,16 @@ class Dim:
     def __add__(self, other: Size) -> Size:
         if type(other) is int and not other:
             return self
-        if not isinstance(other, (Dim, int, Integral)):
-            return NotImplemented
-        total = dict(self.terms)
+        return self._plus(other, 1) if isinstance(other, (Dim, int, Integral)) else NotImplemented
+
+    def _plus(self, other: Size, sign: int) -> Size:
+        total = self.terms.copy()
         for monomial, factor in terms(other).items():
-            total[monomial] = total.get(monomial, 0) + factor
-        return _normal(total)
+            if factor := total.get(monomial, 0) + sign * factor:
+                total[monomial] = factor
+            else:
+                del total[monomial]
+        return Dim(total) if any(total) else total.get((), 0)
 
     def __mul__(self, other: Size) -> Size:
         if type(other) is int and other:
@@ -113,7 +119,7 @@ class Dim:
         return self * -1
 
     def __sub__(self, other: Size) -> Size:
-        return self + -other
+        return self._plus(other, -1) if isinstance(other, (Dim, int)) else self + -other
 
     def __rsub__(self, other: Size) -> Size:
         return -self + other
@@ -175,6 +181,8 @@ def bounds(size: Size, depth: int = 3) -> Bounds:
     Up to ``depth`` minima and maxima are split into their cases, to see that ``n - min(n, 4)`` is
     never negative.
     """
+    if type(size) is int:
+        return size, size
     low, high = _interval(size)
     varying = [monomial for monomial in terms(size) if monomial]
     choices = [m[0] for m in varying if len(m) == 1 and m[0].kind in ("minsi", "maxsi")]
@@ -197,11 +205,11 @@ def _interval(size: Size) -> Bounds:
     low: float = 0
     high: float = 0
     for monomial, factor in terms(size).items():
-        span: Bounds = (factor, factor)
-        for atom in monomial:
+        span: Bounds = monomial[0].bounds if monomial else (1, 1)
+        for atom in monomial[1:]:
             corners = [x * y if x and y else 0 for x in span for y in atom.bounds]
             span = (min(corners), max(corners))
-        low, high = low + span[0], high + span[1]
+        low, high = low + factor * span[factor < 0], high + factor * span[factor > 0]
     return low, high
 
 
@@ -209,6 +217,11 @@ def exact_quotient(a: Size, b: Size) -> Size | None:
     """``a / b`` if ``b`` provably divides ``a``."""
     if a == b:
         return 1
+    if type(b) is int and b:
+        parts = terms(a)
+        if any(factor % b for factor in parts.values()):
+            return None
+        return _normal({monomial: factor // b for monomial, factor in parts.items()})
     rest, divisor = a, terms(b)
     if not divisor:
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import io
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Protocol
 
@@ -57,14 +58,6 @@ def _module(fill: Callable[[], object]) -> ir.Operation:
     return module
 
 
-def _lowered(module: ir.Operation) -> ir.Operation:
-    passes = PassManager.parse(f"builtin.module({_TO_LLVM})")
-    passes.enable_verifier(False)
-    module.verify()
-    passes.run(module)
-    return module
-
-
 def _digest(*facts: object) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
 
@@ -73,10 +66,18 @@ class _Code:
     def __init__(self, machine: Machine, library: Library) -> None:
         self.machine, self.library = machine, library
         self.kernels: dict[str, str] = {}
+        # It prepares its patterns at the first run, which takes longer than a small kernel does.
+        self._passes = PassManager.parse(f"builtin.module({_TO_LLVM})")
+        self._passes.enable_verifier(False)
+
+    def lowered(self, module: ir.Operation) -> ir.Operation:
+        module.verify()
+        self._passes.run(module)
+        return module
 
     def _unit(self, name: str, symbols: Sequence[str], fill: Callable[[], object]) -> None:
         if not self.library.has(name):
-            self.library.add(name, symbols, _lowered(_module(fill)))
+            self.library.add(name, symbols, self.lowered(_module(fill)))
 
     def support(self) -> None:
         def fill() -> None:
@@ -111,10 +112,11 @@ class _Code:
                 llvm.declare(symbol, PARAMETERS)
 
         module = _module(fill)
-        unit = f"program_{_digest(module.get_asm(print_generic_op_form=True))}"
+        module.write_bytecode(bytecode := io.BytesIO())
+        unit = f"program_{_digest(bytecode.getvalue())}"
         if not self.library.has(unit):
             ir.SymbolTable.set_symbol_name(ir.SymbolTable(module)["program"], unit)
-            self.library.add(unit, [unit], _lowered(module))
+            self.library.add(unit, [unit], self.lowered(module))
         return unit
 
     def entries(self, programs: Sequence[str], functions: Sequence[Function]) -> str:
@@ -132,7 +134,7 @@ class _Code:
 
         unit = f"entries_{_digest(programs, exports)}"
         if not self.library.has(unit):
-            self.library.add_entries(unit, exports, _lowered(_module(fill)))
+            self.library.add_entries(unit, exports, self.lowered(_module(fill)))
         return unit
 
 
@@ -162,11 +164,11 @@ def direct_module(
     machine: Machine, function: Function, weights: Weights, library: Library
 ) -> ir.Module:
     """A module for a caller that has threads and memory of its own: see ``direct``."""
-    with emit.new_context() as context, ir.Location.unknown():
+    with emit.stage(context := emit.new_context()):
         context.allow_unregistered_dialects = True
-        (program,) = _programs(_Code(machine, library), [function], weights)
+        (program,) = _programs(code := _Code(machine, library), [function], weights)
         if not library.has(unit := f"direct_{_digest(program)}"):
-            entries = _lowered(_module(lambda: direct.define_entries(program)))
+            entries = code.lowered(_module(lambda: direct.define_entries(program)))
             library.add_entries(unit, direct.EXPORTS, entries)
         module = ir.Module.create()
         with ir.InsertionPoint(module.body):

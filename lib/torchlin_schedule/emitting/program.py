@@ -52,6 +52,19 @@ def _type_of(slot: Slot) -> str:
     return "i64" if isinstance(slot, Buffer) or slot.type == "index" else slot.type
 
 
+def _define_launcher(name: str, positions: Sequence[int]) -> None:
+    """Stores the arguments that are words, and runs a kernel. So a step is one op of a program.
+
+    LLVM inlines it, except into a program that is too long to optimize.
+    """
+    inputs = ["i64", "i64", "!llvm.ptr", "i64", *["i64"] * len(positions)]
+    with llvm.function(name, inputs) as given:
+        control, kernel, arguments, tasks, *words = given
+        for n, word in zip(positions, words, strict=True):
+            write_scalar(llvm.offset(arguments, n * c.ARGUMENT_BYTES), word)
+        llvm.call(threads.RUN, None, control, kernel, llvm.as_address(arguments), tasks)
+
+
 class Program:
     """A function that takes the control block's address.
 
@@ -73,6 +86,7 @@ class Program:
         self._statuses = {text: n for n, text in enumerate(messages_of(function), c.FIRST_CHECK)}
         self._numbers = {step: n for n, step in enumerate(function.steps)}
         self._values: dict[Slot, ir.Value] = {}
+        self._launchers: dict[str, list[int]] = {}
         self._may_have_stopped = False
 
     def define(self, name: str) -> None:
@@ -91,6 +105,8 @@ class Program:
             self._end()
         finally:
             self._point.__exit__(None, None, None)
+        for launcher, positions in self._launchers.items():
+            _define_launcher(launcher, positions)
 
     # The arguments and the results
 
@@ -185,7 +201,7 @@ class Program:
 
     def _support(self, name: str, *operands: ir.Value) -> ir.Value:
         result = llvm.word() if name in (heap.ALLOCATE, heap.IS_UNIQUE) else None
-        self._may_have_stopped |= name in (heap.ALLOCATE, threads.RUN)
+        self._may_have_stopped |= name == heap.ALLOCATE
         return llvm.call(name, result, self._control, *operands)
 
     # Each kind of item
@@ -196,12 +212,20 @@ class Program:
 
     @_item.register
     def _step(self, step: Step) -> None:
-        for n, argument in enumerate(step.template.arguments):
-            place = llvm.offset(self._arguments, n * c.ARGUMENT_BYTES)
-            write_scalar(place, self._value(argument))
-        kernel, arguments = llvm.address_of(self._kernel_of(step)), llvm.as_address(self._arguments)
+        words = {}
+        for n, value in enumerate(map(self._value, step.template.arguments)):
+            if value.type == llvm.word():
+                words[n] = value
+            else:
+                write_scalar(llvm.offset(self._arguments, n * c.ARGUMENT_BYTES), value)
+        launcher = f"torchlin_launch_{sum(1 << n for n in words):x}"
+        self._launchers[launcher] = list(words)
+        name = self._kernel_of(step)
+        kernel = self.index.once(name, lambda: llvm.address_of(name))
+        head = self._control, kernel, self._arguments, self.index(step.tasks)
         with self._timing(step):
-            self._support(threads.RUN, kernel, arguments, self.index(step.tasks))
+            llvm.call(launcher, None, *head, *words.values())
+        self._may_have_stopped = True
 
     @contextmanager
     def _timing(self, step: Step) -> Iterator[None]:

@@ -121,8 +121,8 @@ class Objects:
             if symbol in symbols:
                 function.attributes["sym_name"] = ir.StringAttr.get(symbol := f"{symbol}_body")
             # IREE's MLIR is not of the same day as ours, and the two share only the generic form.
-            text = function.get_asm(print_generic_op_form=True, use_local_scope=True)
-            self._batch.functions[symbol] = text
+            text = function.get_asm(binary=True, print_generic_op_form=True, use_local_scope=True)
+            self._batch.functions[symbol] = text.decode()
         self._batch.units.append(name)
         self._batch.symbols += symbols
 

@@ -42,6 +42,9 @@ class Definition:
     schema: Any
     opset: int
     attributes: Mapping[str, Any]
+    #: The code of each attribute's type, and the attributes that must be there.
+    kinds: Mapping[str, int]
+    required: frozenset[str]
 
     @property
     def has_body(self) -> bool:
@@ -64,12 +67,12 @@ class Definition:
             if not least <= count <= most:
                 span = f"{least} or more" if most > 2**30 else f"{least} to {most}"
                 raise ModelError(f"it has {count} {what}, not {least if least == most else span}")
-        missing = {name for name, attribute in self.attributes.items() if attribute.required}
+        missing = set(self.required)
         for given in node.attribute:
             if given.name not in self.attributes:
                 raise ModelError(f"it has no attribute {quoted(given.name)} at opset {self.opset}")
-            wanted: Any = self.attributes[given.name].type
-            if given.type != int(wanted):
+            if given.type != self.kinds[given.name]:
+                wanted = self.attributes[given.name].type
                 raise ModelError(f"its attribute {quoted(given.name)} must have type {wanted.name}")
             missing.discard(given.name)
         if missing:
@@ -127,7 +130,10 @@ def definition(domain: str, op: str, opset: int) -> Definition | None:
         schema = native.defs.get_schema(op, opset, domain)
     except (native.defs.SchemaError, TypeError):
         return None
-    return Definition(schema, opset, schema.attributes)
+    attributes = schema.attributes
+    kinds = {name: int(each.type) for name, each in attributes.items()}
+    required = frozenset(name for name, each in attributes.items() if each.required)
+    return Definition(schema, opset, attributes, kinds, required)
 
 
 def function_ops() -> list[str]:
