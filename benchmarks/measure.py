@@ -222,7 +222,8 @@ def memory(task: Task) -> Figures:
     if task.model == "piper":
 
         def cut(part: float) -> list[Any]:
-            length = max(round(part * inputs[0].shape[1]), 1)
+            # Just under the full length, its speech can be longer than for the whole text.
+            length = max(round((part if part == 1 else 0.8 * part) * inputs[0].shape[1]), 1)
             return [inputs[0][:, :length], np.array([length]), inputs[2]]
 
         figures["smaller"] = after_the_largest(task.module_file(), cut)

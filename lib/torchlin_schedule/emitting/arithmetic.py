@@ -49,6 +49,15 @@ _ROUNDINGS = ("math.roundeven", "math.floor", "math.ceil")
 SPECIAL = {"arith.mulf", "math.exp", "math.erf", "math.tanh", *_ROUNDINGS, *DIVISIONS}
 
 
+def side_by_side(expr: Expr) -> int:
+    """How many vectors of ``expr`` to compute as one.
+
+    A function is a long chain of dependent ops, and a CPU looks too few ops ahead to overlap two.
+    """
+    ops = {node.op for node in nodes(expr)}
+    return 4 if ops & {"math.exp", "math.erf", "math.tanh"} and "extract" not in ops else 1
+
+
 def rounded(product: Vector) -> Vector:
     """Keeps LLVM from fusing a multiplication with an addition, which IREE allows it everywhere."""
     return llvm.intrinsic("llvm.arithmetic.fence", product.type, product)
@@ -91,6 +100,13 @@ def _exp(x: Vector) -> Vector:
     first = select(compare("olt", x, like(x, -104.0)), like(x, 0), _power_of_two(half))
     scaled = multiply(_polynomial(rest, _PRECISE_EXP), first)
     return rounded(multiply(scaled, _power_of_two(apply("arith.subi", biased, half))))
+
+
+def _exp_beside_one(x: Vector) -> Vector:
+    """The bits of ``_exp``, except for results too small to change a sum with 1."""
+    biased, rest = _reduced(at_most(at_least(x, like(x, -40.0)), like(x, 88.8)), 126, _LN2)
+    series = _polynomial(rest, [2 * coefficient for coefficient in _PRECISE_EXP])
+    return rounded(multiply(series, _power_of_two(biased)))
 
 
 def _odd_ratio(x: Vector, fit: tuple[Sequence[float], Sequence[float]], limit: float) -> Vector:
@@ -152,6 +168,17 @@ def _softmax_powers(steps: Sequence[Expr]) -> set[Expr]:
     return found
 
 
+def _added_to_one(steps: Sequence[Expr]) -> dict[Expr, Expr]:
+    """Each ``1 + exp(x)`` of f32, as in a sigmoid, and its ``x``."""
+    return {
+        node: power.args[0]
+        for node in steps
+        if node.op == "arith.addf" and node.element == "f32"
+        for one, power in (node.args, node.args[::-1])
+        if one.is_literal(1) and power.op == "math.exp"
+    }
+
+
 def _rounds_to_integer(machine: Machine, node: Expr, width: int) -> bool:
     """Whether one instruction does both ``node`` and its argument."""
     if (node.op, node.element, width) != ("arith.fptosi", "i32", machine.lanes):
@@ -189,7 +216,7 @@ def evaluate(
     ``values`` has the nodes that are there already, and gains the new ones.
     """
     steps = nodes(root, values)
-    powers = _softmax_powers(steps)
+    powers, sums = _softmax_powers(steps), _added_to_one(steps)
     for node in steps:
         if node in values:
             continue
@@ -198,6 +225,8 @@ def evaluate(
         elif _rounds_to_integer(machine, node, width) and node.args[0].args[0] in values:
             x = values[node.args[0].args[0]]
             values[node] = llvm.intrinsic("llvm.lrint", vector_type(width, "i32"), x)
+        elif node in sums and sums[node] in values and powers.isdisjoint(node.args):
+            values[node] = add(_exp_beside_one(values[sums[node]]), 1.0)
         elif node in powers:
             values[node] = bounded_exp(values[node.args[0]])
         else:

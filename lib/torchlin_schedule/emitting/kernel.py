@@ -16,7 +16,7 @@ from torchlin_schedule.emitting.indices import Indices
 from torchlin_schedule.emitting.memory import Memory, read_scalar
 from torchlin_schedule.emitting.vector import Vector
 from torchlin_schedule.graph.elements import HALVES
-from torchlin_schedule.graph.expression import Buffer, Expr, Leaf, Load, Variable, loads, views
+from torchlin_schedule.graph.expression import Buffer, Expr, Leaf, Load, Variable, loads, nodes, views
 from torchlin_schedule.graph.job import Epilogue
 from torchlin_schedule.graph.layout import Shape, View, unravel
 from torchlin_schedule.graph.template import Argument
@@ -232,6 +232,24 @@ class Kernel:
         result = self.evaluate(epilogue.expr, index, lanes, {epilogue.result: value})
         self.write(epilogue.out, index, lanes, result)
 
+    def finish_all(self, epilogue: Epilogue, results: Sequence[Result]) -> None:
+        """``finish`` for several vectors of one width."""
+        most, steps = arithmetic.side_by_side(epilogue.expr), nodes(epilogue.expr)
+        while results:
+            count = min(most, 1 << (len(results).bit_length() - 1))
+            some, results = results[:count], results[count:]
+            if count == 1:
+                self.finish(epilogue, *some[0])
+                continue
+            width, given = some[0][1].width, {epilogue.result: vector.joined([x for *_, x in some])}
+            for node in steps:
+                if isinstance(node, Leaf):
+                    given[node] = vector.joined([self.evaluate(node, *x[:2], {}) for x in some])
+            whole = self.evaluate(epilogue.expr, [], Lanes(0, count * width), given)
+            for n, (index, lanes, _) in enumerate(some):
+                part = vector.shuffle(whole, range(n * width, (n + 1) * width))
+                self.write(epilogue.out, index, lanes, part)
+
     def prefetch(self, epilogue: Epilogue, index: Shape, lanes: Lanes) -> None:
         """Starts to fetch what ``finish`` will touch, such as a residual, unless it is small."""
         for leaf in [epilogue.out, *loads(epilogue.expr)]:
@@ -295,4 +313,6 @@ class Kernel:
                 emit.op("scf.yield")
 
 
+#: The place of a vector in a job's result, and the vector.
+Result = tuple[Shape, Lanes, Vector]
 Fold = Callable[[Size, list[Vector]], Sequence[Vector]]

@@ -80,6 +80,15 @@ def shuffle(x: Vector, lanes: Iterable[int]) -> Vector:
     return emit.value("vector.shuffle", kind, x, x, mask=emit.i64s(mask))
 
 
+def joined(parts: Sequence[Vector]) -> Vector:
+    """A power of two of equal vectors, as one."""
+    if len(parts) == 1:
+        return parts[0]
+    a, b = joined(parts[: len(parts) // 2]), joined(parts[len(parts) // 2 :])
+    kind = ir.VectorType.get([2 * width_of(a)], a.type.element_type)
+    return emit.value("vector.shuffle", kind, a, b, mask=emit.i64s(range(2 * width_of(a))))
+
+
 def across(combiner: str, x: Vector) -> Vector:
     """Combines the lanes in a tree, into a vector of one."""
     while (width := width_of(x)) > 1 and width % 2 == 0:

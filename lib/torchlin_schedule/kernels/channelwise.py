@@ -92,8 +92,8 @@ class Lines:
         def strip(first: Size, count: int) -> None:
             def step(n: Size) -> None:
                 lanes = Lanes.at(n * kernel.machine.lanes, channels, kernel.machine.lanes)
-                for i, total in enumerate(self._strip(kernel, at, first, count, lanes)):
-                    kernel.finish(self.epilogue, [*at, first + i], lanes, total)
+                totals = enumerate(self._strip(kernel, at, first, count, lanes))
+                kernel.finish_all(self.epilogue, [([*at, first + i], lanes, x) for i, x in totals])
 
             kernel.loop(0, ceil_div(channels, kernel.machine.lanes), step)
 

@@ -8,6 +8,7 @@ from functools import partial
 
 from torchlin_ir.size import Dim, Size, bounds, ceil_div, minimum, product
 from torchlin_schedule.emitting import vector
+from torchlin_schedule.emitting.arithmetic import side_by_side
 from torchlin_schedule.emitting.kernel import Kernel, Lanes
 from torchlin_schedule.graph.expression import Expr, Load, loads, nodes, regrouped
 from torchlin_schedule.graph.expression import views as views_of
@@ -84,6 +85,8 @@ def _emit_part(kernel: Kernel, part: Part, tasks: Size) -> None:
     only_bytes = all(node.element == "i8" for node in nodes(expr))
     in_sequence = all(leaf.view.is_unit(-1) for leaf in loads(expr))
     width = kernel.machine.lanes * (4 if only_bytes and in_sequence else 1)
+    if all(leaf.view.stride(-1) in (0, 1) for leaf in loads(expr)) and estimate(columns) >= 4 * width:
+        width *= side_by_side(expr)
 
     def step(row: Size, lanes: Lanes) -> None:
         kernel.write(out, [row], lanes, kernel.evaluate(expr, [row], lanes, {}))

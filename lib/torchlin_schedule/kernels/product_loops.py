@@ -166,9 +166,8 @@ class Loops:
         lines = [sums[n : n + tile.vectors] for n in range(0, len(sums), tile.vectors)]
 
         def finish() -> None:
-            for row, line in zip(rows, lines, strict=True):
-                for lanes, x in zip(at.lanes, line, strict=True):
-                    kernel.finish(self.epilogue, [at.batch, row], lanes, x)
+            places = zip(itertools.product(rows, at.lanes), sums, strict=True)
+            kernel.finish_all(self.epilogue, [([at.batch, r], x, y) for (r, x), y in places])
 
         if kept is not None:
             for n, line in enumerate(lines):

@@ -227,8 +227,7 @@ class _Products:
     def _finish(
         self, kernel: Kernel, at: list[Size], lanes: Sequence[Lanes], totals: Sequence[Vector]
     ) -> None:
-        for x, total in zip(lanes, totals, strict=True):
-            kernel.finish(self.epilogue, at, x, total)
+        kernel.finish_all(self.epilogue, [(at, *pair) for pair in zip(lanes, totals, strict=True)])
 
 
 def sparse_steps(

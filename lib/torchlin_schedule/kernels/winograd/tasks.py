@@ -338,8 +338,8 @@ class Products:
 
         def nest(steps: list[Size], output: Size) -> None:
             if len(steps) == len(outputs):
-                for x, value in zip(lanes, self.tile.row(results, output), strict=True):
-                    kernel.finish(self.epilogue, self._output(at, steps), x, value)
+                pairs = zip(lanes, self.tile.row(results, output), strict=True)
+                kernel.finish_all(self.epilogue, [(self._output(at, steps), *x) for x in pairs])
                 return
             slide, m = outputs[len(steps)]
             room = minimum(shape[slide] - at[slide] * m, m)
