@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import torchlin
 from onnx import helper
+from support.emulated import CPUS
 from support.scheduled import machines, plan_of, scheduled
 from support.with_onnx import assert_same, model, node
 from torchlin_schedule.kernels.dots.integer_dot import Vnni, WideningBytes
@@ -120,6 +121,12 @@ def test_the_largest_sums_do_not_saturate(bits):
     assert_same(compiled(x), [expected.astype(np.float32)])
     for rows in slice(1, 2), slice(0):
         assert_same(compiled(x[rows]), [expected[rows].astype(np.float32)])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("bits", [2, 4, 8])
+def test_arm_dot_products(bits):
+    assert "quantize" in check_n_bits(CPUS["neoverse-n1"], 128, 43, bits, 32, "bytes", 4)
 
 
 @pytest.mark.parametrize("bits", [4, 8])

@@ -11,13 +11,10 @@ from torchlin_schedule.kernels.dots.tile import Needs
 from torchlin_schedule.machine import Machine
 
 
-def sdot(total: Vector, a: Vector, b: Vector) -> Vector:
-    """``total`` plus, in each lane, the products of its four signed bytes of ``a`` and ``b``."""
-    return llvm.intrinsic("llvm.aarch64.neon.sdot", total.type, total, a, b)
-
-
 @dataclass(frozen=True)
 class Sdot(ByteDot):
+    """Both operands are signed. Codes of up to four bits are the same either way."""
+
     name, reads_signed, wants_flipped = "sdot", True, True
 
     def runs_on(self, machine: Machine) -> bool:
@@ -28,6 +25,6 @@ class Sdot(ByteDot):
         return Needs(1, 2, MOST_ROWS)
 
     def add_products(self, total: Vector, pairs: Pairs) -> Vector:
-        for inputs, weights in pairs:  # Only the last operand can be one lane of a register.
-            total = sdot(total, weights, inputs)
+        for pair in pairs:
+            total = llvm.intrinsic("llvm.aarch64.neon.sdot", total.type, total, *pair)
         return total
