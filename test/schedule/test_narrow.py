@@ -179,7 +179,7 @@ def dequantized(depth, columns, dtype, block, has_zeros, is_transposed=False):
 
 @given(
     machines,
-    st.sampled_from([(77, 0), (128, 32), (576, 128), (333, 0), (96, 16)]),
+    st.sampled_from([(77, 0), (128, 32), (576, 128), (2333, 0), (96, 16)]),
     columns_,
     st.sampled_from([ml_dtypes.int4, np.int8, np.uint8, ml_dtypes.uint4]),
     st.booleans(),

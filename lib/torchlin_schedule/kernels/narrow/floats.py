@@ -17,6 +17,8 @@ from torchlin_schedule.kernels.narrow.weights import WORD_BITS, Packed
 
 #: The bytes of widened weights that stay in the first-level cache while the rows pass.
 _WIDENED_BYTES = 16384
+#: A longer block is summed in parts of so many terms, which keeps its digits.
+_PARTIAL_SUM = 1024
 
 
 @dataclass(frozen=True)
@@ -60,19 +62,23 @@ class FloatProduct:
             starts = [w.start(panel, n) for panel in panels]
             given = [w.parameters(kernel, start) for start in starts]
 
-            def word(count: int, at_left: Size, number: Size, sums: list[Vector]) -> list[Vector]:
+            def word(count: int, number: Size, sums: list[Vector]) -> list[Vector]:
                 words = [w.word(kernel, start, number) for start in starts]
                 for k in range(count):
-                    x = left.load(first + at_left + (n * w.block + k) * stride, w.width, stride=0)
+                    place = n * w.block + number * w.per_word + k
+                    x = left.load(first + place * stride, w.width, stride=0)
                     sums = [
                         vector.fma(x, self._widened(kernel, unscaled, codes, k, known), total)
                         for codes, known, total in zip(words, given, sums, strict=True)
                     ]
                 return sums
 
-            depth = [Depth(whole, w.per_word * stride, 1)]
-            sums = accumulate(kernel, depth, zeros, partial(word, w.per_word), unroll=1)
-            sums = word(rest, whole * w.per_word * stride, whole, sums) if rest else sums
+            step, most = partial(word, w.per_word), _PARTIAL_SUM // w.per_word
+            if whole > most:
+                sums = kernel.sum(whole, zeros, step, most)
+            else:
+                sums = kernel.fold(0, whole, zeros, step)
+            sums = word(rest, whole, sums) if rest else sums
             if scale is None:
                 return list(map(vector.add, sums, totals))
             scales = (w.evaluate(kernel, scale, known) for known in given)
