@@ -142,6 +142,8 @@ def released(task: Task) -> Figures:
         compiled = torchlin.compile(task.onnx_file(), threads=1)
     except KeyboardInterrupt:
         return {"released_cpu_seconds": _cpu_seconds(), "released_was_stopped": True}
+    except torchlin.TorchlinError:  # Such a model has no ratio.
+        return {}
     signal.alarm(0)
     figures = {"released_cpu_seconds": _cpu_seconds()}
     compiled.save(task.released_file())

@@ -208,7 +208,8 @@ def _compile_cpu(section: Figures) -> str:
         columns.append(ratios := [f[key] / old if old else None for key in keys])
         times = [*(f"{f[key]:.1f}" for key in keys), f"{bound}{old:.1f}" if old else ""]
         rows.append([model, *times, *(f"{ratio:.2f}" if ratio else "" for ratio in ratios)])
-    means = (_geometric_mean([each[n] for each in columns]) for n in range(len(keys)))
+    compared = [each for each in columns if each[0]] or columns
+    means = (_geometric_mean([each[n] for each in compared]) for n in range(len(keys)))
     rows.append(["**Geometric mean**", "", "", "", *map(_mean_cell, means)])
     headings = ["Model", "Empty cache", "New weights", "The release"]
     headings += ["Empty over the release", "New weights over the release"]

@@ -7,6 +7,7 @@ unless they are measured again, so a run can be done in parts. It needs Linux an
 from __future__ import annotations
 
 import argparse
+import compileall
 import json
 import multiprocessing
 import os
@@ -47,7 +48,7 @@ MORE = [
 UNSEEN = ["convnext", "swin", "wav2vec2", "deberta", "densenet", "graphsage"]
 #: In running order, each section with its models. ``speed`` reuses what ``compile`` builds.
 SECTIONS = {
-    "compile": FLOAT + INT8 + MORE,
+    "compile": FLOAT + INT8 + MORE + UNSEEN,
     "speed": FLOAT,
     "int8": INT8,
     "more": MORE,
@@ -134,6 +135,13 @@ def export_missing(folder: Path, tasks: list[tuple[str, str]]) -> None:
         subprocess.run([sys.executable, HERE / "models.py", folder, *missing], check=True)
 
 
+def write_bytecode(*checkouts: Path | None) -> None:
+    """As installing does. Without it, each process would first compile Python's source."""
+    for checkout in filter(None, checkouts):
+        for folder in "python", "lib":
+            compileall.compile_dir(checkout / folder, quiet=1)
+
+
 def write(results: dict[str, Any], folder: Path) -> None:
     (folder / "results.json").write_text(json.dumps(results, indent=1) + "\n")
     (folder / "results.md").write_text(render.tables(results))
@@ -165,6 +173,7 @@ def main() -> int:
         if section in args.section and model in args.model
     ]
     export_missing(args.onnx_dir, tasks)
+    write_bytecode(HERE.parent, args.released)
     args.out.mkdir(parents=True, exist_ok=True)
     earlier = args.out / "results.json"
     results = json.loads(earlier.read_text()) if earlier.exists() else {}
