@@ -16,7 +16,16 @@ from torchlin_schedule.emitting.indices import Indices
 from torchlin_schedule.emitting.memory import Memory, read_scalar
 from torchlin_schedule.emitting.vector import Vector
 from torchlin_schedule.graph.elements import HALVES
-from torchlin_schedule.graph.expression import Buffer, Expr, Leaf, Load, Variable, loads, nodes, views
+from torchlin_schedule.graph.expression import (
+    Buffer,
+    Expr,
+    Leaf,
+    Load,
+    Variable,
+    loads,
+    nodes,
+    views,
+)
 from torchlin_schedule.graph.job import Epilogue
 from torchlin_schedule.graph.layout import Shape, View, unravel
 from torchlin_schedule.graph.template import Argument

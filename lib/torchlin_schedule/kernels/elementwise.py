@@ -85,7 +85,10 @@ def _emit_part(kernel: Kernel, part: Part, tasks: Size) -> None:
     only_bytes = all(node.element == "i8" for node in nodes(expr))
     in_sequence = all(leaf.view.is_unit(-1) for leaf in loads(expr))
     width = kernel.machine.lanes * (4 if only_bytes and in_sequence else 1)
-    if all(leaf.view.stride(-1) in (0, 1) for leaf in loads(expr)) and estimate(columns) >= 4 * width:
+    if (
+        all(leaf.view.stride(-1) in (0, 1) for leaf in loads(expr))
+        and estimate(columns) >= 4 * width
+    ):
         width *= side_by_side(expr)
 
     def step(row: Size, lanes: Lanes) -> None:
