@@ -2,7 +2,10 @@
 
 #: The function that gives the control block, whose first word stops a call once it is set.
 CONTROL_FUNCTION = "torchlin_control"
-#: The message with which such a call fails.
+#: The function that gives the arena of a context, if that is large enough for huge pages to pay.
+ARENA_FUNCTION = "torchlin_memory"
+OWN_FUNCTIONS = (CONTROL_FUNCTION, ARENA_FUNCTION)
+#: The message with which a stopped call fails.
 INTERRUPTED = "torchlin: the call was interrupted"
 #: The attribute in which a function keeps the type that it had in Linalg.
 TENSOR_TYPE = "torchlin.function_type"

@@ -16,6 +16,7 @@ from torchlin_schedule.passes.chains import join_chains
 from torchlin_schedule.passes.dead import remove_dead_items
 from torchlin_schedule.passes.jobs import choose_kernels
 from torchlin_schedule.passes.memory import place_memory
+from torchlin_schedule.passes.signs import store_bytes_as_read
 from torchlin_schedule.passes.tied import share_tables
 from torchlin_schedule.passes.weights import place_weights
 from torchlin_schedule.planning.function import plan_function
@@ -96,6 +97,7 @@ def plan_cpu(module: ir.Operation, machine: Machine, winograd: bool = True) -> S
     share_tables(functions, packing.matrices)
     for function in functions:
         remove_dead_items(function)
+        store_bytes_as_read(function)
         join_chains(function, machine)
         place_memory(function)
     return Schedule(machine, functions, place_weights(functions), left)

@@ -5,10 +5,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import torchlin
-from support.scheduled import MACHINES, machines
-from torchlin.api import compile_lowered
-from torchlin.compiler.scheduling import apply_schedule, planned
-from torchlin.system.targets import find_target
+from support.scheduled import MACHINES, compiled_for, machines
+from torchlin.compiler.scheduling import planned
 
 aten = torch.ops.aten
 
@@ -51,6 +49,6 @@ def test_gradients(machine, lengths, features, key_heads, masking, is_dynamic):
     schedule = planned(lowered.operation, machine)
     kinds = [step.kind for step in schedule.steps]
     assert "attention_gradient" in kinds and "matmul" not in kinds, str(schedule)
-    apply_schedule(lowered.operation, schedule, find_target("cpu"))
-    got = compile_lowered(lowered, threads=2)(*inputs)
+    got = compiled_for(machine, lowered, schedule)(*(x.numpy() for x in inputs if x is not None))
+    got = tuple(map(torch.tensor, got))
     torch.testing.assert_close(got, tuple(x.float() for x in module(*wide)), rtol=1e-4, atol=1e-4)

@@ -24,7 +24,7 @@ def target_of(machine):
     """``cpu``, unless ``machine`` has to be emulated."""
     if machine is None or not machine.is_arm or Machine.host().is_arm:
         return "cpu"
-    return next(name for name, each in CPUS.items() if each == machine)
+    return next(name for name, each in CPUS.items() if each.features == machine.features)
 
 
 @functools.cache

@@ -26,10 +26,15 @@ def scheduled(proto, machine=None, winograd=True, threads=2):
     module = torchlin.lower(proto, guards=False)
     schedule = planned(module.operation, machine or Machine.host(), winograd)
     assert not schedule.left
-    target, kinds = emulated.target_of(machine), [step.kind for step in schedule.steps]
+    kinds = [step.kind for step in schedule.steps]
+    return compiled_for(machine, module, schedule, threads), kinds
+
+
+def compiled_for(machine, module, schedule, threads=2):
+    target = emulated.target_of(machine)
     apply_schedule(module.operation, schedule, find_target(target))
     compiled = compile_lowered(module, target=target, threads=threads)
-    return compiled if target == "cpu" else emulated.Model(compiled, target, threads), kinds
+    return compiled if target == "cpu" else emulated.Model(compiled, target, threads)
 
 
 def dynamic(name, array, axes, wanted):

@@ -13,7 +13,7 @@ from torch_mlir import ir
 
 from torchlin_ir import emit
 from torchlin_ir.dtypes import I64
-from torchlin_ir.names import CONTROL_FUNCTION, INTERRUPTED, TENSOR_TYPE
+from torchlin_ir.names import ARENA_FUNCTION, CONTROL_FUNCTION, INTERRUPTED, TENSOR_TYPE
 from torchlin_ir.scalar import Scalar, maximum, minimum
 from torchlin_ir.size import Atom, Dim, Size, bounds
 from torchlin_schedule.emitting import control_block as c
@@ -29,6 +29,8 @@ _CONTROL, _ARENA, _WEIGHTS = (f"torchlin_{name}" for name in ("block", "arena", 
 _FOR_DYNAMIC_SIZES = 256 << 20
 _MOST_SLACK = 2 << 30
 _BRIEF_FLOPS = 10**10
+#: Bytes of temporaries.
+_WORTH_HUGE_PAGES = 1 << 20
 
 
 def _workers(device: hal.Device) -> Scalar:
@@ -64,12 +66,17 @@ def emit_globals(functions: Sequence[Function], weights: ir.Attribute, length: i
         hal.store_global(_ARENA, device.allocate(hal.index(arena.value)))
         device.hold(_WEIGHTS, weights, length)
         emit.op("util.return")
-    if all(map(is_brief, functions)):
-        return
+    if not all(map(is_brief, functions)):
+        _export(CONTROL_FUNCTION, _CONTROL)
+    if heap >= 2 * _WORTH_HUGE_PAGES:
+        _export(ARENA_FUNCTION, _ARENA)
+
+
+def _export(function: str, buffer: str) -> None:
     kind = ir.TypeAttr.get(ir.FunctionType.get([], [emit.type_(hal.BUFFER)]))
-    name = ir.StringAttr.get(CONTROL_FUNCTION)
+    name = ir.StringAttr.get(function)
     with emit.body(emit.op("func.func", regions=1, sym_name=name, function_type=kind), []):
-        emit.op("func.return", [hal.load_global(_CONTROL)])
+        emit.op("func.return", [hal.load_global(buffer)])
 
 
 def _declaration(function: ir.Operation) -> str:

@@ -12,14 +12,13 @@ import numpy as np
 
 from torchlin_ir.constants import Array
 from torchlin_ir.size import Dim, bounds, product
-from torchlin_schedule.graph.expression import Buffer, Expr, Load, literal, load, new_tensor
+from torchlin_schedule.graph.expression import Buffer, Load
 from torchlin_schedule.graph.job import Epilogue, Job, PackedMatrix, Packing
 from torchlin_schedule.graph.layout import (
     Axis,
     Shape,
     View,
     common_runs,
-    estimate,
     merged,
     nesting,
     refined,
@@ -30,22 +29,10 @@ from torchlin_schedule.kernels.dots.dot import Dot
 from torchlin_schedule.kernels.dots.integer_packing import GROUP
 from torchlin_schedule.kernels.dots.packing import Operand, pack
 from torchlin_schedule.kernels.dots.tile import Depth, Tile, choose_tile
-from torchlin_schedule.kernels.elementwise import Part, parts_step
 from torchlin_schedule.kernels.product_loops import Loops, choose_blocks
 from torchlin_schedule.kernels.sparse import sparse_steps, sparse_tile
 from torchlin_schedule.kernels.streams import FEW_ROWS, by_rows, float_streams, line_vectors
 from torchlin_schedule.machine import Machine
-
-#: The products that each byte must take part in, for a pass of its own to pay.
-_WORTH_FLIPPING = 32
-
-
-def _flipped(source: Load) -> tuple[Step, Load]:
-    """Signed bytes plus 128, or unsigned ones less 128, in a copy of their whole buffer."""
-    whole = load(source.buffer, View.dense([source.buffer.size]))
-    out = new_tensor("i8", whole.view)
-    flipped = Expr("arith.xori", "i8", (whole, literal(-128, "i8")))
-    return parts_step("elementwise", [Part(flipped, out)]), out.through(source.view)
 
 
 class Product(Job):
@@ -149,11 +136,6 @@ class Product(Job):
             )
         return operand, None, epilogue
 
-    def _is_worth_flipping(self) -> bool:
-        """Whether a pass that shifts ``left`` costs less than doing so in each tile."""
-        uses = estimate(product(self.left.view.shape)) / max(estimate(self.left.buffer.size), 1)
-        return uses >= _WORTH_FLIPPING
-
     def _without_zeros(
         self, machine: Machine, left: Load, weights: Array, epilogue: Epilogue, packing: Packing
     ) -> list[Step] | None:
@@ -186,11 +168,8 @@ class Product(Job):
             sparse := self._without_zeros(machine, left, weights, epilogue, packing)
         ):
             return sparse
-        (_, rows, columns), signed, steps = left.view.shape, self.signed[0], []
+        (_, rows, columns), signed = left.view.shape, self.signed[0]
         dot = choose_dot(machine, left.element)
-        if dot.wants_flipped and dot.shift(signed) and self._is_worth_flipping():
-            (flip, left), signed = _flipped(left), not signed
-            steps.append(flip)
         if weights is None:
             tile = choose_tile(machine, rows, columns, dot.needs)
             operand, start, rest = self._variable_operand(), None, epilogue
@@ -213,4 +192,4 @@ class Product(Job):
             streams = float_streams(machine, tile, left, operand, loops.epilogue)
             body, tasks = by_rows(FEW_ROWS, streams, loops, tasks)
             choices += [str(streams)] * (body is not loops)
-        return [*steps, Step(kind, body, [rest.out], tasks, choices, [rest.expr], flops)]
+        return [Step(kind, body, [rest.out], tasks, choices, [rest.expr], flops)]

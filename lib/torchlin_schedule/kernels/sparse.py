@@ -36,6 +36,8 @@ _CHUNK_BYTES = 24 * 1024
 #: With less, making the lists or fetching the weights costs what the zeros save.
 _LEAST_VECTORS, _LEAST_ROWS, _LEAST_RUN = 12, 32, 32
 _MOST_DEPTH = 5000
+#: With 512-bit vectors a chunk has few terms in each row, and only a deep product gains.
+_LEAST_WIDE_DEPTH = 2048
 #: The rows in a block if the cache has no room for more, and the blocks that keep threads busy.
 _ROWS, _ENOUGH_BLOCKS = 49, 12
 
@@ -47,7 +49,8 @@ def sparse_tile(machine: Machine, rows: Size, columns: Size, runs: Axis) -> Tile
     if runs[-1].stride != 1 or int(runs[-1].size) < _LEAST_RUN or estimate(rows) < _LEAST_ROWS:
         return None
     needed = -(-int(columns) // machine.lanes)
-    if needed < _LEAST_VECTORS or math.prod(int(run.size) for run in runs) > _MOST_DEPTH:
+    least = _LEAST_WIDE_DEPTH if machine.lanes > 8 else 0
+    if needed < _LEAST_VECTORS or not least <= math.prod(int(x.size) for x in runs) <= _MOST_DEPTH:
         return None
     # Eight sums hide the latency of an addition. Each step also loads a value and a place.
     vectors = min(range(8, 13), key=lambda n: -(-needed // n) * (n + 2))

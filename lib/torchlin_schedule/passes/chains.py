@@ -22,6 +22,8 @@ from torchlin_schedule.machine import Machine
 #: Each band computes a few lines again, so there are as few as keep some threads busy.
 _BANDS = 8
 _MOST_WEIGHT_BYTES = 32 * 1024
+#: Bytes. A larger cache must also hold the tensors beside this one.
+_LARGE = 1 << 19
 
 
 def _is_static(step: Step) -> bool:
@@ -78,7 +80,7 @@ class _Joiner:
 
     def _passes(self, buffer: Buffer) -> bool:
         """Whether only its writer and one reader use it, and it is too large for the cache."""
-        is_large = isinstance(buffer.bytes, int) and buffer.bytes > 2 * self.machine.cache
+        is_large = isinstance(buffer.bytes, int) and buffer.bytes > min(self.machine.cache, _LARGE)
         return self.uses[buffer] == 2 and buffer.element == "f32" and is_large
 
     def _with_before(self, chain: Chain, item: Item | None) -> Chain | None:
@@ -96,7 +98,7 @@ class _Joiner:
             return None
         if (
             4 * ring * line > self.machine.scratch
-            or 4 * (span - slide.stride) > chain.band * slide.stride
+            or 3 * (span - slide.stride) > chain.band * slide.stride
         ):
             return None
 

@@ -192,7 +192,9 @@ def winograd(
     rows, taps = product(loops[s.loop] for s in slides), product(s.taps for s in slides)
     runs = Run(taps, 0), Run(loops[depth], 1)
     is_sparse = _is_rectified(plan, x) and sparse_tile(plan.machine, rows, loops[column], runs)
-    outputs = choose_outputs(loops, slides, int(loops[depth]), int(loops[column]), bool(is_sparse))
+    outputs = choose_outputs(
+        plan.machine.lanes, loops, slides, int(loops[depth]), int(loops[column]), bool(is_sparse)
+    )
     if outputs is None:
         return plan.decline("winograd", "a direct convolution is as fast")
     weights = _weights(

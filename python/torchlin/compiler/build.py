@@ -25,7 +25,7 @@ from torchlin.system.targets import KEEP_F64, Target, find_target
 from torchlin_conversion.iree_faults import guard_for_iree
 from torchlin_ir import emit
 from torchlin_ir.modules import is_scheduled
-from torchlin_ir.names import CONTROL_FUNCTION, TENSOR_TYPE
+from torchlin_ir.names import OWN_FUNCTIONS, TENSOR_TYPE
 from torchlin_schedule.graph.plan import Weights
 from torchlin_schedule.machine import Machine
 
@@ -57,7 +57,7 @@ def _is_finished(module: ir.Operation) -> bool:
     return all(
         op.name in ("hal.executable", "util.global", "util.initializer")
         or TENSOR_TYPE in op.attributes
-        or (op.name == "func.func" and op.attributes["sym_name"].value == CONTROL_FUNCTION)
+        or (op.name == "func.func" and op.attributes["sym_name"].value in OWN_FUNCTIONS)
         for op in emit.operations(module.regions[0].blocks[0])
     ) and is_scheduled(module)
 

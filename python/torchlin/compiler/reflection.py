@@ -22,7 +22,7 @@ from torchlin.system.installation import iree_version
 from torchlin.system.targets import Target
 from torchlin_ir import emit
 from torchlin_ir.modules import archived_sizes, public_functions
-from torchlin_ir.names import CONTROL_FUNCTION, TENSOR_TYPE
+from torchlin_ir.names import OWN_FUNCTIONS, TENSOR_TYPE
 
 
 def _port(name: str, kind: ir.Type, notes: dict[str, ir.Attribute]) -> Port:
@@ -55,7 +55,7 @@ def _signature(function: ir.Operation) -> Signature:
 def signatures_of(module: ir.Module) -> dict[str, Signature]:
     """The signature of each public function of a module in portable Linalg."""
     functions = public_functions(module)
-    for name in SEED_FUNCTION, CONTROL_FUNCTION:
+    for name in SEED_FUNCTION, *OWN_FUNCTIONS:
         functions.pop(name, None)
     if not functions:
         raise CompileError("the module has no public function")

@@ -20,7 +20,8 @@ import numpy as np
 from iree._runtime.libs import _runtime as rt
 from numpy.typing import NDArray
 
-from torchlin_ir.names import CONTROL_FUNCTION, INTERRUPTED
+from torchlin.system.memory import ask_for_huge_pages
+from torchlin_ir.names import ARENA_FUNCTION, CONTROL_FUNCTION, INTERRUPTED
 
 _STOPPING = {signal.SIGINT, signal.SIGTERM}
 
@@ -70,12 +71,20 @@ class Context:
 
     def __init__(self, context: Any, module: Any) -> None:
         self._context, self._stop = context, None
-        if (function := module.lookup_function(CONTROL_FUNCTION)) is not None:
-            returned = rt.VmVariantList(1)
-            context.invoke(function, rt.VmVariantList(0), returned)
-            self._stop = (
-                returned.get_as_object(0, rt.HalBuffer).map().asarray([1], np.dtype(np.int64))
-            )
+        if (control := self._bytes_from(module, CONTROL_FUNCTION)) is not None:
+            self._stop = control[:8].view(np.int64)
+        if (arena := self._bytes_from(module, ARENA_FUNCTION)) is not None and not os.environ.get(
+            "NOH"
+        ):
+            ask_for_huge_pages(arena)
+
+    def _bytes_from(self, module: Any, name: str) -> Any:
+        """The buffer that a function gives, if the module has it."""
+        if (function := module.lookup_function(name)) is None:
+            return None
+        self._context.invoke(function, rt.VmVariantList(0), returned := rt.VmVariantList(1))
+        buffer = returned.get_as_object(0, rt.HalBuffer)
+        return buffer.map().asarray([buffer.byte_length()], np.dtype(np.uint8))
 
     def invoke(self, function: Any, arguments: Any, returned: Any) -> None:
         if self._stop is None:

@@ -39,6 +39,13 @@ def huge(memory: mmap.mmap) -> mmap.mmap:
     return memory
 
 
+def ask_for_huge_pages(data: Bytes) -> None:
+    """For memory that another allocator has handed out, and that is still untouched."""
+    if sys.platform == "linux":
+        start = ctypes.c_void_p(data.ctypes.data // mmap.PAGESIZE * mmap.PAGESIZE)
+        ctypes.CDLL(None).madvise(start, ctypes.c_size_t(data.nbytes), mmap.MADV_HUGEPAGE)
+
+
 def contents(path: Path, mapped: bool) -> Bytes:
     """The bytes of a file. If ``mapped``, it may be replaced or removed, but not written to."""
     with path.open("rb") as file:

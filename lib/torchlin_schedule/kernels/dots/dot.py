@@ -42,10 +42,8 @@ class Dot(ABC):
     #: The element type of the left operand, and of the sums.
     takes: ClassVar[str]
     gives: ClassVar[str]
-    #: Whether it reads bytes on the left as signed, and whether those of the other kind are better
-    #: converted by a pass of their own.
+    #: Whether it reads bytes on the left as signed.
     reads_signed: ClassVar[bool] = False
-    wants_flipped: ClassVar[bool] = False
 
     def shift(self, signed: bool) -> int:
         """What is added to each byte on the left, to bring it into the range that this reads."""

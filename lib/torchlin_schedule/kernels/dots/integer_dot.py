@@ -159,7 +159,7 @@ class Vnni(ByteDot):
 class Pmaddubsw(ByteDot):
     """It sums ``chain`` groups in 16 bits, for which ``headroom`` makes room."""
 
-    name, unroll, wants_flipped = "pmaddubsw", 1, True
+    name, unroll = "pmaddubsw", 1
     chain: int = 1
 
     def runs_on(self, machine: Machine) -> bool:

@@ -15,7 +15,7 @@ from torchlin_schedule.machine import Machine
 class Sdot(ByteDot):
     """Both operands are signed. Codes of up to four bits are the same either way."""
 
-    name, reads_signed, wants_flipped = "sdot", True, True
+    name, reads_signed = "sdot", True
 
     def runs_on(self, machine: Machine) -> bool:
         return machine.has("dotprod")

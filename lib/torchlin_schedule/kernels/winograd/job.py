@@ -25,8 +25,9 @@ from torchlin_schedule.kernels.winograd.tasks import SKEW, InputsOnly, Products,
 from torchlin_schedule.kernels.winograd.transforms import WEIGHTS
 from torchlin_schedule.machine import Machine
 
-# Costs in multiplications: of fetching a weight from memory, and of transforming one point.
-_FETCH = 14
+#: In multiplications of vectors: the cost of fetching one weight from memory.
+_FETCH = 1.75
+#: In multiplications: the cost of transforming one point.
 _TRANSFORM = 9
 #: Weights that are transformed at a time. With more, BLAS would start threads that only spin.
 _PART = 768
@@ -38,7 +39,7 @@ def able(slides: Sequence[Slide]) -> list[int]:
 
 
 def choose_outputs(
-    shape: Shape, slides: Sequence[Slide], channels: int, filters: int, is_sparse: bool
+    lanes: int, shape: Shape, slides: Sequence[Slide], channels: int, filters: int, is_sparse: bool
 ) -> dict[int, int] | None:
     """For each slide to transform, the outputs in a tile; None if direct convolution is as fast.
 
@@ -52,7 +53,7 @@ def choose_outputs(
         )
         points = math.prod(m + 2 for m in outputs.values())
         depth = channels * math.prod(s.taps for n, s in enumerate(slides) if n not in outputs)
-        products = math.hypot(tiles, _FETCH) * depth * filters
+        products = math.hypot(tiles, _FETCH * max(lanes, 8)) * depth * filters
         return points * (products + (_TRANSFORM * tiles * (depth + filters) * len(outputs)))
 
     options = [
