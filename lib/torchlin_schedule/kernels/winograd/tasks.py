@@ -29,6 +29,8 @@ _WITNESSES = {2: (1,), 4: (2, 3)}
 _MOST_CONTRAST = 24
 #: The channels of a cell that are fetched ahead. The CPU follows a longer run by itself.
 _MOST_FETCHED = 256
+#: The fewest steps along the depth between two such fetches.
+_PIECE = 16
 
 
 @dataclass(frozen=True)
@@ -203,17 +205,25 @@ class Products:
         )
         products, results = areas
         rate = -(-tile.columns // int(rows.tiles))
+        # A core waits if it is asked for many lines at once, so each piece asks for a few.
+        lengths = (n for n in range(_PIECE, tiles.depth) if tiles.depth % n == 0 and self.fetches)
+        length = next(lengths, tiles.depth)
+        pieces = tiles.depth // length
+        depth = [Depth(pieces, length, length * tile.columns), Depth(length, 1, tile.columns)]
 
         def multiply(point: Size, turn: Size, each: list[Size]) -> None:
-            first, turns = (panel * tiles.points + point) * size, int(rows.tiles)
-            self._look_ahead(kernel, block, panel, point * turns + turn, tiles.points * turns)
+            first, turns = (panel * tiles.points + point) * size, int(rows.tiles) * pieces
+
+            def look_ahead(done: Size, _: Size, sums: list[Vector]) -> list[Vector]:
+                now = point * turns + turn * pieces + done // length
+                self._look_ahead(kernel, block, panel, now, tiles.points * turns)
+                return sums
+
             offsets = [base + point * tiles.plane + row * tiles.depth for row in each]
             step = float_step(inputs, offsets, lambda at: tile.vectors_at(weights, first + at))
             ahead = Prefetch(weights, first + max(size, 4096) + turn * tiles.depth * rate, rate, 16)
             zeros = [vector.splat(0, tile.width)] * (len(each) * tile.vectors)
-            sums = iter(
-                accumulate(kernel, [Depth(tiles.depth, 1, tile.columns)], zeros, step, ahead)
-            )
+            sums = iter(accumulate(kernel, depth, zeros, step, ahead, look_ahead))
             for row, n in itertools.product(each, range(tile.vectors)):
                 products.store(point * self.plane + row * tile.columns + n * tile.width, next(sums))
 
@@ -244,12 +254,13 @@ class Products:
         The transforms do too little arithmetic to hide the wait for either.
         """
         tiles, windows, sizes = self.tiles, self.tiles.windows, list(self.tiles.outputs.values())
-        lanes, lines = self.tile.lanes(kernel, panel, self.filters), math.prod(sizes[:-1])
+        lanes, cells = self.tile.lanes(kernel, panel, self.filters), math.prod(sizes)
 
-        def line_of_outputs(n: Size) -> None:
-            at = kernel.coordinates(block * tiles.block + n // lines, tiles.grid)
-            for i, x in itertools.product(range(sizes[-1]), lanes[:: 16 // self.tile.width]):
-                kernel.prefetch(self.epilogue, self._output(at, [n % lines, i][-len(sizes) :]), x)
+        def output(n: Size) -> None:
+            at = kernel.coordinates(block * tiles.block + n // cells, tiles.grid)
+            index = self._output(at, kernel.coordinates(n % cells, sizes))
+            for x in lanes[:: 16 // self.tile.width]:
+                kernel.prefetch(self.epilogue, index, x)
 
         def cell(n: Size) -> None:
             at = kernel.coordinates((block + 1) * tiles.block + n // tiles.points, tiles.grid)
@@ -260,11 +271,10 @@ class Products:
                 kernel.memory(windows.source.buffer).prefetch(view.offset + start + channel)
 
         def spread(count: int, turn: Size, turns: int, step: Callable[[Size], None]) -> None:
-            each = -(-count // turns)
-            kernel.loop(turn * each, minimum((turn + 1) * each, count), step)
+            kernel.loop(turn * count // turns, (turn + 1) * count // turns, step)
 
         if self.fetches:
-            spread(tiles.block * lines, turn, turns, line_of_outputs)
+            spread(tiles.block * cells, turn, turns, output)
         if self.fetches and self.inputs is None:
             whole = turns * int(self.tile.panels(self.filters))
             spread(tiles.block * tiles.points, panel * turns + turn, whole, cell)
