@@ -6,7 +6,7 @@ import itertools
 from dataclasses import dataclass
 from functools import partial
 
-from torchlin_ir.size import Dim, Size, ceil_div, minimum, product
+from torchlin_ir.size import Dim, Size, bounds, ceil_div, minimum, product
 from torchlin_schedule.emitting import vector
 from torchlin_schedule.emitting.kernel import Kernel, Lanes
 from torchlin_schedule.emitting.memory import Memory
@@ -17,7 +17,7 @@ from torchlin_schedule.graph.job import Epilogue
 from torchlin_schedule.graph.layout import estimate
 from torchlin_schedule.kernels.dots.dot import Dot, Pass
 from torchlin_schedule.kernels.dots.packing import Operand
-from torchlin_schedule.kernels.dots.tile import Depth, Prefetch, Rows, Tile
+from torchlin_schedule.kernels.dots.tile import LONG_SUM, UNROLL, Depth, Prefetch, Rows, Tile
 from torchlin_schedule.machine import Machine
 
 #: Enough tasks to keep several threads busy, if each still gets this many multiplications.
@@ -154,12 +154,20 @@ class Loops:
         is_last = kernel.less(self.blocks.chunks - 2, at.chunk)
         per_line = 64 // (tile.width * BYTES[self.epilogue.out.element])
 
-        def prefetch() -> None:
-            for row, lanes in itertools.product(rows, at.lanes[:: max(per_line, 1)]):
-                kernel.prefetch(self.epilogue, [at.batch, row + self.blocks.lead], lanes)
+        def prefetch(row: Size) -> None:
+            for lanes in at.lanes[:: max(per_line, 1)]:
+                kernel.prefetch(self.epilogue, [at.batch, rows[0] + row + self.blocks.lead], lanes)
 
-        kernel.when(is_last, prefetch)
-        sums = self._multiply(kernel, at, turn, rows, sums)
+        def piece(n: Size, sums: list[Vector]) -> list[Vector]:
+            share = (minimum((n + i) * each, len(rows)) for i in (0, 1))
+            kernel.when(is_last, partial(kernel.loop, *share, prefetch))
+            return self._multiply(kernel, at, turn, offsets, n, sums)
+
+        offsets = [self.left.view.address([at.batch, row, 0]) for row in rows]
+        if len(self.left.view.axes[1]) > 1:
+            offsets = list(map(kernel.pin, offsets))
+        each = -(-len(rows) // self._pieces)
+        sums = kernel.fold(0, self._pieces, sums, piece)
         if kept is not None:
             earlier = (x for n in range(len(rows)) for x in tile.row(kept, turn * tile.rows + n))
             sums = list(map(vector.add, sums, earlier))
@@ -174,18 +182,30 @@ class Loops:
                 tile.set_row(kept, turn * tile.rows + n, line)
         kernel.when(is_last, finish)
 
+    @property
+    def _pieces(self) -> int:
+        """The parts of a chunk. A core waits if it is asked for many lines at once."""
+        sizes = [loop.size for loop in self.right.depth]
+        if self.dot.takes != "f32" or not sizes or bounds(product(sizes))[1] > LONG_SUM:
+            return 1
+        outer, unit = sizes[0] // self.blocks.chunks, 2 * UNROLL if len(sizes) == 1 else 1
+        return next((n for n in (8, 6, 4, 3, 2) if outer % (n * unit) == 0), 1)
+
     def _multiply(
-        self, kernel: Kernel, at: _Pass, turn: Size, rows: list[Size], sums: list[Vector]
+        self,
+        kernel: Kernel,
+        at: _Pass,
+        turn: Size,
+        rows: list[Size],
+        piece: Size,
+        sums: list[Vector],
     ) -> list[Vector]:
-        operand, right = self.right, kernel.memory(self.right.buffer)
+        """``rows`` are offsets into ``left``."""
+        operand, right, pieces = self.right, kernel.memory(self.right.buffer), self._pieces
         outer, *inner = operand.depth or [Depth(1, 0, 0)]
-        depth = [outer._replace(size=outer.size // self.blocks.chunks), *inner]
-        skipped = at.chunk * depth[0].size
-        offsets = [
-            self.left.view.address([at.batch, row, 0]) + skipped * outer.left for row in rows
-        ]
-        if len(self.left.view.axes[1]) > 1:
-            offsets = list(map(kernel.pin, offsets))
+        depth = [outer._replace(size=outer.size // (self.blocks.chunks * pieces)), *inner]
+        skipped = (at.chunk * pieces + piece) * depth[0].size
+        offsets = [row + skipped * outer.left for row in rows]
         base = (
             operand.view.address([at.batch, at.panel if operand.packed else 0, 0])
             + skipped * outer.right
@@ -195,8 +215,9 @@ class Loops:
         if self.blocks.prefetches:
             chunk = int(operand.view.shape[2]) // self.blocks.chunks
             steps = int(product(loop.size for loop in depth))
-            rate = kernel.pin(ceil_div(-(-chunk // steps), at.tiles))
-            start = kernel.pin(base + chunk + turn * steps * rate)
+            rate = kernel.pin(ceil_div(-(-chunk // (steps * pieces)), at.tiles))
+            done = piece * depth[0].size * outer.right
+            start = kernel.pin(base - done + chunk + (turn * pieces + piece) * steps * rate)
             ahead = Prefetch(right, start, rate, 64 // BYTES[right.element])
         left, panel = kernel.memory(self.left.buffer), at.batch * operand.view.shape[1] + at.panel
         work = Pass(

@@ -21,7 +21,7 @@ from torchlin_schedule.machine import Machine
 
 UNROLL = 4
 #: A float sum that may have more terms than the first is made of partial sums of the second.
-_LONG_SUM, _PARTIAL_SUM = 8192, 1024
+LONG_SUM, _PARTIAL_SUM = 8192, 1024
 
 
 @dataclass(frozen=True)
@@ -195,7 +195,7 @@ def accumulate(
         unroll = whole[0] if whole else min(inner.size, unroll)
 
     def fold(count: Size, each: Size, sums: list[Vector], step: Fold) -> list[Vector]:
-        if str(sums[0].type.element_type) != "f32" or bounds(count * each)[1] <= _LONG_SUM:
+        if str(sums[0].type.element_type) != "f32" or bounds(count * each)[1] <= LONG_SUM:
             return kernel.fold(0, count, sums, step)
         return kernel.sum(count, sums, step, max(_PARTIAL_SUM // max(estimate(each), 1), 1))
 
