@@ -7,7 +7,7 @@ takes a few instructions, while its square of queries by keys soon outgrows ever
 from __future__ import annotations
 
 from torchlin_ir.size import bounds
-from torchlin_schedule.graph.expression import Expr, Load, loads, nodes, replaced, viewed
+from torchlin_schedule.graph.expression import Expr, Load, literal, loads, nodes, replaced, viewed
 from torchlin_schedule.graph.plan import Plan, Step
 from torchlin_schedule.kernels.elementwise import Parts
 
@@ -45,6 +45,9 @@ def _definition(plan: Plan, x: Load) -> Expr | None:
 
 def _recomputed(plan: Plan, x: Load) -> Expr | None:
     """``x`` from what varies with only the query or the key."""
+    if (array := x.buffer.array) is not None:  # Exporters spell out a mask that hides nothing.
+        is_one_number = x.element in ("f32", "i1") and array.size and (array == array[0]).all()
+        return literal(array[0].item(), x.element) if is_one_number else None
     expr = _definition(plan, x)
     if expr is None or any(node.op == "extract" for node in nodes(expr)):
         return None

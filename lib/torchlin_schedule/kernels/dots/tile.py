@@ -95,10 +95,13 @@ def choose_tile(
         return Tile(-(-height // -(-height // most)) if most > 0 else 0, vectors, width)
 
     def cycles(tile: Tile) -> float:
-        # Two multiplications and two loads a cycle, and a latency of four. The small last term
-        # prefers fewer loads where all else is equal.
+        # Two multiplications and two loads a cycle, and a latency of four. Loads also take slots
+        # from the multiplications, which matters on the Intel cores that have 512-bit vectors.
         loads = tile.rows + tile.vectors
-        step = max(tile.rows * tile.vectors / 2, loads / 2, 4) + 0.06 * loads
+        step = (
+            max(tile.rows * tile.vectors / 2, loads / 2, 4)
+            + (0.25 if machine.lanes > 8 else 0.06) * loads
+        )
         return step * height / tile.rows * -(-needed // tile.vectors)
 
     options = [tile(n) for n in range(1, min(needed, 4 if height > 2 else 8) + 1)]
