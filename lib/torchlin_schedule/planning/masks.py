@@ -46,7 +46,8 @@ def _definition(plan: Plan, x: Load) -> Expr | None:
 def _recomputed(plan: Plan, x: Load) -> Expr | None:
     """``x`` from what varies with only the query or the key."""
     if (array := x.buffer.array) is not None:  # Exporters spell out a mask that hides nothing.
-        is_one_number = x.element in ("f32", "i1") and array.size and (array == array[0]).all()
+        bits = array.view(f"u{array.itemsize}") if x.element in ("f32", "i1") else array[:0]
+        is_one_number = bits.size and bits.min() == bits.max()
         return literal(array[0].item(), x.element) if is_one_number else None
     expr = _definition(plan, x)
     if expr is None or any(node.op == "extract" for node in nodes(expr)):
