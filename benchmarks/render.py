@@ -51,9 +51,11 @@ def _median(race: Figures, name: str) -> float | None:
 
 
 def _ratio(race: Figures, name: str, baseline: str = BASELINE) -> float | None:
-    """The speed of ``name`` over the baseline's. A wrong result has no speed."""
-    own, other = _median(race, name), _median(race, baseline)
-    return other / own if own and other and race[name]["correct"] is not False else None
+    """The speed of ``name`` over the baseline's, in the median round. A wrong result has none."""
+    if not _median(race, name) or not _median(race, baseline) or race[name]["correct"] is False:
+        return None
+    own, other = (race[each]["latency"]["turns"] for each in (name, baseline))
+    return statistics.median(b / a for a, b in zip(own, other, strict=True))
 
 
 def _ratio_cell(race: Figures, name: str, baseline: str = BASELINE) -> str:

@@ -29,9 +29,10 @@ _SUPPORT = {
     threads.ENTER: (2, "void"),
 }
 _TO_LLVM = (
-    "convert-complex-to-standard,convert-scf-to-cf,"
+    "cse,convert-complex-to-standard,convert-scf-to-cf,"
     "arith-emulate-unsupported-floats{source-types=bf16 target-type=f32},"
-    "arith-expand{include-bf16},convert-vector-to-llvm,convert-to-llvm,reconcile-unrealized-casts"
+    "arith-expand{include-bf16},convert-vector-to-llvm,"
+    "convert-to-llvm{allow-pattern-rollback=false},reconcile-unrealized-casts"
 )
 
 

@@ -159,8 +159,8 @@ class Loops:
                 kernel.prefetch(self.epilogue, [at.batch, rows[0] + row + self.blocks.lead], lanes)
 
         def piece(n: Size, sums: list[Vector]) -> list[Vector]:
-            share = (minimum((n + i) * each, len(rows)) for i in (0, 1))
-            kernel.when(is_last, partial(kernel.loop, *share, prefetch))
+            first, stop = (minimum((n + i) * each, len(rows)) for i in (0, 1))
+            kernel.when(is_last, partial(kernel.loop, first, stop, prefetch))
             return self._multiply(kernel, at, turn, offsets, n, sums)
 
         offsets = [self.left.view.address([at.batch, row, 0]) for row in rows]

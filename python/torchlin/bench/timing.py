@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -26,11 +27,13 @@ class Latency:
     upper_quartile: float
     fastest: float
     calls: int
+    #: The median of each turn. Those of one round met the machine in much the same state.
+    turns: tuple[float, ...] = ()
 
     @staticmethod
-    def of(samples: Sequence[float]) -> Latency:
+    def of(samples: Sequence[float], turns: Sequence[float] = ()) -> Latency:
         median, lower, upper, fastest = map(float, np.percentile(samples, [50, 25, 75, 0]))
-        return Latency(median, lower, upper, fastest, len(samples))
+        return Latency(median, lower, upper, fastest, len(samples), tuple(turns))
 
     @property
     def spread(self) -> float:
@@ -67,7 +70,7 @@ def interleave(
 ) -> dict[str, Latency]:
     """Warms each function up, then times it for about ``seconds``, and at least once a round."""
     names = list(calls)
-    samples: dict[str, list[float]] = {name: [] for name in names}
+    samples: dict[str, list[list[float]]] = {name: [] for name in names}
     for name in names * _WARM_UP_CALLS:
         calls[name]()
     rounds = max(round(seconds / _TURN_SECONDS), _LEAST_ROUNDS)
@@ -75,6 +78,9 @@ def interleave(
         show(f"timing, round {number + 1} of {rounds}")
         for name in names:
             wait_until_idle()
-            samples[name] += _turn(calls[name], seconds / rounds)
+            samples[name].append(_turn(calls[name], seconds / rounds))
         names = names[1:] + names[:1]
-    return {name: Latency.of(times) for name, times in samples.items()}
+    return {
+        name: Latency.of([x for turn in turns for x in turn], [*map(statistics.median, turns)])
+        for name, turns in samples.items()
+    }

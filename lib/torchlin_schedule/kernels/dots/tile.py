@@ -97,11 +97,8 @@ def choose_tile(
     def cycles(tile: Tile) -> float:
         # Two multiplications and two loads a cycle, and a latency of four. Loads also take slots
         # from the multiplications, which matters on the Intel cores that have 512-bit vectors.
-        loads = tile.rows + tile.vectors
-        step = (
-            max(tile.rows * tile.vectors / 2, loads / 2, 4)
-            + (0.25 if machine.lanes > 8 else 0.06) * loads
-        )
+        loads, slot = tile.rows + tile.vectors, 0.25 if machine.lanes > 8 else 0.06
+        step = max(tile.rows * tile.vectors / 2, loads / 2, 4) + slot * loads
         return step * height / tile.rows * -(-needed // tile.vectors)
 
     options = [tile(n) for n in range(1, min(needed, 4 if height > 2 else 8) + 1)]
