@@ -49,6 +49,8 @@ class Scalar:
     @staticmethod
     def of(number: Number, dtype: DType | None = None) -> Scalar:
         """``number`` as a scalar; by default a bool, an i64, an f64 or a complex128."""
+        if type(number) is int and (dtype is I64 or dtype is None) and abs(number) < 2**63:
+            return Scalar(None, I64, number)
         if isinstance(number, Dim):
             number = Scalar(None, I64, number)
         if isinstance(number, Scalar):

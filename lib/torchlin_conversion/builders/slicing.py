@@ -279,7 +279,12 @@ def by_axis(axes: Shape, values: Shape, defaults: Shape) -> list[Size]:
     """``defaults``, with ``values`` at ``axes``."""
     if len(axes) != len(values):
         raise Refusal(f"{len(values)} values were given for {len(axes)} axes")
-    rank, result = len(defaults), [Scalar.of(default) for default in defaults]
+    rank = len(defaults)
+    known = [axis % rank for axis in axes if isinstance(axis, int) and -rank <= axis < rank]
+    if len(set(known)) == len(axes):
+        chosen = dict(zip(known, values, strict=True))
+        return [Scalar.of(chosen.get(n, default)).size for n, default in enumerate(defaults)]
+    result = [Scalar.of(default) for default in defaults]
     axis_flags(axes, rank)
     for axis, value in zip(axes, values, strict=True):
         result = [where(_names(axis, n, rank), value, old) for n, old in enumerate(result)]

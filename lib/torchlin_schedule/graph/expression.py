@@ -142,15 +142,18 @@ def constant(array: Array) -> Load:
 
 def nodes(root: Expr, stop: Container[Expr] = ()) -> list[Expr]:
     """Each node once, after its arguments. The arguments of those in ``stop`` are not visited."""
+    if not root.args or root in stop:
+        return [root]
     found: dict[Expr, None] = {}
-    pending = [(root, False)]
+    pending = [(root, iter(root.args))]
     while pending:
-        node, is_ready = pending.pop()
-        if is_ready or not node.args or node in stop:
+        for node in pending[-1][1]:
+            if node.args and node not in found and node not in stop:
+                pending.append((node, iter(node.args)))
+                break
             found[node] = None
-        elif node not in found:
-            pending.append((node, True))
-            pending += [(arg, False) for arg in reversed(node.args)]
+        else:
+            found[pending.pop()[0]] = None
     return list(found)
 
 

@@ -27,6 +27,15 @@ _LINKING = (
     "-flavor gnu -nostdlib -static -shared --no-undefined --hash-style=sysv -z now -z relro "
     "--gc-sections --strip-all --build-id=none --threads=1"
 )
+_SERIALIZE = "--pass-pipeline=builtin.module(hal.executable(iree-hal-serialize-all-executables))"
+#: LLVM's passes that gain nothing in the schedule's kernels, and take a third of its time.
+_IDLE_PASSES = (
+    "instcombine,aggressive-instcombine,gvn,indvars,ipsccp,called-value-propagation,sccp,bdce,dse,"
+    "constraint-elimination,correlated-propagation,jump-threading,reassociate,memcpyopt,sroa,"
+    "vector-combine,mldst-motion,float2int,tailcallelim,speculative-execution,function-attrs,"
+    "libcalls-shrinkwrap,alignment-from-assumptions,infer-alignment,div-rem-pairs,loop-deletion,"
+    "loop-idiom,loop-vectorize,loop-load-elim,loop-distribute,loop-instsimplify,loop-simplifycfg"
+)
 _QUIET = "--mlir-print-op-on-diagnostic=false"
 #: The parts of a diagnostic that say nothing, or quote IR at length.
 _NOISE = re.compile(r'^<unknown>:0: |: %\S+ = ".*| for backend #hal\..*')
@@ -90,9 +99,11 @@ def _run_tool(name: str, arguments: Sequence[str], file: Path, dump: Dump) -> No
         raise CompileError(f"{error}\n  {dump.hint}") from None
 
 
-def run_passes(source: Path, pipeline: str, dump: Dump) -> None:
-    """Runs ``iree-opt`` for the files that its passes write beside ``source``."""
-    flags = [pipeline, "--mlir-disable-threading", "--verify-each=false", _QUIET]
+def generate_code(source: Path, is_hasty: bool, dump: Dump) -> None:
+    """Runs ``iree-opt`` for the object file that it writes beside ``source``."""
+    flags = [_SERIALIZE, "--mlir-disable-threading", "--verify-each=false", _QUIET]
+    flags += [f"--opt-disable={_IDLE_PASSES}", "--opt-bisect-verbose=false"]
+    flags += ["--regalloc=fast"] * is_hasty
     _run_tool("iree-opt", [source.name, "-o", os.devnull, *flags], source, dump)
 
 

@@ -24,7 +24,6 @@ from torchlin_ir import emit
 
 #: Characters of IR. A batch costs a fixed tenth of a second, and this much takes about a second.
 _BATCH = 1_200_000
-_SERIALIZE = "--pass-pipeline=builtin.module(hal.executable(iree-hal-serialize-all-executables))"
 
 
 @dataclass
@@ -36,6 +35,8 @@ class _Batch:
     functions: dict[str, str] = field(default_factory=dict)
     #: If the last unit has the entry points: the number of bindings of each.
     exports: Mapping[str, int] = field(default_factory=dict)
+    #: Whether it has a program that is too long to optimize.
+    is_hasty: bool = False
 
 
 def _export(number: int, name: str, bindings: int) -> str:
@@ -127,8 +128,12 @@ class Objects:
         self._batch.symbols += symbols
 
     def add(self, name: str, symbols: Sequence[str], module: ir.Operation) -> None:
+        functions = emit.operations(module.regions[0].blocks[0])
+        if any("optimize_none" in function.attributes for function in functions):
+            self._start_batch()
+            self._batch.is_hasty = True
         self._take(name, symbols, module)
-        if sum(map(len, self._batch.functions.values())) >= _BATCH:
+        if not self._batch.is_hasty and sum(map(len, self._batch.functions.values())) >= _BATCH:
             self._start_batch()
 
     def add_entries(self, name: str, exports: Mapping[str, int], module: ir.Operation) -> None:
@@ -137,14 +142,16 @@ class Objects:
 
     def _start_batch(self) -> None:
         batch, self._batch = self._batch, _Batch()
+        if not batch.units:
+            return
         # A name from the content keeps the objects of two batches from sharing a symbol.
         name = f"batch_{hashlib.sha256(repr(batch.units).encode()).hexdigest()[:24]}"
         (self._folder / f"{name}.mlir").write_text(text := _source(name, self._target, batch))
         self._dump.kernels(len(self._jobs), text)
-        self._jobs.append(self._pool.submit(self._compile, name, batch.units))
+        self._jobs.append(self._pool.submit(self._compile, name, batch.units, batch.is_hasty))
 
-    def _compile(self, batch: str, units: Sequence[str]) -> None:
-        iree.run_passes(self._folder / f"{batch}.mlir", _SERIALIZE, self._dump)
+    def _compile(self, batch: str, units: Sequence[str], is_hasty: bool) -> None:
+        iree.generate_code(self._folder / f"{batch}.mlir", is_hasty, self._dump)
         data = (self._folder / f"{batch}.o").read_bytes()
         self._files[key := hashlib.sha256(data).hexdigest()] = data
         if self._is_cached:
@@ -152,8 +159,7 @@ class Objects:
         self._kernels.add(len(units))
 
     def link(self, entries: str) -> bytes:
-        if self._batch.units:
-            self._start_batch()
+        self._start_batch()
         for job in self._jobs:
             job.result()
         for key, data in self._files.items():
