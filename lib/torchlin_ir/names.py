@@ -2,9 +2,15 @@
 
 #: The function that gives the control block, whose first word stops a call once it is set.
 CONTROL_FUNCTION = "torchlin_control"
+#: In that function's reflection: no call is long enough to need stopping.
+BRIEF = "torchlin.brief"
 #: The function that gives the arena of a context, if that is large enough for huge pages to pay.
 ARENA_FUNCTION = "torchlin_memory"
 OWN_FUNCTIONS = (CONTROL_FUNCTION, ARENA_FUNCTION)
+#: In a function's reflection: after a call, the block's ``ENTRY_WORD`` has the address of a C
+#: function ``void (void *block)`` that makes the same call again, with the same buffers. It has
+#: succeeded if ``STATUS_WORD`` is 0.
+REPEATABLE, STATUS_WORD, ENTRY_WORD = "torchlin.repeatable", 1, 7
 #: The message with which a stopped call fails.
 INTERRUPTED = "torchlin: the call was interrupted"
 #: The attribute in which a function keeps the type that it had in Linalg.

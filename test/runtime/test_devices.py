@@ -62,7 +62,8 @@ def test_calls_that_move_to_the_calling_thread_give_the_same_results(monkeypatch
     add, x = compile_text(ADD, 2), np.ones((3, 4), np.float32)
     results = [add(x, n * x) for n in range(20)]
     assert all((y == 1 + n).all() for n, y in enumerate(results))
-    assert [c.device.has_workers for c in add._engine._contexts.values()] == [True, False]
+    contexts = add._engine._contexts
+    assert [contexts[alone].device.has_workers for alone in (False, True)] == [True, False]
 
 
 def test_threads_share_the_state_of_a_model():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from torchlin_ir.names import ENTRY_WORD, STATUS_WORD
 from torchlin_ir.size import Dim
 from torchlin_schedule.graph.expression import Buffer
 from torchlin_schedule.graph.plan import Function, Port
@@ -13,7 +14,7 @@ RUNNING, OUT_OF_MEMORY, INTERRUPTED, FIRST_CHECK = range(4)
 
 #: Whoever sets this word from outside makes the program stop soon. Stored files depend on it.
 STOP = 0
-STATUS = 8
+STATUS, ENTRY = 8 * STATUS_WORD, 8 * ENTRY_WORD
 #: After ``OUT_OF_MEMORY``: the bytes of arena that the failed allocation needed.
 NEEDED = 16
 WORKERS = 24

@@ -12,7 +12,10 @@ from torch_mlir import ir
 from torch_mlir.passmanager import PassManager
 
 from torchlin_ir import constants, emit
-from torchlin_schedule.emitting import direct, hal, heap, llvm, threads, wrapper
+from torchlin_ir.dtypes import I64
+from torchlin_ir.scalar import Scalar
+from torchlin_schedule.emitting import direct, hal, heap, llvm, threads, words, wrapper
+from torchlin_schedule.emitting.control_block import BINDINGS, ENTRY
 from torchlin_schedule.emitting.kernel import PARAMETERS, Kernel
 from torchlin_schedule.emitting.program import Program
 from torchlin_schedule.graph.plan import Function, Overwrite, Step, Weights
@@ -129,7 +132,12 @@ class _Code:
             for program in dict.fromkeys(programs):
                 llvm.declare(program, ["i64"])
             for name, program in zip(exports, programs, strict=True):
+                with words.function(again := f"{name}_again", 1) as (control,):
+                    words.put(control + BINDINGS, control)
+                    threads.enter_without_dispatch(control, Scalar(llvm.address_of(program), I64))
                 with llvm.function(name, ["!llvm.ptr"] * 3, "i32") as (_, state, _):
+                    control = threads.first_binding(Scalar(llvm.as_address(state), I64))
+                    words.put(control + ENTRY, Scalar(llvm.address_of(again), I64))
                     llvm.call(threads.ENTER, None, llvm.as_address(state), llvm.address_of(program))
                     emit.op("llvm.return", [llvm.constant(0, "i32")])
 

@@ -13,7 +13,14 @@ from torch_mlir import ir
 
 from torchlin_ir import emit
 from torchlin_ir.dtypes import I64
-from torchlin_ir.names import ARENA_FUNCTION, CONTROL_FUNCTION, INTERRUPTED, TENSOR_TYPE
+from torchlin_ir.names import (
+    ARENA_FUNCTION,
+    BRIEF,
+    CONTROL_FUNCTION,
+    INTERRUPTED,
+    REPEATABLE,
+    TENSOR_TYPE,
+)
 from torchlin_ir.scalar import Scalar, maximum, minimum
 from torchlin_ir.size import Atom, Dim, Size, bounds
 from torchlin_schedule.emitting import control_block as c
@@ -50,6 +57,21 @@ def is_brief(function: Function) -> bool:
     return is_known and bounds(sum(step.flops for step in steps))[1] < _BRIEF_FLOPS
 
 
+def is_repeatable(function: Function) -> bool:
+    """Whether the wrapper does nothing for a call but hand over buffers, a new one for each result.
+
+    A loop is ruled out too: its length may depend on data, and a repeated call cannot be stopped.
+    """
+    ports = [*function.inputs, *function.outputs]
+    return (
+        not function.state
+        and all(port.shape is not None for port in ports)
+        and all(port.is_early for port in function.outputs)
+        and len(function.outside) == len(ports)
+        and not any(isinstance(item, Loop) for item in function.body.walk())
+    )
+
+
 def emit_globals(functions: Sequence[Function], weights: ir.Attribute, length: int) -> None:
     for name in _CONTROL, _ARENA, _WEIGHTS:
         hal.declare_global(name, hal.BUFFER)
@@ -68,15 +90,19 @@ def emit_globals(functions: Sequence[Function], weights: ir.Attribute, length: i
         emit.op("util.return")
     if not all(map(is_brief, functions)):
         _export(CONTROL_FUNCTION, _CONTROL)
+    elif any(map(is_repeatable, functions)):
+        notes = ir.DictAttr.get({BRIEF: ir.StringAttr.get("1")})
+        _export(CONTROL_FUNCTION, _CONTROL).attributes["iree.reflection"] = notes
     if heap >= 2 * _WORTH_HUGE_PAGES:
         _export(ARENA_FUNCTION, _ARENA)
 
 
-def _export(function: str, buffer: str) -> None:
+def _export(name: str, buffer: str) -> ir.Operation:
     kind = ir.TypeAttr.get(ir.FunctionType.get([], [emit.type_(hal.BUFFER)]))
-    name = ir.StringAttr.get(function)
-    with emit.body(emit.op("func.func", regions=1, sym_name=name, function_type=kind), []):
+    function = emit.op("func.func", regions=1, sym_name=ir.StringAttr.get(name), function_type=kind)
+    with emit.body(function, []):
         emit.op("func.return", [hal.load_global(buffer)])
+    return function
 
 
 def _declaration(function: ir.Operation) -> str:
@@ -211,6 +237,8 @@ def emit_wrapper(old: ir.Operation, function: Function, export: str) -> None:
     attributes = {name: old.attributes[name] for name in old.attributes}
     notes = {note.name: note.attr for note in attributes.get("iree.reflection", ())}
     notes["iree.abi.declaration"] = ir.StringAttr.get(_declaration(old))
+    if is_repeatable(function):
+        notes[REPEATABLE] = ir.StringAttr.get("1")
     attributes |= {
         TENSOR_TYPE: attributes["function_type"],
         "function_type": ir.TypeAttr.get(ir.FunctionType.get(inputs, outputs)),

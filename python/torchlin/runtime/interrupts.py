@@ -20,8 +20,8 @@ import numpy as np
 from iree._runtime.libs import _runtime as rt
 from numpy.typing import NDArray
 
-from torchlin.system.memory import ask_for_huge_pages
-from torchlin_ir.names import ARENA_FUNCTION, CONTROL_FUNCTION, INTERRUPTED
+from torchlin.system.memory import Bytes, ask_for_huge_pages
+from torchlin_ir.names import ARENA_FUNCTION, BRIEF, CONTROL_FUNCTION, ENTRY_WORD, INTERRUPTED
 
 _STOPPING = {signal.SIGINT, signal.SIGTERM}
 
@@ -67,21 +67,18 @@ def watched(stop: NDArray[np.int64] | None, call: Callable[..., Any], *args: Any
 
 
 class Context:
-    """An IREE context. A module whose calls are all short has no word to stop them."""
+    """An IREE context, and the first words of its control block if the module gives that."""
 
     def __init__(self, context: Any, module: Any) -> None:
         self._context, self._stop = context, None
-        if (control := self._bytes_from(module, CONTROL_FUNCTION)) is not None:
-            self._stop = control[:8].view(np.int64)
-        if (arena := self._bytes_from(module, ARENA_FUNCTION)) is not None and not os.environ.get(
-            "NOH"
-        ):
-            ask_for_huge_pages(arena)
+        self.control: NDArray[np.int64] | None = None
+        if (function := module.lookup_function(CONTROL_FUNCTION)) is not None:
+            self.control = self._bytes_from(function)[: 8 * (ENTRY_WORD + 1)].view(np.int64)
+            self._stop = None if BRIEF in function.reflection else self.control
+        if (function := module.lookup_function(ARENA_FUNCTION)) is not None:
+            ask_for_huge_pages(self._bytes_from(function))
 
-    def _bytes_from(self, module: Any, name: str) -> Any:
-        """The buffer that a function gives, if the module has it."""
-        if (function := module.lookup_function(name)) is None:
-            return None
+    def _bytes_from(self, function: Any) -> Bytes:
         self._context.invoke(function, rt.VmVariantList(0), returned := rt.VmVariantList(1))
         buffer = returned.get_as_object(0, rt.HalBuffer)
         return buffer.map().asarray([buffer.byte_length()], np.dtype(np.uint8))

@@ -5,8 +5,11 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
+import operator
 import os
+import sys
 import threading
+import time
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -23,12 +26,14 @@ from torchlin.runtime.devices import CpuDevice, check_gpu, check_threads, never_
 from torchlin.runtime.interrupts import Context
 from torchlin.runtime.placement import Placement
 from torchlin.runtime.ports import Converter, Held, Sizes, is_torch, shared_results
+from torchlin.runtime.repeats import Repeater
 from torchlin.runtime.seeds import check_seed, set_seed
 from torchlin.runtime.session import Session
 from torchlin.runtime.state import Stepper
 from torchlin.system.archives import Archive
 from torchlin.system.files import atomic_write
 from torchlin.system.targets import is_gpu
+from torchlin_ir.names import REPEATABLE
 
 #: What IREE's bindings turn a failed status into.
 _STATUSES = (RuntimeError, ValueError, IndexError)
@@ -64,6 +69,12 @@ class _Contexts:
             if "version" in str(error) or "import" in str(error):
                 raise self._artifact.incompatible(error) from None
             raise RunError(f"cannot start {self._artifact.label}: {status_text(error)}") from None
+
+    @property
+    def control(self) -> Any:
+        """The control block of the only context."""
+        (context,) = self._idle
+        return context.control
 
     def seed(self, seed: int) -> None:
         if self._artifact.build.stateful:
@@ -104,10 +115,20 @@ class _Engine:
 
     def _start_afresh(self) -> None:
         self._opening = threading.Lock()
-        #: By whether they stay on the calling thread although there are workers.
-        self._contexts: dict[bool, _Contexts] = {}
+        #: By whether they stay on the calling thread although there are workers. The repeater's
+        #: is under None.
+        self._contexts: dict[bool | None, _Contexts] = {}
         #: By the number of bits in the size of the inputs. None if there is no choice.
         self._placements: dict[int, Placement] | None = None
+        self._repeater = Repeater() if self._is_repeatable() else None
+
+    def _is_repeatable(self) -> bool:
+        artifact, ports = self._artifact, self._inputs + self._outputs
+        if artifact.function is None or artifact.weights is not None or artifact.build.stateful:
+            return False
+        is_plain = not self._in_place and not any(port.is_foreign for port in ports)
+        # Windows passes arguments in other registers than the machine code expects.
+        return is_plain and REPEATABLE in artifact.main.reflection and sys.platform != "win32"
 
     def after_fork(self) -> None:
         never_free(self._contexts)  # Freeing a context would wait for threads that are gone.
@@ -139,6 +160,9 @@ class _Engine:
         self, inputs: Sequence[Any], as_torch: bool | None = None, sizes: Sizes | None = None
     ) -> list[Any]:
         """A ``Held`` input that the function gives back is that result. ``sizes`` are known."""
+        repeater = None if as_torch or sizes else self._repeater
+        if repeater is not None and (repeated := repeater.run(inputs)) is not None:
+            return repeated
         contexts = self._contexts.get(False) or self.open()
         if len(inputs) != len(self._inputs):
             self._artifact.signature.bind(inputs, {})
@@ -147,16 +171,16 @@ class _Engine:
             x if type(x) is Held else port.to_array(x, sizes)
             for port, x in zip(self._inputs, inputs, strict=True)
         ]
+        is_noted = repeater is not None and all(map(operator.is_, arrays, inputs))
+        invoke = self._invoke_and_note if is_noted else self._invoke
         try:
             if self._placements is None:
-                results = self._invoke(contexts, arrays)
+                results = invoke(contexts, arrays)
             else:
                 size = sum([0 if type(x) is Held else x.nbytes for x in arrays])
                 placement = self._placements[size.bit_length()]
                 results = placement.run(
-                    lambda alone: self._invoke(
-                        self._contexts.get(alone) or self.open(alone), arrays
-                    )
+                    lambda alone: invoke(self._contexts.get(alone) or self.open(alone), arrays)
                 )
         except _STATUSES as error:
             raise RunError(f"the model stopped: {status_text(error)}") from None
@@ -170,6 +194,21 @@ class _Engine:
             else port.from_array(result, as_torch)
             for port, result in zip(self._outputs, results, strict=True)
         ]
+
+    def _invoke_and_note(self, contexts: _Contexts, arrays: list[Any]) -> list[Any]:
+        started = time.perf_counter()
+        results = self._invoke(contexts, arrays)
+        if self._repeater is not None and not contexts.device.has_workers:
+            try:
+                self._repeater.note(arrays, results, time.perf_counter() - started, self._record)
+            except (RunError, *_STATUSES):  # Such as a lack of memory for one more context.
+                self._repeater = None
+        return results
+
+    def _record(self, inputs: list[Any]) -> tuple[Any, list[Any]]:
+        if None not in self._contexts:
+            self._contexts[None] = _Contexts(self._artifact, open_device(None, 1))
+        return self._contexts[None].control, self._invoke(self._contexts[None], inputs)
 
     def _invoke(self, contexts: _Contexts, arrays: list[Any]) -> list[Any]:
         arguments, returned = rt.VmVariantList(len(arrays)), rt.VmVariantList(len(self._outputs))
