@@ -25,6 +25,8 @@ def _dtype(elements: ir.Attribute) -> DType:
 def attribute_value(attribute: ir.Attribute) -> Any:
     if isinstance(attribute, ir.ArrayAttr):
         return [attribute_value(item) for item in attribute]
+    if isinstance(attribute, (ir.DenseI64ArrayAttr, ir.DenseF32ArrayAttr)):
+        return list(attribute)
     if not isinstance(attribute, _SIMPLE) and constants.is_elements(attribute):
         return Tensor.constant(constants.to_array(attribute, _dtype(attribute)), _dtype(attribute))
     if isinstance(attribute, ir.StringAttr):

@@ -130,7 +130,8 @@ def _decode(value: Any, annotation: Any, site: Site) -> Any:
         if isinstance(value, Tensor):
             value = value.items()
         items = value if isinstance(value, (list, tuple)) else [value]
-        return [_decode(item, next(iter(options)), site) for item in items]
+        kind = next(iter(options))
+        return [item if type(item) is kind else _decode(item, kind, site) for item in items]
     if annotation is Tensor and isinstance(value, (Scalar, Dim, int, float, complex)):
         scalar = Scalar.of(value)
         return Tensor.of([scalar], scalar.dtype, ())

@@ -18,7 +18,7 @@ from torchlin.compiler import build
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.registry import temporary_rules
-from torchlin_ir.dtypes import F32
+from torchlin_ir.dtypes import F32, F64
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((1, 2, 8, 8), np.float32)
@@ -145,7 +145,8 @@ def test_a_fault_of_dynamic_sizes_alone(tmp_path):
 
 @pytest.mark.full
 def test_a_failure_of_iree_compile_is_narrowed(tmp_path):
-    wrong_unary("onnx.Abs", lambda x: x.apply("math.log10"))  # IREE cannot link this one.
+    # IREE cannot link this one.
+    wrong_unary("onnx.Abs", lambda x: x.to(F64).apply("math.sin").to(x.dtype))
     report = torchlin.check(small_net(), reproducers=tmp_path)
     assert statuses(report) == ["ok", "ok", "ok", "failed", "skipped"]
     assert (report.fault.place, report.fault.cause) == ("absolute", "conversion")

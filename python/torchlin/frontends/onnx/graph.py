@@ -7,6 +7,7 @@ is defined by a function of the model or of ONNX, is replaced by that function's
 
 from __future__ import annotations
 
+import functools
 import os
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, MutableSequence, Sequence
@@ -83,6 +84,17 @@ class _NodeError(ModelError):
 
 def _signed(number: int) -> ir.Attribute:
     return ir.IntegerAttr.get(ir.IntegerType.get_signed(64), number)
+
+
+def _table(attribute: pb.AttributeProto) -> ir.Attribute | None:
+    """A long list, such as a forest has for its nodes, without an attribute for each item."""
+    if len(attribute.ints) > constants.INLINE_LIMIT and attribute.type == attribute.INTS:
+        return emit.i64s(attribute.ints)
+    if len(attribute.floats) > constants.INLINE_LIMIT and attribute.type == attribute.FLOATS:
+        return ir.DenseF32ArrayAttr.get(list(attribute.floats))
+    if len(attribute.strings) > constants.INLINE_LIMIT and attribute.type == attribute.STRINGS:
+        return ir.ArrayAttr.get(list(map(functools.cache(ir.StringAttr.get), attribute.strings)))
+    return None
 
 
 def _type(name: str) -> ir.Type:
@@ -271,7 +283,9 @@ class _Importer:
             if attribute.type == pb.AttributeProto.GRAPH:
                 graphs.append(attribute.g)
             else:
-                attributes[f"torch.onnx.{text(attribute.name)}"] = self._attribute(attribute)
+                table = _table(attribute) if domain else None
+                key = f"torch.onnx.{text(attribute.name)}"
+                attributes[key] = self._attribute(attribute) if table is None else table
         if domain:
             attributes["torch.onnx_meta.domain"] = ir.StringAttr.get(domain)
         if domain or scope.opsets[""] != self.opsets.get(""):

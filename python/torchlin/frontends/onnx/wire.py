@@ -31,6 +31,7 @@ _WAYS = {
         pb.AttributeProto.G_FIELD_NUMBER: "graph",
     },
 }
+_LISTS = {getattr(pb.AttributeProto, f"{x}_FIELD_NUMBER") for x in ("FLOATS", "INTS", "STRINGS")}
 
 
 def _number(data: memoryview, at: int) -> tuple[int, int]:
@@ -87,6 +88,8 @@ def _message(kind: str, data: memoryview, at: int, end: int) -> bytes:
         return _tensor(data, at, end)
     parts: list[bytes | memoryview] = []
     for number, start, content, stop in _fields(data, at, end):
+        if kind == "attribute" and number in _LISTS:  # Each item may be a field of its own.
+            break
         if stop - content >= _LARGE and number in _WAYS[kind]:
             inner = _message(_WAYS[kind][number], data, content, stop)
             parts += [data[at:start], _varint(number << 3 | _SIZED), _varint(len(inner)), inner]
