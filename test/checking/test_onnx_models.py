@@ -146,7 +146,7 @@ def test_a_fault_of_dynamic_sizes_alone(tmp_path):
 @pytest.mark.full
 def test_a_failure_of_iree_compile_is_narrowed(tmp_path):
     # IREE cannot link this one.
-    wrong_unary("onnx.Abs", lambda x: x.to(F64).apply("math.sin").to(x.dtype))
+    wrong_unary("onnx.Abs", lambda x: x.to(F64).apply("math.cbrt").to(x.dtype))
     report = torchlin.check(small_net(), reproducers=tmp_path)
     assert statuses(report) == ["ok", "ok", "ok", "failed", "skipped"]
     assert (report.fault.place, report.fault.cause) == ("absolute", "conversion")

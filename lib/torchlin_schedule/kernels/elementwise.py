@@ -52,6 +52,15 @@ def _transposing_groups(
     """The axes for ``_emit_transposing``, if the one input is strided along ``inner``."""
     if len(views) != 2 or not inner or views[1].stride(inner[-1]) in (0, 1):
         return None
+    outer = [n for n in views[0].order() if n not in inner]
+    # A short row, such as the taps of a filter, goes on into the axes before it.
+    while (
+        estimate(product(views[0].shape[n] for n in inner)) < side
+        and outer
+        and views[1].stride(outer[-1]) != 1
+        and views[0].grouped([[outer[-1], *inner]]).is_unit(0)
+    ):
+        inner = [outer.pop(), *inner]
     rest = [n for n in views[1].order() if n not in inner]
     along_input = rest[len(rest) - contiguous_tail(views, rest) :]
     groups = [

@@ -82,10 +82,7 @@ def fuse(plan: Plan, shape: Shape, expr: Expr, into: Load | None = None) -> Load
         return None
 
     def as_job_sees(view: View) -> View | None:
-        nested = refined(view, runs).grouped([order]).reshaped([job.shape[n] for n in job.order])
-        if nested is None or len(nested.axes[-1]) > 1:
-            return None
-        return nested.permuted(job.order.index(axis) for axis in range(len(job.order)))
+        return job.in_own_axes(refined(view, runs).grouped([order]))
 
     result = Expr("argument", job.element)
     rest = viewed(replaced(expr, dict.fromkeys(own, result)), as_job_sees)

@@ -22,6 +22,7 @@ from torchlin.frontends.torch import private
 from torchlin.interface.signature import Port, Signature, tensor_text
 from torchlin.runtime.interrupts import watched
 from torchlin.runtime.model import CompiledModel
+from torchlin.system.memory import ask_for_huge_pages
 from torchlin_ir.size import Atom, Dim, Size
 from torchlin_schedule.emitting import control_block as c
 from torchlin_schedule.emitting.program import messages_of
@@ -32,6 +33,7 @@ Order: TypeAlias = Sequence[int] | None
 
 _FOR_DYNAMIC_SIZES = 256 << 20
 _MOST_SLACK = 2 << 30
+_WORTH_HUGE_PAGES = 4 << 20
 _OPERATIONS: dict[str, Callable[[int, int], int]] = {
     "divui": operator.floordiv,
     "floordivsi": operator.floordiv,
@@ -223,4 +225,7 @@ def _early(port: _Port, known: Mapping[Atom, int]) -> Any:
     if port.binding is None or port.shape is None:
         return None
     shape = [max(_evaluated(n, known), 0) for n in port.shape] if port.is_dynamic else port.shape
-    return torch.empty(shape, dtype=port.dtype, device="cpu")
+    result = torch.empty(shape, dtype=port.dtype, device="cpu")
+    if result.nbytes >= _WORTH_HUGE_PAGES:  # New memory would take a fault for each small page.
+        ask_for_huge_pages(result.data_ptr(), result.nbytes)
+    return result

@@ -76,7 +76,8 @@ class Context:
             self.control = self._bytes_from(function)[: 8 * (ENTRY_WORD + 1)].view(np.int64)
             self._stop = None if BRIEF in function.reflection else self.control
         if (function := module.lookup_function(ARENA_FUNCTION)) is not None:
-            ask_for_huge_pages(self._bytes_from(function))
+            arena = self._bytes_from(function)
+            ask_for_huge_pages(arena.ctypes.data, arena.nbytes)
 
     def _bytes_from(self, function: Any) -> Bytes:
         self._context.invoke(function, rt.VmVariantList(0), returned := rt.VmVariantList(1))

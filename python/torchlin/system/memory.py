@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import mmap
 import os
 import sys
@@ -39,11 +40,16 @@ def huge(memory: mmap.mmap) -> mmap.mmap:
     return memory
 
 
-def ask_for_huge_pages(data: Bytes) -> None:
+@functools.cache
+def _c_library() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
+
+
+def ask_for_huge_pages(address: int, size: int) -> None:
     """For memory that another allocator has handed out, and that is still untouched."""
     if sys.platform == "linux":
-        start = ctypes.c_void_p(data.ctypes.data // mmap.PAGESIZE * mmap.PAGESIZE)
-        ctypes.CDLL(None).madvise(start, ctypes.c_size_t(data.nbytes), mmap.MADV_HUGEPAGE)
+        start = ctypes.c_void_p(address - address % mmap.PAGESIZE)
+        _c_library().madvise(start, ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
 
 
 def contents(path: Path, mapped: bool) -> Bytes:
@@ -66,4 +72,4 @@ def give_back() -> None:
     """Returns freed memory to the system."""
     if sys.platform == "linux":
         with suppress(AttributeError):  # Only glibc holds on to it, and only glibc has this.
-            ctypes.CDLL(None).malloc_trim(0)
+            _c_library().malloc_trim(0)

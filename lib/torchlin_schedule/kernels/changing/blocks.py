@@ -339,9 +339,8 @@ class Blocks:
 
             def finish() -> None:
                 lanes = tile.lanes(kernel, at.first_panel + panel, self.left.view.shape[2])
-                for n, x in enumerate(sums):
-                    row, part = divmod(n, tile.vectors)
-                    kernel.finish(self.epilogue, [at.batch, rows[row]], lanes[part], x)
+                each = zip(itertools.product(rows, lanes), sums, strict=True)
+                kernel.finish_all(self.epilogue, [([at.batch, r], x, y) for (r, x), y in each])
 
             kernel.when(kernel.less(at.chunk, last), keep, finish)
 
