@@ -198,7 +198,7 @@ def int8(task: Task) -> Figures:
     return {
         "vmfb_bytes": path.stat().st_size,
         "float_vmfb_bytes": task.module_file(task.model.removesuffix("_int8")).stat().st_size,
-        "1": task.race(workload, task.contenders(workload, 1)),
+        **{str(n): task.race(workload, task.contenders(workload, n)) for n in task.threads},
     }
 
 

@@ -98,7 +98,7 @@ def _threads(count: str) -> str:
 
 def _speed_races(section: Figures) -> dict[str, Figures]:
     """For each thread count, the race of each model. A model that crashed has an empty one."""
-    counts = sorted({key for figures in section.values() for key in figures} - {"error"}, key=int)
+    counts = sorted({key for each in section.values() for key in each if key.isdecimal()}, key=int)
     return {
         count: {
             model: f.get(count, {}) for model, f in section.items() if {count, "error"} & set(f)
@@ -139,14 +139,16 @@ def _int8(section: Figures) -> Iterator[str]:
     rows = [
         [
             model,
-            *_race_cells(f["1"]),
-            _ratio_cell(f["1"], "torchlin", "released"),
-            f"{f['vmfb_bytes'] / f['float_vmfb_bytes']:.2f}",
+            count,
+            *_race_cells(race),
+            _ratio_cell(race, "torchlin", "released"),
+            f"{section[model]['vmfb_bytes'] / section[model]['float_vmfb_bytes']:.2f}",
         ]
-        for model, f in section.items()
+        for count, races in _speed_races(section).items()
+        for model, race in races.items()
     ]
-    headings = ["Model", *_RACE_HEADINGS, _OVER_RELEASE, ".vmfb over the float one"]
-    yield _table("int8: speed over ONNX Runtime's on the same file, 1 thread", headings, rows)
+    headings = ["Model", "Threads", *_RACE_HEADINGS, _OVER_RELEASE, ".vmfb over the float one"]
+    yield _table("int8: speed over ONNX Runtime's on the same file", headings, rows)
 
 
 def _more(section: Figures, models: str = "Other architectures") -> Iterator[str]:
@@ -233,12 +235,24 @@ def _overhead(section: Figures) -> Iterator[str]:
     yield _table("A call of a tiny model, in microseconds", headings, rows)
 
 
+def _summary(results: Figures) -> str:
+    sections = (results.get(name, {}) for name in ("speed", "int8", "more", "unseen"))
+    rows = []
+    for count, races in _speed_races({m: f for x in sections for m, f in x.items()}).items():
+        ratios = {model: _ratio(race, "torchlin") or 0 for model, race in races.items()}
+        lowest, mean = min(ratios, key=ratios.__getitem__), _mean(races.values(), "torchlin")
+        rows.append([count, str(len(races)), _mean_cell(mean), f"{ratios[lowest]:.2f} ({lowest})"])
+    headings = ["Threads", "Models", "Geometric mean", "Lowest"]
+    return _table("All models: speed over ONNX Runtime's", headings, rows) if rows else ""
+
+
 def tables(results: Figures) -> str:
     host = results["machine"]
     versions = ", ".join(f"{name} {version}" for name, version in host["versions"].items())
     parts = [
         f"{host['cpu']}, {host['cores']} cores; {versions}.\n"
-        "Times are medians, with half the distance between the quartiles.\n"
+        "Times are medians, with half the distance between the quartiles.\n",
+        _summary(results),
     ]
     speeds = _speed, _int8, _more, _unseen, _dynamic, _batch
     for tables_of in *speeds, _memory, _compile, _conversion, _overhead:

@@ -154,7 +154,7 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("--section", nargs="+", choices=SECTIONS, default=list(SECTIONS))
     add("--model", nargs="+", choices=MODELS, default=MODELS)
-    add("--threads", nargs="+", type=int, default=[1, 2], help="for speed, more and unseen")
+    add("--threads", nargs="+", type=int, default=[1, 2], help="for the races of whole models")
     add("--routes", nargs="+", choices=["onnx", "torch"], default=["onnx", "torch"])
     add("--seconds", type=float, default=4.0, help="for timing each contender")
     add("--onnx-dir", type=Path, default=Path("build/models"), help="missing files are exported")

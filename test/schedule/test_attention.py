@@ -156,3 +156,13 @@ def test_a_mask_that_comes_from_positions_is_never_stored(sizes):
     q, k, v, at, real = inputs.values()
     mask = np.where((np.arange(160) <= at) & real, np.float32(0), LEAST)[..., :keys]
     assert_same(compiled(*inputs.values()), [expected(expected(q, k, v, mask), k, v, mask)])
+
+
+@pytest.mark.parametrize("last", [0, -np.inf])
+def test_a_constant_mask_is_stored_only_if_it_varies(last):
+    inputs = {name: randn(1, 2, 70, 16) for name in "qkv"}
+    mask = np.zeros((70, 70), np.float32)
+    mask[-1, -1] = last
+    proto = model([node("Attention", "q k v m")], inputs, {"m": mask}, opset=23)
+    assert (plan_of(proto).weights.size >= mask.nbytes) == bool(last)
+    assert_same(scheduled(proto)[0](*inputs.values()), [expected(*inputs.values(), mask)])

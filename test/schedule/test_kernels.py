@@ -361,3 +361,10 @@ def test_a_job_writes_into_padding(machine, window, filters, groups, is_shared, 
     steps = plan_of(model(nodes, {"x": x}, constants, shapes=shapes), machine).steps
     if not is_dynamic and sizes[-1] > 1:
         assert any(step.kind == "pad" and step.reads for step in steps) == is_shared
+
+
+@given(machines, st.integers(2, 21), st.integers(3, 40), st.sampled_from([(3, 3), (2, 1), (1, 5)]))
+def test_a_transposition_whose_rows_are_short(machine, channels, filters, taps):
+    x = randn(*taps, channels, filters)
+    proto = model([node("Transpose", "x", perm=[3, 2, 0, 1])], {"x": x})
+    assert_same(scheduled(proto, machine)[0](x), [x.transpose(3, 2, 0, 1)], 0, 0)

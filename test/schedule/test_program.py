@@ -15,7 +15,7 @@ from random_graphs.judging import judge_compile
 from random_graphs.themes import generate
 from support.with_mlir import compile_text
 from support.with_onnx import assert_same, check, model, node, reference
-from torchlin_schedule.emitting import wrapper
+from torchlin_schedule.emitting import program, wrapper
 
 RANDOM = np.random.default_rng(0)
 
@@ -83,7 +83,8 @@ def test_the_arena_grows_and_is_then_reused(monkeypatch):
 def test_more_arguments_than_a_dispatch_has_bindings():
     inputs = {f"x{n}": randn(3, 5) for n in range(45)}
     nodes = [node("Sub", f"x{n} x{44 - n}", f"y{n}") for n in range(45)]
-    check(nodes, inputs, outputs=" ".join(f"y{n}" for n in range(45)))
+    shapes = dict.fromkeys(inputs, ("n", 5))
+    check(nodes, inputs, outputs=" ".join(f"y{n}" for n in range(45)), shapes=shapes)
 
 
 def test_threads_and_concurrent_callers_give_the_same_bits():
@@ -127,9 +128,11 @@ def test_ctrl_c_stops_a_call_unless_its_handler_lets_it_go_on(tmp_path, threads)
     assert sorted(done.stdout.splitlines()) == ["0.7391", "handled", "stopped 1.0"], done.stderr
 
 
-def test_more_inputs_than_one_dispatch_can_bind():
-    inputs = {f"x{n}": randn(3) for n in range(40)}
-    check([node("Sum", " ".join(inputs))], inputs, shapes=dict.fromkeys(inputs, ("n",)))
+def test_a_program_that_is_too_long_to_optimize(monkeypatch):
+    monkeypatch.setattr(program, "_MOST_OPTIMIZED", 0)
+    nodes = [node("MatMul", "x w", "m"), node("TopK", "m k", "top at"), node("Softmax", "top")]
+    inputs, constants = {"x": randn(5, 8)}, {"w": randn(8, 40), "k": np.array([7])}
+    check(nodes, inputs, constants, outputs="y at", shapes={"x": ["n", 8]})
 
 
 def test_a_depthwise_convolution_absorbs_a_single_scale():

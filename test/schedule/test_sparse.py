@@ -7,10 +7,16 @@ from hypothesis import strategies as st
 
 from support.scheduled import dynamic, plan_of, scheduled, windows
 from support.with_onnx import assert_same, model, node, reference
+from torchlin_schedule.kernels import sparse
 from torchlin_schedule.machine import Machine, host_features
 
 pytestmark = pytest.mark.skipif("avx2" not in host_features(), reason="this CPU has no AVX2")
 wide = st.sampled_from([Machine.host(), Machine.with_features(["avx2"])])
+
+
+@pytest.fixture(autouse=True)
+def _at_any_depth(monkeypatch):
+    monkeypatch.setattr(sparse, "_LEAST_WIDE_DEPTH", 0)
 
 
 def randn(*shape):
