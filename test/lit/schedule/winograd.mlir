@@ -25,7 +25,7 @@ func.func @three_by_three(%x: !torch.vtensor<[1,64,56,56],f32>)
 // CHECK-LABEL: // along_time:
 // CHECK-NEXT:  copy t1
 // CHECK-NEXT:  winograd_input t2:{{.*}} <- t1
-// CHECK-NEXT:  winograd t3:f32[1,256,4,4,4] <- t1, t2, packed {{.*}} F(4, 3)
+// CHECK-NEXT:  winograd t3:f32[1,256,4,4,4] <- t1, t2, packed {{.*}} F(2, 3)
 // CHECK-NEXT:  copy output_0
 // CHECK-NEXT:  weights:
 func.func @along_time(%x: !torch.vtensor<[1,256,4,4,4],f32>)
