@@ -149,7 +149,7 @@ def test_a_turn_waits_for_spinning_workers(monkeypatch):
 def test_tables_and_chart_give_no_speed_to_wrong_results():
     def entries(**medians):
         def latency(t):
-            return {"median": t, "lower_quartile": t, "upper_quartile": t}
+            return {"median": t, "lower_quartile": t, "upper_quartile": t, "turns": [t]}
 
         return {
             name: {"name": name, "correct": t > 0, "latency": latency(abs(t))}

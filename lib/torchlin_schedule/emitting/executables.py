@@ -34,8 +34,8 @@ _SUPPORT = {
 _TO_LLVM = (
     "cse,convert-complex-to-standard,convert-scf-to-cf,"
     "arith-emulate-unsupported-floats{source-types=bf16 target-type=f32},"
-    "arith-expand{include-bf16},convert-vector-to-llvm,"
-    "convert-to-llvm{allow-pattern-rollback=false},reconcile-unrealized-casts"
+    "arith-expand{include-bf16},convert-to-llvm{allow-pattern-rollback=false},"
+    "reconcile-unrealized-casts"
 )
 
 
