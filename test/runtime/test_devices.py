@@ -2,6 +2,7 @@
 
 import math
 import multiprocessing
+import os
 import pickle
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+import torchlin
 from support.with_mlir import ADD, compile_text
 from torchlin.errors import UsageError
 from torchlin.runtime import placement
@@ -87,6 +89,15 @@ def test_the_thread_count_is_exact_and_affinity_is_kept(in_new_process):
         print(all(os.sched_getaffinity(task) == core for task in workers()))
     """)
     assert printed.split() == ["0", "0", "3", "3", "True"]
+
+
+def test_the_caller_keeps_its_scheduling_policy():
+    add, x = compile_text(ADD, 2), np.ones((4096, 4), np.float32)
+    before = os.sched_getscheduler(0), os.getpriority(os.PRIO_PROCESS, 0)
+    assert (add(x, x) == 2).all()
+    with pytest.raises(torchlin.TorchlinError):
+        add(x + 2000, x)
+    assert (os.sched_getscheduler(0), os.getpriority(os.PRIO_PROCESS, 0)) == before
 
 
 @pytest.mark.parametrize("threads", [0, -1, 1.5, "2", 65])

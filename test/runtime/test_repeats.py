@@ -1,6 +1,7 @@
 """Short calls with the same shapes, which skip IREE's virtual machine."""
 
 import multiprocessing
+import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -42,6 +43,12 @@ def add(through_iree):
 def test_each_call_has_results_of_its_own(add, through_iree):
     pairs = [(rows(3, n), rows(6, n + 1)[::-2]) for n in range(CALLS)]
     assert_same([add(*pair) for pair in pairs], [x + y for x, y in pairs], 0, 0)
+    assert not through_iree
+
+
+def test_an_unpickled_array_is_repeated_too(add, through_iree):
+    x = pickle.loads(pickle.dumps(rows(3, 0)))
+    assert_same(add(x, x), [2 * x], 0, 0)
     assert not through_iree
 
 

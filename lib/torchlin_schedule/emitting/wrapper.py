@@ -36,8 +36,8 @@ _CONTROL, _ARENA, _WEIGHTS = (f"torchlin_{name}" for name in ("block", "arena", 
 _FOR_DYNAMIC_SIZES = 256 << 20
 _MOST_SLACK = 2 << 30
 _BRIEF_FLOPS = 10**10
-#: Bytes of temporaries.
-_WORTH_HUGE_PAGES = 1 << 20
+#: Bytes of temporaries. Whole huge pages would be a multiple of fewer.
+_WORTH_HUGE_PAGES = 3 << 20
 
 
 def _workers(device: hal.Device) -> Scalar:
@@ -93,7 +93,7 @@ def emit_globals(functions: Sequence[Function], weights: ir.Attribute, length: i
     elif any(map(is_repeatable, functions)):
         notes = ir.DictAttr.get({BRIEF: ir.StringAttr.get("1")})
         _export(CONTROL_FUNCTION, _CONTROL).attributes["iree.reflection"] = notes
-    if heap >= 2 * _WORTH_HUGE_PAGES:
+    if any(function.memory >= _WORTH_HUGE_PAGES for function in functions):
         _export(ARENA_FUNCTION, _ARENA)
 
 

@@ -32,6 +32,7 @@ from torchlin.runtime.session import Session
 from torchlin.runtime.state import Stepper
 from torchlin.system.archives import Archive
 from torchlin.system.files import atomic_write
+from torchlin.system.host import without_preempting
 from torchlin.system.targets import is_gpu
 from torchlin_ir.names import REPEATABLE
 
@@ -88,7 +89,10 @@ class _Contexts:
             except IndexError:
                 context = self._new_context()
             try:
-                context.invoke(function, arguments, returned)
+                if self.device.has_workers:
+                    without_preempting(context.invoke, function, arguments, returned)
+                else:
+                    context.invoke(function, arguments, returned)
             finally:
                 self._idle.append(context)
 

@@ -65,7 +65,6 @@ class Converter:
         self.carrier = np.dtype(f"i{width}" if self.is_foreign else port.dtype)
         self._shape = tuple(port.shape or ())
         self._torch_dtype = f"torch.{port.dtype}"
-        self._native = None if self.is_foreign else self.carrier
 
     def _refuse(self, got: str) -> InputError:
         expected = tensor_text(self.port.dtype, self.port.shape)
@@ -73,7 +72,7 @@ class Converter:
 
     def to_array(self, given: Any, sizes: Sizes) -> Array:
         """``given`` in the carrier type. ``sizes`` gathers its named sizes."""
-        if type(given) is np.ndarray and given.dtype is self._native:
+        if type(given) is np.ndarray and not self.is_foreign and given.dtype == self.carrier:
             array = given
         elif is_torch(given):
             array = self._from_torch(given)

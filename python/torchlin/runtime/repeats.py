@@ -62,7 +62,7 @@ class Repeater:
             if recording is None or len(inputs) != len(recording.inputs):
                 return None
             for x, (copy, shape, dtype) in zip(inputs, recording.inputs, strict=False):
-                if type(x) is not np.ndarray or x.shape != shape or x.dtype is not dtype:
+                if type(x) is not np.ndarray or x.shape != shape or x.dtype != dtype:
                     return None
                 copy[...] = x
             started = perf_counter()

@@ -6,8 +6,9 @@ import functools
 import os
 import re
 import subprocess
+import sys
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -86,3 +87,25 @@ def workers_keep_affinity() -> Iterator[None]:
                 time.sleep(0.001)
             if "iree" in (thread / "comm").read_text():
                 os.sched_setaffinity(int(thread.name), allowed)
+
+
+def _set_policy(policy: int) -> bool:
+    try:
+        os.sched_setscheduler(0, policy, os.sched_param(0))
+    except OSError:
+        return False
+    return True
+
+
+def without_preempting(call: Callable[..., object], *args: object) -> None:
+    """Makes a call that waits for IREE's workers, as a thread that takes no core when it wakes.
+
+    Woken on a worker's core, it would spin for a whole time slice on a lock that this worker holds.
+    """
+    is_plain = sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER
+    try:
+        is_plain = is_plain and _set_policy(os.SCHED_BATCH)
+        call(*args)
+    finally:
+        if is_plain:
+            _set_policy(os.SCHED_OTHER)
