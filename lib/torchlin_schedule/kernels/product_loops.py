@@ -38,8 +38,8 @@ class Blocks:
     #: A deep panel is used in this many parts, so that one and the next fit in the cache.
     chunks: int
     prefetches: bool
-    #: By how many rows a tile looks ahead for what its epilogue touches.
-    lead: int = 0
+    #: By how many rows a tile looks ahead for what its epilogue touches; None if that is cached.
+    lead: int | None = 0
 
 
 def choose_blocks(machine: Machine, tile: Tile, left: Load, right: Operand) -> Blocks:
@@ -151,16 +151,16 @@ class Loops:
     def _tile(self, kernel: Kernel, at: _Pass, number: Size, rows: list[Size]) -> None:
         tile, turn, kept = self.tile, number - at.first_tile, at.partial_sums
         sums = self._initial(kernel, at.batch, at.lanes) * len(rows)
-        is_last = kernel.less(self.blocks.chunks - 2, at.chunk)
+        is_last, lead = kernel.less(self.blocks.chunks - 2, at.chunk), self.blocks.lead
         per_line = 64 // (tile.width * BYTES[self.epilogue.out.element])
 
         def prefetch(row: Size) -> None:
             for lanes in at.lanes[:: max(per_line, 1)]:
-                kernel.prefetch(self.epilogue, [at.batch, rows[0] + row + self.blocks.lead], lanes)
+                kernel.prefetch(self.epilogue, [at.batch, rows[0] + row + (lead or 0)], lanes)
 
         def piece(n: Size, sums: list[Vector]) -> list[Vector]:
             first, stop = (minimum((n + i) * each, len(rows)) for i in (0, 1))
-            kernel.when(is_last, partial(kernel.loop, first, stop, prefetch))
+            kernel.when(lead is not None and is_last, partial(kernel.loop, first, stop, prefetch))
             return self._multiply(kernel, at, turn, offsets, n, sums)
 
         offsets = [self.left.view.address([at.batch, row, 0]) for row in rows]
@@ -186,6 +186,8 @@ class Loops:
     def _pieces(self) -> int:
         """The parts of a chunk. A core waits if it is asked for many lines at once."""
         sizes = [loop.size for loop in self.right.depth]
+        if self.blocks.lead is None:
+            return 1
         if self.dot.takes != "f32" or not sizes or bounds(product(sizes))[1] > LONG_SUM:
             return 1
         outer, unit = sizes[0] // self.blocks.chunks, 2 * UNROLL if len(sizes) == 1 else 1

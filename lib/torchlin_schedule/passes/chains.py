@@ -112,7 +112,11 @@ class _Joiner:
         out = load(buffer, View((around(chain.images * height), *loops.epilogue.out.view.axes[1:])))
         return replace(
             chain,
-            before=replace(loops, epilogue=replace(loops.epilogue, out=out)),
+            before=replace(
+                loops,
+                epilogue=replace(loops.epilogue, out=out),
+                blocks=replace(loops.blocks, lead=None),
+            ),
             middle=replace(
                 chain.middle, windows=replace(windows, source=load(buffer, View(tuple(axes))))
             ),

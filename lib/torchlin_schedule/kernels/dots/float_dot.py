@@ -13,8 +13,14 @@ from torchlin_schedule.graph.expression import Buffer
 from torchlin_schedule.graph.layout import Run
 from torchlin_schedule.kernels.dots.dot import Dot, Pass
 from torchlin_schedule.kernels.dots.packing import Operand, panel_view
-from torchlin_schedule.kernels.dots.tile import FLOAT, Depth, Needs, accumulate, float_step
+from torchlin_schedule.kernels.dots.tile import FLOAT, UNROLL, Depth, Needs, accumulate, float_step
 from torchlin_schedule.machine import Machine
+
+
+def _share_elements(work: Pass) -> bool:
+    """Whether rows read the same element a few steps apart. LLVM would keep it, and spill sums."""
+    gap = work.rows[1] - work.rows[0] if len(work.rows) > 1 else 0
+    return any(gap == n * loop.left != 0 for loop in work.depth[-1:] for n in range(1, 2 * UNROLL))
 
 
 @dataclass(frozen=True)
@@ -51,4 +57,5 @@ class Fma(Dot):
             return [vector.widen(x, operand.buffer.element) for x in stored(step)]
 
         step = float_step(work.left, work.rows, weights)
-        return accumulate(work.kernel, work.depth, sums, step, work.ahead)
+        unroll = 1 if _share_elements(work) else UNROLL
+        return accumulate(work.kernel, work.depth, sums, step, work.ahead, unroll=unroll)
