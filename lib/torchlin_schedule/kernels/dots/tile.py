@@ -20,6 +20,8 @@ from torchlin_schedule.graph.layout import estimate
 from torchlin_schedule.machine import Machine
 
 UNROLL = 4
+#: With more sums of 512 bits, LLVM spills one in the inner loop.
+_MOST_WIDE_SUMS = 24
 #: A float sum that may have more terms than the first is made of partial sums of the second.
 LONG_SUM, _PARTIAL_SUM = 8192, 1024
 
@@ -90,6 +92,7 @@ def choose_tile(
     def tile(vectors: int) -> Tile:
         free = machine.registers - needs.spare - needs.held * vectors
         most = min(free // vectors, needs.most_rows)
+        most = min(most, _MOST_WIDE_SUMS // vectors) if machine.lanes > 8 else most
         if isinstance(rows, Dim):
             return Tile(most, vectors, width)
         return Tile(-(-height // -(-height // most)) if most > 0 else 0, vectors, width)

@@ -30,7 +30,7 @@ _MOST_CONTRAST = 24
 #: The channels of a cell that are fetched ahead. The CPU follows a longer run by itself.
 _MOST_FETCHED = 256
 #: The fewest steps along the depth between two such fetches.
-_PIECE = 16
+_PIECE = 32
 
 
 @dataclass(frozen=True)
