@@ -53,7 +53,8 @@ def sparse_tile(machine: Machine, rows: Size, columns: Size, runs: Axis) -> Tile
     if needed < _LEAST_VECTORS or not least <= math.prod(int(x.size) for x in runs) <= _MOST_DEPTH:
         return None
     # Eight sums hide the latency of an addition. Each step also loads a value and a place.
-    vectors = min(range(8, 13), key=lambda n: -(-needed // n) * (n + 2))
+    # Wider vectors leave a chunk too few terms for more.
+    vectors = min(range(8, 9 if machine.lanes > 8 else 13), key=lambda n: -(-needed // n) * (n + 2))
     return Tile(1, vectors, machine.lanes)
 
 

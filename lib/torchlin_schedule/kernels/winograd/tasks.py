@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 
-from torchlin_ir.size import Size, ceil_div, minimum, product
+from torchlin_ir.size import Size, ceil_div, maximum, minimum, product
 from torchlin_schedule.emitting import vector
 from torchlin_schedule.emitting.kernel import Kernel, Lanes
 from torchlin_schedule.emitting.memory import Memory
@@ -62,6 +62,12 @@ class Tiles:
     def channels(self) -> int:
         return int(self.windows.source.view.shape[self.windows.channels])
 
+    def place(self, kernel: Kernel, number: Size) -> list[Size]:
+        """Tiles that overlap follow each other, so that what they share is fetched once."""
+        order = sorted(range(len(self.grid)), key=self.outputs.__contains__)
+        found = kernel.coordinates(number, [self.grid[n] for n in order])
+        return [found[order.index(n)] for n in range(len(order))]
+
     def count(self, block: Size) -> Size:
         return minimum(product(self.grid) - block * self.block, self.block)
 
@@ -76,7 +82,7 @@ class Tiles:
     def transform(self, kernel: Kernel, number: Size, out: Memory, base: Size, row: Size) -> None:
         """Transforms one tile into ``row`` of the block at ``base``, and sets its flag."""
         windows, channels, width = self.windows, self.channels, kernel.machine.lanes
-        source, at = kernel.memory(windows.source.buffer), kernel.coordinates(number, self.grid)
+        source, at = kernel.memory(windows.source.buffer), self.place(kernel, number)
         lines = [
             [self.cell(kernel, n, at[n] * m, tap) for tap in range(m + 2)]
             for n, m in self.outputs.items()
@@ -186,7 +192,13 @@ class Products:
         kernel.loop(
             0, tiles.count(block), lambda n: tiles.transform(kernel, first + n, inputs, 0, n)
         )
-        kernel.loop(0, panels, partial(self._panel, kernel, inputs, 0, areas, block))
+
+        def panel(n: Size) -> None:
+            """Every other block goes backward, and starts with weights that are still cached."""
+            number = kernel.pin(maximum(n + block % 2 * (panels - 1 - 2 * n), 0))
+            self._panel(kernel, inputs, 0, areas, block, minimum(number, panels - 1))
+
+        kernel.loop(0, panels, panel)
 
     def _panel(
         self,
@@ -228,7 +240,7 @@ class Products:
                 products.store(point * self.plane + row * tile.columns + n * tile.width, next(sums))
 
         def finish(row: Size) -> None:
-            at = kernel.coordinates(block * tiles.block + row, tiles.grid)
+            at = tiles.place(kernel, block * tiles.block + row)
             excess = inputs.load(base + tiles.points * tiles.plane + row, 1)
             kernel.when(
                 vector.lane(vector.compare("ole", excess, vector.like(excess, 0))),
@@ -257,13 +269,13 @@ class Products:
         lanes, cells = self.tile.lanes(kernel, panel, self.filters), math.prod(sizes)
 
         def output(n: Size) -> None:
-            at = kernel.coordinates(block * tiles.block + n // cells, tiles.grid)
+            at = tiles.place(kernel, block * tiles.block + n // cells)
             index = self._output(at, kernel.coordinates(n % cells, sizes))
             for x in lanes[:: 16 // self.tile.width]:
                 kernel.prefetch(self.epilogue, index, x)
 
         def cell(n: Size) -> None:
-            at = kernel.coordinates((block + 1) * tiles.block + n // tiles.points, tiles.grid)
+            at = tiles.place(kernel, (block + 1) * tiles.block + n // tiles.points)
             index = self._output(at, kernel.coordinates(n % tiles.points, [m + 2 for m in sizes]))
             view, pairs = windows.source.view, zip(windows.slides, index, strict=True)
             start = sum(offset_along(view.axes[s.axis], s.source(i, 0)) for s, i in pairs)
