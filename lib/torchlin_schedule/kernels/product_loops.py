@@ -55,10 +55,8 @@ def choose_blocks(machine: Machine, tile: Tile, left: Load, right: Operand) -> B
     reach = min(depth, 2 * estimate(left.buffer.size) // (tiles * tile.rows)) or 1
     tile_bytes, chunks = reach * item * tile.rows, 1
     if right.packed and item == 4 and tiles > 1 and panel_bytes > machine.cache // 4:
-        outer, wanted = (
-            int(right.depth[0].size),
-            -(-panel_bytes // min(machine.cache // 5, _CHUNK_BYTES)),
-        )
+        outer = int(right.depth[0].size)
+        wanted = -(-panel_bytes // min(machine.cache // 5, _CHUNK_BYTES))
         chunks = next((n for n in range(wanted, 2 * wanted) if outer % n == 0), 1)
         chunks = outer if outer <= wanted else chunks
     streams = panels * panel_bytes > machine.cache // 3

@@ -193,12 +193,12 @@ class Products:
             0, tiles.count(block), lambda n: tiles.transform(kernel, first + n, inputs, 0, n)
         )
 
-        def panel(n: Size) -> None:
+        def in_turn(n: Size) -> None:
             """Every other block goes backward, and starts with weights that are still cached."""
             number = kernel.pin(maximum(n + block % 2 * (panels - 1 - 2 * n), 0))
             self._panel(kernel, inputs, 0, areas, block, minimum(number, panels - 1))
 
-        kernel.loop(0, panels, panel)
+        kernel.loop(0, panels, in_turn)
 
     def _panel(
         self,
