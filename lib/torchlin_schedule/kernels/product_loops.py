@@ -6,7 +6,7 @@ import itertools
 from dataclasses import dataclass
 from functools import partial
 
-from torchlin_ir.size import Dim, Size, bounds, ceil_div, minimum, product
+from torchlin_ir.size import Dim, Size, ceil_div, minimum, product
 from torchlin_schedule.emitting import vector
 from torchlin_schedule.emitting.kernel import Kernel, Lanes
 from torchlin_schedule.emitting.memory import Memory
@@ -17,7 +17,7 @@ from torchlin_schedule.graph.job import Epilogue
 from torchlin_schedule.graph.layout import estimate
 from torchlin_schedule.kernels.dots.dot import Dot, Pass
 from torchlin_schedule.kernels.dots.packing import Operand
-from torchlin_schedule.kernels.dots.tile import LONG_SUM, UNROLL, Depth, Prefetch, Rows, Tile
+from torchlin_schedule.kernels.dots.tile import Depth, Prefetch, Rows, Tile, pieces_of
 from torchlin_schedule.machine import Machine
 
 #: Enough tasks to keep several threads busy, if each still gets this many multiplications.
@@ -185,14 +185,10 @@ class Loops:
 
     @property
     def _pieces(self) -> int:
-        """The parts of a chunk. A core waits if it is asked for many lines at once."""
-        sizes = [loop.size for loop in self.right.depth]
-        if self.blocks.lead is None:
+        if self.blocks.lead is None or self.dot.takes != "f32" or not self.right.depth:
             return 1
-        if self.dot.takes != "f32" or not sizes or bounds(product(sizes))[1] > LONG_SUM:
-            return 1
-        outer, unit = sizes[0] // self.blocks.chunks, 2 * UNROLL if len(sizes) == 1 else 1
-        return next((n for n in (8, 6, 4, 3, 2) if outer % (n * unit) == 0), 1)
+        outer, *inner = self.right.depth
+        return pieces_of([outer._replace(size=outer.size // self.blocks.chunks), *inner])
 
     def _multiply(
         self,

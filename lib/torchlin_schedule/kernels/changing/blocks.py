@@ -23,7 +23,7 @@ from torchlin_schedule.graph.expression import Load
 from torchlin_schedule.graph.job import Epilogue
 from torchlin_schedule.graph.layout import estimate
 from torchlin_schedule.kernels.changing.turning import turn
-from torchlin_schedule.kernels.dots.tile import Depth, Rows, Tile, accumulate, float_step
+from torchlin_schedule.kernels.dots.tile import Depth, Rows, Tile, accumulate, float_step, pieces_of
 from torchlin_schedule.machine import Machine
 
 #: The most steps along the depth in a chunk. With few rows, reading long runs matters more.
@@ -36,7 +36,7 @@ _LARGE_BLOCK, _LEAST_SHARE = 256 * 256, 100_000
 _SOME_ROWS = 192
 #: In elements. Steps this far apart fall into few sets of the cache.
 _FAR = 128
-_LINE, _MOST_LINES = 16, 4
+_LINE, _MOST_LINES = 16, 16
 #: Packing prefetches this many steps ahead.
 _AHEAD = 4
 
@@ -263,23 +263,22 @@ class Blocks:
         else:
             _nest(kernel, at.loops, straight)
 
-    def _prefetch_rows(self, kernel: Kernel, at: _Place, rows: list[Size], panel: Size) -> None:
-        """Each panel fetches a part of the next tile's rows."""
+    def _prefetch(self, kernel: Kernel, at: _Place, panel: Size, height: int, row: Size) -> None:
+        """Fetches the results in ``row``, and this panel's part of that row of the next tile."""
+        lanes = self.tile.lanes(kernel, at.first_panel + panel, self.left.view.shape[2])
+
+        def results() -> None:
+            for x in lanes[:: max(_LINE // self.tile.width, 1)]:
+                kernel.prefetch(self.epilogue, [at.batch, row], x)
+
+        kernel.when(kernel.less(product(self.chunks.counts) - 2, at.chunk), results)
         (_, step, _), *more = at.loops
         if more or step != 1 or len(self.left.view.axes[1]) != 1:
             return
-        count, left = (
-            ceil_div(self.chunks.each, _LINE * self.panels),
-            kernel.memory(self.left.buffer),
-        )
-        for row, n in itertools.product(rows, range(min(count, _MOST_LINES))):
-            first = self.left.view.address([at.batch, row + len(rows), 0]) + at.start
-            left.prefetch(first + (panel * count + n) * _LINE)
-
-    def _prefetch_results(self, kernel: Kernel, at: _Place, rows: list[Size], panel: Size) -> None:
-        lanes = self.tile.lanes(kernel, at.first_panel + panel, self.left.view.shape[2])
-        for row, x in itertools.product(rows, lanes[:: max(_LINE // self.tile.width, 1)]):
-            kernel.prefetch(self.epilogue, [at.batch, row], x)
+        count = int(ceil_div(self.chunks.each, _LINE * self.panels))
+        first = self.left.view.address([at.batch, row + height, 0]) + at.start
+        for n in range(min(count, _MOST_LINES)):
+            kernel.memory(self.left.buffer).prefetch(first + (panel * count + n) * _LINE)
 
     def _pack_rows(self, kernel: Kernel, at: _Place, stop: Size) -> None:
         """As [tile, step, row]."""
@@ -313,19 +312,25 @@ class Blocks:
             offsets = [(number - at.first_tile) * self._tile_size + n for n in range(height)]
             loops = [Depth(product(loop.size for loop in loops), height, 0)]
         depth, last = _over_packed(loops, tile.columns), product(self.chunks.counts) - 1
+        pieces = pieces_of(depth)
+        part, share = depth[0]._replace(size=depth[0].size // pieces), -(-len(rows) // pieces)
 
         def each(panel: Size) -> None:
-            self._prefetch_rows(kernel, at, rows, panel)
-            kernel.when(
-                kernel.less(last - 1, at.chunk),
-                partial(self._prefetch_results, kernel, at, rows, panel),
-            )
+            fetch = partial(self._prefetch, kernel, at, panel, len(rows))
 
-            def columns(step: Size) -> list[Vector]:
-                return tile.vectors_at(at.areas[0], panel * self._panel_size + step)
+            def piece(n: Size, sums: list[Vector]) -> list[Vector]:
+                first, stop = (minimum((n + i) * share, len(rows)) for i in (0, 1))
+                kernel.loop(first, stop, lambda row: fetch(rows[0] + row))
+                start = panel * self._panel_size + n * part.size * part.right
+                step = float_step(
+                    left,
+                    [x + n * part.size * part.left for x in offsets],
+                    lambda step: tile.vectors_at(at.areas[0], start + step),
+                )
+                return accumulate(kernel, [part, *depth[1:]], sums, step)
 
             zeros = [vector.splat(0, tile.width)] * (len(rows) * tile.vectors)
-            sums = accumulate(kernel, depth, zeros, float_step(left, offsets, columns))
+            sums = kernel.fold(0, pieces, zeros, piece)
             kept = ((number - at.first_tile) * self.panels + panel) * tile.rows * tile.columns
             places = [kept + n * tile.width for n in range(len(sums))]
             if last != 0:  # The first chunk masks what the scratch memory held before.

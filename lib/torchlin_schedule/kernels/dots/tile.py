@@ -23,7 +23,7 @@ UNROLL = 4
 #: With more sums of 512 bits, LLVM spills one in the inner loop.
 _MOST_WIDE_SUMS = 24
 #: A float sum that may have more terms than the first is made of partial sums of the second.
-LONG_SUM, _PARTIAL_SUM = 8192, 1024
+_LONG_SUM, _PARTIAL_SUM = 8192, 1024
 
 
 @dataclass(frozen=True)
@@ -149,6 +149,17 @@ class Depth(NamedTuple):
     right: Size
 
 
+def pieces_of(depth: Sequence[Depth]) -> int:
+    """The equal parts of the outer loop, between which a float tile asks for the lines of a row.
+
+    A core waits if it is asked for many lines at once.
+    """
+    if not depth or bounds(product(loop.size for loop in depth))[1] > _LONG_SUM:
+        return 1
+    unit = 2 * UNROLL if len(depth) == 1 else 1
+    return next((n for n in (8, 6, 4, 3, 2) if depth[0].size % (n * unit) == 0), 1)
+
+
 @dataclass(frozen=True)
 class Prefetch:
     """Spreads the fetching of the next panel of weights over the steps that use this one."""
@@ -198,7 +209,7 @@ def accumulate(
         unroll = whole[0] if whole else min(inner.size, unroll)
 
     def fold(count: Size, each: Size, sums: list[Vector], step: Fold) -> list[Vector]:
-        if str(sums[0].type.element_type) != "f32" or bounds(count * each)[1] <= LONG_SUM:
+        if str(sums[0].type.element_type) != "f32" or bounds(count * each)[1] <= _LONG_SUM:
             return kernel.fold(0, count, sums, step)
         return kernel.sum(count, sums, step, max(_PARTIAL_SUM // max(estimate(each), 1), 1))
 
