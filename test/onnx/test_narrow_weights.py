@@ -4,9 +4,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+import onnx
 import torchlin
 from support.onnx_cases import Cases, Dynamic, Weight
 from support.scheduled import plan_of
+from support.with_onnx import assert_same, model, node
 from torchlin_conversion.report import LoweringError
 from torchlin_schedule.machine import Machine
 
@@ -80,3 +82,16 @@ def test_refusals(changes, reason):
     c.add("MatMulNBits", c.floats(1, 64), octets(c, 12, 2, 16), scales(c, 24), **attributes)
     with pytest.raises(LoweringError, match=reason):
         torchlin.lower(c.model())
+
+
+@pytest.mark.parametrize("kind", [onnx.TensorProto.INT4, onnx.TensorProto.UINT4])
+def test_a_large_weight_of_four_bits_has_its_values_for_every_reader(kind):
+    low, rng = -8 * (kind == onnx.TensorProto.INT4), np.random.default_rng(0)
+    values, x = rng.integers(low, low + 16, (300, 256)), rng.standard_normal((2, 300), np.float32)
+    w = values.astype(onnx.helper.tensor_dtype_to_np_dtype(kind))
+    nodes = [node("DequantizeLinear", "w scale", "real"), node("MatMul", "x real")]
+    nodes += [node("Cast", "w", "wide", to=6), node("Transpose", "w", "turned")]
+    proto = model(nodes, {"x": x}, {"w": w, "scale": np.float32(0.5)}, outputs="y wide turned")
+    y, wide, turned = torchlin.compile(proto)(x)
+    assert_same([y, wide], [x @ np.float32(values / 2), np.int32(values)], 1e-4, 1e-3)
+    np.testing.assert_array_equal(turned.astype(np.int64), values.T)

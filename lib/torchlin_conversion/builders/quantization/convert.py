@@ -22,6 +22,7 @@ from torchlin_conversion.builders.reduce import MAX, MIN, reduce
 from torchlin_conversion.builders.reshape import along, reshape, unsqueeze
 from torchlin_conversion.builders.slicing import concat, narrow, pad
 from torchlin_conversion.builders.tensor import Tensor
+from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import F32, F64, I8, I32, I64, U8, DType
 from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.maths import functions
@@ -92,12 +93,19 @@ def _largest_distance(ints: DType, zero: Tensor | None) -> float:
     return 255 if zero is None or zero.dtype is ints else 383
 
 
+def _as_bytes(x: Tensor) -> Array:
+    """Integers of a few bits, without a copy if the other bits already extend them."""
+    same = x.array.view(np.int8)
+    is_extended = same.size and x.dtype.lowest <= same.min() and same.max() <= x.dtype.highest
+    return same if is_extended else x.array.astype(np.int8)
+
+
 def dequantize(x: Tensor, scale: Tensor, zero: Tensor | None, dtype: DType = F32) -> Tensor:
     """``(x - zero) * scale``. The parameters broadcast over ``x``."""
     if not x.dtype.is_integer and not x.dtype.is_narrow:
         raise Refusal(f"{x} is not a quantized tensor")
     if x.dtype.is_integer and x.dtype.is_narrow:
-        x = Tensor.constant(x.array.astype(np.int8)) if x.is_constant else x.to(I8)
+        x = Tensor.constant(_as_bytes(x)) if x.is_constant else x.to(I8)
     whole_zero = zero is None or zero.dtype.is_integer
     if x.dtype in (I8, U8) and dtype is F32 and whole_zero:
         limit = _largest_distance(x.dtype, zero)

@@ -20,6 +20,7 @@ from torchlin_ir.dtypes import BOOL, DType
 
 #: The most bytes that a sparse tensor may take once it is dense.
 MAX_DENSE_BYTES = 2**31
+_LARGE_WEIGHT = 1 << 16
 #: The field that holds the elements if ``raw_data`` does not, for types that are stored plainly.
 _PLAIN_FIELDS = {
     "float32": "float_data", "float64": "double_data", "int64": "int64_data",
@@ -90,7 +91,10 @@ def _elements(tensor: pb.TensorProto, dtype: DType, raw: Array | None = None) ->
         tensor = pb.TensorProto(
             dims=tensor.dims, data_type=tensor.data_type, raw_data=raw.tobytes()
         )
-    return to_array(tensor)
+    array = to_array(tensor)
+    if dtype.is_integer and dtype.is_narrow:  # As bytes these have the same values, with no copy.
+        return array.astype(np.int8).view(array.dtype) if array.size > _LARGE_WEIGHT else array
+    return array
 
 
 def element_type(code: int, what: str) -> DType:
