@@ -68,7 +68,8 @@ def test_an_input_is_not_overwritten(guarded):
 
 @with_and_without
 def test_a_strided_insert_is_padded(guarded):
-    y = compile_for_iree(STRIDED_AND_PADDED, "inserts", guarded)(np.float32([1, 2, 3]))
+    """Either guard prevents this one."""
+    y = compile_for_iree(STRIDED_AND_PADDED, "inserts pads", guarded)(np.float32([1, 2, 3]))
     assert_array_equal(y, [0, 1, 0, 2, 0, 3, 0, 0])
 
 

@@ -1,5 +1,7 @@
 """Compiles a small function of Linalg with IREE alone, with or without one of the guards."""
 
+import json
+
 import pytest
 
 from support.with_mlir import compile_text
@@ -23,7 +25,7 @@ with_and_without = pytest.mark.parametrize(
 )
 
 
-def compile_for_iree(function, guard, guarded):
-    """A guard that the module claims to have is left out."""
-    claim = "" if guarded else f'attributes {{torchlin.guards = ["{guard}"]}}'
+def compile_for_iree(function, guards, guarded):
+    """Guards that the module claims to have are left out. Spaces separate their names."""
+    claim = "" if guarded else f"attributes {{torchlin.guards = {json.dumps(guards.split())}}}"
     return compile_text(f"module {claim} {{ {function} }}", schedule=False)
