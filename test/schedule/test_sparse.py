@@ -40,7 +40,7 @@ def test_a_product_gives_the_bits_of_a_dense_one(machine, rows, depth, columns, 
     constants = {"w": randn(depth, columns), "b": randn(columns)}
     nodes = [node("MatMul", "r w", "m"), node("Add", "m b")]
     proto = model([node("Relu", "x", "r"), *nodes], {"x": x}, constants)
-    assert skips(proto, machine)
+    assert skips(proto, machine) != machine.is_arm
     got, r = scheduled(proto, machine)[0](x), np.maximum(x, 0)
     assert_same(got, [r @ constants["w"] + constants["b"]], 1e-4, 1e-3)
     np.testing.assert_array_equal(got, scheduled(model(nodes, {"r": r}, constants), machine)[0](r))
