@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from torchlin_ir.size import product
 from torchlin_schedule.graph.expression import (
     Buffer,
     Expr,
@@ -41,8 +40,9 @@ def _flipped(x: Expr) -> Expr:
 def _flipping(item: Item) -> Loops | None:
     """The loops of a product that flips its left operand."""
     body = item.body if isinstance(item, Step) else None
-    is_integer = isinstance(body, Loops) and body.dot.takes == "i8"
-    return body if isinstance(body, Loops) and is_integer and body.dot.shift(body.signed) else None
+    if isinstance(body, Loops) and body.dot.takes == "i8" and body.dot.shift(body.signed):
+        return body
+    return None
 
 
 def _stores(item: Item) -> list[tuple[Expr, Load]] | None:
@@ -86,7 +86,7 @@ def _with_own_pass(item: Item) -> list[Item]:
         return [item]
     assert isinstance(item, Step)
     whole = load(loops.left.buffer, View.dense([loops.left.buffer.size]))
-    if estimate(item.flops) < 2 * _WORTH_A_PASS * estimate(product(whole.view.shape)):
+    if estimate(item.flops) < 2 * _WORTH_A_PASS * estimate(whole.buffer.size):
         return [item]
     out = new_tensor("i8", whole.view)
     with at(item.place):

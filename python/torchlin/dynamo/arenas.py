@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from torchlin.errors import RunError
+from torchlin.system.memory import huge
 
 
 class Block:
@@ -20,8 +21,7 @@ class Block:
             memory = mmap.mmap(-1, -(-max(size, 1) // 8) * 8, access=mmap.ACCESS_COPY)
         except (OSError, OverflowError):
             raise RunError(f"the model stopped: out of memory for {size} bytes") from None
-        with suppress(AttributeError, OSError):  # Only Linux has huge pages to offer.
-            memory.madvise(mmap.MADV_HUGEPAGE)
+        huge(memory)
         self.bytes: NDArray[np.uint8] = np.frombuffer(memory, np.uint8)
         self.words = self.bytes.view(np.int64)
         self.address, self.size = self.bytes.ctypes.data, self.bytes.size
