@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import collections
+import dataclasses
 import os
 import sys
 import textwrap
@@ -35,6 +36,7 @@ def _arguments() -> argparse.Namespace:
         help="ONNX graphs through torchlin.compile, or through lower and plain iree-compile; "
         "or PyTorch programs with views and mutation",
     )
+    add("--target", help="for the route compile, in place of the CPU that each seed picks")
     add("--theme", choices=THEMES, help="only the ONNX graphs of this theme")
     add("--control-flow-only", action="store_true", help="only graphs with a branch or a loop")
     add("--reduce", action="store_true", help="shrink each failure, and print it")
@@ -46,6 +48,8 @@ def _arguments() -> argparse.Namespace:
         parser.error("a seed must not be negative, and the count and timeout must be positive")
     if args.route == "torch" and (args.theme or args.control_flow_only):
         parser.error("PyTorch programs have neither themes nor control flow")
+    if args.target and args.route != "compile":
+        parser.error("only the route compile has a target")
     return args
 
 
@@ -56,6 +60,8 @@ def _seeds(args: argparse.Namespace) -> list[int]:
 
 
 def _try(case, seed: int, route: Route, args: argparse.Namespace) -> Verdict:
+    if args.target:
+        case = dataclasses.replace(case, target=args.target)
     started, target = time.monotonic(), case.target if args.route == "compile" else "cpu"
     facts = [case.theme, target, case.size, int(case.has_control_flow)]
     verdict = route.judge(case)

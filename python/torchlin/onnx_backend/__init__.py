@@ -20,6 +20,8 @@ from torchlin.onnx_backend.prepared import Prepared
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
+_OPTIONS = ("target", "threads", "schedule")
+
 
 def _declare(name: str, example: Any) -> onnx.ValueInfoProto:
     is_sequence = isinstance(example, (list, tuple))
@@ -42,10 +44,10 @@ class _Backend(base.Backend, types.ModuleType):
 
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> Prepared:
-        """Of ``kwargs``, ``threads`` and ``schedule`` go to ``torchlin.compile``."""
+        """Of ``kwargs``, ``target``, ``threads`` and ``schedule`` go to ``torchlin.compile``."""
         if not cls.supports_device(device):
             raise UsageError(f"the ONNX back end runs on the device CPU, not {device}")
-        return Prepared(model, {k: v for k, v in kwargs.items() if k in ("threads", "schedule")})
+        return Prepared(model, {k: v for k, v in kwargs.items() if k in _OPTIONS})
 
     @classmethod
     def run_node(

@@ -17,7 +17,9 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import track
 
+from torchlin.errors import UsageError
 from torchlin.onnx_backend import suite
+from torchlin.system.targets import find_target
 
 
 def _pattern(text: str) -> re.Pattern[str]:
@@ -33,6 +35,13 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _target(text: str) -> str:
+    try:
+        return find_target(text).name
+    except UsageError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
 def _parser() -> argparse.ArgumentParser:
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     parser = argparse.ArgumentParser(
@@ -45,6 +54,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--one-in", type=_positive, default=1, metavar="N", help="a fixed sample of the node tests")
     add("--also", type=_pattern, metavar="REGEX", help="cases to add to those")
     add("--timeout", type=_positive, default=300, metavar="S", help="seconds for one case")
+    add("--target", type=_target, default="cpu", metavar="T", help="as for torchlin compile")
     add("--json", type=Path, metavar="F", help="write every result to this file")
     return parser
 
@@ -73,7 +83,7 @@ def main() -> int:
         parser.error("no case matches")
     names.sort(key=lambda name: suite.cases()[name][0] != "light")  # The longest go first.
     console, results = Console(stderr=True), []
-    running = suite.run(names, options.j, options.timeout)
+    running = suite.run(names, options.j, options.timeout, options.target)
     shown = track(
         running,
         description="",

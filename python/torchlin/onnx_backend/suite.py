@@ -74,12 +74,12 @@ def expected_failures() -> dict[str, str]:
     return {name: group["outcome"] for group in groups for name in group["cases"]}
 
 
-def _run_case(name: str) -> tuple[str, str]:
+def _run_case(target: str, name: str) -> tuple[str, str]:
     test = getattr(cases()[name][1](), f"{name}_cpu")
     # The light models write their test data to this folder.
     with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, ONNX_MODELS=folder):
         try:
-            test(threads=1)
+            test(target=target, threads=1)
         except (LoweringError, ModelError) as error:
             return "refused", str(error)
         except AssertionError as error:
@@ -91,10 +91,12 @@ def _run_case(name: str) -> tuple[str, str]:
     return "passed", ""
 
 
-def run(names: Sequence[str], workers: int, timeout: float) -> Iterator[Result]:
+def run(
+    names: Sequence[str], workers: int, timeout: float, target: str = "cpu"
+) -> Iterator[Result]:
     """The result of each case, as it ends."""
-    expected = expected_failures()
-    for name, answer, seconds in run_isolated(_run_case, names, workers, timeout):
+    expected, work = expected_failures(), functools.partial(_run_case, target)
+    for name, answer, seconds in run_isolated(work, names, workers, timeout):
         outcome, message = ("lost", str(answer)) if isinstance(answer, Lost) else answer
         yield Result(
             name, cases()[name][0], outcome, expected.get(name, "passed"), message, seconds
