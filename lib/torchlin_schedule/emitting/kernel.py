@@ -261,9 +261,8 @@ class Kernel:
 
     def prefetch(self, epilogue: Epilogue, index: Shape, lanes: Lanes) -> None:
         """Starts to fetch what ``finish`` will touch, such as a residual, unless it is small."""
-        for leaf in [epilogue.out, *loads(epilogue.expr)]:
-            if leaf.view.stride(-1) == 1 and any(map(leaf.view.varies, range(len(index)))):
-                self.memory(leaf.buffer).prefetch(leaf.view.address([*index, lanes.start]))
+        for leaf in epilogue.streams:
+            self.memory(leaf.buffer).prefetch(leaf.view.address([*index, lanes.start]))
 
     # Control flow
 

@@ -85,8 +85,14 @@ class Memory:
 
     def prefetch(self, offset: Size, level: int = 2) -> None:
         """Fetches a line into the cache of ``level``. ``offset`` may be out of bounds."""
-        read, hint, data = (emit.integer(n, 32) for n in (0, 4 - level, 1))
-        emit.op("llvm.intr.prefetch", [self._at(offset)], rw=read, hint=hint, cache=data)
+        _prefetch(self._at(offset), level)
+
+    def store_address(self, offset: Size, other: Memory, place: Size) -> None:
+        llvm.store(self._at(offset), other._at(place), 8)
+
+    def prefetch_stored(self, offset: Size) -> None:
+        """Fetches the line whose address is at ``offset``."""
+        _prefetch(llvm.load(self._at(offset), llvm.pointer(), 8), 2)
 
     # Scalar code has elements in their own types.
 
@@ -97,6 +103,11 @@ class Memory:
 
     def write(self, offset: Size, value: ir.Value) -> None:
         write_scalar(self._at(offset), value)
+
+
+def _prefetch(place: ir.Value, level: int) -> None:
+    read, hint, data = (emit.integer(n, 32) for n in (0, 4 - level, 1))
+    emit.op("llvm.intr.prefetch", [place], rw=read, hint=hint, cache=data)
 
 
 def _part(element: str) -> str:

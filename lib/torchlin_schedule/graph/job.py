@@ -18,6 +18,7 @@ from torchlin_schedule.graph.expression import (
     Load,
     compact,
     load,
+    loads,
     nodes,
     regrouped,
     replaced,
@@ -43,6 +44,12 @@ class Epilogue:
     def viewed(self, change: Callable[[View], View]) -> Epilogue:
         out = self.out.through(change(self.out.view))
         return Epilogue(regrouped(self.expr, change), self.result, out)
+
+    @property
+    def streams(self) -> list[Load]:
+        """The tensors that it touches a line at a time, such as a residual, but not small ones."""
+        leaves = (x for x in [self.out, *loads(self.expr)] if x.view.stride(-1) == 1)
+        return [x for x in leaves if any(map(x.view.varies, range(len(x.view.axes) - 1)))]
 
     def _first(self, axes: Sequence[int]) -> tuple[Expr, Array] | None:
         """The only op on the result, if its other operand is constant and varies along ``axes``."""

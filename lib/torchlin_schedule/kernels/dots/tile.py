@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from torchlin_ir.size import Dim, Size, bounds, ceil_div, maximum, minimum, product
 from torchlin_schedule.emitting import vector
@@ -160,6 +160,11 @@ def pieces_of(depth: Sequence[Depth]) -> int:
     return next((n for n in (8, 6, 4, 3, 2) if depth[0].size % (n * unit) == 0), 1)
 
 
+class Fetcher(Protocol):
+    def issue(self, step: Size, steps: int) -> None:
+        """Asks for the lines that go with ``steps`` steps along the depth, from ``step``."""
+
+
 @dataclass(frozen=True)
 class Prefetch:
     """Spreads the fetching of the next panel of weights over the steps that use this one."""
@@ -193,20 +198,26 @@ def float_step(left: Memory, rows: Sequence[Size], right: Callable[[Size], list[
     return step
 
 
+def unrolling(length: Size, wanted: int = UNROLL) -> int:
+    """The steps in one round of an innermost loop."""
+    if isinstance(length, Dim) or length <= 0:
+        return wanted
+    whole = (n for n in (4, 3, 2, 5, 7) if length % n == 0 and n < 2 * wanted)
+    return next(whole, min(length, wanted))
+
+
 def accumulate(
     kernel: Kernel,
     depth: Sequence[Depth],
     sums: list[Vector],
     step: Step,
-    prefetch: Prefetch | None = None,
+    *fetchers: Fetcher | None,
     tail: Step | None = None,
     unroll: int = UNROLL,
 ) -> list[Vector]:
     """Runs ``step`` over the nest ``depth``, and ``tail`` after each pass of its innermost loop."""
     *outer, inner = depth or [Depth(1, 0, 0)]
-    if isinstance(inner.size, int) and inner.size > 0:
-        whole = [n for n in (4, 3, 2, 5, 7) if inner.size % n == 0 and n < 2 * unroll]
-        unroll = whole[0] if whole else min(inner.size, unroll)
+    unroll = unrolling(inner.size, unroll)
 
     def fold(count: Size, each: Size, sums: list[Vector], step: Fold) -> list[Vector]:
         if str(sums[0].type.element_type) != "f32" or bounds(count * each)[1] <= _LONG_SUM:
@@ -224,8 +235,8 @@ def accumulate(
             return fold(loop.size, each, sums, inward)
 
         def steps(first: Size, count: int, sums: list[Vector]) -> list[Vector]:
-            if prefetch is not None and count == unroll:
-                prefetch.issue(done + first, count)
+            for fetcher in filter(None, fetchers) if count == unroll else ():
+                fetcher.issue(done + first, count)
             for n in range(count):
                 sums = step(
                     left + (first + n) * inner.left, right + (first + n) * inner.right, sums

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -111,6 +112,8 @@ class Winograd(Job):
         inside = epilogue.viewed(lambda view: view.permuted(self.order))
         fetches = 4 * estimate(product(self.shape)) > machine.cache // 2
         body = Products(tiles, tile, inputs, next(weights), next(weights), inside, fetches)
+        if 4 * body.wishes.room > machine.cache // 8:
+            body = replace(body, fetches=False)
         tasks = blocks if is_fused else blocks * tile.panels(filters)
         choices = [f"F({'x'.join(map(str, self.outputs.values()))}, 3)", f"fma {tile}"]
         flops = 2 * product(self.shape) * self.weights[..., 0].size

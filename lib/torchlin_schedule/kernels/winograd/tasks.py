@@ -13,11 +13,12 @@ from torchlin_schedule.emitting import vector
 from torchlin_schedule.emitting.kernel import Kernel, Lanes
 from torchlin_schedule.emitting.memory import Memory
 from torchlin_schedule.emitting.vector import Vector
-from torchlin_schedule.graph.expression import Buffer
+from torchlin_schedule.graph.expression import Buffer, Load
 from torchlin_schedule.graph.job import Epilogue
 from torchlin_schedule.graph.layout import offset_along
 from torchlin_schedule.graph.window import Windows
 from torchlin_schedule.kernels.dots.tile import Depth, Prefetch, Rows, Tile, accumulate, float_step
+from torchlin_schedule.kernels.dots.wishes import Wishes, lines_in
 from torchlin_schedule.kernels.tasks import share
 from torchlin_schedule.kernels.winograd.transforms import backward, down_columns, forward
 
@@ -29,8 +30,9 @@ _WITNESSES = {2: (1,), 4: (2, 3)}
 _MOST_CONTRAST = 24
 #: The channels of a cell that are fetched ahead. The CPU follows a longer run by itself.
 _MOST_FETCHED = 256
-#: The fewest steps along the depth between two such fetches.
-_PIECE = 32
+#: The tensors of an epilogue that are fetched ahead.
+_MOST_STREAMS = 3
+_Lines = Callable[[list[Size]], list[tuple[Buffer, Size]]]
 
 
 @dataclass(frozen=True)
@@ -180,7 +182,8 @@ class Products:
 
     def task(self, kernel: Kernel) -> None:
         tiles, panels = self.tiles, self.tile.panels(self.filters)
-        sizes = tiles.points * self.plane, math.prod(tiles.outputs.values()) * self.tile.columns
+        results = math.prod(tiles.outputs.values()) * self.tile.columns
+        sizes = tiles.points * self.plane, results, self.wishes.room
         if self.inputs is not None:
             counts = [ceil_div(product(tiles.grid), tiles.block), panels]
             block, panel = kernel.coordinates(kernel.task, counts)
@@ -215,27 +218,19 @@ class Products:
             tiles.depth * tile.columns,
             tiles.count(block),
         )
-        products, results = areas
-        rate = -(-tile.columns // int(rows.tiles))
-        # A core waits if it is asked for many lines at once, so each piece asks for a few.
-        lengths = (n for n in range(_PIECE, tiles.depth) if tiles.depth % n == 0 and self.fetches)
-        length = next(lengths, tiles.depth)
-        pieces = tiles.depth // length
-        depth = [Depth(pieces, length, length * tile.columns), Depth(length, 1, tile.columns)]
+        products, results, listed = areas
+        rate, depth = -(-tile.columns // int(rows.tiles)), [Depth(tiles.depth, 1, tile.columns)]
+        if (wishes := self.wishes).count:
+            self._look_ahead(kernel, block, panel, listed)
 
         def multiply(point: Size, turn: Size, each: list[Size]) -> None:
-            first, turns = (panel * tiles.points + point) * size, int(rows.tiles) * pieces
-
-            def look_ahead(done: Size, _: Size, sums: list[Vector]) -> list[Vector]:
-                now = point * turns + turn * pieces + done // length
-                self._look_ahead(kernel, block, panel, now, tiles.points * turns)
-                return sums
-
+            first = (panel * tiles.points + point) * size
             offsets = [base + point * tiles.plane + row * tiles.depth for row in each]
             step = float_step(inputs, offsets, lambda at: tile.vectors_at(weights, first + at))
             ahead = Prefetch(weights, first + max(size, 4096) + turn * tiles.depth * rate, rate, 16)
+            wished = wishes.during(listed, point * rows.tiles + turn) if wishes.count else None
             zeros = [vector.splat(0, tile.width)] * (len(each) * tile.vectors)
-            sums = iter(accumulate(kernel, depth, zeros, step, ahead, look_ahead))
+            sums = iter(accumulate(kernel, depth, zeros, step, ahead, wished))
             for row, n in itertools.product(each, range(tile.vectors)):
                 products.store(point * self.plane + row * tile.columns + n * tile.width, next(sums))
 
@@ -260,36 +255,74 @@ class Products:
         )
         kernel.loop(0, count, finish)
 
-    def _look_ahead(self, kernel: Kernel, block: Size, panel: Size, turn: Size, turns: int) -> None:
-        """Fetches a share of this panel's outputs, and of the next block's inputs.
+    @property
+    def _output_lines(self) -> list[tuple[Load, int]]:
+        """What the epilogue touches for one output of a panel."""
+        streams, columns = self.epilogue.streams[:_MOST_STREAMS], self.tile.columns
+        return [(x, start) for x in streams for start in lines_in(x, columns)] * self.fetches
+
+    @property
+    def _input_lines(self) -> range:
+        """Those of one cell."""
+        length = min(self.tiles.channels, _MOST_FETCHED) * (self.fetches and self.inputs is None)
+        return lines_in(self.tiles.windows.source, length)
+
+    @property
+    def _new_cells(self) -> list[int]:
+        """The cells of a tile along each slide that is transformed, but for the last tile's."""
+        *outer, last = self.tiles.outputs.values()
+        return [*(m + 2 for m in outer), last]
+
+    @property
+    def _tiles_ahead(self) -> int:
+        """The tiles of the next block whose inputs one panel fetches."""
+        return -(-self.tiles.block // int(self.tile.panels(self.filters)))
+
+    @property
+    def wishes(self) -> Wishes:
+        tiles = self.tiles
+        count = tiles.block * math.prod(tiles.outputs.values()) * len(self._output_lines)
+        count += self._tiles_ahead * math.prod(self._new_cells) * len(self._input_lines)
+        return Wishes(count, tiles.points * -(-tiles.block // self.tile.rows), tiles.depth)
+
+    def _look_ahead(self, kernel: Kernel, block: Size, panel: Size, listed: Memory) -> None:
+        """Lists the lines of this panel's outputs, and of a share of the next block's inputs.
 
         The transforms do too little arithmetic to hide the wait for either.
         """
-        tiles, windows, sizes = self.tiles, self.tiles.windows, list(self.tiles.outputs.values())
-        lanes, cells = self.tile.lanes(kernel, panel, self.filters), math.prod(sizes)
+        tiles, windows, wishes = self.tiles, self.tiles.windows, self.wishes
+        column, view = kernel.pin(panel * self.tile.columns), windows.source.view
 
-        def output(n: Size) -> None:
-            at = tiles.place(kernel, block * tiles.block + n // cells)
-            index = self._output(at, kernel.coordinates(n % cells, sizes))
-            for x in lanes[:: 16 // self.tile.width]:
-                kernel.prefetch(self.epilogue, index, x)
+        def output(index: list[Size]) -> list[tuple[Buffer, Size]]:
+            return [(x.buffer, x.view.address([*index, 0]) + column + n) for x, n in outputs]
 
-        def cell(n: Size) -> None:
-            at = tiles.place(kernel, (block + 1) * tiles.block + n // tiles.points)
-            index = self._output(at, kernel.coordinates(n % tiles.points, [m + 2 for m in sizes]))
-            view, pairs = windows.source.view, zip(windows.slides, index, strict=True)
+        def cell(index: list[Size]) -> list[tuple[Buffer, Size]]:
+            index[max(tiles.outputs)] += 2
+            pairs = zip(windows.slides, index, strict=True)
             start = sum(offset_along(view.axes[s.axis], s.source(i, 0)) for s, i in pairs)
-            for channel in range(0, min(tiles.channels, _MOST_FETCHED), 16):
-                kernel.memory(windows.source.buffer).prefetch(view.offset + start + channel)
+            return [(windows.source.buffer, view.offset + start + n) for n in self._input_lines]
 
-        def spread(count: int, turn: Size, turns: int, step: Callable[[Size], None]) -> None:
-            kernel.loop(turn * count // turns, (turn + 1) * count // turns, step)
+        def note(first: Size, sizes: list[int], lines: _Lines, slot: int, n: Size) -> None:
+            def nest(steps: list[Size], number: Size) -> None:
+                if len(steps) < len(sizes):
+                    size = sizes[len(steps)]
+                    kernel.loop(0, size, lambda i: nest([*steps, i], number * size + i))
+                    return
+                places = lines(self._output(at, steps))
+                for k, (buffer, offset) in enumerate(places):
+                    here = slot + number * len(places) + k
+                    wishes.note(listed, here, kernel.memory(buffer), offset)
 
-        if self.fetches:
-            spread(tiles.block * cells, turn, turns, output)
-        if self.fetches and self.inputs is None:
-            whole = turns * int(self.tile.panels(self.filters))
-            spread(tiles.block * tiles.points, panel * turns + turn, whole, cell)
+            at = tiles.place(kernel, first + n)
+            nest([], n)
+
+        outputs, sizes = self._output_lines, list(tiles.outputs.values())
+        wishes.begin(kernel, listed)
+        kernel.loop(0, tiles.block, partial(note, block * tiles.block, sizes, output, 0))
+        if self._input_lines:
+            first = (block + 1) * tiles.block + panel * self._tiles_ahead
+            slot = tiles.block * math.prod(sizes) * len(outputs)
+            kernel.loop(0, self._tiles_ahead, partial(note, first, self._new_cells, cell, slot))
 
     def _restore(self, kernel: Kernel, products: Memory, row: Size, results: Memory) -> None:
         """Transforms one tile of one panel back."""
