@@ -10,7 +10,9 @@ OWN_FUNCTIONS = (CONTROL_FUNCTION, ARENA_FUNCTION)
 #: In a function's reflection: after a call, the block's ``ENTRY_WORD`` has the address of a C
 #: function ``void (void *block)`` that makes the same call again, with the same buffers. It has
 #: succeeded if ``STATUS_WORD`` is 0.
-REPEATABLE, STATUS_WORD, ENTRY_WORD = "torchlin.repeatable", 1, 7
+REPEATABLE, STOP_WORD, STATUS_WORD, ENTRY_WORD = "torchlin.repeatable", 0, 1, 7
+#: From this word on, such a function's block has the address of each input, and then each result.
+PORTS_WORD = 547
 #: The message with which a stopped call fails.
 INTERRUPTED = "torchlin: the call was interrupted"
 #: The attribute in which a function keeps the type that it had in Linalg.

@@ -1,7 +1,9 @@
-"""Short calls with the same shapes, which skip IREE's virtual machine."""
+"""Calls with the same shapes, which skip IREE's virtual machine."""
 
 import multiprocessing
 import pickle
+import signal
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -25,7 +27,7 @@ def rows(count, seed):
 def through_iree(monkeypatch):
     """A list with an item for each call that IREE gets. Every call counts as short."""
     calls, invoke = [], interrupts.Context.invoke
-    monkeypatch.setattr(repeats, "_MOST_SECONDS", 1e9)
+    monkeypatch.setattr(repeats, "_SHORT_SECONDS", 1e9)
     monkeypatch.setattr(interrupts.Context, "invoke", lambda *x: calls.append(invoke(*x)))
     return calls
 
@@ -57,8 +59,99 @@ def test_other_shapes_come_between_and_then_take_over(add, through_iree):
         x, y = rows(count, len(through_iree)), rows(count, 0)
         assert_same(add(x, y), [x + y], 0, 0)
     through_iree.clear()
-    assert_same(add(x[:2], y[:2]), [x[:2] + y[:2]], 0, 0)
+    assert_same(add(y, y), [2 * y], 0, 0)
     assert not through_iree
+
+
+@pytest.fixture
+def long_calls(through_iree, monkeypatch):
+    monkeypatch.setattr(repeats, "_SHORT_SECONDS", 0)
+    return through_iree
+
+
+def off_alignment(x, shift):
+    return np.frombuffer(bytes(shift) + x.tobytes(), x.dtype, offset=shift).reshape(x.shape)
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        np.copy,
+        np.asfortranarray,
+        lambda x: x[::-1].copy()[::-1],
+        lambda x: off_alignment(x, 4),
+        lambda x: off_alignment(x, 1),
+        lambda x: x.astype(">f4"),
+        lambda x: pytest.importorskip("torch").from_numpy(x),
+    ],
+    ids=["plain", "columns", "backward", "read-only", "odd address", "big-endian", "torch"],
+)
+def test_large_arrays_are_read_where_they_lie(long_calls, stored):
+    nodes = [node("Neg", "x"), node("ReduceMax", "x", "top"), node("Add", "x k", "z")]
+    proto = model(nodes, {"x": rows(5000, 0), "k": rows(1, 0)}, outputs="y top z")
+    compiled, pairs = torchlin.compile(proto, threads=1), []
+    for n in range(6):
+        if n == 2:
+            long_calls.clear()
+        x, k = rows(5000, n), rows(1, n)
+        pairs.append((compiled(stored(x), k), [-x, x.max(keepdims=True), x + k]))
+    for results, expected in pairs:
+        assert_same([np.asarray(y) for y in results], expected, 0, 0)
+    assert not long_calls
+
+
+def test_a_long_call_needs_no_second_arena(long_calls):
+    compiled = torchlin.compile(model([node("Neg", "x")], {"x": rows(5000, 0)}), threads=1)
+    long_calls.clear()
+    for n in range(6):
+        assert_same(compiled(x := rows(5000, n)), [-x], 0, 0)
+    assert len(long_calls) == 2
+    assert len(compiled._engine.open().idle) == 1
+
+
+def test_long_calls_stay_with_the_workers(long_calls):
+    compiled, x = compile_text(ADD, threads=2), rows(3, 0)
+    for _ in range(CALLS):
+        long_calls.clear()
+        assert_same(compiled(x, x), [2 * x], 0, 0)
+        assert long_calls
+
+
+def test_a_signal_stops_a_repeated_call(long_calls):
+    compiled, x = compile_text(ADD), rows(5000, 0)
+    compiled(x, x), compiled(x, x)
+    (context,) = compiled._engine.open().idle
+    recording, deadline = context.latest[1], time.monotonic() + 60
+
+    def enter_late(address, enter=recording.enter):
+        signal.raise_signal(signal.SIGINT)
+        while not context.stop[0] and time.monotonic() < deadline:
+            time.sleep(0.001)
+        enter(address)
+
+    recording.enter = enter_late
+    long_calls.clear()
+    earlier = signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        assert_same(compiled(x, -3 * x), [x - 3 * x], 0, 0)
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+    assert len(long_calls) == 1  # Since the handler has raised nothing, the call started again.
+
+
+def test_functions_of_one_module_take_turns(long_calls):
+    def text(name, op):
+        return (
+            f"func.func @{name}(%x: tensor<3x4xf32>) -> tensor<3x4xf32> {{\n"
+            f"  %y = linalg.{op} ins(%x, %x : tensor<3x4xf32>, tensor<3x4xf32>)"
+            " outs(%x : tensor<3x4xf32>) -> tensor<3x4xf32>\n  return %y : tensor<3x4xf32>\n}\n"
+        )
+
+    twice = compile_text(text("main", "add") + text("square", "mul"))
+    square = twice.function("square")
+    for n in range(CALLS):
+        x, is_square = rows(3, n), n // 4 % 2
+        assert_same((square if is_square else twice)(x), [x * x if is_square else x + x], 0, 0)
 
 
 def test_inputs_and_checks_are_refused_as_ever(add):

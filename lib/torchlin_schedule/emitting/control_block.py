@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from torchlin_ir.names import ENTRY_WORD, STATUS_WORD
+from torchlin_ir.names import ENTRY_WORD, PORTS_WORD, STATUS_WORD, STOP_WORD
 from torchlin_ir.size import Dim
 from torchlin_schedule.graph.expression import Buffer
 from torchlin_schedule.graph.plan import Function, Port
@@ -13,7 +13,7 @@ from torchlin_schedule.graph.plan import Function, Port
 RUNNING, OUT_OF_MEMORY, INTERRUPTED, FIRST_CHECK = range(4)
 
 #: Whoever sets this word from outside makes the program stop soon. Stored files depend on it.
-STOP = 0
+STOP = 8 * STOP_WORD
 STATUS, ENTRY = 8 * STATUS_WORD, 8 * ENTRY_WORD
 #: After ``OUT_OF_MEMORY``: the bytes of arena that the failed allocation needed.
 NEEDED = 16
@@ -30,6 +30,7 @@ QUEUES, LINE, MOST_WORKERS = 256, 64, 64
 #: The address of each binding. The first three are this block, the arena and the weights.
 BINDINGS = QUEUES + LINE * MOST_WORKERS
 ARENA, WEIGHTS, OWN_BINDINGS = BINDINGS + 8, BINDINGS + 16, 3
+assert BINDINGS + 8 * OWN_BINDINGS == 8 * PORTS_WORD
 #: IREE's limit for one dispatch.
 MOST_BINDINGS = 32
 

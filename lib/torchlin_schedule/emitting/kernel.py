@@ -22,7 +22,6 @@ from torchlin_schedule.graph.expression import (
     Leaf,
     Load,
     Variable,
-    loads,
     nodes,
     views,
 )

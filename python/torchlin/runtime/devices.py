@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import os
 import threading
 from typing import Any
@@ -15,6 +16,7 @@ from torchlin.artifact import Artifact, status_text, vm_instance
 from torchlin.errors import RunError, UsageError
 from torchlin.system.gpus import vulkan_problem
 from torchlin.system.host import usable_cores, workers_keep_affinity
+from torchlin.system.memory import aligned
 from torchlin.system.targets import find_target, host_architecture
 
 _MOST_THREADS = 64
@@ -65,6 +67,13 @@ class CpuDevice:
     def share(self, array: Array) -> Any:
         """A buffer in the memory of ``array``, which is aligned."""
         return self.allocator.import_host_allocation(array, _MAPPABLE, _USAGE)
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], pooled: bool) -> Array:
+        """The pool reuses exact sizes only, and would keep a buffer for each that it has seen."""
+        size = math.prod(shape) * dtype.itemsize
+        if not pooled:
+            return aligned(size).view(dtype).reshape(shape)
+        return self.allocator.allocate_buffer(_MAPPABLE, _USAGE, size).map().asarray(shape, dtype)
 
     def get(self, view: Any, dtype: np.dtype[Any]) -> Array:
         array = view.map().asarray(view.shape, dtype)

@@ -21,7 +21,7 @@ from iree._runtime.libs import _runtime as rt
 from numpy.typing import NDArray
 
 from torchlin.system.memory import Bytes, ask_for_huge_pages
-from torchlin_ir.names import ARENA_FUNCTION, BRIEF, CONTROL_FUNCTION, ENTRY_WORD, INTERRUPTED
+from torchlin_ir.names import ARENA_FUNCTION, BRIEF, CONTROL_FUNCTION, INTERRUPTED
 
 _STOPPING = {signal.SIGINT, signal.SIGTERM}
 
@@ -67,14 +67,16 @@ def watched(stop: NDArray[np.int64] | None, call: Callable[..., Any], *args: Any
 
 
 class Context:
-    """An IREE context, and the first words of its control block if the module gives that."""
+    """An IREE context, and its control block if the module gives that."""
 
     def __init__(self, context: Any, module: Any) -> None:
-        self._context, self._stop = context, None
+        self._context, self.stop = context, None
+        #: Who made the latest call, and what they have noted of it.
+        self.latest: tuple[object, Any] = None, None
         self.control: NDArray[np.int64] | None = None
         if (function := module.lookup_function(CONTROL_FUNCTION)) is not None:
-            self.control = self._bytes_from(function)[: 8 * (ENTRY_WORD + 1)].view(np.int64)
-            self._stop = None if BRIEF in function.reflection else self.control
+            self.control = self._bytes_from(function).view(np.int64)
+            self.stop = None if BRIEF in function.reflection else self.control
         if (function := module.lookup_function(ARENA_FUNCTION)) is not None:
             arena = self._bytes_from(function)
             ask_for_huge_pages(arena.ctypes.data, arena.nbytes)
@@ -85,13 +87,13 @@ class Context:
         return buffer.map().asarray([buffer.byte_length()], np.dtype(np.uint8))
 
     def invoke(self, function: Any, arguments: Any, returned: Any) -> None:
-        if self._stop is None:
+        if self.stop is None:
             self._context.invoke(function, arguments, returned)
             return
         while True:
-            self._stop[0] = 0
+            self.stop[0] = 0
             try:
-                watched(self._stop, self._context.invoke, function, arguments, returned)
+                watched(self.stop, self._context.invoke, function, arguments, returned)
                 return
             except (RuntimeError, ValueError) as error:
                 if INTERRUPTED not in str(error):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import collections
 import contextlib
 import functools
-import operator
 import os
 import sys
 import threading
@@ -51,8 +50,8 @@ class _Contexts:
         self.device = device
         self._artifact = artifact
         self._turn = threading.Lock() if artifact.build.stateful else contextlib.nullcontext()
-        self._idle = [self._new_context()]
-        weakref.finalize(self, _release, self._idle, device, os.getpid()).atexit = False
+        self.idle = [self._new_context()]
+        weakref.finalize(self, _release, self.idle, device, os.getpid()).atexit = False
 
     def _new_context(self) -> Any:
         modules = [self.device.module, self._artifact.module]
@@ -71,30 +70,25 @@ class _Contexts:
                 raise self._artifact.incompatible(error) from None
             raise RunError(f"cannot start {self._artifact.label}: {status_text(error)}") from None
 
-    @property
-    def control(self) -> Any:
-        """The control block of the only context."""
-        (context,) = self._idle
-        return context.control
-
     def seed(self, seed: int) -> None:
         if self._artifact.build.stateful:
             with self._turn:
-                set_seed(self._artifact, self._idle[0], seed)
+                set_seed(self._artifact, self.idle[0], seed)
 
-    def invoke(self, function: Any, arguments: Any, returned: Any) -> None:
+    def invoke(self, function: Any, arguments: Any, returned: Any, ticket: object) -> None:
         with self._turn:
             try:
-                context = self._idle.pop()
+                context = self.idle.pop()
             except IndexError:
                 context = self._new_context()
             try:
+                context.latest = ticket, None
                 if self.device.has_workers:
                     without_preempting(context.invoke, function, arguments, returned)
                 else:
                     context.invoke(function, arguments, returned)
             finally:
-                self._idle.append(context)
+                self.idle.append(context)
 
 
 class _Engine:
@@ -119,12 +113,13 @@ class _Engine:
 
     def _start_afresh(self) -> None:
         self._opening = threading.Lock()
-        #: By whether they stay on the calling thread although there are workers. The repeater's
-        #: is under None.
-        self._contexts: dict[bool | None, _Contexts] = {}
+        #: By whether they stay on the calling thread although there are workers.
+        self._contexts: dict[bool, _Contexts] = {}
         #: By the number of bits in the size of the inputs. None if there is no choice.
         self._placements: dict[int, Placement] | None = None
-        self._repeater = Repeater() if self._is_repeatable() else None
+        shapes = (port.port.shape or () for port in self._outputs)
+        is_static = [all(isinstance(size, int) for size in shape) for shape in shapes]
+        self._repeater = Repeater(is_static) if self._is_repeatable() else None
 
     def _is_repeatable(self) -> bool:
         artifact, ports = self._artifact, self._inputs + self._outputs
@@ -164,8 +159,8 @@ class _Engine:
         self, inputs: Sequence[Any], as_torch: bool | None = None, sizes: Sizes | None = None
     ) -> list[Any]:
         """A ``Held`` input that the function gives back is that result. ``sizes`` are known."""
-        repeater = None if as_torch or sizes else self._repeater
-        if repeater is not None and (repeated := repeater.run(inputs)) is not None:
+        repeater = None if sizes else self._repeater
+        if repeater is not None and not as_torch and (repeated := repeater.run(inputs)) is not None:
             return repeated
         contexts = self._contexts.get(False) or self.open()
         if len(inputs) != len(self._inputs):
@@ -175,19 +170,10 @@ class _Engine:
             x if type(x) is Held else port.to_array(x, sizes)
             for port, x in zip(self._inputs, inputs, strict=True)
         ]
-        is_noted = repeater is not None and all(map(operator.is_, arrays, inputs))
-        invoke = self._invoke_and_note if is_noted else self._invoke
-        try:
-            if self._placements is None:
-                results = invoke(contexts, arrays)
-            else:
-                size = sum([0 if type(x) is Held else x.nbytes for x in arrays])
-                placement = self._placements[size.bit_length()]
-                results = placement.run(
-                    lambda alone: invoke(self._contexts.get(alone) or self.open(alone), arrays)
-                )
-        except _STATUSES as error:
-            raise RunError(f"the model stopped: {status_text(error)}") from None
+        results: list[Any] | None = None if repeater is None else repeater.run(arrays)
+        if results is None:
+            invoke = self._invoke if repeater is None else self._invoke_and_note
+            results = self._placed(invoke, contexts, arrays)
         if as_torch is None:
             as_torch = any(map(is_torch, inputs))
         return [
@@ -199,22 +185,31 @@ class _Engine:
             for port, result in zip(self._outputs, results, strict=True)
         ]
 
+    def _placed(
+        self, invoke: Callable[..., list[Any]], contexts: _Contexts, arrays: list[Any]
+    ) -> list[Any]:
+        """Makes the call on the workers or on the calling thread, whichever is faster."""
+        try:
+            if self._placements is None:
+                return invoke(contexts, arrays)
+            size = sum([0 if type(x) is Held else x.nbytes for x in arrays])
+            return self._placements[size.bit_length()].run(
+                lambda alone: invoke(self._contexts.get(alone) or self.open(alone), arrays)
+            )
+        except _STATUSES as error:
+            raise RunError(f"the model stopped: {status_text(error)}") from None
+
     def _invoke_and_note(self, contexts: _Contexts, arrays: list[Any]) -> list[Any]:
-        started = time.perf_counter()
-        results = self._invoke(contexts, arrays)
+        started, ticket = time.perf_counter(), object()
+        results = self._invoke(contexts, arrays, ticket)
         if self._repeater is not None and not contexts.device.has_workers:
-            try:
-                self._repeater.note(arrays, results, time.perf_counter() - started, self._record)
-            except (RunError, *_STATUSES):  # Such as a lack of memory for one more context.
-                self._repeater = None
+            seconds, could_share = time.perf_counter() - started, self._placements is not None
+            self._repeater.note(
+                contexts.idle, contexts.device, ticket, (arrays, results), seconds, could_share
+            )
         return results
 
-    def _record(self, inputs: list[Any]) -> tuple[Any, list[Any]]:
-        if None not in self._contexts:
-            self._contexts[None] = _Contexts(self._artifact, open_device(None, 1))
-        return self._contexts[None].control, self._invoke(self._contexts[None], inputs)
-
-    def _invoke(self, contexts: _Contexts, arrays: list[Any]) -> list[Any]:
+    def _invoke(self, contexts: _Contexts, arrays: list[Any], ticket: object = None) -> list[Any]:
         arguments, returned = rt.VmVariantList(len(arrays)), rt.VmVariantList(len(self._outputs))
         device = contexts.device
         borrowed: list[Any] = []
@@ -230,7 +225,7 @@ class _Engine:
             else:
                 buffer = device.put(array, borrowed)
                 arguments.push_ref(rt.HalBufferView(buffer, array.shape, port.element_type))
-        contexts.invoke(self._artifact.main, arguments, returned)
+        contexts.invoke(self._artifact.main, arguments, returned, ticket)
         kept = {}
         for state in self._in_place:
             held = arrays[state.input]

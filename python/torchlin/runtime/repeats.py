@@ -1,101 +1,134 @@
-"""Serves short calls without IREE's virtual machine, which costs more than their work.
+"""Serves calls without IREE's virtual machine, whose code a long call has pushed out of the cache.
 
 After a call, the control block holds all that the program needs. So while the shapes stay the same,
-a call is a copy into the same inputs, a jump into the machine code, and a copy of the results.
+a call only puts in the addresses of its inputs and results, and jumps into the machine code.
 """
 
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 
-from torchlin.runtime.ports import Array, Held
-from torchlin.system.memory import aligned
-from torchlin_ir.names import ENTRY_WORD, STATUS_WORD
+from torchlin.runtime.devices import CpuDevice
+from torchlin.runtime.interrupts import Context, watched
+from torchlin.runtime.ports import Array
+from torchlin_ir.names import ENTRY_WORD, PORTS_WORD, STATUS_WORD, STOP_WORD
 
-#: Past these, IREE's share of a call is small, or the copies cost more than it does.
-_MOST_SECONDS, _MOST_BYTES = 300e-6, 32 << 10
+#: A call that takes less needs neither the workers nor a way to stop it.
+_SHORT_SECONDS = 300e-6
+#: Up to this many bytes, a copy is quicker than a look at an address.
+_MOST_COPIED = 16 << 10
 #: The short calls with one set of shapes, in a row, after which more are expected.
 _PATIENCE = 8
 _ENTRY = ctypes.CFUNCTYPE(None, ctypes.c_int64)
 
-#: Makes a call in a context that nobody else uses. Gives its control block, and the results.
-Recorder = Callable[[list[Any]], tuple[Array, list[Array]]]
-
-
-def _held(array: Array) -> Held:
-    memory = aligned(array.nbytes)
-    copy = memory.view(array.dtype).reshape(array.shape)
-    copy[...] = array
-    return Held(copy, memory)
-
 
 class _Recording:
-    def __init__(self, record: Recorder, inputs: Sequence[Array]) -> None:
-        self._held = [_held(x) for x in inputs]
-        control, self.results = record(list(self._held))
-        self.inputs = [(x.array, x.array.shape, x.array.dtype) for x in self._held]
-        self.words = control.data
-        self.enter, self.address = _ENTRY(self.words[ENTRY_WORD]), control.ctypes.data
+    """A context's latest call. A small array has a copy here, whose address stays in the block."""
+
+    def __init__(
+        self, control: Array, inputs: Sequence[Array], results: Sequence[Array], is_short: bool
+    ) -> None:
+        self.words, self.address, self.is_short = control.data, control.ctypes.data, is_short
+        self.enter = _ENTRY(self.words[ENTRY_WORD])
+        ports = []
+        for word, x in enumerate([*inputs, *results], PORTS_WORD):
+            copy = np.empty(x.shape, x.dtype) if x.nbytes <= _MOST_COPIED else None
+            if copy is not None:
+                self.words[word] = copy.ctypes.data
+            ports.append((word, copy, x.shape, x.dtype))
+        self.inputs, self.results = ports[: len(inputs)], ports[len(inputs) :]
 
 
 class Repeater:
-    """It serves one caller at a time. Others, and any call that fails, go through IREE."""
+    """For one function. Any call that it does not serve, or that fails, goes through IREE.
 
-    def __init__(self) -> None:
-        #: Whoever pops the one item has the recorder's context until it is put back.
-        self._turn: list[_Recording | None] = [None]
+    ``is_static`` says of each result whether its size is always the same.
+    """
+
+    def __init__(self, is_static: Sequence[bool]) -> None:
+        self._is_static = is_static
+        self._idle: list[Context] = []
+        self._device: Any = None
+        #: Tells this function's recordings from those of another that shares the contexts.
+        self._key = object()
         self._shapes: list[tuple[int, ...]] = []
         self._streak = 0
 
     def run(self, inputs: Sequence[Any]) -> list[Array] | None:
-        """The results, if the inputs are like those of the recording."""
+        """The results, if the inputs are like those of a context's latest call."""
+        idle = self._idle
         try:
-            recording = self._turn.pop()
+            context = idle.pop()
         except IndexError:
             return None
         try:
-            if recording is None or len(inputs) != len(recording.inputs):
+            key, recording = context.latest
+            if key is not self._key or len(inputs) != len(recording.inputs):
                 return None
-            for x, (copy, shape, dtype) in zip(inputs, recording.inputs, strict=False):
-                if type(x) is not np.ndarray or x.shape != shape or x.dtype != dtype:
-                    return None
+            return self._repeat(context, recording, inputs)
+        finally:
+            idle.append(context)
+
+    def _repeat(
+        self, context: Context, recording: _Recording, inputs: Sequence[Any]
+    ) -> list[Array] | None:
+        words, dense, results = recording.words, [], []
+        for x, (word, copy, shape, dtype) in zip(inputs, recording.inputs, strict=False):
+            if type(x) is not np.ndarray or x.shape != shape or x.dtype != dtype:
+                return None
+            if copy is None:
+                dense.append(x if x.flags.c_contiguous and x.flags.aligned else x.copy())
+                words[word] = dense[-1].ctypes.data
+            else:
                 copy[...] = x
+        for n, (word, copy, shape, dtype) in enumerate(recording.results):
+            if copy is None:
+                results.append((n, self._device.empty(shape, dtype, self._is_static[n])))
+                words[word] = results[-1][1].ctypes.data
+        words[STOP_WORD] = 0
+        if recording.is_short:
             started = perf_counter()
             recording.enter(recording.address)
-            is_slow = perf_counter() - started > 3 * _MOST_SECONDS
-            if recording.words[STATUS_WORD]:
-                recording = None
-                return None
-            self._streak, results = 0, [y.copy() for y in recording.results]
-            if is_slow:  # The work depends on the data, and may be worth the workers.
-                recording = None
-            return results
-        finally:
-            self._turn.append(recording)
+            if perf_counter() - started > 3 * _SHORT_SECONDS:  # The work depends on the data.
+                context.latest = None, None
+        else:
+            watched(context.stop, recording.enter, recording.address)
+        if words[STATUS_WORD]:
+            return None
+        copies = [copy.copy() for _, copy, _, _ in recording.results if copy is not None]
+        for n, result in results:
+            copies.insert(n, result)
+        return copies
 
     def note(
-        self, inputs: Sequence[Array], results: Sequence[Array], seconds: float, record: Recorder
+        self,
+        idle: list[Context],
+        device: CpuDevice,
+        ticket: object,
+        arrays: tuple[Sequence[Array], Sequence[Array]],
+        seconds: float,
+        could_share: bool,
     ) -> None:
-        """Tells of a call that IREE has run on the calling thread."""
-        shapes = [x.shape for x in inputs]
-        self._streak = self._streak + 1 if shapes == self._shapes and seconds < _MOST_SECONDS else 0
-        self._shapes = shapes
-        if self._streak != _PATIENCE:
-            return
-        sizes = [x.nbytes for x in (*inputs, *results)]
-        if 0 in sizes or sum(sizes) > _MOST_BYTES:
+        """Tells of a call that IREE has run on the calling thread, with its inputs and results.
+
+        If it ``could_share`` its work with other threads, only a short one is worth repeating.
+        """
+        shapes, is_short = [x.shape for x in arrays[0]], seconds < _SHORT_SECONDS
+        self._streak = self._streak + 1 if shapes == self._shapes else 0
+        self._shapes, self._idle, self._device = shapes, idle, device
+        if self._streak < (_PATIENCE if is_short else 1) or (could_share and not is_short):
             return
         try:
-            recording = self._turn.pop()
+            context = idle.pop()
         except IndexError:
             return
         try:
-            recording = None  # A new call overwrites the control block, even if it fails.
-            recording = _Recording(record, inputs)
+            if context.latest[0] is ticket and context.control is not None:
+                context.latest = self._key, _Recording(context.control, *arrays, is_short)
         finally:
-            self._turn.append(recording)
+            idle.append(context)

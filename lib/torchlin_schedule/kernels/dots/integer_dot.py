@@ -86,7 +86,9 @@ class ByteDot(Dot):
             starts = ((work.panel * count + n) * lanes for n in range(count))
             lacking = [kernel.memory(operand.lacking).load(start, lanes) for start in starts]
             sums = list(map(_add, sums, lacking * len(work.rows)))
-        sums = accumulate(kernel, operand.depth, sums, chain, work.ahead, tail=tail, unroll=self.unroll)
+        sums = accumulate(
+            kernel, operand.depth, sums, chain, work.ahead, tail=tail, unroll=self.unroll
+        )
         if operand.outliers is not None:
             sums = self._add_outliers(work, operand, operand.outliers, sums)
         return [_resized(x, width) for x in sums]
