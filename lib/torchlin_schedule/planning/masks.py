@@ -43,18 +43,25 @@ def _definition(plan: Plan, x: Load) -> Expr | None:
     return viewed(part.expr, lambda view: view.indexed(access, x.view.shape))
 
 
+def _one_number(x: Load) -> Expr | None:
+    """Exporters spell out a mask that hides nothing."""
+    if (array := x.buffer.array) is None or x.element not in ("f32", "i1") or not array.size:
+        return None
+    bits = array.view(f"u{array.itemsize}")
+    return literal(array[0].item(), x.element) if bits.min() == bits.max() else None
+
+
 def _recomputed(plan: Plan, x: Load) -> Expr | None:
     """``x`` from what varies with only the query or the key."""
-    if (array := x.buffer.array) is not None:  # Exporters spell out a mask that hides nothing.
-        bits = array.view(f"u{array.itemsize}") if x.element in ("f32", "i1") else array[:0]
-        is_one_number = bits.size and bits.min() == bits.max()
-        return literal(array[0].item(), x.element) if is_one_number else None
+    if x.buffer.array is not None:
+        return _one_number(x)
     expr = _definition(plan, x)
     if expr is None or any(node.op == "extract" for node in nodes(expr)):
         return None
     changes: dict[Expr, Expr] = {}
-    for part in filter(_is_square, loads(expr)):
-        if (found := _recomputed(plan, part)) is None:
+    for part in loads(expr):
+        found = _recomputed(plan, part) if _is_square(part) else _one_number(part) or part
+        if found is None:
             return None
         changes[part] = found
     expr = replaced(expr, changes)

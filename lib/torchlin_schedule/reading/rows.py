@@ -59,6 +59,11 @@ def _is_product(loops: list[list[int | None]]) -> bool:
     return len(loops) == 3 and bool({*loops[0]} & {*loops[1]} - {*loops[2], None})
 
 
+def _is_batched(op: ir.Operation) -> bool:
+    loops = _loops(op) or [] if op.name.startswith("linalg.") else []
+    return _is_product(loops) and bool({*loops[0]} & {*loops[1]} & {*loops[2]} - {None})
+
+
 def _through(op: ir.Operation, axis: int) -> _Axes | None:
     """How ``op`` can make just a part of ``axis``, if it can."""
     if op.name in ("tensor.collapse_shape", "tensor.expand_shape"):
@@ -69,22 +74,26 @@ def _through(op: ir.Operation, axis: int) -> _Axes | None:
     indices = (x.attributes["dim"].value for x in emit.walk(op) if x.name == "linalg.index")
     if loop in indices or any(each.count(loop) > 1 for each in loops):
         return None
-    if _is_product(loops):  # Only its rows, and not in a batch: attention must stay whole.
-        has_batch = {*loops[0]} & {*loops[1]} & {*loops[2]} - {None}
-        if has_batch or loop not in loops[0] or emit.made_by(op.operands[0], "arith.constant"):
+    if _is_product(loops):  # Only its rows.
+        is_row = loop in loops[0] and loop not in loops[1]
+        if not is_row or emit.made_by(op.operands[0], "arith.constant"):
             return None
     return {n: each.index(loop) for n, each in enumerate(loops) if loop in each}
 
 
 def _ops_before(
-    cut: ir.Operation, axis: int, order: dict[ir.Operation, int], ops: list[ir.Operation]
+    cut: ir.Operation,
+    axis: int,
+    order: dict[ir.Operation, int],
+    ops: list[ir.Operation],
+    batched: bool = True,
 ) -> dict[ir.Operation, tuple[int, _Axes]]:
     """The ops of whose results only the part that ``cut`` keeps is needed, the last one first."""
     found: dict[ir.Operation, tuple[int, _Axes]] = {cut: (axis, {0: axis})}
     pending = [-order.get(producer(cut.operands[0]), -1)]
     while pending and (number := -heapq.heappop(pending)) >= 0:
         op = ops[number]
-        if op in found or len(op.results) != 1:
+        if op in found or len(op.results) != 1 or (not batched and _is_batched(op)):
             continue
         uses = ((x.owner.operation, x.operand_number) for x in op.result.uses)
         wanted, *others = {found[user][1].get(n) if user in found else None for user, n in uses}
@@ -93,6 +102,8 @@ def _ops_before(
             for n in axes:
                 heapq.heappush(pending, -order.get(producer(op.operands[n]), -1))
     del found[cut]
+    if sum(map(_is_batched, found)) % 2:  # The two products of attention must stay alike.
+        return _ops_before(cut, axis, order, ops, batched=False)
     return found
 
 
