@@ -14,13 +14,20 @@ _ALIGNMENT = 64
 _SAMPLES = 256
 
 
+def _bytes(value: object) -> int:
+    return value.array.nbytes if isinstance(value, Buffer) and value.array is not None else 0
+
+
 def place_weights(functions: Sequence[Function]) -> Weights:
-    """In the order of their use, so that a prefetch past the end of one starts on the next."""
+    """In the order of their use, so that a prefetch past the end of one starts on the next.
+
+    A step's small constants come first, since it does not fetch those ahead itself.
+    """
     offsets: dict[Buffer, int] = {}
     alike: dict[tuple[int, bytes], list[tuple[Array, int]]] = {}
     end = 0
     for function in functions:
-        used = [x for item in function.body.walk() for x in item.uses()]
+        used = [x for item in function.body.walk() for x in sorted(item.uses(), key=_bytes)]
         used += [x for body in function.body.nested() for x in body.results]
         for buffer in slots_in(*(x for x in reversed(used) if isinstance(x, Buffer))):
             if not isinstance(buffer, Buffer) or buffer.array is None or buffer in offsets:
