@@ -97,6 +97,16 @@ def test_few_filters_put_positions_in_the_lanes(machine, window, filters, groups
     compare(machine, nodes, {"x": x}, constants, ["convolution"], shapes=shapes)
 
 
+@given(machines, st.sampled_from([(3, 3), (3,)]), st.sampled_from([64, 45, 150]), st.booleans())
+def test_winograd_fetches_ahead_in_large_tensors(machine, kernel, filters, is_dynamic):
+    x = randn(1, 72, *{1: [9001], 2: [93, 98]}[len(kernel)])
+    inputs = {"x": x, "r": randn(1, filters, *x.shape[2:])}
+    constants = {"w": randn(filters, 72, *kernel, scale=0.05)}
+    nodes = [node("Conv", "x w", "c", pads=[1, 1] * len(kernel)), node("Add", "c r")]
+    shapes = dynamic("x", x, [2], is_dynamic)
+    compare(machine, nodes, inputs, constants, ["winograd"] * (not is_dynamic), 2e-4, shapes=shapes)
+
+
 def test_winograd_keeps_its_error_bound_and_can_be_turned_off():
     """The bound that the docs state: 2e-5 of the largest output."""
     x, w = np.maximum(randn(1, 128, 28, 28), 0), randn(128, 128, 3, 3)

@@ -78,3 +78,24 @@ def test_any_ops_before_any_slice(seed):
     x = rng.normal(size=(24, 24)).astype("f4")
     proto = model(nodes, {"x": x}, CONSTANTS | cut, shapes={"x": ["n" if seed % 2 else 24, 24]})
     assert_same(scheduled(proto)[0](x), reference(proto, [x]), 1e-3, 1e-3)
+
+
+@pytest.mark.parametrize("length", [40, "n"])
+@pytest.mark.parametrize("mask", ["none", "keys", "causal"])
+def test_attention_takes_only_the_queries_that_are_needed(mask, length):
+    nodes = [node("MatMul", "x w", "q"), node("Transpose", "x", "k", perm=[0, 1, 3, 2])]
+    nodes += [node("MatMul", "q k", "s")]
+    if mask == "causal":
+        nodes += [node("Trilu", "s", "t", upper=0)]
+    elif mask == "keys":
+        nodes += [node("ReduceMin", "k third_axis", "m"), node("Add", "s m", "t")]
+    nodes += [node("Softmax", "s" if mask == "none" else "t", "p"), node("MatMul", "p x", "a")]
+    nodes += [node("Gather", "a third", axis=2)]
+    x = RNG.normal(0, 0.5, (2, 3, 40, 24)).astype("f4")
+    constants = CONSTANTS | {"third_axis": [2]}
+    proto = model(nodes, {"x": x}, constants, shapes={"x": [2, 3, length, 24]})
+    steps = [step for step in plan_of(proto).steps if step.kind == "attention"]
+    assert steps, "the slice must not come between the two products"
+    if length == 40:
+        assert ("few queries" in steps[0].choices) == (mask != "causal")
+    assert_same(scheduled(proto)[0](x), reference(proto, [x]))
