@@ -93,6 +93,8 @@ def test_the_module_is_a_back_end():
     assert_same(onnx_backend.run_node(node("Neg", "x"), [X]), [-X])
     with pytest.raises(UsageError, match="CPU"):
         onnx_backend.prepare(proto, "CUDA")
+    with pytest.raises(UsageError, match="unknown target 'abacus'"):
+        onnx_backend.prepare(proto, target="abacus")
     with pytest.raises(InputError, match="inputs are 'x'"):
         onnx_backend.run_model(proto, {"z": X})
     with pytest.raises(LoweringError, match="NoSuchOp"):

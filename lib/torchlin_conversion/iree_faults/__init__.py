@@ -16,6 +16,7 @@ from torchlin_conversion.iree_faults.pads import guard_pads
 from torchlin_conversion.iree_faults.products import guard_products
 from torchlin_conversion.iree_faults.scalars import guard_carried_scalars, guard_host_scalars
 from torchlin_conversion.iree_faults.subnormals import guard_subnormals
+from torchlin_conversion.iree_faults.totals import guard_totals
 from torchlin_conversion.iree_faults.uniform_sums import guard_uniform_sums
 from torchlin_conversion.iree_faults.windows import guard_windows
 
@@ -33,6 +34,7 @@ _GUARDS: dict[str, Callable[[ir.Operation], None]] = {
     "products": guard_products,
     "bindings": guard_bindings,
     "look-ups": guard_look_ups,
+    "totals": guard_totals,
     "indices": guard_indices,
     "control-flow": guard_control_flow,
 }

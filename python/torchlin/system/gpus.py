@@ -1,4 +1,4 @@
-"""What a Vulkan module assumes of its device.
+"""What a CUDA module needs of the compiler, and what a Vulkan module assumes of its device.
 
 Vulkan runs any valid kernel, so one that counts on another width of subgroups gives wrong values
 and no error. The drivers of CUDA and HIP refuse code for another chip by themselves.
@@ -18,6 +18,15 @@ _MAKERS = {
     "Broadcom": (0x14E4, r"videocore"),
     "Mesa": (0x10005, r"llvmpipe"),
 }
+
+
+def cuda_flags(architecture: str) -> list[str]:
+    """Turns off the parts of IREE that fail for NVIDIA's chips. See ``docs/iree-faults.md``."""
+    settings = ["use-reduction-vector-distribution=false", "test-tile-and-fuse-vectorize"]
+    if architecture in ("sm_75", "turing"):
+        ways = "tile-and-fuse-matmul", "igemm", "vector-distribution"
+        settings += [f"use-{way}=false" for way in ways]
+    return [f"--iree-codegen-llvmgpu-{setting}" for setting in settings]
 
 
 def vulkan_features(description: str) -> tuple[str, ...]:

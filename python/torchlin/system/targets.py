@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from torchlin.errors import CompileError, UsageError
-from torchlin.system.gpus import vulkan_features
+from torchlin.system.gpus import cuda_flags, vulkan_features
 from torchlin.system.installation import iree_program
 
 KEEP_F64 = "--iree-input-demote-f64-to-f32=false"
@@ -118,6 +118,8 @@ def _find(name: str) -> Target | None:
         device = _device(flags) if chip or kind == "vulkan" else ""
         if chip and "#iree_gpu.target<" not in device:
             raise UsageError(f"IREE knows no {kind} target {chip!r}: try '{kind}:{default}'")
+        if kind == "cuda":
+            flags += cuda_flags(_setting(device, "arch") or default)
         return Target(name, kind, tuple(flags), vulkan_features(device) if kind == "vulkan" else ())
     if name == "cpu":
         return _cpu(name, host_architecture(), "--iree-llvmcpu-target-cpu=host")
