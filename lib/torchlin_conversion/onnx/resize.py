@@ -22,7 +22,7 @@ from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Ints, Sizes
 from torchlin_conversion.registry import lowers
 from torchlin_ir import size as symbolic
-from torchlin_ir.dtypes import BOOL, F32
+from torchlin_ir.dtypes import BOOL, F32, F64
 from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.maths.functions import ceil, floor
 from torchlin_ir.scalar import Scalar, equal, maximum, minimum, where
@@ -30,6 +30,8 @@ from torchlin_ir.size import Size
 
 _CROP = "tf_crop_and_resize"
 _MAX_SCALE = 2**31
+#: A coordinate this close to the middle between two cells counts as a tie.
+_TIE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,9 @@ class _Axis:
 
     def symmetric(self, x: Scalar) -> Scalar:
         size = x.like(self.size)
-        return size / 2 * (1 - x.like(self.count) / (self.scale * size)) + self.half_pixel(x)
+        offset = size / 2 * (1 - x.like(self.count) / (self.scale * size))
+        # ONNX Runtime rounds this one sum only once.
+        return (offset.to(F64) + (x.to(F64) + 0.5) / self.scale.to(F64) - 0.5).to(F32)
 
     def aligned(self, x: Scalar) -> Scalar:
         return x * (self.size - 1) / symbolic.maximum(self.count - 1, 1)
@@ -77,8 +81,8 @@ _TRANSFORMATIONS: dict[str, Callable[[_Axis, Scalar], Scalar]] = {
     _CROP: _Axis.cropped,
 }
 _ROUNDINGS: dict[str, Callable[[Scalar], Scalar]] = {
-    "round_prefer_floor": lambda x: where(x - floor(x) > 0.5, ceil(x), floor(x)),
-    "round_prefer_ceil": lambda x: where(x - floor(x) >= 0.5, ceil(x), floor(x)),
+    "round_prefer_floor": lambda x: where(x - floor(x) > 0.5 + _TIE, ceil(x), floor(x)),
+    "round_prefer_ceil": lambda x: where(x - floor(x) >= 0.5 - _TIE, ceil(x), floor(x)),
     "floor": floor,
     "ceil": ceil,
 }
