@@ -394,8 +394,6 @@ def _truncated_quotient(a: int, b: int) -> int:
 
 def _round_to(number: Any, dtype: DType) -> Any:
     """The Python number that ``number`` becomes when it is stored as ``dtype``."""
-    if dtype is I64 and type(number) is int and -(2**63) <= number < 2**63:
-        return number
     if dtype is BOOL:
         return bool(number)
     if not dtype.is_complex:

@@ -17,7 +17,14 @@ from torchlin_schedule.graph.job import Epilogue
 from torchlin_schedule.graph.layout import estimate
 from torchlin_schedule.kernels.dots.dot import Dot, Pass
 from torchlin_schedule.kernels.dots.packing import Operand
-from torchlin_schedule.kernels.dots.tile import Depth, Prefetch, Rows, Tile, pieces_of
+from torchlin_schedule.kernels.dots.tile import (
+    Depth,
+    Prefetch,
+    Rows,
+    Tile,
+    pieces_of,
+    rows_of_piece,
+)
 from torchlin_schedule.machine import Machine
 
 #: Enough tasks to keep several threads busy, if each still gets this many multiplications.
@@ -160,14 +167,13 @@ class Loops:
                 kernel.prefetch(self.epilogue, [at.batch, rows[0] + row + (lead or 0)], lanes)
 
         def piece(n: Size, sums: list[Vector]) -> list[Vector]:
-            first, stop = (minimum((n + i) * each, len(rows)) for i in (0, 1))
+            first, stop = rows_of_piece(n, self._pieces, len(rows))
             kernel.when(lead is not None and is_last, partial(kernel.loop, first, stop, prefetch))
             return self._multiply(kernel, at, turn, offsets, n, sums)
 
         offsets = [self.left.view.address([at.batch, row, 0]) for row in rows]
         if len(self.left.view.axes[1]) > 1:
             offsets = list(map(kernel.pin, offsets))
-        each = -(-len(rows) // self._pieces)
         sums = kernel.fold(0, self._pieces, sums, piece)
         if kept is not None:
             earlier = (x for n in range(len(rows)) for x in tile.row(kept, turn * tile.rows + n))

@@ -23,7 +23,15 @@ from torchlin_schedule.graph.expression import Load
 from torchlin_schedule.graph.job import Epilogue
 from torchlin_schedule.graph.layout import estimate
 from torchlin_schedule.kernels.changing.turning import turn
-from torchlin_schedule.kernels.dots.tile import Depth, Rows, Tile, accumulate, float_step, pieces_of
+from torchlin_schedule.kernels.dots.tile import (
+    Depth,
+    Rows,
+    Tile,
+    accumulate,
+    float_step,
+    pieces_of,
+    rows_of_piece,
+)
 from torchlin_schedule.machine import Machine
 
 #: The most steps along the depth in a chunk. With few rows, reading long runs matters more.
@@ -313,13 +321,13 @@ class Blocks:
             loops = [Depth(product(loop.size for loop in loops), height, 0)]
         depth, last = _over_packed(loops, tile.columns), product(self.chunks.counts) - 1
         pieces = pieces_of(depth)
-        part, share = depth[0]._replace(size=depth[0].size // pieces), -(-len(rows) // pieces)
+        part = depth[0]._replace(size=depth[0].size // pieces)
 
         def each(panel: Size) -> None:
             fetch = partial(self._prefetch, kernel, at, panel, len(rows))
 
             def piece(n: Size, sums: list[Vector]) -> list[Vector]:
-                first, stop = (minimum((n + i) * share, len(rows)) for i in (0, 1))
+                first, stop = rows_of_piece(n, pieces, len(rows))
                 kernel.loop(first, stop, lambda row: fetch(rows[0] + row))
                 start = panel * self._panel_size + n * part.size * part.right
                 step = float_step(

@@ -23,7 +23,7 @@ UNROLL = 4
 #: With more sums of 512 bits, LLVM spills one in the inner loop.
 _MOST_WIDE_SUMS = 24
 #: A float sum that may have more terms than the first is made of partial sums of the second.
-_LONG_SUM, _PARTIAL_SUM = 8192, 1024
+_LONG_SUM, PARTIAL_SUM = 8192, 1024
 
 
 @dataclass(frozen=True)
@@ -160,6 +160,12 @@ def pieces_of(depth: Sequence[Depth]) -> int:
     return next((n for n in (8, 6, 4, 3, 2) if depth[0].size % (n * unit) == 0), 1)
 
 
+def rows_of_piece(piece: Size, pieces: int, rows: int) -> tuple[Size, Size]:
+    """The range of a tile's rows whose lines ``piece`` asks for."""
+    each = -(-rows // pieces)
+    return minimum(piece * each, rows), minimum((piece + 1) * each, rows)
+
+
 class Fetcher(Protocol):
     def issue(self, step: Size, steps: int) -> None:
         """Asks for the lines that go with ``steps`` steps along the depth, from ``step``."""
@@ -222,7 +228,7 @@ def accumulate(
     def fold(count: Size, each: Size, sums: list[Vector], step: Fold) -> list[Vector]:
         if str(sums[0].type.element_type) != "f32" or bounds(count * each)[1] <= _LONG_SUM:
             return kernel.fold(0, count, sums, step)
-        return kernel.sum(count, sums, step, max(_PARTIAL_SUM // max(estimate(each), 1), 1))
+        return kernel.sum(count, sums, step, max(PARTIAL_SUM // max(estimate(each), 1), 1))
 
     def nest(level: int, left: Size, right: Size, done: Size, sums: list[Vector]) -> list[Vector]:
         if level < len(outer):

@@ -12,13 +12,18 @@ from torchlin_schedule.emitting.kernel import Kernel
 from torchlin_schedule.emitting.memory import Memory
 from torchlin_schedule.emitting.vector import Vector
 from torchlin_schedule.graph.expression import Expr, Load
-from torchlin_schedule.kernels.dots.tile import Depth, Rows, Tile, accumulate, float_step
+from torchlin_schedule.kernels.dots.tile import (
+    PARTIAL_SUM,
+    Depth,
+    Rows,
+    Tile,
+    accumulate,
+    float_step,
+)
 from torchlin_schedule.kernels.narrow.weights import WORD_BITS, Packed
 
 #: The bytes of widened weights that stay in the first-level cache while the rows pass.
 _WIDENED_BYTES = 16384
-#: A longer block is summed in parts of so many terms, which keeps its digits.
-_PARTIAL_SUM = 1024
 
 
 @dataclass(frozen=True)
@@ -73,7 +78,7 @@ class FloatProduct:
                     ]
                 return sums
 
-            step, most = partial(word, w.per_word), _PARTIAL_SUM // w.per_word
+            step, most = partial(word, w.per_word), PARTIAL_SUM // w.per_word
             if whole > most:
                 sums = kernel.sum(whole, zeros, step, most)
             else:
