@@ -39,7 +39,8 @@ def test_no_step_of_a_decoder_copies_its_cache(style):
     module = with_state(import_model(proto), "cache", Options(find_target("cpu")))
     steps = planned(module.operation, Machine.host()).steps
     readers = [x for x in steps if any(b.name.startswith("past_key_values") for b in x.reads)]
-    assert [step.kind for step in readers] == ["attention"] * 4
+    # The first layer has a kernel for many queries and one for few. The last needs only one query.
+    assert [step.kind for step in readers] == ["attention"] * 3
     assert sum("heads in 2s" in step.choices for step in readers) == 2
 
 
