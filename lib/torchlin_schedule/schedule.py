@@ -14,6 +14,7 @@ from torchlin_schedule.graph.plan import Function, Plan, Port, Step, Weights
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.passes.chains import join_chains
 from torchlin_schedule.passes.dead import remove_dead_items
+from torchlin_schedule.passes.in_place import overwrite_residuals
 from torchlin_schedule.passes.jobs import choose_kernels
 from torchlin_schedule.passes.memory import place_memory
 from torchlin_schedule.passes.signs import store_bytes_as_read
@@ -99,6 +100,7 @@ def plan_cpu(module: ir.Operation, machine: Machine, winograd: bool = True) -> S
         remove_dead_items(function)
         store_bytes_as_read(function)
         join_chains(function, machine)
+        overwrite_residuals(function)
         place_memory(function)
     return Schedule(machine, functions, place_weights(functions), left)
 

@@ -49,7 +49,8 @@ class Epilogue:
     def streams(self) -> list[Load]:
         """The tensors that it touches a line at a time, such as a residual, but not small ones."""
         leaves = (x for x in [self.out, *loads(self.expr)] if x.view.stride(-1) == 1)
-        return [x for x in leaves if any(map(x.view.varies, range(len(x.view.axes) - 1)))]
+        large = (x for x in leaves if any(map(x.view.varies, range(len(x.view.axes) - 1))))
+        return list({(x.buffer, x.view): x for x in large}.values())
 
     def _first(self, axes: Sequence[int]) -> tuple[Expr, Array] | None:
         """The only op on the result, if its other operand is constant and varies along ``axes``."""

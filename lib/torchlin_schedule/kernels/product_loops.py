@@ -106,6 +106,8 @@ class Loops:
     epilogue: Epilogue
     #: For integers: whether ``left`` is signed.
     signed: bool
+    #: Whether the last tile may compute some rows again.
+    may_overlap: bool = True
 
     @property
     def tasks(self) -> list[Size]:
@@ -115,7 +117,7 @@ class Loops:
 
     def task(self, kernel: Kernel) -> None:
         _, count, columns = self.left.view.shape
-        tile, blocks, rows = self.tile, self.blocks, Rows(count, self.tile.rows)
+        tile, blocks, rows = self.tile, self.blocks, Rows(count, self.tile.rows, self.may_overlap)
         batch, block, group = kernel.coordinates(kernel.task, self.tasks)
         first, stop = block * blocks.tiles, minimum((block + 1) * blocks.tiles, rows.tiles)
         sums = None

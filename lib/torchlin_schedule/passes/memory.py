@@ -25,6 +25,15 @@ def _used_inside(item: Item) -> set[Buffer]:
     return used
 
 
+def last_uses(body: Body) -> dict[Buffer, int]:
+    """For each buffer, the number of the last item that needs it."""
+    last = dict.fromkeys(_buffers(body.parameters), -1)
+    for n, item in enumerate(body.items):
+        used = [*item.uses(), *item.defines(), *_used_inside(item)]
+        last.update(dict.fromkeys(_buffers(used), n))
+    return last | dict.fromkeys(_buffers(body.results), len(body.items))
+
+
 class _Placer:
     def __init__(self, function: Function) -> None:
         self.function = function
@@ -55,11 +64,7 @@ class _Placer:
         self.in_use -= buffer.bytes if isinstance(buffer.bytes, int) else 0
 
     def place(self, body: Body) -> None:
-        inside = [_used_inside(item) for item in body.items]
-        last = dict.fromkeys(_buffers(body.parameters), -1)
-        for n, item in enumerate(body.items):
-            last.update(dict.fromkeys(_buffers([*item.uses(), *item.defines(), *inside[n]]), n))
-        last.update(dict.fromkeys(_buffers(body.results), len(body.items)))
+        last = last_uses(body)
         owned: dict[Buffer, None] = {}
         items: list[Item] = []
 
@@ -74,7 +79,7 @@ class _Placer:
         for n, item in enumerate(body.items):
             if isinstance(item, (Loop, Overwrite)):
                 passed = item.initial if isinstance(item, Loop) else [item.old]
-                ending = {x for x in _buffers(passed) if last[x] == n} - inside[n]
+                ending = {x for x in _buffers(passed) if last[x] == n} - _used_inside(item)
                 items += self._handed_on(passed, ending, owned)
             for inner in item.bodies():
                 self.place(inner)

@@ -85,3 +85,26 @@ func.func @min_max_normalization(%x: !torch.vtensor<[1,8,16,16],f32>, %b: !torch
       : (!torch.vtensor<[1,16,16,16],f32>, !torch.vtensor<[1,1,1,1],f32>) -> !torch.vtensor<[1,16,16,16],f32>
   return %y : !torch.vtensor<[1,16,16,16],f32>
 }
+
+// -----
+
+// CHECK-LABEL: // residual_in_place:
+// CHECK-NEXT:  matmul [[R:t[0-9]+]]:f32[64,192]
+// CHECK-NEXT:  matmul [[H:t[0-9]+]]:f32[64,192] <- [[R]]
+// CHECK-NEXT:  overwrite [[S:t[0-9]+]] <- [[R]]
+// CHECK-NEXT:  matmul [[S]]:f32[64,192] <- [[H]], packed {{.*}} + add
+func.func @residual_in_place(%x: !torch.vtensor<[64,192],f32>)
+    -> !torch.vtensor<[64,192],f32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
+  %w = torch.vtensor.literal(dense<0.5> : tensor<192x192xf32>) : !torch.vtensor<[192,192],f32>
+  %r = torch.operator "onnx.MatMul"(%x, %w)
+      : (!torch.vtensor<[64,192],f32>, !torch.vtensor<[192,192],f32>) -> !torch.vtensor<[64,192],f32>
+  %h = torch.operator "onnx.MatMul"(%r, %w)
+      : (!torch.vtensor<[64,192],f32>, !torch.vtensor<[192,192],f32>) -> !torch.vtensor<[64,192],f32>
+  %m = torch.operator "onnx.MatMul"(%h, %w)
+      : (!torch.vtensor<[64,192],f32>, !torch.vtensor<[192,192],f32>) -> !torch.vtensor<[64,192],f32>
+  %s = torch.operator "onnx.Add"(%m, %r)
+      : (!torch.vtensor<[64,192],f32>, !torch.vtensor<[64,192],f32>) -> !torch.vtensor<[64,192],f32>
+  %y = torch.operator "onnx.MatMul"(%s, %w)
+      : (!torch.vtensor<[64,192],f32>, !torch.vtensor<[192,192],f32>) -> !torch.vtensor<[64,192],f32>
+  return %y : !torch.vtensor<[64,192],f32>
+}
