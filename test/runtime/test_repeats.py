@@ -14,7 +14,7 @@ import torchlin
 from support.with_mlir import ADD, compile_text
 from support.with_onnx import assert_same, model, node
 from torchlin.errors import InputError, RunError
-from torchlin.runtime import interrupts, repeats
+from torchlin.runtime import devices, interrupts, repeats
 
 CALLS = 2 * repeats._PATIENCE
 
@@ -107,6 +107,13 @@ def test_a_long_call_needs_no_second_arena(long_calls):
         assert_same(compiled(x := rows(5000, n)), [-x], 0, 0)
     assert len(long_calls) == 2
     assert len(compiled._engine.open().idle) == 1
+
+
+def test_a_call_without_memory_for_its_result_goes_through_iree(long_calls, monkeypatch):
+    compiled, x, empty = compile_text(ADD), rows(5000, 0), devices.CpuDevice.empty
+    monkeypatch.setattr(devices.CpuDevice, "empty", lambda self, _, *x: empty(self, (2**50,), *x))
+    for _ in range(4):
+        assert_same(compiled(x, x), [2 * x], 0, 0)
 
 
 def test_long_calls_stay_with_the_workers(long_calls):

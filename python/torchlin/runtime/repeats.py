@@ -88,7 +88,10 @@ class Repeater:
                 copy[...] = x
         for n, (word, copy, shape, dtype) in enumerate(recording.results):
             if copy is None:
-                results.append((n, self._device.empty(shape, dtype, self._is_static[n])))
+                try:
+                    results.append((n, self._device.empty(shape, dtype, self._is_static[n])))
+                except (MemoryError, RuntimeError):  # IREE's own attempt gives the error.
+                    return None
                 words[word] = results[-1][1].ctypes.data
         words[STOP_WORD] = 0
         if recording.is_short:
