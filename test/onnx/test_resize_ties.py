@@ -25,3 +25,11 @@ def test_a_near_tie(transformation, rounding, scale, length):
     x = np.arange(40, dtype=np.float32)
     proto = model([resize], {"x": x}, {"scales": np.float32([scale])}, shapes={"x": [length]})
     assert_same(torchlin.compile(proto, threads=1)(x), reference(proto, [x]), 0, 0)
+
+
+def test_symmetric_coordinates_need_no_float64():
+    resize = node("Resize", "x", coordinate_transformation_mode="half_pixel_symmetric")
+    resize.input.extend(["", "scales"])
+    x, scales = np.zeros(40, np.float32), np.float32([0.6])
+    proto = model([resize], {"x": x}, {"scales": scales}, shapes={"x": ["n"]})
+    assert "f64" not in str(torchlin.lower(proto))

@@ -22,8 +22,9 @@ from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Ints, Sizes
 from torchlin_conversion.registry import lowers
 from torchlin_ir import size as symbolic
-from torchlin_ir.dtypes import BOOL, F32, F64
+from torchlin_ir.dtypes import BOOL, F32
 from torchlin_ir.errors import Misfit, Refusal
+from torchlin_ir.floats import upper_half
 from torchlin_ir.maths.functions import ceil, floor
 from torchlin_ir.scalar import Scalar, equal, maximum, minimum, where
 from torchlin_ir.size import Size
@@ -50,8 +51,11 @@ class _Axis:
     def symmetric(self, x: Scalar) -> Scalar:
         size = x.like(self.size)
         offset = size / 2 * (1 - x.like(self.count) / (self.scale * size))
-        # ONNX Runtime rounds this one sum only once.
-        return (offset.to(F64) + (x.to(F64) + 0.5) / self.scale.to(F64) - 0.5).to(F32)
+        # ONNX Runtime rounds this one sum only once, in f64, which some GPUs lack.
+        quotient = (x + 0.5) / self.scale
+        a, b = upper_half(quotient), upper_half(self.scale)
+        rest = x + 0.5 - a * b - a * (self.scale - b) - (quotient - a) * self.scale
+        return quotient - 0.5 + (offset + rest / self.scale)
 
     def aligned(self, x: Scalar) -> Scalar:
         return x * (self.size - 1) / symbolic.maximum(self.count - 1, 1)
