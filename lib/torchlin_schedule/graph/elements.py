@@ -23,3 +23,8 @@ def identity(combiner: str, element: str) -> float | None:
         "arith.addf": 0.0, "arith.maximumf": -float("inf"), "arith.minimumf": float("inf"),
         "arith.addi": 0, "arith.maxsi": -half, "arith.minsi": half - 1, "arith.maxui": 0,
     }.get(combiner)  # fmt: skip
+
+
+def per_line(element: str) -> int:
+    """The elements in a cache line."""
+    return 64 // BYTES[element]

@@ -11,7 +11,7 @@ from torchlin_schedule.emitting import vector
 from torchlin_schedule.emitting.kernel import Kernel, Lanes
 from torchlin_schedule.emitting.memory import Memory
 from torchlin_schedule.emitting.vector import Vector
-from torchlin_schedule.graph.elements import BYTES
+from torchlin_schedule.graph.elements import per_line
 from torchlin_schedule.graph.expression import Buffer, Load
 from torchlin_schedule.graph.job import Epilogue
 from torchlin_schedule.graph.layout import estimate
@@ -162,10 +162,10 @@ class Loops:
         tile, turn, kept = self.tile, number - at.first_tile, at.partial_sums
         sums = self._initial(kernel, at.batch, at.lanes) * len(rows)
         is_last, lead = kernel.less(self.blocks.chunks - 2, at.chunk), self.blocks.lead
-        per_line = 64 // (tile.width * BYTES[self.epilogue.out.element])
+        vectors = per_line(self.epilogue.out.element) // tile.width
 
         def prefetch(row: Size) -> None:
-            for lanes in at.lanes[:: max(per_line, 1)]:
+            for lanes in at.lanes[:: max(vectors, 1)]:
                 kernel.prefetch(self.epilogue, [at.batch, rows[0] + row + (lead or 0)], lanes)
 
         def piece(n: Size, sums: list[Vector]) -> list[Vector]:
@@ -225,7 +225,7 @@ class Loops:
             rate = kernel.pin(ceil_div(-(-chunk // (steps * pieces)), at.tiles))
             done = piece * depth[0].size * outer.right
             start = kernel.pin(base - done + chunk + (turn * pieces + piece) * steps * rate)
-            ahead = Prefetch(right, start, rate, 64 // BYTES[right.element])
+            ahead = Prefetch(right, start, rate, per_line(right.element))
         left, panel = kernel.memory(self.left.buffer), at.batch * operand.view.shape[1] + at.panel
         work = Pass(
             kernel, left, offsets, self.signed, operand, panel, at.lanes, base, depth, ahead

@@ -9,9 +9,10 @@ from torchlin_ir.size import Size
 from torchlin_schedule.emitting import vector
 from torchlin_schedule.emitting.kernel import Kernel, Lanes
 from torchlin_schedule.emitting.vector import Vector
-from torchlin_schedule.graph.elements import BYTES
+from torchlin_schedule.graph.elements import per_line
 from torchlin_schedule.graph.expression import Expr, Load
 from torchlin_schedule.graph.layout import Shape
+from torchlin_schedule.kernels.dots.wishes import lines_in
 
 #: Which rows of the softmax are zeros, not NaN: none, those that are all -inf, or all of them.
 Guard = Literal["none", "masked", "nan"]
@@ -21,7 +22,6 @@ KEYS = 64
 #: Larger heads would not fit in scratch memory.
 MOST_FEATURES = 256
 LOWEST = -float("inf")
-_LINE_BYTES = 64
 #: A core fetches several sequences faster than one.
 _STREAMS = 4
 
@@ -47,8 +47,7 @@ def fetch_f32(kernel: Kernel, x: Load, index: Shape, lanes: Lanes) -> Vector:
 
 
 def prefetch_row(kernel: Kernel, x: Load, head: Size, key: Size) -> None:
-    step = _LINE_BYTES // BYTES[x.element]
-    for feature in range(0, int(x.view.shape[2]), step) if x.view.is_unit(2) else ():
+    for feature in lines_in(x, int(x.view.shape[2])) if x.view.is_unit(2) else ():
         kernel.memory(x.buffer).prefetch(x.view.address([head, key, feature]))
 
 
@@ -56,7 +55,7 @@ def prefetch_block(
     kernel: Kernel, x: Load, head: Size, first: Size, step: Size, steps: int
 ) -> None:
     """One of ``steps`` equal parts of the fetching of a block that comes from main memory."""
-    line, rows = _LINE_BYTES // BYTES[x.element], KEYS // _STREAMS
+    line, rows = per_line(x.element), KEYS // _STREAMS
     in_a_row = -(-int(x.view.shape[2]) // line)
     start = kernel.pin(step * rows * in_a_row // steps)
     for n in range(-(-rows * in_a_row // steps)) if x.view.is_unit(2) else ():

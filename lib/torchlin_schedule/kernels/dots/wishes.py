@@ -11,18 +11,17 @@ from dataclasses import dataclass
 from torchlin_ir.size import Size
 from torchlin_schedule.emitting.kernel import Kernel
 from torchlin_schedule.emitting.memory import Memory
-from torchlin_schedule.graph.elements import BYTES
+from torchlin_schedule.graph.elements import per_line
 from torchlin_schedule.graph.expression import Load
 from torchlin_schedule.kernels.dots.tile import unrolling
 
-_LINE_BYTES = 64
 #: The elements of scratch memory that hold an address.
 _SLOT = 2
 
 
 def lines_in(x: Load, length: int) -> range:
     """The start of each line in ``length`` neighbouring elements of ``x``."""
-    return range(0, length, _LINE_BYTES // BYTES[x.element])
+    return range(0, length, per_line(x.element))
 
 
 @dataclass(frozen=True)
