@@ -91,3 +91,57 @@ def test_a_stored_module_goes_on_from_its_buffers(name, earlier_calls):
         eager(x)
     for _ in range(2):
         torch.testing.assert_close(stored(x), eager(x))
+
+
+def layer():
+    inputs = {"x": ramp(3, 8)}
+    nodes = [node("MatMul", "x w", "m"), node("Tanh", "m")]
+    return model(nodes, inputs, {"w": ramp(8, 16, period=19)}, shapes={"x": ["n", 8]}), inputs
+
+
+def wide_layer():
+    """Its weight is large enough to go into an archive."""
+    inputs = {"x": ramp(3, 32)}
+    return model([node("MatMul", "x w")], inputs, {"w": ramp(32, 32, period=19)}), inputs
+
+
+def running_sum():
+    """Compiled with ``state={"seen": "all", "h": "g"}``: one state grows, and one is replaced."""
+    text = """<ir_version: 10, opset_import: ["" : 21]>
+    g (float[b,n] x, float[b,past] seen, float[b] h)
+        => (float[b] y, float[b,total] all, float[b] g) <int64[1] one = {1}> {
+      all = Concat<axis = 1>(seen, x)  s = ReduceSum<keepdims = 0>(all, one)
+      g = Add(h, s)  y = Add(s, g)
+    }"""
+    return onnx.parser.parse_model(text)
+
+
+def chunks():
+    """The second outgrows the room that a state has at first."""
+    return [ramp(2, length, period=11) for length in (3, 300, 1, 2)]
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_stored_model_is_called_again_and_again(threads):
+    proto, _ = layer()
+    loaded = torchlin.load(DATA / "layer.vmfb", threads)
+    for call in range(120):
+        x = ramp(3 + call // 40, 8) + np.float32(call / 100)
+        assert_same(loaded(x), reference(proto, [x]), atol=1e-5)
+
+
+@pytest.mark.parametrize(("name", "earlier_calls"), [("state.vmfb", 0), ("session.pickle", 2)])
+def test_a_stored_session_goes_on(name, earlier_calls):
+    path = DATA / name
+    session = pickle.loads(path.read_bytes()) if earlier_calls else torchlin.load(path).session()
+    state = [np.zeros((2, 0), np.float32), np.zeros(2, np.float32)]
+    for call, x in enumerate(chunks()):
+        expected, *state = reference(running_sum(), [x, *state])
+        if call >= earlier_calls:
+            assert_same(session(x), [expected], atol=1e-4)
+
+
+def test_a_stored_model_takes_its_stored_weights():
+    proto, inputs = wide_layer()
+    loaded = torchlin.load(DATA / "weights.vmfb", weights=DATA / "weights.irpa")
+    assert_same(loaded(inputs["x"]), reference(proto, [inputs["x"]]), atol=1e-5)
