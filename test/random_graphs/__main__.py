@@ -11,24 +11,15 @@ import textwrap
 import time
 from pathlib import Path
 
+from random_graphs import command
 from random_graphs.themes import THEMES, theme_of
 from random_graphs.trying import ROUTES, Route
-from random_graphs.verdicts import FAILURES, HARMLESS, Verdict
+from random_graphs.verdicts import Verdict
 
 
 def _arguments() -> argparse.Namespace:
-    def listed(kinds: dict[str, str]) -> str:
-        return "".join(f"  {kind:<11}{meaning}\n" for kind, meaning in kinds.items())
-
-    parser = argparse.ArgumentParser(
-        prog="python -m random_graphs",
-        description=__doc__,
-        epilog=f"verdicts:\n{listed(HARMLESS)}and, with exit status 1:\n{listed(FAILURES)}",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
+    parser = command.parser_for("random_graphs", __doc__)
     add = parser.add_argument
-    add("first", type=int, help="the first seed")
-    add("count", type=int, help="the number of seeds")
     add(
         "--route",
         choices=ROUTES,
@@ -42,10 +33,7 @@ def _arguments() -> argparse.Namespace:
     add("--reduce", action="store_true", help="shrink each failure, and print it")
     add("--show", action="store_true", help="print each program")
     add("--keep", type=Path, help="a folder for the programs and inputs of failures")
-    add("--timeout", type=int, default=300, help="seconds for one case")
     args = parser.parse_args()
-    if args.first < 0 or args.count < 1 or args.timeout < 1:
-        parser.error("a seed must not be negative, and the count and timeout must be positive")
     if args.route == "torch" and (args.theme or args.control_flow_only):
         parser.error("PyTorch programs have neither themes nor control flow")
     if args.target and args.route != "compile":
@@ -67,17 +55,13 @@ def _try(case, seed: int, route: Route, args: argparse.Namespace) -> Verdict:
     verdict = route.judge(case)
     if args.reduce and verdict.is_failure:
         case, verdict = route.reduced(case, verdict)
-    _print_row([seed, *facts, f"{time.monotonic() - started:.1f}"], verdict)
+    command.print_row([seed, *facts, f"{time.monotonic() - started:.1f}"], verdict)
     if args.show or (args.reduce and verdict.is_failure):
         print(textwrap.indent(str(case), "#   "), flush=True)
     if args.keep and verdict.is_failure:
         args.keep.mkdir(parents=True, exist_ok=True)
         case.save(args.keep / str(seed))
     return verdict
-
-
-def _print_row(facts: list, verdict: Verdict) -> None:
-    print(*facts, verdict.kind, " ".join(verdict.detail.split())[:400], sep="\t", flush=True)
 
 
 def main() -> int:
@@ -90,14 +74,12 @@ def main() -> int:
     for seed in _seeds(args):
         case = route.generate(seed)
         if isinstance(case, Verdict):
-            _print_row([seed, "", "", 0, 0, 0], case)
+            command.print_row([seed, "", "", 0, 0, 0], case)
             tally[case.kind] += 1
         elif case.has_control_flow or not args.control_flow_only:
             tally[_try(case, seed, route, args).kind] += 1
             with_control_flow += case.has_control_flow
-    counts = ", ".join(f"{n} {kind}" for kind, n in tally.most_common())
-    print(f"# {tally.total()} seeds, {with_control_flow} with control flow: {counts}")
-    return int(any(tally[kind] for kind in FAILURES))
+    return command.summed_up(tally, f", {with_control_flow} with control flow")
 
 
 if __name__ == "__main__":

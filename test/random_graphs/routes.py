@@ -32,11 +32,16 @@ _ELEMENT_TYPES = {
 _STATUSES = (RuntimeError, ValueError, IndexError)
 
 
+def on_two_threads(model: torchlin.CompiledModel) -> torchlin.CompiledModel:
+    """``model``, saved and loaded again."""
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(Path(folder, "model.vmfb"))
+        return torchlin.load(Path(folder, "model.vmfb"), threads=2)
+
+
 def by_compile(model: onnx.ModelProto, target: str) -> list[Runner]:
     alone = torchlin.compile(model, target=target, threads=1)
-    with tempfile.TemporaryDirectory() as folder:
-        alone.save(Path(folder, "model.vmfb"))
-        shared = torchlin.load(Path(folder, "model.vmfb"), threads=2)
+    shared = on_two_threads(alone)
 
     def listed(results) -> list[np.ndarray]:
         return list(results) if isinstance(results, tuple) else [results]

@@ -1,0 +1,1 @@
+"""Compares torchlin with eager PyTorch on realistic blocks that reach the tuned kernels."""
