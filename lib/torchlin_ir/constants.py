@@ -50,7 +50,7 @@ def to_attribute(
         array = array[(0,) * array.ndim + (np.newaxis,)]
     flat = np.asarray(array, order="C").reshape(-1)
     if flat.dtype == np.bool_:
-        return ir.DenseElementsAttr.get(flat, type=kind)
+        return ir.DenseElementsAttr.get(flat.view(np.uint8) != 0, type=kind)  # Any byte but 0.
     raw = flat.view(np.uint8)
     if flat.size <= INLINE_LIMIT:
         return ir.DenseElementsAttr.get(raw, type=kind)

@@ -26,6 +26,16 @@ def public_functions(module: ir.Module) -> dict[str, ir.Operation]:
     }
 
 
+def copy_of(module: ir.Module) -> ir.Module:
+    """Clones a module. The copy shares its weights."""
+    copy = ir.Module.create(module.operation.location)
+    for name in module.operation.attributes:
+        copy.operation.attributes[name] = module.operation.attributes[name]
+    for op in emit.operations(module.body):
+        op.clone(ir.InsertionPoint(copy.body))
+    return copy
+
+
 def is_scheduled(root: ir.Operation) -> bool:
     """Whether ``root`` holds ops of IREE's dialects, and so is past portable Linalg."""
     if not root.context.allow_unregistered_dialects:

@@ -13,6 +13,10 @@ OWN_FUNCTIONS = (CONTROL_FUNCTION, ARENA_FUNCTION)
 REPEATABLE, STOP_WORD, STATUS_WORD, ENTRY_WORD = "torchlin.repeatable", 0, 1, 7
 #: From this word on, such a function's block has the address of each input, and then each result.
 PORTS_WORD = 547
+#: A second version of an ONNX model's ``main``, in which sizes that share a name may differ.
+GENERAL_FUNCTION = "torchlin_any_sizes"
+#: How the message starts with which ``main`` refuses such sizes.
+NAME_CONTRADICTED = "the inputs disagree on the size"
 #: The message with which a stopped call fails.
 INTERRUPTED = "torchlin: the call was interrupted"
 #: The attribute in which a function keeps the type that it had in Linalg.

@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-import functools
-import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 from torch_mlir import ir
 
 from torchlin.artifact import Artifact
 from torchlin.compiler import cache, fingerprints, progress
 from torchlin.compiler.build import Options, build, compile_module
+from torchlin.compiler.size_names import for_any_sizes
 from torchlin.compiler.state import Pairs, mark_state, pairs_of, record_state
 from torchlin.errors import ModelError
-from torchlin.frontends import forget_size_names, framework_of, import_model
+from torchlin.frontends import import_model
 from torchlin.runtime import CompiledModel
 from torchlin.runtime.devices import check_threads
 from torchlin.runtime.seeds import check_seed
-from torchlin.runtime.size_names import DoubtingModel, repeats_a_name
 from torchlin.system.targets import find_target
 from torchlin_conversion.driver import convert_to_linalg
 from torchlin_ir import emit
@@ -79,24 +75,10 @@ def artifact_of(
             raise ModelError(f"'{model}' was written to during the compile: compile it again")
         return early_key if now == stamp and fingerprints.early_keys_hold() else None
 
-    return build(lambda: with_state(held.pop(), state, options), options, early_key=settled_key)
+    def lowered() -> ir.Module:
+        return for_any_sizes(held.pop(), lambda module: with_state(module, state, options))
 
-
-def _without_names(
-    first: Artifact,
-    model: Any,
-    args: Any,
-    kwargs: Any,
-    options: Options,
-    state: Pairs,
-    names: frozenset[str],
-) -> Artifact:
-    """The ONNX model of ``first``, in which each size with one of ``names`` is on its own."""
-    held = [import_model(model, args, None, kwargs)]
-    if not np.array_equal(artifact_of(model, args, kwargs, None, options, state).data, first.data):
-        raise ModelError("the model has changed since it was compiled: compile it again")
-    forget_size_names(held[0], names)
-    return build(lambda: with_state(held.pop(), state, options), options)
+    return build(lowered, options, early_key=settled_key)
 
 
 def compile(
@@ -125,11 +107,7 @@ def compile(
     options = Options(find_target(target), bool(schedule), bool(winograd))
     pairs = pairs_of(state)
     artifact = artifact_of(model, args, kwargs, dynamic_shapes, options, pairs)
-    if framework_of(model) != "onnx" or not repeats_a_name(artifact.signature):
-        return CompiledModel(artifact, threads, seed)
-    source = Path(model).absolute() if isinstance(model, (str, os.PathLike)) else model
-    without = functools.partial(_without_names, artifact, source, args, kwargs, options, pairs)
-    return DoubtingModel(artifact, threads, seed, without)
+    return CompiledModel(artifact, threads, seed)
 
 
 def compile_lowered(

@@ -28,6 +28,7 @@ from torchlin.system.host import missing_features
 from torchlin.system.installation import iree_version
 from torchlin.system.memory import contents, copy_of, is_read_only
 from torchlin.system.targets import host_architecture, is_gpu
+from torchlin_ir.names import GENERAL_FUNCTION
 
 #: Goes up when an older torchlin would misread what a newer one writes.
 FORMAT_VERSION = 1
@@ -141,7 +142,8 @@ class Artifact:
         notes = {n: self.module.lookup_function(n).reflection for n in self.module.function_names}
         ours = {name: each for name, each in notes.items() if BUILD_KEY in each}
         shared: dict[str, str] = next(iter(ours.values()), {})
-        self._weight_sizes: dict[str, int] = json.loads(shared.get(WEIGHTS_KEY, "{}"))
+        #: The bytes of each weight in an archive. Plain ``iree-compile`` does not record them.
+        self._weight_sizes = json.loads(shared.get(WEIGHTS_KEY, "{}")) if ours else None
         if ours:
             self.build = self._read_build(shared[BUILD_KEY])
             self.signatures = {n: Signature.from_json(x[SIGNATURE_KEY]) for n, x in ours.items()}
@@ -168,10 +170,15 @@ class Artifact:
             raise self.incompatible()
         return Build(**{f.name: build[f.name] for f in dataclasses.fields(Build)})
 
+    @property
+    def functions(self) -> list[str]:
+        """The names of the functions that are the user's."""
+        return [name for name in self.signatures if name != GENERAL_FUNCTION]
+
     def _known(self, function: str | None) -> str:
         if function is None or function not in self.signatures:
             what = "no function 'main'" if function is None else f"no function {function!r}"
-            names = ", ".join(map(repr, self.signatures))
+            names = ", ".join(map(repr, self.functions))
             raise InputError(f"{self.label} has {what}: choose one of {names}")
         return function
 
@@ -191,7 +198,8 @@ class Artifact:
         return other
 
     def attach(self, weights: Archive) -> None:
-        weights.check(self._weight_sizes)
+        if self._weight_sizes is not None:
+            weights.check(self._weight_sizes)
         self.weights = weights
 
     @staticmethod

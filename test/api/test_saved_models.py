@@ -9,9 +9,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import onnx
 import torchlin
 from support.with_mlir import ADD, compile_text
+from support.with_onnx import model, node
 from torchlin import artifact
+from torchlin.cli.commands import run_command
 from torchlin.compiler import reflection
 from torchlin.errors import OutputError, RunError
 from torchlin.system import files, host, targets
@@ -162,3 +165,18 @@ def test_saving_keeps_a_link_and_the_files_permissions(saved):
 def test_saving_into_a_missing_folder_is_refused(tmp_path):
     with pytest.raises(OutputError, match=r"cannot write .*No such file or directory"):
         compile_text(ADD).save(tmp_path / "missing" / "model.vmfb")
+
+
+def test_an_archive_with_weights_that_the_module_lacks_is_refused(tmp_path, monkeypatch):
+    """An exporter merges the equal weights of an untrained model, but not of the trained one."""
+    monkeypatch.chdir(tmp_path)
+    x = np.ones(300, np.float32)
+    for name, second, weights in ("fresh", "a", {"a": x}), ("trained", "b", {"a": x, "b": 2 * x}):
+        nodes = [node("Mul", "x a", "t"), node("Add", f"t {second}")]
+        onnx.save(model(nodes, {"x": x}, weights), f"{name}.onnx")
+        assert run_command(["compile", f"{name}.onnx", "--weights", f"{name}.irpa"]) == 0
+    assert run_command(["compile", "fresh.onnx", "-o", "whole.vmfb"]) == 0
+    assert (torchlin.load("trained.vmfb", weights="trained.irpa")(x) == 3).all()
+    for module in "fresh.vmfb", "whole.vmfb":
+        with pytest.raises(RunError, match="weights that the module does not read"):
+            torchlin.load(module, weights="trained.irpa")

@@ -1,6 +1,7 @@
 """ONNX models that give one name to sizes that differ."""
 
 import pickle
+import subprocess
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import onnx
 import torchlin
 from support.with_onnx import assert_same, model, node, reference
+from torchlin.cli.commands import run_command
 from torchlin.errors import InputError
 
 
@@ -27,35 +29,43 @@ def cross_attention():
     return model(nodes, given, shapes={name: ["batch", "sequence", 16] for name in given})
 
 
-def test_a_name_is_trusted_until_a_call_proves_it_wrong(tmp_path):
-    proto, path = cross_attention(), tmp_path / "model.vmfb"
-    compiled, same, other = torchlin.compile(proto), inputs((2, 3), (2, 3)), inputs((2, 1), (2, 7))
-    assert_same(compiled(*same), reference(proto, same))
-    compiled.save(path)
-    with pytest.raises(InputError, match="'sequence' is 1 in input 'x'"):
-        torchlin.load(path)(*other)
-    assert_same(compiled(*other), reference(proto, other))
-    compiled.save(path)
-    for copy in torchlin.load(path), pickle.loads(pickle.dumps(compiled)):
-        assert copy.signature.inputs[0].shape == ["batch", "", 16]
-        for given in same, other:
+def copies_of(compiled, folder):
+    compiled.save(folder / "model.vmfb")
+    return compiled, torchlin.load(folder / "model.vmfb"), pickle.loads(pickle.dumps(compiled))
+
+
+def test_a_model_and_its_copies_take_sizes_that_contradict_names(tmp_path, monkeypatch):
+    proto = cross_attention()
+    copies = copies_of(torchlin.compile(proto), tmp_path)
+    monkeypatch.setattr(subprocess, "Popen", None)  # No call may compile.
+    for copy in copies:
+        assert copy.functions == ["main"]
+        assert copy.signature.inputs[0].shape == ["batch", "sequence", 16]
+        for shapes in [(2, 1), (2, 7)], [(2, 3), (2, 3)], [(1, 2), (3, 5)]:
+            given = inputs(*shapes)
             assert_same(copy(*given), reference(proto, given))
+        with pytest.raises(InputError, match="'batch' is 2 in input 'x'"):
+            copy(*inputs((2, 3), (3, 3)))
 
 
-@pytest.mark.full
-def test_two_names_may_be_wrong_at_once():
-    proto, given = cross_attention(), inputs((1, 2), (3, 5))
-    assert_same(torchlin.compile(proto)(*given), reference(proto, given))
+def test_both_versions_share_the_weights(tmp_path):
+    given = dict(zip("ab", inputs((1,), (1,)), strict=True))
+    nodes = [node("Concat", "a b", "c", axis=0), node("MatMul", "c w")]
+    weights = {"w": inputs((8192,))[0].T.copy()}
+    proto = model(nodes, given, weights, shapes={name: ["n", 16] for name in given})
+    _, loaded, _ = copies_of(torchlin.compile(proto), tmp_path)
+    assert (tmp_path / "model.vmfb").stat().st_size < 1.5 * weights["w"].nbytes
+    given = inputs((2,), (3,))
+    assert_same(loaded(*given), reference(proto, given), atol=1e-4)
 
 
-def test_a_file_that_has_changed_is_not_compiled_in_its_place(tmp_path):
-    def write(op):
-        given = dict(zip("ab", inputs((1,), (1,)), strict=True))
-        shapes = {name: ["n", 16] for name in given}
-        onnx.save(model([node(op, "a b")], given, shapes=shapes), tmp_path / "model.onnx")
-
-    write("Add")
-    compiled = torchlin.compile(tmp_path / "model.onnx")
-    write("Sub")
-    with pytest.raises(InputError, match="the model has changed"):
-        compiled(*inputs((1,), (3,)))
+@pytest.mark.parametrize("options", [["--weights", "w.irpa"], ["--no-schedule"]])
+def test_the_command_line_compiles_both_versions(tmp_path, monkeypatch, options):
+    monkeypatch.chdir(tmp_path)
+    given = dict(zip("ab", inputs((1,), (3,)), strict=True))
+    nodes = [node("Add", "a b", "c"), node("Mul", "c w")]
+    proto = model(nodes, given, {"w": inputs(())[0]}, shapes={name: ["n", 16] for name in given})
+    onnx.save(proto, "model.onnx")
+    assert run_command(["compile", "model.onnx", *options]) == 0
+    loaded = torchlin.load("model.vmfb", weights="w.irpa" if "--weights" in options else None)
+    assert_same(loaded(**given), reference(proto, list(given.values())))

@@ -14,8 +14,9 @@ from torchlin.api import artifact_of
 from torchlin.artifact import Artifact
 from torchlin.compiler.build import Options, build
 from torchlin.compiler.dump import NO_DUMP, Dump
+from torchlin.compiler.size_names import for_any_sizes
 from torchlin.compiler.state import Pairs, mark_state, record_state
-from torchlin.compiler.weights import lower_without_weights
+from torchlin.compiler.weights import Separated, lower_without_weights
 from torchlin.errors import UsageError
 from torchlin.frontends import import_model
 from torchlin.system.archives import write_archive
@@ -28,20 +29,35 @@ _NAMES_SHOWN = 5
 
 @contextmanager
 def lowered(
-    imported: Callable[[], ir.Module], guards: bool, weights: str | None, dump: Dump = NO_DUMP
+    imported: Callable[[], ir.Module],
+    guards: bool,
+    weights: str | None,
+    dump: Dump = NO_DUMP,
+    any_sizes: bool = False,
 ) -> Iterator[list[ir.Module]]:
-    """The module, in a list from which it can be taken. ``weights`` is written if all goes well."""
+    """Gives the module in Linalg, in a list from which it can be taken.
+
+    ``weights`` is written if all goes well. For ``any_sizes``, see ``compiler.size_names``.
+    """
+
+    def convert(module: ir.Module) -> Separated:
+        if weights is not None:
+            return lower_without_weights(module, guards)
+        convert_to_linalg(module.operation, guards=guards)
+        return Separated(module, {}, [])
+
     if weights is not None:
         if Path(weights).suffix != ".irpa":
             raise UsageError(f"--weights takes a name that ends in .irpa, not '{weights}'")
         check_writable(Path(weights))
     held = [imported()]
     dump.stage("torch", held[0])
+    done = for_any_sizes(held.pop(), convert) if any_sizes else convert(held.pop())
     if weights is None:
-        convert_to_linalg(held[0].operation, guards=guards)
+        held.append(done.module)
+        del done
         yield held
         return
-    done = lower_without_weights(held.pop(), guards)
     with atomic_write(weights) as file:
         write_archive(file, done.weights)
         file.flush()
@@ -73,6 +89,6 @@ def compile_to_file(
     if weights is None and not dump:
         save(artifact_of(model, examples, None, None, options, state))
         return
-    with lowered(imported, False, weights, dump) as held:
+    with lowered(imported, False, weights, dump, any_sizes=True) as held:
         record_state(held[0], state, options)
         save(build(held.pop, options, dump))

@@ -18,7 +18,7 @@ from torchlin.interface.signature import Port, Signature, listed
 from torchlin.interface.state import State, buffers_of, layouts_by_port
 from torchlin_ir import emit
 from torchlin_ir.modules import is_scheduled, public_functions
-from torchlin_ir.names import STATE
+from torchlin_ir.names import GENERAL_FUNCTION, STATE
 from torchlin_schedule.reading.state import growing_axes, keep_in_place
 
 #: The names of inputs, each with that of the output that feeds it.
@@ -41,10 +41,11 @@ def pairs_of(state: object) -> Pairs:
     )
 
 
-def _main(module: ir.Module) -> ir.Operation | None:
+def _versions(module: ir.Module) -> list[ir.Operation]:
+    """The model's function, if there is one, and then its general version."""
     functions = public_functions(module)
-    name = default_function(functions)
-    return None if name is None else functions[name]
+    names = default_function(functions), GENERAL_FUNCTION
+    return [functions[name] for name in names if name in functions]
 
 
 def _interface(function: ir.Operation) -> dict[str, dict[str, list[object]]]:
@@ -59,14 +60,17 @@ def _is_for_the_schedule(options: Options) -> bool:
 
 def mark_state(module: ir.Module, pairs: Pairs, options: Options) -> None:
     """Tells the conversion which arguments are state."""
-    function = _main(module)
-    if not (function and "arg_attrs" in function.attributes and _is_for_the_schedule(options)):
-        return
+    for function in _versions(module) if _is_for_the_schedule(options) else ():
+        if "arg_attrs" in function.attributes:
+            _mark_arguments(function, pairs)
+
+
+def _mark_arguments(function: ir.Operation, pairs: Pairs) -> None:
     inputs = [{x.name: x.attr for x in each} for each in function.attributes["arg_attrs"]]
     first_buffer = len(inputs) - len(_interface(function).get("torch", {}).get("state", ()))
     if not pairs and first_buffer == len(inputs):
         return
-    with module.context:
+    with function.context:
         for n, notes in enumerate(inputs):
             given = notes["torchlin.name"].value_bytes if "torchlin.name" in notes else b""
             name = given.decode(errors="replace") or f"input_{n}"
@@ -164,11 +168,11 @@ def _first_sizes(
 
 def record_state(module: ir.Module, pairs: Pairs, options: Options) -> None:
     """For a module in Linalg. Its function may change: see ``keep_in_place``."""
-    function = _main(module)
-    if not pairs and (function is None or not _interface(function).get("torch", {}).get("state")):
+    versions = _versions(module)
+    if not pairs and not (versions and _interface(versions[0]).get("torch", {}).get("state")):
         return
     signature = signature_of(module)
-    assert function is not None
+    function, *general = versions
     if "state" in signature.interface or is_scheduled(module.operation):
         if pairs:
             raise UsageError(
@@ -190,10 +194,14 @@ def record_state(module: ir.Module, pairs: Pairs, options: Options) -> None:
     name = function.attributes["sym_name"].value
     is_called = any(op.attributes["callee"].value == name for op in calls)
     if _is_for_the_schedule(options) and len(blocks) == 1 and not is_called:
-        found = keep_in_place(function, [(state.input, state.output) for state in states])
+        ports = [(state.input, state.output) for state in states]
+        found = keep_in_place(function, ports)
+        if general and keep_in_place(general[0], ports) != found:  # One state must serve both.
+            general.pop().erase()
         states = [
             state if kept is None else dataclasses.replace(state, in_place=True, **vars(kept))
             for state, kept in zip(states, found, strict=True)
         ]
     interface = signature.interface | {"state": list(map(dataclasses.asdict, states))}
-    function.attributes[_INTERFACE] = ir.StringAttr.get(json.dumps(interface), module.context)
+    for each in function, *general:
+        each.attributes[_INTERFACE] = ir.StringAttr.get(json.dumps(interface), module.context)

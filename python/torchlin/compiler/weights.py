@@ -21,7 +21,7 @@ from torchlin_conversion.torch_types import load_casts, tensor_type_of
 from torchlin_ir import constants, emit
 from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import BOOL
-from torchlin_ir.modules import archived_sizes, parameter
+from torchlin_ir.modules import archived_sizes, copy_of, parameter
 
 #: Ops that convert without their constants, but then lose their static sizes.
 _SIZING = frozenset(["onnx.Resize", "onnx.Upsample"])
@@ -33,15 +33,6 @@ class Separated:
     weights: dict[str, Array]
     #: Weights that stay in the module, since a rule needs their values.
     needed: list[str]
-
-
-def _copy_of(module: ir.Module) -> ir.Module:
-    copy = ir.Module.create(module.operation.location)
-    for name in module.operation.attributes:
-        copy.operation.attributes[name] = module.operation.attributes[name]
-    for op in emit.operations(module.body):
-        op.clone(ir.InsertionPoint(copy.body))
-    return copy
 
 
 def _feeding(ops: list[ir.Operation], readers: Collection[str]) -> set[ir.Operation]:
@@ -127,7 +118,7 @@ def lower_without_weights(imported: ir.Module, guards: bool) -> Separated:
     readers = set(_SIZING)
     while True:
         with imported.context, ir.Location.unknown():
-            done = _separate(_copy_of(imported), readers)
+            done = _separate(copy_of(imported), readers)
         try:
             convert_to_linalg(done.module.operation, guards=guards)
         except LoweringError as error:

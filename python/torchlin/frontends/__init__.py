@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -71,17 +71,3 @@ def import_model(
     from torchlin.frontends.mlir import import_mlir
 
     return import_mlir(Path(model))
-
-
-def forget_size_names(module: ir.Module, names: Collection[str]) -> None:
-    """Leaves each size of ``main``'s inputs that has one of ``names`` without a name."""
-    attributes = ir.SymbolTable(module.operation)["main"].attributes
-    with module.context:
-        inputs = [{note.name: note.attr for note in each} for each in attributes["arg_attrs"]]
-        for notes in inputs:
-            if "torchlin.sizes" in notes:
-                kept = [
-                    "" if name.value in names else name.value for name in notes["torchlin.sizes"]
-                ]
-                notes["torchlin.sizes"] = ir.ArrayAttr.get(list(map(ir.StringAttr.get, kept)))
-        attributes["arg_attrs"] = ir.ArrayAttr.get(list(map(ir.DictAttr.get, inputs)))

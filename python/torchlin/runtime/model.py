@@ -14,17 +14,18 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from iree._runtime.libs import _runtime as rt
 
 from torchlin.artifact import Artifact, status_text, vm_instance
-from torchlin.errors import RunError
+from torchlin.errors import InputError, RunError
 from torchlin.interface.calls import adapter
 from torchlin.interface.signature import Signature
 from torchlin.interface.state import model_signature, states_of
 from torchlin.runtime.devices import CpuDevice, check_gpu, check_threads, never_free, open_device
 from torchlin.runtime.interrupts import Context
 from torchlin.runtime.placement import Placement
-from torchlin.runtime.ports import Converter, Held, Sizes, is_torch, shared_results
+from torchlin.runtime.ports import Converter, Held, SizeNameError, Sizes, is_torch, shared_results
 from torchlin.runtime.repeats import Repeater
 from torchlin.runtime.seeds import check_seed, set_seed
 from torchlin.runtime.session import Session
@@ -33,7 +34,7 @@ from torchlin.system.archives import Archive
 from torchlin.system.files import atomic_write
 from torchlin.system.host import without_preempting
 from torchlin.system.targets import is_gpu
-from torchlin_ir.names import REPEATABLE
+from torchlin_ir.names import GENERAL_FUNCTION, NAME_CONTRADICTED, NO_ROOM, REPEATABLE
 
 #: What IREE's bindings turn a failed status into.
 _STATUSES = (RuntimeError, ValueError, IndexError)
@@ -108,6 +109,11 @@ class _Engine:
         self._inputs = [Converter(port) for port in signature.inputs]
         self._outputs = [Converter(port) for port in signature.outputs]
         self._in_place = [state for state in states_of(signature) if state.in_place]
+        self._general: _Engine | None = None
+        if artifact.function == "main" and GENERAL_FUNCTION in artifact.signatures:
+            # Not ``self``, which would then be freed only by the garbage collector.
+            owner = host or weakref.proxy(self)
+            self._general = _Engine(artifact.select(GENERAL_FUNCTION), threads, seed, owner)
         self._start_afresh()
         _engines.add(self)
 
@@ -159,6 +165,22 @@ class _Engine:
         self, inputs: Sequence[Any], as_torch: bool | None = None, sizes: Sizes | None = None
     ) -> list[Any]:
         """A ``Held`` input that the function gives back is that result. ``sizes`` are known."""
+        try:
+            return self._run(inputs, as_torch, sizes)
+        except (SizeNameError, RunError) as error:
+            if self._general is None or (
+                type(error) is RunError and NAME_CONTRADICTED not in str(error)
+            ):
+                raise
+            contradiction = str(error)
+        try:
+            return self._general.run(inputs, as_torch)
+        except RunError as error:  # The graph itself needs the sizes to agree.
+            if NO_ROOM in str(error):
+                raise
+            raise InputError(contradiction) from error
+
+    def _run(self, inputs: Sequence[Any], as_torch: bool | None, sizes: Sizes | None) -> list[Any]:
         repeater = None if sizes else self._repeater
         if repeater is not None and not as_torch and (repeated := repeater.run(inputs)) is not None:
             return repeated
@@ -223,6 +245,8 @@ class _Engine:
                 push = arguments.push_float if port.dtype.is_float else arguments.push_int
                 push(port.to_number(array))
             else:
+                if array.dtype == bool:  # IREE's own code reads only the lowest bit.
+                    array = np.asarray(array.view(np.uint8) != 0)
                 buffer = device.put(array, borrowed)
                 arguments.push_ref(rt.HalBufferView(buffer, array.shape, port.element_type))
         contexts.invoke(self._artifact.main, arguments, returned, ticket)
@@ -307,7 +331,7 @@ class CompiledModel:
     @property
     def functions(self) -> list[str]:
         """The names of the module's public functions."""
-        return list(self._artifact.signatures)
+        return self._artifact.functions
 
     def function(self, name: str) -> CompiledModel:
         """A callable for one of ``functions``. It shares this one's weights and globals."""

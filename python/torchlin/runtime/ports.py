@@ -28,11 +28,7 @@ _TAKES = {"bool": "b", "int": "biu", "uint": "biu", "float": "biuf", "complex": 
 
 
 class SizeNameError(InputError):
-    """Two sizes that have the same ``name`` differ."""
-
-    def __init__(self, message: str, name: str = "") -> None:
-        super().__init__(message)
-        self.name = name
+    """Two sizes that have the same name differ."""
 
 
 class Held:
@@ -94,7 +90,7 @@ class Converter:
                 if first != size:
                     why = f"{expected!r} is {first} in input {owner!r}"
                     error = self._refuse(f"{tensor_text(self.port.dtype, shape)}, while {why}")
-                    raise SizeNameError(str(error), expected)
+                    raise SizeNameError(str(error))
 
     def _from_torch(self, tensor: Any) -> Array:
         if str(tensor.dtype) != self._torch_dtype:
@@ -149,7 +145,7 @@ class Converter:
         """As IREE's virtual machine holds it: its integers are signed."""
         if self.dtype.is_float:
             return float(array.view(self.dtype.numpy))
-        return int(array.view(f"i{array.itemsize}"))
+        return int(bool(array) if array.dtype == bool else array.view(f"i{array.itemsize}"))
 
     def from_number(self, number: int | float) -> bool | int | float:
         if self.dtype.is_float:

@@ -135,12 +135,11 @@ class Stepper:
         """All outputs of the model for all its inputs, which stay as they are."""
         inputs = self.signature.bind(inputs, {})
         as_torch = any(map(is_torch, inputs)) if as_torch is None else as_torch
-        sizes: Sizes = {}
         pairs: list[tuple[State, Converter]] = list(zip(self.states, self.ports, strict=True))
-        values = self.values([port.to_array(inputs[state.input], sizes) for state, port in pairs])
+        values = self.values([port.to_array(inputs[state.input], {}) for state, port in pairs])
         for state in reversed(self.states):
             del inputs[state.input]
-        others, values = self.step(run, inputs, values, as_torch, sizes)
+        others, values = self.step(run, inputs, values, as_torch, {})
         results: dict[int, Any] = {}
         for n, (state, port) in enumerate(pairs):
             item = values.items[n]

@@ -62,10 +62,18 @@ class Archive:
         return Archive.from_bytes, (self.data.tobytes(),)
 
     def check(self, needed: Mapping[str, int]) -> None:
-        """``needed`` has the bytes of each weight. IREE would take the start of a longer one."""
+        """Requires the archive to hold just the weights ``needed``, each with so many bytes.
+
+        IREE would take the start of a longer one, and pass over one that it does not ask for.
+        """
         held = {name: entry.length for name, entry in self.index.items()}
         for name, size in needed.items():
             if name not in held:
                 raise RunError(f"{self.label} lacks the weight {name!r}")
             if held[name] != size:
                 raise RunError(f"{name!r} has {held[name]} bytes in {self.label}, not {size}")
+        if unused := [name for name in held if name not in needed]:
+            raise RunError(
+                f"{self.label} has {len(unused)} weights that the module does not read, such as "
+                f"{unused[0]!r}: compile the model from which this archive comes"
+            )
