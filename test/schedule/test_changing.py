@@ -88,3 +88,7 @@ def test_few_rows_meet_a_transposed_matrix_where_it_lies(machine, sizes, dynamic
 @example(HOST, (3, 403, 517), True, np.float32)
 def test_few_rows_meet_a_large_matrix_where_it_lies(machine, sizes, turn, dtype):
     check(machine, sizes, (turn, False), "", "slabs in place", dtype)
+
+
+def test_the_gradient_of_a_wide_layer_fits_in_scratch_memory():
+    check(HOST, (3072, 512, 768), (True, False), "", "packs")

@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from torchlin_ir.size import Dim, Size, ceil_div, minimum, product
 from torchlin_schedule.emitting import vector
+from torchlin_schedule.emitting.control_block import SCRATCH_BYTES
 from torchlin_schedule.emitting.kernel import Kernel, Lanes
 from torchlin_schedule.emitting.memory import Memory
 from torchlin_schedule.emitting.vector import Vector
@@ -105,6 +106,10 @@ def choose_block(
         tallest = min(tallest, machine.scratch // 4 // (chunks.steps * tile.rows)) or 1
     if product(chunks.counts) != 1:
         tallest = min(tallest, _MOST_PARTIAL_SUMS // (tile.rows * tile.columns * widest))
+    free = SCRATCH_BYTES // 4 - widest * (chunks.steps * tile.columns + 2 * _LINE) - 3 * _LINE
+    each = tile.rows * (chunks.steps * is_across + tile.columns * widest) + 2 * _LINE
+    if is_across:  # The packed rows, the packed columns and the partial sums share the scratch.
+        tallest = max(min(tallest, free // each), 1)
     down, across = -(-tiles // tallest), -(-panels // widest)
     work = batch * rows * columns * estimate(product(loop.size for loop in depth))
     while (tasks := batch * down * across) < _TASKS and work // tasks >= 2 * _LEAST_SHARE:
