@@ -167,9 +167,13 @@ class Put(Item):
 class Check(Item):
     condition: Variable | Size
     message: str
+    #: For the error: the condition as text, such as ``{0} == 512``, and the numbers that fill it.
+    formula: str = ""
+    numbers: Sequence[Variable | Size] = ()
+    place: str = field(default_factory=here)
 
     def uses(self) -> Sequence[Value | Atom]:
-        return [self.condition]
+        return [self.condition, *self.numbers]
 
 
 @dataclass(eq=False)

@@ -8,9 +8,10 @@ from torchlin_ir.size import Dim, maximum, minimum
 from torchlin_schedule.graph.code import Block, Code, Defined, Instruction
 from torchlin_schedule.graph.expression import Buffer, Variable, load, new_tensor
 from torchlin_schedule.graph.layout import View
-from torchlin_schedule.graph.plan import Check, Compute, Put
+from torchlin_schedule.graph.plan import Compute, Put
 from torchlin_schedule.planning import control
 from torchlin_schedule.planning.movement import overwritten
+from torchlin_schedule.planning.checks import plan_check
 from torchlin_schedule.planning.scope import Scope
 from torchlin_schedule.planning.values import Lazy
 from torchlin_schedule.reading.values import (
@@ -47,11 +48,6 @@ def _dim(scope: Scope, op: ir.Operation) -> None:
         scope[op.result] = sum(size * (1 - miss) for size, miss in zip(shape, misses, strict=True))
     else:
         scope[op.result] = shape[axis]
-
-
-def _assert(scope: Scope, op: ir.Operation) -> None:
-    message = op.attributes["msg"].value_bytes.decode(errors="replace")
-    scope.plan.add(Check(scope.scalar(op.operands[0]), message))
 
 
 def _from_elements(scope: Scope, op: ir.Operation) -> None:
@@ -93,7 +89,7 @@ def _global_store(scope: Scope, op: ir.Operation) -> None:
 
 PLANNERS = {
     "tensor.dim": _dim,
-    "cf.assert": _assert,
+    "cf.assert": plan_check,
     "tensor.from_elements": _from_elements,
     "tensor.insert": _insert,
     "ml_program.global_load": _global_load,

@@ -1,0 +1,47 @@
+"""Plans a ``cf.assert``, so that its failure can show the sizes that were compared."""
+
+from __future__ import annotations
+
+from torch_mlir import ir
+
+from torchlin_ir.size import Size
+from torchlin_schedule.graph.expression import Variable
+from torchlin_schedule.graph.plan import Check
+from torchlin_schedule.planning.scope import Scope
+from torchlin_schedule.reading.values import number_of, producer
+
+#: By the number of the predicate of ``arith.cmpi``: the signed ones.
+_SIGNS = ("==", "!=", "<", "<=", ">", ">=")
+_JOINTS = {"arith.andi": "and", "arith.ori": "or"}
+_DEEPEST = 3
+
+
+def _formula(condition: ir.Value, numbers: list[ir.Value], depth: int = 0) -> str | None:
+    """Spells a condition on integers, with ``{n}`` for the nth of ``numbers``, which it extends."""
+    op = producer(condition)
+    if op is None or depth > _DEEPEST:
+        return None
+    if joint := _JOINTS.get(op.name):
+        parts = [_formula(x, numbers, depth + 1) for x in op.operands]
+        if None in parts:
+            return None
+        other = " or " if joint == "and" else " and "
+        return f" {joint} ".join(f"({x})" if other in x else x for x in filter(None, parts))
+    if op.name != "arith.cmpi" or str(op.operands[0].type) not in ("index", "i64"):
+        return None
+    if (predicate := op.attributes["predicate"].value) >= len(_SIGNS):
+        return None
+    sides = []
+    for side in op.operands:
+        if (number := number_of(side)) is None and side not in numbers:
+            numbers.append(side)
+        sides.append(f"{{{numbers.index(side)}}}" if number is None else str(number))
+    return f" {_SIGNS[predicate]} ".join(sides)
+
+
+def plan_check(scope: Scope, op: ir.Operation) -> None:
+    message = op.attributes["msg"].value_bytes.decode(errors="replace")
+    numbers: list[ir.Value] = []
+    formula = _formula(op.operands[0], numbers)
+    shown: list[Size | Variable] = [scope.scalar(x) for x in numbers] if formula else []
+    scope.plan.add(Check(scope.scalar(op.operands[0]), message, formula or "", shown))
