@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 
 from torchlin_ir import emit
-from torchlin_schedule.emitting import llvm
 from torchlin_schedule.emitting.vector import (
     Vector,
     add,
@@ -29,6 +28,7 @@ from torchlin_schedule.emitting.vector import (
 from torchlin_schedule.graph.elements import DIVISIONS, HALVES
 from torchlin_schedule.graph.expression import Expr, nodes
 from torchlin_schedule.machine import Machine
+from torchlin_schedule.tiles import llvm
 
 # Minimax fits, the highest power first: of exp(x) for |x| <= ln(2) / 2, and of erf(x) / x and
 # tanh(x) / x as ratios in x squared.

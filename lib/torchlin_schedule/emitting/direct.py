@@ -13,7 +13,8 @@ from torchlin_ir import emit
 from torchlin_ir.dtypes import I64
 from torchlin_ir.names import TENSOR_TYPE
 from torchlin_ir.scalar import Scalar
-from torchlin_schedule.emitting import hal, llvm, threads, words
+from torchlin_schedule.emitting import hal, threads, words
+from torchlin_schedule.tiles import llvm
 
 _WORKERS, _LOCATE = "direct_workers", "direct_locate"
 #: The number of bindings of each function that IREE dispatches.

@@ -14,13 +14,14 @@ from torch_mlir.passmanager import PassManager
 from torchlin_ir import constants, emit
 from torchlin_ir.dtypes import I64
 from torchlin_ir.scalar import Scalar
-from torchlin_schedule.emitting import direct, hal, heap, llvm, threads, words, wrapper
+from torchlin_schedule.emitting import direct, hal, heap, threads, words, wrapper
 from torchlin_schedule.emitting.control_block import BINDINGS, ENTRY
 from torchlin_schedule.emitting.kernel import PARAMETERS, Kernel
 from torchlin_schedule.emitting.program import Program
 from torchlin_schedule.graph.plan import Function, Overwrite, Step, Weights
 from torchlin_schedule.graph.template import abstracted
 from torchlin_schedule.machine import Machine
+from torchlin_schedule.tiles import llvm
 
 #: The number of inputs and the result of each support function that others call.
 _SUPPORT = {

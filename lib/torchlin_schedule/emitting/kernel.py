@@ -10,9 +10,8 @@ from torch_mlir import ir
 
 from torchlin_ir import emit
 from torchlin_ir.size import MAX_SIZE, Atom, Dim, Size, bounds, ceil_div, maximum, minimum, terms
-from torchlin_schedule.emitting import arithmetic, llvm, vector
+from torchlin_schedule.emitting import arithmetic, vector
 from torchlin_schedule.emitting.control_block import ARGUMENT_BYTES, SCRATCH_BYTES
-from torchlin_schedule.emitting.indices import Indices
 from torchlin_schedule.emitting.memory import Memory, read_scalar
 from torchlin_schedule.emitting.vector import Vector
 from torchlin_schedule.graph.elements import HALVES
@@ -29,6 +28,8 @@ from torchlin_schedule.graph.job import Epilogue
 from torchlin_schedule.graph.layout import Shape, View, unravel
 from torchlin_schedule.graph.template import Argument
 from torchlin_schedule.machine import Machine
+from torchlin_schedule.tiles import llvm
+from torchlin_schedule.tiles.indices import Indices
 
 _LINE = 16  # f32 elements in a cache line.
 #: A kernel's function takes its arguments' address, the task's number, and scratch memory.

@@ -6,10 +6,11 @@ from torch_mlir import ir
 
 from torchlin_ir import emit
 from torchlin_ir.size import Dim, Size, minimum, terms
-from torchlin_schedule.emitting import llvm, vector
-from torchlin_schedule.emitting.indices import Indices
+from torchlin_schedule.emitting import vector
 from torchlin_schedule.emitting.vector import Vector
 from torchlin_schedule.graph.elements import BYTES, COMPLEX
+from torchlin_schedule.tiles import llvm
+from torchlin_schedule.tiles.indices import Indices
 
 
 class Memory:

@@ -13,8 +13,7 @@ from torchlin_ir.dtypes import I64
 from torchlin_ir.scalar import Scalar
 from torchlin_ir.size import Atom, Dim
 from torchlin_schedule.emitting import control_block as c
-from torchlin_schedule.emitting import heap, llvm, threads
-from torchlin_schedule.emitting.indices import Indices
+from torchlin_schedule.emitting import heap, threads
 from torchlin_schedule.emitting.memory import Memory, read_scalar, write_scalar
 from torchlin_schedule.emitting.scalar_code import emit_code
 from torchlin_schedule.graph.expression import Buffer, Load, Variable
@@ -37,6 +36,8 @@ from torchlin_schedule.graph.plan import (
     slots_in,
 )
 from torchlin_schedule.machine import Machine
+from torchlin_schedule.tiles import llvm
+from torchlin_schedule.tiles.indices import Indices
 
 #: LLVM takes more than linear time over a long function, so one with more items is left as it is.
 _MOST_OPTIMIZED = 400

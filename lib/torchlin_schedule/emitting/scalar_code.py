@@ -9,12 +9,13 @@ from torch_mlir import ir
 
 from torchlin_ir import emit
 from torchlin_ir.size import Size
-from torchlin_schedule.emitting import arithmetic, llvm, vector
-from torchlin_schedule.emitting.indices import Indices
+from torchlin_schedule.emitting import arithmetic, vector
 from torchlin_schedule.emitting.memory import Memory
 from torchlin_schedule.graph.code import Block, Code, Instruction
 from torchlin_schedule.graph.expression import Buffer, Load, Variable
 from torchlin_schedule.machine import Machine
+from torchlin_schedule.tiles import llvm
+from torchlin_schedule.tiles.indices import Indices
 
 
 class Surroundings(Protocol):

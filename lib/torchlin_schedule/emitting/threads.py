@@ -15,7 +15,6 @@ from torchlin_ir import emit
 from torchlin_ir.dtypes import I64
 from torchlin_ir.scalar import Scalar
 from torchlin_schedule.emitting import control_block as c
-from torchlin_schedule.emitting import llvm
 from torchlin_schedule.emitting.words import (
     add,
     call,
@@ -28,6 +27,7 @@ from torchlin_schedule.emitting.words import (
     when,
 )
 from torchlin_schedule.machine import Machine
+from torchlin_schedule.tiles import llvm
 
 RUN, ENTER, _WORK = "torchlin_run", "torchlin_enter", "torchlin_work"
 # In IREE's iree_hal_executable_dispatch_state_v0_t.

@@ -10,7 +10,7 @@ from torch_mlir import ir
 from torchlin_ir import emit
 from torchlin_ir.dtypes import I64
 from torchlin_ir.scalar import Scalar
-from torchlin_schedule.emitting import llvm
+from torchlin_schedule.tiles import llvm
 
 Word = Scalar | int
 # LLVM's numbers for orderings, and for the atomic addition.

@@ -25,11 +25,11 @@ from torchlin_ir.scalar import Scalar, maximum, minimum
 from torchlin_ir.size import Atom, Dim, Size, bounds
 from torchlin_schedule.emitting import control_block as c
 from torchlin_schedule.emitting import hal, words
-from torchlin_schedule.emitting.indices import Indices
 from torchlin_schedule.emitting.program import messages_of
 from torchlin_schedule.graph.elements import BYTES
 from torchlin_schedule.graph.expression import Buffer
 from torchlin_schedule.graph.plan import Function, Loop, Port
+from torchlin_schedule.tiles.indices import Indices
 
 _CONTROL, _ARENA, _WEIGHTS = (f"torchlin_{name}" for name in ("block", "arena", "weights"))
 #: Memory that is never touched costs nothing, so the arena starts, and grows, generously.

@@ -17,7 +17,7 @@ import numpy as np
 
 from torchlin_ir import emit
 from torchlin_ir.size import Dim, Size, ceil_div, minimum
-from torchlin_schedule.emitting import llvm, vector
+from torchlin_schedule.emitting import vector
 from torchlin_schedule.emitting.control_block import SCRATCH_BYTES
 from torchlin_schedule.emitting.kernel import Kernel, Lanes
 from torchlin_schedule.emitting.memory import Memory
@@ -29,6 +29,7 @@ from torchlin_schedule.graph.plan import Step
 from torchlin_schedule.kernels.dots.tile import Tile
 from torchlin_schedule.kernels.tasks import share
 from torchlin_schedule.machine import Machine
+from torchlin_schedule.tiles import llvm
 
 #: The elements that are looked at together.
 _STEP = 8

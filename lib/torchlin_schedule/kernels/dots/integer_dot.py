@@ -14,7 +14,7 @@ from typing import ClassVar
 
 from torchlin_ir.constants import Array
 from torchlin_ir.size import Size
-from torchlin_schedule.emitting import llvm, vector
+from torchlin_schedule.emitting import vector
 from torchlin_schedule.emitting.memory import Memory
 from torchlin_schedule.emitting.vector import Vector
 from torchlin_schedule.graph.layout import Run
@@ -30,6 +30,7 @@ from torchlin_schedule.kernels.dots.integer_packing import (
 from torchlin_schedule.kernels.dots.packing import Operand
 from torchlin_schedule.kernels.dots.tile import UNROLL, Needs, Step, accumulate
 from torchlin_schedule.machine import Machine
+from torchlin_schedule.tiles import llvm
 
 #: By lanes: the intrinsics that add pairs of products of bytes, and of 16-bit integers.
 _PAIRS = {

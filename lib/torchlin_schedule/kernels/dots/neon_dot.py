@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from torchlin_schedule.emitting import llvm
 from torchlin_schedule.emitting.vector import Vector
 from torchlin_schedule.kernels.dots.integer_dot import MOST_ROWS, ByteDot, Pairs
 from torchlin_schedule.kernels.dots.tile import Needs
 from torchlin_schedule.machine import Machine
+from torchlin_schedule.tiles import llvm
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from torch_mlir import ir
 
 from torchlin_ir import emit
 from torchlin_ir.size import Atom, Dim, Size
-from torchlin_schedule.emitting import llvm
+from torchlin_schedule.tiles import llvm
 
 
 class Indices:
