@@ -10,8 +10,8 @@ from torchlin_schedule.graph.expression import Buffer, Variable, load, new_tenso
 from torchlin_schedule.graph.layout import View
 from torchlin_schedule.graph.plan import Compute, Put
 from torchlin_schedule.planning import control
-from torchlin_schedule.planning.movement import overwritten
 from torchlin_schedule.planning.checks import plan_check
+from torchlin_schedule.planning.movement import overwritten
 from torchlin_schedule.planning.scope import Scope
 from torchlin_schedule.planning.values import Lazy
 from torchlin_schedule.reading.values import (
