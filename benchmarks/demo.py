@@ -9,7 +9,7 @@ import time
 import torch
 
 import torchlin
-from models import video_resnet
+from benchmarks.models.video import video_resnet
 from torchlin.system.host import usable_cores
 
 ROUNDS = 5

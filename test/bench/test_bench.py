@@ -3,7 +3,6 @@ import json
 import subprocess
 import sys
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ import torch
 from rich.console import Console
 
 import onnx
-import render
 import torchlin
 from support.windows import Graph, randn
 from torchlin.bench import bench, timing
@@ -144,27 +142,3 @@ def test_a_turn_waits_for_spinning_workers(monkeypatch):
     monkeypatch.setattr(timing.time, "process_time", process_time)
     timing.wait_until_idle()
     assert readings == [0, 1, 2, 3, 4, 5, 5, 5, 5, 5]
-
-
-def test_tables_and_chart_give_no_speed_to_wrong_results():
-    def entries(**medians):
-        def latency(t):
-            return {"median": t, "lower_quartile": t, "upper_quartile": t, "turns": [t]}
-
-        return {
-            name: {"name": name, "correct": t > 0, "latency": latency(abs(t))}
-            for name, t in medians.items()
-        }
-
-    speed = {
-        "a": {"1": entries(torchlin=1, onnxruntime=4, openvino=-1)},
-        "b": {"1": entries(torchlin=2, onnxruntime=2, openvino=4)},
-    }
-    results = {"machine": {"cpu": "", "cores": 1, "versions": {}}, "speed": speed}
-    text = render.tables(results)
-    assert "| 4.00 |  | wrong |" in text
-    assert "| **Geometric mean** |  |  | **2.00** |  |  |  |" in text
-    labels = [
-        e.text for e in ElementTree.fromstring(render.chart(results)) if e.get("font-size") == "9"
-    ]
-    assert labels == ["4.00", "1.00", "0.50", "2.00"]

@@ -18,9 +18,9 @@ def onnx_file(request):
 
 @pytest.mark.parametrize("op", ["onnx.MaxPool", "aten.max_pool2d"])
 def test_a_wrong_rule_in_resnet50_is_named(op, onnx_file, tmp_path):
-    import models
+    from benchmarks.models.images import resnet50
 
-    model, args = (onnx_file("resnet50"), ()) if op == "onnx.MaxPool" else models.resnet50()
+    model, args = (onnx_file("resnet50"), ()) if op == "onnx.MaxPool" else resnet50()
     with temporary_rules():
         average_instead_of_max_pool()
         report = torchlin.check(model, args, reproducers=tmp_path)

@@ -6,7 +6,8 @@ import torch
 from torch.export import Dim
 
 import torchlin
-from models import MODELS, export_onnx
+from benchmarks.models.dense import DENSE
+from benchmarks.models.writers import exported
 from support.with_torch import assert_same
 from torchlin.errors import InputError
 
@@ -14,17 +15,17 @@ pytestmark = pytest.mark.full
 TOLERANCE = {"rtol": 1e-3, "atol": 1e-3}
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", DENSE)
 @torch.no_grad()
 def test_from_pytorch(name):
-    module, inputs = MODELS[name]()
+    module, inputs = DENSE[name]()
     assert_same(torchlin.compile(module, inputs)(*inputs), module(*inputs), **TOLERANCE)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", DENSE)
 def test_from_onnx(name, tmp_path):
     path = tmp_path / "model.onnx"
-    feeds = {f"input_{position}": x for position, x in enumerate(export_onnx(name, path))}
+    feeds = {f"input_{position}": x for position, x in enumerate(exported(DENSE[name])(path))}
     expected = onnxruntime.InferenceSession(path).run(None, feeds)
     assert_same(torchlin.compile(path)(**feeds), expected, **TOLERANCE)
     path.unlink()
@@ -37,7 +38,7 @@ def test_minilm_with_dynamic_batch_and_length():
         mask = torch.arange(length) <= torch.randint(length, (batch, 1), generator=generator)
         return torch.randint(30_000, (batch, length), generator=generator) * mask, mask.long()
 
-    module, _ = MODELS["minilm"]()
+    module, _ = DENSE["minilm"]()
     sizes = {0: Dim("batch", min=1, max=16), 1: Dim("length", min=1, max=256)}
     shapes = torch.export.ShapesCollection()
     for tensor in (example := inputs(2, 16)):

@@ -4,8 +4,8 @@ import numpy as np
 import onnxruntime
 import pytest
 
-import decoder
 import torchlin
+from benchmarks.models import decoder
 from support.with_onnx import assert_same
 from torchlin.api import with_state
 from torchlin.compiler.build import Options
@@ -108,8 +108,8 @@ def test_greedy_tokens_with_a_static_cache_are_eagers(smollm):
 
 @pytest.mark.full
 def test_whisper_transcribes_with_eagers_tokens():
-    from transcription import Transcriber
+    from benchmarks.models.transcriber import Transcriber
 
-    both = Transcriber(threads=1)
-    assert (tokens := both.compiled()) == both.eager()
+    both = Transcriber()
+    assert (tokens := both.compiled(threads=1)()) == both.eager()
     assert "river rises in the northern hills" in both.processor.decode(tokens)

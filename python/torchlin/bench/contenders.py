@@ -19,8 +19,12 @@ def _eager(workload: Any, threads: int) -> Runner:
 
 def _torch_compile(workload: Any, threads: int) -> Runner:
     import torch
+    from torch._inductor import config
 
-    return workload.runner(torch.compile(workload.eager()))
+    runner: Runner = workload.runner(torch.compile(workload.eager()))
+    with config.patch(freezing=True):  # It then folds and packs the weights, as torchlin does.
+        runner.call()
+    return runner
 
 
 def _onnxruntime(workload: Workload, threads: int) -> Runner:
@@ -38,7 +42,8 @@ def _onnxruntime(workload: Workload, threads: int) -> Runner:
     return Runner(lambda: session.run(None, feeds))
 
 
-def _openvino(workload: Workload, threads: int) -> Runner:
+def _openvino(workload: Workload, threads: int, precision: str | None = "f32") -> Runner:
+    """With no ``precision`` it takes its default, which is bf16 where the CPU has that."""
     import openvino
 
     core, arrays = openvino.Core(), workload.arrays()
@@ -48,9 +53,10 @@ def _openvino(workload: Workload, threads: int) -> Runner:
     options = {
         "INFERENCE_NUM_THREADS": threads,
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": "f32",  # Otherwise it takes bf16 where the CPU has that.
         "ENABLE_CPU_PINNING": False,
     }
+    if precision is not None:
+        options["INFERENCE_PRECISION_HINT"] = precision
     request = core.compile_model(model, "CPU", options).create_infer_request()
     return Runner(
         lambda: request.infer(arrays, share_inputs=True, share_outputs=True),
@@ -63,7 +69,8 @@ class Contender:
     #: The module that must be installed.
     module: str
     frameworks: tuple[str, ...]
-    start: Callable[[Any, int], Runner]
+    #: Takes the workload and the number of threads.
+    start: Callable[..., Runner]
 
 
 CONTENDERS = {

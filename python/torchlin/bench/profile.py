@@ -1,8 +1,7 @@
 """Time for each layer, measured inside a run of the whole model.
 
 The program reads the processor's clock around each kernel, and sums over the turns of a loop. So
- a layer is timed with the
-caches in the state that the layers before it leave.
+a layer is timed with the caches in the state that the layers before it leave.
 """
 
 from __future__ import annotations

@@ -7,20 +7,17 @@ The memory is sampled, over the process and its children, and counts the pages o
 from __future__ import annotations
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 
-import decoder
 import onnx
+from benchmarks.harness.processes import watch
+from benchmarks.models import decoder
 from onnx import TensorProto
-from run import resident_bytes
 
 #: The sizes of TinyLlama.
 CONFIG = {
@@ -103,16 +100,14 @@ def main() -> int:
             write(folder := Path(name), precision)
             size = sum(file.stat().st_size for file in folder.iterdir())
             command = [sys.executable, "-c", _COMPILE, folder / "model.onnx"]
-            environment = {**os.environ, "TORCHLIN_CACHE": str(folder / "cache")}
-            started, peak = time.monotonic(), 0
-            with subprocess.Popen(command, env=environment) as child:
-                while child.poll() is None:
-                    peak = max(peak, resident_bytes(child.pid))
-                    time.sleep(0.02)
-        allowed, seconds = 1e9 + 2 * size, time.monotonic() - started
-        sizes = (f"{n / 1e6:,.0f} MB" for n in (size, peak, allowed))
-        print("{}: files {}, peak {}, allowed {}".format(precision, *sizes), f"({seconds:.0f} s)")
-        failed |= bool(child.returncode) or peak > allowed
+            usage = watch(command, TORCHLIN_CACHE=str(folder / "cache"))
+        allowed = 1e9 + 2 * size
+        sizes = (f"{n / 1e6:,.0f} MB" for n in (size, usage.peak_bytes, allowed))
+        print(
+            "{}: files {}, peak {}, allowed {}".format(precision, *sizes),
+            f"({usage.seconds:.0f} s)",
+        )
+        failed |= usage.peak_bytes > allowed
     return failed
 
 

@@ -1,6 +1,6 @@
 """Counts the functions of torch-mlir's own conversion tests that torchlin converts.
 
-    python benchmarks/upstream_inputs.py TORCH_MLIR_CHECKOUT [--verbose]
+    python -m benchmarks.checks.upstream_inputs TORCH_MLIR_CHECKOUT [--verbose]
 
 Each function is converted alone, as ``torchlin-opt --convert-torch-to-linalg`` would. It counts as
 converted if the result verifies and holds no Torch op or type. The exit status is 1 if any function

@@ -2,15 +2,13 @@
 
 Styles       plain: standard ops, a Concat cache and repeated heads, as exporters write them.
              gqa:   ONNX Runtime's fused ops, as onnxruntime-genai's builder writes them.
-Precisions   f32; q4 (MatMulNBits, blocks of 32, accuracy level 4); q4dq (int4 DequantizeLinear in
-             blocks of 32, then MatMul); i8 (quantize_dynamic, per channel).
+Precisions   f32, and q4: MatMulNBits, in blocks of 32, at accuracy level 4.
 
 Batch 1, and the logits of the last token only.
 """
 
 from __future__ import annotations
 
-import argparse
 import json
 import logging
 from collections.abc import Callable, Sequence
@@ -26,7 +24,6 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 REPO = "HuggingFaceTB/SmolLM2-135M-Instruct"
-FILES = ["plain_f32", "plain_q4", "plain_q4dq", "plain_i8", "gqa_f32", "gqa_q4"]
 #: The most tokens in a sequence.
 LONGEST = 2048
 _TEXT = (
@@ -192,49 +189,26 @@ class FusedDecoder(Decoder):
 STYLES = {"plain": Decoder, "gqa": FusedDecoder}
 
 
-def _quantize(source: Path, path: Path, precision: str) -> None:
-    from onnxruntime.quantization import QuantFormat, quantize_dynamic
+def _quantize(source: Path, path: Path) -> None:
     from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
     logging.disable(logging.WARNING)
-    if precision == "i8":
-        options = {"DefaultTensorType": TensorProto.FLOAT}
-        quantize_dynamic(source, path, ["MatMul"], per_channel=True, extra_options=options)
-        return
-    form = QuantFormat.QDQ if precision == "q4dq" else QuantFormat.QOperator
     tool = MatMulNBitsQuantizer(
-        onnx.load(source), block_size=32, is_symmetric=True, accuracy_level=4, quant_format=form
+        onnx.load(source), block_size=32, is_symmetric=True, accuracy_level=4
     )
     tool.process()
     onnx.save(tool.model.model, path)
 
 
-def file(folder: Path, name: str, layers: int | None = None) -> Path:
-    """The path of one of ``FILES``, which is written unless it is there."""
-    (style, precision), path = name.split("_"), folder / f"{name}.onnx"
+def file(folder: Path, name: str) -> Path:
+    """The path of the model ``STYLE_PRECISION``, which is written unless it is there."""
+    path = folder / f"{name}.onnx"
     if path.exists():
         return path
+    style, precision = name.split("_")
     folder.mkdir(parents=True, exist_ok=True)
     unfinished = folder / f"unfinished_{name}.onnx"
-    if precision == "f32":
-        sizes = config() | ({"num_hidden_layers": layers} if layers else {})
-        onnx.save(STYLES[style](sizes, weights()).model(), unfinished)
-    else:
-        _quantize(file(folder, f"{style}_f32", layers), unfinished, precision)
+    onnx.save(STYLES[style](config(), weights()).model(), unfinished)
+    if precision == "q4":
+        _quantize(unfinished, unfinished)
     return unfinished.replace(path)
-
-
-def main() -> None:
-    form = argparse.RawTextHelpFormatter
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=form)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--files", nargs="+", choices=FILES, default=FILES)
-    parser.add_argument("--layers", type=int, help="keep only the first layers, for quick trials")
-    args = parser.parse_args()
-    for name in args.files:
-        path = file(args.folder, name, args.layers)
-        print(f"{path}: {path.stat().st_size >> 20} MiB", flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,0 +1,1 @@
+"""What all sections share: the records, the timing, the checking of results, and the peers."""

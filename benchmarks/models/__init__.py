@@ -1,0 +1,1 @@
+"""The models of the benchmark, and the code that writes them as files."""

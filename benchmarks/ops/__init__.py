@@ -1,0 +1,1 @@
+"""The cases of the sweep over single ops."""

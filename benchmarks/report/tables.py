@@ -1,0 +1,155 @@
+"""The table of each section but the sweep of ops."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Callable, Iterator
+
+from benchmarks.harness.records import OPENVINO_DEFAULT, OURS, Race, Record, Results
+from benchmarks.report import markdown
+from benchmarks.report.markdown import each_race, milliseconds, number, speeds, table
+
+
+def _error_of(record: Record, contender: str, step: str = "") -> str:
+    entries = [race.entries.get(contender) for race in record.races if race.step == step]
+    entry = next((each for each in entries if each and each.seconds), None)
+    return markdown.error(entry.error) if entry else "none"
+
+
+def models(results: Results, kind: str) -> str:
+    headings = ["Model", "torchlin, ms", "Over ONNX Runtime", "Over OpenVINO", "Over its default"]
+    headings += ["torchlin's error", "That default's error", "What it is"]
+    rows = (
+        [
+            f"`{name}`",
+            each_race(record, milliseconds),
+            *(speeds(record, peer) for peer in ("onnxruntime", "openvino", OPENVINO_DEFAULT)),
+            _error_of(record, OURS),
+            _error_of(record, OPENVINO_DEFAULT),
+            record.case.about,
+        ]
+        for name, record in results.of_kinds("inference", [kind]).items()
+    )
+    return table(headings, rows)
+
+
+def _tokens_a_second(race: Race) -> str:
+    ours = race.entries[OURS]
+    return markdown.ratio(0) if ours.fault else number(1 / ours.median)
+
+
+def _decoding_rows(record: Record) -> Iterator[list[str]]:
+    def plain(race: Race) -> str:
+        return markdown.ratio(race.speed(["onnxruntime"], f"{OURS}, plain"))
+
+    for step in sorted(dict.fromkeys(race.step for race in record.races), key=lambda x: x[0]):
+        yield [
+            record.case.kind,
+            step,
+            each_race(record, _tokens_a_second, step),
+            speeds(record, "llama.cpp", step),
+            speeds(record, "onnxruntime", step),
+            each_race(record, plain, step),
+            ", ".join(_error_of(record, x, step) for x in (OURS, "llama.cpp", "onnxruntime")),
+        ]
+
+
+def decoding(results: Results) -> str:
+    headings = ["Type", "Step", "Tokens a second", "Over llama.cpp", "Over ONNX Runtime"]
+    headings += ["The same, from standard ops", "Errors of torchlin, llama.cpp and ONNX Runtime"]
+    records = results.section("decoding").values()
+    return table(headings, (row for record in records for row in _decoding_rows(record)))
+
+
+def exported(results: Results) -> str:
+    rows = (
+        [f"`{name}`", each_race(record, milliseconds), speeds(record, "eager"), record.case.about]
+        for name, record in results.section("exported").items()
+    )
+    return table(["Case", "torchlin, ms", "Over eager mode", "What it is"], rows)
+
+
+def _peaks(record: Record) -> str:
+    entries = record.races[0].entries if record.races else {}
+    peaks = (entries[x].peak_bytes if x in entries else None for x in (OURS, "eager", "inductor"))
+    return ", ".join(f"{peak / 1e9:.1f}" if peak else "none" for peak in peaks)
+
+
+def torch_compile(results: Results) -> str:
+    headings = ["Case", "torchlin, ms", "Over eager mode", "Over Inductor"]
+    headings += ["Peak GB of torchlin, eager mode and Inductor", "What it is"]
+    rows = (
+        [
+            f"`{name}`",
+            each_race(record, milliseconds),
+            speeds(record, "eager"),
+            speeds(record, "inductor"),
+            _peaks(record),
+            record.case.about,
+        ]
+        for name, record in results.section("torch_compile").items()
+    )
+    return table(headings, rows)
+
+
+def calls(results: Results) -> str:
+    def microseconds(runtime: str) -> Callable[[Race], str]:
+        return lambda race: number(1e6 * x.median) if (x := race.fastest([runtime])) else "none"
+
+    rows = (
+        [each_race(record, microseconds(x)) for x in (OURS, "onnxruntime", "openvino")]
+        for record in results.section("calls").values()
+    )
+    return table(["torchlin, µs", "ONNX Runtime, µs", "OpenVINO, µs"], rows)
+
+
+#: For each heading: the section, and the figure in it.
+_COSTS = {
+    "Compile, s": ("compiling", "seconds"),
+    "With new weights, s": ("compiling", "seconds with new weights"),
+    "Compile's peak, MB": ("compiling", "peak bytes"),
+    "`.onnx`, MB": ("compiling", "ONNX bytes"),
+    "`.vmfb`, MB": ("compiling", "vmfb bytes"),
+    "A call's memory, MB": ("memory", "torchlin bytes"),
+    "ONNX Runtime's, MB": ("memory", "onnxruntime bytes"),
+}
+
+
+def costs(results: Results) -> str:
+    def cell(name: str, section: str, figure: str) -> str:
+        record = results.section(section).get(name)
+        if record is None or figure not in record.figures:
+            return markdown.ratio(0) if record and record.failure else ""
+        value = record.figures[figure] / (1e6 if figure.endswith("bytes") else 1)
+        return f"{value:,.{int(value < 100)}f}"
+
+    names = results.section("compiling") | results.section("memory")
+    rows = ([f"`{name}`", *(cell(name, *column) for column in _COSTS.values())] for name in names)
+    return table(["Model", *_COSTS], rows)
+
+
+def compile_time(results: Results) -> str:
+    seconds = [x.figures["seconds"] for x in results.section("compiling").values() if x.figures]
+    if not seconds:
+        return ""
+    median = statistics.median(seconds)
+    return f"A model compiles in {median:.1f} s in the median, and in {max(seconds):.1f} s at most."
+
+
+def _faults_of(record: Record) -> dict[str, str]:
+    if record.failure:
+        return {"all": record.failure}
+    return {name: x.fault for race in record.races for name, x in race.entries.items() if x.fault}
+
+
+def faults(results: Results) -> str:
+    """Every contender that failed or was wrong, peers included."""
+    rows = (
+        [f"{section}: `{name}`", f"{contender}: `{fault.replace('`', '')[:160]}`"]
+        for section, records in results.sections.items()
+        for name, record in records.items()
+        for contender, fault in _faults_of(record).items()
+    )
+    if not results.sections:
+        return ""
+    return table(["Case", "Fault"], rows) or "Every contender ran every case, with right results."

@@ -1,0 +1,13 @@
+"""The sections of the benchmark. Each is a module with a ``SECTION``."""
+
+#: In running order: ``memory`` and ``inference`` take the modules that ``compiling`` has built.
+NAMES = (
+    "compiling",
+    "memory",
+    "inference",
+    "calls",
+    "decoding",
+    "exported",
+    "torch_compile",
+    "ops",
+)
