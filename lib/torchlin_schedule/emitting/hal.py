@@ -13,7 +13,7 @@ import numpy as np
 from torch_mlir import ir
 
 from torchlin_ir import emit
-from torchlin_schedule.emitting.llvm import constant
+from torchlin_schedule.tiles.llvm import constant
 
 BUFFER, VIEW = "!hal.buffer", "!hal.buffer_view"
 _EXECUTABLE = "!hal.executable"
