@@ -141,21 +141,61 @@ def mat_mul_integer(
     return _as_matrices(a, b, lambda a, b: elementwise(minus, *integer_matmul(a, rows, b, columns)))
 
 
-@lowers("com.microsoft.MatMulIntegerToFloat")
-def mat_mul_to_float(
+def _dequantized_product(
     a: Tensor,
-    b: Tensor,
     a_scale: Tensor,
+    a_zero: Tensor | None,
+    b: Tensor,
     b_scale: Tensor,
-    a_zero: Tensor | None = None,
-    b_zero: Tensor | None = None,
-    bias: Tensor | None = None,
+    b_zero: Tensor | None,
 ) -> Tensor:
     def op(a: Tensor, b: Tensor) -> Tensor:
         left = dequantize(a, _per_row(a_scale), a_zero and _per_row(a_zero))
         return matmul(left, dequantize(b, b_scale, b_zero))
 
-    return scaled_sum(_as_matrices(a, b, op), 1, bias, 1, a_scale.dtype)
+    return _as_matrices(a, b, op)
+
+
+def _moves_onto(scale: Tensor, operand: Tensor, other: Tensor, summed: int) -> bool:
+    """Whether a scale of the product may multiply ``operand``, whose axis ``summed`` is summed."""
+    if scale.numel == 1:
+        return True
+    if min(operand.rank, other.rank) < 2 or scale.rank > operand.rank:
+        return False
+    kept = list(operand.shape)
+    kept[summed] = 1
+    return all(n in (1, m) for n, m in zip(scale.shape[::-1], kept[::-1], strict=False))
+
+
+@lowers("com.microsoft.MatMulIntegerToFloat")
+def mat_mul_to_float(
+    a: Tensor,
+    b: Tensor,
+    first_scale: Tensor,
+    second_scale: Tensor,
+    a_zero: Tensor | None = None,
+    b_zero: Tensor | None = None,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """Both scales broadcast over the product, so a vector has a value for each column.
+
+    The schema gives the first to ``a``, but the optimizer copies them in the order of the Mul that
+    it fuses. So each goes to an operand that it fits, or else multiplies the result.
+    """
+    rest = [first_scale, second_scale]
+
+    def taken(operand: Tensor, other: Tensor, summed: int) -> Tensor:
+        fitting = [scale for scale in rest if _moves_onto(scale, operand, other, summed)]
+        if not fitting:
+            return Tensor.constant(1, F32)
+        rest.remove(fitting[0])
+        return fitting[0]
+
+    a_scale = taken(a, b, -1)
+    result = _dequantized_product(a, a_scale, a_zero, b, taken(b, a, -2), b_zero)
+    for scale in rest:
+        result = elementwise(operator.mul, result, scale.to(F32))
+    return scaled_sum(result, 1, bias, 1, first_scale.dtype)
 
 
 @lowers("com.microsoft.DynamicQuantizeMatMul")
@@ -177,7 +217,7 @@ def qlinear_mat_mul(
     y_scale: Tensor,
     y_zero: Tensor,
 ) -> Tensor:
-    result = mat_mul_to_float(a, b, a_scale.to(F32), b_scale, a_zero, b_zero)
+    result = _dequantized_product(a, a_scale, a_zero, b, b_scale, b_zero)
     return quantize(result, _per_row(y_scale), _per_row(y_zero), y_zero.dtype)
 
 
