@@ -12,6 +12,9 @@ from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Number, Scalar, equal, where
 from torchlin_ir.size import Size, maximum
 
+#: The lowest finite float32, which exporters and ONNX Runtime write for a hidden key.
+LOWEST_SCORE = -3.4028234663852886e38
+
 
 def repeat_heads(x: Tensor, heads: Size) -> Tensor:
     """Keys or values with ``heads`` along axis -3: each serves a group of query heads."""

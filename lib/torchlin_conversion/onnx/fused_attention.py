@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from torchlin_conversion.builders.attention import masked, scaled_scores
+from torchlin_conversion.builders.attention import LOWEST_SCORE, masked, scaled_scores
 from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.contraction import matmul, scaled_sum
 from torchlin_conversion.builders.elementwise import broadcast_to, elementwise, generate
@@ -53,6 +53,13 @@ def _padding(mask: Tensor, scores: Tensor, filtered: float) -> Tensor:
     return unsqueeze(terms.sized(shape), *range(1, 5 - mask.rank))
 
 
+def _causal(scores: Tensor, cached: Size, hidden: float) -> Tensor:
+    """Gives later keys the score ``hidden``. A single query sees every key, even without a past."""
+    alone = equal(scores.shape[2], 1)
+    sees = generate(scores.shape[2:], BOOL, lambda i, j: alone | (Scalar.of(j) <= i + cached))
+    return elementwise(lambda score, seen: where(seen, score, hidden), scores, sees)
+
+
 def _attend(
     heads: Sequence[Tensor],
     past: Sequence[Tensor],
@@ -78,16 +85,17 @@ def _attend(
         same_size(x.shape[1], q.shape[1], "the numbers of heads")
     k, v = (x.sized([*q.shape[:2], *x.shape[2:]]) for x in (k, v))
     scores = scaled_scores(q, k, scale or None)
-    shape = scores.shape
     if mask is not None:
         scores = masked(scores, _padding(mask, scores, filtered))
+    may_hide_all = bias is not None or (mask is not None and filtered <= LOWEST_SCORE)
+    if causal:
+        # ONNX Runtime's later keys have a finite score, which shows if all earlier ones are hidden.
+        # Elsewhere -inf gives the same values, and lets the kernel skip them.
+        scores = _causal(scores, cached, LOWEST_SCORE if may_hide_all else scores.dtype.lowest)
     if bias is not None:
         scores = masked(scores, fitted_bias(bias, scores))
-    if causal:  # A single query sees every key, even without a past.
-        alone = equal(shape[2], 1)
-        sees = generate(shape[2:], BOOL, lambda i, j: alone | (Scalar.of(j) <= i + cached))
-        scores = masked(scores, sees)
-    return merge_heads(matmul(softmax(scores, -1), v, q.dtype)), k, v, scores.to(q.dtype)
+    weights = softmax(scores, -1, masked_rows_are_zero=may_hide_all)
+    return merge_heads(matmul(weights, v, q.dtype)), k, v, scores.to(q.dtype)
 
 
 def _unpacked(x: Tensor, count: int) -> list[Tensor]:

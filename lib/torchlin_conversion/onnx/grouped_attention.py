@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from torchlin_conversion.builders.attention import masked, repeat_heads, scaled_scores
+from torchlin_conversion.builders.attention import LOWEST_SCORE, masked, repeat_heads, scaled_scores
 from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.contraction import matmul
 from torchlin_conversion.builders.elementwise import broadcast_to, elementwise, generate
@@ -216,12 +216,18 @@ def _normalized(x: Tensor, weight: Tensor | None, epsilon: float) -> Tensor:
     return scale_and_shift(rms_normalize(x, [3], epsilon)[0], weight, None, x.dtype)
 
 
-def _weights(scores: Tensor, sinks: Tensor | None) -> Tensor:
+def _biased(scores: Tensor, bias: Tensor) -> Tensor:
+    """Adds ``bias``, whose lowest finite value hides a key just as -inf does."""
+    total = masked(scores, fitted_bias(cut(bias, -1, 0, scores.shape[3]), scores))
+    return elementwise(lambda a: where(a <= LOWEST_SCORE, a.dtype.lowest, a), total)
+
+
+def _weights(scores: Tensor, sinks: Tensor | None, may_hide_all: bool) -> Tensor:
     """A sink is one more score for each head, which takes its share but has no value."""
     if sinks is None:
-        return softmax(scores, -1)
+        return softmax(scores, -1, masked_rows_are_zero=may_hide_all)
     column = broadcast_to(reshape(sinks.to(scores.dtype), [-1, 1, 1]), [*scores.shape[:3], 1])
-    return narrow(softmax(concat([scores, column], 3), -1), 3, 0, scores.shape[3])
+    return narrow(_weights(concat([scores, column], 3), None, may_hide_all), 3, 0, scores.shape[3])
 
 
 def _named_inputs(inputs: tuple[Tensor | None, ...]) -> list[Tensor | None]:
@@ -283,10 +289,11 @@ def group_query_attention(
     if softcap > 0:
         scores = elementwise(lambda a: tanh(a / softcap) * softcap, scores)
     if bias is not None:
-        scores = masked(scores, fitted_bias(cut(bias, -1, 0, step.total), scores))
+        scores = _biased(scores, bias)
     if sinks is None and smooth_softmax == 1:
         sinks = full([1], 0, q.dtype)
-    weights = _weights(step.masked(scores, causal, local_window_size, scores.dtype.lowest), sinks)
+    visible = step.masked(scores, causal, local_window_size, scores.dtype.lowest)
+    weights = _weights(visible, sinks, may_hide_all=bias is not None)
     y = merge_heads(matmul(weights, values, q.dtype))
     if qk_output == 1:
         weights = step.masked(scores, causal, local_window_size, 0)
