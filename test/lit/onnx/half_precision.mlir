@@ -45,3 +45,20 @@ func.func @weights_of_a_product_stay_small(%a: !torch.vtensor<[3,2],f16>) -> !to
       : (!torch.vtensor<[3,2],f16>, !torch.vtensor<[2,2],f16>) -> !torch.vtensor<[3,2],f16>
   return %y : !torch.vtensor<[3,2],f16>
 }
+
+// -----
+
+// CHECK-LABEL: func @chain_goes_through_a_view
+// CHECK:       math.exp
+// CHECK-NOT:   arith.truncf
+// CHECK:       %[[FLAT:.+]] = tensor.collapse_shape {{.*}} into tensor<6xf32>
+// CHECK-NOT:   arith.truncf
+// CHECK:       math.sqrt
+// CHECK:       arith.truncf
+func.func @chain_goes_through_a_view(%a: !torch.vtensor<[1,6],f16>) -> !torch.vtensor<[6],f16>
+    attributes {torch.onnx_meta.opset_version = 21 : si64} {
+  %e = torch.operator "onnx.Exp"(%a) : (!torch.vtensor<[1,6],f16>) -> !torch.vtensor
+  %v = torch.operator "onnx.Squeeze"(%e) : (!torch.vtensor) -> !torch.vtensor
+  %y = torch.operator "onnx.Sqrt"(%v) : (!torch.vtensor) -> !torch.vtensor<[6],f16>
+  return %y : !torch.vtensor<[6],f16>
+}
