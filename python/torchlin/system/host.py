@@ -22,8 +22,15 @@ _CPU_INFO = Path("/proc/cpuinfo")
 #: LLVM's names for the features that Linux calls otherwise.
 _LLVM_NAMES = {
     "abm": "lzcnt", "bmi1": "bmi", "asimddp": "dotprod", "asimdhp": "fullfp16",
-    "asimdfhm": "fp16fml",
+    "asimdfhm": "fp16fml", "atomics": "lse", "lrcpc": "rcpc",
 }  # fmt: skip
+#: The features that need each set of registers, which the operating system may have turned off.
+_NEED_REGISTERS = {
+    "AVX": re.compile(r"avx.*|fma4?|f16c|xop"),
+    "AVX512F": re.compile(r"avx(512|10).*"),
+}
+#: With either of these, NumPy denies features that the CPU has.
+_NUMPY_OVERRIDES = {"NPY_DISABLE_CPU_FEATURES", "NPY_ENABLE_CPU_FEATURES"}
 _THREADS = Path("/proc/self/task")
 _WAITING = re.compile(r"\(iree.*\) S ")
 
@@ -41,23 +48,38 @@ def _plain(name: str) -> str:
     return re.sub(r"[-_.]", "", _LLVM_NAMES.get(name.lower(), name.lower()))
 
 
-def _listed_features() -> set[str]:
-    """The features that NumPy finds, and those that Linux lists."""
-    names = [name for name, has in __cpu_features__.items() if has]
+def _linux_features() -> set[str]:
     with suppress(OSError):
-        listed = re.search(r"^(?:flags|Features)\s*:(.*)", _CPU_INFO.read_text(), re.MULTILINE)
-        names += listed[1].split() if listed else []
-    return set(map(_plain, names))
+        if listed := re.search(r"^(?:flags|Features)\s*:(.*)", _CPU_INFO.read_text(), re.MULTILINE):
+            return set(map(_plain, listed[1].split()))
+    return set()
+
+
+def _is_turned_off(feature: str) -> bool:
+    """Whether the operating system does not save the registers that ``feature`` needs.
+
+    The CPU then still claims the feature, and IREE's runtime believes it. NumPy asks further.
+    """
+    return any(
+        users.fullmatch(feature)
+        and not __cpu_features__.get(registers, True)
+        and (_NUMPY_OVERRIDES.isdisjoint(os.environ) or _plain(registers) not in _linux_features())
+        for registers, users in _NEED_REGISTERS.items()
+    )
 
 
 def missing_features(required: Iterable[str]) -> list[str]:
-    """Those of ``required`` that nothing finds in this CPU. IREE's compiler knows the most."""
+    """Those of ``required`` that are turned off, or that nothing finds in this CPU."""
     known = _runtime_features()
-    if iree_program("iree-compile") is None:
-        listed = _listed_features()
-        return [name for name in required if not known.get(name, _plain(name) in listed)]
-    has = find_target("cpu").features
-    return [name for name in required if name not in has and not known.get(name)]
+    listed = _linux_features() | {_plain(name) for name, has in __cpu_features__.items() if has}
+
+    def is_found(name: str) -> bool:
+        if known.get(name, _plain(name) in listed):
+            return True
+        # IREE's compiler knows the most, and takes the longest to ask.
+        return iree_program("iree-compile") is not None and name in find_target("cpu").features
+
+    return [name for name in required if _is_turned_off(name) or not is_found(name)]
 
 
 def usable_cores() -> int:

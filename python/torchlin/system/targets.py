@@ -35,12 +35,14 @@ _GPUS = {
     "metal": ("--iree-metal-target-platform", "macos"),
 }
 _BASELINES = {"x86_64": "x86-64", "aarch64": "generic"}
-#: The features that decide which instructions compiled kernels hold. LLVM knows many others, such
-#: as those for operating systems, which a virtual machine often hides.
+#: The features that kernels may use, and that a CPU must therefore have. All others are turned off:
+#: they gain a kernel nothing, and a virtual machine often hides them.
 _USED_BY_KERNELS = re.compile(
-    r"sss?e\d.*|avx.*|amx.*|fma4?|f16c|bmi2?|lzcnt|popcnt|movbe|gfni|xop|tbm|egpr|ndd"
-    r"|dotprod|i8mm|bf16|fullfp16|fp16fml|sve2?|sme2?"
+    r"sss?e\d?(\.\d|a)?|avx.*|fma4?|f16c|bmi2?|lzcnt|popcnt|movbe|gfni|xop|tbm|egpr|ndd"
+    r"|neon|lse|rcpc|dotprod|i8mm|bf16|fullfp16|fp16fml|sve2?|sme2?"
 )
+#: What every CPU of its architecture has.
+_UNIVERSAL = {"64bit", "cmov", "cx8", "fxsr", "mmx", "x87", "sse", "neon"}
 
 
 @dataclass(frozen=True)
@@ -61,9 +63,7 @@ class Target:
 
     @property
     def required_features(self) -> list[str]:
-        return [
-            name for name in self.features if not self.is_cpu or _USED_BY_KERNELS.fullmatch(name)
-        ]
+        return [name for name in self.features if name not in _UNIVERSAL]
 
 
 def is_gpu(architecture: str) -> bool:
@@ -92,19 +92,26 @@ def _setting(device: str, name: str) -> str:
     return found[1] if found else ""
 
 
-def _cpu(name: str, architecture: str, *selection: str) -> Target | None:
-    flags = (*_COMMON_FLAGS, *_CPU_FLAGS, *selection)
-    device = _device(flags)
-    listed = _setting(device, "cpu_features")
-    last_word = {word[1:]: word[0] for word in listed.split(",") if word}
-    features = {feature for feature, sign in last_word.items() if sign == "+"}
-    if not features and name != "cpu":  # An unknown CPU has none.
+def _cpu(name: str, architecture: str, llvm_name: str) -> Target | None:
+    """The CPU ``llvm_name``, left with only the features that are checked when its code loads."""
+    triple = f"--iree-llvmcpu-target-triple={architecture}-unknown-unknown-eabi-elf"
+    flags = (*_COMMON_FLAGS, *_CPU_FLAGS, *[triple] * (llvm_name != "host"))
+    device = _device([*flags, f"--iree-llvmcpu-target-cpu={llvm_name}"])
+    words = _setting(device, "cpu_features").split(",")
+    is_on = {word[1:]: word[0] == "+" for word in words if word}
+    if not is_on and name != "cpu":  # An unknown CPU has no features.
         return None
+    used = {feature for feature in is_on if is_on[feature] and _USED_BY_KERNELS.fullmatch(feature)}
     if architecture == "aarch64":
-        features.add("neon")  # Part of the architecture, so LLVM may leave it unsaid.
-    return Target(
-        name, architecture, flags, tuple(sorted(features)), _setting(device, "cpu"), listed
-    )
+        # The name of an Arm CPU would bring in its whole version of the architecture, unlisted.
+        bare = target_with(sorted(used | {"neon"}))
+        features, cpu, listed = bare.features, bare.cpu, bare.feature_flags
+    else:
+        features, cpu = tuple(sorted(used)), _setting(device, "cpu")
+        off = sorted(is_on.keys() - used - _UNIVERSAL)
+        listed = ",".join([*(f"-{each}" for each in off), *(f"+{each}" for each in features)])
+    flags += (f"--iree-llvmcpu-target-cpu={cpu}", f"--iree-llvmcpu-target-cpu-features={listed}")
+    return Target(name, architecture, flags, features, cpu, listed)
 
 
 @functools.cache
@@ -122,11 +129,10 @@ def _find(name: str) -> Target | None:
             flags += cuda_flags(_setting(device, "arch") or default)
         return Target(name, kind, tuple(flags), vulkan_features(device) if kind == "vulkan" else ())
     if name == "cpu":
-        return _cpu(name, host_architecture(), "--iree-llvmcpu-target-cpu=host")
+        return _cpu(name, host_architecture(), "host")
     for architecture, baseline in _BASELINES.items():
-        triple = f"--iree-llvmcpu-target-triple={architecture}-unknown-unknown-eabi-elf"
-        cpu = f"--iree-llvmcpu-target-cpu={baseline if name == architecture else name}"
-        if name != "host" and (found := _cpu(name, architecture, triple, cpu)):
+        llvm_name = baseline if name == architecture else name
+        if name != "host" and (found := _cpu(name, architecture, llvm_name)):
             return found
     return None
 
