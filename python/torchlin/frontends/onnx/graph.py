@@ -21,7 +21,13 @@ from torchlin.errors import ModelError
 from torchlin.frontends.onnx.file import TensorReader, quoted, read_graph, text
 from torchlin.frontends.onnx.library import pb
 from torchlin.frontends.onnx.order import node_name, running_order, subgraphs
-from torchlin.frontends.onnx.schemas import Definition, definition, domain_of, opsets_of
+from torchlin.frontends.onnx.schemas import (
+    Definition,
+    definition,
+    domain_of,
+    model_opsets,
+    opsets_of,
+)
 from torchlin.frontends.onnx.types import (
     Input,
     model_inputs,
@@ -121,7 +127,7 @@ class _Importer:
 
     def __init__(self, model: pb.ModelProto, reader: TensorReader) -> None:
         self.model = model
-        self.opsets = opsets_of(model)
+        self.opsets = model_opsets(model)
         self.reader = reader
         self.functions = {
             (domain_of(f.domain), text(f.name), f.overload): f for f in model.functions

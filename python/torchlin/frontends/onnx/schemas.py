@@ -13,6 +13,8 @@ from torchlin.frontends.onnx.library import native, pb
 from torchlin_ir.constants import Array
 
 OLDEST_OPSET = 7
+#: The domains of ONNX Runtime's own ops.
+_RUNTIME_OPSETS = {"com.microsoft": 1, "com.microsoft.nchwc": 1}
 _ONNX_ERRORS = (
     native.checker.ValidationError,
     native.shape_inference.InferenceError,
@@ -33,6 +35,15 @@ def opsets_of(owner: pb.ModelProto | pb.FunctionProto) -> dict[str, int]:
     if not 1 <= opsets.get("", 1) <= newest:
         raise ModelError(f"the model has opset {opsets['']}, but the newest known is {newest}")
     return opsets
+
+
+def model_opsets(model: pb.ModelProto) -> dict[str, int]:
+    """The model's imports, and as in ONNX Runtime the newest opset of each other known domain.
+
+    A model with no import at all gets none, since that is how a truncated file looks.
+    """
+    known = {domain: span[1] for domain, span in native.defs.schema_version_map().items()}
+    return known | _RUNTIME_OPSETS | opsets_of(model) if model.opset_import else {}
 
 
 @dataclass(frozen=True)
