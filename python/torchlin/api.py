@@ -20,6 +20,7 @@ from torchlin.runtime.seeds import check_seed
 from torchlin.system.targets import find_target
 from torchlin_conversion.driver import convert_to_linalg
 from torchlin_ir import emit
+from torchlin_ir.float_mode import default_float_mode
 from torchlin_ir.names import EXTERNAL_DATA
 
 
@@ -37,6 +38,7 @@ def with_state(module: ir.Module, state: Pairs, options: Options) -> ir.Module:
     return module
 
 
+@default_float_mode()
 def lower(
     model: Any,
     args: Any = (),
@@ -52,6 +54,7 @@ def lower(
     return _converted(import_model(model, args, dynamic_shapes, kwargs), bool(guards))
 
 
+@default_float_mode()
 @emit.in_bulk()
 def artifact_of(
     model: Any, args: Any, kwargs: Any, shapes: Any, options: Options, state: Pairs = ()

@@ -24,6 +24,7 @@ from torchlin.system.memory import give_back
 from torchlin.system.targets import KEEP_F64, Target, find_target
 from torchlin_conversion.iree_faults import guard_for_iree
 from torchlin_ir import emit
+from torchlin_ir.float_mode import default_float_mode
 from torchlin_ir.modules import is_scheduled
 from torchlin_ir.names import OWN_FUNCTIONS, TENSOR_TYPE
 from torchlin_schedule.graph.plan import Weights
@@ -83,6 +84,7 @@ def _compiled(taken: Callable[[], ir.Module], flags: Sequence[str], dump: Dump) 
         return iree.compile_file(source, flags, dump)
 
 
+@default_float_mode()
 def build(
     lowered: Callable[[], ir.Module],
     options: Options,

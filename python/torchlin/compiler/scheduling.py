@@ -13,6 +13,7 @@ from torchlin.errors import CompileError
 from torchlin.system.targets import Target
 from torchlin_conversion.iree_faults import guard_for_iree
 from torchlin_conversion.iree_faults.lifting import lift_guards
+from torchlin_ir.float_mode import default_float_mode
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.passes.oversized import oversized
 from torchlin_schedule.schedule import Schedule, emit_schedule, plan_cpu
@@ -21,6 +22,7 @@ from torchlin_schedule.schedule import Schedule, emit_schedule, plan_cpu
 _NEEDS = "torchlin.needs"
 
 
+@default_float_mode()
 def planned(module: ir.Operation, machine: Machine, winograd: bool = True) -> Schedule:
     """The module has its guards afterwards only if IREE is to compile some of it."""
     progress.stage("planning")

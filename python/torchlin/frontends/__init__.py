@@ -12,6 +12,7 @@ from torch_mlir import ir
 
 from torchlin.errors import ModelError
 from torchlin.system.files import check_readable
+from torchlin_ir.float_mode import default_float_mode
 
 _BY_SUFFIX = {".onnx": "onnx", ".pt2": "torch", ".mlir": "mlir", ".mlirbc": "mlir"}
 _EXPECTED = "a .onnx, .pt2, .mlir or .mlirbc file"
@@ -38,6 +39,7 @@ def framework_of(model: Any) -> str:
     )
 
 
+@default_float_mode()
 def import_model(
     model: Any,
     args: Any = (),

@@ -22,6 +22,7 @@ from torchlin.opt.diagnostics import Diagnostic, mismatches
 from torchlin.opt.watching import Watcher, print_ir
 from torchlin_conversion.report import LoweringError, printable
 from torchlin_ir.errors import TorchlinError
+from torchlin_ir.float_mode import default_float_mode
 
 _BYTECODE = b"ML\xefR"
 
@@ -73,6 +74,7 @@ class _Run:
             self.watcher.print_timing()
         return passed
 
+    @default_float_mode()
     def _chunk(self, source: bytes | None, output: BinaryIO) -> list[Diagnostic]:
         """Runs the passes on ``source``, or if that is None on the file."""
         said: list[Diagnostic] = []
