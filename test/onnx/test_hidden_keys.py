@@ -43,6 +43,8 @@ def test_left_padding_is_as_in_onnx_runtime(tokens, fill):
     causal = {"num_heads": 2, "unidirectional": 1}
     grouped(c, grouped(c, x, bias)[0], bias)
     grouped(c, x, bias, local_window_size=3)
+    if np.isfinite(fill):
+        grouped(c, x, bias, softcap=5.0)
     (first,) = c.add("MultiHeadAttention", x, x, x, None, None, bias, **causal)
     c.add("MultiHeadAttention", first, first, first, None, mask, mask_filter_value=fill, **causal)
     c.add("Attention", x, *projections(c), None, None, bias, **causal)

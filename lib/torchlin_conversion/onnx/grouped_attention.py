@@ -216,12 +216,6 @@ def _normalized(x: Tensor, weight: Tensor | None, epsilon: float) -> Tensor:
     return scale_and_shift(rms_normalize(x, [3], epsilon)[0], weight, None, x.dtype)
 
 
-def _biased(scores: Tensor, bias: Tensor) -> Tensor:
-    """Adds ``bias``, whose lowest finite value hides a key just as -inf does."""
-    total = masked(scores, fitted_bias(cut(bias, -1, 0, scores.shape[3]), scores))
-    return elementwise(lambda a: where(a <= LOWEST_SCORE, a.dtype.lowest, a), total)
-
-
 def _weights(scores: Tensor, sinks: Tensor | None, may_hide_all: bool) -> Tensor:
     """A sink is one more score for each head, which takes its share but has no value."""
     if sinks is None:
@@ -289,7 +283,9 @@ def group_query_attention(
     if softcap > 0:
         scores = elementwise(lambda a: tanh(a / softcap) * softcap, scores)
     if bias is not None:
-        scores = _biased(scores, bias)
+        scores = masked(scores, fitted_bias(cut(bias, -1, 0, step.total), scores))
+        if softcap <= 0 and not qk_output:  # ONNX Runtime's flash kernel, which lacks these two.
+            scores = elementwise(lambda a: where(a <= LOWEST_SCORE, a.dtype.lowest, a), scores)
     if sinks is None and smooth_softmax == 1:
         sinks = full([1], 0, q.dtype)
     visible = step.masked(scores, causal, local_window_size, scores.dtype.lowest)
