@@ -16,6 +16,7 @@ from typing import TypeAlias
 
 from torch_mlir import ir
 
+from torchlin_conversion.builders.extents import TOO_LARGE
 from torchlin_ir import emit
 from torchlin_ir.size import MAX_SIZE, Dim
 
@@ -195,6 +196,8 @@ def prune_assertions(root: ir.Operation) -> bool:
         return facts[block]
 
     for check in [op for op in emit.walk(root) if op.name == "cf.assert"]:
+        if check.attributes["msg"].value_bytes == TOO_LARGE.encode():
+            continue  # It is what makes the bound on a size true.
         if facts_in(check.block).absorbs(check, reader):
             check.erase()
             changed = True

@@ -18,8 +18,9 @@ from torch_mlir import ir
 
 from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.containers import Form, Item, Maps
+from torchlin_conversion.builders.extents import admit
 from torchlin_conversion.builders.state import as_state
-from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.builders.tensor import Tensor, require_static_sizes, shape_of
 from torchlin_conversion.torch_types import (
     SCALAR_TYPES,
     container_of,
@@ -82,6 +83,8 @@ def unwrap(given: Any, kind: ir.Type) -> ir.Value:
         sizes = zip(value.type.shape, kind.shape, strict=False)
         if kind.rank != value.type.rank or any(a != b and min(a, b) >= 0 for a, b in sizes):
             raise Refusal(f"the value is {value.type}, but is declared as {kind}")
+        shape = given.shape if isinstance(given, Tensor) else shape_of(value)
+        require_static_sizes(shape, kind.shape)
     return emit.value("tensor.cast", kind, value)
 
 
@@ -183,6 +186,8 @@ class Boundary:
             if len(names) != argument.rank:
                 raise Refusal("torchlin.sizes needs one name for each axis")
             argument.shape = tuple(map(self._named_size, names, argument.shape))
+        if isinstance(argument, Tensor):
+            admit(argument.shape)
         return as_state(argument) if STATE in notes and isinstance(argument, Tensor) else argument
 
     def _add_form(self, position: int, form: Form) -> Any:
@@ -193,6 +198,8 @@ class Boundary:
             value = self.block.add_argument(kind, self.old_arguments[position].location)
             self._inputs.add(position, kind, item.dtype, suffix)
             tensors.append(Tensor.wrap(value, item.dtype))
+            if form.kind != "tensor" or form.optional:
+                admit(tensors[-1].shape)
         self._inputs.describe(position, form)
         return form.restore(iter(tensors))
 
@@ -238,10 +245,8 @@ class Boundary:
             return []
         if not isinstance(result, Tensor):
             raise Refusal(f"a result of type {declared} is not supported")
-        value, kind = result.value, builtin_type(declared)
-        if kind is not None and kind != value.type:
-            value = emit.value("tensor.cast", kind, value)
-        return [("", value, result.dtype)]
+        kind = builtin_type(declared)
+        return [("", result.value if kind is None else unwrap(result, kind), result.dtype)]
 
     def finish(self) -> None:
         for _ in self.old_arguments:

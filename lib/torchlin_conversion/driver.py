@@ -21,6 +21,7 @@ from torchlin_conversion.assertions import prune_assertions
 from torchlin_conversion.aten.quantized_tensors import call_on_quantized, takes_quantized
 from torchlin_conversion.boundary import Boundary, builtin_type, unwrap, wrap
 from torchlin_conversion.builders.elementwise import strict_sizes
+from torchlin_conversion.builders.extents import admit, limited_extents, require_room
 from torchlin_conversion.builders.reshape import reshape
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.builders.weights import Store, Weight, storing
@@ -39,7 +40,7 @@ from torchlin_ir.constants import MissingData
 from torchlin_ir.errors import Misfit, NotConstant, Refusal, TorchlinError
 from torchlin_ir.locations import place
 from torchlin_ir.modules import is_scheduled
-from torchlin_ir.size import MAX_SIZE, Dim
+from torchlin_ir.size import Dim
 
 _ONNX_ATTRIBUTE = "torch.onnx."
 _NEWEST_OPSET = 10_000
@@ -135,6 +136,12 @@ class _FunctionConverter:
         return is_torch_op(op) or op.name == "func.return" or op in self.shared.inlined
 
     def run(self) -> None:
+        with self.function.location, limited_extents(self.boundary.block):
+            self._convert_ops()
+        if not self.refused:
+            self.boundary.finish()
+
+    def _convert_ops(self) -> None:
         names: set[str] = set()
         for op in emit.walk(self.function):
             if self._is_ours(op) and op not in self.nested:
@@ -164,8 +171,6 @@ class _FunctionConverter:
             rewrite.apply_partial_conversion(
                 self.function, rewrite.ConversionTarget(), patterns.freeze(), config
             )
-        if not self.refused:
-            self.boundary.finish()
 
     def _pattern(self, view: Any, _adaptor: Any, _types: Any, rewriter: Any) -> bool:
         """Returns True for failure, as the bindings expect."""
@@ -239,7 +244,9 @@ class _FunctionConverter:
                 value = self._attribute(maker.attributes["value"])
                 if isinstance(value, Tensor) or str(builtin.type) in ("i1", "i64", "f64"):
                     return value
-        return wrap(builtin)
+        if isinstance(value := wrap(builtin), Tensor):
+            admit(value.shape)
+        return value
 
     def _copy(self, op: ir.Operation) -> list[ir.Value]:
         """An op of another dialect, in a body that is being inlined."""
@@ -319,8 +326,8 @@ class _FunctionConverter:
             raise
         results = list(returned) if isinstance(returned, tuple) else [returned]
         for x in results:
-            if isinstance(x, Tensor) and x.is_static and int(x.numel) > MAX_SIZE:
-                raise Refusal(f"its result {x} has more than 2**48 elements, which is the limit")
+            if isinstance(x, Tensor) and x.is_static:
+                require_room(x.shape)
         self.folding.account(operands, results)
         return results
 

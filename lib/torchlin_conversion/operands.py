@@ -4,7 +4,8 @@
 ``Tensor``         a tensor; a number becomes one of rank 0
 ``int``, ``float``, ``bool``, ``str``, ``Ints``, ``Floats``
                    constants: from attributes, Torch constants and lists, or constant tensors
-``Size``, ``Sizes``  integers that may be known only at run time
+``Size``, ``Sizes``  integers that may be known only at run time, checked to be within ±2**48
+``Int64``          the same, unchecked: for a bound or a shift, to which any int64 makes sense
 ``Number``         a Python number, or a ``Scalar`` if it is known only at run time
 ``DType``          an element type, from aten's or ONNX's code for it
 ``list[X]``, ``X | None``, ``X | Y``, ``Any``
@@ -21,21 +22,23 @@ import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 from torch_mlir import ir
 
+from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.registry import Rule
 from torchlin_conversion.torch_types import ATEN_DTYPES, ONNX_DTYPES, TensorType
 from torchlin_ir.dtypes import DType
 from torchlin_ir.errors import Misfit, NotConstant, Refusal
 from torchlin_ir.scalar import Number, Scalar
-from torchlin_ir.size import Dim, Size
+from torchlin_ir.size import MAX_SIZE, Dim, Size, is_data
 
 Ints: TypeAlias = list[int]
 Floats: TypeAlias = list[float]
 Sizes: TypeAlias = list[Size]
+Int64: TypeAlias = Annotated[Size, "any int64"]
 #: A nested graph. Calling it converts its ops at the current insertion point; it may be called
 #: more than once.
 Graph: TypeAlias = Callable[..., list[Any]]
@@ -108,10 +111,29 @@ def _parts(annotation: Any) -> tuple[Any, frozenset[Any]]:
     return typing.get_origin(annotation), frozenset(typing.get_args(annotation))
 
 
+def _within_limit(value: Any, name: str) -> None:
+    """Requires that sums of the sizes in ``value`` cannot overflow."""
+    for size in value if isinstance(value, list) else [value]:
+        if isinstance(size, int) or (isinstance(size, Dim) and is_data(size)):
+            inside = (Scalar.of(size) >= -MAX_SIZE) & (Scalar.of(size) <= MAX_SIZE)
+            require(inside, f"{name} is out of range, or too large: the limit is 2**48")
+
+
+@functools.cache
+def holds_sizes(annotation: Any) -> bool:
+    """Whether ``annotation`` is ``Size``, or a list of them, or either of these or None."""
+    origin, options = _parts(annotation)
+    return origin is not Annotated and (
+        options - {type(None)} == {int, Dim} or any(map(holds_sizes, options))
+    )
+
+
 def _decode(value: Any, annotation: Any, site: Site) -> Any:
     if annotation is Any or (annotation is Tensor and isinstance(value, Tensor)):
         return value
     origin, options = _parts(annotation)
+    if origin is Annotated:
+        return _decode(value, Size, site)
     if origin in (types.UnionType, typing.Union):
         if value is None and type(None) in options:
             return None
@@ -122,6 +144,8 @@ def _decode(value: Any, annotation: Any, site: Site) -> Any:
             return _number(value)
         if options >= {int, Dim} and not isinstance(value, str):
             return Scalar.of(_number(value)).size
+        if len(options) == 1:
+            return _decode(value, next(iter(options)), site)
         fitting = [o for o in options if isinstance(value, typing.get_origin(o) or o)]
         return _decode(value, (fitting or sorted(options, key=str))[0], site)
     if value is None:
@@ -167,13 +191,16 @@ def call_rule(
 
     def decode(value: Any, parameter: Parameter) -> Any:
         try:
-            return _decode(value, parameter.annotation, site)
+            decoded = _decode(value, parameter.annotation, site)
         except NotConstant:
             hint = "pass it as a constant, or keep the dimension it comes from static"
             raise NotConstant(f"{parameter.name} is only known at run time", hint) from None
         except Refusal as refusal:
             kind = Misfit if isinstance(refusal, Misfit) else Refusal
             raise kind(f"{parameter.name} {refusal.reason}") from None
+        if rule.built_in and holds_sizes(parameter.annotation):
+            _within_limit(decoded, parameter.name)
+        return decoded
 
     for p in parameters:
         by_position = p.kind in (

@@ -297,16 +297,23 @@ class Scalar:
         b = self.like(other)
         return where(b == 0, 0, self - self.trunc_div(b) * b)
 
+    def _divides_symbolically(self, divisor: Scalar) -> bool:
+        """Not where data meets a negative divisor: the lowest integer cannot be negated."""
+        if self.known is None or divisor.known in (None, 0) or not self.dtype.is_integer:
+            return False
+        is_data = size.is_data(self.known) or size.is_data(divisor.known)
+        return not is_data or size.bounds(divisor.known)[0] >= 0
+
     def __floordiv__(self, other: Number) -> Scalar:
         b = self.like(other)
-        if self.known is not None and b.known not in (None, 0) and self.dtype.is_integer:
+        if self._divides_symbolically(b):
             return self.like(self.known // b.known)
         rest = self.trunc_rem(b)
         return self.trunc_div(b) - ((rest != 0) & ((rest < 0) ^ (b < 0))).to(self.dtype)
 
     def __mod__(self, other: Number) -> Scalar:
         b = self.like(other)
-        if self.known is not None and b.known not in (None, 0) and self.dtype.is_integer:
+        if self._divides_symbolically(b):
             return self.like(self.known % b.known)
         return where(b == 0, 0, self - (self // b) * b)
 

@@ -22,7 +22,9 @@ def network():
 
 
 def test_each_axis_is_checked_once():
-    assert str(torchlin.lower(network(), guards=False)).count("cf.assert") == 2
+    text = str(torchlin.lower(network(), guards=False))
+    assert text.count("a tensor is too large") == 1
+    assert text.count("cf.assert") == 3
 
 
 def test_the_least_sizes_are_exact():

@@ -8,13 +8,14 @@ import numpy as np
 from torchlin_conversion.builders import diagonals
 from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.elementwise import generate
+from torchlin_conversion.builders.extents import require_room
 from torchlin_conversion.builders.gather import checked_indices, look_up
 from torchlin_conversion.builders.reduce import MAX, reduce
 from torchlin_conversion.builders.reshape import checked_size, flatten, reshape
 from torchlin_conversion.builders.scatter import REPLACE, scatter
 from torchlin_conversion.builders.slicing import concat, narrow
 from torchlin_conversion.builders.tensor import Tensor, full
-from torchlin_conversion.operands import Ints, Site, Sizes
+from torchlin_conversion.operands import Int64, Ints, Site, Sizes
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import I64
 from torchlin_ir.errors import Refusal
@@ -24,7 +25,7 @@ from torchlin_ir.size import Size, maximum, product
 
 @lowers("aten.tril", upper=False)
 @lowers("aten.triu", upper=True)
-def triangle(x: Tensor, offset: Size, *, upper: bool) -> Tensor:
+def triangle(x: Tensor, offset: Int64, *, upper: bool) -> Tensor:
     return diagonals.triangle(x, offset, upper)
 
 
@@ -55,7 +56,7 @@ def diag_embed(x: Tensor, offset: int, a: int, b: int) -> Tensor:
 
 
 @lowers("aten.roll")
-def roll(x: Tensor, shifts: Sizes, dims: Ints) -> Tensor:
+def roll(x: Tensor, shifts: list[Int64], dims: Ints) -> Tensor:
     if not dims or not x.rank:
         return reshape(roll(flatten(x), shifts, dims or [0]), x.shape)
     if len(shifts) != len(dims):
@@ -68,7 +69,7 @@ def roll(x: Tensor, shifts: Sizes, dims: Ints) -> Tensor:
 
 
 @lowers("aten.unfold", "aten.unfold_copy")
-def unfold(x: Tensor, dim: int, length: Size, step: Size) -> Tensor:
+def unfold(x: Tensor, dim: int, length: Size, step: Int64) -> Tensor:
     if not x.rank:
         return reshape(unfold(flatten(x), dim, length, 2), [length])
     axis, length = x.axis(dim), checked_size(length, "the size of a window")
@@ -91,6 +92,9 @@ def _layout(x: Tensor, shape: Sizes, strides: Sizes, offset: Size | None) -> Cal
     def position(*at: Size) -> Size:
         return start + sum(i * step for i, step in zip(at, steps, strict=True))
 
+    for size, step in zip(shape, steps, strict=True):
+        require_room([maximum(size - 1, 0), step])
+    require_room(shape)
     last = position(*(checked_size(size) - 1 for size in shape))
     fits = (Scalar.of(last) < x.numel) | equal(product(shape), 0)
     require(fits, "the view reaches outside its operand")

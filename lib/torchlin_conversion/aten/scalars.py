@@ -7,7 +7,7 @@ from typing import Any
 from torchlin_conversion.aten.promotion import Element
 from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_conversion.operands import Site, Sizes
+from torchlin_conversion.operands import Int64, Site, Sizes
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import BOOL, C128, F64, I64, DType
 from torchlin_ir.errors import Refusal
@@ -150,7 +150,7 @@ def extreme_of_list(numbers: list[Scalar], *, element: Element) -> Number:
 
 @lowers("aten.eq.int_list", wanted=True)
 @lowers("aten.ne.int_list", wanted=False)
-def compare_lists(a: Sizes, b: Sizes, *, wanted: bool) -> Number:
+def compare_lists(a: list[Int64], b: list[Int64], *, wanted: bool) -> Number:
     same = functools.reduce(operator.and_, map(equal, a, b), Scalar.of(len(a) == len(b)))
     return _plain(same if wanted else ~same)
 
@@ -180,14 +180,4 @@ def assert_metadata(
     if shape is not None:
         same = Scalar.of(compare_lists(shape, list(x.shape), wanted=True))
         require(same, "a tensor does not have the shape that the model expects")
-    return ()
-
-
-@lowers("symbolic_int")
-def symbol(*_parts: Any, symbol_name: str, min_val: int, max_val: int) -> None:
-    """A symbol only describes sizes, which are read from the tensors themselves."""
-
-
-@lowers("bind_symbolic_shape")
-def bind_symbols(_x: Tensor, *_symbols: Any, shape_expressions: Any) -> tuple[()]:
     return ()

@@ -4,11 +4,11 @@ from torchlin_conversion.builders import slicing as build
 from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.reshape import unsqueeze
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_conversion.operands import Ints, Site, Sizes
+from torchlin_conversion.operands import Int64, Ints, Site, Sizes
 from torchlin_conversion.registry import lowers
 from torchlin_ir.errors import Refusal
 from torchlin_ir.scalar import Number, Scalar
-from torchlin_ir.size import Size, ceil_div
+from torchlin_ir.size import MAX_SIZE, Size, bounds, ceil_div, is_data, minimum
 
 
 def _size(x: Tensor, dim: int) -> Size:
@@ -36,7 +36,7 @@ def _range(size: Size, start: Size | None, end: Size | None, step: Size) -> tupl
 
 
 @lowers("aten.slice.Tensor", "aten.slice_copy.Tensor")
-def slice_of(x: Tensor, dim: int, start: Size | None, end: Size | None, step: Size) -> Tensor:
+def slice_of(x: Tensor, dim: int, start: Int64 | None, end: Int64 | None, step: Int64) -> Tensor:
     return build.narrow(x, dim, *_range(_size(x, dim), start, end, step))
 
 
@@ -46,13 +46,13 @@ def narrow(x: Tensor, dim: int, start: Size, length: Size) -> Tensor:
 
 
 @lowers("aten.select.int", "aten.select_copy.int")
-def select(x: Tensor, dim: int, index: Size) -> Tensor:
+def select(x: Tensor, dim: int, index: Int64) -> Tensor:
     return build.select(x, dim, index)
 
 
 @lowers("aten.slice_scatter")
 def slice_scatter(
-    x: Tensor, part: Tensor, dim: int, start: Size | None, end: Size | None, step: Size
+    x: Tensor, part: Tensor, dim: int, start: Int64 | None, end: Int64 | None, step: Int64
 ) -> Tensor:
     first, length, step = _range(_size(x, dim), start, end, step)
     if part.rank != x.rank:
@@ -86,8 +86,11 @@ def split_with_sizes(x: Tensor, lengths: Sizes, dim: int) -> list[Tensor]:
 
 
 @lowers("aten.split.Tensor", "aten.split_copy.Tensor")
-def split(x: Tensor, length: Size, dim: int, site: Site) -> list[Tensor]:
+def split(x: Tensor, length: Int64, dim: int, site: Site) -> list[Tensor]:
     size = _size(x, dim)
+    require(Scalar.of(length) >= 0, "the length of a part is negative")
+    if bounds(length)[0] > MAX_SIZE or is_data(length):
+        length = minimum(length, MAX_SIZE)
     whole = 0 if size == 0 or length == 0 else _count(site, ceil_div(size, length)) - 1
     last = size - whole * length
     fits = (Scalar.of(last) <= length) & ((Scalar.of(last) > 0) | (whole == 0))

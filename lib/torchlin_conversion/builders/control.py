@@ -9,17 +9,19 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, TypeAlias
 
 from torch_mlir import ir
 
+from torchlin_conversion.builders.extents import limited_extents
 from torchlin_conversion.builders.in_place import kept_in_place
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_ir import emit
 from torchlin_ir.dtypes import BOOL, DType
 from torchlin_ir.errors import Refusal
 from torchlin_ir.scalar import Number, Scalar
-from torchlin_ir.size import Dim, Size, bounds, to_index
+from torchlin_ir.size import Dim, Size, bounds, maximum, minimum, to_index
 
 #: Tensors and numbers. A number comes back as a ``Scalar``.
 Values: TypeAlias = Sequence[Tensor | Number]
@@ -118,9 +120,9 @@ def branch(
         taken = then() if condition.known else otherwise()
         return [item if isinstance(item, Tensor) else Scalar.of(item) for item in taken]
     with draft() as first, draft() as second:
-        with ir.InsertionPoint(first):
+        with ir.InsertionPoint(first), limited_extents(first):
             a = then()
-        with ir.InsertionPoint(second):
+        with ir.InsertionPoint(second), limited_extents(second):
             b = otherwise()
         # A Python number takes the dtype of the other branch.
         typed = [y if isinstance(x, (int, float)) else x for x, y in zip(a, b, strict=False)]
@@ -135,12 +137,23 @@ def branch(
 
 
 _STEP = "the values before and after a step of the loop"
+#: This many steps take no time to speak of, even if they are in vain.
+_FEW_STEPS = 2**12
+
+
+def unless_empty(count: Size, *tensors: Tensor) -> Size:
+    """``count``, which may be cut down to 1 if none of ``tensors`` has an element."""
+    if bounds(count)[1] <= _FEW_STEPS:
+        return count
+    occupied = reduce(maximum, (reduce(minimum, x.shape, 1) for x in tensors))
+    return count if occupied == 1 else minimum(count, maximum(count * occupied, 1))
 
 
 def for_loop(count: Size, initial: Values, body: Callable[..., Values]) -> list[Any]:
     """Runs ``carried = body(step, *carried)`` for each ``step``, a size, in ``range(count)``.
 
     Carried values keep their rank and dtype. Their sizes may change: ``body`` is then called again.
+    A loop that carries only empty tensors has nothing to compute, and stops after one step.
     """
     most = bounds(count)[1]
     if most <= 0:
@@ -149,11 +162,14 @@ def for_loop(count: Size, initial: Values, body: Callable[..., Values]) -> list[
     types = [slot.type for slot in slots]
     with draft(ir.IndexType.get(), *types) as block:
         step, *carried = block.arguments
-        with ir.InsertionPoint(block):
+        with ir.InsertionPoint(block), limited_extents(block):
             results = body(Dim.of(step, 0, most - 1), *_load(slots, carried))
         if _joined(slots, results, _STEP) == slots:
             with ir.InsertionPoint(block):
                 _end_step(slots, _store(slots, results), carried)
+            tensors = [item for item in initial if isinstance(item, Tensor)]
+            if tensors and len(tensors) == len(initial):
+                count = unless_empty(count, *tensors)
             limits = [emit.index(0), to_index(count), emit.index(1)]
             op = emit.op("scf.for", limits + _store(slots, initial), types, 1)
             block.append_to(op.regions[0])
@@ -194,7 +210,7 @@ def while_loop(
     while True:
         types = [*(slots[n].type for n in order), flag.type]
         with draft(*types) as block:
-            with ir.InsertionPoint(block):
+            with ir.InsertionPoint(block), limited_extents(block):
                 results = body(*loaded(list(block.arguments)))
             if (wider := _joined(slots, results, _STEP)) != slots:
                 slots = wider

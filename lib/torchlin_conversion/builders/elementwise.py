@@ -12,7 +12,8 @@ from torch_mlir import ir
 
 from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.derived import fusible
-from torchlin_conversion.builders.structured import Access, blank, generic, loop_index
+from torchlin_conversion.builders.linalg import Access
+from torchlin_conversion.builders.structured import blank, generic, loop_index
 from torchlin_conversion.builders.tensor import FOLD_LIMIT, Shape, Tensor, full
 from torchlin_ir import emit
 from torchlin_ir.dtypes import F32, DType
@@ -184,13 +185,3 @@ def elementwise(
 
     out = (blank(shape, result_type), range(len(shape)))
     return generic(len(shape), inputs, [out], with_splats)[0]
-
-
-def cast(x: Tensor, dtype: DType) -> Tensor:
-    if dtype is x.dtype:
-        return x
-    plain = all(t.is_float and not t.is_narrow for t in (x.dtype, dtype))
-    if plain and x.is_constant and x.splat is None:  # A weight stays a constant for the schedule.
-        with np.errstate(all="ignore"):
-            return Tensor.constant(x.array, dtype)
-    return elementwise(lambda element: element, x, dtype=dtype, widen=False)

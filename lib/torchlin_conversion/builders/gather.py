@@ -9,10 +9,11 @@ import numpy as np
 from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.elementwise import broadcast_to, elementwise
+from torchlin_conversion.builders.linalg import Access
 from torchlin_conversion.builders.reduce import MAX, reduce
 from torchlin_conversion.builders.reshape import reshape
 from torchlin_conversion.builders.slicing import narrow, out_of_range, select
-from torchlin_conversion.builders.structured import Access, blank, generic, loop_index
+from torchlin_conversion.builders.structured import blank, generic, loop_index
 from torchlin_conversion.builders.tensor import FOLD_LIMIT, Shape, Tensor, full
 from torchlin_ir.dtypes import I32, I64, DType
 from torchlin_ir.errors import Misfit, Refusal

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.elementwise import elementwise, generate
+from torchlin_conversion.builders.extents import require_room
 from torchlin_conversion.builders.pooling import cell_counts, divide, flat_index
 from torchlin_conversion.builders.reduce import SUM
 from torchlin_conversion.builders.reshape import reshape
@@ -65,6 +66,8 @@ def from_columns(columns: Tensor, sizes: Shape, window: Window) -> Tensor:
         require(Scalar.of(size) >= 1, "the sizes of the image and the window must be positive")
     *batch, rows, windows = columns.shape
     counts, taps = window.output_sizes(sizes), product(window.kernel)
+    require_room(window.kernel)
+    require_room(counts)
     same_size(rows // taps * taps, rows, "whole windows and the rows of the input")
     same_size(windows, product(counts), "the columns of the input and the windows of the image")
 
@@ -95,8 +98,7 @@ def unpool(values: Tensor, indices: Tensor, shape: Shape, lead: int, how: Update
         raise Misfit(f"{values} and the indices {indices} do not fit a result of rank {len(shape)}")
     for pair in zip(values.shape, indices.shape, strict=True):
         same_size(*pair, "the sizes of the values and of their indices")
-    for size in shape:
-        require(Scalar.of(size) >= 0, "a size is negative")
+    require_room(shape)
     shape = [maximum(size, 0) for size in shape]
     rows = [*shape[:lead], product(values.shape[lead:])]
     zeros = full([*shape[:lead], product(shape[lead:])], 0, values.dtype)

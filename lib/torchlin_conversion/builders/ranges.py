@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.elementwise import generate
+from torchlin_conversion.builders.extents import TOO_LARGE
 from torchlin_conversion.builders.tensor import FOLD_LIMIT, Tensor
 from torchlin_ir import size
-from torchlin_ir.dtypes import F64, I64, DType
+from torchlin_ir.dtypes import F64, I64, U64, DType
 from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Number, Scalar, equal, where
-from torchlin_ir.size import MAX_SIZE, Size
+from torchlin_ir.size import MAX_SIZE, Dim, Size
 
 
 def range_length(start: Number, end: Number, step: Number) -> Size:
@@ -22,10 +23,18 @@ def range_length(start: Number, end: Number, step: Number) -> Size:
         count = functions.ceil((last - first) / stride)
         require(abs(count) <= MAX_SIZE, "a range is not finite")
         return size.maximum(count.to(I64).size, 0)
-    if stride.is_constant:
+    if stride.is_constant and first.known is not None and last.known is not None:
         span = last.size - first.size if stride.known > 0 else first.size - last.size
-        return size.maximum(size.ceil_div(span, abs(stride.known)), 0)
-    return size.maximum((-((first - last) // stride)).size, 0)
+        numbers = [stride.known, *size.terms(span).values()]
+        if isinstance(span, int) or not (size.is_data(span) or max(map(abs, numbers)) > MAX_SIZE):
+            return size.maximum(size.ceil_div(span, abs(stride.known)), 0)
+    # The distance between two int64, and the magnitude of one, need all 64 bits.
+    low, high = where(stride > 0, first, last), where(stride > 0, last, first)
+    distance = Scalar(high.value, U64) - Scalar(low.value, U64)
+    steps = (distance - 1).trunc_div(where(stride > 0, stride, -stride).to(U64)) + 1
+    count = where(low < high, steps, 0)
+    require(count <= MAX_SIZE, TOO_LARGE)
+    return Dim.of(size.to_index(count.size))
 
 
 def progression(length: Size, start: Number, step: Number, dtype: DType, wide: DType) -> Tensor:

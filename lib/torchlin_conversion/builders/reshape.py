@@ -10,6 +10,7 @@ from torch_mlir import ir
 from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.elementwise import broadcast_to
+from torchlin_conversion.builders.extents import require_room
 from torchlin_conversion.builders.structured import transposed
 from torchlin_conversion.builders.tensor import Shape, Tensor, full, tensor_type
 from torchlin_ir import emit
@@ -20,6 +21,7 @@ from torchlin_ir.size import (
     MAX_SIZE,
     Dim,
     Size,
+    bounds,
     dynamic_part,
     is_data,
     maximum,
@@ -94,6 +96,8 @@ def resolved(shape: list[Size], count: Size) -> list[Size]:
     flags = sum(flag.to(I64) for flag in open_)
     require(Scalar.of(flags) <= 1, "more than one size is -1")
     given = [checked_size(where(flag, 1, n).size) for flag, n in zip(open_, shape, strict=True)]
+    if any(map(is_data, shape)):
+        require_room(given)
     rest = product(given)
     require(equal(flags, 0) | ~equal(rest, 0), "the size -1 is ambiguous beside a size of 0")
     return [
@@ -102,10 +106,19 @@ def resolved(shape: list[Size], count: Size) -> list[Size]:
     ]
 
 
+def _only_regroups(source: Shape, target: Shape) -> bool:
+    """Whether ``target`` has the same factors, and so is within the limits as ``source`` is."""
+    return product(source) == product(target) != 0 and all(
+        isinstance(size, int) or size in source or bounds(size)[0] >= 0 for size in target
+    )
+
+
 @fusible
 def reshape(x: Tensor, shape: Shape) -> Tensor:
     """The same elements in ``shape``, in which one size may be -1."""
     shape = resolved(list(shape), x.numel)
+    if not _only_regroups(x.shape, shape):
+        require_room(shape)
     same_size(x.numel, product(shape), "the element counts before and after the reshape")
     if tuple(shape) == x.shape:
         return x

@@ -17,7 +17,7 @@ from torchlin_conversion.builders.slicing import by_axis, flip, pad
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_ir.dtypes import I64, DType
 from torchlin_ir.scalar import Scalar, minimum, where
-from torchlin_ir.size import Dim, Size, bounds, ceil_div, maximum
+from torchlin_ir.size import Dim, Size, bounds, ceil_div, maximum, to_index
 
 _BITS_PER_PASS = 3
 #: An axis of up to 2**_SHORT_BITS elements takes one pass.
@@ -28,7 +28,7 @@ def doublings(size: Size) -> Size:
     """The least ``k`` for which ``2**k >= size``."""
     last = maximum(size - 1, 0)
     if isinstance(last, Dim):
-        return maximum(64 - Scalar.of(last).apply("math.ctlz").size, 0)
+        return Dim.of(to_index(64 - Scalar.of(last).apply("math.ctlz").size), 0, 64)
     return last.bit_length()
 
 

@@ -12,6 +12,7 @@ from torch_mlir import ir
 from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.elementwise import generate
+from torchlin_conversion.builders.extents import require_room
 from torchlin_conversion.builders.reshape import checked_size, squeeze
 from torchlin_conversion.builders.tensor import FOLD_LIMIT, Shape, Tensor, full, tensor_type
 from torchlin_ir import emit
@@ -22,6 +23,7 @@ from torchlin_ir.size import (
     MAX_SIZE,
     Dim,
     Size,
+    bounds,
     ceil_div,
     dynamic_part,
     is_data,
@@ -209,26 +211,49 @@ def pad_cropped(x: Tensor, before: Shape, after: Shape, mode: str) -> Tensor:
 def pad(x: Tensor, before: Shape, after: Shape, element: Number = 0) -> Tensor:
     """Adds ``element`` around ``x``. A negative amount removes elements."""
     shape = _padded_shape(x, before, after)
-    low, high = [maximum(n, 0) for n in before], [maximum(n, 0) for n in after]
-    grown = [n + b + a for n, b, a in zip(x.shape, low, high, strict=True)]
     if 0 in x.shape:
         return full(shape, element, x.dtype)
-    if any(n != 0 for n in [*low, *high]):
-        fill = Scalar.of(element, x.dtype).value
-        lows, highs = dynamic_part(low), dynamic_part(high)
-        op = emit.op(
-            "tensor.pad",
-            [x.value, *lows, *highs],
-            [tensor_type(grown, x.dtype)],
-            1,
-            static_low=emit.i64s(static_part(low)),
-            static_high=emit.i64s(static_part(high)),
-            **emit.segments(1, len(lows), len(highs)),
-        )
-        with emit.body(op, [ir.IndexType.get()] * x.rank):
-            emit.op("tensor.yield", [fill])
-        x = Tensor(op.result, grown, x.dtype)
-    return extract(x, [b - n for b, n in zip(low, before, strict=True)], shape)
+    amounts = zip([*before, *after], shape * 2, strict=True)
+    if any(is_data(n) or bounds(n - size)[0] > 0 for n, size in amounts):
+        return _shifted(x, before, shape, element)
+    low, high = [maximum(n, 0) for n in before], [maximum(n, 0) for n in after]
+    skipped = [b - n for b, n in zip(low, before, strict=True)]
+    return extract(_grown(x, low, high, element), skipped, shape)
+
+
+def _shifted(x: Tensor, offsets: Shape, shape: Shape, element: Number) -> Tensor:
+    """``x`` at ``offsets`` in a tensor of ``shape``. It is cropped first, however far it moves."""
+    starts, kept, low, high = [], [], [], []
+    for old, offset, new in zip(x.shape, offsets, shape, strict=True):
+        starts.append(minimum(maximum(-offset, 0), old))
+        low.append(minimum(maximum(offset, 0), new))
+        kept.append(minimum(old - starts[-1], new - low[-1]))
+        high.append(new - low[-1] - kept[-1])
+    return _grown(extract(x, starts, kept), low, high, element)
+
+
+def _grown(x: Tensor, low: Shape, high: Shape, element: Number) -> Tensor:
+    """``pad`` by amounts that are not negative."""
+    shape = [n + b + a for n, b, a in zip(x.shape, low, high, strict=True)]
+    if 0 in x.shape:
+        return full(shape, element, x.dtype)
+    if all(n == 0 for n in [*low, *high]):
+        return x
+    require_room(shape)
+    fill = Scalar.of(element, x.dtype).value
+    lows, highs = dynamic_part(low), dynamic_part(high)
+    op = emit.op(
+        "tensor.pad",
+        [x.value, *lows, *highs],
+        [tensor_type(shape, x.dtype)],
+        1,
+        static_low=emit.i64s(static_part(low)),
+        static_high=emit.i64s(static_part(high)),
+        **emit.segments(1, len(lows), len(highs)),
+    )
+    with emit.body(op, [ir.IndexType.get()] * x.rank):
+        emit.op("tensor.yield", [fill])
+    return Tensor(op.result, shape, x.dtype)
 
 
 @fusible
@@ -244,6 +269,7 @@ def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
         ]
     if 0 in shape:
         return full(shape, 0, dtype)
+    require_room(shape)
     parts = [x for x in parts if x.shape[axis] != 0]
     known = [x.known for x in parts if x.known is not None]
     if len(known) == len(parts):

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from torch_mlir import ir
 
+from torchlin_conversion.builders.checks import require
+from torchlin_conversion.builders.extents import require_room
+from torchlin_conversion.builders.linalg import generic_op
 from torchlin_conversion.builders.weights import stored
 from torchlin_ir import constants, emit
 from torchlin_ir.constants import Array
@@ -26,6 +29,23 @@ FOLD_LIMIT = 64
 
 def tensor_type(shape: Shape, dtype: DType) -> ir.Type:
     return ir.RankedTensorType.get(static_part(shape), emit.type_(dtype.storage))
+
+
+def shape_of(value: ir.Value) -> list[Size]:
+    """The sizes of a tensor in the IR, with a new symbol for each dynamic one."""
+    return [
+        Dim.of(emit.value("tensor.dim", ir.IndexType.get(), value, emit.index(axis)))
+        if size == emit.DYNAMIC
+        else size
+        for axis, size in enumerate(value.type.shape)
+    ]
+
+
+def require_static_sizes(shape: Shape, wanted: Sequence[int]) -> None:
+    """Requires that ``shape`` has the sizes that an MLIR type of the shape ``wanted`` states."""
+    for axis, (size, static) in enumerate(zip(shape, wanted, strict=True)):
+        if static not in (emit.DYNAMIC, size):
+            require(equal(size, static), f"axis {axis} of a tensor must have size {static}")
 
 
 @dataclass(frozen=True)
@@ -64,14 +84,7 @@ class Tensor:
     @staticmethod
     def wrap(value: ir.Value, dtype: DType | None = None) -> Tensor:
         """An IR value as a tensor, with a new symbol for each dynamic size."""
-        index = ir.IndexType.get()
-        shape = [
-            Dim.of(emit.value("tensor.dim", index, value, emit.index(axis)))
-            if size == emit.DYNAMIC
-            else size
-            for axis, size in enumerate(value.type.shape)
-        ]
-        return Tensor(value, shape, dtype or stored_as(str(value.type.element_type)))
+        return Tensor(value, shape_of(value), dtype or stored_as(str(value.type.element_type)))
 
     @staticmethod
     def constant(array: Any, dtype: DType | None = None) -> Tensor:
@@ -143,20 +156,17 @@ class Tensor:
         assert self.known is not None
         if self.known.size == 0:
             return empty(self.shape, self.dtype)
-        if self.known.size > FOLD_LIMIT and (splat := self.splat) is not None:
+        is_plain = self.known.size <= FOLD_LIMIT and not self.dtype.is_complex
+        if not is_plain and (splat := self.splat) is not None:
             return filled(self.shape, splat)
         if not self.is_constant:
             return emit.value(
                 "tensor.from_elements", self.type, *(x.value for x in self.known.flat)
             )
         if self.dtype.is_complex and self.known.size <= constants.INLINE_LIMIT:
-            from torchlin_conversion.builders.elementwise import generate
-
             # The bindings cannot read a dense attribute of complex numbers back.
             real, imag = Tensor.constant(self.known.real), Tensor.constant(self.known.imag)
-            return generate(
-                self.shape, self.dtype, lambda *at: make_complex(real[at], imag[at])
-            ).value
+            return _mapped(make_complex, [real, imag], self.dtype).value
         if self._attribute is None:
             self._attribute = stored(self.known, emit.type_(self.dtype.storage))
         return constants.emit_constant(self._attribute)
@@ -201,14 +211,31 @@ class Tensor:
         return self[[0] * self.rank]
 
     def to(self, dtype: DType) -> Tensor:
-        from torchlin_conversion.builders.elementwise import cast
-
-        return cast(self, dtype)
+        """The elements as ``dtype``. Known ones stay known where that is cheap."""
+        if dtype is self.dtype:
+            return self
+        if 0 in self.shape:
+            return full(self.shape, 0, dtype)
+        if (splat := self.splat) is not None:
+            if (one := splat.to(dtype)).known is not None:
+                return full(self.shape, one, dtype)
+        elif self.is_constant and all(t.is_float and not t.is_narrow for t in (self.dtype, dtype)):
+            with np.errstate(all="ignore"):  # A weight stays a constant for the schedule.
+                return Tensor.constant(self.array, dtype)
+        elif self.known is not None and self.known.size <= FOLD_LIMIT:
+            items = [item.to(dtype) for item in self.items()]
+            if all(item.known is not None for item in items):
+                return Tensor.of(items, dtype, self.known.shape)
+        return _mapped(lambda element: element.to(dtype), [self], dtype)
 
     def sized(self, shape: Shape) -> Tensor:
-        """The same tensor, described by other sizes that the caller knows to be equal."""
+        """The same tensor, described by other sizes.
+
+        Static ones are checked. The caller must know that dynamic ones are equal.
+        """
         if tuple(shape) == self.shape:
             return self
+        require_static_sizes(self.shape, static_part(shape))
         if self.origin is not None and (result := self.origin.sized(shape)) is not None:
             return result
         value = self.value
@@ -221,7 +248,17 @@ class Tensor:
 
 
 def empty(shape: Shape, dtype: DType) -> ir.Value:
+    require_room(shape)
     return emit.value("tensor.empty", tensor_type(shape, dtype), *dynamic_part(shape))
+
+
+def _mapped(element: Callable[..., Scalar], inputs: Sequence[Tensor], dtype: DType) -> Tensor:
+    """``element`` of the elements of ``inputs``, which have one shape."""
+    shape, axes = inputs[0].shape, range(inputs[0].rank)
+    out = Tensor(empty(shape, dtype), shape, dtype)
+    accesses = [(x, axes) for x in inputs]
+    (value,) = generic_op(len(shape), accesses, [(out, axes)], lambda *given: element(*given[:-1]))
+    return Tensor(value, shape, dtype)
 
 
 def filled(shape: Shape, element: Scalar) -> ir.Value:
@@ -237,8 +274,7 @@ def full(shape: Shape, element: Number, dtype: DType) -> Tensor:
     if any(isinstance(size, Dim) for size in shape):
         return Tensor(filled(shape, Scalar.of(element, dtype)), shape, dtype)
     sizes = [int(size) for size in shape]
-    if any(size < 0 for size in sizes):
-        raise Misfit(f"a size is negative: {sizes}")
+    require_room(sizes)
     one = Tensor.of([element], dtype, ()).known
     assert one is not None
     return Tensor(None, sizes, dtype, np.broadcast_to(one, sizes))

@@ -17,7 +17,7 @@ from torchlin_conversion.builders.tensor import Shape, Tensor
 from torchlin_ir.dtypes import DType
 from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.scalar import Number, Scalar
-from torchlin_ir.size import Dim, Size, bounds, ceil_div, maximum, minimum
+from torchlin_ir.size import Dim, Size, bounds, ceil_div, is_data, maximum, minimum
 
 #: From a cell, the index of the output, and the spatial index of the cell: what to combine.
 CellTerm: TypeAlias = Callable[[Scalar, Sequence[Size], Sequence[Size]], Scalar]
@@ -55,10 +55,9 @@ class Window:
     def __post_init__(self) -> None:
         if {len(x) for x in (self.strides, self.dilations, self.before, self.after)} != {self.rank}:
             raise Refusal("kernel, strides, dilations and pads cover different numbers of axes")
-        if any(
-            isinstance(n, int) and n < 1 for n in (*self.kernel, *self.strides, *self.dilations)
-        ):
-            raise Refusal("kernel sizes, strides and dilations must be positive")
+        for n in (*self.kernel, *self.strides, *self.dilations):
+            if isinstance(n, int) or is_data(n):
+                require(n >= 1, "kernel sizes, strides and dilations must be positive")
 
     @staticmethod
     def symmetric(

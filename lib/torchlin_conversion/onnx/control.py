@@ -8,7 +8,7 @@ from torchlin_conversion.builders.sequences import joined
 from torchlin_conversion.builders.slicing import flip, narrow, pad
 from torchlin_conversion.builders.subgraphs import Step, choose, repeat
 from torchlin_conversion.builders.tensor import Tensor, full
-from torchlin_conversion.operands import Ints, Site
+from torchlin_conversion.operands import Int64, Ints, Site
 from torchlin_conversion.registry import lowers
 from torchlin_conversion.torch_types import tensor_type_of
 from torchlin_ir import emit
@@ -54,7 +54,7 @@ def if_(condition: Scalar, site: Site) -> tuple[Any, ...]:
 
 @lowers("onnx.Loop")
 def loop(
-    site: Site, limit: Size | None, condition: Scalar | None, *initial: Any
+    site: Site, limit: Int64 | None, condition: Scalar | None, *initial: Any
 ) -> tuple[Any, ...]:
     """The body's condition ends the loop even if ``condition`` is omitted, as in ONNX Runtime."""
 

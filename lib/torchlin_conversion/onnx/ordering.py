@@ -10,6 +10,7 @@ from torchlin_conversion.builders.slicing import axis_flags
 from torchlin_conversion.builders.sort import sort
 from torchlin_conversion.builders.suppression import suppress
 from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.operands import Int64
 from torchlin_conversion.registry import lowers
 from torchlin_ir.scalar import Number
 from torchlin_ir.size import Size
@@ -61,7 +62,7 @@ def unique(x: Tensor, *, axis: int | None = None, sorted: bool = True) -> tuple[
 def non_max_suppression(
     boxes: Tensor,
     scores: Tensor,
-    most: Size = 0,
+    most: Int64 = 0,
     overlap: Number = 0.0,
     least_score: Number | None = None,
     *,

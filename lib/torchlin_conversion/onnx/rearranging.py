@@ -5,6 +5,7 @@ from torchlin_conversion.builders.diagonals import triangle
 from torchlin_conversion.builders.gather import lane, look_up, require_all
 from torchlin_conversion.builders.reshape import checked_size, flatten, unsqueeze
 from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.operands import Int64
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import I64
 from torchlin_ir.errors import Misfit
@@ -13,7 +14,7 @@ from torchlin_ir.size import Size
 
 
 @lowers("onnx.Trilu")
-def trilu(x: Tensor, k: Size = 0, *, upper: bool = True) -> Tensor:
+def trilu(x: Tensor, k: Int64 = 0, *, upper: bool = True) -> Tensor:
     return triangle(x, k, upper)
 
 

@@ -4,7 +4,7 @@ from torchlin_conversion.builders import slicing as build
 from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.slicing import by_axis
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_conversion.operands import Ints, Site, Sizes
+from torchlin_conversion.operands import Int64, Ints, Site, Sizes
 from torchlin_conversion.registry import lowers
 from torchlin_ir.errors import Misfit
 from torchlin_ir.scalar import Number, equal
@@ -39,7 +39,11 @@ def split_along(
 
 @lowers("onnx.Slice")
 def slice_of(
-    x: Tensor, starts: Sizes, ends: Sizes, axes: Sizes | None = None, steps: Sizes | None = None
+    x: Tensor,
+    starts: list[Int64],
+    ends: list[Int64],
+    axes: Sizes | None = None,
+    steps: list[Int64] | None = None,
 ) -> Tensor:
     axes = axes or list(range(len(starts)))
     ends = [_INT64_MAX if end == _INT32_MAX else end for end in ends]  # Both mean "to the end".

@@ -237,17 +237,6 @@ func.func @expected_shape_is_checked_at_run_time(%x: !torch.vtensor<[?,3],f32>) 
 
 // -----
 
-// CHECK-LABEL: func @symbols_leave_no_ir
-// CHECK-SAME:    %[[X:[^:]+]]: tensor<?xf32>
-// CHECK-NEXT:  return %[[X]]
-func.func @symbols_leave_no_ir(%x: !torch.vtensor<[?],f32>) -> !torch.vtensor<[?],f32> {
-  %n = torch.symbolic_int "s0" {min_val = 2, max_val = 64} : !torch.int
-  torch.bind_symbolic_shape %x, [%n], affine_map<()[s0] -> (s0)> : !torch.vtensor<[?],f32>
-  return %x : !torch.vtensor<[?],f32>
-}
-
-// -----
-
 func.func @size_of_rank_zero(%x: !torch.vtensor<[],f32>) {
   %int0 = torch.constant.int 0
   // expected-error @below {{a tensor of rank 0 has no sizes}}

@@ -1,6 +1,7 @@
 // RUN: torchlin-opt %s --convert-torch-to-linalg=guards=false --split-input-file --verify-diagnostics --mlir-print-local-scope | FileCheck %s
 
 // CHECK-LABEL: func @concat_counts_its_axis_from_the_end
+// CHECK:       cf.assert {{.*}} "a tensor is too large
 // CHECK-NEXT:  %[[Y:.+]] = tensor.concat dim(1) %arg0, %arg1 :
 // CHECK-NEXT:  return %[[Y]] :
 func.func @concat_counts_its_axis_from_the_end(%a: !torch.vtensor<[2,?],f32>, %b: !torch.vtensor<[2,3],f32>)

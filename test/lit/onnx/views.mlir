@@ -2,6 +2,7 @@
 
 // CHECK-LABEL: func @shape_arithmetic_leaves_no_trace
 // CHECK-SAME:  (%[[X:.+]]: tensor<?x?x6xf32>)
+// CHECK:       cf.assert {{.*}} "a tensor is too large
 // CHECK-NEXT:  %[[ROWS:.+]] = tensor.collapse_shape %[[X]] {{\[}}[0], [1, 2]]
 // CHECK-NEXT:  return %[[ROWS]]
 func.func @shape_arithmetic_leaves_no_trace(%x: !torch.vtensor<[?,?,6],f32>) -> !torch.vtensor<[?,?],f32>
