@@ -141,11 +141,17 @@ _STEP = "the values before and after a step of the loop"
 _FEW_STEPS = 2**12
 
 
+def has_elements(x: Tensor) -> Size:
+    """1, or 0 if ``x`` is empty."""
+    least: Size = 1
+    return reduce(minimum, x.shape, least)
+
+
 def unless_empty(count: Size, *tensors: Tensor) -> Size:
     """``count``, which may be cut down to 1 if none of ``tensors`` has an element."""
     if bounds(count)[1] <= _FEW_STEPS:
         return count
-    occupied = reduce(maximum, (reduce(minimum, x.shape, 1) for x in tensors))
+    occupied = reduce(maximum, map(has_elements, tensors))
     return count if occupied == 1 else minimum(count, maximum(count * occupied, 1))
 
 
