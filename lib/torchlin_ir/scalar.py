@@ -13,10 +13,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from torch_mlir import ir
 
-from torchlin_ir import emit, size
+from torchlin_ir import emit, polynomial
 from torchlin_ir.dtypes import BF16, BOOL, C64, C128, F32, F64, I32, I64, U16, U32, U64, DType
 from torchlin_ir.errors import NotConstant, Refusal
-from torchlin_ir.size import Dim, Size
+from torchlin_ir.polynomial import MAX_SIZE, Atom, Polynomial
 
 # Each comparison: its Python operator, then its predicate for floats, signed and unsigned integers.
 _COMPARISONS: dict[str, tuple[Callable[[Any, Any], Any], int, int, int]] = {
@@ -27,6 +27,36 @@ _COMPARISONS: dict[str, tuple[Callable[[Any, Any], Any], int, int, int]] = {
     "gt": (operator.gt, 2, 4, 8),
     "ge": (operator.ge, 3, 5, 9),
 }
+
+
+class Dim(Polynomial):
+    """A run-time integer. It converts to a ``Scalar`` and back, and so stands beside that.
+
+    ``==`` asks whether two sizes are *provably* equal and gives a ``bool``; use ``equal`` for the
+    run-time test. ``<`` and its kin give a ``Scalar``.
+    """
+
+    __slots__ = ()
+
+    @staticmethod
+    def of(value: Any, low: float = 0, high: float = MAX_SIZE) -> Dim:
+        """Wraps a value of type ``index``, or a stand-in for one, between ``low`` and ``high``."""
+        return Dim({(Atom("value", (value,), (low, high)),): 1})
+
+    def __lt__(self, other: Size | Scalar) -> Scalar:
+        return Scalar.of(self) < other
+
+    def __le__(self, other: Size | Scalar) -> Scalar:
+        return Scalar.of(self) <= other
+
+    def __gt__(self, other: Size | Scalar) -> Scalar:
+        return Scalar.of(self) > other
+
+    def __ge__(self, other: Size | Scalar) -> Scalar:
+        return Scalar.of(self) >= other
+
+
+Size: TypeAlias = int | Dim
 
 
 class Scalar:
@@ -76,7 +106,7 @@ class Scalar:
             return self._value
         kind = self.type
         if isinstance(self.known, Dim):
-            return emit.value("arith.index_cast", kind, size.to_index(self.known))
+            return emit.value("arith.index_cast", kind, polynomial.to_index(self.known))
         if self.dtype.is_complex:
             return emit.value("complex.create", kind, self.real.value, self.imag.value)
         if self.dtype.is_float and not self.dtype.is_narrow:
@@ -282,7 +312,7 @@ class Scalar:
         if not self.dtype.is_integer:
             raise Refusal(f"integer division is not defined for {self.dtype}")
         if (
-            all(x.known is not None and size.bounds(x.known)[0] >= 0 for x in (self, b))
+            all(x.known is not None and polynomial.bounds(x.known)[0] >= 0 for x in (self, b))
             and b.known != 0
         ):
             return self.like(self.known // b.known)
@@ -301,8 +331,8 @@ class Scalar:
         """Not where data meets a negative divisor: the lowest integer cannot be negated."""
         if self.known is None or divisor.known in (None, 0) or not self.dtype.is_integer:
             return False
-        is_data = size.is_data(self.known) or size.is_data(divisor.known)
-        return not is_data or size.bounds(divisor.known)[0] >= 0
+        is_data = polynomial.is_data(self.known) or polynomial.is_data(divisor.known)
+        return not is_data or polynomial.bounds(divisor.known)[0] >= 0
 
     def __floordiv__(self, other: Number) -> Scalar:
         b = self.like(other)
@@ -351,7 +381,7 @@ class Scalar:
         if self.is_constant and b.is_constant:
             return Scalar.of(fold(self.known, b.known))
         if self.known is not None and b.known is not None:
-            low, high = size.bounds(self.known - b.known)
+            low, high = polynomial.bounds(self.known - b.known)
             answers = {fold(x, 0) for x in (low, high, min(max(0, low), high))}
             if len(answers) == 1:
                 return Scalar.of(answers.pop())
@@ -390,8 +420,8 @@ _SYMBOLIC: dict[str, Callable[[Any, Any], Size]] = {
     "addi": operator.add,
     "subi": operator.sub,
     "muli": operator.mul,
-    "maxsi": size.maximum,
-    "minsi": size.minimum,
+    "maxsi": polynomial.maximum,
+    "minsi": polynomial.minimum,
 }
 
 
