@@ -232,9 +232,14 @@ def _floordiv(a: _P | int, b: _P | int) -> _P | int:
         return quotient
     if isinstance(b, Polynomial):
         # A divisor of 0 must not trap: the caller checks for it where it is an error.
+        limits: Bounds
         if bounds(a)[0] >= 0 and bounds(b)[0] >= 0:
-            return _apply("divui", a, maximum(b, 1), (0, bounds(a)[1]))
-        return _apply("floordivsi", a, b + 1 - minimum(maximum(b, -b), 1), _UNBOUNDED)
+            kind, divisor, limits = "divui", maximum(b, 1), (0, bounds(a)[1])
+        else:
+            kind, divisor, limits = "floordivsi", b + 1 - minimum(maximum(b, -b), 1), _UNBOUNDED
+        if isinstance(a, int) and isinstance(divisor, int):
+            return a // divisor
+        return _apply(kind, a, divisor, limits)
     if b < 0:
         return -a // -b
     whole = _normal({m: f // b for m, f in terms(a).items() if f % b == 0 or not m}, a)

@@ -1,38 +1,13 @@
 """Sizes whose arithmetic would overflow are errors, with either back end."""
 
 import numpy as np
-import onnx.parser
 import pytest
 from numpy.testing import assert_array_equal
 
 import torchlin
-from sizes.capped import outcomes
+from sizes.graphs import both, graph, nothing, results
 from sizes.operands import f, i
 from torchlin.errors import LoweringError
-
-both = pytest.mark.parametrize("schedule", [True, pytest.param(False, marks=pytest.mark.full)])
-
-
-def graph(text):
-    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 21]> {text}')
-
-
-def nothing(*shape):
-    return np.zeros(shape, np.float32)
-
-
-def results(text, schedule, *calls):
-    """What each call gives, or the text of its error."""
-    model = torchlin.compile(graph(text), threads=1, schedule=schedule)
-
-    def call(inputs):
-        try:
-            return np.array(model(*inputs))
-        except torchlin.TorchlinError as error:
-            return str(error)
-
-    return list(outcomes(call, calls))
-
 
 #: A graph, inputs that fit and their result, then inputs that make a tensor too large.
 TOO_LARGE = {

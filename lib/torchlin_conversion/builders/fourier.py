@@ -14,9 +14,9 @@ import numpy as np
 
 from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.contraction import matmul
-from torchlin_conversion.builders.control import while_loop
+from torchlin_conversion.builders.control import unless_empty, while_loop
 from torchlin_conversion.builders.elementwise import elementwise, generate
-from torchlin_conversion.builders.reshape import move_axis, reshape, swap_axes, unsqueeze
+from torchlin_conversion.builders.reshape import move_axis, reshape, reshape_by_shape, swap_axes, unsqueeze
 from torchlin_conversion.builders.slicing import narrow, pad
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_ir.constants import Array
@@ -24,7 +24,7 @@ from torchlin_ir.dtypes import C128, F64, DType
 from torchlin_ir.errors import Refusal
 from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Scalar, equal, make_complex, where
-from torchlin_ir.size import Dim, Size, minimum, product, to_index
+from torchlin_ir.size import Dim, Size, bounds, minimum, product, to_index
 
 #: The longest transform that is one matrix product: if it has factors, and if it is prime.
 _RADIX, _PRIME_RADIX = 64, 512
@@ -148,7 +148,11 @@ def _transform(x: Tensor, bins: Size, sign: int) -> Tensor:
     """The first ``bins`` frequencies of each row of [rows, length, parts]."""
     length = x.shape[1]
     if isinstance(length, Dim):
-        return _by_convolution(x, bins, sign)
+        if bounds(x.shape[0])[0] > 0:
+            return _by_convolution(x, bins, sign)
+        needed = unless_empty(length, x)  # The tables of roots are as long even without rows.
+        result = _by_convolution(narrow(x, 1, 0, needed), minimum(bins, needed), sign)
+        return reshape_by_shape(result, [x.shape[0], bins, 2])
     factor = max(n for n in range(1, min(math.isqrt(length), _PRIME_RADIX) + 1) if length % n == 0)
     if length <= (_RADIX if factor > 1 else _PRIME_RADIX):
         return _by_matrix(x, length, int(bins), sign)

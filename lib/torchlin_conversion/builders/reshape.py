@@ -135,7 +135,10 @@ def reshape(x: Tensor, shape: Shape) -> Tensor:
         return reshape_by_shape(x, shape)
     if len(groups) < x.rank:
         x = _collapsed(x, [group for group, _ in groups])
-    x = x.sized([product(shape[j] for j in group) for _, group in groups])
+    sizes = [product(shape[j] for j in group) for _, group in groups]
+    if len(groups) > 1:  # Equal counts say nothing about the last group if another is empty.
+        same_size(x.shape[-1], sizes[-1], "the sizes beside an empty axis in a reshape")
+    x = x.sized(sizes)
     return x if len(groups) == len(shape) else _expanded(x, shape, [group for _, group in groups])
 
 
