@@ -101,3 +101,14 @@ def test_a_recompile_frees_the_older_copy_of_the_weights(graphs):
     for x in xs * 2:
         assert_same(compiled(x), model(x))
     assert input_counts(graphs) == [1, 1]
+
+
+@torch.no_grad()
+def test_weights_can_be_swapped_after_a_call(graphs):
+    model, x = nn.Conv2d(4, 8, 3), torch.randn(1, 4, 8, 8)
+    compiled = compile_(model)
+    for _ in range(3):
+        assert_same(compiled(x), model(x))
+        for weight in model.parameters():
+            torch.utils.swap_tensors(weight, nn.Parameter(torch.randn_like(weight)))
+    assert input_counts(graphs) == [1, 3]

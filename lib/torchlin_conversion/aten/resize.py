@@ -83,11 +83,20 @@ def nearest_samplings(
 
 @lowers(*_with_vec(*_NEAREST), exact=False)
 @lowers(*_with_vec(*_NEAREST_EXACT), exact=True)
+@lowers("channels_last.upsample_nearest", exact=False, channels_last=True)
+@lowers("channels_last.upsample_nearest_exact", exact=True, channels_last=True)
 def upsample_nearest(
-    x: Tensor, output_size: Sizes | None, *scales: Floats | None, exact: bool
+    x: Tensor,
+    output_size: Sizes | None,
+    *scales: Floats | None,
+    exact: bool,
+    channels_last: bool = False,
 ) -> Tensor:
+    """The PyTorch front end picks the ``channels_last`` names by the layout that it traced."""
     counts, factors = _targets(x.shape[2:], output_size, scales)
     small = Scalar.of(sum(counts)) <= 128 if x.rank == 4 else Scalar.of(False)
+    if channels_last:
+        small |= Scalar.of(x.shape[1]) > 3
     return nearest(x, nearest_samplings(x.shape[2:], counts, factors, x.dtype, exact, small))
 
 

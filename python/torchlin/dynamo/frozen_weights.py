@@ -60,7 +60,9 @@ class _Module:
     """The weights of one of the modules that share a graph."""
 
     def __init__(self, inputs: Sequence[Any], positions: Sequence[int]) -> None:
-        self._weights = {n: weakref.ref(inputs[n], self.thaw) for n in positions}
+        # PyTorch refuses to swap a tensor that has a weak reference, so these are to storages.
+        self._weights = {n: weakref.ref(inputs[n].untyped_storage(), self.thaw) for n in positions}
+        self._addresses = [id(inputs[n]) for n in positions]
         #: The weights that are compiled in, and their hash. Empty once they have changed.
         self.positions, self.digest = positions, _digest(inputs, positions)
         self.run: Run | None = None
@@ -71,7 +73,10 @@ class _Module:
         self.positions, self.run = [], None
 
     def owns(self, inputs: Sequence[Any]) -> bool:
-        return any(weight() is inputs[n] for n, weight in self._weights.items())
+        """Whether one weight has the same memory, or all are the same objects with new memory."""
+        if any(weight() is inputs[n].untyped_storage() for n, weight in self._weights.items()):
+            return True
+        return self._addresses == [id(inputs[n]) for n in self._weights]
 
     def identities(self) -> set[int]:
         return {id(x) for weight in self._weights.values() if (x := weight()) is not None}

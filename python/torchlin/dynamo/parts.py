@@ -97,7 +97,9 @@ class CompiledPart:
         self._used = [
             position
             for position, (node, example) in enumerate(examples.items())
-            if (node.users or isinstance(example, SYMBOLIC)) and node not in self._empty
+            if (node.users or isinstance(example, SYMBOLIC))
+            and node not in self._empty
+            and not private.is_nested_int(example)  # It only names a jagged axis.
         ]
         self._computed: list[Any] = []
         self._bases: dict[Any, _Base] = {}

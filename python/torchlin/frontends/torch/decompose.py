@@ -14,6 +14,7 @@ from torchlin.frontends.torch import foreach, gradients, grid_gradients, layers,
 from torchlin.frontends.torch.nodes import arguments_of, rule_name
 from torchlin.frontends.torch.private import schema_of
 from torchlin.frontends.torch.strides import LAYOUT_OPS
+from torchlin.frontends.torch.values import identity_of
 from torchlin_conversion.registry import find_rule
 
 aten = torch.ops.aten
@@ -61,7 +62,7 @@ def decompositions(everything: bool = True) -> dict[Any, Callable[..., Any]]:
     return table | prims.DECOMPOSITIONS
 
 
-def _calls(program: Any) -> Iterator[Any]:
+def calls_in(program: Any) -> Iterator[Any]:
     for module in program.graph_module.modules():
         if isinstance(module, torch.fx.GraphModule):
             yield from (node for node in module.graph.nodes if node.op == "call_function")
@@ -90,7 +91,7 @@ def _aliased(node: Any) -> Iterator[Any]:
 
 def check_writes(program: Any) -> None:
     """PyTorch makes a write through ``unfold`` zero the gaps between windows, and add overlaps."""
-    for node in _calls(program):
+    for node in calls_in(program):
         if not isinstance(node.target, private.OpOverload):
             continue
         for parameter, x in zip(schema_of(node.target).arguments, arguments_of(node), strict=True):
@@ -109,9 +110,30 @@ def _tiles_its_source(unfold: Any) -> bool:
     return size == step and all(isinstance(n, int) for n in counts) and counts[0] == counts[1]
 
 
+def _untied(program: Any) -> Any:
+    """PyTorch cannot follow a write to a buffer that has two names. The graph uses only one."""
+    stored = {**program.state_dict, **program.constants}
+    placeholders = program.graph.find_nodes(op="placeholder")
+    specs = zip(placeholders, program.graph_signature.input_specs, strict=True)
+    used = {spec.target: bool(node.users) for node, spec in specs if spec.target in stored}
+    identities = {identity_of(stored[name]) for name, is_used in used.items() if is_used}
+    spare = {
+        name: _without_values(stored[name])
+        for name, is_used in used.items()
+        if not is_used and identity_of(stored[name]) in identities
+    }
+    return private.with_weights(program, spare) if spare else program
+
+
+def _without_values(weight: Any) -> Any:
+    empty = torch.empty_like(weight)
+    is_parameter = isinstance(weight, torch.nn.Parameter)
+    return torch.nn.Parameter(empty, weight.requires_grad) if is_parameter else empty
+
+
 def decomposed(program: Any) -> Any:
     """``program`` without mutation, in ops that have rules wherever PyTorch can bring it there."""
-    calls = [node for node in _calls(program) if isinstance(node.target, private.OperatorBase)]
+    calls = [node for node in calls_in(program) if isinstance(node.target, private.OperatorBase)]
     overloads = [node for node in calls if isinstance(node.target, private.OpOverload)]
     hidden = {node.target for node in overloads if _updates_statistics(node)}
     ops = {node.target for node in overloads}
@@ -119,6 +141,7 @@ def decomposed(program: Any) -> Any:
     ready = all(is_kept(op) and rule_name(op) not in LAYOUT_OPS for op in ops)
     if ready and not changes and len(calls) == len(overloads):
         return program  # Decomposing traces the whole model again.
+    program = _untied(program) if changes else program
     composite = torch.export.default_decompositions()
     opened = {op: composite[op] for op in hidden if op in composite}
     try:

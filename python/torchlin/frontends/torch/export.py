@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
-import inspect
+import dataclasses
 import os
 import traceback
 import warnings
+import weakref
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,12 +18,16 @@ from torch_mlir import ir
 
 from torchlin.errors import ModelError
 from torchlin.frontends.torch import private
+from torchlin.frontends.torch.capture import captured
 from torchlin.frontends.torch.decompose import check_writes, decomposed
-from torchlin.frontends.torch.graph import import_program
 from torchlin.frontends.torch.nodes import is_users_file
+from torchlin.frontends.torch.program import import_program
+from torchlin.frontends.torch.sizes import Variant, as_when_traced
 from torchlin_conversion.report import printable
 
 _SHOWN_LINES = 8
+#: For each program that was exported here, what the module does at sizes of 0 and 1.
+_variants: weakref.WeakKeyDictionary[Any, list[Variant]] = weakref.WeakKeyDictionary()
 
 
 def failure(what: str, error: Exception) -> ModelError:
@@ -80,24 +84,6 @@ def _examples(args: Any, kwargs: Mapping[str, Any]) -> Any:
     return private.tree_map(distinct, ((args,) if alone else tuple(args), dict(kwargs)))
 
 
-def _shares_a_buffer(model: Any) -> bool:
-    """Whether one of the module's buffers is also held by a plain object, such as a cache."""
-    buffers, seen = {id(buffer) for buffer in model.buffers()}, set()
-    own = vars(torch.nn.Module()).keys()
-    left = [x for part in model.modules() for name, x in vars(part).items() if name not in own]
-    while buffers and left:
-        item = left.pop()
-        if id(item) in buffers:
-            return True
-        if id(item) not in seen and not callable(item) and not inspect.ismodule(item):
-            seen.add(id(item))
-            if isinstance(item, (list, tuple, dict)):
-                left += item.values() if isinstance(item, dict) else item
-            else:
-                left += getattr(item, "__dict__", {}).values()
-    return False
-
-
 def exported(
     model: Any, args: Any = (), dynamic_shapes: Any = None, kwargs: Mapping[str, Any] | None = None
 ) -> Any:
@@ -111,36 +97,33 @@ def exported(
     if isinstance(args, Mapping):
         args, kwargs = (), {**args, **(kwargs or {})}
     try:
-        examples = _examples(args, kwargs or {})
-        if _shares_a_buffer(model):
-            # Only a strict export sees that the two are one, and so can follow a write to it.
-            with contextlib.suppress(Exception), warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "While compiling, we found certain side effects")
-                return torch.export.export(
-                    model, *examples, dynamic_shapes=dynamic_shapes, strict=True
-                )
-        return torch.export.export(model, *examples, dynamic_shapes=dynamic_shapes)
+        program, variants = captured(model, _examples(args, kwargs or {}), dynamic_shapes)
+    except ModelError as error:
+        raise ModelError(f"the model cannot be captured: {error}") from error
     except Exception as error:
         hint = "" if len(args) or kwargs else " without example inputs"
         raise failure(f"torch.export cannot capture the model{hint}", error) from error
+    _variants[program] = variants
+    return program
 
 
-def _saved_guards(program: Any) -> list[str]:
-    """A program that was read from a file has the guards on its sizes only as text."""
-    environment = private.shape_environment(program.graph_module)
-    return [] if environment is None or environment.guards else private.guards_as_text(program)
+def _functional(program: Any) -> Any:
+    check_writes(program)
+    try:
+        # PyTorch warns of its own internals here, which the user can do nothing about.
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            return decomposed(program)
+    except Exception as error:
+        raise failure("PyTorch cannot make the model functional", error) from error
 
 
 def import_torch(
     model: Any, args: Any = (), dynamic_shapes: Any = None, kwargs: Mapping[str, Any] | None = None
 ) -> ir.Module:
     program = exported(model, args, dynamic_shapes, kwargs)
-    guards = _saved_guards(program)
-    check_writes(program)
-    try:
-        # PyTorch warns of its own internals here, which the user can do nothing about.
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):
-            program = decomposed(program)
-    except Exception as error:
-        raise failure("PyTorch cannot make the model functional", error) from error
-    return import_program(program, guards)
+    variants = [
+        dataclasses.replace(each, program=each.program and _functional(each.program))
+        for each in _variants.get(program, ())
+    ]
+    with as_when_traced(program) as saved_guards:
+        return import_program(_functional(program), saved_guards, variants)

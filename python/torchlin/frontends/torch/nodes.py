@@ -19,7 +19,7 @@ from torch_mlir import ir
 
 from torchlin.errors import ModelError
 from torchlin.frontends.torch import private, strides
-from torchlin.frontends.torch.operands import completed
+from torchlin.frontends.torch.operands import completed, kernel_name
 from torchlin.frontends.torch.values import (
     arithmetic,
     call,
@@ -144,6 +144,7 @@ class NodeImporter:
                 given = list_of(given, _EMPTY_LISTS.get(listed[1], "int"))
             operands.append(given)
         operands = completed(name, arguments, operands)
+        name = kernel_name(name, arguments)
         if not schema.returns:
             return call(name, operands, [])
         example = _example(node)

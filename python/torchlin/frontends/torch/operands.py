@@ -9,10 +9,12 @@ from typing import Any
 
 import torch
 
-from torchlin.frontends.torch.values import call, tensor_type
+from torchlin.frontends.torch.strides import memory_order
+from torchlin.frontends.torch.values import call, known_size, tensor_type
 
 #: The ops that promote their first two operands to a type that no result shows.
 _COMPARISONS = re.compile(r"aten\.(eq|ne|[lg][te]|isclose|allclose|searchsorted|bucketize)\b")
+_NEAREST = re.compile(r"aten\._?(upsample_nearest(?:_exact)?)[23]d(?:\.vec)?")
 
 
 def _in_default_dtype(arguments: Sequence[Any], values: Sequence[Any]) -> list[Any]:
@@ -50,6 +52,16 @@ def _int4_layout() -> tuple[int, bool]:
         return int(torch.ops.aten._convert_weight_to_int4pack_for_cpu(weights, 1).argmax())
 
     return 2 * byte_of(0, 1), byte_of(1, 0) == 1
+
+
+def kernel_name(name: str, arguments: Sequence[Any]) -> str:
+    """The rule for the op ``name``. Eager mode resizes otherwise if the channels come last."""
+    if not (found := _NEAREST.fullmatch(name)):
+        return name
+    x = arguments[0].meta["val"]
+    long = [axis for axis in memory_order(x) or () if known_size(x.shape[axis]) != 1]
+    is_last = long[-1:] == [1] and long[:-1] == sorted(long[:-1])
+    return f"channels_last.{found[1]}" if is_last else name
 
 
 def completed(name: str, arguments: Sequence[Any], values: Sequence[Any]) -> list[Any]:

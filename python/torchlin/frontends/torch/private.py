@@ -5,10 +5,14 @@ Each name is looked up when it is first used, so a release that lacks one breaks
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import ctypes
 import importlib
 import operator
+from collections.abc import Mapping
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -19,6 +23,7 @@ TESTED_VERSION = "2.13"
 #: The module of each name, and its path there if that is not the name.
 _HOMES = {
     "HigherOrderOperator": "torch._ops",
+    "IntWrapper": "torch.export.dynamic_shapes:_IntWrapper",
     "OpOverload": "torch._ops",
     "OperatorBase": "torch._ops",
     "PythonPrinter": "torch.utils._sympy.printers",
@@ -26,12 +31,14 @@ _HOMES = {
     "TensorPropertySource": "torch._dynamo.source",
     "aot_autograd": "torch._dynamo.backends.common",
     "autograd_settings": "torch._functorch.config:patch",
+    "buffer_hooks": "torch.nn.modules.module:_global_buffer_registration_hooks",
     "decomposition_table": "torch._decomp",
     "default_partition": "torch._functorch.partitioners",
     "detect_fake_mode": "torch._guards",
     "enable_python_dispatcher": "torch._dispatch.python",
     "equality_guard": "torch._dynamo.guards:GuardBuilder.EQUALS_MATCH",
     "install_guard": "torch._dynamo.guards",
+    "is_nested_int": "torch.fx.experimental.symbolic_shapes",
     "load_pt2": "torch.export.pt2_archive._package",
     "make_fx": "torch.fx.experimental.proxy_tensor",
     "math_attention": "torch._higher_order_ops.flex_attention",
@@ -39,6 +46,7 @@ _HOMES = {
     "shape_environment": "torch.export.exported_program:_get_shape_env",
     "statically_known_true": "torch.fx.experimental.symbolic_shapes",
     "tracing_context": "torch._guards:TracingContext.get",
+    "tree_flatten": "torch.utils._pytree",
     "tree_leaves": "torch.utils._pytree",
     "tree_map": "torch.utils._pytree",
     "tree_structure": "torch.utils._pytree",
@@ -94,6 +102,41 @@ def storage_identity(tensor: Any) -> int:
 
 def guards_as_text(program: Any) -> list[str]:
     return list(_field(program, "_guards_code"))
+
+
+def with_weights(program: Any, weights: Mapping[str, Any]) -> Any:
+    """A copy of an exported program that has other tensors under some names."""
+    result = copy.copy(program)
+    for field in "_state_dict", "_constants":
+        own = _field(program, field)
+        setattr(result, field, {name: weights.get(name, x) for name, x in own.items()})
+    return result
+
+
+def static_value(environment: Any, expression: Any) -> Any:
+    """The value that follows from the ranges of the symbols alone, or None."""
+    return _field(environment, "_maybe_evaluate_static")(expression)
+
+
+def size_hint(environment: Any, size: Any) -> Any:
+    """``size`` for the example inputs."""
+    return size.xreplace(_field(environment, "backed_var_to_val"))
+
+
+def call_of(module: Any) -> Any:
+    """The module's ``forward`` with its hooks, whatever ``called_as`` has put before them."""
+    return _field(module, "_call_impl")
+
+
+def called_as(module: Any, function: Any) -> contextlib.AbstractContextManager[Any]:
+    """Makes ``function`` take the calls of ``module``, as ``Module.compile`` does."""
+    _field(module, "_compiled_call_impl")
+    return mock.patch.dict(vars(module), _compiled_call_impl=function)
+
+
+def without_buffer_hooks() -> contextlib.AbstractContextManager[Any]:
+    """Keeps export from following assignments to buffers, some of which it gets wrong."""
+    return mock.patch.dict(__getattr__("buffer_hooks"), clear=True)
 
 
 def source_of(placeholder: Any) -> Any:

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 import sympy
 import torch
+from torch.export.graph_signature import InputKind
 from torch_mlir import ir
 
 from torchlin.errors import ModelError
 from torchlin.frontends.torch import private
-from torchlin.frontends.torch.nodes import NodeImporter, size_of
+from torchlin.frontends.torch.nodes import SYMBOLIC, NodeImporter, size_of
 from torchlin.frontends.torch.values import arithmetic, evaluate, value_of
+from torchlin.interface import trees
 from torchlin_ir import emit
 
 
@@ -28,6 +32,17 @@ class Input:
     node: Any
     #: How PyTorch's guards may spell it.
     sources: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Variant:
+    """What a module does at sizes for which its general program does not hold."""
+
+    #: By the general program's symbols.
+    sizes: Mapping[str, int]
+    program: Any = None
+    #: Why there is no program.
+    refusal: str = ""
 
 
 @dataclass(frozen=True)
@@ -55,7 +70,69 @@ def source_names(name: str, path: Sequence[Any], position: int) -> list[str]:
     return [*map("".join, itertools.product(roots, *steps)), f"L['flat_args'][{position}]"]
 
 
-def _require(condition: ir.Value | None, message: str) -> None:
+def user_inputs(program: Any) -> list[Any]:
+    """The placeholders for the leaves of a call's arguments."""
+    nodes = program.graph.find_nodes(op="placeholder")
+    specs = zip(nodes, program.graph_signature.input_specs, strict=True)
+    return [node for node, spec in specs if spec.kind is InputKind.USER_INPUT]
+
+
+def varying_inputs(program: Any) -> tuple[list[Input], dict[str, Any]]:
+    """The inputs that vary, and where each of them sits among the arguments of a call."""
+    positional, keywords = program.call_spec.in_spec.children()
+    names = program.module_call_graph[0].signature.forward_arg_names or []
+    names = names[: positional.num_children] or [
+        f"input_{n}" for n in range(positional.num_children)
+    ]
+    inputs: list[Input] = []
+    arguments, left = [], enumerate(user_inputs(program))
+    specs = [*positional.children(), *keywords.children()]
+    for name, spec in zip([*names, *keywords.context], specs, strict=True):
+        leaves: list[int | dict[str, Any]] = []
+        for path in trees.leaf_paths(spec):
+            position, node = next(left)
+            example = node.meta["val"]
+            if isinstance(example, (torch.Tensor, *SYMBOLIC)):
+                leaves.append(len(inputs))
+                label = ".".join([name, *map(str, path)])
+                inputs.append(Input(label, node, source_names(name, path, position)))
+            else:
+                leaves.append(trees.constant(example))
+        arguments.append({"name": name, "tree": trees.describe(spec, iter(leaves))})
+    return inputs, {"arguments": arguments, "positional": positional.num_children}
+
+
+@contextlib.contextmanager
+def as_when_traced(program: Any) -> Iterator[list[str]]:
+    """Makes a program that was read from a file take its sizes to be at least 2, as its trace did.
+
+    Decomposing it would otherwise add guards against a size of 1. This gives the program's own
+    guards, which a file keeps only as text.
+    """
+    environment = private.shape_environment(program.graph_module)
+    if environment is None or environment.var_to_sources:
+        yield []
+        return
+    shapes = (getattr(node.meta["val"], "shape", ()) for node in user_inputs(program))
+    sizes = {n.node.expr for shape in shapes for n in shape if isinstance(n, torch.SymInt)}
+    ranges = {
+        size: limits & type(limits)(2, limits.upper)
+        for size, limits in environment.var_to_range.items()
+        if size in sizes and limits.lower < 2 <= private.size_hint(environment, size)
+    }
+    with (
+        mock.patch.dict(environment.var_to_range, ranges),
+        mock.patch.object(environment, "guards", []),
+    ):
+        yield private.guards_as_text(program)
+
+
+def small_values(program: Any) -> dict[Any, list[int]]:
+    """For each symbol of the inputs' shapes, which of 0 and 1 a call may give it."""
+    return DynamicSizes(varying_inputs(program)[0], program).small_values()
+
+
+def require(condition: ir.Value | None, message: str) -> None:
     emit.op("torch.runtime.assert", [condition], message=ir.StringAttr.get(message))
 
 
@@ -112,33 +189,55 @@ class DynamicSizes:
             if (low, high) != (None, None)
         ]
 
-    def emit_checks(self, importer: NodeImporter, saved_guards: Sequence[str]) -> None:
-        """Makes the function itself check ranges, derived sizes and guards, whoever calls it."""
+    def small_values(self) -> dict[Any, list[int]]:
+        def admits(size: _DynamicSize, symbol: Any, value: int) -> bool:
+            (low, high), n = self._range(size), size.expression.subs(symbol, value)
+            return not n.is_number or bool((low or 0) <= n and (high is None or n <= high))
+
+        symbols = {s for x in self._sizes if x.axis is not None for s in x.expression.free_symbols}
+        return {
+            symbol: [n for n in (1, 0) if all(admits(x, symbol, n) for x in self._sizes)]
+            for symbol in symbols
+        }
+
+    def describe(self, sizes: Mapping[str, int]) -> str:
+        """Such as "axis 0 of input 'x' is 1", from the values of symbols."""
+        places = {str(size.expression): str(size) for size in reversed(self._sizes)}
+        return " and ".join(f"{places.get(s, self._named(s))} is {n}" for s, n in sizes.items())
+
+    def emit_checks(
+        self, importer: NodeImporter, saved_guards: Sequence[str] = (), repeats: bool = False
+    ) -> None:
+        """Makes the function itself check ranges, derived sizes and guards, whoever calls it.
+
+        Sizes with one symbol are compared if ``repeats``; otherwise their names see to that.
+        """
         for size in self._sizes:
             self._solve_for_root(size, importer)
         printer, seen = private.PythonPrinter(), set()
         for size in self._sizes:
-            if not size.expression.is_Symbol or size.axis is None:
+            is_repeated = repeats and size.expression in seen
+            if not size.expression.is_Symbol or size.axis is None or is_repeated:
                 wanted = evaluate(printer.doprint(size.expression), importer.symbols)
                 message = f"{size} must be {self._named(size.expression)}"
-                _require(arithmetic("eq", [size.value(importer), wanted]), message)
+                require(arithmetic("eq", [size.value(importer), wanted]), message)
             tests = zip(("ge", "le"), ("least", "most"), self._range(size), strict=True)
             for test, word, limit in () if size.expression in seen else tests:
                 if limit is not None:
                     holds = arithmetic(test, [size.value(importer), limit])
-                    _require(holds, f"{size} must be at {word} {limit}")
+                    require(holds, f"{size} must be at {word} {limit}")
             seen.add(size.expression)
         for guard in self._environment.guards if self._environment else ():
             # Other symbols stand for strides, which a compiled model does not have.
             if {str(symbol) for symbol in guard.expr.free_symbols} <= importer.symbols.keys():
                 code = printer.doprint(guard.expr)
                 message = f"the model was exported for sizes with {self._named(code)}"
-                _require(evaluate(code, importer.symbols), message)
+                require(evaluate(code, importer.symbols), message)
         terms = dict(self._terms(importer)) if saved_guards else {}
         for code in saved_guards:
             if not re.search(r"\.(stride|storage_offset)\(", code):
                 shown = re.sub(r"L\['(\w+)'\]", r"\1", code)
-                _require(evaluate(code, terms), f"the model was exported for sizes with {shown}")
+                require(evaluate(code, terms), f"the model was exported for sizes with {shown}")
 
     def _solve_for_root(self, size: _DynamicSize, importer: NodeImporter) -> None:
         """Defines ``n`` by a size such as ``2*n + 1``, if no input has the size ``n`` itself."""

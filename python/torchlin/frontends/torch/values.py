@@ -56,9 +56,18 @@ def array_of(tensor: Any) -> Array:
     return flat.view(torch.uint8).numpy().view(dtype).reshape(tensor.shape)
 
 
+def identity_of(weight: Any) -> tuple[Any, ...]:
+    """Equal for two weights that are tied. It starts with what stands for their memory."""
+    is_strided = isinstance(weight, torch.Tensor) and weight.layout is torch.strided
+    if not is_strided or type(weight.detach()) is not torch.Tensor:
+        return (id(weight),)
+    layout = (weight.storage_offset(), weight.shape, weight.stride(), weight.dtype)
+    return (weight.untyped_storage().data_ptr(), *layout, weight.is_conj(), weight.is_neg())
+
+
 def known_size(size: Any) -> int | None:
     """``size`` if it is static. Unlike ``int``, this never specializes a symbol."""
-    if isinstance(size, int):
+    if size is None or isinstance(size, int):
         return size
     return int(size.node.expr) if size.node.expr.is_number else None
 
