@@ -91,6 +91,17 @@ def images():
 
 def test_nearest_resizing_follows_the_layout():
     check(resize, *images())
+    check(lambda x: resize(x.clone().relu_()), images()[1], dynamic=[{3: torch.export.Dim.AUTO}])
+
+
+@full
+def test_linear_resizing_leaves_an_axis_alone_under_torch_compile():
+    def fn(x):
+        return F.interpolate(x, scale_factor=(1.2, 2.5), mode="bilinear")
+
+    with torch.no_grad():
+        assert_same(compile_(fn)(x := torch.randn(1, 4, 4, 6)), fn(x))
+    check_gradients(fn, x)
 
 
 @full

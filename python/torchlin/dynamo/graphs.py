@@ -16,6 +16,7 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from torchlin.dynamo.fallback import compile_graph
 from torchlin.dynamo.parts import Settings
+from torchlin.dynamo.resizing import keep_eagers_resizing
 from torchlin.dynamo.saved import save_channels_last
 from torchlin.dynamo.unfolding import replace_written_unfolds
 from torchlin.errors import ModelError
@@ -28,8 +29,8 @@ _OPTIONS = ("threads", "schedule", "winograd", "freeze")
 _MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
 
-def _graphs_in(module: Any) -> list[Any]:
-    return [x.graph for x in module.modules() if isinstance(x, torch.fx.GraphModule)]
+def _modules_in(module: Any) -> list[Any]:
+    return [x for x in module.modules() if isinstance(x, torch.fx.GraphModule)]
 
 
 def _draws(node: Any) -> bool:
@@ -85,12 +86,14 @@ def backend(
     for example in examples:
         if isinstance(example, torch.Tensor) and example.device.type != "cpu":
             raise ModelError(f"this back end needs tensors on the CPU, not {example.device}")
-    replace_written_unfolds(graph)
+    for module in _modules_in(graph):
+        replace_written_unfolds(module)
+        keep_eagers_resizing(module)
     given = dict(options or {})
     freezes = given.pop("freeze", True)
 
     def compile_one(module: Any, _: Any, freeze: bool = False, is_backward: bool = False) -> Any:
-        if not is_backward and any(map(reads_at_fixed_offset, _graphs_in(module))):
+        if not is_backward and any(reads_at_fixed_offset(x.graph) for x in _modules_in(module)):
             _guard_offsets(graph)
         private.keep_saved_tensors()
         with private.with_real_tensors():

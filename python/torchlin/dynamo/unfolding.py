@@ -27,15 +27,12 @@ def _by_other_views(self: Any, dimension: int, size: Any, step: Any) -> Any:
     return self.as_strided(shape, strides)  # A write is refused if ``self`` is a view.
 
 
-def replace_written_unfolds(graph: Any) -> None:
-    """In Dynamo's ``graph``, each ``unfold`` of memory that is written becomes other views."""
-    for module in graph.modules():
-        if not isinstance(module, torch.fx.GraphModule):
-            continue
-        calls = (x for x in module.graph.nodes if x.op in ("call_method", "call_function"))
-        unfolds = [x for x in calls if x.target in _UNFOLDS]
-        written = [x for x in unfolds if private.may_be_written(x.meta.get("example_value"))]
-        for node in written:
-            node.op, node.target = "call_function", _by_other_views
-        if written:
-            module.recompile()
+def replace_written_unfolds(module: Any) -> None:
+    """In one of Dynamo's graphs, each ``unfold`` of memory that is written becomes other views."""
+    calls = (x for x in module.graph.nodes if x.op in ("call_method", "call_function"))
+    unfolds = [x for x in calls if x.target in _UNFOLDS]
+    written = [x for x in unfolds if private.may_be_written(x.meta.get("example_value"))]
+    for node in written:
+        node.op, node.target = "call_function", _by_other_views
+    if written:
+        module.recompile()

@@ -12,7 +12,7 @@ import types
 import weakref
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,12 @@ class _Holder:
     #: Takes the whole new contents. None if they cannot be changed.
     write: Callable[[dict[Any, Any]], None] | None = None
     step: str = "{}[{!r}]"
+    #: Whether it is where an object's new attributes go.
+    is_open: bool = False
+
+    def put(self, key: Any, value: Any) -> None:
+        if self.write is not None:
+            self.write(self.read() | {key: value})
 
 
 def _keyed(read: Callable[[], dict[Any, Any]], put: Any, delete: Any, step: str) -> _Holder:
@@ -133,7 +139,8 @@ def _holders_in(item: Any) -> Iterator[_Holder]:
     elif kind is types.SimpleNamespace or not _is_standard(kind.__module__):
         hidden = _BOOKKEEPING if isinstance(item, torch.nn.Module) else set()
         if hasattr(item, "__dict__"):
-            yield _entries(vars(item), "{}.{}", lambda name: name not in hidden)
+            own = _entries(vars(item), "{}.{}", lambda name: name not in hidden)
+            yield replace(own, is_open=True)
         for name in _REGISTRIES if hidden else ():
             if isinstance(vars(item).get(name), dict):
                 yield _entries(vars(item)[name], "{}.{}", lambda _: True)
@@ -202,8 +209,7 @@ class Slot:
         return self.holder.read().get(self.key)
 
     def put(self, value: Any) -> None:
-        if self.holder.write is not None:
-            self.holder.write(self.holder.read() | {self.key: value})
+        self.holder.put(self.key, value)
 
 
 class Snapshot:
@@ -251,16 +257,14 @@ class Snapshot:
         return paths
 
     def hide(self, paths: Collection[str]) -> None:
-        """Puts an ``Unknown`` in each slot that holds what lies at one of ``paths``."""
-        slots = [
-            Slot(holder.step.format(path, key), holder, key, value)
-            for path, holder, contents in self._held
-            for key, value in contents.items()
-            if not isinstance(value, _Copy)
-        ]
-        for slot in slots:
-            if slot.path in paths:
-                slot.put(Unknown())
+        """Puts an ``Unknown`` at each of ``paths``, also at an attribute that is not set yet."""
+        for path, holder, contents in self._held:
+            names = [x.removeprefix(f"{path}.") for x in paths] if holder.is_open else []
+            unset = [name for name in names if name.isidentifier()]
+            for key in dict.fromkeys([*contents, *unset]):
+                is_whole = isinstance(contents.get(key), _Copy)
+                if holder.step.format(path, key) in paths and not is_whole:
+                    holder.put(key, Unknown())
 
     def restore(self) -> None:
         for _, holder, before in self._held:

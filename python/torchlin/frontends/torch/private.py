@@ -42,6 +42,7 @@ _HOMES = {
     "load_pt2": "torch.export.pt2_archive._package",
     "make_fx": "torch.fx.experimental.proxy_tensor",
     "math_attention": "torch._higher_order_ops.flex_attention",
+    "no_python_dispatcher": "torch._dispatch.python",
     "remove_effect_tokens": "torch.export._remove_effect_tokens_pass:_remove_effect_tokens",
     "shape_environment": "torch.export.exported_program:_get_shape_env",
     "statically_known_true": "torch.fx.experimental.symbolic_shapes",
