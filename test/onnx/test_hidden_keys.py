@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support.onnx_cases import Cases, Weight
+from support.onnx_cases import Cases, Dynamic, Weight
 from support.scheduled import plan_of
 
 FILLS = [-np.inf, float(np.finfo(np.float32).min)]
@@ -28,9 +28,9 @@ def projections(c):
 
 
 def is_fused(c):
-    """Whether each node has the attention kernel, whose form for few queries takes two steps."""
-    kinds = [step.kind for step in plan_of(c.model()).steps]
-    return kinds.count("attention") in (len(c.nodes), 2 * len(c.nodes))
+    """Whether each node has the attention kernel. That may take several steps, as many for each."""
+    count = sum(step.kind == "attention" for step in plan_of(c.model()).steps)
+    return count > 0 and count % len(c.nodes) == 0
 
 
 @pytest.mark.parametrize("tokens", [4, 70])
@@ -66,4 +66,18 @@ def test_zeros_where_onnx_runtime_has_nan(dtype):
     expected = [np.nan_to_num(y) for y in c.expected()]
     assert not any(expected[n][:, :PADDING].any() for n in (0, 3, 4))
     c.check(expected, atol=4 * np.finfo(dtype).eps + 1e-5)
+    assert is_fused(c)
+
+
+@pytest.mark.parametrize("tokens", [1, 3, 40])
+def test_dynamic_sizes_and_a_past(tokens):
+    """The first sequence is all padding, and the second has it only in its past."""
+    c = Cases()
+    x = Dynamic(c.floats(2, tokens, WIDTH), "b", "n")
+    past = [Dynamic(c.floats(2, 2, 5, WIDTH // 2), "b", None, "past") for _ in "kv"]
+    terms = np.zeros((2, 1, tokens, tokens + 5), np.float32)
+    terms[0] = terms[1, ..., :PADDING] = -np.inf
+    bias = Dynamic(terms, "b", None, "n", "all")
+    c.add("MultiHeadAttention", x, x, x, None, None, bias, *past, outputs=3, num_heads=2)
+    c.check([np.nan_to_num(y) for y in c.expected()])
     assert is_fused(c)

@@ -1,10 +1,14 @@
 """The scales of ONNX Runtime's fused integer products broadcast over the product, in any order."""
 
 import numpy as np
+import onnxruntime
 import pytest
 
+import onnx
+import torchlin
 from support.onnx_cases import Cases, Dynamic, Weight
 from support.scheduled import plan_of
+from support.with_onnx import assert_same, model, node, reference
 
 N = 8
 #: The shapes of the two scales, for a product of [2, N, N]: square, so that a wrong axis fits too.
@@ -65,3 +69,21 @@ def test_the_order_does_not_change_the_plan():
         return [step.kind for step in plan_of(c.model()).steps]
 
     assert kinds([(N,), ()]) == kinds([(), (N,)])
+
+
+@pytest.mark.parametrize("scales", ["columns one", "one columns"])
+def test_what_the_optimizer_writes(scales, tmp_path):
+    c = Cases()
+    a, b = operands(c, N)
+    nodes = [node("MatMulInteger", "a b a_zero b_zero", "sums"), node("Mul", scales, "scale")]
+    nodes += [node("Cast", "sums", "real", to=onnx.TensorProto.FLOAT), node("Mul", "real scale")]
+    inputs = {"a": a, "one": scale(c, ()), "a_zero": np.array(7, np.uint8)}
+    constants = {"b": b.array, "b_zero": np.zeros(N, np.int8), "columns": scale(c, (N,))}
+    plain = model(nodes, inputs, constants)
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(tmp_path / "fused.onnx")
+    onnxruntime.InferenceSession(plain.SerializeToString(), options)
+    fused = onnx.load(tmp_path / "fused.onnx")
+    assert [each.op_type for each in fused.graph.node] == ["MatMulIntegerToFloat"]
+    assert_same(torchlin.compile(fused)(**inputs), reference(plain, inputs.values()))

@@ -16,7 +16,13 @@ from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.contraction import matmul
 from torchlin_conversion.builders.control import unless_empty, while_loop
 from torchlin_conversion.builders.elementwise import elementwise, generate
-from torchlin_conversion.builders.reshape import move_axis, reshape, reshape_by_shape, swap_axes, unsqueeze
+from torchlin_conversion.builders.reshape import (
+    move_axis,
+    reshape,
+    reshape_by_shape,
+    swap_axes,
+    unsqueeze,
+)
 from torchlin_conversion.builders.slicing import narrow, pad
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_ir.constants import Array
