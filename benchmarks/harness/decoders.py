@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import logging
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -70,9 +71,8 @@ class OnnxRuntime:
 @functools.cache
 def _llama_library() -> Any:
     import llama_cpp
-    from llama_cpp._logger import set_verbose
 
-    set_verbose(False)
+    logging.getLogger("llama-cpp-python").setLevel(logging.CRITICAL)
     llama_cpp.llama_backend_init()
     return llama_cpp
 
