@@ -21,6 +21,7 @@ from torchlin.bench.workload import Runner
 
 _T = TypeVar("_T")
 _REASON_LENGTH = 300
+_LEAST_ROUNDS = 3
 
 Starters = dict[str, Callable[[], Runner]]
 
@@ -30,7 +31,7 @@ class Pace:
     rounds: int
     #: The length of a turn, unless one call takes longer.
     turn_seconds: float = 0.0
-    #: No round starts once the race has taken this long.
+    #: A race that has taken this long ends early, once it has rounds enough for a median.
     most_seconds: float = math.inf
 
     def times(self, effort: float) -> Pace:
@@ -60,13 +61,13 @@ def take_turns(
     outcomes: dict[str, list[_T]] = {name: [] for name in turns}
     names = list(turns)
     end = time.monotonic() + pace.most_seconds
-    for _ in range(pace.rounds):
+    for done in range(1, pace.rounds + 1):
         for name in names:
             if threads > 1:  # The last contender's workers may still be spinning.
                 wait_until_idle()
             outcomes[name].append(turns[name]())
         names = names[1:] + names[:1]
-        if time.monotonic() > end:
+        if done >= _LEAST_ROUNDS and time.monotonic() > end:
             break
     return outcomes
 

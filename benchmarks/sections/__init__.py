@@ -8,6 +8,6 @@ NAMES = (
     "calls",
     "decoding",
     "exported",
-    "torch_compile",
     "ops",
+    "torch_compile",
 )

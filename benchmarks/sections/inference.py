@@ -12,7 +12,7 @@ from benchmarks.harness.section import Section, Settings
 from benchmarks.models.catalogue import CASES
 from benchmarks.models.files import ModelFiles
 
-_PACE = Pace(rounds=7, turn_seconds=0.06)
+_PACE = Pace(rounds=7, turn_seconds=0.08)
 
 
 def prepare(name: str, settings: Settings) -> None:

@@ -28,7 +28,7 @@ from benchmarks.models import decoder, steps
 from torchlin.bench.timing import wait_until_idle
 from torchlin.errors import FallbackWarning
 
-_PACE = Pace(rounds=5, turn_seconds=0.12, most_seconds=12)
+_PACE = Pace(rounds=5, turn_seconds=0.12, most_seconds=10)
 
 
 @dataclass(frozen=True)
@@ -189,4 +189,4 @@ def measure(name: str, settings: Settings) -> list[Race]:
 
 
 _CASES = {name: job.case for name, job in _JOBS.items()}
-SECTION = Section(_CASES, measure, patience=360, prepare=prepare)
+SECTION = Section(_CASES, measure, patience=420, prepare=prepare)
