@@ -15,6 +15,8 @@ from torch_mlir import ir
 from torch_mlir._mlir_libs._mlir import globals as bindings
 from torch_mlir._mlir_libs._torchMlir import register_dialect
 
+from torchlin_ir.float_mode import default_float_mode
+
 DYNAMIC: int = ir.ShapedType.get_dynamic_size()
 
 
@@ -57,7 +59,7 @@ def stage(context: ir.Context) -> Iterator[None]:
     """For reading or making much IR, all of it in ``context``."""
     token = _types.set({})
     try:
-        with context, ir.Location.unknown(), in_bulk():
+        with context, ir.Location.unknown(), in_bulk(), default_float_mode():
             yield
     finally:
         _types.reset(token)

@@ -154,7 +154,8 @@ class Scalar:
 
             return narrow.convert(self, dtype)
         if self.is_constant:
-            return Scalar.of(self.known, dtype)
+            truncates = source.is_float and dtype.is_integer
+            return Scalar.of(_truncate(self.known, dtype) if truncates else self.known, dtype)
         if self.known is not None and dtype in (I32, I64):
             return Scalar(None, dtype, self.known)
         if dtype is BOOL:
@@ -191,7 +192,7 @@ class Scalar:
     def _truncated(self, dtype: DType) -> Scalar:
         """A float out of range is poison to LLVM. Here it gives the lowest integer, as x86 does."""
         if dtype.bits < 32:
-            return self.apply("arith.fptosi", dtype=I32).to(dtype)
+            return self._truncated(I32).to(dtype)
         if dtype is U64:
             upper = self >= 2.0**63
             return where(upper, self - 2.0**63, self).to(I64).to(U64) ^ (upper.to(U64) << 63)
@@ -427,6 +428,14 @@ _SYMBOLIC: dict[str, Callable[[Any, Any], Size]] = {
 
 def _truncated_quotient(a: int, b: int) -> int:
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+
+
+def _truncate(number: float, dtype: DType) -> int:
+    """Folds ``Scalar._truncated``, but for the wrapping around."""
+    if dtype is U64 and number >= 2**63:
+        return int(number) if number < 2**64 else 0
+    limit = 2**31 if dtype.bits < 32 or dtype is I32 else 2**63
+    return int(number) if abs(number) < limit else -limit
 
 
 def _round_to(number: Any, dtype: DType) -> Any:

@@ -26,7 +26,8 @@ def test_experimental_ops():
     c.add("ScaledTanh", x, alpha=1.7, beta=0.6)
     c.add("ParametricSoftplus", x, alpha=0.2, beta=50.0)
     c.add("ThresholdedRelu", x, alpha=0.5)
-    c.add("MeanVarianceNormalization", x)
+    for options in {}, {"across_channels": 1}, {"normalize_variance": 0}:
+        c.add("MeanVarianceNormalization", x, **options)
     c.add("DynamicSlice", x, np.int64([1, -4]), np.int64([9, -1]), Weight([2, 3]))
     proto = c.model()
     proto.opset_import[0].version = 7

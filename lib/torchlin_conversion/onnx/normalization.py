@@ -147,9 +147,18 @@ def lp_normalization(x: Tensor, *, axis: int = -1, p: int = 2) -> Tensor:
 
 @lowers("onnx.MeanVarianceNormalization")
 def mean_variance_normalization(
-    x: Tensor, *, axes: Ints | None = None, epsilon: float = 1e-9
+    x: Tensor,
+    *,
+    axes: Ints | None = None,
+    epsilon: float = 1e-9,
+    across_channels: bool = False,
+    normalize_variance: bool = True,
 ) -> Tensor:
-    centre, variance = build.moments(x, [0, 2, 3] if axes is None else axes or None)
+    """The last two attributes are those of the experimental op, before opset 9."""
+    usual = [0, 1, 2, 3] if across_channels else [0, 2, 3]
+    centre, variance = build.moments(x, usual if axes is None else axes or None)
+    if not normalize_variance:
+        return elementwise(lambda a, b: a - b, x, centre, dtype=x.dtype)
     deviation = elementwise(lambda v: functions.sqrt(v) + epsilon, variance)
     return elementwise(lambda a, b, c: (a - b) / c, x, centre, deviation, dtype=x.dtype)
 
