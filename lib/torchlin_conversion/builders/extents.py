@@ -92,7 +92,8 @@ def _large_terms(size: Size, seen: set[Atom]) -> Iterator[_Extent]:
                     yield from _large_terms(operand, seen)
 
 
-def _uses_tensors(op: ir.Operation) -> bool:
+def uses_tensors(op: ir.Operation) -> bool:
+    """Whether ``op`` makes a tensor, or may do so inside."""
     return bool(len(op.regions)) or any(isinstance(x.type, ir.ShapedType) for x in op.results)
 
 
@@ -132,7 +133,7 @@ class _Ledger:
             values = [atom.args[0] for size in extent.factors for atom in leaves(size)]
             results = [x for x in values if isinstance(x, ir.OpResult)]
             first = max((after.get(x.owner.operation, 0) for x in results), default=0)
-            place = next((n for n in range(first, end) if _uses_tensors(ops[n])), end)
+            place = next((n for n in range(first, end) if uses_tensors(ops[n])), end)
             groups.setdefault(place, []).append(extent)
         for place, group in groups.items():
             needed = [a for a in group if not any(b is not a and b.covers(a) for b in group)]

@@ -11,6 +11,7 @@ from torchlin_conversion.iree_faults.bindings import guard_bindings
 from torchlin_conversion.iree_faults.complex_fills import guard_complex_fills
 from torchlin_conversion.iree_faults.control_flow import guard_control_flow
 from torchlin_conversion.iree_faults.indices import guard_indices
+from torchlin_conversion.iree_faults.late_checks import guard_late_checks
 from torchlin_conversion.iree_faults.look_ups import guard_look_ups
 from torchlin_conversion.iree_faults.pads import guard_pads
 from torchlin_conversion.iree_faults.products import guard_products
@@ -21,6 +22,7 @@ from torchlin_conversion.iree_faults.uniform_sums import guard_uniform_sums
 from torchlin_conversion.iree_faults.windows import guard_windows
 
 _GUARDS: dict[str, Callable[[ir.Operation], None]] = {
+    "late-checks": guard_late_checks,
     "concats": guard_concats,
     "elements": guard_elements,
     "complex-fills": guard_complex_fills,
