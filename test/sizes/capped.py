@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _SPARE_BYTES = 1 << 30
-_SECONDS = 3
+_SECONDS = 15
 
 
 @dataclass(frozen=True)

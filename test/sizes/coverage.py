@@ -9,7 +9,7 @@ from torchlin_conversion.registry import built_in_rules
 
 _NAMES = re.compile(
     r"(^|_)(ind(ex|ices)|targets?|labels|offsets?|offs|len(gth)?s|counts|depth|pivots|ids|sorter"
-    r"|positions?|seqlens|limit|end|rois|axes|batch_sizes|most|starts|split|ends|total_sequence_length|past_sequence_length)($|_)"
+    r"|positions?|seqlens|limit|end|rois|ax[ei]s|batch_sizes|most|starts|split|ends|total_sequence_length|past_sequence_length)($|_)"
 )
 _INTEGERS = {"tensor(int32)", "tensor(int64)"}
 

@@ -34,6 +34,7 @@ CREATION = [
     op("Range", start=i(1), limit=i(9), delta=i(2)),
     op("Range", start=i32(1), limit=i32(9), delta=i32(2)),
     op("Range", start=coordinates(1), limit=coordinates(9), delta=coordinates(2)),
+    op("com.microsoft.Range", start=i(1), limit=i(9), oracle=lambda a, b: [i(range(a, b))]),
     op("OneHot", indices=ROWS, depth=i(5), values=f(2)),
     op("HannWindow", size=i(4)),
     op("HammingWindow", 29, size=i(4)),
@@ -63,6 +64,8 @@ MOVEMENT = [
         for mode in ("constant", "edge", "reflect", "wrap")
     ),
     op("Pad", x=X, pads=i([1, 2]), value=f(), axes=i([1])),
+    op("DynamicSlice", 9, x=X, starts=i([1, 2]), ends=i([3, 5])),
+    op("com.microsoft.ExpandDims", x=X, axis=i32(1)),
     op("CenterCropPad", x=X, shape=i([6, 3])),
     op("Trilu", x=X, k=i(1)),
     op("ReverseSequence", x=f(4, 2), lengths=ROWS),

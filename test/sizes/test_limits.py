@@ -1,10 +1,14 @@
 """Sizes whose arithmetic would overflow are errors, with either back end."""
 
+import itertools
+from operator import floordiv, mod
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import torchlin
+from sizes.capped import outcomes
 from sizes.graphs import both, graph, nothing, results
 from sizes.operands import f, i
 from torchlin.errors import LoweringError
@@ -113,3 +117,27 @@ def test_layers_of_one_batch_share_one_check():
     text = """g (float[n,4] x, float[4,64] a, float[64,8] b) => (y) {
         h = MatMul(x, a)  r = Relu(h)  y = MatMul(r, b) }"""
     assert str(torchlin.lower(graph(text), guards=False)).count("cf.assert") == 1
+
+
+def test_a_reshape_beside_an_empty_axis_never_gives_another_shape():
+    text = """g (float[n,a] x, float[n,b] like) => (y) {
+        shape = Shape(like)  y = Reshape<allowzero = 1>(x, shape) }"""
+    got, error = results(text, True, [nothing(0, 3)] * 2, [nothing(0, 3), nothing(0, 5)])
+    assert got.shape == (0, 3)
+    assert "beside an empty axis" in error
+
+
+@pytest.mark.parametrize(("op", "function"), [("floordiv", floordiv), ("remainder", mod)])
+def test_integers_that_are_data_divide_without_a_trap(op, function, tmp_path):
+    (tmp_path / "op.mlir").write_text(f"""!t = !torch.vtensor<[],si64>
+        func.func @main(%x: !t, %y: !t) -> !t {{
+          %a = torch.aten.Int.Tensor %x : !t -> !torch.int
+          %b = torch.aten.Int.Tensor %y : !t -> !torch.int
+          %c = torch.aten.{op}.int %a, %b : !torch.int, !torch.int -> !torch.int
+          %z = torch.prim.NumToTensor.Scalar %c : !torch.int -> !t
+          return %z : !t
+        }}""")
+    model = torchlin.compile(tmp_path / "op.mlir", threads=1)
+    pairs = list(itertools.product([-(2**63), -7, -1, 2, 2**63 - 1], repeat=2))
+    got = outcomes(lambda pair: int(model(*map(i, pair))), pairs)
+    assert list(got) == [(function(*pair) + 2**63) % 2**64 - 2**63 for pair in pairs]

@@ -15,6 +15,7 @@ from torchlin_conversion.builders.reshape import checked_size, flatten, reshape
 from torchlin_conversion.builders.scatter import REPLACE, scatter
 from torchlin_conversion.builders.slicing import concat, narrow
 from torchlin_conversion.builders.tensor import Tensor, full
+from torchlin_conversion.limits import MAX_FOLDED_BYTES
 from torchlin_conversion.operands import Int64, Ints, Site, Sizes
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import I64
@@ -34,6 +35,8 @@ def triangle(x: Tensor, offset: Int64, *, upper: bool) -> Tensor:
 def triangle_indices(
     rows: int, columns: int, offset: int, *_placement: Any, site: Site, find: Callable[..., Any]
 ) -> Tensor:
+    if max(rows, 1) * max(columns, 1) > MAX_FOLDED_BYTES:
+        raise Refusal(f"a matrix of {rows} x {columns} is too large for a constant of its indices")
     return Tensor.constant(np.stack(find(rows, offset, columns)), site.dtype)
 
 

@@ -34,6 +34,8 @@ from torchlin_ir.size import Dim, Size, bounds, minimum, product, to_index
 
 #: The longest transform that is one matrix product: if it has factors, and if it is prime.
 _RADIX, _PRIME_RADIX = 64, 512
+#: The roots of a longer transform would not fit a constant, and are computed at run time.
+_MOST_TABULATED = 2**24
 
 
 def parts_of(x: Tensor) -> Tensor:
@@ -159,6 +161,8 @@ def _transform(x: Tensor, bins: Size, sign: int) -> Tensor:
         needed = unless_empty(length, x)  # The tables of roots are as long even without rows.
         result = _by_convolution(narrow(x, 1, 0, needed), minimum(bins, needed), sign)
         return reshape_by_shape(result, [x.shape[0], bins, 2])
+    if length > _MOST_TABULATED:
+        return _by_convolution(x, bins, sign)
     factor = max(n for n in range(1, min(math.isqrt(length), _PRIME_RADIX) + 1) if length % n == 0)
     if length <= (_RADIX if factor > 1 else _PRIME_RADIX):
         return _by_matrix(x, length, int(bins), sign)
