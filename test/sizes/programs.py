@@ -57,8 +57,8 @@ class _TorchIR:
             codes = {dtype.name: code for code, dtype in reversed(ATEN_DTYPES.items())}
             value = codes[str(value).removeprefix("torch.")]
         kind = "none" if value is None else type(value).__name__
-        text = {"none": "", "str": f'"{value}"', "float": f"{value:e}" if kind == "float" else ""}
-        literal = text.get(kind, str(value).lower())
+        formats = {"none": "", "str": '"{}"', "float": "{:e}"}
+        literal = formats.get(kind, "{}").format(value).lower()
         return self.define(f"torch.constant.{kind} {literal}", f"!torch.{kind}")
 
     def op(self, name, values, kinds):

@@ -20,7 +20,7 @@ from torchlin_ir.size import Size
 @lowers("aten.empty_strided", "aten.empty_permuted", value=0)
 @lowers("aten.ones", value=1)
 def uniform(shape: Sizes, site: Site, *_options: Any, value: Number) -> Tensor:
-    return full(require_sizes(shape), value, site.dtype)
+    return full(shape, value, site.dtype)
 
 
 @lowers("aten.zeros_like", "aten.empty_like", "aten.zero", value=0)
@@ -80,7 +80,6 @@ def iota(length: Size, start: Number, step: Number, site: Site, *_options: Any) 
 
 @lowers("aten.eye.m")
 def rectangular_eye(rows: Size, columns: Size, site: Site, *_options: Any) -> Tensor:
-    rows, columns = require_sizes([rows, columns])
     return eye(rows, columns, site.dtype)
 
 

@@ -1,6 +1,6 @@
 """New tensors."""
 
-from torchlin_conversion.builders.checks import require, require_sizes
+from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.ranges import eye, progression, range_length
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.operands import Sizes
@@ -12,7 +12,7 @@ from torchlin_ir.scalar import Scalar
 @lowers("onnx.ConstantOfShape")
 def constant_of_shape(shape: Sizes, *, value: Tensor | None = None) -> Tensor:
     element = Scalar.of(0, F32) if value is None else value.item()
-    return full(require_sizes(shape), element, element.dtype)
+    return full(shape, element, element.dtype)
 
 
 @lowers("onnx.Range")

@@ -41,8 +41,8 @@ func.func @constants_keep_their_python_types() -> (!torch.int, !torch.float, !to
 // CHECK-LABEL: func @complex_constant_keeps_both_parts
 // CHECK-DAG:   %[[REAL:.+]] = arith.constant 2.000000e+00 : f32
 // CHECK-DAG:   %[[IMAGINARY:.+]] = arith.constant 3.000000e+00 : f32
-// CHECK:       %[[Y:.+]] = linalg.generic
-// CHECK:         complex.create %[[REAL]], %[[IMAGINARY]]
+// CHECK:       %[[NUMBER:.+]] = complex.create %[[REAL]], %[[IMAGINARY]]
+// CHECK:       %[[Y:.+]] = linalg.fill ins(%[[NUMBER]] :
 // CHECK:       return %[[Y]] :
 func.func @complex_constant_keeps_both_parts(%z: !torch.vtensor<[4],complex<f32>>) -> !torch.vtensor<[4],complex<f32>> {
   %c = torch.operator "torch.constant.complex"() {torch.onnx.real = 2.0, torch.onnx.imaginary = 3.0} : () -> !torch.number
