@@ -226,6 +226,29 @@ def test_a_write_through_unfold_leaves_the_gaps_alone(dynamic):
     assert_same(ours, theirs)
 
 
+def test_writes_through_unfold_that_no_version_counter_shows():
+    def through_data(x):
+        (y := x * 2).unfold(1, 2, 3).data.add_(1)
+        return y
+
+    def through_a_list(x):
+        torch._foreach_add_([(y := x * 2).unfold(1, 2, 3)], 1)
+        return y
+
+    for fn in through_data, through_a_list:
+        assert_same(compile_(fn)(x := torch.randn(3, 8)), fn(x))
+
+
+@torch.inference_mode()
+def test_a_write_to_an_input_whose_windows_overlap_is_an_error():
+    def fn(whole, windows):
+        windows[0] = 5
+        return whole * 2
+
+    with pytest.raises(torch._dynamo.exc.BackendCompilerFailed, match="overlap"):
+        compile_(fn)(x := torch.zeros(8), x.unfold(0, 3, 2))
+
+
 def test_a_write_through_overlapping_windows_is_an_error():
     def fn(x):
         (y := x + 1).unfold(0, 3, 2)[0].fill_(7)

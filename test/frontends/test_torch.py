@@ -77,3 +77,5 @@ def test_a_write_through_unfold():
     check(negate_second_of_each_pair, torch.randn(3, 4))
     with pytest.raises(ModelError, match="writes through an unfold"):
         check(negate_second_of_each_pair, torch.randn(3, 5))
+    with pytest.raises(ModelError, match="writes through an unfold"):
+        check(lambda x: torch._foreach_neg_([x.unfold(0, 1, 2)]), torch.randn(4))

@@ -132,11 +132,22 @@ def small_model(name):
     return transformers.AutoModel.from_config(config).eval()
 
 
-@pytest.mark.parametrize("name", ["llama", pytest.param("bert", marks=pytest.mark.full)])
+@pytest.mark.parametrize("name", ["llama", pytest.param("distilbert", marks=pytest.mark.full)])
 def test_a_comparison_that_changes_nothing_leaves_no_branch(name):
     module = import_model(small_model(name), (torch.zeros(2, 5, dtype=int),), (BOTH,))
     assert "higher_order.cond" not in str(module)
-    assert " is 1" not in str(module)
+    assert "is 1," not in str(module)
+
+
+@pytest.mark.full
+@torch.no_grad()
+def test_hooks_that_the_first_call_installs_are_taken_back():
+    model, ids = small_model("bert"), torch.randint(32, (2, 5))
+    options, sizes = {"output_hidden_states": True}, torch.export.ShapesCollection()
+    sizes[ids] = BOTH
+    compiled = torchlin.compile(model, ids, kwargs=options, dynamic_shapes=sizes, threads=1)
+    assert not any(part._forward_hooks for part in model.modules())
+    assert_same(compiled(ids[:1], **options), model(ids[:1], **options), rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize(

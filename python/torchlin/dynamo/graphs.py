@@ -18,7 +18,7 @@ from torchlin.dynamo.fallback import compile_graph
 from torchlin.dynamo.parts import Settings
 from torchlin.dynamo.resizing import keep_eagers_resizing
 from torchlin.dynamo.saved import save_channels_last
-from torchlin.dynamo.unfolding import replace_written_unfolds
+from torchlin.dynamo.unfolding import check_written_inputs, replace_written_unfolds
 from torchlin.errors import ModelError
 from torchlin.frontends.torch import gradients, private
 from torchlin.frontends.torch.decompose import decompositions
@@ -95,6 +95,8 @@ def backend(
     def compile_one(module: Any, _: Any, freeze: bool = False, is_backward: bool = False) -> Any:
         if not is_backward and any(reads_at_fixed_offset(x.graph) for x in _modules_in(module)):
             _guard_offsets(graph)
+        if not is_backward:
+            check_written_inputs(module.graph, examples)
         private.keep_saved_tensors()
         with private.with_real_tensors():
             run = compile_graph(module, _settings(module.graph, given, freeze, is_backward))

@@ -7,6 +7,7 @@ import functools
 import inspect
 import numbers
 import random
+import re
 import sys
 import types
 import weakref
@@ -18,9 +19,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from torchlin.frontends.torch import private
+
 _REGISTRIES = ("_buffers", "_parameters", "_modules")
-#: What a module holds for PyTorch's own use.
-_BOOKKEEPING = {*vars(torch.nn.Module()), "_compiled_call_impl"} - {"training"}
+#: Their objects do the tracing, or are not a model's to change.
+_MACHINERY = re.compile(r"(torch(?!\.nn\b|\.ao\b)|torchlin|sympy)\b")
 _SCALARS = (numbers.Number, str, bytes, torch.dtype, torch.device)
 _ABSENT = object()
 
@@ -106,7 +109,7 @@ class _Copy:
 def _is_installed(module: str | None) -> bool:
     """Whether a module belongs to Python or to a package, whose globals are not the model's."""
     file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
-    return _is_standard(module) or "-packages" in file
+    return _is_standard(module) or "-packages" in file or bool(_MACHINERY.match(module or ""))
 
 
 def _is_standard(module: str | None) -> bool:
@@ -118,7 +121,6 @@ def _class_attributes(kind: type) -> list[str]:
 
 
 def _holders_in(item: Any) -> Iterator[_Holder]:
-    kind = type(item)
     if isinstance(item, dict):
         yield _entries(item, "{}[{!r}]", lambda _: True)
     elif isinstance(item, (list, tuple, set, deque)):
@@ -136,17 +138,27 @@ def _holders_in(item: Any) -> Iterator[_Holder]:
     elif isinstance(item, type):
         if not _is_installed(item.__module__):
             yield _attributes(item, lambda: _class_attributes(item), item.__name__ + ".{1}")
-    elif kind is types.SimpleNamespace or not _is_standard(kind.__module__):
-        hidden = _BOOKKEEPING if isinstance(item, torch.nn.Module) else set()
-        if hasattr(item, "__dict__"):
-            own = _entries(vars(item), "{}.{}", lambda name: name not in hidden)
-            yield replace(own, is_open=True)
-        for name in _REGISTRIES if hidden else ():
-            if isinstance(vars(item).get(name), dict):
-                yield _entries(vars(item)[name], "{}.{}", lambda _: True)
-        if slots := _slots(kind):
-            yield _attributes(item, lambda: slots, "{}.{}")
-        yield _Holder(lambda: dict(enumerate(kind.__mro__)))
+    elif isinstance(item, (torch.nn.Module, types.SimpleNamespace)) or _is_plain_object(item):
+        yield from _members(item)
+
+
+def _is_plain_object(item: Any) -> bool:
+    home = str(type(item).__module__)
+    return not (inspect.ismodule(item) or _is_standard(home) or _MACHINERY.match(home))
+
+
+def _members(item: Any) -> Iterator[_Holder]:
+    """A module's buffers, parameters and submodules count as its attributes."""
+    own = getattr(item, "__dict__", {})
+    registries = _REGISTRIES if isinstance(item, torch.nn.Module) else ()
+    hidden = {*registries, private.CALL_OVERRIDE}
+    yield replace(_entries(own, "{}.{}", lambda name: name not in hidden), is_open=True)
+    for name in registries:
+        if isinstance(own.get(name), dict):
+            yield _entries(own[name], "{}.{}", lambda _: True)
+    if slots := _slots(type(item)):
+        yield _attributes(item, lambda: slots, "{}.{}")
+    yield _Holder(lambda: dict(enumerate(type(item).__mro__)))
 
 
 @functools.lru_cache(256)
@@ -204,12 +216,11 @@ class Slot:
     key: Any
     #: What it held when the snapshot was taken.
     value: Any
+    #: What it holds now.
+    now: Any
 
-    def now(self) -> Any:
-        return self.holder.read().get(self.key)
-
-    def put(self, value: Any) -> None:
-        self.holder.put(self.key, value)
+    def restore(self) -> None:
+        self.holder.put(self.key, self.value)
 
 
 class Snapshot:
@@ -238,10 +249,12 @@ class Snapshot:
                 )
 
     def tensors(self) -> Iterator[Slot]:
+        """The slots that held a tensor."""
         for path, holder, contents in self._held:
+            now = holder.read()
             for key, value in contents.items():
                 if isinstance(value, torch.Tensor):
-                    yield Slot(holder.step.format(path, key), holder, key, value)
+                    yield Slot(holder.step.format(path, key), holder, key, value, now.get(key))
 
     def changed(self) -> list[str]:
         """The paths of what differs now. A list that has grown or shrunk counts as a whole."""

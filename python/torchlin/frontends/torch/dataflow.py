@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import sympy
 import torch
 import xxhash
 from torch.export.graph_signature import InputKind
@@ -27,6 +28,7 @@ _SAME_VALUES = (
     *(aten.alias, aten.contiguous, aten.detach, aten.detach_, aten.expand, aten.reshape),
     *(aten.to, aten.view),
 )
+_NO_END = 2**63 - 1
 #: They call a graph with the operands that follow it.
 _WRAPPERS = {"wrap_with_set_grad_enabled": 1, "wrap_with_autocast": 4}
 
@@ -129,6 +131,9 @@ class Dataflow:
 
     def _operator(self, node: Any, operands: Sequence[Any]) -> Any:
         op, example = node.target, node.meta.get("val")
+        if op is aten.slice.Tensor:
+            x, axis, start, end, step = operands
+            operands = [x, axis, start or 0, _NO_END if end is None else end, step]
         if self._changes_nothing(node, operands):
             return operands[0]
         if op is aten.clone.default:
@@ -159,8 +164,8 @@ class Dataflow:
             _, axis, start, end, step = operands
             if before[axis] is None or isinstance(end, _Value):
                 return False
-            reaches_end = end in (None, 2**63 - 1) or bool((end >= before[axis]) == True)  # noqa: E712
-            return start in (None, 0) and step == 1 and reaches_end
+            reaches_end = end == _NO_END or sympy.Ge(end, before[axis]) is sympy.true
+            return start == 0 and step == 1 and reaches_end
         is_copy = packet is aten.to and any(x is True for x in operands)
         return (
             None not in before and before == after and given.dtype == result.dtype and not is_copy

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Callable, Iterator
@@ -96,7 +97,8 @@ def check_writes(program: Any) -> None:
             continue
         for parameter, x in zip(schema_of(node.target).arguments, arguments_of(node), strict=True):
             is_written = parameter.alias_info is not None and parameter.alias_info.is_write
-            for view in _aliased(x) if is_written else ():
+            written = private.tree_leaves(x) if is_written else ()
+            for view in itertools.chain.from_iterable(map(_aliased, written)):
                 if view.target is aten.unfold.default and not _tiles_its_source(view):
                     raise ModelError(
                         f"{node.target} writes through an unfold whose windows overlap or leave "

@@ -7,6 +7,7 @@ submodule's buffer, and takes a buffer that a plain object also holds for a cons
 from __future__ import annotations
 
 import contextlib
+import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -85,12 +86,10 @@ class _Call:
             self._stand_ins.set(traced[name], torch.empty_like(traced[name]))
         self._weights = {id(self._stand_ins.of(traced[name])) for name in real.keys() & traced}
         self._before = Snapshot(model)
-        self._slots: dict[int, list[Slot]] = defaultdict(list)
-        self._old = {}
-        for slot in self._before.tensors():
-            old = self._stand_ins.of(slot.value)
-            self._slots[id(old)].append(slot)
-            self._old[id(old)] = old
+        #: The tensor that the trace uses, for each one that the module holds.
+        self._traced = {
+            id(slot.value): self._stand_ins.of(slot.value) for slot in self._before.tensors()
+        }
 
     def run(self, args: Any, kwargs: Any) -> tuple[Any, list[str]]:
         """The result, and the paths of the changes to the module that the graph lacks."""
@@ -120,18 +119,20 @@ class _Call:
 
     def _assigned_weights(self) -> Iterator[tuple[Any, Any]]:
         """Each weight with its new value, if a copy does what the assignment did."""
-        held = {
-            key: [self._stand_ins.of(slot.now()) for slot in slots]
-            for key, slots in self._slots.items()
-        }
+        places: dict[int, list[Slot]] = defaultdict(list)
+        for slot in self._before.tensors():
+            places[id(self._traced[id(slot.value)])].append(slot)
+        held = {key: [self._stand_ins.of(x.now) for x in slots] for key, slots in places.items()}
         owners = Counter(id(values[0]) for key, values in held.items() if key in self._weights)
         for key, (new, *others) in held.items():
-            old, slots = self._old[key], self._slots[key]
+            slots = places[key]
+            old = self._traced[id(slots[0].value)]
             stays_tied = all(other is new for other in others)
             is_followed = key in self._weights and owners[id(new)] == 1 and _fits(old, new)
             if stays_tied and (new is old or is_followed):
                 for slot in slots:
-                    slot.put(slot.value)
+                    if slot.now is not slot.value:
+                        slot.restore()
                 if new is not old:
                     yield old, new
             elif self._stand_ins.of(old) is not old:
@@ -158,17 +159,18 @@ class Watch:
         """Applies to an export of ``model``, and leaves the model as it was."""
         real = _weights(model)
 
+        inside = threading.Lock()
+
         def call(*args: Any, **kwargs: Any) -> Any:
-            if depth:  # The module calls itself.
+            if inside.locked():  # The module calls itself.
                 return private.call_of(model)(*args, **kwargs)
-            depth.append(before := Snapshot(model))
+            before = Snapshot(model)
             try:
-                return self._trace(model, real, args, kwargs)
+                with inside:
+                    return self._trace(model, real, args, kwargs)
             finally:
-                depth.clear()
                 before.restore()  # Or export would warn of what it cannot follow.
 
-        depth: list[Snapshot] = []
         untouched = Snapshot(model)
         try:
             with private.called_as(model, call):

@@ -19,6 +19,8 @@ import torch
 from torchlin.errors import ModelError
 
 TESTED_VERSION = "2.13"
+#: The attribute of a module that takes its calls, if it is set.
+CALL_OVERRIDE = "_compiled_call_impl"
 
 #: The module of each name, and its path there if that is not the name.
 _HOMES = {
@@ -131,8 +133,8 @@ def call_of(module: Any) -> Any:
 
 def called_as(module: Any, function: Any) -> contextlib.AbstractContextManager[Any]:
     """Makes ``function`` take the calls of ``module``, as ``Module.compile`` does."""
-    _field(module, "_compiled_call_impl")
-    return mock.patch.dict(vars(module), _compiled_call_impl=function)
+    _field(module, CALL_OVERRIDE)
+    return mock.patch.dict(vars(module), {CALL_OVERRIDE: function})
 
 
 def without_buffer_hooks() -> contextlib.AbstractContextManager[Any]:
@@ -150,10 +152,15 @@ def _fact(name: str) -> Any:
     return _field(_field(__getattr__("tracing_context")(), "fw_metadata"), name)
 
 
+def written_positions() -> list[int]:
+    """Of that graph: the inputs that it changes. Tokens come first."""
+    return [len(_fact("tokens")) + n for n in _fact("mutated_inp_runtime_indices")]
+
+
 def weight_positions() -> set[int]:
     """Of that graph: the weights among its inputs that it leaves alone. Tokens come first."""
-    tokens, changed = len(_fact("tokens")), _fact("mutated_inp_runtime_indices")
-    return {tokens + n for n in _fact("static_input_indices") if n not in changed}
+    weights = {len(_fact("tokens")) + n for n in _fact("static_input_indices")}
+    return weights.difference(written_positions())
 
 
 def keep_saved_tensors() -> None:
