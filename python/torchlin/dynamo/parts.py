@@ -18,6 +18,7 @@ from torchlin.frontends.torch.nodes import SYMBOLIC
 from torchlin.frontends.torch.strides import base_of, inverse_of, memory_order, transposition
 from torchlin_conversion.driver import convert_to_linalg
 from torchlin_conversion.report import LoweringError
+from torchlin_ir.float_mode import default_float_mode
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,7 @@ class CompiledPart:
             if not all(need.intersection(self._forms.candidates) for need in needs):
                 raise
 
+    @default_float_mode()
     def _lower(self, weights: Mapping[int, Any]) -> ir.Module:
         nodes = self._inputs
         inputs = [nodes[n] for n in self._used if n not in weights]
@@ -125,6 +127,7 @@ class CompiledPart:
         convert_to_linalg(module.operation, guards=False)
         return module
 
+    @default_float_mode()
     def _build(self, inputs: Sequence[Any], frozen: Sequence[int]) -> Run:
         passed = [n for n in self._used if n not in frozen]
         module, self._lowered = self._lowered, None
