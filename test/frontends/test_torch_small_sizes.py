@@ -122,13 +122,13 @@ def test_python_state_that_passes_between_the_paths_is_refused():
         compiled(torch.ones(1))
 
 
-def small_model(name):
+def small_model(name, **options):
     import transformers
 
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "vocab_size": 32}
     if name == "llama":
         sizes |= {"intermediate_size": 16, "num_key_value_heads": 1}
-    config = transformers.AutoConfig.for_model(name, use_cache=False, **sizes)
+    config = transformers.AutoConfig.for_model(name, use_cache=False, **sizes, **options)
     return transformers.AutoModel.from_config(config).eval()
 
 
@@ -142,12 +142,10 @@ def test_a_comparison_that_changes_nothing_leaves_no_branch(name):
 @pytest.mark.full
 @torch.no_grad()
 def test_hooks_that_the_first_call_installs_are_taken_back():
-    model, ids = small_model("bert"), torch.randint(32, (2, 5))
-    options, sizes = {"output_hidden_states": True}, torch.export.ShapesCollection()
-    sizes[ids] = BOTH
-    compiled = torchlin.compile(model, ids, kwargs=options, dynamic_shapes=sizes, threads=1)
+    model, ids = small_model("bert", output_hidden_states=True), torch.randint(32, (2, 5))
+    compiled = torchlin.compile(model, ids, dynamic_shapes=[BOTH], threads=1)
     assert not any(part._forward_hooks for part in model.modules())
-    assert_same(compiled(ids[:1], **options), model(ids[:1], **options), rtol=1e-4, atol=1e-4)
+    assert_same(compiled(ids[:1, :1]), model(ids[:1, :1]), rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -238,6 +238,23 @@ def test_state_that_cannot_be_followed_is_refused(kind):
     assert Counted.calls == 0
 
 
+def test_a_size_from_an_earlier_call_may_only_be_compared():
+    def cache(self, x):
+        if self.n is None or x.shape[0] > self.n:
+            self.n, self.table = x.shape[0], torch.arange(x.shape[0])
+        return x * self.table[: x.shape[0]]
+
+    def longest(self, x):
+        self.n = max(self.n, x.shape[0])
+        return x / self.n
+
+    example, shapes = (torch.ones(4),), [{0: torch.export.Dim("n", min=2)}]
+    compiled = torchlin.compile(Stateful(cache, n=None), example, dynamic_shapes=shapes, threads=1)
+    assert_same(compiled(torch.ones(6)), torch.arange(6.0))
+    with pytest.raises(ModelError, match=r"self\.n"):
+        import_model(Stateful(longest, n=0), example, shapes)
+
+
 def test_a_write_to_a_tensor_that_is_no_buffer_is_refused():
     module = Stateful(lambda self, x: self.items[0].add_(x) * 2, items=[torch.zeros(4)])
     with pytest.raises(ModelError, match="buffer"):

@@ -6,6 +6,7 @@ import contextlib
 import functools
 import inspect
 import numbers
+import operator
 import random
 import re
 import sys
@@ -28,10 +29,10 @@ _SCALARS = (numbers.Number, str, bytes, torch.dtype, torch.device)
 _ABSENT = object()
 
 
-class Unknown:
+class _Unknown:
     """Stands for a value that differs from call to call. It may be updated, but not used."""
 
-    def _updated(self, *_: Any) -> Unknown:
+    def _updated(self, *_: Any) -> _Unknown:
         return self
 
     def _used(self, *_: Any) -> Any:
@@ -40,6 +41,24 @@ class Unknown:
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = _updated
     append = extend = add = __setitem__ = _updated
     __bool__ = __eq__ = __hash__ = _used
+
+
+class _EarlierSize:
+    """A size that an earlier call stored. A cache may compare it, but no result may use it."""
+
+    def __init__(self, size: Any) -> None:
+        self._size = size
+
+    def _compared(self, relation: Callable[[Any, Any], Any], other: Any) -> Any:
+        return relation(self._size, other)
+
+    __eq__ = functools.partialmethod(_compared, operator.eq)  # type: ignore[assignment]
+    __ne__ = functools.partialmethod(_compared, operator.ne)  # type: ignore[assignment]
+    __lt__ = functools.partialmethod(_compared, operator.lt)
+    __le__ = functools.partialmethod(_compared, operator.le)
+    __gt__ = functools.partialmethod(_compared, operator.gt)
+    __ge__ = functools.partialmethod(_compared, operator.ge)
+    __hash__ = None  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)
@@ -270,14 +289,19 @@ class Snapshot:
         return paths
 
     def hide(self, paths: Collection[str]) -> None:
-        """Puts an ``Unknown`` at each of ``paths``, also at an attribute that is not set yet."""
+        """Makes what lies at ``paths`` unusable, also at an attribute that is not set yet.
+
+        Any stored size that is dynamic may then only be compared.
+        """
         for path, holder, contents in self._held:
             names = [x.removeprefix(f"{path}.") for x in paths] if holder.is_open else []
             unset = [name for name in names if name.isidentifier()]
             for key in dict.fromkeys([*contents, *unset]):
                 is_whole = isinstance(contents.get(key), _Copy)
                 if holder.step.format(path, key) in paths and not is_whole:
-                    holder.put(key, Unknown())
+                    holder.put(key, _Unknown())
+                elif isinstance(contents.get(key), (torch.SymInt, torch.SymFloat)):
+                    holder.put(key, _EarlierSize(contents[key]))
 
     def restore(self) -> None:
         for _, holder, before in self._held:

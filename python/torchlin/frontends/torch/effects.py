@@ -183,7 +183,7 @@ class Watch:
         for _ in range(0 if self.written is None else 2):
             others = _map_tensors(torch.empty_like, (args, kwargs))
             _, moving = _Call(model, real, self.written or ()).run(*others)
-        if hidden := {*moving, *self.hidden}:
-            Snapshot(model).hide(hidden)
+        if self.written is not None or self.hidden:
+            Snapshot(model).hide({*moving, *self.hidden})
         result, self.changed = _Call(model, real).run(args, kwargs)
         return result
