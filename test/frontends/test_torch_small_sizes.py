@@ -40,6 +40,13 @@ def test_a_branch_on_a_small_size_is_taken(kind):
         assert_same(compiled(x), fn(x))
 
 
+def test_a_slice_that_is_cut_short():
+    compiled = check(fn := lambda x: x[-2:] * 2, torch.ones(4, 3), dynamic=[{0: Dim.DYNAMIC}])
+    assert_same(compiled(x := torch.randn(1, 3)), fn(x))
+    with pytest.raises(RunError, match="must have size 2"):
+        compiled(torch.ones(0, 3))
+
+
 def test_a_derived_size_and_a_number_beside_it():
     def fn(x, y, k):
         return x - k if x.shape[0] == 1 else (x + y[1:]) * k

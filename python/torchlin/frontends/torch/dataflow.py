@@ -136,6 +136,10 @@ class Dataflow:
             operands = [x, axis, start or 0, _NO_END if end is None else end, step]
         if self._changes_nothing(node, operands):
             return operands[0]
+        if op is aten.slice.Tensor and self._number(node.args[0].meta["val"].shape[axis]) != 0:
+            # A trace gives x[:2] two rows, however few x has. No rows at all are left to a check.
+            length = self._number(example.shape[axis])
+            return _Value(_hash(str(op), operands, length), operands[0].memory)
         if op is aten.clone.default:
             return _Value(repr(operands[0]), _Memory())
         schema = private.schema_of(op)
