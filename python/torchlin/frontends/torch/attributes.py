@@ -52,8 +52,8 @@ class _EarlierSize:
     def _compared(self, relation: Callable[[Any, Any], Any], other: Any) -> Any:
         return relation(self._size, other)
 
-    __eq__ = functools.partialmethod(_compared, operator.eq)  # type: ignore[assignment]
-    __ne__ = functools.partialmethod(_compared, operator.ne)  # type: ignore[assignment]
+    __eq__ = functools.partialmethod(_compared, operator.eq)
+    __ne__ = functools.partialmethod(_compared, operator.ne)
     __lt__ = functools.partialmethod(_compared, operator.lt)
     __le__ = functools.partialmethod(_compared, operator.le)
     __gt__ = functools.partialmethod(_compared, operator.gt)
@@ -180,7 +180,6 @@ def _members(item: Any) -> Iterator[_Holder]:
     yield _Holder(lambda: dict(enumerate(type(item).__mro__)))
 
 
-@functools.lru_cache(256)
 def _slots(kind: type) -> list[str]:
     declaring = (base for base in kind.__mro__ if "__slots__" in vars(base))
     return [n for base in declaring for n, x in vars(base).items() if inspect.ismemberdescriptor(x)]

@@ -63,7 +63,9 @@ class Dataflow:
     """What an exported program returns and writes. ``sizes`` rewrites each symbolic size."""
 
     def __init__(self, program: Any, sizes: Callable[[Any], Any] = lambda size: size) -> None:
-        self._sizes, self._known = sizes, set()
+        self._sizes = sizes
+        #: The symbols of the inputs.
+        self._known: set[Any] = set()
         #: How many of its ops draw random numbers.
         self.draws = 0
         inputs, weights, position = [], {}, 0

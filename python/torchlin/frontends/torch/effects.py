@@ -19,7 +19,7 @@ from torchlin.errors import ModelError
 from torchlin.frontends.torch import private
 from torchlin.frontends.torch.attributes import Slot, Snapshot
 
-_GET_DATA, _SET_DATA = torch.Tensor.data.__get__, torch.Tensor.data.__set__  # type: ignore[attr-defined]
+_GET_DATA, _SET_DATA = torch.Tensor.data.__get__, torch.Tensor.data.__set__
 
 
 class _StandIns(torch.overrides.TorchFunctionMode):

@@ -23,12 +23,14 @@ def _listed(counts: Any, indices: Any, columns: Any) -> Any:
 
 def _with_tables(blocks: Sequence[Any], keys: Any, captured: Sequence[Any]) -> tuple[Any, Any]:
     """A mask function and its tensors: all of a full block, and what counts in a partial one."""
-    *tables, height, width, function = blocks
+    counts, indices, full_counts, full_indices, height, width, function = blocks
     if isinstance(width, int) and width >= _NO_BLOCKS:
         return function, captured
     columns = (keys + width - 1) // width
-    partial = _listed(*tables[:2], columns)
-    full = torch.zeros_like(partial) if tables[2] is None else _listed(*tables[2:], columns)
+    partial = _listed(counts, indices, columns)
+    full = torch.zeros_like(partial)
+    if full_counts is not None:
+        full = _listed(full_counts, full_indices, columns)
 
     def mask(batch: Any, head: Any, i: Any, j: Any, partial: Any, full: Any, *rest: Any) -> Any:
         def has(table: Any) -> Any:
