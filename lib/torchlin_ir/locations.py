@@ -6,6 +6,8 @@ from pathlib import PurePath
 
 from torch_mlir import ir
 
+from torchlin_ir.names import UNKNOWN_PLACE
+
 
 def place(location: ir.Location) -> str:
     """A Python file and line, or the name of an ONNX node."""
@@ -19,4 +21,4 @@ def place(location: ir.Location) -> str:
         inner = location.child_loc
         name = str(location.name_str)
         return name if isinstance(inner, ir.UnknownLoc) else f"{place(inner)} ({name})"
-    return "unknown place"
+    return UNKNOWN_PLACE

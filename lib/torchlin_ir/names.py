@@ -1,24 +1,11 @@
 """What a scheduled module and those who run it agree on. Stored files depend on these."""
 
-#: The function that gives the control block, whose first word stops a call once it is set.
-CONTROL_FUNCTION = "torchlin_control"
-#: In that function's reflection: no call is long enough to need stopping.
-BRIEF = "torchlin.brief"
-#: The function that gives the arena of a context, if that is large enough for huge pages to pay.
-ARENA_FUNCTION = "torchlin_memory"
-OWN_FUNCTIONS = (CONTROL_FUNCTION, ARENA_FUNCTION)
-#: In a function's reflection: after a call, the block's ``ENTRY_WORD`` has the address of a C
-#: function ``void (void *block)`` that makes the same call again, with the same buffers. It has
-#: succeeded if ``STATUS_WORD`` is 0.
-REPEATABLE, STOP_WORD, STATUS_WORD, ENTRY_WORD = "torchlin.repeatable", 0, 1, 7
-#: From this word on, such a function's block has the address of each input, and then each result.
-PORTS_WORD = 547
 #: A second version of an ONNX model's ``main``, in which sizes that share a name may differ.
 GENERAL_FUNCTION = "torchlin_any_sizes"
 #: How the message starts with which ``main`` refuses such sizes.
 NAME_CONTRADICTED = "the inputs disagree on the size"
-#: The message with which a stopped call fails.
-INTERRUPTED = "torchlin: the call was interrupted"
+#: Stands for the place in the model of an op that has no location.
+UNKNOWN_PLACE = "unknown place"
 #: The attribute in which a function keeps the type that it had in Linalg.
 TENSOR_TYPE = "torchlin.function_type"
 #: On an imported module: some of its weights are from other files than the model's.

@@ -5,8 +5,9 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from torchlin.system import installation as _installation  # noqa: F401  It notes the time.
+from torchlin.system import installation as _installation  # It notes the time.
 from torchlin_ir.errors import TorchlinError
+from torchlin_ir.float_mode import default_float_mode
 
 if TYPE_CHECKING:
     from torchlin import builders, onnx_backend
@@ -42,11 +43,12 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("builders", "onnx_backend"):
-        return importlib.import_module(f"torchlin.{name}")
-    if name not in _HOMES:
+    if name not in (*_HOMES, "builders", "onnx_backend"):
         raise AttributeError(f"module 'torchlin' has no attribute {name!r}")
-    return getattr(importlib.import_module(_HOMES[name]), name)
+    _installation.check_system()
+    with default_float_mode():  # Modules compute constants as they load.
+        module = importlib.import_module(_HOMES.get(name, f"torchlin.{name}"))
+    return getattr(module, name) if name in _HOMES else module
 
 
 def __dir__() -> list[str]:

@@ -16,7 +16,7 @@ from torchlin.errors import ModelError
 from torchlin.frontends import import_model
 from torchlin.runtime import CompiledModel
 from torchlin.runtime.devices import check_threads
-from torchlin.runtime.seeds import check_seed
+from torchlin.runtime.instance import check_seed
 from torchlin.system.targets import find_target
 from torchlin_conversion.driver import convert_to_linalg
 from torchlin_ir import emit

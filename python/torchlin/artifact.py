@@ -31,7 +31,7 @@ from torchlin.system.targets import host_architecture, is_gpu
 from torchlin_ir.names import GENERAL_FUNCTION
 
 #: Goes up when an older torchlin would misread what a newer one writes.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 #: Reflection attributes of each public function.
 BUILD_KEY = "torchlin.build"
 SIGNATURE_KEY = "torchlin.signature"
@@ -128,7 +128,7 @@ def _is_whole(data: NDArray[np.uint8]) -> bool:
 class Artifact:
     """Holds its own copy of the bytes, unless they are of a file that nobody writes to.
 
-    ``main`` and ``signature`` are those of one function; ``select`` gives the others.
+    ``function`` and ``signature`` are those of one function; ``select`` gives the others.
     """
 
     def __init__(self, data: NDArray[np.uint8], label: str) -> None:
@@ -182,16 +182,12 @@ class Artifact:
             raise InputError(f"{self.label} has {what}: choose one of {names}")
         return function
 
-    @functools.cached_property
-    def main(self) -> Any:
-        return self.module.lookup_function(self._known(self.function))
-
     @property
     def signature(self) -> Signature:
         return self.signatures[self._known(self.function)]
 
     def select(self, function: str) -> Artifact:
-        """The same module, with another function as ``main``."""
+        """Gives the same module, with another of its functions."""
         other = Artifact(self.data, self.label)
         other.module = self.module  # A context knows its modules by identity.
         other.function, other.weights = self._known(function), self.weights

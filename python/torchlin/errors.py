@@ -3,6 +3,7 @@
 from torchlin_conversion.report import LoweringError as LoweringError
 from torchlin_conversion.report import RuleError as RuleError
 from torchlin_ir.errors import TorchlinError
+from torchlin_ir.names import UNKNOWN_PLACE
 
 
 class ModelError(TorchlinError):
@@ -19,6 +20,19 @@ class InputError(TorchlinError):
 
 class RunError(TorchlinError):
     """The compiled model could not be loaded, or stopped on one of its checks."""
+
+
+class CheckError(RunError):
+    """A call stopped on one of the model's checks."""
+
+    #: Whether it may have written to a state that is kept in place.
+    has_written = True
+
+
+def described_check(message: str, place: str, condition: str = "") -> str:
+    """Says which check has failed: where in the model it is, and what would have had to hold."""
+    facts = [f"at {place}"] * (place != UNKNOWN_PLACE) + [f"needs {condition}"] * bool(condition)
+    return f"{message} ({', '.join(facts)})" if facts else message
 
 
 class OutputError(TorchlinError):

@@ -113,8 +113,8 @@ def rewrite(path, old, new):
 
 
 def test_a_newer_format_is_refused(saved):
-    rewrite(saved, b'"format": 1', b'"format": 2')
-    with pytest.raises(RunError, match="has format 2, but this torchlin reads up to format 1"):
+    rewrite(saved, b'"format": 2', b'"format": 3')
+    with pytest.raises(RunError, match="has format 3, but this torchlin reads up to format 2"):
         torchlin.load(saved)
 
 

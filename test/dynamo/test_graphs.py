@@ -13,8 +13,9 @@ from torch.utils.checkpoint import checkpoint
 
 from support.with_dynamo import check_gradients, compile_
 from support.with_torch import assert_same
-from torchlin.dynamo import arenas, direct
+from torchlin.dynamo import direct
 from torchlin.errors import RunError
+from torchlin_schedule.emitting import program
 
 
 @pytest.mark.full
@@ -277,8 +278,8 @@ def test_calls_share_pytorchs_threads_and_may_run_at_once():
 
 
 def test_a_call_that_needs_more_memory_starts_again(monkeypatch):
-    monkeypatch.setattr(direct, "_FOR_DYNAMIC_SIZES", 0)
-    monkeypatch.setattr(direct, "shared_arenas", arenas.Arenas)
+    monkeypatch.setattr(program, "_FOR_DYNAMIC_SIZES", 0)
+    monkeypatch.setattr(direct._TorchHost, "_alive", set())
     compiled = compile_(lambda x: (x @ x.t()) @ x, dynamic=True)
     for rows in 5, 1500:
         x = torch.rand(rows, 3)

@@ -2,7 +2,6 @@
 
 import math
 import multiprocessing
-import os
 import pickle
 import subprocess
 import sys
@@ -12,7 +11,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-import torchlin
 from support.with_mlir import ADD, compile_text
 from torchlin.errors import UsageError
 from torchlin.runtime import placement
@@ -61,43 +59,17 @@ def test_calls_from_several_threads(threads):
 
 def test_calls_that_move_to_the_calling_thread_give_the_same_results(monkeypatch):
     monkeypatch.setattr(placement, "_SPARE_SECONDS", math.inf)
-    add, x = compile_text(ADD, 2), np.ones((3, 4), np.float32)
+    add, x = compile_text(ADD, 2, schedule=False), np.ones((3, 4), np.float32)
     results = [add(x, n * x) for n in range(20)]
     assert all((y == 1 + n).all() for n, y in enumerate(results))
-    contexts = add._engine._contexts
-    assert [contexts[alone].device.has_workers for alone in (False, True)] == [True, False]
+    module = add._instance._vm
+    assert (module._alone is not None) == module.shared.device.has_workers
 
 
 def test_threads_share_the_state_of_a_model():
     count = compile_text(COUNTER)
     with ThreadPoolExecutor(4) as pool:
         assert sorted(pool.map(lambda _: int(count()), range(300))) == list(range(1, 301))
-
-
-@linux_only
-def test_the_thread_count_is_exact_and_affinity_is_kept(in_new_process):
-    printed = in_new_process("""
-        def workers():
-            tasks = os.listdir("/proc/self/task")
-            return [int(t) for t in tasks if "worker" in open(f"/proc/self/task/{t}/comm").read()]
-        core = {min(os.sched_getaffinity(0))}
-        os.sched_setaffinity(0, core)
-        x = np.ones((4096, 4), np.float32)
-        for threads in None, 1, 3, 3:
-            torchlin.load(path, threads)(x, x)
-            print(len(workers()))
-        print(all(os.sched_getaffinity(task) == core for task in workers()))
-    """)
-    assert printed.split() == ["0", "0", "3", "3", "True"]
-
-
-def test_the_caller_keeps_its_scheduling_policy():
-    add, x = compile_text(ADD, 2), np.ones((4096, 4), np.float32)
-    before = os.sched_getscheduler(0), os.getpriority(os.PRIO_PROCESS, 0)
-    assert (add(x, x) == 2).all()
-    with pytest.raises(torchlin.TorchlinError):
-        add(x + 2000, x)
-    assert (os.sched_getscheduler(0), os.getpriority(os.PRIO_PROCESS, 0)) == before
 
 
 @pytest.mark.parametrize("threads", [0, -1, 1.5, "2", 65])

@@ -1,6 +1,7 @@
 """What a compiled model takes, what it refuses, and what it gives back."""
 
 import gc
+import re
 
 import ml_dtypes
 import numpy as np
@@ -179,8 +180,8 @@ def test_an_aligned_input_and_the_result_are_not_copied(add):
 
 
 def test_the_copying_path_of_gpus_on_a_cpu_device():
-    add = compile_text(ADD)
-    add._engine.open().device = devices.GpuDevice(devices.open_device(None, 1).hal, "")
+    add = compile_text(ADD, schedule=False)
+    add._instance._vm.shared.device = devices.GpuDevice(devices.open_device(None, 1).hal, "")
     for n in 0, 3:
         np.testing.assert_array_equal(add(rows(n), rows(n)), 2 * rows(n), strict=True)
 
@@ -191,5 +192,9 @@ def test_a_failed_check_is_a_short_error_and_the_model_goes_on(threads):
     for _ in range(3):
         with pytest.raises(RunError) as caught:
             add(rows(2) + 1000, rows(2))
-        assert str(caught.value) == "the model stopped: x starts too high; try less"
+        assert re.fullmatch(
+            r"the model stopped: x starts too high; try less \(at .*:\d+\); "
+            r"input 'x' is float32\[2,4\], 'y' is float32\[2,4\]",
+            str(caught.value),
+        )
         np.testing.assert_array_equal(add(rows(2), rows(2)), 2 * rows(2))

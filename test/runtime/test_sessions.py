@@ -226,10 +226,9 @@ def test_scatters_write_in_place_unless_the_old_state_is_read():
     with pytest.raises(InputError):
         session(*writes(0)[::-1])
     assert_same(session(*given), reference(*given))
-    with pytest.raises(RunError, match="does not fit the cache"):
+    with pytest.raises(RunError, match="does not fit the cache, in a write to the state 'linear'"):
         session(*writes(5))
-    with pytest.raises(RunError, match="reset the session"):
-        session(*writes(0))
+    assert_same(session(*given), reference(*given))
     session.reset()
     assert_same(session(*given), Reference(proto, SCATTERS, **state)(*given))
 

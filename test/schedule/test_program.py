@@ -15,7 +15,7 @@ from random_graphs.judging import judge_compile
 from random_graphs.themes import generate
 from support.with_mlir import compile_text
 from support.with_onnx import assert_same, check, model, node, reference
-from torchlin_schedule.emitting import program, wrapper
+from torchlin_schedule.emitting import program
 
 RANDOM = np.random.default_rng(0)
 
@@ -68,7 +68,7 @@ def two_layers():
 
 def test_the_arena_grows_and_is_then_reused(monkeypatch):
     monkeypatch.setenv("TORCHLIN_CACHE", "off")
-    monkeypatch.setattr(wrapper, "_FOR_DYNAMIC_SIZES", 0)
+    monkeypatch.setattr(program, "_FOR_DYNAMIC_SIZES", 0)
     proto = two_layers()
     compiled, x = torchlin.compile(proto, threads=1), randn(12_000, 8)
     for rows in 3, 900, 12_000, 0:
@@ -78,13 +78,6 @@ def test_the_arena_grows_and_is_then_reused(monkeypatch):
         compiled(x[:rows])
     pages = 2 * 12_000 * 512 * 4 // resource.getpagesize()
     assert resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before < pages / 20
-
-
-def test_more_arguments_than_a_dispatch_has_bindings():
-    inputs = {f"x{n}": randn(3, 5) for n in range(45)}
-    nodes = [node("Sub", f"x{n} x{44 - n}", f"y{n}") for n in range(45)]
-    shapes = dict.fromkeys(inputs, ("n", 5))
-    check(nodes, inputs, outputs=" ".join(f"y{n}" for n in range(45)), shapes=shapes)
 
 
 def test_threads_and_concurrent_callers_give_the_same_bits():
@@ -129,7 +122,7 @@ def test_ctrl_c_stops_a_call_unless_its_handler_lets_it_go_on(tmp_path, threads)
 
 
 def test_a_program_that_is_too_long_to_optimize(monkeypatch):
-    monkeypatch.setattr(program, "_MOST_OPTIMIZED", 0)
+    monkeypatch.setattr(program, "_MOST_ITEMS", 2)
     nodes = [node("MatMul", "x w", "m"), node("TopK", "m k", "top at"), node("Softmax", "top")]
     inputs, constants = {"x": randn(5, 8)}, {"w": randn(8, 40), "k": np.array([7])}
     check(nodes, inputs, constants, outputs="y at", shapes={"x": ["n", 8]})

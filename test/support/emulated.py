@@ -67,7 +67,7 @@ class Model:
             folder, flags = Path(name), []
             self._compiled.save(folder / "model.vmfb")
             for n, (port, x) in enumerate(zip(inputs, given, strict=True)):
-                (x := port.to_array(x, {})).tofile(folder / f"x{n}.bin")
+                (x := port.to_array(x)).tofile(folder / f"x{n}.bin")
                 kind = "x".join([*map(str, x.shape), port.dtype.storage])
                 flags.append(f"--input={kind}=@x{n}.bin")
             shapes = [port.shape for port in self.signature.outputs]

@@ -12,11 +12,9 @@ from torch_mlir import ir
 from torch_mlir.passmanager import PassManager
 
 from torchlin_ir import constants, emit
-from torchlin_ir.dtypes import I64
-from torchlin_ir.scalar import Scalar
-from torchlin_schedule.emitting import direct, hal, heap, threads, words, wrapper
-from torchlin_schedule.emitting.control_block import BINDINGS, ENTRY
+from torchlin_schedule.emitting import entries, hal, heap, threads, wrapper
 from torchlin_schedule.emitting.kernel import PARAMETERS, Kernel
+from torchlin_schedule.emitting.manifest import globals_of
 from torchlin_schedule.emitting.program import Program
 from torchlin_schedule.graph.plan import Function, Overwrite, Step, Weights
 from torchlin_schedule.graph.template import abstracted
@@ -24,14 +22,7 @@ from torchlin_schedule.machine import Machine
 from torchlin_schedule.tiles import llvm
 
 #: The number of inputs and the result of each support function that others call.
-_SUPPORT = {
-    heap.ALLOCATE: (2, "i64"),
-    heap.IS_UNIQUE: (2, "i64"),
-    heap.RETAIN: (2, "void"),
-    heap.RELEASE: (2, "void"),
-    threads.RUN: (4, "void"),
-    threads.ENTER: (2, "void"),
-}
+_SUPPORT = heap.FUNCTIONS | threads.FUNCTIONS
 _TO_LLVM = (
     "cse,convert-complex-to-standard,convert-scf-to-cf,"
     "arith-emulate-unsupported-floats{source-types=bf16 target-type=f32},"
@@ -65,6 +56,11 @@ def _module(fill: Callable[[], object]) -> ir.Operation:
 
 def _digest(*facts: object) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
+
+
+def _declare_support() -> None:
+    for symbol, (inputs, result) in _SUPPORT.items():
+        llvm.declare(symbol, ["i64"] * inputs, result)
 
 
 class _Code:
@@ -103,16 +99,18 @@ class _Code:
 
         self._unit(name, [name], fill)
 
-    def program(self, function: Function, weights: Weights) -> str:
-        """Gives the name of its function, which stands for its content."""
-        program = Program(
-            self.machine, function, weights.offsets, lambda step: self.kernels[step.template.key]
-        )
+    def program(self, functions: Sequence[Function], number: int, weights: Weights) -> str:
+        """Emits the program of one function. Gives its name, which stands for its content."""
 
         def fill() -> None:
-            program.define("program")
-            for symbol, (inputs, result) in _SUPPORT.items():
-                llvm.declare(symbol, ["i64"] * inputs, result)
+            Program(
+                self.machine,
+                functions[number],
+                list(globals_of(functions)),
+                weights.offsets,
+                lambda step: self.kernels[step.template.key],
+            ).define("program", f"part_{number}")
+            _declare_support()
             for symbol in self.kernels.values():
                 llvm.declare(symbol, PARAMETERS)
 
@@ -124,23 +122,13 @@ class _Code:
             self.library.add(unit, [unit], self.lowered(module))
         return unit
 
-    def entries(self, programs: Sequence[str], functions: Sequence[Function]) -> str:
-        """The functions that IREE dispatches. Gives the name of their unit."""
-        exports = {f"entry_{n}": wrapper.binding_count(f) for n, f in enumerate(functions)}
+    def entries(self, programs: Sequence[str], bindings: int) -> str:
+        """Emits the ways into ``programs``. Gives the name of their unit."""
+        exports = entries.exports(len(programs), bindings)
 
         def fill() -> None:
-            llvm.declare(threads.ENTER, ["i64"] * 2)
-            for program in dict.fromkeys(programs):
-                llvm.declare(program, ["i64"])
-            for name, program in zip(exports, programs, strict=True):
-                with words.function(again := f"{name}_again", 1) as (control,):
-                    words.put(control + BINDINGS, control)
-                    threads.enter_without_dispatch(control, Scalar(llvm.address_of(program), I64))
-                with llvm.function(name, ["!llvm.ptr"] * 3, "i32") as (_, state, _):
-                    control = threads.first_binding(Scalar(llvm.as_address(state), I64))
-                    words.put(control + ENTRY, Scalar(llvm.address_of(again), I64))
-                    llvm.call(threads.ENTER, None, llvm.as_address(state), llvm.address_of(program))
-                    emit.op("llvm.return", [llvm.constant(0, "i32")])
+            _declare_support()
+            entries.define_entries(programs)
 
         unit = f"entries_{_digest(programs, exports)}"
         if not self.library.has(unit):
@@ -161,29 +149,32 @@ def _block(size: int, pieces: Iterable[constants.Array] = ()) -> ir.Attribute:
     return constants.to_attribute(data, emit.type_("i8"), "packed")
 
 
-def _programs(code: _Code, functions: Sequence[Function], weights: Weights) -> list[str]:
-    steps = distinct_steps(functions)
-    code.library.expect(2 + len(steps) + len(functions))
+def _linked(
+    machine: Machine, functions: Sequence[Function], weights: Weights, library: Library
+) -> Callable[[], None]:
+    """Hands all code to ``library``. Gives a function that waits for it, and emits the result."""
+    code, steps = _Code(machine, library), distinct_steps(functions)
+    library.expect(2 + len(steps) + len(functions))
     code.support()
     for step in steps:
         code.kernel(step)
-    return [code.program(function, weights) for function in functions]
+    programs = [code.program(functions, n, weights) for n in range(len(functions))]
+    unit = code.entries(programs, wrapper.binding_count(functions))
+    architecture = "arm_64" if machine.is_arm else "x86_64"
+    return lambda: hal.define_executable(library.link(unit), architecture)
 
 
-def direct_module(
+def code_module(
     machine: Machine, function: Function, weights: Weights, library: Library
 ) -> ir.Module:
-    """A module for a caller that has threads and memory of its own: see ``direct``."""
+    """Makes a module of nothing but code, for a host that holds the weights and globals itself."""
     with emit.stage(context := emit.new_context()):
         context.allow_unregistered_dialects = True
-        (program,) = _programs(code := _Code(machine, library), [function], weights)
-        if not library.has(unit := f"direct_{_digest(program)}"):
-            entries = code.lowered(_module(lambda: direct.define_entries(program)))
-            library.add_entries(unit, direct.EXPORTS, entries)
+        define_executable = _linked(machine, [function], weights, library)
         module = ir.Module.create()
         with ir.InsertionPoint(module.body):
-            hal.define_executable(library.link(unit), "arm_64" if machine.is_arm else "x86_64")
-            direct.define_main()
+            define_executable()
+            wrapper.emit_loader()
     return module
 
 
@@ -196,13 +187,12 @@ def emit_module(
     stand_in: int,
 ) -> None:
     """Replaces the functions of ``module`` that have a plan."""
-    code = _Code(machine, library)
-    entries = code.entries(_programs(code, functions, weights), functions)
+    define_executable = _linked(machine, functions, weights, library)
     data = _block(stand_in) if stand_in else _block(weights.size, weights.pieces())
     symbols = ir.SymbolTable(module)
     old = [symbols[function.name].operation for function in functions]
     with ir.InsertionPoint.at_block_begin(module.regions[0].blocks[0]):
-        hal.define_executable(library.link(entries), "arm_64" if machine.is_arm else "x86_64")
+        define_executable()
         wrapper.emit_globals(functions, data, max(weights.size, data.type.shape[0]))
-    for n, function in enumerate(functions):
-        wrapper.emit_wrapper(old[n], function, f"entry_{n}")
+    for number, function in enumerate(old):
+        wrapper.emit_wrapper(function, functions, number)

@@ -6,7 +6,7 @@ reads them as its own.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -16,7 +16,7 @@ from torchlin_ir import emit
 from torchlin_schedule.tiles.llvm import constant
 
 BUFFER, VIEW = "!hal.buffer", "!hal.buffer_view"
-_EXECUTABLE = "!hal.executable"
+EXECUTABLE = "!hal.executable"
 #: The symbol of the machine code, and the global that holds it once it is loaded.
 _BINARY, _LOADED = ["torchlin_code", "elf"], "torchlin_executable"
 # IREE's bits for the type of memory, and for the use of a buffer.
@@ -35,6 +35,11 @@ def index(word: ir.Value) -> ir.Value:
 
 def word(size: ir.Value) -> ir.Value:
     return value("arith.index_cast", "i64", size)
+
+
+def function_type(inputs: Sequence[str], results: Sequence[str]) -> ir.Attribute:
+    types = ([emit.type_(name) for name in names] for names in (inputs, results))
+    return ir.TypeAttr.get(ir.FunctionType.get(*types))
 
 
 def declare_global(name: str, kind: str) -> None:
@@ -110,7 +115,12 @@ def define_executable(elf: bytes, architecture: str) -> None:
         kind = ir.StringAttr.get("application/x-elf")
         emit.op("hal.executable.binary", sym_name=inner, format=form, data=data, mime_type=kind)
         emit.op("hal.executable_end")
-    declare_global(_LOADED, _EXECUTABLE)
+    declare_global(_LOADED, EXECUTABLE)
+
+
+def executable() -> ir.Value:
+    """Gives the machine code, once it has been loaded."""
+    return load_global(_LOADED, EXECUTABLE)
 
 
 class Device:
@@ -124,7 +134,7 @@ class Device:
         operands = self.value, self._any_queue
         store_global(
             _LOADED,
-            value("hal.executable.create", _EXECUTABLE, *operands, executable_target=target),
+            value("hal.executable.create", EXECUTABLE, *operands, executable_target=target),
         )
 
     def workers(self) -> ir.Value:
@@ -202,7 +212,7 @@ class Commands:
     def dispatch(
         self, export: str, workgroups: ir.Value, number: int, buffers: Sequence[ir.Value]
     ) -> None:
-        code, one = load_global(_LOADED, _EXECUTABLE), emit.index(1)
+        code, one = executable(), emit.index(1)
         path = ir.SymbolRefAttr.get([*_BINARY, export])
         entry = value("hal.executable.lookup.function", "i64", code, entry_point=path)
         head = self._recording, code, entry, workgroups, one, one, constant(number, "i32")
@@ -225,12 +235,3 @@ class Commands:
     def copy(self, source: ir.Value, offset: ir.Value, target: ir.Value, size: ir.Value) -> None:
         operands = self._recording, source, offset, target, emit.index(0), size
         emit.op("hal.command_buffer.copy_buffer", operands, flags=emit.integer(0))
-
-
-def until(step: Callable[[], ir.Value]) -> None:
-    """Runs ``step`` again while it gives true. It carries nothing, so IREE cannot mix that up."""
-    op = emit.op("scf.while", regions=2)
-    with emit.body(op, []):
-        emit.op("scf.condition", [step()])
-    with emit.body(op, [], 1):
-        emit.op("scf.yield")

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from torch_mlir import ir
 
 from torchlin_ir import emit
+from torchlin_ir.abi import ARGUMENT_BYTES, SCRATCH_BYTES
 from torchlin_ir.size import MAX_SIZE, Atom, Dim, Size, bounds, ceil_div, maximum, minimum, terms
 from torchlin_schedule.emitting import arithmetic, vector
-from torchlin_schedule.emitting.control_block import ARGUMENT_BYTES, SCRATCH_BYTES
 from torchlin_schedule.emitting.memory import Memory, read_scalar
 from torchlin_schedule.emitting.vector import Vector
 from torchlin_schedule.graph.elements import HALVES

@@ -1,190 +1,303 @@
-"""Runs a program on IREE's workers.
+"""Runs a program on the threads that its host supplies.
 
-A call is one dispatch, with a workgroup for each worker. The first to arrive runs the program. The
-others stay awake, and take tasks of its kernels: their own share first, so that each core keeps
-working on the same rows from layer to layer, and then any that are left. Nobody ever waits for a
-worker that has not begun a task, so the program ends however the workgroups are scheduled.
+    leader:  for kernel in program: post its tasks; recruit idle workers; work; wait for the rest
+    worker:  while the call lasts and tasks keep coming: work
+
+The calling thread is the leader. Each thread takes its own share of a kernel's tasks first, so that
+a core keeps working on the same rows from layer to layer, and then any that are left. Nobody waits
+for a worker that has not begun a task. So a call ends however its threads are scheduled, and one
+that finds the pool busy with another call runs alone, until workers are free.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-from torchlin_ir import emit
-from torchlin_ir.dtypes import I64
+from torchlin_ir import abi
+from torchlin_ir.dtypes import I32, I64
 from torchlin_ir.scalar import Scalar
-from torchlin_schedule.emitting import control_block as c
+from torchlin_schedule.emitting.processor import keeping_subnormals, pause, read_clock, ticks
 from torchlin_schedule.emitting.words import (
-    add,
+    Routine,
+    Word,
+    Words,
+    address_of,
     call,
-    each,
+    call_for,
     function,
-    get,
-    get_narrow,
-    put,
-    repeat,
-    when,
+    give,
 )
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.tiles import llvm
 
-RUN, ENTER, _WORK = "torchlin_run", "torchlin_enter", "torchlin_work"
-# In IREE's iree_hal_executable_dispatch_state_v0_t.
-_WORKGROUPS, _BINDING_COUNT, _CONSTANTS, _BINDINGS, _LENGTHS = 12, 23, 24, 32, 40
-#: x86's control word that rounds to nearest, masks exceptions, and keeps subnormals.
-_EXACT_MXCSR = 0x1F80
+CALL, JOIN, RUN, TICK, WORKER = (
+    f"torchlin_{name}" for name in ("call", "join", "run", "tick", "worker")
+)
+#: The number of inputs and the result of each function that other units call.
+FUNCTIONS = {
+    CALL: (2, "void"),
+    JOIN: (2, "void"),
+    RUN: (4, "void"),
+    TICK: (1, "void"),
+    WORKER: (1, "i64"),
+}
+_POLL, _WORK, _RECRUIT, _HELP, _LEAD, _MEMBER = (
+    f"torchlin_{name}" for name in ("poll", "work", "recruit", "help", "lead", "member")
+)
+
+# In microseconds: how long a thread spins before it offers its core to others, how long a pool's
+# worker stays with a call that has no task for it, and how long it then stays awake.
+_SPIN, _PATIENCE, _LINGER = 50, 1000, 100
+_POLL_EVERY = 100_000
+#: Tiny steps look at the clock once in this many.
+_STEPS_A_LOOK = 16
+#: A worker's OFFER is 0 while it is idle, then a frame's address plus a seat's number, then this.
+_ACCEPTED = 1
+_FOR_EVER = 2**62
 
 
-def is_going(control: Scalar) -> Scalar:
-    return (get(control + c.STATUS) | get(control + c.STOP)) == 0
+def is_going(frame: Words) -> Scalar:
+    return frame[abi.STATUS] == abi.DONE
 
 
-def _pause(machine: Machine) -> list[Scalar]:
-    if machine.is_arm:
-        llvm.intrinsic("llvm.aarch64.hint", None, llvm.constant(1, "i32"))
-    else:
-        llvm.intrinsic("llvm.x86.sse2.pause", None)
-    return []
+def _seat(frame: Words, number: Word) -> Words:
+    return frame.at(abi.SEATS + number * abi.LINE)
 
 
-@contextmanager
-def _keeping_subnormals(machine: Machine) -> Iterator[None]:
-    """IREE's runtime has set the thread to flush them."""
-    if machine.is_arm:
-        before = llvm.intrinsic("llvm.aarch64.get.fpcr", llvm.word())
-        llvm.intrinsic("llvm.aarch64.set.fpcr", None, llvm.constant(0))
-        yield
-        llvm.intrinsic("llvm.aarch64.set.fpcr", None, before)
-    else:
-        before, exact = llvm.stack(4), llvm.stack(4)
-        llvm.intrinsic("llvm.x86.sse.stmxcsr", None, before)
-        llvm.store(exact, llvm.constant(_EXACT_MXCSR, "i32"), 4)
-        llvm.intrinsic("llvm.x86.sse.ldmxcsr", None, exact)
-        yield
-        llvm.intrinsic("llvm.x86.sse.ldmxcsr", None, before)
+def _share_end(seat: Scalar, threads: Scalar, tasks: Scalar) -> Scalar:
+    """Gives the end of a seat's tasks. The leader's share is never empty."""
+    return ((seat + 1) * tasks + threads - 1).apply("arith.divui", threads)
 
 
-def _share_end(worker: Scalar, workers: Scalar, tasks: Scalar) -> Scalar:
-    return ((worker + 1) * tasks).apply("arith.divui", workers)
+def _relax(k: Routine, machine: Machine, frame: Words, since: Scalar) -> None:
+    """Spins once. The thread that is waited for may need this very core."""
+    pause(machine)
+    with k.when((read_clock() - since > ticks(machine, _SPIN)) & (frame[abi.YIELD] != 0)):
+        call(frame[abi.YIELD])
 
 
-def _task(control: Scalar, kernel: Scalar, arguments: Scalar, task: Scalar, me: Scalar) -> None:
-    with when(get(control + c.STOP) == 0):
-        scratch = get(control + c.ARENA) + me * c.SCRATCH_BYTES
-        pointers = (llvm.as_pointer(x.value) for x in (arguments, scratch))
-        llvm.call(kernel.value, None, next(pointers), task.value, next(pointers))
+def _define_poll(machine: Machine) -> None:
+    """Lets the host look for signals, if it is time to. Only the leader calls it."""
+    with function(_POLL, 1) as k:
+        frame = Words(k.arguments[0])
+        frame[abi.COUNTDOWN] = _STEPS_A_LOOK
+        is_due = read_clock() - frame[abi.POLLED_AT] > ticks(machine, _POLL_EVERY)
+        with k.when(is_due & (frame[abi.POLL] != 0) & is_going(frame)):
+            _lock(k, frame)
+            with k.when(Scalar(call_for("i32", frame[abi.POLL]), I32) != 0):
+                frame[abi.STATUS] = abi.INTERRUPTED
+            _unlock(k, frame)
+            frame[abi.POLLED_AT] = read_clock()
 
 
-def _work() -> None:
-    """The job is read only once a task of it is claimed: until that is done, it cannot change."""
-    with function(_WORK, 3) as (control, me, workers), each(workers) as turn:
-        owner = (me + turn).apply("arith.remui", workers)
-        queue = control + c.QUEUES + owner * c.LINE
-
-        def claim(done: Scalar) -> list[Scalar]:
-            left = add(queue, -1)
-            with when(left > 0):
-                task = _share_end(owner, workers, get(control + c.JOB_TASKS)) - left
-                _task(
-                    control, get(control + c.JOB_KERNEL), get(control + c.JOB_ARGUMENTS), task, me
-                )
-            return [done + (left > 0).to(I64)]
-
-        (done,) = repeat(lambda _: get(queue) > 0, [0], claim)
-        with when(done > 0):
-            add(control + c.DONE, done)
+def _lock(k: Routine, frame: Words) -> None:
+    with k.when(frame[abi.LOCK] != 0):
+        call(frame[abi.LOCK], frame[abi.LOCK_TOKEN])
 
 
-def _run(machine: Machine) -> None:
-    with function(RUN, 4) as (control, kernel, arguments, tasks), when(is_going(control)):
-        workers = get(control + c.WORKERS)
-        is_shared = (workers > 1) & (tasks > 1)
-        with when(~is_shared), each(tasks) as task:
-            _task(control, kernel, arguments, task, Scalar.of(0))
-        with when(is_shared):
-            put(control + c.JOB_KERNEL, kernel)
-            put(control + c.JOB_ARGUMENTS, arguments)
-            put(control + c.JOB_TASKS, tasks)
-            put(control + c.DONE, 0)
-            with each(workers) as n:
-                share = _share_end(n, workers, tasks) - _share_end(n - 1, workers, tasks)
-                put(control + c.QUEUES + n * c.LINE, share)
-            put(control + c.JOB, get(control + c.JOB) + 1)
-            call(_WORK, control, 0, workers)
-            repeat(lambda: get(control + c.DONE) != tasks, [], lambda: _pause(machine))
+def _unlock(k: Routine, frame: Words) -> None:
+    with k.when(frame[abi.UNLOCK] != 0):
+        frame[abi.LOCK_TOKEN] = Scalar(call_for("i64", frame[abi.UNLOCK]), I64)
 
 
-def _lead(state: Scalar, control: Scalar, workers: Scalar, program: Scalar) -> None:
-    arena = get(control + c.ARENA)
-    put(control + c.STATUS, c.RUNNING)
-    put(control + c.WORKERS, workers)
-    put(control + c.HEAP, arena + workers * c.SCRATCH_BYTES)
-    put(control + c.HEAP_END, arena + get(get(state + _LENGTHS) + 8))
-    put(control + c.FIRST_BLOCK, 0)
-    call(program, control)
-    with when(get(control + c.STOP) != 0):
-        put(control + c.STATUS, c.INTERRUPTED)
-    put(control + c.FINISHED, 1)
+def _tick(k: Routine, frame: Words, steps: Word) -> None:
+    frame[abi.COUNTDOWN] -= steps
+    with k.when(frame[abi.COUNTDOWN] <= 0):
+        call(_POLL, frame.address)
 
 
-def _help(machine: Machine, control: Scalar, me: Scalar, workers: Scalar) -> None:
-    def wait(seen: Scalar) -> list[Scalar]:
-        job = get(control + c.JOB)
-        with when(job != seen):
-            call(_WORK, control, me, workers)
-        _pause(machine)
-        return [job]
-
-    repeat(lambda _: get(control + c.FINISHED) == 0, [-1], wait)
+def _task(
+    k: Routine, frame: Words, kernel: Scalar, arguments: Scalar, task: Scalar, me: Word
+) -> None:
+    with k.when(is_going(frame)):
+        scratch = llvm.as_pointer((frame[abi.ARENA] + me * abi.SCRATCH_BYTES).value)
+        llvm.call(kernel.value, None, llvm.as_pointer(arguments.value), task.value, scratch)
 
 
-def _enter(machine: Machine) -> None:
-    """The dispatch's one constant is 0 to run the program.
-
-    Any other tells where to note the addresses of bindings for which the last dispatch has no room.
-    """
-    with function(ENTER, 2) as (state, program), _keeping_subnormals(machine):
-        bindings, skipped = get(state + _BINDINGS), get_narrow(get(state + _CONSTANTS), "i32")
-        control, workers = get(bindings), get_narrow(state + _WORKGROUPS, "i32")
-        me = add(control + c.ARRIVED, 1)
-        with when(me == 0):
-            with each(get_narrow(state + _BINDING_COUNT, "i8") - 1) as n:
-                put(control + c.BINDINGS + 8 * (skipped + n + 1), get(bindings + 8 * (n + 1)))
-            with when(skipped == 0):
-                _lead(state, control, workers, program)
-        with when(me != 0):
-            _help(machine, control, me, workers)
-        with when(add(control + c.LEFT, 1) == workers - 1):
-            for word in c.ARRIVED, c.LEFT, c.FINISHED:
-                put(control + word, 0)
-
-
-def first_binding(state: Scalar) -> Scalar:
-    return get(get(state + _BINDINGS))
+def _define_work() -> None:
+    """Takes tasks until none is left. The job is read only once a task of it has been claimed."""
+    with function(_WORK, 2) as k:
+        frame, me = Words(k.arguments[0]), k.arguments[1]
+        threads = frame[abi.THREADS]
+        for turn in k.count(0, threads):
+            owner = (me + turn).apply("arith.remui", threads)
+            seat = _seat(frame, owner)
+            done = k.var(Scalar.of(0))
+            for _ in k.while_(lambda seat=seat: seat[abi.SEAT_TASKS] > 0):  # type: ignore[misc]
+                left = seat.fetch_add(abi.SEAT_TASKS, -1)
+                with k.when(left > 0):
+                    task = _share_end(owner, threads, frame[abi.JOB_TASKS]) - left
+                    _task(k, frame, frame[abi.JOB_KERNEL], frame[abi.JOB_ARGUMENTS], task, me)
+                    done.value += 1
+                    with k.when(me == 0):
+                        call(_POLL, frame.address)
+            with k.when(done.value > 0):
+                frame.fetch_add(abi.TASKS_DONE, done.value)
 
 
-def enter_without_dispatch(control: Scalar, program: Scalar) -> None:
-    """For a caller that has filled in the bindings, the workers and the arena's end itself."""
-    state = Scalar(llvm.as_address(llvm.stack(_LENGTHS + 24)), I64)
-    numbers = state + _LENGTHS + 8  # The constant, which is 0; then the arena's length.
-    workers = emit.value("arith.trunci", emit.type_("i32"), get(control + c.WORKERS).value)
-    llvm.store(llvm.as_pointer((state + _WORKGROUPS).value), workers, 4)
-    llvm.store(llvm.as_pointer((state + _BINDING_COUNT).value), llvm.constant(1, "i8"), 1)
-    put(state + _BINDINGS, control + c.BINDINGS)
-    put(state + _CONSTANTS, numbers)
-    put(state + _LENGTHS, numbers)
-    put(numbers, 0)
-    put(numbers + 8, get(control + c.HEAP_END) - get(control + c.ARENA))
-    call(ENTER, state, program)
+def _define_recruit() -> None:
+    """Offers each empty seat that has tasks to an idle worker of the pool."""
+    with function(_RECRUIT, 1) as k:
+        frame = Words(k.arguments[0])
+        pool = Words(frame[abi.POOL])
+        asked = k.var(Scalar.of(0))
+
+        def is_vacant() -> Scalar:
+            has_tasks = seat[abi.SEAT_TASKS] > 0
+            return has_tasks & (seat[abi.SEAT_WORKER] == 0) & (asked.value < pool[abi.POOL_SIZE])
+
+        for number in k.count(1, frame[abi.THREADS]):
+            seat = _seat(frame, number)
+            for _ in k.while_(is_vacant):
+                asked.value += 1
+                worker = pool.at(asked.value * abi.LINE)
+                with k.when(worker[abi.OFFER] == 0):
+                    seat[abi.SEAT_WORKER] = worker.address
+                    is_offered = worker.compare_exchange(abi.OFFER, 0, frame.address + number)
+                    with k.when(is_offered), k.when(worker.exchange(abi.IS_ASLEEP, 0) != 0):
+                        call(worker[abi.SEM_POST], worker.at(abi.SEMAPHORE).address)
+                    with k.when(~is_offered):
+                        seat[abi.SEAT_WORKER] = 0
+
+
+def _dismiss(k: Routine, machine: Machine, frame: Words) -> None:
+    """Takes back the offers that nobody has accepted, and waits for the other workers to leave."""
+    since = read_clock()
+    for number in k.count(1, frame[abi.THREADS]):
+        seat = _seat(frame, number)
+        worker = Words(seat[abi.SEAT_WORKER])
+        with k.when(worker.address != 0):
+            with k.when(worker.compare_exchange(abi.OFFER, frame.address + number, 0)):
+                seat[abi.SEAT_WORKER] = 0
+            for _ in k.while_(lambda seat=seat: seat[abi.SEAT_WORKER] != 0):  # type: ignore[misc]
+                _relax(k, machine, frame, since)
+
+
+def _define_run(machine: Machine) -> None:
+    """Runs all tasks of a kernel."""
+    with function(RUN, 4) as k:
+        frame = Words(k.arguments[0])
+        kernel, arguments, tasks = k.arguments[1:]
+        threads = frame[abi.THREADS]
+        with k.when((threads > 1) & (tasks > 1) & is_going(frame)):
+            frame[abi.JOB_KERNEL] = kernel
+            frame[abi.JOB_ARGUMENTS] = arguments
+            frame[abi.JOB_TASKS] = tasks
+            frame[abi.TASKS_DONE] = 0
+            for n in k.count(0, threads):
+                share = _share_end(n, threads, tasks) - _share_end(n - 1, threads, tasks)
+                _seat(frame, n)[abi.SEAT_TASKS] = share
+            frame[abi.JOB] += 1
+            with k.when(frame[abi.POOL] != 0):
+                call(_RECRUIT, frame.address)
+            call(_WORK, frame.address, 0)
+            since = read_clock()
+            for _ in k.while_(lambda: frame[abi.TASKS_DONE] != tasks):
+                _relax(k, machine, frame, since)
+        with k.otherwise():
+            task = k.var(Scalar.of(0))
+            for _ in k.while_(lambda: (task.value < tasks) & is_going(frame)):
+                _task(k, frame, kernel, arguments, task.value, 0)
+                _tick(k, frame, tasks)
+                task.value += 1
+
+
+def _define_help(machine: Machine) -> None:
+    """Works on a call until it ends, or has had no task for ``patience`` ticks."""
+    with function(_HELP, 3) as k, keeping_subnormals(machine):
+        frame = Words(k.arguments[0])
+        me, patience = k.arguments[1:]
+        seen, since = k.var(Scalar.of(-1)), k.var(read_clock())
+
+        def stays() -> Scalar:
+            return (frame[abi.FINISHED] == 0) & (read_clock() - since.value < patience)
+
+        for _ in k.while_(stays):
+            job = frame[abi.JOB]
+            with k.when(job != seen.value):
+                call(_WORK, frame.address, me)
+                seen.value = job
+                since.value = read_clock()
+            with k.otherwise():
+                _relax(k, machine, frame, since.value)
+
+
+def _define_worker(machine: Machine) -> None:
+    """The routine of a pool's thread. It serves the calls of any model, and never returns."""
+    with function(WORKER, 1, "i64") as k:
+        worker = Words(k.arguments[0])
+        for _ in k.while_(lambda: worker.address != 0):
+            since = read_clock()
+
+            def lingers(since: Scalar = since) -> Scalar:
+                return (worker[abi.OFFER] == 0) & (read_clock() - since < ticks(machine, _LINGER))
+
+            for _ in k.while_(lingers):
+                pause(machine)
+            with k.when(worker[abi.OFFER] == 0):
+                worker.exchange(abi.IS_ASLEEP, 1)
+                with k.when(worker[abi.OFFER] == 0):
+                    call(worker[abi.SEM_WAIT], worker.at(abi.SEMAPHORE).address)
+                worker[abi.IS_ASLEEP] = 0
+            offer = worker[abi.OFFER]
+            with k.when(offer != 0), k.when(worker.compare_exchange(abi.OFFER, offer, _ACCEPTED)):
+                frame, me = Words(offer & -abi.MOST_THREADS), offer & (abi.MOST_THREADS - 1)
+                call(_HELP, frame.address, me, ticks(machine, _PATIENCE))
+                worker[abi.OFFER] = 0
+                _seat(frame, me)[abi.SEAT_WORKER] = 0  # From here on, the frame may be gone.
+        give(0)
+
+
+def _define_lead(machine: Machine) -> None:
+    """Runs the program, and then sends the other threads away."""
+    with function(_LEAD, 1) as k, keeping_subnormals(machine):
+        frame = Words(k.arguments[0])
+        first_job = frame[abi.JOB]
+        call(frame[abi.PROGRAM], frame.address)
+        frame[abi.FINISHED] = 1
+        with k.when(frame[abi.JOB] != first_job):
+            _dismiss(k, machine, frame)
+
+
+def _define_call() -> None:
+    """Makes a call: on this thread and a pool, or on the threads of the host's ``parallel_for``."""
+    with function(_MEMBER, 3) as k:
+        me, _, address = k.arguments
+        with k.when(me == 0):
+            call(_LEAD, address)
+        with k.otherwise():
+            call(_HELP, address, me, _FOR_EVER)
+    with function(CALL, 2) as k:
+        frame, program = Words(k.arguments[0]), k.arguments[1]
+        frame[abi.PROGRAM] = program
+        frame[abi.FINISHED] = 0
+        frame[abi.POLLED_AT] = read_clock()
+        _unlock(k, frame)
+        threads = frame[abi.THREADS]
+        with k.when((frame[abi.PARALLEL_FOR] != 0) & (threads > 1)):
+            call(frame[abi.PARALLEL_FOR], 0, threads, 1, address_of(_MEMBER), frame.address)
+        with k.when(frame[abi.FINISHED] == 0):
+            call(_LEAD, frame.address)
+        _lock(k, frame)
+
+
+def _define_join() -> None:
+    """Is one of IREE's workgroups. They start in any order, so the first to arrive leads."""
+    with function(JOIN, 2) as k:
+        frame, program = Words(k.arguments[0]), k.arguments[1]
+        me = frame.fetch_add(abi.ARRIVED, 1)
+        with k.when(me == 0):
+            frame[abi.PROGRAM] = program
+        call(_MEMBER, me, me + 1, frame.address)
 
 
 def define_threads(machine: Machine) -> None:
-    _work()
-    _run(machine)
-    _enter(machine)
-
-
-def read_clock() -> Scalar:
-    """It ticks at a fixed rate: ``rdtsc`` on x86, and ``cntvct_el0`` on Arm."""
-    return Scalar(llvm.intrinsic("llvm.readcyclecounter", emit.type_("i64")), I64)
+    _define_poll(machine)
+    with function(TICK, 1) as k:
+        _tick(k, Words(k.arguments[0]), 1)
+    _define_work()
+    _define_recruit()
+    _define_run(machine)
+    _define_help(machine)
+    _define_worker(machine)
+    _define_lead(machine)
+    _define_call()
+    _define_join()

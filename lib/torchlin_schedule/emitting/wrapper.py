@@ -1,112 +1,105 @@
-"""The function that IREE's virtual machine runs: it hands the arguments to the program.
+"""IREE's virtual machine as a host: the functions that make a ``.vmfb`` an ordinary module.
 
-A context keeps one arena from call to call. A program that finds it too small stops and says what
-it needs, and runs again in a larger one. That is harmless: results are new buffers, globals are
-written back last, and an input that is written in place gets the same writes again.
+Each supplies buffers and workgroups to the compiled code, as ``torchlin_ir.abi`` describes. A
+context keeps one frame and one arena from call to call.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Mapping, Sequence
 
 from torch_mlir import ir
 
-from torchlin_ir import emit
+from torchlin_ir import abi, emit
 from torchlin_ir.dtypes import I64
-from torchlin_ir.names import (
-    ARENA_FUNCTION,
-    BRIEF,
-    CONTROL_FUNCTION,
-    INTERRUPTED,
-    REPEATABLE,
-    TENSOR_TYPE,
-)
+from torchlin_ir.names import TENSOR_TYPE
 from torchlin_ir.scalar import Scalar, maximum, minimum
-from torchlin_ir.size import Atom, Dim, Size, bounds
-from torchlin_schedule.emitting import control_block as c
-from torchlin_schedule.emitting import hal, words
-from torchlin_schedule.emitting.program import messages_of
+from torchlin_ir.size import Dim
+from torchlin_schedule.emitting import entries, hal
+from torchlin_schedule.emitting.manifest import globals_of, layout_of, manifest_of
+from torchlin_schedule.emitting.words import Word
 from torchlin_schedule.graph.elements import BYTES
 from torchlin_schedule.graph.expression import Buffer
-from torchlin_schedule.graph.plan import Function, Loop, Port
-from torchlin_schedule.tiles.indices import Indices
+from torchlin_schedule.graph.plan import Function
+from torchlin_schedule.tiles.flow import Flow
 
-_CONTROL, _ARENA, _WEIGHTS = (f"torchlin_{name}" for name in ("block", "arena", "weights"))
-#: Memory that is never touched costs nothing, so the arena starts, and grows, generously.
-_FOR_DYNAMIC_SIZES = 256 << 20
-_MOST_SLACK = 2 << 30
-_BRIEF_FLOPS = 10**10
-#: Bytes of temporaries. Whole huge pages would be a multiple of fewer.
-_WORTH_HUGE_PAGES = 3 << 20
-
-
-def _workers(device: hal.Device) -> Scalar:
-    return minimum(maximum(Scalar(device.workers(), I64), 1), c.MOST_WORKERS)
+_FRAME, _ARENA, _WEIGHTS, _GLOBALS = (
+    f"torchlin_{name}" for name in ("frame", "arena", "weights", "globals")
+)
+#: IREE's limit for one dispatch.
+_MOST_BINDINGS = 32
+_LEAST_BYTES = 64
 
 
-def binding_count(function: Function) -> int:
-    return min(c.OWN_BINDINGS + len(function.outside), c.MOST_BINDINGS)
+def binding_count(functions: Sequence[Function]) -> int:
+    """Gives the number of bindings of ``entries.BIND``: the frame, and as many others as serve."""
+    return min(1 + max(layout_of(f).results.stop - abi.ARENA for f in functions), _MOST_BINDINGS)
 
 
-def is_brief(function: Function) -> bool:
-    """Whether no call can take more than a moment, so that none needs to be interrupted."""
-    steps, items = function.steps, function.body.walk()
-    if function.has_dynamic_memory or any(isinstance(item, Loop) for item in items):
-        return False
-    is_known = all(isinstance(x.tasks, int) and x.kind != "general" for x in steps)
-    return is_known and bounds(sum(step.flops for step in steps))[1] < _BRIEF_FLOPS
+def _allocate_words(device: hal.Device, count: int) -> ir.Value:
+    return device.allocate(emit.index(max(8 * count, _LEAST_BYTES)))
 
 
-def is_repeatable(function: Function) -> bool:
-    """Whether the wrapper does nothing for a call but hand over buffers, a new one for each result.
+def _store_globals(types: Mapping[str, str], names: Sequence[str]) -> None:
+    """Copies globals of the virtual machine to where the compiled code has them."""
+    for n, (name, kind) in enumerate(types.items()):
+        if name in names:
+            stored = hal.load_global(name, kind, "ml_program.global_load")
+            hal.write(hal.load_global(_GLOBALS), 8 * n, stored)
 
-    A loop is ruled out too: its length may depend on data, and a repeated call cannot be stopped.
-    """
-    ports = [*function.inputs, *function.outputs]
-    return (
-        not function.state
-        and all(port.shape is not None for port in ports)
-        and all(port.is_early for port in function.outputs)
-        and len(function.outside) == len(ports)
-        and not any(isinstance(item, Loop) for item in function.body.walk())
-    )
+
+def _locate(device: hal.Device, functions: int, others: Sequence[ir.Value]) -> None:
+    """Ends the function that exports the addresses."""
+    table = _allocate_words(device, abi.TABLE_ENTRIES + functions)
+    with device.commands() as commands:
+        commands.dispatch(entries.LOCATE, emit.index(1), 0, [table, *(others or [table] * 2)])
+    emit.op("func.return", [table, hal.executable()])
+
+
+def _exporter(name: str, **notes: ir.Attribute) -> ir.Operation:
+    kind = hal.function_type([], [hal.BUFFER, hal.EXECUTABLE])
+    notes |= {"sym_name": ir.StringAttr.get(name), "iree.abi.stub": ir.UnitAttr.get()}
+    return emit.op("func.func", [], [], 1, function_type=kind, **notes)
+
+
+def _initializer() -> ir.Operation:
+    return emit.op("util.initializer", regions=1, function_type=hal.function_type([], []))
 
 
 def emit_globals(functions: Sequence[Function], weights: ir.Attribute, length: int) -> None:
-    for name in _CONTROL, _ARENA, _WEIGHTS:
+    """Emits what a context holds, and the function that hands it to other hosts."""
+    types = globals_of(functions)
+    for name in _FRAME, _ARENA, _WEIGHTS, _GLOBALS:
         hal.declare_global(name, hal.BUFFER)
-    nothing = ir.TypeAttr.get(ir.FunctionType.get([], []))
-    with emit.body(emit.op("util.initializer", regions=1, function_type=nothing), []):
-        device = hal.Device()
+    with emit.body(_initializer(), []):
+        device, k = hal.Device(), Flow()
         device.load_executable()
-        size = max(c.Ports.of(function).end for function in functions)
-        hal.store_global(_CONTROL, control := device.allocate(emit.index(size)))
-        with words.each(Scalar.of(c.BINDINGS // 8)) as n:
-            hal.write(control, hal.index((n * 8).value), Scalar.of(0).value)
-        heap = max(2 * f.memory + _FOR_DYNAMIC_SIZES * f.has_dynamic_memory for f in functions)
-        arena = (_workers(device) + 1) * c.SCRATCH_BYTES + min(heap, _MOST_SLACK)
-        hal.store_global(_ARENA, device.allocate(hal.index(arena.value)))
+        frame = _allocate_words(device, max(layout_of(f).words for f in functions))
+        for n in k.range(abi.PORTS):
+            hal.write(frame, hal.index(k.index(8 * n)), k.index(0))
+        hal.store_global(_FRAME, frame)
+        hal.store_global(_ARENA, _allocate_words(device, 0))
+        hal.store_global(_GLOBALS, _allocate_words(device, len(types)))
         device.hold(_WEIGHTS, weights, length)
         emit.op("util.return")
-    if not all(map(is_brief, functions)):
-        _export(CONTROL_FUNCTION, _CONTROL)
-    elif any(map(is_repeatable, functions)):
-        notes = ir.DictAttr.get({BRIEF: ir.StringAttr.get("1")})
-        _export(CONTROL_FUNCTION, _CONTROL).attributes["iree.reflection"] = notes
-    if any(function.memory >= _WORTH_HUGE_PAGES for function in functions):
-        _export(ARENA_FUNCTION, _ARENA)
+    with emit.body(_exporter(abi.EXPORT_FUNCTION), []):
+        _store_globals(types, list(types))
+        _locate(hal.Device(), len(functions), [*map(hal.load_global, (_WEIGHTS, _GLOBALS))])
 
 
-def _export(name: str, buffer: str) -> ir.Operation:
-    kind = ir.TypeAttr.get(ir.FunctionType.get([], [emit.type_(hal.BUFFER)]))
-    function = emit.op("func.func", regions=1, sym_name=ir.StringAttr.get(name), function_type=kind)
-    with emit.body(function, []):
-        emit.op("func.return", [hal.load_global(buffer)])
-    return function
+def emit_loader() -> None:
+    """Emits a module that only loads one function's code. Its ``main`` exports the addresses."""
+    with emit.body(_initializer(), []):
+        hal.Device().load_executable()
+        emit.op("util.return")
+    with emit.body(_exporter("main", **{TENSOR_TYPE: hal.function_type([], [])}), []):
+        _locate(hal.Device(), 1, [])
 
 
 def _declaration(function: ir.Operation) -> str:
-    """As IREE describes a function of tensors."""
+    """Describes a function of tensors as IREE does."""
     kind = function.attributes["function_type"].value
 
     def listed(stem: str, key: str, types: Sequence[ir.Type]) -> str:
@@ -120,115 +113,152 @@ def _declaration(function: ir.Operation) -> str:
 
 
 class _Wrapper:
-    def __init__(self, function: Function, export: str) -> None:
-        self.function, self.export, self.ports = function, export, c.Ports.of(function)
-        self.device, self.control = hal.Device(), hal.load_global(_CONTROL)
-        self.atoms: dict[Atom, ir.Value] = {}
-        self.size = Indices(self.atoms.__getitem__)
-        self.buffers: dict[Buffer, ir.Value] = {}
-        self.given: dict[Buffer, ir.Value] = {}
+    """Emits one call. IREE mixes up buffers that a loop carries, so the host's loop is unrolled."""
+
+    def __init__(self, functions: Sequence[Function], number: int) -> None:
+        self.function = functions[number]
+        self.layout = layout_of(self.function)
+        self.manifest = manifest_of(self.function, number)
+        self.globals = globals_of(functions)
+        self.room = binding_count(functions) - 1
+        self.device = hal.Device()
+        self.frame = hal.load_global(_FRAME)
+        #: The buffers that the next dispatch binds, by the words for their addresses.
+        self.unbound: dict[int, ir.Value] = {}
+        self.results: dict[int, ir.Value] = {}
+
+    def read(self, word: int) -> Scalar:
+        return Scalar(hal.read(self.frame, 8 * word), I64)
+
+    def write(self, word: int, value: Word) -> None:
+        hal.write(self.frame, 8 * word, Scalar.of(value).value)
 
     def take(self, number: int, given: ir.Value) -> None:
-        port, offsets = self.function.inputs[number], iter(self.ports.inputs[number])
+        port, word = self.function.inputs[number], self.layout.inputs[number]
         if port.shape is None:
-            hal.write(self.control, next(offsets), _as_word(given))
+            is_index = isinstance(given.type, ir.IndexType)
+            hal.write(self.frame, 8 * word, hal.word(given) if is_index else given)
             return
+        shape = []
         for axis, size in enumerate(port.shape):
-            if isinstance(size, Dim) and size.atom is not None:
+            if isinstance(size, Dim):
                 at = ir.IntegerAttr.get(ir.IndexType.get(), axis)
-                found = hal.word(hal.value("hal.buffer_view.dim", "index", given, index=at))
-                self.atoms[size.atom] = found
-                hal.write(self.control, next(offsets), found)
+                shape.append(found := hal.value("hal.buffer_view.dim", "index", given, index=at))
+                self.write(self.layout.input_sizes[number] + axis, Scalar(hal.word(found), I64))
+            else:
+                shape.append(emit.index(size))
         assert isinstance(port.value, Buffer)
-        shape = [hal.index(self.size(size)) for size in port.shape]
         hal.check_view(given, f"input{number}", port.value.element, shape)
-        self.buffers[port.value] = hal.value("hal.buffer_view.buffer", hal.BUFFER, given)
-        self.given[port.value] = given
+        self.unbound[word] = hal.value("hal.buffer_view.buffer", hal.BUFFER, given)
 
-    def _result(self, port: Port, shape: Sequence[Scalar]) -> tuple[ir.Value, ir.Value, ir.Value]:
-        """A new buffer, its bytes, and its view."""
-        assert isinstance(port.value, Buffer)
-        size = Scalar.of(BYTES[port.value.element])
-        for each in shape:
-            size *= each
-        # The pool reuses exact sizes only, and would keep a buffer for each that it has seen.
-        buffer = self.device.allocate(hal.index(maximum(size, 64).value), pooled=size.is_constant)
-        used, sizes = hal.index(size.value), [hal.index(each.value) for each in shape]
-        return buffer, used, hal.view(buffer, used, port.value.element, sizes)
-
-    def _known(self, size: Size) -> Scalar:
-        """A size can be negative only for inputs that a check of the program turns down."""
-        return (
-            maximum(Scalar(self.size(size), I64), 0) if isinstance(size, Dim) else Scalar.of(size)
-        )
-
-    def early_result(self, port: Port) -> ir.Value:
+    def supply(self, number: int) -> None:
+        """Allocates a result, of the sizes that are static or that the code has asked for."""
+        port, descriptor = self.function.outputs[number], self.layout.descriptors[number]
         assert isinstance(port.value, Buffer) and port.shape is not None
-        if port.value in self.given:
-            return self.given[port.value]
-        self.buffers[port.value], _, view = self._result(port, list(map(self._known, port.shape)))
-        return view
+        shape = [
+            self.read(word) if isinstance(size, Dim) else Scalar.of(size)
+            for word, size in enumerate(port.shape, descriptor + abi.SIZES)
+        ]
+        if self._is_static(number):
+            size = Scalar.of(BYTES[port.value.element] * math.prod(map(int, port.shape)))
+        else:
+            size = self.read(descriptor + abi.BYTES)
+        # The pool reuses exact sizes only, and would keep a buffer for each that it has seen.
+        length = hal.index(maximum(size, _LEAST_BYTES).value)
+        buffer = self.device.allocate(length, pooled=size.is_constant)
+        sizes = [hal.index(each.value) for each in shape]
+        self.results[number] = hal.view(buffer, hal.index(size.value), port.value.element, sizes)
+        self.unbound[self.layout.results[number]] = buffer
+        self.write(descriptor + abi.WANTED, 0)
 
-    def _attempt(self) -> ir.Value:
-        for name, buffer in self.function.state.items():
-            stored = hal.load_global(name, buffer.element, "ml_program.global_load")
-            hal.write(self.control, self.ports.state[buffer], stored)
-        own = [hal.load_global(_ARENA), hal.load_global(_WEIGHTS)]
-        buffers = [*own, *(self.buffers[buffer] for buffer in self.function.outside)]
-        room = binding_count(self.function) - 1
-        is_shared = any(bounds(step.tasks)[1] > 1 for step in self.function.steps)
-        workers = _workers(self.device) if is_shared else Scalar.of(1)
+    def _is_static(self, number: int) -> bool:
+        return not any(isinstance(size, Dim) for size in self.function.outputs[number].shape or ())
+
+    def _bind(self, commands: hal.Commands) -> None:
+        words = enumerate(sorted(self.unbound))
+        for _, neighbours in itertools.groupby(words, lambda pair: pair[1] - pair[0]):
+            run = [word for _, word in neighbours]
+            for start in range(0, len(run), self.room):
+                some = [self.unbound[word] for word in run[start : start + self.room]]
+                constant = run[start] << entries.COUNT_BITS | len(some)
+                padding = [self.frame] * (self.room - len(some))
+                commands.dispatch(
+                    entries.BIND, emit.index(1), constant, [self.frame, *some, *padding]
+                )
+        commands.barrier()
+        self.unbound = {}
+
+    def enter(self, threads: Word = 1, binds: bool = True) -> None:
+        self.write(abi.THREADS, threads)
+        self.write(abi.ARRIVED, 0)
+        self.write(abi.FINISHED, 0)
         with self.device.commands() as commands:
-            for first in reversed(range(0, len(buffers), room)):
-                some = [self.control, *(buffers + [self.control] * room)[first : first + room]]
-                count = emit.index(1) if first else hal.index(workers.value)
-                commands.dispatch(self.export, count, first, some)
-                if first:
-                    commands.barrier()
-        is_short = Scalar(hal.read(self.control, c.STATUS), I64) == c.OUT_OF_MEMORY
-        with words.when(is_short):
-            needed = Scalar(hal.read(self.control, c.NEEDED), I64)
-            larger = hal.index((needed + minimum(3 * needed, _MOST_SLACK)).value)
-            hal.store_global(_ARENA, self.device.allocate(larger))
-        return is_short.value
+            if binds:
+                self._bind(commands)
+            name = entries.dispatch_name(self.manifest.entry)
+            commands.dispatch(name, hal.index(Scalar.of(threads).value), 0, [self.frame])
 
-    def run(self) -> None:
-        hal.until(self._attempt)
-        status = Scalar(hal.read(self.control, c.STATUS), I64)
-        with words.when(status != c.RUNNING):
-            hal.require((status != c.INTERRUPTED).value, INTERRUPTED)
-            for number, message in enumerate(messages_of(self.function), c.FIRST_CHECK):
-                hal.require((status != number).value, message)
-        for name, buffer in self.function.state.items():
-            stored = hal.read(self.control, self.ports.state[buffer], buffer.element)
-            hal.store_global(name, stored, "ml_program.global_store")
+    def _attempt(self) -> Scalar:
+        """Runs the program. Gives whether it must run again, in a larger arena."""
+        for word, name in (abi.ARENA, _ARENA), (abi.WEIGHTS, _WEIGHTS), (abi.GLOBALS, _GLOBALS):
+            self.unbound[word] = hal.load_global(name)
+        self.write(abi.ARENA_BYTES, Scalar(hal.word(hal.length(self.unbound[abi.ARENA])), I64))
+        threads = minimum(maximum(Scalar(self.device.workers(), I64), 1), abi.MOST_THREADS)
+        self.enter(threads if self.manifest.is_parallel else 1)
+        is_short = self.read(abi.STATUS) == abi.WANTS_MEMORY
+        with Flow().when(is_short):
+            hal.store_global(_ARENA, _allocate_words(self.device, 0))  # Frees the old one first.
+            larger = self.device.allocate(hal.index(self.read(abi.ARENA_WANTED).value))
+            hal.store_global(_ARENA, larger)
+        return is_short
 
-    def late_results(self, types: Sequence[ir.Type]) -> dict[int, ir.Value]:
-        results, copies = {}, []
-        for n, port in enumerate(self.function.outputs):
-            offsets = self.ports.outputs[n]
-            if port.shape is None:
-                kind = "i64" if isinstance(types[n], ir.IndexType) else str(types[n])
-                scalar = hal.read(self.control, offsets[0], kind)
-                results[n] = scalar if scalar.type == types[n] else hal.index(scalar)
-            elif not port.is_early:
-                start, *found = (Scalar(hal.read(self.control, at), I64) for at in offsets)
-                shape = [found.pop(0) if isinstance(x, Dim) else Scalar.of(x) for x in port.shape]
-                buffer, size, results[n] = self._result(port, shape)
-                copies.append((hal.index(start.value), buffer, size))
-        if copies:
-            with self.device.commands() as commands:
-                for copy in copies:
-                    commands.copy(hal.load_global(_ARENA), *copy)
-        return results
+    def _report_checks(self) -> None:
+        failed = self.read(abi.STATUS) - abi.FIRST_CHECK
+        ends = {message: n + 1 for n, (message, _, _) in enumerate(self.manifest.checks)}
+        with Flow().when(failed >= 0):
+            for message, end in ends.items():
+                hal.require((failed >= end).value, message)
+
+    def call(self, arguments: Sequence[ir.Value], types: Sequence[ir.Type]) -> list[ir.Value]:
+        outputs, early, late = self.function.outputs, list[int](), list[int]()
+        self.write(abi.STATUS, abi.DONE)
+        for number, argument in enumerate(arguments):
+            self.take(number, argument)
+        for number, (port, source) in enumerate(zip(outputs, self.manifest.in_place, strict=True)):
+            if source is not None:
+                self.results[number] = arguments[source]
+            elif port.shape is not None:
+                (early if port.is_early else late).append(number)
+                if not self._is_static(number):
+                    self.write(self.layout.descriptors[number] + abi.WANTED, abi.UNSUPPLIED)
+        _store_globals(self.globals, list(self.function.state))
+        if not all(map(self._is_static, early)):
+            self.enter(binds=False)
+        for number in early:
+            self.supply(number)
+        for _ in Flow().while_(self._attempt):
+            pass
+        self._report_checks()
+        for number in late:
+            self.supply(number)
+        if late:
+            self.enter()
+        for n, (name, kind) in enumerate(self.globals.items()):
+            if name in self.function.state:
+                stored = hal.read(hal.load_global(_GLOBALS), 8 * n, kind)
+                hal.store_global(name, stored, "ml_program.global_store")
+        return [self.results.get(n) or self._number(n, kind) for n, kind in enumerate(types)]
+
+    def _number(self, number: int, kind: ir.Type) -> ir.Value:
+        is_index = isinstance(kind, ir.IndexType)
+        scalar = hal.read(
+            self.frame, 8 * self.layout.results[number], "i64" if is_index else str(kind)
+        )
+        return hal.index(scalar) if is_index else scalar
 
 
-def _as_word(scalar: ir.Value) -> ir.Value:
-    return hal.word(scalar) if isinstance(scalar.type, ir.IndexType) else scalar
-
-
-def emit_wrapper(old: ir.Operation, function: Function, export: str) -> None:
-    """Replaces the function ``old``."""
+def emit_wrapper(old: ir.Operation, functions: Sequence[Function], number: int) -> None:
+    """Replaces the function ``old`` by a call of the code of ``functions[number]``."""
     kind, view = old.attributes["function_type"].value, emit.type_(hal.VIEW)
     inputs, outputs = (
         [view if isinstance(each, ir.RankedTensorType) else each for each in types]
@@ -237,8 +267,7 @@ def emit_wrapper(old: ir.Operation, function: Function, export: str) -> None:
     attributes = {name: old.attributes[name] for name in old.attributes}
     notes = {note.name: note.attr for note in attributes.get("iree.reflection", ())}
     notes["iree.abi.declaration"] = ir.StringAttr.get(_declaration(old))
-    if is_repeatable(function):
-        notes[REPEATABLE] = ir.StringAttr.get("1")
+    notes[abi.MANIFEST_KEY] = ir.StringAttr.get(manifest_of(functions[number], number).to_json())
     attributes |= {
         TENSOR_TYPE: attributes["function_type"],
         "function_type": ir.TypeAttr.get(ir.FunctionType.get(inputs, outputs)),
@@ -249,10 +278,4 @@ def emit_wrapper(old: ir.Operation, function: Function, export: str) -> None:
         new = emit.op("func.func", [], [], 1, **attributes)
     old.erase()
     with emit.body(new, inputs) as arguments:
-        wrapper = _Wrapper(function, export)
-        for number, argument in enumerate(arguments):
-            wrapper.take(number, argument)
-        results = {n: wrapper.early_result(x) for n, x in enumerate(function.outputs) if x.is_early}
-        wrapper.run()
-        results |= wrapper.late_results(outputs)
-        emit.op("func.return", [results[n] for n in range(len(outputs))])
+        emit.op("func.return", _Wrapper(functions, number).call(arguments, outputs))

@@ -16,9 +16,9 @@ from functools import partial
 import numpy as np
 
 from torchlin_ir import emit
+from torchlin_ir.abi import SCRATCH_BYTES
 from torchlin_ir.size import Dim, Size, ceil_div, minimum
 from torchlin_schedule.emitting import vector
-from torchlin_schedule.emitting.control_block import SCRATCH_BYTES
 from torchlin_schedule.emitting.kernel import Kernel, Lanes
 from torchlin_schedule.emitting.memory import Memory
 from torchlin_schedule.emitting.vector import Vector

@@ -22,10 +22,12 @@ from torchlin_ir.names import IN_PLACE, NO_ROOM
 from torchlin_ir.size import Dim, Size, maximum, minimum, to_index
 from torchlin_schedule.reading.portable import sizes_of
 from torchlin_schedule.reading.slices import extracted, inserted
+from torchlin_schedule.reading.state_checks import check_before, name_states_in_checks
 from torchlin_schedule.reading.values import is_tensor, producer
 
 #: For each op that may lie on the way: the operand that becomes its first result.
 _DESTINATIONS = {"tensor.cast": 0, "tensor.concat": 0, "tensor.insert_slice": 1, "scf.for": 3}
+_CAST = "tensor.cast"
 _WRITES = ("tensor.insert_slice", "scf.for")
 _AT_MOST = 3  # A predicate of arith.cmpi.
 
@@ -184,6 +186,11 @@ def keep_in_place(function: ir.Operation, pairs: Sequence[tuple[int, int]]) -> l
         found.append((Kept(next(iter(axes), None), overwrites), ops) if fits else (None, None))
     growing = [n for n, (kept, _) in enumerate(found) if kept and kept.axis is not None]
     with function.context, function.location:
+        if any(kept and kept.overwrites for kept, _ in found):
+            ways = zip(pairs, found, strict=True)
+            writes = {op: n for (n, _), (_, ops) in ways for op in ops or () if op.name != _CAST}
+            name_states_in_checks(function, writes)
+            check_before(block, writes)
         if growing:
             kind = ir.RankedTensorType.get([len(growing)], word := emit.type_("i64"))
             lengths, new_lengths = block.add_argument(kind, function.location), []

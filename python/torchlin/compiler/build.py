@@ -15,7 +15,7 @@ from torchlin.compiler.filling import STAND_IN, filled
 from torchlin.compiler.fingerprints import final_key
 from torchlin.compiler.gaps import check_whole
 from torchlin.compiler.ir_output import write_ir
-from torchlin.compiler.reflection import describe, signatures_of
+from torchlin.compiler.reflection import describe, name_places_of_checks, signatures_of
 from torchlin.compiler.scheduling import apply_schedule, check_target, planned
 from torchlin.compiler.seeding import add_seed_function
 from torchlin.errors import CompileError
@@ -24,9 +24,10 @@ from torchlin.system.memory import give_back
 from torchlin.system.targets import KEEP_F64, Target, find_target
 from torchlin_conversion.iree_faults import guard_for_iree
 from torchlin_ir import emit
+from torchlin_ir.abi import EXPORT_FUNCTION
 from torchlin_ir.float_mode import default_float_mode
 from torchlin_ir.modules import is_scheduled
-from torchlin_ir.names import OWN_FUNCTIONS, TENSOR_TYPE
+from torchlin_ir.names import TENSOR_TYPE
 from torchlin_schedule.graph.plan import Weights
 from torchlin_schedule.machine import Machine
 
@@ -58,7 +59,7 @@ def _is_finished(module: ir.Operation) -> bool:
     return all(
         op.name in ("hal.executable", "util.global", "util.initializer")
         or TENSOR_TYPE in op.attributes
-        or (op.name == "func.func" and op.attributes["sym_name"].value in OWN_FUNCTIONS)
+        or (op.name == "func.func" and op.attributes["sym_name"].value == EXPORT_FUNCTION)
         for op in emit.operations(module.regions[0].blocks[0])
     ) and is_scheduled(module)
 
@@ -113,6 +114,7 @@ def build(
                 weights = _schedule(module.operation, options, dump)
             else:
                 guard_for_iree(module.operation)
+            name_places_of_checks(module)
         if not options.flags and _is_finished(module.operation):
             flags += ("--compile-from=hal",)
         key = final_key(module, [flags, target.features])

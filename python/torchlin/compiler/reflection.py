@@ -15,14 +15,16 @@ from torchlin.artifact import (
     WEIGHTS_KEY,
     Build,
 )
-from torchlin.errors import CompileError
+from torchlin.errors import CompileError, described_check
 from torchlin.interface.declarations import default_function, port_of
 from torchlin.interface.signature import Port, Signature
 from torchlin.system.installation import iree_version
 from torchlin.system.targets import Target
 from torchlin_ir import emit
+from torchlin_ir.abi import EXPORT_FUNCTION
+from torchlin_ir.locations import place
 from torchlin_ir.modules import archived_sizes, public_functions
-from torchlin_ir.names import OWN_FUNCTIONS, TENSOR_TYPE
+from torchlin_ir.names import TENSOR_TYPE
 
 
 def _port(name: str, kind: ir.Type, notes: dict[str, ir.Attribute]) -> Port:
@@ -55,7 +57,7 @@ def _signature(function: ir.Operation) -> Signature:
 def signatures_of(module: ir.Module) -> dict[str, Signature]:
     """The signature of each public function of a module in portable Linalg."""
     functions = public_functions(module)
-    for name in SEED_FUNCTION, *OWN_FUNCTIONS:
+    for name in SEED_FUNCTION, EXPORT_FUNCTION:
         functions.pop(name, None)
     if not functions:
         raise CompileError("the module has no public function")
@@ -83,5 +85,17 @@ def describe(module: ir.Module, target: Target) -> None:
     with module.context:
         for name, signature in signatures_of(module).items():
             texts = {**shared, SIGNATURE_KEY: signature.to_json()}
-            notes = {key: ir.StringAttr.get(text) for key, text in texts.items()}
-            functions[name].attributes["iree.reflection"] = ir.DictAttr.get(notes)
+            attributes = functions[name].attributes
+            # A scheduled function has its manifest there already.
+            notes = {x.name: x.attr for x in attributes.get("iree.reflection", ())}
+            notes |= {key: ir.StringAttr.get(text) for key, text in texts.items()}
+            attributes["iree.reflection"] = ir.DictAttr.get(notes)
+
+
+def name_places_of_checks(module: ir.Module) -> None:
+    """Adds its place in the model to the message of each check that is left to IREE's compiler."""
+    for op in emit.walk(module.operation):
+        if op.name == "cf.assert" and not isinstance(op.location, ir.UnknownLoc):
+            message = op.attributes["msg"].value_bytes.decode(errors="replace")
+            text = described_check(message, place(op.location))
+            op.attributes["msg"] = ir.StringAttr.get(text, module.context)

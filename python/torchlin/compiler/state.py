@@ -20,6 +20,7 @@ from torchlin_ir import emit
 from torchlin_ir.modules import is_scheduled, public_functions
 from torchlin_ir.names import GENERAL_FUNCTION, STATE
 from torchlin_schedule.reading.state import growing_axes, keep_in_place
+from torchlin_schedule.reading.state_checks import required_sizes
 
 #: The names of inputs, each with that of the output that feeds it.
 Pairs: TypeAlias = tuple[tuple[str, str], ...] | Literal["cache"]
@@ -146,9 +147,13 @@ def _check_changed_inputs(signature: Signature, numbers: Sequence[tuple[int, int
 
 
 def _first_sizes(
-    old: Port, new: Port, others: Mapping[int, Port], growing: set[int]
+    old: Port,
+    new: Port,
+    others: Mapping[int, Port],
+    growing: Sequence[int],
+    required: Mapping[int, int | list[int]],
 ) -> list[int | list[int]]:
-    """A dynamic size is that of the same name in another input. Or it is the batch, or 0."""
+    """Chooses the first sizes of a state. ``required`` has what the graph asks of some axes."""
     sources = [
         (size, [n, axis]) for n, x in others.items() for axis, size in enumerate(x.shape or ())
     ]
@@ -161,7 +166,8 @@ def _first_sizes(
         named = next((at for name, at in sources if size and name == size), None)
         changes = bool(size and after) and after != size
         guess = None if changes else batch
-        sizes.append(0 if axis in growing else named or guess or 0)
+        fixed = required.get(axis, after if isinstance(after, int) else None)
+        sizes.append(0 if axis in growing else named or fixed or guess or 0)
         batch = None
     return sizes
 
@@ -184,11 +190,18 @@ def record_state(module: ir.Module, pairs: Pairs, options: Options) -> None:
     states = buffers_of(signature)
     taken = {*dict(numbers), *(state.input for state in states)}
     others = {n: port for n, port in enumerate(signature.inputs) if n not in taken}
+    required = required_sizes(function, others)
     for n, m in numbers:
         old, new = signature.inputs[n], signature.outputs[m]
         _check_fit(old, new)
-        sizes = _first_sizes(old, new, others, growing_axes(blocks[0].arguments[n]))
-        states.append(State(n, m, sizes))
+        joined = growing_axes(blocks[0].arguments[n])
+        grows = [
+            axis
+            for axis, size in enumerate(old.shape or ())
+            if axis in joined and isinstance(size, str)
+        ]
+        sizes = _first_sizes(old, new, others, grows, required.get(n, {}))
+        states.append(State(n, m, sizes, grows=grows))
     states.sort(key=lambda state: state.input)
     calls = (op for op in emit.walk(module.operation) if op.name == "func.call")
     name = function.attributes["sym_name"].value

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ import torch
 from torch_mlir import ir
 
 from torchlin import api
+from torchlin.compiler.build import compile_module
 from torchlin.compiler.dump import NO_DUMP
 from torchlin.compiler.objects import objects_for
 from torchlin.compiler.reflection import signature_of
@@ -18,9 +18,10 @@ from torchlin.dynamo.direct import DirectFunction, Order, new_seed
 from torchlin.dynamo.lending import lent
 from torchlin.runtime.devices import check_threads
 from torchlin.runtime.model import reseed
+from torchlin.system.locks import Mutex
 from torchlin.system.targets import find_target
 from torchlin_conversion.builders.random import counters
-from torchlin_schedule.emitting.executables import direct_module
+from torchlin_schedule.emitting.executables import code_module
 from torchlin_schedule.machine import Machine
 
 
@@ -30,18 +31,17 @@ class RuntimeFunction:
     def __init__(self, module: ir.Module, orders: Sequence[Order], **options: Any) -> None:
         self._orders, self._draws = orders, bool(counters(module.operation))
         self._model = api.compile_lowered(module, **options)
-        self._turn = threading.Lock()
+        self._turn = Mutex()
         self.signature = self._model.signature
 
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         given = list(map(lent, inputs, self._orders))
-        if self._draws:
-            with self._turn:
-                reseed(self._model, new_seed())
-                results = self._model(*given)
-        else:
-            results = self._model(*given)
+        results = self._turn.run(self._draw, given) if self._draws else self._model(*given)
         return [x.clone() if isinstance(x, torch.Tensor) else x for x in results]
+
+    def _draw(self, given: Sequence[Any]) -> Any:
+        reseed(self._model, new_seed())
+        return self._model(*given)
 
 
 def compiled(
@@ -62,6 +62,5 @@ def compiled(
         )
     (function,) = plan.functions
     with objects_for(target, NO_DUMP) as library:
-        code = direct_module(machine, function, plan.weights, library)
-    loader = api.compile_lowered(code, threads=1)
-    return DirectFunction(loader, function, plan.weights, signature, orders, threads)
+        code = code_module(machine, function, plan.weights, library)
+    return DirectFunction(compile_module(code), function, plan.weights, signature, orders, threads)

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.utils import dlpack
 
 from torchlin.frontends.torch.strides import memory_order
+from torchlin.interface.tensors import alias_of
 
 
 def is_one_block(example: Any) -> bool:
@@ -27,8 +27,7 @@ def memory_of(tensor: Any) -> Any:
 
 
 def lent(given: Any, order: Sequence[int] | None = None) -> Any:
-    """It gets a storage of its own, since one that NumPy has seen can never be resized again."""
+    """Gives an alias of a tensor for NumPy to see, with its axes in ``order``."""
     if not isinstance(given, torch.Tensor):
         return given
-    plain = given.detach().resolve_conj().resolve_neg()
-    return dlpack.from_dlpack(dlpack.to_dlpack(plain if order is None else plain.permute(order)))
+    return alias_of(given if order is None else given.detach().permute(order))

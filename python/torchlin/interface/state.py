@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from torchlin.errors import UsageError
 from torchlin.interface import trees
 from torchlin.interface.signature import Signature
 
@@ -30,6 +31,8 @@ class State:
     axis: int | None = None
     #: Whether a call that fails may have changed it.
     overwrites: bool = False
+    #: The dynamic axes along which the model joins it to something. Format 1 does not say.
+    grows: list[int] | None = None
 
 
 def buffers_of(signature: Signature) -> list[State]:
@@ -51,6 +54,42 @@ def model_signature(signature: Signature) -> Signature:
     end = -1 if any(state.axis is not None for state in states_of(signature)) else None
     interface = {key: value for key, value in signature.interface.items() if key != "state"}
     return Signature(signature.inputs[:end], signature.outputs[:end], interface)
+
+
+def growing_axes(signature: Signature, states: Sequence[State]) -> list[list[int]]:
+    """Gives the axes along which each state grows. At least one must."""
+    axes = []
+    for state in states:
+        if state.grows is None and not state.in_place and 0 in (state.sizes or ()):
+            name = signature.inputs[state.input].name
+            raise UsageError(f"the file does not say whether {name!r} grows: compile it again")
+        axes.append(state.grows or [] if state.axis is None else [state.axis])
+    if not any(axes):
+        raise UsageError("no state of the model grows, so there is nothing to truncate")
+    return axes
+
+
+def batch_axes(signature: Signature, states: Sequence[State]) -> dict[int, int]:
+    """Finds the axis with the rows of the batch, for each state that has one. At least one must."""
+    sources = [
+        (n, axis, size)
+        for n, state in enumerate(states)
+        for axis, size in reversed(list(enumerate(state.sizes or ())))
+        if isinstance(size, list)
+    ]
+    if found := {n: axis for n, axis, (_, its_axis) in sources if its_axis == 0}:
+        return found
+    others = without(signature.inputs, [state.input for state in states])
+    rows = next((port.shape[0] for port in others if port.shape), None)
+    is_static = isinstance(rows, int) and (rows > 1 or not sources)
+    shapes = [signature.inputs[state.input].shape or [] for state in states]
+    if is_static and not any(rows != 1 and rows in x[1:] and x[0] != rows for x in shapes):
+        found = {n: 0 for n, shape in enumerate(shapes) if shape[:1] == [rows]}
+    elif len({tuple(source) for _, _, source in sources}) == 1:  # Time comes before the batch.
+        found = {n: axis for n, axis, _ in sources}
+    if not found:
+        raise UsageError("cannot tell which axis of the state is the batch: give that size a name")
+    return found
 
 
 def without(items: Sequence[_T], positions: Collection[int]) -> list[_T]:

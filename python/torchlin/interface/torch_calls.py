@@ -16,9 +16,7 @@ part of the saved format:
 from __future__ import annotations
 
 import base64
-import contextlib
 import sys
-import threading
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -28,6 +26,7 @@ import numpy as np
 from torchlin.errors import InputError
 from torchlin.interface import trees
 from torchlin.interface.signature import Port, Signature
+from torchlin.system.locks import Mutex
 from torchlin_ir.dtypes import DType
 
 _NUMPY = (np.ndarray, np.generic)
@@ -88,7 +87,7 @@ class _Call:
         self._result = interface["result"]
         self._build: Callable[[Sequence[Any]], Any] | None = None
         self._leaves = [*map(trees.builder, trees.numeric_leaves(self._result))]
-        self._lock = threading.Lock() if interface["state"] else contextlib.nullcontext()
+        self._mutex = Mutex()
         #: The buffers that the model changes, as the last call left them.
         self.state = first_state(signature)
         flat = all(isinstance(tree, int) for tree in self._arguments.values())
@@ -148,13 +147,19 @@ class _Call:
     def _run_with_effects(self, inputs: Sequence[Any], as_torch: bool) -> list[Any]:
         for position in self._mutated:
             self._require_writable(inputs, position)
-        with self._lock:
-            results = self._run([*inputs, *self.state], as_torch)
-            end = len(results) - len(self.state)
-            self.state = results[end:]
+        if self.state:
+            results = self._mutex.run(self._advance, inputs, as_torch)
+        else:
+            results = self._run(inputs, as_torch)
+        end = len(results) - len(self.state)
         for position, new in zip(self._mutated, results[end - len(self._mutated) :], strict=False):
             given = inputs[position]
             (given if isinstance(given, np.ndarray) else given.detach())[...] = new
+        return results
+
+    def _advance(self, inputs: Sequence[Any], as_torch: bool) -> list[Any]:
+        results = self._run([*inputs, *self.state], as_torch)
+        self.state = results[len(results) - len(self.state) :]
         return results
 
     def _require_writable(self, inputs: Sequence[Any], position: int) -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import math
 import os
-import threading
 from typing import Any
 
 import numpy as np
@@ -15,11 +14,12 @@ from numpy.typing import NDArray
 from torchlin.artifact import Artifact, status_text, vm_instance
 from torchlin.errors import RunError, UsageError
 from torchlin.system.gpus import vulkan_problem
-from torchlin.system.host import usable_cores, workers_keep_affinity
+from torchlin.system.host import allowed_cores, usable_cores, workers_keep_affinity
+from torchlin.system.locks import Mutex
 from torchlin.system.memory import aligned
 from torchlin.system.targets import find_target, host_architecture
+from torchlin_ir.abi import MOST_THREADS
 
-_MOST_THREADS = 64
 #: IREE's kernels assume this of every buffer.
 _ALIGNMENT = 64
 #: Below this many bytes, copying an input is quicker than looking at its address.
@@ -47,29 +47,34 @@ class CpuDevice:
     def __init__(self, hal: Any, has_workers: bool = False) -> None:
         self.hal = hal
         self.has_workers = has_workers
+        #: The calls that are using its workers.
+        self.users: set[object] = set()
         self.allocator = hal.allocator
         self.module = rt.create_hal_module(vm_instance(), hal)
 
-    def put(self, array: Array, borrowed: list[Array]) -> Any:
-        """A buffer with the elements of ``array``, which joins ``borrowed`` unless it is copied."""
-        flags = array.flags
-        if not flags.c_contiguous:
-            array = np.ascontiguousarray(array)
-        elif (
-            array.nbytes >= _WORTH_BORROWING
-            and flags.writeable  # IREE never writes to it, but asks for the right to.
-            and not array.ctypes.data % _ALIGNMENT
-        ):
-            borrowed.append(array)
-            return self.share(array)
-        return self.allocator.allocate_buffer_copy(_MAPPABLE, _USAGE, self.hal, array)
+    def put(self, array: Array, borrowed: list[Array], pooled: bool = True) -> Any:
+        """Gives a buffer with the elements of ``array``. For ``pooled``, see ``empty``.
+
+        An array in whose memory the buffer lies joins ``borrowed``, which must keep it alive.
+        """
+        if array.nbytes >= _WORTH_BORROWING:
+            flags = array.flags  # IREE never writes to it, but asks for the right to.
+            if flags.c_contiguous and flags.writeable and not array.ctypes.data % _ALIGNMENT:
+                borrowed.append(array)
+                return self.share(array)
+            if not pooled:
+                (copy := self.empty(array.shape, array.dtype, pooled))[...] = array
+                borrowed.append(copy)
+                return self.share(copy)
+        elements = np.ascontiguousarray(array)
+        return self.allocator.allocate_buffer_copy(_MAPPABLE, _USAGE, self.hal, elements)
 
     def share(self, array: Array) -> Any:
         """A buffer in the memory of ``array``, which is aligned."""
         return self.allocator.import_host_allocation(array, _MAPPABLE, _USAGE)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], pooled: bool) -> Array:
-        """The pool reuses exact sizes only, and would keep a buffer for each that it has seen."""
+        """Makes an aligned array. Only static sizes are ``pooled``: each size keeps a buffer."""
         size = math.prod(shape) * dtype.itemsize
         if not pooled:
             return aligned(size).view(dtype).reshape(shape)
@@ -87,7 +92,7 @@ class GpuDevice(CpuDevice):
         super().__init__(hal)
         self.description = description
 
-    def put(self, array: Array, borrowed: list[Array]) -> Any:
+    def put(self, array: Array, borrowed: list[Array], pooled: bool = True) -> Any:
         memory, usage = int(rt.MemoryType.DEVICE_LOCAL), int(rt.BufferUsage.DEFAULT)
         elements = np.ascontiguousarray(array)
         return self.allocator.allocate_buffer_copy(memory, usage, self.hal, elements)
@@ -105,23 +110,19 @@ class GpuDevice(CpuDevice):
 
 
 _devices: dict[tuple[str, int], CpuDevice] = {}
-_lock = threading.Lock()
-
-
-def _forget_devices() -> None:
-    global _lock
-    _lock = threading.Lock()
-    _devices.clear()
-
-
-if hasattr(os, "register_at_fork"):  # A child has none of its parent's worker threads.
-    os.register_at_fork(after_in_child=_forget_devices)
+_creating = Mutex()
+os.register_at_fork(after_in_child=_devices.clear)  # A child has none of the workers.
 
 
 def check_threads(threads: int | None) -> None:
     whole = isinstance(threads, (int, np.integer))
-    if threads is not None and not (whole and 1 <= threads <= _MOST_THREADS):
-        raise UsageError(f"threads must be None or from 1 to {_MOST_THREADS}, not {threads!r}")
+    if threads is not None and not (whole and 1 <= threads <= MOST_THREADS):
+        raise UsageError(f"threads must be None or from 1 to {MOST_THREADS}, not {threads!r}")
+
+
+def thread_count(threads: int | None) -> int:
+    """Gives the threads of a call. More than there are cores would only wait for one another."""
+    return int(min(threads or usable_cores(), len(allowed_cores()), MOST_THREADS))
 
 
 def _first_gpu(driver: Any) -> GpuDevice:
@@ -171,9 +172,12 @@ def _create(driver_name: str, threads: int) -> CpuDevice:
 
 def open_device(gpu: str | None, threads: int | None) -> CpuDevice:
     """The first device of the driver ``gpu``, or the CPU with ``threads`` threads."""
-    count = 0 if gpu else int(threads or min(usable_cores(), _MOST_THREADS))
+    count = 0 if gpu else thread_count(threads)
     key = (gpu or ("local-sync" if count == 1 else "local-task"), count)
-    with _lock:
-        if key not in _devices:
-            _devices[key] = _create(*key)
-        return _devices[key]
+    return _devices.get(key) or _creating.run(_device_for, key)
+
+
+def _device_for(key: tuple[str, int]) -> CpuDevice:
+    if key not in _devices:
+        _devices[key] = _create(*key)
+    return _devices[key]

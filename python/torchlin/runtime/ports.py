@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from torchlin.errors import InputError, RunError
 from torchlin.interface.signature import Port, tensor_text
+from torchlin.interface.tensors import alias_of
 from torchlin_ir.dtypes import DType
 
 Array = NDArray[Any]
@@ -36,6 +38,8 @@ class Held:
 
     def __init__(self, array: Array, memory: Array) -> None:
         self.array = array
+        self.shape = array.shape
+        self.address = memory.ctypes.data
         #: The bytes of ``array``: aligned, and at least one.
         self.memory = memory
         #: As IREE knows it, from its first call on.
@@ -47,6 +51,17 @@ def is_torch(value: Any) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def _is_foreign(dtype: DType) -> bool:
+    return dtype.is_narrow or dtype.name == "bfloat16"
+
+
+@functools.cache
+def carrier_of(name: str) -> np.dtype[Any]:
+    """Gives the NumPy type in which elements cross libraries: integers, if NumPy lacks theirs."""
+    dtype = DType.named(name)
+    return np.dtype(f"i{max(dtype.bits // 8, 1)}" if _is_foreign(dtype) else name)
+
+
 class Converter:
     """One port, with all that a call needs worked out beforehand."""
 
@@ -55,10 +70,11 @@ class Converter:
         self.dtype = DType.named(port.dtype)
         self.is_number = port.shape is None
         self.element_type = int(getattr(rt.HalElementType, _ELEMENT_TYPES[self.dtype.storage]))
-        #: Whether NumPy lacks the type, so that it crosses libraries as integers of its width.
-        self.is_foreign = self.dtype.is_narrow or port.dtype == "bfloat16"
-        width = max(self.dtype.bits // 8, 1)
-        self.carrier = np.dtype(f"i{width}" if self.is_foreign else port.dtype)
+        self.is_static = all(isinstance(size, int) for size in port.shape or ())
+        self.is_foreign = _is_foreign(self.dtype)
+        self.carrier = carrier_of(port.dtype)
+        #: The type of the NumPy arrays that need no conversion, if any.
+        self.plain_dtype = None if self.is_foreign else self.carrier
         self._shape = tuple(port.shape or ())
         self._torch_dtype = f"torch.{port.dtype}"
 
@@ -66,29 +82,35 @@ class Converter:
         expected = tensor_text(self.port.dtype, self.port.shape)
         return InputError(f"input {self.port.name!r} must be {expected}, but is {got}")
 
-    def to_array(self, given: Any, sizes: Sizes) -> Array:
-        """``given`` in the carrier type. ``sizes`` gathers its named sizes."""
+    def _in_carrier(self, given: Any) -> Array:
         if type(given) is np.ndarray and not self.is_foreign and given.dtype == self.carrier:
-            array = given
-        elif is_torch(given):
-            array = self._from_torch(given)
-        else:
-            array = self._from_other(given)
-        if array.shape != self._shape:
-            self._check_shape(array.shape, sizes)
+            return given
+        return self._from_torch(given) if is_torch(given) else self._from_other(given)
+
+    def to_array(self, given: Any) -> Array:
+        """Converts ``given`` to the carrier type, and checks its static sizes."""
+        array = self._in_carrier(given)
+        self.check_shape(array.shape)
         return array
 
-    def _check_shape(self, shape: tuple[int, ...], sizes: Sizes) -> None:
-        if len(shape) != len(self._shape):
+    def to_dense(self, given: Any) -> Array:
+        """Converts ``given`` to a contiguous, aligned array of the carrier type, of any shape."""
+        array = self._in_carrier(given)
+        flags = array.flags
+        return array if flags.c_contiguous and flags.aligned else array.copy()
+
+    def check_shape(self, shape: tuple[int, ...], sizes: Sizes | None = None) -> None:
+        """Checks the rank, the static sizes and then the named ones, which ``sizes`` gathers."""
+        if shape == self._shape:
+            return
+        axes = list(zip(self._shape, shape, strict=False))
+        if len(shape) != len(self._shape) or any(type(a) is int and a != b for a, b in axes):
             raise self._refuse(tensor_text(self.port.dtype, shape))
-        for expected, size in zip(self._shape, shape, strict=True):
-            if isinstance(expected, int):
-                if expected != size:
-                    raise self._refuse(tensor_text(self.port.dtype, shape))
-            elif expected:
-                first, owner = sizes.setdefault(expected, (size, self.port.name))
+        for name, size in axes:
+            if sizes is not None and name and isinstance(name, str):
+                first, owner = sizes.setdefault(name, (size, self.port.name))
                 if first != size:
-                    why = f"{expected!r} is {first} in input {owner!r}"
+                    why = f"{name!r} is {first} in input {owner!r}"
                     error = self._refuse(f"{tensor_text(self.port.dtype, shape)}, while {why}")
                     raise SizeNameError(str(error))
 
@@ -96,11 +118,11 @@ class Converter:
         if str(tensor.dtype) != self._torch_dtype:
             raise self._refuse(tensor_text(str(tensor.dtype).removeprefix("torch."), tensor.shape))
         try:
-            if self.is_foreign:
-                carrier = getattr(sys.modules["torch"], self.carrier.name)
-                tensor = tensor.detach().resolve_neg().view(carrier)
-            return tensor.numpy(force=True)
-        except (TypeError, RuntimeError):
+            if not self.is_foreign:
+                return alias_of(tensor).numpy(force=True)
+            carrier = getattr(sys.modules["torch"], self.carrier.name)
+            return alias_of(tensor.detach().resolve_neg().view(carrier)).numpy(force=True)
+        except (TypeError, RuntimeError, BufferError):
             kind = f"{type(tensor).__name__} with layout {tensor.layout} on {tensor.device}"
             raise self._refuse(f"a {kind}, whose elements cannot be read") from None
 

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-from torchlin.errors import InputError, RunError
+from torchlin.errors import CheckError, InputError, RunError, UsageError
 from torchlin.interface import torch_calls
 from torchlin.interface.calls import adapter
-from torchlin.interface.signature import Signature
-from torchlin.interface.state import session_signature, without
-from torchlin.runtime.ports import Array, Converter, Sizes, is_torch
-from torchlin.runtime.state import Run, Stepper, Values
+from torchlin.interface.signature import Signature, listed
+from torchlin.interface.state import batch_axes, growing_axes, session_signature
+from torchlin.runtime.ports import Array, Converter, is_torch
+from torchlin.runtime.state import Stepper, first_part
+from torchlin.system.locks import Mutex
 
-if TYPE_CHECKING:
-    from torchlin.runtime.model import CompiledModel
+#: The sizes that the state has taken from the other inputs, by the model's input and axis.
+_Sizes: TypeAlias = dict[tuple[int, int], int]
+
+
+class _Model(Protocol):
+    def session(self) -> Session: ...
 
 
 class Session:
@@ -26,103 +31,207 @@ class Session:
     Sessions share the model's weights, and may run side by side. The calls of one take turns.
     """
 
-    def __init__(self, model: CompiledModel, stepper: Stepper, run: Run) -> None:
-        self._model, self._stepper, self._run = model, stepper, run
+    def __init__(self, model: _Model, stepper: Stepper, state: Mapping[str, Any] | None) -> None:
+        self._model, self._stepper = model, stepper
         self._signature = session_signature(stepper.signature, stepper.states)
-        self._call = adapter(self._signature, self._step)
-        self._ports = [Converter(port) for port in self._signature.inputs]
-        numbers = without(range(len(stepper.signature.inputs)), [x.input for x in stepper.states])
+        self._mutex = Mutex()
+        self._call = adapter(self._signature, self._run)
         sources = (size for state in stepper.states for size in state.sizes or ())
-        #: The axes that decide the sizes of the state: by the model's input, and by the session's.
-        self._deciding = {(x[0], x[1]): numbers.index(x[0]) for x in sources if isinstance(x, list)}
-        shared = {size for port in self._signature.inputs for size in port.shape or ()}
-        #: The axes of the state that have the name of one in another input.
-        self._named = [
-            (name, n, axis)
-            for n, port in enumerate(stepper.ports)
-            for axis, name in enumerate(port.port.shape or ())
-            if isinstance(name, str) and name and name in shared and axis == stepper.states[n].axis
-        ]
-        self._may_spoil = any(state.overwrites for state in stepper.states)
-        self._turn = threading.Lock()
-        self.reset()
+        #: For each axis that decides a size of the state: the number of its input in the session.
+        self._deciding = {
+            (x[0], x[1]): stepper.inputs.index(x[0]) for x in sources if type(x) is list
+        }
+        self._overwrites = any(state.overwrites for state in stepper.states)
+        self._first = self._checked({} if state is None else state)
+        self._reset()
+
+    def _checked(self, state: Mapping[str, Any]) -> dict[int, Array]:
+        """Copies a first state."""
+        ports = self._stepper.ports
+        names = {port.port.name: n for n, port in enumerate(ports)}
+        if not isinstance(state, Mapping):
+            raise InputError(f"a first state must be a dict by name, not a {type(state).__name__}")
+        for name in state:
+            if name not in names:
+                has = listed(list(names)) or "none"
+                raise InputError(f"there is no state {name!r}: the model has {has}")
+        return {names[name]: ports[names[name]].to_array(x).copy() for name, x in state.items()}
 
     @property
     def signature(self) -> Signature:
         """The name, dtype and shape of each input and output that is not state."""
         return self._signature
 
-    def reset(self) -> None:
-        """Forgets all calls so far."""
-        with self._turn:
-            self._values: Values | None = None
-            self._sizes: dict[tuple[int, int], int] = {}
-            self._is_spoilt = False
-
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._call(*args, **kwargs)
 
-    def _deciding_sizes(self, inputs: Sequence[Any]) -> dict[tuple[int, int], int]:
-        shapes = {n: self._ports[n].to_array(inputs[n], {}).shape for n in self._deciding.values()}
+    def reset(self) -> None:
+        """Goes back to the first state."""
+        self._mutex.run(self._reset)
+
+    @property
+    def state(self) -> dict[str, Array]:
+        """A copy of each state, by name. A size that the first call will decide is 0 until then."""
+        return self._mutex.run(self._state)
+
+    def truncate(self, length: int) -> None:
+        """Keeps the first ``length`` elements along each axis that grows. It copies nothing."""
+        if not isinstance(length, numbers.Integral) or length < 0:
+            raise UsageError(f"the length must be an integer of at least 0, not {length!r}")
+        self._mutex.run(self._truncate, min(int(length), 2**62))
+
+    def select(self, rows: Sequence[int]) -> None:
+        """Makes the batch consist of these of its rows: it reorders, repeats and drops."""
+        picked = np.asarray(rows)
+        if picked.ndim != 1 or (picked.size and picked.dtype.kind not in "iu"):
+            raise UsageError(f"rows must be a list of integers, not {rows!r}")
+        self._mutex.run(self._select, picked.astype(np.int64))
+
+    def fork(self) -> Session:
+        """Gives an independent session with a copy of this one's state. They share the weights."""
+        other = Session(self._model, self._stepper, None)
+        self._mutex.run(lambda: other._restore(self._arrays(), self._sizes, self._first))
+        return other
+
+    # What follows runs under the mutex.
+
+    def _reset(self) -> None:
+        self._restore(self._first, {}, self._first)
+
+    def _restore(self, arrays: Mapping[int, Array], sizes: _Sizes, first: dict[int, Array]) -> None:
+        self._feed = self._stepper.with_arrays(self._stepper.empty_feed, arrays)
+        self._first = first
+        self._has_values = bool(arrays)
+        self._is_spoilt = False
+        #: None until a call has shown that its inputs fit ``_sizes``, and every state has a value.
+        self._expected: list[tuple[int, int, int]] | None = None
+        self._sizes = sizes
+
+    def _require_whole(self) -> None:
+        if self._is_spoilt:
+            raise RunError("an earlier call ended while it changed the state: reset the session")
+
+    def _arrays(self) -> dict[int, Array]:
+        self._require_whole()
+        return self._stepper.arrays(self._feed)
+
+    def _missing(self, sizes: _Sizes) -> dict[int, Array]:
+        """Makes the first values of the states that have none yet."""
+        stepper, arrays = self._stepper, {}
+        buffers = iter(torch_calls.first_state(stepper.signature))
+        for n, (state, port) in enumerate(zip(stepper.states, stepper.ports, strict=True)):
+            buffer = next(buffers) if state.sizes is None else None
+            if self._feed[state.input] is not None:
+                continue
+            if buffer is not None:
+                arrays[n] = buffer.view(port.carrier)
+            else:
+                given = state.sizes or ()
+                shape = [x if isinstance(x, int) else sizes.get((x[0], x[1]), 0) for x in given]
+                arrays[n] = np.zeros(shape, port.carrier)
+        return arrays
+
+    def _state(self) -> dict[str, Array]:
+        arrays = self._arrays() | self._missing({})
+        ports = enumerate(self._stepper.ports)
+        return {port.port.name: port.from_array(arrays[n].copy(), False) for n, port in ports}
+
+    def _truncate(self, length: int) -> None:
+        stepper, shortened = self._stepper, {}
+        axes = growing_axes(stepper.signature, stepper.states)
+        for n, array in self._arrays().items():
+            for axis in () if stepper.states[n].in_place else axes[n]:
+                array = shortened[n] = first_part(array, axis, length)
+        self._feed = stepper.with_length(stepper.with_arrays(self._feed, shortened), length)
+
+    def _select(self, rows: Array) -> None:
+        stepper, sizes, selected = self._stepper, dict(self._sizes), {}
+        axes, arrays = batch_axes(stepper.signature, stepper.states), self._arrays()
+        if not arrays:
+            raise UsageError("the session has no rows to select before its first call")
+        for n in axes.keys() & arrays.keys():
+            axis, port = axes[n], stepper.ports[n].port
+            count = arrays[n].shape[axis]
+            if rows.size and not 0 <= rows.min() <= rows.max() < count:
+                raise UsageError(f"state {port.name!r} has {count} rows, so not {rows.tolist()}")
+            if isinstance((port.shape or ())[axis], int) and len(rows) != count:
+                raise UsageError(f"state {port} is compiled for {count} rows, not {len(rows)}")
+            selected[n] = arrays[n].take(rows, axis)
+            if isinstance(source := (stepper.states[n].sizes or port.shape or ())[axis], list):
+                sizes[source[0], source[1]] = len(rows)
+        self._feed = stepper.with_arrays(self._feed, selected)
+        self._expected, self._sizes = None, sizes
+
+    def _deciding_sizes(self, inputs: Sequence[Any]) -> _Sizes:
+        """Reads the sizes that the state takes from ``inputs``, and holds them to those it has."""
+        ports = {n: Converter(self._signature.inputs[n]) for n in self._deciding.values()}
+        shapes = {n: port.to_array(inputs[n]).shape for n, port in ports.items()}
         sizes = {source: shapes[n][source[1]] for source, n in self._deciding.items()}
-        for source, first in self._sizes.items():
-            if sizes[source] != first:
-                name = self._ports[self._deciding[source]].port.name
+        for source, size in self._sizes.items():
+            if sizes[source] != size:
+                name = ports[self._deciding[source]].port.name
                 raise InputError(
-                    f"axis {source[1]} of input {name!r} is {sizes[source]}, but was {first} in "
+                    f"axis {source[1]} of input {name!r} is {sizes[source]}, but was {size} in "
                     "the session's first call: reset the session to change it"
                 )
         return sizes
 
-    def _first_values(self, sizes: dict[tuple[int, int], int]) -> Values:
-        stepper, arrays = self._stepper, []
-        buffers = iter(torch_calls.first_state(stepper.signature))
-        for state, port in zip(stepper.states, stepper.ports, strict=True):
-            if state.sizes is None:
-                arrays.append(next(buffers).view(port.carrier))
-            else:
-                shape = [n if isinstance(n, int) else sizes[n[0], n[1]] for n in state.sizes]
-                arrays.append(np.zeros(shape, port.carrier))
-        return stepper.values(arrays)
+    def _run(self, inputs: Sequence[Any], as_torch: bool | None = None) -> list[Any]:
+        if len(inputs) != len(self._signature.inputs):
+            self._signature.bind(inputs, {})
+        if as_torch is None:
+            as_torch = any(map(is_torch, inputs))
+        return self._mutex.run(self._step, inputs, as_torch)
 
-    def _step(self, inputs: Sequence[Any], as_torch: bool | None = None) -> list[Any]:
-        inputs = self._signature.bind(inputs, {})
-        as_torch = any(map(is_torch, inputs)) if as_torch is None else as_torch
-        with self._turn:
-            if self._is_spoilt:
-                raise RunError(
-                    "an earlier call failed while it changed the state: reset the session"
-                )
+    def _is_as_expected(self, inputs: Sequence[Any]) -> bool:
+        try:
+            for n, axis, size in self._expected:  # type: ignore[union-attr]
+                if inputs[n].shape[axis] != size:
+                    return False
+        except (AttributeError, IndexError, TypeError):
+            return False
+        return True
+
+    def _step(self, inputs: Sequence[Any], as_torch: bool) -> list[Any]:
+        if self._is_spoilt:
+            self._require_whole()
+        feed, sizes = self._feed, None
+        if not self._is_as_expected(inputs):
             sizes = self._deciding_sizes(inputs)
-            values = self._values or self._first_values(sizes)
-            named: Sizes = {
-                name: (self._stepper.array(values, n).shape[axis], self._stepper.ports[n].port.name)
-                for name, n, axis in self._named
-            }
-            self._is_spoilt = self._may_spoil and self._values is not None
-            try:
-                results, values = self._stepper.step(self._run, inputs, values, as_torch, named)
-            except InputError as error:  # Nothing has run, unless a run is its cause.
-                self._is_spoilt &= isinstance(error.__cause__, RunError)
-                raise
-            self._values, self._sizes, self._is_spoilt = values, sizes, False
+            if any(feed[state.input] is None for state in self._stepper.states):
+                feed = self._stepper.with_arrays(feed, self._missing(sizes))
+        self._is_spoilt = self._overwrites and self._has_values
+        try:
+            results, self._feed = self._stepper.step(feed, inputs, as_torch)
+        except (InputError, CheckError) as error:  # Nothing has run, unless a check has failed.
+            self._is_spoilt &= getattr(error.__cause__ or error, "has_written", False)
+            raise
+        if sizes is not None:
+            self._has_values, self._sizes = True, sizes
+            self._expected = [(self._deciding[x], x[1], size) for x, size in sizes.items()]
+        self._is_spoilt = False
         return results
 
     def __reduce__(self) -> tuple[Any, ...]:
-        with self._turn:
-            values, count = self._values, len(self._stepper.states)
-            arrays = values and [self._stepper.array(values, n).copy() for n in range(count)]
-            return _session_of, (self._model,), (arrays, self._sizes, self._is_spoilt)
+        return _session_of, (self._model,), self._mutex.run(self._pickled)
 
-    def __setstate__(
-        self, state: tuple[list[Array] | None, dict[tuple[int, int], int], bool]
-    ) -> None:
-        arrays, self._sizes, self._is_spoilt = state
-        self._values = None if arrays is None else self._stepper.values(arrays)
+    def _pickled(self) -> tuple[Any, ...]:
+        arrays = self._stepper.arrays(self._feed)
+        copies = [
+            arrays[n].copy() if n in arrays else None for n in range(len(self._stepper.states))
+        ]
+        return copies, self._sizes, self._is_spoilt, self._first
+
+    def __setstate__(self, pickled: tuple[Any, ...]) -> None:
+        copies, sizes, is_spoilt, *first = pickled  # Format 1 has no first state.
+        arrays = {n: x for n, x in enumerate(copies or ()) if x is not None}
+        self._restore(arrays, sizes, dict(*first))
+        self._is_spoilt = is_spoilt
 
     def __repr__(self) -> str:
         return f"<Session: {self._signature}>"
 
 
-def _session_of(model: CompiledModel) -> Session:
+def _session_of(model: _Model) -> Session:
+    """Pickles name this function."""
     return model.session()

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from torchlin.errors import RunError
+from torchlin.errors import CheckError, RunError
 from torchlin.interface.signature import Signature
-from torchlin.interface.state import State, model_signature, states_of
-from torchlin.runtime.ports import Array, Converter, Held, Sizes, is_torch
+from torchlin.interface.state import model_signature, states_of, without
+from torchlin.runtime.flat_calls import FlatFunction
+from torchlin.runtime.ports import Array, Converter, Held, is_torch
 from torchlin.system.memory import aligned
 from torchlin_ir.names import NO_ROOM
 
-#: Calls the compiled function: with its inputs, whether to give Torch tensors, and named sizes.
-Run: TypeAlias = Callable[[Sequence[Any], bool, Sizes], list[Any]]
+#: The inputs of the compiled function: each state that has a value, and None for the others. If any
+#: has room to spare, the lengths of those come last. A feed never changes, though its memory may.
+Feed: TypeAlias = list[Any]
 
 #: The room that a state which grows has at first. It at least doubles when a call needs more.
 _FIRST_ROOM = 256
@@ -26,8 +28,8 @@ _FIRST_ROOM = 256
 _LINE = 64
 
 
-def _held(wanted: dict[int, tuple[Array, int | None, int]]) -> dict[int, Held]:
-    """A copy of each array, with room for so many elements along an axis.
+def _held(wanted: Mapping[int, tuple[Array, int | None, int]]) -> dict[int, Held]:
+    """Copies each array, with room for so many elements along an axis.
 
     They share one block, which can then have huge pages.
     """
@@ -50,103 +52,120 @@ def _held(wanted: dict[int, tuple[Array, int | None, int]]) -> dict[int, Held]:
     return held
 
 
-@dataclass(frozen=True)
-class Values:
-    """One for each state, and the lengths of those that have room to spare."""
-
-    items: list[Any]
-    lengths: Array
+def first_part(array: Array, axis: int, length: int) -> Array:
+    """Gives a view of the first ``length`` elements along ``axis``."""
+    return array[(*[slice(None)] * axis, slice(length))]
 
 
 class Stepper:
-    def __init__(self, signature: Signature) -> None:
+    """Keeps no values itself. A state goes by its number in ``states``."""
+
+    def __init__(self, signature: Signature, function: FlatFunction) -> None:
         self.signature, self.states = model_signature(signature), states_of(signature)
         self.ports = [Converter(self.signature.inputs[x.input]) for x in self.states]
+        self._function = function
         growing = [n for n, state in enumerate(self.states) if state.axis is not None]
-        #: For each state that grows, its place among the lengths.
+        #: For each state that has room to spare, its place among the lengths.
         self._places = {n: place for place, n in enumerate(growing)}
-        self._outputs = {state.output for state in self.states}
+        #: The inputs and the outputs that are not state.
+        self.inputs = without(range(len(self.signature.inputs)), [x.input for x in self.states])
+        self.outputs = without(range(len(self.signature.outputs)), [x.output for x in self.states])
+        self._fed = [(x.input, x.output) for x in self.states if not x.in_place]
+        self._fed += [(-1, -1)] if growing else []
+        self._in_place = [(n, x.input, x.output) for n, x in enumerate(self.states) if x.in_place]
+        self.empty_feed: Feed = [None] * len(self.signature.inputs)
+        self.empty_feed += [np.zeros(len(growing), np.int64)] if growing else []
 
-    def values(self, arrays: Sequence[Array]) -> Values:
-        """What is written in place is copied, so ``arrays`` stay as they are."""
-        pairs = list(enumerate(zip(self.states, arrays, strict=True)))
-        lengths = {n: x.shape[state.axis] for n, (state, x) in pairs if state.axis is not None}
-        held = _held(
-            {n: (x, s.axis, lengths.get(n, 0) + _FIRST_ROOM) for n, (s, x) in pairs if s.in_place}
-        )
-        items = [held.get(n) or self.ports[n].from_array(x, False) for n, x in enumerate(arrays)]
-        return Values(items, np.array(list(lengths.values()), np.int64))
+    def with_arrays(self, feed: Feed, arrays: Mapping[int, Array]) -> Feed:
+        """Gives some states new values, in their carrier types. Those kept in place are copied."""
+        feed, wanted = feed.copy(), {}
+        if self._places:
+            feed[-1] = feed[-1].copy()
+        for n, array in arrays.items():
+            state, room = self.states[n], 0
+            if state.axis is not None:
+                feed[-1][self._places[n]] = array.shape[state.axis]
+                room = array.shape[state.axis] + _FIRST_ROOM
+            if state.in_place:
+                wanted[state.input] = array, state.axis, room
+            else:
+                feed[state.input] = self.ports[n].from_array(array, False)
+        for position, held in _held(wanted).items():
+            feed[position] = held
+        return feed
 
-    def array(self, values: Values, n: int) -> Array:
-        """The elements of one state, in its carrier type. They may be its own memory."""
-        item, axis = values.items[n], self.states[n].axis
-        if not isinstance(item, Held):
-            return self.ports[n].to_array(item, {})
-        if axis is None:
-            return item.array
-        return item.array[(*[slice(None)] * axis, slice(values.lengths[self._places[n]]))]
+    def with_length(self, feed: Feed, length: int) -> Feed:
+        """Shortens the states that have room to spare. Nothing is copied."""
+        return [*feed[:-1], np.minimum(feed[-1], length)] if self._places else feed
+
+    def arrays(self, feed: Feed) -> dict[int, Array]:
+        """Gives each state that has a value, in its carrier type. That may be its own memory."""
+        found: dict[int, Array] = {}
+        for n, state in enumerate(self.states):
+            if type(item := feed[state.input]) is not Held:
+                found |= {} if item is None else {n: item.view(self.ports[n].carrier)}
+            elif state.axis is None:
+                found[n] = item.array
+            else:
+                found[n] = first_part(item.array, state.axis, feed[-1][self._places[n]])
+        return found
 
     def _longest(self, inputs: Sequence[Any]) -> int:
-        """The largest dynamic size of the inputs that are not kept in place."""
-        pairs = zip(self.signature.inputs, inputs, strict=True)
+        """Finds the largest dynamic size of the inputs that are not state."""
+        pairs = zip((self.signature.inputs[n] for n in self.inputs), inputs, strict=True)
         axes = (zip(port.shape or (), getattr(x, "shape", ()), strict=False) for port, x in pairs)
         return max((n for each in axes for size, n in each if isinstance(size, str)), default=0)
 
-    def _with_room(self, values: Values, number: int, more: int) -> Values:
-        """Makes room in the state that is input ``number``, and in all that are as full.
+    def _with_room(self, feed: Feed, position: int, more: int) -> Feed:
+        """Makes room in the state that is input ``position``, and in all that are as full.
 
         ``more`` is a guess at what the call appends.
         """
 
         def fill(n: int) -> tuple[int, int]:
-            return values.lengths[self._places[n]], values.items[n].array.shape[self.states[n].axis]
+            state = self.states[n]
+            return feed[-1][self._places[n]], feed[state.input].shape[state.axis]
 
-        length, room = fill(next(n for n, x in enumerate(self.states) if x.input == number))
+        length, room = fill(next(n for n, x in enumerate(self.states) if x.input == position))
         wanted = max(2 * room, length + more + _FIRST_ROOM)
-        full = [n for n in self._places if fill(n) == (length, room)]
-        held = _held({n: (self.array(values, n), self.states[n].axis, wanted) for n in full})
-        return Values([held.get(n, x) for n, x in enumerate(values.items)], values.lengths)
+        arrays = self.arrays(feed)
+        full = {n: self.states[n] for n in self._places if fill(n) == (length, room)}
+        held = _held({x.input: (arrays[n], x.axis, wanted) for n, x in full.items()})
+        return [held.get(n, x) for n, x in enumerate(feed)]
 
-    def step(
-        self, run: Run, inputs: Sequence[Any], values: Values, as_torch: bool, sizes: Sizes
-    ) -> tuple[list[Any], Values]:
-        """The outputs for ``inputs``, neither with the state, and the state afterwards."""
-        while True:
-            given = list(inputs)
-            for state, item in zip(self.states, values.items, strict=True):
-                given.insert(state.input, item)
-            try:
-                results = run([*given, values.lengths] if self._places else given, as_torch, sizes)
-                break
-            except RunError as error:
-                _, is_full, number = str(error).partition(NO_ROOM)
-                if not (is_full and number.isdecimal()):
-                    raise
-                values = self._with_room(values, int(number), self._longest(given))
-        lengths = np.asarray(results.pop()) if self._places else values.lengths
-        items = [results[state.output] for state in self.states]
-        for n, state in enumerate(self.states):
-            # If the function was left to IREE's own compiler, it has made a new tensor.
-            if state.in_place and not isinstance(items[n], Held):
-                items[n] = _held({n: (self.ports[n].to_array(items[n], {}), None, 0)})[n]
-        return [x for n, x in enumerate(results) if n not in self._outputs], Values(items, lengths)
+    def step(self, feed: Feed, inputs: Sequence[Any], as_torch: bool) -> tuple[list[Any], Feed]:
+        """Gives the outputs for ``inputs``, neither with the state, and the state afterwards."""
+        given = feed.copy()
+        for n, x in zip(self.inputs, inputs):  # noqa: B905  A keyword takes time.
+            given[n] = x
+        try:
+            results = self._function.run(given, False)
+        except CheckError as error:
+            if not (full := re.search(rf"{NO_ROOM}(\d+)", str(error))):
+                raise
+        else:
+            feed, outputs = feed.copy(), []
+            for n, m in self._fed:
+                feed[n] = results[m]
+            for state, n, m in self._in_place:
+                if results[m] is not feed[n]:  # IREE's own code has made a new tensor.
+                    feed[n] = _held({n: (results[m].view(self.ports[state].carrier), None, 0)})[n]
+            for m in self.outputs:
+                outputs.append(self._function.to_torch(m, results[m]) if as_torch else results[m])
+            return outputs, feed
+        return self.step(
+            self._with_room(feed, int(full[1]), self._longest(inputs)), inputs, as_torch
+        )
 
-    def call(self, run: Run, inputs: Sequence[Any], as_torch: bool | None = None) -> list[Any]:
-        """All outputs of the model for all its inputs, which stay as they are."""
+    def call(self, inputs: Sequence[Any], as_torch: bool | None = None) -> list[Any]:
+        """Gives all outputs of the model for all its inputs, which stay as they are."""
         inputs = self.signature.bind(inputs, {})
         as_torch = any(map(is_torch, inputs)) if as_torch is None else as_torch
-        pairs: list[tuple[State, Converter]] = list(zip(self.states, self.ports, strict=True))
-        values = self.values([port.to_array(inputs[state.input], {}) for state, port in pairs])
-        for state in reversed(self.states):
-            del inputs[state.input]
-        others, values = self.step(run, inputs, values, as_torch, {})
-        results: dict[int, Any] = {}
-        for n, (state, port) in enumerate(pairs):
-            item = values.items[n]
-            if isinstance(item, Held):
-                item = port.from_array(np.require(self.array(values, n), None, "C"), as_torch)
-            results[state.output] = item
-        rest = iter(others)
-        return [
-            results[n] if n in results else next(rest) for n in range(len(self.signature.outputs))
-        ]
+        pairs = list(enumerate(zip(self.states, self.ports, strict=True)))
+        given = {n: port.to_array(inputs[state.input]) for n, (state, port) in pairs}
+        others = [inputs[n] for n in self.inputs]
+        outputs, feed = self.step(self.with_arrays(self.empty_feed, given), others, as_torch)
+        results, arrays = dict(zip(self.outputs, outputs, strict=True)), self.arrays(feed)
+        for n, (state, port) in pairs:
+            results[state.output] = port.from_array(np.require(arrays[n], None, "C"), as_torch)
+        return [results[n] for n in range(len(results))]

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import os
 import re
 import subprocess
-import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from numpy._core._multiarray_umath import __cpu_features__
 
 from torchlin.system.installation import iree_program
+from torchlin.system.memory import c_library
 from torchlin.system.quotas import quota_in_cores
 from torchlin.system.targets import find_target
 
@@ -82,10 +83,30 @@ def missing_features(required: Iterable[str]) -> list[str]:
     return [name for name in required if _is_turned_off(name) or not is_found(name)]
 
 
+def _openmp_cores() -> set[int]:
+    """Gives the cores to which OpenMP binds its threads. They are those that the process had."""
+    library, cores = c_library(), set[int]()
+    for place in range(
+        library.omp_get_num_places() if hasattr(library, "omp_get_num_places") else 0
+    ):
+        numbers = (ctypes.c_int * library.omp_get_place_num_procs(place))()
+        library.omp_get_place_proc_ids(place, numbers)
+        cores.update(numbers)
+    return cores
+
+
+def allowed_cores() -> set[int]:
+    """Gives the cores on which this process may run.
+
+    Under ``OMP_PROC_BIND``, importing PyTorch narrows the thread's own mask to one of them.
+    """
+    own, bound = os.sched_getaffinity(0), _openmp_cores()
+    return bound if own <= bound else own
+
+
 def usable_cores() -> int:
-    """The cores that this process may use, by its affinity mask and its container's quota."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    """Counts the cores that this process may use, by its affinity and its container's quota."""
+    cores = len(allowed_cores())
     return min(cores, quota_in_cores() or cores)
 
 
@@ -100,7 +121,7 @@ def workers_keep_affinity() -> Iterator[None]:
     deadline = time.monotonic() + 2
     for thread in set(_THREADS.glob("*")) - before:
         with suppress(OSError):
-            if len(allowed := os.sched_getaffinity(0)) == os.cpu_count():
+            if len(allowed := allowed_cores()) == os.cpu_count():
                 return
             # A worker has done so once it has its name and is asleep.
             while (
@@ -109,25 +130,3 @@ def workers_keep_affinity() -> Iterator[None]:
                 time.sleep(0.001)
             if "iree" in (thread / "comm").read_text():
                 os.sched_setaffinity(int(thread.name), allowed)
-
-
-def _set_policy(policy: int) -> bool:
-    try:
-        os.sched_setscheduler(0, policy, os.sched_param(0))
-    except OSError:
-        return False
-    return True
-
-
-def without_preempting(call: Callable[..., object], *args: object) -> None:
-    """Makes a call that waits for IREE's workers, as a thread that takes no core when it wakes.
-
-    Woken on a worker's core, it would spin for a whole time slice on a lock that this worker holds.
-    """
-    is_plain = sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER
-    try:
-        is_plain = is_plain and _set_policy(os.SCHED_BATCH)
-        call(*args)
-    finally:
-        if is_plain:
-            _set_policy(os.SCHED_OTHER)

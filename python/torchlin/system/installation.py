@@ -4,11 +4,23 @@ from __future__ import annotations
 
 import importlib.util
 import shutil
+import sys
 import time
 from pathlib import Path
 
+from torchlin_ir.errors import TorchlinError
+
 #: When torchlin was imported. The cache trusts only source files that have not changed since.
 IMPORTED_AT = time.time()
+
+
+def check_system() -> None:
+    """Refuses a system whose threads and calling convention the compiled code does not know."""
+    if sys.platform != "linux":
+        raise TorchlinError(
+            f"torchlin runs only on Linux, and this system is {sys.platform}: "
+            "use a container, or WSL on Windows"
+        )
 
 
 def iree_program(name: str) -> str | None:

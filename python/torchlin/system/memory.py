@@ -6,7 +6,6 @@ import ctypes
 import functools
 import mmap
 import os
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeAlias
@@ -19,6 +18,8 @@ Bytes: TypeAlias = NDArray[np.uint8]
 _PAGE = 4096
 #: Bytes. A smaller file is read in no time, and each mapping holds a file descriptor.
 _WORTH_MAPPING = 1 << 22
+#: Bytes. Whole huge pages would be a multiple of fewer.
+_WORTH_HUGE_PAGES = 6 << 20
 
 
 def aligned(size: int) -> Bytes:
@@ -40,16 +41,24 @@ def huge(memory: mmap.mmap) -> mmap.mmap:
     return memory
 
 
+def anonymous(size: int) -> Bytes:
+    """Maps zeros, which cost nothing until they are touched."""
+    try:
+        memory = mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY)
+    except (OSError, OverflowError):
+        raise MemoryError from None
+    return np.frombuffer(huge(memory) if size >= _WORTH_HUGE_PAGES else memory, np.uint8)
+
+
 @functools.cache
-def _c_library() -> ctypes.CDLL:
+def c_library() -> ctypes.CDLL:
     return ctypes.CDLL(None)
 
 
 def ask_for_huge_pages(address: int, size: int) -> None:
     """For memory that another allocator has handed out, and that is still untouched."""
-    if sys.platform == "linux":
-        start = ctypes.c_void_p(address - address % mmap.PAGESIZE)
-        _c_library().madvise(start, ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
+    start = ctypes.c_void_p(address - address % mmap.PAGESIZE)
+    c_library().madvise(start, ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
 
 
 def contents(path: Path, mapped: bool) -> Bytes:
@@ -70,6 +79,5 @@ def is_read_only(path: Path) -> bool:
 
 def give_back() -> None:
     """Returns freed memory to the system."""
-    if sys.platform == "linux":
-        with suppress(AttributeError):  # Only glibc holds on to it, and only glibc has this.
-            _c_library().malloc_trim(0)
+    with suppress(AttributeError):  # Only glibc holds on to it, and only glibc has this.
+        c_library().malloc_trim(0)

@@ -14,9 +14,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
+from torchlin_ir.abi import SCRATCH_BYTES
 from torchlin_ir.size import Dim, Size, ceil_div, minimum, product
 from torchlin_schedule.emitting import vector
-from torchlin_schedule.emitting.control_block import SCRATCH_BYTES
 from torchlin_schedule.emitting.kernel import Kernel, Lanes
 from torchlin_schedule.emitting.memory import Memory
 from torchlin_schedule.emitting.vector import Vector

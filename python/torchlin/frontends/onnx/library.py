@@ -1,7 +1,8 @@
 """The two parts of the ``onnx`` package that most models need: its messages and its schemas.
 
 They are loaded without the rest. That would import ``ml_dtypes``, which takes most of a second to
-register its thousands of loops with NumPy.
+register its thousands of loops with NumPy. Neither part can be loaded twice, so until ``onnx`` is
+imported, a finder on ``sys.meta_path`` answers for just that part.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ class _Loaded:
         return self._module
 
     def exec_module(self, module: ModuleType) -> None:
-        pass
+        sys.meta_path.remove(self)
 
 
 def _part(name: str) -> ModuleType:

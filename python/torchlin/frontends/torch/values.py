@@ -13,6 +13,7 @@ import torch
 from torch_mlir import ir
 
 from torchlin.errors import ModelError
+from torchlin.interface.tensors import alias_of
 from torchlin_conversion.literals import NAME
 from torchlin_conversion.torch_types import ATEN_DTYPES
 from torchlin_ir import constants, emit
@@ -53,7 +54,7 @@ def array_of(tensor: Any) -> Array:
         return np.zeros(tensor.shape, dtype)
     dense = tensor.detach().cpu().resolve_conj().resolve_neg().contiguous()
     flat = dense.as_strided([dense.numel()], [1])
-    return flat.view(torch.uint8).numpy().view(dtype).reshape(tensor.shape)
+    return alias_of(flat.view(torch.uint8)).numpy().view(dtype).reshape(tensor.shape)
 
 
 def identity_of(weight: Any) -> tuple[Any, ...]:
