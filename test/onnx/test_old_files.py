@@ -28,7 +28,7 @@ def test_experimental_ops():
     c.add("ThresholdedRelu", x, alpha=0.5)
     for options in {}, {"across_channels": 1}, {"normalize_variance": 0}:
         c.add("MeanVarianceNormalization", x, **options)
-    c.add("DynamicSlice", x, np.int64([1, -4]), np.int64([9, -1]), Weight([2, 3]))
+    c.add("DynamicSlice", x, np.int64([1, -4]), np.int64([2**63 - 1, -1]), Weight([2, 3]))
     proto = c.model()
     proto.opset_import[0].version = 7
     check_model(proto, list(c.inputs.values()))

@@ -6,7 +6,7 @@ from torchlin_conversion.builders.normalization import scale_channels
 from torchlin_conversion.builders.slicing import narrow
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.onnx.slicing import slice_of
-from torchlin_conversion.operands import Ints, Sizes
+from torchlin_conversion.operands import Int64, Ints, Sizes
 from torchlin_conversion.registry import lowers
 from torchlin_ir.errors import Misfit
 from torchlin_ir.maths.activations import softplus
@@ -66,5 +66,7 @@ def crop(x: Tensor, *, border: Ints, scale: Ints | None = None) -> Tensor:
 
 
 @lowers("onnx.DynamicSlice")
-def dynamic_slice(x: Tensor, starts: Sizes, ends: Sizes, axes: Sizes | None = None) -> Tensor:
+def dynamic_slice(
+    x: Tensor, starts: list[Int64], ends: list[Int64], axes: Sizes | None = None
+) -> Tensor:
     return slice_of(x, starts, ends, axes)
