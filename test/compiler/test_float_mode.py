@@ -2,12 +2,16 @@
 
 import contextlib
 import ctypes
+import os
 import platform
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import torch
 
+import onnx
 import torchlin
 from support.with_onnx import model, node
 from torchlin.frontends import import_model
@@ -71,3 +75,41 @@ def test_torchlin_opt(tmp_path):
     with odd_mode():
         assert run_command([*words, str(tmp_path / "odd.mlir")]) == 0
     assert (tmp_path / "odd.mlir").read_text() == (tmp_path / "plain.mlir").read_text()
+
+
+def test_torch_compile():
+    def scaled(x):
+        tiny = torch.full((4,), 1e-20)
+        return tiny * tiny / x * 1e30, torch.ones(4) + tiny - x
+
+    compiled = torch.compile(scaled, backend="torchlin")
+    with odd_mode():
+        compiled(x := torch.ones(4))
+    torch.testing.assert_close(compiled(x), scaled(x), rtol=1e-4, atol=0)
+
+
+#: Sets the mode before torchlin is imported, as a library that was built with -ffast-math does.
+PROGRAM = f"""
+import ctypes, sys, torch
+if sys.argv[1] == "odd":
+    torch.set_flush_denormal(True)
+    ctypes.CDLL(None).fesetround({FE_UPWARD})
+import torchlin
+torchlin.compile("model.onnx").save(sys.argv[1] + ".vmfb")
+"""
+
+
+def test_a_process_that_has_the_mode_from_its_start(tmp_path):
+    proto = folding_model()
+    proto.graph.node.append(node("Cast", "x", "wide", to=onnx.TensorProto.DOUBLE))
+    for op in "Log", "Sin", "Tan", "Asinh", "Erf", "Gelu", "Softplus", "Atan", "Exp", "Tanh":
+        for x in "x", "wide":
+            proto.graph.node.append(node(op, x, op + x))
+            proto.graph.output.add(name=op + x)
+    onnx.save(proto, tmp_path / "model.onnx")
+    for mode in "odd", "plain":
+        settings = os.environ | {"TORCHLIN_CACHE": str(tmp_path / mode)}
+        subprocess.run(
+            [sys.executable, "-c", PROGRAM, mode], cwd=tmp_path, env=settings, check=True
+        )
+    assert (tmp_path / "odd.vmfb").read_bytes() == (tmp_path / "plain.vmfb").read_bytes()
