@@ -188,6 +188,15 @@ class Counted:
     calls = 0
 
 
+steps = 0
+
+
+def count_in_a_global(x):
+    global steps
+    steps += 1
+    return x * steps
+
+
 def with_a_buffer_of_none():
     module = Stateful(start_as_none)
     module.register_buffer("h", None)
@@ -215,6 +224,7 @@ LOST = {
     "array": (lambda: Stateful(count_in_an_item, items=np.zeros(1)), "items"),
     "slots": (lambda: Stateful(count_in_an_object, items=Slotted()), r"items\.n"),
     "class": (lambda: Stateful(count_in_the_class, items=Counted()), r"Counted\.calls"),
+    "global": (lambda: Function(count_in_a_global), "steps"),
     "closure": (with_a_closure, "'n'"),
     "iterator": (lambda: Stateful(lambda self, x: x * next(self.n), n=itertools.count()), r"\.n"),
     "python's random": (lambda: Function(lambda x: x * random.random()), "random"),
@@ -233,9 +243,9 @@ def test_state_that_cannot_be_followed_is_refused(kind):
     module, x = nn.Sequential(make()), torch.randn(4)
     with pytest.raises(ModelError, match=named):
         import_model(module, (x,))
-    if kind not in ("iterator", "python's random", "first draw", "class"):
+    if kind not in ("iterator", "python's random", "first draw", "class", "global"):
         assert_same(module(x), make()(x))
-    assert Counted.calls == 0
+    assert Counted.calls == steps == 0
 
 
 def test_a_size_from_an_earlier_call_may_only_be_compared():

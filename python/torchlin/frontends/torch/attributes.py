@@ -127,7 +127,8 @@ class _Copy:
 
 def _is_installed(module: str | None) -> bool:
     """Whether a module belongs to Python or to a package, whose globals are not the model's."""
-    file = getattr(sys.modules.get(module or ""), "__file__", None) or ""
+    package = sys.modules.get((module or "").partition(".")[0])
+    file = getattr(package, "__file__", None) or ""
     return _is_standard(module) or "-packages" in file or bool(_MACHINERY.match(module or ""))
 
 
@@ -154,6 +155,9 @@ def _holders_in(item: Any) -> Iterator[_Holder]:
         yield _Holder(lambda: {"func": item.func, "args": item.args, **item.keywords}, step="{}.{}")
     elif isinstance(item, types.FunctionType):
         yield from _variables(item)
+    elif inspect.ismodule(item):
+        if not _is_installed(item.__name__):
+            yield _entries(vars(item), "{}.{}", lambda name: not name.startswith("__"))
     elif isinstance(item, type):
         if not _is_installed(item.__module__):
             yield _attributes(item, lambda: _class_attributes(item), item.__name__ + ".{1}")
@@ -163,7 +167,7 @@ def _holders_in(item: Any) -> Iterator[_Holder]:
 
 def _is_plain_object(item: Any) -> bool:
     home = str(type(item).__module__)
-    return not (inspect.ismodule(item) or _is_standard(home) or _MACHINERY.match(home))
+    return not (_is_standard(home) or _MACHINERY.match(home))
 
 
 def _members(item: Any) -> Iterator[_Holder]:
@@ -194,13 +198,19 @@ def _generator(item: Any) -> _Holder:
     return _whole(item.get_state, item.set_state)
 
 
+def _names_in(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in filter(inspect.iscode, code.co_consts):
+        yield from _names_in(inner)
+
+
 def _variables(function: types.FunctionType) -> Iterator[_Holder]:
     """What a function of the user's keeps outside its calls."""
     code, scope = function.__code__, function.__globals__
     yield _entries(vars(function), "{}.{}", lambda _: True)  # It leads through decorators.
     if _is_installed(scope.get("__name__")):
         return
-    yield _entries(scope, "{1}", set(code.co_names).__contains__)
+    yield _entries(scope, "{1}", set(_names_in(code)).__contains__)
     yield _Holder(lambda: dict(enumerate(function.__defaults__ or ())), step="{}.__defaults__[{}]")
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         yield _attributes(cell, lambda: ["cell_contents"], name)
