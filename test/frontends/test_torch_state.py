@@ -266,10 +266,10 @@ def test_a_size_from_an_earlier_call_may_only_be_compared():
 
 
 def test_a_write_to_a_tensor_that_is_no_buffer_is_refused():
-    module = Stateful(lambda self, x: self.items[0].add_(x) * 2, items=[torch.zeros(4)])
+    module = Stateful(lambda self, x: self.items[0].add_(1) * x, items=[torch.zeros(4)])
     with pytest.raises(ModelError, match="buffer"):
         import_model(module, (torch.ones(4),))
-    assert not module.items[0].any()
+    assert_same(module.items[0], torch.zeros(4))
 
 
 def test_a_tensor_that_is_stored_in_an_argument_is_refused():

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -142,6 +142,19 @@ class _Call:
                 )
 
 
+@contextlib.contextmanager
+def _values_kept(tensors: Iterable[Any]) -> Iterator[None]:
+    """A trace really runs ``t += 1``, if ``t`` is not one of the module's weights."""
+    plain = (x for x in tensors if type(x) is torch.Tensor and x.layout is torch.strided)
+    saved = [(x, private.version_of(x), x.detach().clone()) for x in plain if not x.is_inference()]
+    try:
+        yield
+    finally:
+        for x, version, values in saved:
+            if private.version_of(x) != version:
+                x.detach().copy_(values)
+
+
 @dataclass
 class Watch:
     """Says how to trace a call of a module, and gathers what that call changed."""
@@ -172,8 +185,10 @@ class Watch:
                 before.restore()  # Or export would warn of what it cannot follow.
 
         untouched = Snapshot(model)
+        weights = {id(x) for x in real.values()}
+        others = {id(x.value): x.value for x in untouched.tensors() if id(x.value) not in weights}
         try:
-            with private.called_as(model, call):
+            with private.called_as(model, call), _values_kept(others.values()):
                 yield
         finally:
             untouched.restore()

@@ -94,9 +94,13 @@ def schema_of(op: Any) -> Any:
     return _field(op, "_schema")
 
 
+def version_of(tensor: Any) -> int:
+    return _field(tensor, "_version")
+
+
 def may_be_written(example: Any) -> bool:
     """Whether anything has written to the memory of a tensor that Dynamo traced with."""
-    return example is None or example.is_inference() or _field(example, "_version") > 0
+    return example is None or example.is_inference() or version_of(example) > 0
 
 
 def storage_identity(tensor: Any) -> int:
