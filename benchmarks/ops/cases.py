@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import abc
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 import ml_dtypes
@@ -116,7 +118,7 @@ Check = Literal["close", "rounded", "random"]
 
 
 @dataclass(frozen=True)
-class OpCase:
+class OpCase(abc.ABC):
     title: str
     operands: Sequence[Operand]
     #: The element types to run it in, with spaces between.
@@ -126,6 +128,10 @@ class OpCase:
     def arrays(self, dtype: str) -> list[np.ndarray]:
         generator = np.random.default_rng(0)
         return [operand.array(dtype, generator) for operand in self.operands]
+
+    @abc.abstractmethod
+    def source(self, arrays: Sequence[np.ndarray], is_dynamic: bool, folder: Path) -> Any:
+        """What ``torchlin.compile`` takes. If that is a file, it goes into ``folder``."""
 
     @property
     def has_dynamic_form(self) -> bool:

@@ -144,6 +144,10 @@ CASES: dict[str, list[OnnxCase]] = {
             note="of a Constant",
         ),
     ],
+    "contrib": [
+        op(_MS + "CDist", _TABLE, weight(256, 64), metric="euclidean", types="f32 f64"),
+        op(_MS + "Inverse", positive_definite(Free(1000), 4, 4)),
+    ],
     "control": [
         op(
             "Loop",
@@ -179,6 +183,9 @@ CASES: dict[str, list[OnnxCase]] = {
     "creation": [
         op("ConstantOfShape", node("Shape", TOKENS)),
         op("Range", 0, node("Size", TOKENS), 1),
+    ],
+    "experimental": [
+        op("ImageScaler", normal(1, 3, Free(416), Free(416)), scale=0.5, bias=_numbers(3), opset=8),
     ],
     "features": [
         op(_ML + "Scaler", _TABLE, offset=_numbers(64), scale=_numbers(64)),

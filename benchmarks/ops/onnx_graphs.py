@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,9 @@ class OnnxCase(OpCase):
             x for x, operand in zip(arrays, self.operands, strict=True) if not operand.is_weight
         ]
 
-    def model(self, arrays: Sequence[np.ndarray], is_dynamic: bool) -> onnx.ModelProto:
+    def source(
+        self, arrays: Sequence[np.ndarray], is_dynamic: bool, folder: Path
+    ) -> onnx.ModelProto:
         graph = _Graph(iter(arrays), is_dynamic)
         outputs = map(helper.make_empty_tensor_value_info, graph.add(self.root))
         proto = helper.make_graph(graph.nodes, "case", graph.inputs, list(outputs), graph.weights)

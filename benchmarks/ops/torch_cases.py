@@ -34,7 +34,7 @@ from benchmarks.ops.cases import (
     untied,
     weight,
 )
-from benchmarks.ops.torch_modules import TorchCase, gradient, op
+from benchmarks.ops.torch_modules import TorchCase, gradient, op, through_mlir
 
 _FLOATS = "f32 bf16"
 _BIAS = weight(768)
@@ -347,6 +347,7 @@ CASES: dict[str, list[TorchCase]] = {
         op("matrix_exp", linalg.matrix_exp, normal(Free(64), 16, 16, deviation=0.25)),
     ],
     "structure": [op("a list of parts", lambda x: sum(x.chunk(4, -1)), TOKENS)],
+    "symbols": [through_mlir("add", torch.add, TOKENS, normal(BATCH, LENGTH, 1))],
     "unary": [
         op("exp", torch.exp, TOKENS, types="f32 bf16 f64"),
         op("log", torch.log, POSITIVE),

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch_mlir import fx
 
 from benchmarks.ops.cases import Check, OpCase, Operand
 from torchlin.checking.torch_subject import to_torch
@@ -49,11 +51,25 @@ class TorchCase(OpCase):
         """Of each input."""
         return [operand.free_axes() for operand in self.operands if not operand.is_weight]
 
-    def model(self, arrays: Sequence[np.ndarray], is_dynamic: bool) -> Any:
+    def source(self, arrays: Sequence[np.ndarray], is_dynamic: bool, folder: Path) -> Any:
         shapes = tuple(dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in self.free_axes())
         return torch.export.export(
             *self.example(arrays), dynamic_shapes=(shapes,) if is_dynamic else None
         )
+
+
+class _MlirCase(TorchCase):
+    def source(self, arrays: Sequence[np.ndarray], is_dynamic: bool, folder: Path) -> Path:
+        program = super().source(arrays, is_dynamic, folder)
+        module = fx.export_and_import(program, import_symbolic_shape_expressions=True)
+        path = folder / f"{self.title}.mlir"
+        path.write_text(str(module))
+        return path
+
+
+def through_mlir(title: str, function: Callable[..., Any], *operands: Operand) -> TorchCase:
+    """For the rules that only a file from torch-mlir's own importer reaches."""
+    return _MlirCase(f"{title} from MLIR", operands, "f32", "close", function, has_gradients=False)
 
 
 def op(

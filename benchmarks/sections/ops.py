@@ -96,7 +96,9 @@ def _compiled(name: str, contender: str, settings: Settings) -> Path:
     path = settings.compiled(f"{name} {contender}")
     if not path.exists():
         job = _JOBS[name]
-        model = job.case.model(job.case.arrays(job.dtype), job.forms()[contender])
+        model = job.case.source(
+            job.case.arrays(job.dtype), job.forms()[contender], settings.scratch
+        )
         torchlin.compile(model, threads=1).save(path)
     return path
 
@@ -121,7 +123,7 @@ def _peer(job: _Job, settings: Settings) -> tuple[str, Runner, Sequence[Any]]:
     work = OnnxInputs(settings.scratch / "op.onnx", [x.numpy() for x in aligned])
     if job.case.in_torch:
         return "eager", Runner(partial(job.case.in_torch, *aligned), as_arrays), work.inputs
-    onnx.save(job.case.model(arrays, is_dynamic=False), work.path)
+    onnx.save(job.case.source(arrays, False, settings.scratch), work.path)
     return "onnxruntime", work.on_peer("onnxruntime", threads=1), work.inputs
 
 

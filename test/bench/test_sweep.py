@@ -34,7 +34,7 @@ def test_no_two_cases_have_one_name():
 
 @pytest.mark.full
 @pytest.mark.parametrize("file", CASES)
-def test_the_first_case_of_a_file_reaches_a_rule_in_it(file, monkeypatch):
+def test_the_first_case_of_a_file_reaches_a_rule_in_it(file, monkeypatch, tmp_path):
     reached = set()
 
     def spy(*arguments):
@@ -51,7 +51,7 @@ def test_the_first_case_of_a_file_reaches_a_rule_in_it(file, monkeypatch):
         module, inputs = case.example(arrays)
         torch.compile(module, backend="torchlin")(*inputs).sum().backward()
     else:
-        torchlin.lower(case.model(arrays, is_dynamic=False))
+        torchlin.lower(case.source(arrays, case.has_dynamic_form, tmp_path))
     assert file in reached
 
 
