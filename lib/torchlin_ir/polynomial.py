@@ -281,8 +281,15 @@ def maximum(a: _P | int, b: _P | int) -> _P | int:
 def leaves(size: Polynomial | int) -> set[Atom]:
     """The IR values that ``size`` is computed from."""
     found: set[Atom] = set()
-    for atom in {atom for monomial in terms(size) for atom in monomial}:
-        found |= {atom} if atom.kind == "value" else leaves(atom.args[0]) | leaves(atom.args[1])
+    seen: set[Atom] = set()  # Atoms share operands, so a walk over every path would not end.
+    pending = [size]
+    while pending:
+        for atom in {atom for monomial in terms(pending.pop()) for atom in monomial} - seen:
+            seen.add(atom)
+            if atom.kind == "value":
+                found.add(atom)
+            else:
+                pending += atom.args
     return found
 
 

@@ -80,3 +80,10 @@ N = Dim.of("n")
 )
 def test_slices_have_the_simplest_length(whole, start, end, length):
     assert slice_range(whole, start, end, 1)[1] == length
+
+
+def test_leaves_visit_a_shared_atom_once():
+    nested = N
+    for _ in range(100):
+        nested = (nested + 1) // 3 + (2 * nested + 1) // 3
+    assert size.leaves(nested + A) == {N.atom, A.atom}
