@@ -175,6 +175,19 @@ def test_a_child_goes_on_whatever_other_threads_were_calling_at_the_fork():
     """)
 
 
+@pytest.mark.full
+def test_a_child_compiles_a_function_after_its_parent_has_started_openmp():
+    run_program("""
+        import torch
+        torch.ones(4000, 4000).exp()
+        if not (child := os.fork()):
+            signal.alarm(100)
+            fast = torch.compile(lambda x: x.exp2() + 1, backend="torchlin")
+            os._exit(int((fast(torch.ones(64, 256)).numpy() != 3).any()))
+        assert os.waitpid(child, 0)[1] == 0
+    """)
+
+
 def test_memory_is_kept_for_no_size_of_input_and_an_arena_takes_what_fits():
     run_program("""
         import torchlin

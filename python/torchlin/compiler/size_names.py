@@ -13,8 +13,8 @@ from typing import TypeVar
 
 from torch_mlir import ir
 
-from torchlin_conversion.report import LoweringError
 from torchlin_conversion.torch_types import tensor_type_of
+from torchlin_ir.errors import TorchlinError
 from torchlin_ir.modules import copy_of, public_functions
 from torchlin_ir.names import GENERAL_FUNCTION
 
@@ -56,6 +56,6 @@ def for_any_sizes(imported: ir.Module, convert: Callable[[ir.Module], _T]) -> _T
         _add_general_function(both, names)
         try:
             return convert(both)
-        except LoweringError:
+        except TorchlinError:
             pass  # Either the names are needed, or the model's own refusal follows.
     return convert(imported)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import math
-import os
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, TypeAlias
@@ -25,6 +24,7 @@ from torchlin.runtime.devices import open_device, thread_count
 from torchlin.runtime.native import Code, NativeFunction, Shape
 from torchlin.runtime.vm import new_context
 from torchlin.runtime.workers import function_address
+from torchlin.system.host import is_forked
 from torchlin.system.locks import Mutex
 from torchlin.system.memory import anonymous, ask_for_huge_pages
 from torchlin_ir import abi
@@ -34,7 +34,6 @@ from torchlin_schedule.graph.plan import Function, Weights
 Order: TypeAlias = Sequence[int] | None
 
 _WORTH_HUGE_PAGES = 4 << 20
-_FIRST_PROCESS = os.getpid()
 
 
 def new_seed() -> int:
@@ -70,7 +69,7 @@ class _TorchHost:
         return functools.partial(torch.empty, shape, dtype=dtype, device="cpu")
 
     def prepare(self, words: memoryview) -> None:
-        if os.getpid() == _FIRST_PROCESS:
+        if not is_forked():
             words[abi.PARALLEL_FOR] = function_address(private.parallel_for())
         else:  # After a fork, OpenMP would wait for its parent's threads.
             threads = min(torch.get_num_threads(), self._most_threads)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 import os
+import weakref
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,15 @@ class CpuDevice:
                 return self.share(copy)
         elements = np.ascontiguousarray(array)
         return self.allocator.allocate_buffer_copy(_MAPPABLE, _USAGE, self.hal, elements)
+
+    def trim_after(self, owner: object, held: list[Any]) -> None:
+        """Once ``owner`` is gone, drops ``held`` and gives back the buffers that the pool keeps."""
+        weakref.finalize(owner, self._trim, held, os.getpid()).atexit = False
+
+    def _trim(self, held: list[Any], process: int) -> None:
+        if process == os.getpid():  # After a fork, a thread that is gone may hold the pool's lock.
+            held.clear()
+            self.allocator.trim()
 
     def share(self, array: Array) -> Any:
         """A buffer in the memory of ``array``, which is aligned."""

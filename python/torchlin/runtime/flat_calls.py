@@ -29,7 +29,7 @@ class FlatFunction:
         self._outputs = [Converter(port) for port in self._signature.outputs]
         self._foreign = [n for n, port in enumerate(self._outputs) if port.is_foreign]
         #: The shapes that were checked last, and the name of the function that takes them.
-        self._latest: tuple[list[Shape] | None, str] = None, self._name
+        self._latest: tuple[Any, str] = None, self._name
 
     def run(self, inputs: Sequence[Any], as_torch: bool | None = None) -> list[Any]:
         """Gives Torch tensors if ``as_torch``, or by default if any input is one.
@@ -50,9 +50,9 @@ class FlatFunction:
         checked, name = self._latest
         if shapes != checked:
             name = GENERAL_FUNCTION if self._contradiction(arrays) else self._name
-            self._latest = shapes, name
+            self._latest = (checked := shapes), name
         try:
-            results = (self._functions.get(name) or self._instance.open(name))(arrays, shapes)
+            results = (self._functions.get(name) or self._instance.open(name))(arrays, checked)
         except CheckError as error:
             results = self._after_check(error, name, arrays, shapes)
         for n in self._foreign:

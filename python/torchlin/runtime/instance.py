@@ -81,11 +81,14 @@ class Instance:
             )
         if self._seed and not self.functions:
             self.set_seed(self._seed)
-        if name not in self.functions:
-            self.functions[name] = self._function(name, self._artifact.signatures[name])
-        return self.functions[name]
+        return self._function(name, self._artifact.signatures[name])
 
     def _function(self, name: str, signature: Signature) -> Function:
+        if name not in self.functions:
+            self.functions[name] = self._new_function(name, signature)
+        return self.functions[name]
+
+    def _new_function(self, name: str, signature: Signature) -> Function:
         function: Function
         if manifest := self._manifests.get(name):
             code = self._code = self._code or self._load()
@@ -103,7 +106,7 @@ class Instance:
         device = open_device(None, 1)
         export = self._artifact.module.lookup_function(abi.EXPORT_FUNCTION)
         code = Code(new_context(self._artifact, device), export)
-        weakref.finalize(code, device.allocator.trim).atexit = False  # It has pooled the results.
+        device.trim_after(code, [])
         return code
 
     def set_seed(self, seed: int) -> None:

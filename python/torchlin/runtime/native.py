@@ -11,9 +11,9 @@ import functools
 import itertools
 import os
 import struct
-import threading
 import weakref
 from collections.abc import Callable, Sequence
+from threading import get_ident, main_thread
 from typing import Any, Protocol
 
 import numpy as np
@@ -117,6 +117,7 @@ class NativeFunction:
         self._in_place = [(n, source) for n, source in sources if source is not None]
         self._numbers = [n for n, port in enumerate(outputs) if port.shape is None]
         self._supplied = [n for n, x in sources if x is None and outputs[n].shape is not None]
+        self._no_results: list[Any] = [None] * len(outputs)
         self._idle: list[_Frame] = []
         _functions.add(self)
 
@@ -131,13 +132,13 @@ class NativeFunction:
         words, address = frame.words, self._address
         if threads:
             words[abi.THREADS] = threads
-        if frame.thread != threading.get_ident():
+        if frame.thread != get_ident():
             self._move_here(frame)
-        if shapes != frame.shapes:
+        if shapes is not frame.shapes and shapes != frame.shapes:
             self._describe(frame, shapes)
         for (word, value_of), x in zip(self._inputs, inputs):  # noqa: B905  A keyword takes time.
             words[word] = value_of(x)
-        results: list[Any] = [None] * len(self._outputs)
+        results = self._no_results.copy()
         try:
             for n, word, allocate in frame.offers:
                 results[n] = result = allocate()
@@ -164,14 +165,19 @@ class NativeFunction:
             self._arenas.append(arena)
         if status:
             raise self._failure(frame, status)
+        if self._in_place or self._numbers:
+            self._complete(frame, inputs, results)
+        self._idle.append(frame)
+        return results
+
+    def _complete(self, frame: _Frame, inputs: Sequence[Any], results: list[Any]) -> None:
+        """Fills in the results that the host has not made."""
+        frame.words[abi.HAS_WRITTEN] = 0
         for n, source in self._in_place:
             results[n] = inputs[source]
-            words[abi.HAS_WRITTEN] = 0
         for n in self._numbers:
             offset = 8 * self._layout.results[n]
             results[n] = np.frombuffer(frame.bytes, self._outputs[n].dtype, 1, offset).item()
-        self._idle.append(frame)
-        return results
 
     def _new_frame(self) -> _Frame:
         frame = _Frame(self._layout.words)
@@ -187,8 +193,8 @@ class NativeFunction:
     @staticmethod
     def _move_here(frame: _Frame) -> None:
         """Lets a call of the main thread run the handlers of signals, as Python code would."""
-        frame.thread = threading.get_ident()
-        is_main = frame.thread == threading.main_thread().ident
+        frame.thread = get_ident()
+        is_main = frame.thread == main_thread().ident
         frame.words[abi.POLL] = _CHECK_SIGNALS if is_main else 0
 
     def _describe(self, frame: _Frame, shapes: Sequence[Shape]) -> None:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import math
 from collections.abc import Callable
-from ctypes import addressof, c_char
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,9 @@ from torchlin.runtime.ports import Held, carrier_of
 
 #: A result of more bytes is aligned to a cache line, and may come from the pool of buffers.
 _SMALL_BYTES = 16 << 10
-_first_byte = c_char.from_buffer
+#: At an array's ``id`` over 8, this reads its data pointer, which NumPy's C ABI puts first after
+#: the object's header. ``array.ctypes.data`` would take a third of a tiny call's time, each time.
+_DATA_POINTERS = ctypes.cast(object.__basicsize__, ctypes.POINTER(ctypes.c_int64))
 
 
 class NumpyHost:
@@ -27,12 +29,7 @@ class NumpyHost:
 
     @staticmethod
     def address(tensor: Any) -> int:
-        if type(tensor) is Held:
-            return tensor.address
-        try:
-            return addressof(_first_byte(tensor))
-        except (TypeError, ValueError):  # It is read-only or empty. This way takes much longer.
-            return tensor.ctypes.data
+        return tensor.address if type(tensor) is Held else _DATA_POINTERS[id(tensor) >> 3]
 
     def allocator(self, port: Port, shape: Shape) -> Callable[[], Any]:
         dtype = carrier_of(port.dtype)

@@ -179,18 +179,17 @@ class Session:
     def _run(self, inputs: Sequence[Any], as_torch: bool | None = None) -> list[Any]:
         if len(inputs) != len(self._signature.inputs):
             self._signature.bind(inputs, {})
-        if as_torch is None:
-            as_torch = any(map(is_torch, inputs))
-        return self._mutex.run(self._step, inputs, as_torch)
+        for x in inputs:
+            if type(x) is not np.ndarray and as_torch is None and is_torch(x):
+                as_torch = True
+        return self._mutex.run(self._step, inputs, bool(as_torch))
 
     def _is_as_expected(self, inputs: Sequence[Any]) -> bool:
-        try:
-            for n, axis, size in self._expected:  # type: ignore[union-attr]
-                if inputs[n].shape[axis] != size:
-                    return False
-        except (AttributeError, IndexError, TypeError):
-            return False
-        return True
+        """Finds out quickly whether the deciding sizes are those of the call before."""
+        for n, axis, size in self._expected or ():
+            if getattr(inputs[n], "shape", ())[axis : axis + 1] != (size,):
+                return False
+        return self._expected is not None
 
     def _step(self, inputs: Sequence[Any], as_torch: bool) -> list[Any]:
         if self._is_spoilt:

@@ -136,8 +136,8 @@ class Stepper:
     def step(self, feed: Feed, inputs: Sequence[Any], as_torch: bool) -> tuple[list[Any], Feed]:
         """Gives the outputs for ``inputs``, neither with the state, and the state afterwards."""
         given = feed.copy()
-        for n, x in zip(self.inputs, inputs):  # noqa: B905  A keyword takes time.
-            given[n] = x
+        for n, position in enumerate(self.inputs):
+            given[position] = inputs[n]
         try:
             results = self._function.run(given, False)
         except CheckError as error:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import collections
-import os
 import threading
-import weakref
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -83,7 +81,7 @@ class _Contexts:
         check_gpu(artifact, device)
         self.device, self._artifact = device, artifact
         self._idle = [_Context(artifact, device)]
-        weakref.finalize(self, _release, self._idle, device, os.getpid()).atexit = False
+        device.trim_after(self, self._idle)
 
     def invoke(self, *call: Any) -> None:
         try:
@@ -94,13 +92,6 @@ class _Contexts:
             context.invoke(*call)
         finally:
             self._idle.append(context)
-
-
-def _release(contexts: list[_Context], device: CpuDevice, process: int) -> None:
-    """Gives back what the device's pool still holds for a model that is gone."""
-    if process == os.getpid():
-        contexts.clear()
-        device.allocator.trim()
 
 
 class VmModule:

@@ -36,7 +36,7 @@ def _start_thread(routine: int, argument: int) -> bool:
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
     libc.pthread_setname_np(thread, b"torchlin-worker")
-    cores = allowed_cores()
+    cores = allowed_cores() | os.sched_getaffinity(os.getpid())  # This thread may be pinned.
     mask = sum(1 << core for core in cores).to_bytes(8 * (max(cores) // 64 + 1), "little")
     libc.pthread_setaffinity_np(thread, ctypes.c_size_t(len(mask)), mask)
     return True
@@ -59,7 +59,8 @@ class Pool:
 
         ``routine`` is in ``executable``. That of the first model serves all, so its code stays.
         """
-        self._mutex.run(self._grow, size, routine, executable)
+        if self._lines[0, abi.POOL_SIZE] < size:
+            self._mutex.run(self._grow, size, routine, executable)
 
     def _grow(self, size: int, routine: int, executable: object) -> None:
         libc, header = c_library(), self._lines[0]

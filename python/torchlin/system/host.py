@@ -14,7 +14,7 @@ from pathlib import Path
 
 from numpy._core._multiarray_umath import __cpu_features__
 
-from torchlin.system.installation import iree_program
+from torchlin.system.installation import IMPORTED_BY, iree_program
 from torchlin.system.memory import c_library
 from torchlin.system.quotas import quota_in_cores
 from torchlin.system.targets import find_target
@@ -33,6 +33,8 @@ _NEED_REGISTERS = {
 #: With either of these, NumPy denies features that the CPU has.
 _NUMPY_OVERRIDES = {"NPY_DISABLE_CPU_FEATURES", "NPY_ENABLE_CPU_FEATURES"}
 _THREADS = Path("/proc/self/task")
+#: Linux's PF_FORKNOEXEC.
+_FORKED_WITHOUT_EXEC = 0x40
 _WAITING = re.compile(r"\(iree.*\) S ")
 
 
@@ -108,6 +110,12 @@ def usable_cores() -> int:
     """Counts the cores that this process may use, by its affinity and its container's quota."""
     cores = len(allowed_cores())
     return min(cores, quota_in_cores() or cores)
+
+
+def is_forked() -> bool:
+    """Tells whether ``fork`` has made this process, be it before torchlin's import or after."""
+    flags = Path("/proc/self/stat").read_text().rpartition(")")[2].split()[6]
+    return os.getpid() != IMPORTED_BY or bool(int(flags) & _FORKED_WITHOUT_EXEC)
 
 
 @contextmanager

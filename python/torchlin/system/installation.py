@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 import shutil
 import sys
 import time
@@ -12,6 +13,7 @@ from torchlin_ir.errors import TorchlinError
 
 #: When torchlin was imported. The cache trusts only source files that have not changed since.
 IMPORTED_AT = time.time()
+IMPORTED_BY = os.getpid()
 
 
 def check_system() -> None:
