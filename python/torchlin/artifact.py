@@ -52,7 +52,7 @@ def vm_instance() -> Any:
 
 
 def status_text(error: Exception) -> str:
-    """The message of an IREE status, without its code and its place in IREE's source."""
+    """Gives the message of an IREE status, without its code and its place in IREE's source."""
     first = str(error).partition("\nstack:")[0]
     found = re.search(r"\b([A-Z_]{7,}); (.*?)(?:; while .*|; \n.*|; )?$", first, re.DOTALL)
     if found is not None and found[1] == "RESOURCE_EXHAUSTED":
@@ -81,7 +81,7 @@ def _release(version: str) -> list[int]:
 
 
 def start_of(data: memoryview, entry: zipfile.ZipInfo) -> int:
-    """Where the bytes of ``entry`` lie in its archive."""
+    """Finds where the bytes of ``entry`` lie in its archive."""
     return entry.header_offset + 30 + sum(struct.unpack_from("<26xHH", data, entry.header_offset))
 
 
@@ -95,7 +95,7 @@ def digest(data: NDArray[np.uint8]) -> bytes:
 
 
 class _AsFile(io.RawIOBase):
-    """As ``io.BytesIO``, which would make a copy."""
+    """Reads memory as a file. ``io.BytesIO`` would make a copy."""
 
     def __init__(self, data: memoryview) -> None:
         self._data, self._at = data, 0
@@ -111,7 +111,7 @@ class _AsFile(io.RawIOBase):
 
 
 def _is_whole(data: NDArray[np.uint8]) -> bool:
-    """A ``.vmfb`` is also a ZIP archive, with a checksum of the program and of each resource.
+    """Verifies the checksums of a ``.vmfb``, which is a ZIP archive, or else its digest.
 
     The digest is five times as fast to check.
     """
@@ -231,7 +231,7 @@ class Artifact:
         )
 
     def cpu_problem(self) -> str | None:
-        """Why this CPU would meet an instruction that it does not have, if it would."""
+        """Says why this CPU would meet an instruction that it does not have, if it would."""
         build, here = self.build, host_architecture()
         if is_gpu(build.architecture):
             return None

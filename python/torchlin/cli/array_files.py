@@ -81,7 +81,7 @@ def _read(spec: str) -> list[tuple[str | None, Array]]:
 
 
 def read_inputs(specs: Sequence[str]) -> tuple[list[Array], dict[str, Array]]:
-    """The inputs by position and by name, from arguments of the form ``[NAME=]FILE``."""
+    """Reads the inputs by position and by name, from arguments of the form ``[NAME=]FILE``."""
     args, kwargs = [], {}
     for name, array in (item for spec in specs for item in _read(spec)):
         if name is None:
@@ -94,7 +94,7 @@ def read_inputs(specs: Sequence[str]) -> tuple[list[Array], dict[str, Array]]:
 
 
 def named_results(returned: Any) -> Iterator[tuple[str, Array]]:
-    """Each array of a call's result, with a file stem that owes nothing to the model's names."""
+    """Gives each array of a result a file stem, which owes nothing to the model's names."""
     for position, result in enumerate(returned if isinstance(returned, tuple) else [returned]):
         if isinstance(result, list) and result and isinstance(result[0], dict):
             yield f"output_{position}", np.array([[*row.values()] for row in result], np.float32)
@@ -105,7 +105,7 @@ def named_results(returned: Any) -> Iterator[tuple[str, Array]]:
 
 
 def write_results(folder: Path, results: Sequence[tuple[str, Array]]) -> None:
-    """No file is replaced until all have been written."""
+    """Writes the results. No file is replaced until all have been written."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -14,14 +14,14 @@ from torchlin_conversion.report import LoweringError, printable
 
 
 def all_ops() -> list[str]:
-    """The ops with a rule, and those that ONNX itself defines in terms of others."""
+    """Lists the ops with a rule, and those that ONNX itself defines in terms of others."""
     from torchlin.frontends.onnx.schemas import function_ops
 
     return sorted({*supported_ops(), *function_ops()})
 
 
 def survey(model: Any) -> tuple[str, LoweringError | None]:
-    """A table of the ops of ``model``, and the error if some cannot be lowered."""
+    """Gives a table of the ops of ``model``, and the error if some cannot be lowered."""
     module = import_model(model)
     needed: Counter[str] = Counter()
 

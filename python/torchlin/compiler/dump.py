@@ -19,7 +19,7 @@ _KERNELS = "kernels-*.mlir"
 
 
 class Dump:
-    """With no folder it keeps nothing, and is false."""
+    """Keeps the stages of a compile. With no folder it keeps nothing, and is false."""
 
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         self.folder = None if folder is None else Path(folder)

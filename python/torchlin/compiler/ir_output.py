@@ -15,7 +15,7 @@ from torchlin.system.files import atomic_write
 
 @contextmanager
 def open_output(path: str | os.PathLike[str] | None) -> Iterator[BinaryIO]:
-    """``path``, written atomically; None or ``-`` is standard output."""
+    """Opens ``path`` to be written atomically; None or ``-`` is standard output."""
     if path is None or os.fspath(path) == "-":
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()

@@ -42,7 +42,7 @@ _NOISE = re.compile(r'^<unknown>:0: |: %\S+ = ".*| for backend #hal\..*')
 
 
 def _complaint(status: int, said: str) -> str:
-    """The first errors out of what can be megabytes of diagnostics."""
+    """Picks the first errors out of what can be megabytes of diagnostics."""
     lines = [_NOISE.sub("", line).strip() for line in said.splitlines() if line.strip()]
     errors = [line for line in lines if re.search(r"\berror\b|Assertion", line, re.IGNORECASE)]
     summary = "iree-compile failed"
@@ -57,7 +57,7 @@ def _complaint(status: int, said: str) -> str:
 
 @contextmanager
 def workspace() -> Iterator[Path]:
-    """A folder for the files that IREE's programs read and write."""
+    """Makes a folder for the files that IREE's programs read and write."""
     try:
         with tempfile.TemporaryDirectory(prefix="torchlin-") as folder:
             yield Path(folder)
@@ -66,7 +66,7 @@ def workspace() -> Iterator[Path]:
 
 
 def _run(command: Sequence[str], source: Path, dump: Dump) -> None:
-    """In a child process, since some valid programs crash the compiler."""
+    """Runs a command in a child process, since some valid programs crash the compiler."""
     search = os.pathsep.join([os.path.dirname(command[0]), *os.get_exec_path()])
     environment = {**os.environ, "PATH": search, "TMPDIR": "."}
     seconds = settings.compile_seconds()

@@ -56,7 +56,7 @@ def _kept(symbols: Sequence[str]) -> Iterator[str]:
 
 
 def _source(name: str, target: Target, batch: _Batch) -> str:
-    """An executable for a static library.
+    """Writes a batch as an executable for a static library.
 
     IREE hides every function in one, and drops those that nothing uses. So ``llvm.used`` keeps
     them, and the assembler gives each a second name, which is weak since objects may overlap.

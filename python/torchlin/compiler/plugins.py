@@ -14,7 +14,7 @@ from torchlin.system.files import check_readable
 
 
 def load_patterns(path: str | os.PathLike[str]) -> None:
-    """An exception in the file is the user's bug, and keeps its traceback."""
+    """Runs files of the user's rules. An exception in one keeps its traceback."""
     path = Path(path)
     check_readable(path, ModelError)
     name = "torchlin_patterns_" + hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:12]

@@ -55,7 +55,7 @@ def _signature(function: ir.Operation) -> Signature:
 
 
 def signatures_of(module: ir.Module) -> dict[str, Signature]:
-    """The signature of each public function of a module in portable Linalg."""
+    """Reads the signature of each public function of a module in portable Linalg."""
     functions = public_functions(module)
     for name in SEED_FUNCTION, EXPORT_FUNCTION:
         functions.pop(name, None)
@@ -65,7 +65,7 @@ def signatures_of(module: ir.Module) -> dict[str, Signature]:
 
 
 def signature_of(module: ir.Module) -> Signature:
-    """The signature of the function that is called if none is named."""
+    """Reads the signature of the function that is called if none is named."""
     signatures = signatures_of(module)
     if (name := default_function(signatures)) is None:
         raise CompileError("the module has no function 'main'")

@@ -23,7 +23,7 @@ _SIZES = "torchlin.sizes"
 
 
 def _repeated_names(main: ir.Operation) -> set[str]:
-    """The names that several dynamic sizes of an ONNX model's inputs have."""
+    """Finds the names that several dynamic sizes of an ONNX model's inputs have."""
     if not all(key in main.attributes for key in ("torch.onnx_meta.opset_version", "arg_attrs")):
         return set()
     counts: Counter[str] = Counter()

@@ -30,7 +30,7 @@ _PAST, _PRESENT = "past_key_values.", "present."
 
 
 def pairs_of(state: object) -> Pairs:
-    """From what the user gave."""
+    """Checks and normalizes the option ``state``."""
     if state is None:
         return ()
     if isinstance(state, str) and state == "cache":
@@ -43,7 +43,7 @@ def pairs_of(state: object) -> Pairs:
 
 
 def _versions(module: ir.Module) -> list[ir.Operation]:
-    """The model's function, if there is one, and then its general version."""
+    """Lists the model's function, if there is one, and then its general version."""
     functions = public_functions(module)
     names = default_function(functions), GENERAL_FUNCTION
     return [functions[name] for name in names if name in functions]
@@ -82,7 +82,7 @@ def _mark_arguments(function: ir.Operation, pairs: Pairs) -> None:
 
 
 def _keyed(tree: trees.Tree, path: tuple[str, ...] = ()) -> Iterator[tuple[str, int]]:
-    """The results of a PyTorch model that lie under a key, each with its path."""
+    """Finds the results of a PyTorch model that lie under a key, each with its path."""
     if isinstance(tree, int):
         yield from [(".".join(path), tree)] if path else ()
     elif path or tree.get("keys") is not None:
@@ -91,7 +91,7 @@ def _keyed(tree: trees.Tree, path: tuple[str, ...] = ()) -> Iterator[tuple[str, 
 
 
 def _names(signature: Signature, key: str) -> dict[str, int]:
-    """The inputs or the outputs that may be state."""
+    """Numbers the inputs or the outputs that may be state."""
     ports: list[Port] = getattr(signature, key)
     free = set(range(len(ports) - len(buffers_of(signature))))
     if "onnx" in signature.interface:
@@ -133,7 +133,7 @@ def _check_fit(old: Port, new: Port) -> None:
 
 
 def _check_changed_inputs(signature: Signature, numbers: Sequence[tuple[int, int]]) -> None:
-    """An input that a PyTorch model changes in place has its own output."""
+    """Requires an input that is changed in place to be state just if its new value is."""
     changed = signature.interface.get("torch", {}).get("mutated", ())
     first = len(signature.outputs) - len(buffers_of(signature)) - len(changed)
     inputs, outputs = {n for n, _ in numbers}, {m for _, m in numbers}
@@ -173,7 +173,7 @@ def _first_sizes(
 
 
 def record_state(module: ir.Module, pairs: Pairs, options: Options) -> None:
-    """For a module in Linalg. Its function may change: see ``keep_in_place``."""
+    """Records the state of a module in Linalg. Its function may change: see ``keep_in_place``."""
     versions = _versions(module)
     if not pairs and not (versions and _interface(versions[0]).get("torch", {}).get("state")):
         return

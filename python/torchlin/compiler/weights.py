@@ -36,7 +36,7 @@ class Separated:
 
 
 def _feeding(ops: list[ir.Operation], readers: Collection[str]) -> set[ir.Operation]:
-    """The constants from which alone an operand of one of the ops ``readers`` is computed."""
+    """Finds the constants from which alone an operand of one of the ops ``readers`` is computed."""
     roots: dict[ir.Value, frozenset[ir.Operation]] = {}
     found: set[ir.Operation] = set()
     for op in ops:
@@ -49,7 +49,7 @@ def _feeding(ops: list[ir.Operation], readers: Collection[str]) -> set[ir.Operat
 
 
 def _weight(op: ir.Operation) -> tuple[str, Tensor] | None:
-    """None for what is a setting rather than a weight: a number, a mask, a few sizes or axes."""
+    """Reads a weight. Gives None for a setting: a number, a mask, a few sizes or axes."""
     if (elements := literals.elements_of(op)) is None:
         return None
     declared = tensor_type_of(op.result.type)

@@ -21,7 +21,7 @@ from torchlin.frontends.torch import private
 from torchlin.interface.signature import Port, Signature, tensor_text
 from torchlin.runtime.arenas import Arena
 from torchlin.runtime.devices import open_device, thread_count
-from torchlin.runtime.native import Code, NativeFunction, Shape
+from torchlin.runtime.native import LoadedCode, NativeFunction, Shape
 from torchlin.runtime.vm import new_context
 from torchlin.runtime.workers import function_address
 from torchlin.system.host import is_forked
@@ -48,11 +48,11 @@ def _large_result(shape: Shape, dtype: Any) -> Any:
 
 
 class _TorchHost:
-    """All graphs share their arenas, which are freed with the last of them."""
+    """Supplies PyTorch's tensors and threads. All graphs share arenas, while any lives."""
 
     _alive: ClassVar[weakref.WeakSet[_TorchHost]] = weakref.WeakSet()
 
-    def __init__(self, code: Code, most_threads: int) -> None:
+    def __init__(self, code: LoadedCode, most_threads: int) -> None:
         self._code, self._most_threads = code, most_threads
         self.arenas: list[Arena] = next((host.arenas for host in self._alive), [])
         self._alive.add(self)
@@ -100,7 +100,7 @@ class DirectFunction:
         self._counters = np.zeros(len(function.state), np.int64)
         self._drawing = Mutex()
         context = new_context(loader, open_device(None, 1))
-        code = Code(context, loader.module.lookup_function("main"))
+        code = LoadedCode(context, loader.module.lookup_function("main"))
         code.weights, code.globals = self._weights.ctypes.data, self._counters.ctypes.data
         manifest = manifest_of(function, 0)
         self._most_threads = (threads or abi.MOST_THREADS) if manifest.is_parallel else 1
@@ -132,7 +132,7 @@ class DirectFunction:
         return self._function(*call)
 
     def _check_shapes(self, inputs: Sequence[Any]) -> None:
-        """A custom op's result can differ from what was traced."""
+        """Checks the static sizes, since a custom op's result can differ from what was traced."""
         for x, port in zip(inputs, self.signature.inputs, strict=True):
             if port.shape is not None:
                 sizes = zip(port.shape, x.shape, strict=False)

@@ -13,7 +13,7 @@ from torchlin.interface.tensors import alias_of
 
 
 def is_one_block(example: Any) -> bool:
-    """Whether a tensor's values are exactly a known number of bytes from its address on."""
+    """Tells whether a tensor's values are exactly a known number of bytes from its address on."""
     if not isinstance(example, torch.Tensor) or example.layout is not torch.strided:
         return False
     if not all(isinstance(n, int) and n for n in example.shape):
@@ -22,7 +22,7 @@ def is_one_block(example: Any) -> bool:
 
 
 def memory_of(tensor: Any) -> Any:
-    """The bytes of a tensor that is one block."""
+    """Gives the bytes of a tensor that is one block."""
     return (ctypes.c_char * tensor.nbytes).from_address(tensor.data_ptr())
 
 

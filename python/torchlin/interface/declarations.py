@@ -15,14 +15,14 @@ _VALUE = re.compile(rf'%\w+: ([^ ,)]+)( \{{(?:{_STRING}|[^"}}])*\}})?|{_STRING}|
 
 
 def default_function(names: Collection[str]) -> str | None:
-    """Of a module's public functions, the one that is meant if none is named."""
+    """Picks the public function that is meant if none is named."""
     if len(names) == 1:
         return next(iter(names))
     return next((name for name in ("main", "forward") if name in names), None)
 
 
 def port_of(name: str, kind: str, dtype: str | None, sizes: Sequence[str]) -> Port | None:
-    """The port for a value of the MLIR type ``kind``, or None if a call cannot carry it."""
+    """Makes the port for a value of the MLIR type ``kind``, or None if a call cannot carry it."""
     shape: list[int | str] | None = None
     element = "i64" if kind == "index" else kind
     if tensor := re.fullmatch(r"tensor<((?:[\d?]+x)*)(.+)>", kind):
@@ -43,7 +43,7 @@ def _unescaped(escape: re.Match[bytes]) -> bytes:
 
 
 def _strings(notes: str, key: str) -> list[str]:
-    """The string, or the strings in the array, that an attribute dictionary has for ``key``."""
+    """Reads the string, or the strings in the array, that an attribute dictionary has for ``key``."""
     for entry in re.finditer(rf"([\w.]+) = ({_STRING}|\[(?:{_STRING}|, )*\])|{_STRING}", notes):
         if entry[1] == key:
             raw = (text[1:-1].encode() for text in re.findall(_STRING, entry[2]))

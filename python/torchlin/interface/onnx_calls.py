@@ -73,7 +73,7 @@ def _restore(layout: dict[str, Any], results: Iterator[Any]) -> Any:
 
 
 def adapt(signature: Signature, run: Callable[..., list[Any]]) -> Callable[..., Any]:
-    """``run``, which takes and gives tensors only, as a function of the model's own values."""
+    """Wraps ``run``, which takes and gives tensors only, for the model's own values."""
     inputs, outputs = (signature.interface["onnx"][key] for key in ("inputs", "outputs"))
     names = [layout["name"] for layout in inputs]
 

@@ -14,7 +14,7 @@ _NAMES_SHOWN = 12
 
 
 def tensor_text(dtype: str, shape: Sequence[int | str] | None) -> str:
-    """Such as ``float32[batch,3,?]``."""
+    """Spells a type, such as ``float32[batch,3,?]``."""
     if shape is None:
         return f"{dtype} number"
     sizes = (str(n) if str(n).isprintable() else repr(n) for n in shape)
@@ -54,7 +54,7 @@ class Signature:
     def bind(
         self, args: Sequence[Any], kwargs: Mapping[str, Any], names: Sequence[str] | None = None
     ) -> list[Any]:
-        """One value for each of ``names``, by default those of the inputs."""
+        """Picks one value for each of ``names``, by default those of the inputs."""
         if names is None:
             names = [port.name for port in self.inputs]
         if len(args) == len(names) and not kwargs:

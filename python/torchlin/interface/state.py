@@ -36,7 +36,7 @@ class State:
 
 
 def buffers_of(signature: Signature) -> list[State]:
-    """The buffers that a PyTorch module changes."""
+    """Lists the buffers that a PyTorch module changes."""
     count = len(signature.interface.get("torch", {}).get("state", ()))
     return [State(len(signature.inputs) + n, len(signature.outputs) + n) for n in range(-count, 0)]
 
@@ -48,7 +48,7 @@ def states_of(signature: Signature) -> list[State]:
 
 
 def model_signature(signature: Signature) -> Signature:
-    """The function's signature without what it has only to keep the state in place."""
+    """Strips a function's signature of what it has only to keep the state in place."""
     if "state" not in signature.interface:
         return signature
     end = -1 if any(state.axis is not None for state in states_of(signature)) else None
@@ -56,7 +56,7 @@ def model_signature(signature: Signature) -> Signature:
     return Signature(signature.inputs[:end], signature.outputs[:end], interface)
 
 
-def growing_axes(signature: Signature, states: Sequence[State]) -> list[list[int]]:
+def truncatable_axes(signature: Signature, states: Sequence[State]) -> list[list[int]]:
     """Gives the axes along which each state grows. At least one must."""
     axes = []
     for state in states:
@@ -97,7 +97,7 @@ def without(items: Sequence[_T], positions: Collection[int]) -> list[_T]:
 
 
 def _pruned(tree: trees.Tree, numbers: dict[int, int]) -> trees.Tree | None:
-    """``tree`` with new numbers, and without the leaves that have none.
+    """Gives the leaves of ``tree`` new numbers, and drops those that have none.
 
     A container that loses items becomes a plain one, and a tuple that is left with one, that item.
     """
@@ -140,7 +140,7 @@ def _torch_interface(signature: Signature, states: Sequence[State]) -> dict[str,
 
 
 def layouts_by_port(layouts: Sequence[dict[str, Any]]) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The layout of each of an ONNX model's values, with the number of its first port."""
+    """Gives the layout of each of an ONNX model's values, with the number of its first port."""
     first = 0
     for layout in layouts:
         yield first, layout
@@ -148,7 +148,7 @@ def layouts_by_port(layouts: Sequence[dict[str, Any]]) -> Iterator[tuple[int, di
 
 
 def session_signature(signature: Signature, states: Sequence[State]) -> Signature:
-    """The model's ``signature``, without ``states``."""
+    """Removes ``states`` from the model's ``signature``."""
     gone = {"inputs": [x.input for x in states], "outputs": [x.output for x in states]}
     inputs, outputs = (without(getattr(signature, key), gone[key]) for key in gone)
     rest = Signature(inputs, outputs, {})

@@ -80,7 +80,7 @@ class CpuDevice:
             self.allocator.trim()
 
     def share(self, array: Array) -> Any:
-        """A buffer in the memory of ``array``, which is aligned."""
+        """Gives a buffer in the memory of ``array``, which is aligned."""
         return self.allocator.import_host_allocation(array, _MAPPABLE, _USAGE)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], pooled: bool) -> Array:
@@ -181,7 +181,7 @@ def _create(driver_name: str, threads: int) -> CpuDevice:
 
 
 def open_device(gpu: str | None, threads: int | None) -> CpuDevice:
-    """The first device of the driver ``gpu``, or the CPU with ``threads`` threads."""
+    """Opens the first device of the driver ``gpu``, or the CPU with ``threads`` threads."""
     count = 0 if gpu else thread_count(threads)
     key = (gpu or ("local-sync" if count == 1 else "local-task"), count)
     return _devices.get(key) or _creating.run(_device_for, key)

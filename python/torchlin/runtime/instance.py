@@ -16,14 +16,14 @@ from torchlin.errors import RunError, UsageError
 from torchlin.interface.signature import Port, Signature
 from torchlin.runtime.arenas import Arena
 from torchlin.runtime.devices import never_free, open_device, thread_count
-from torchlin.runtime.native import Code, NativeFunction, Shape
+from torchlin.runtime.native import LoadedCode, NativeFunction, Shape
 from torchlin.runtime.numpy_host import NumpyHost
 from torchlin.runtime.vm import VmFunction, VmModule, new_context
 from torchlin.system.locks import Mutex
 from torchlin_ir import abi
 
 #: Takes dense arrays that fit the signature, and their shapes. It gives a value a port.
-Function: TypeAlias = Callable[[Sequence[Any], Sequence[Shape]], list[Any]]
+RawFunction: TypeAlias = Callable[[Sequence[Any], Sequence[Shape]], list[Any]]
 
 _SEED_SIGNATURE = Signature([Port("seed", "uint64", None)], [], {})
 
@@ -57,10 +57,10 @@ class Instance:
         self._artifact, self._threads, self._seed = artifact, threads, seed
         self._opening, self._calling = Mutex(), Mutex()
         #: Those that have been opened.
-        self.functions: dict[str, Function] = {}
+        self.functions: dict[str, RawFunction] = {}
         self._manifests = _manifests(artifact)
         self._arenas: list[Arena] = []
-        self._code: Code | None = None
+        self._code: LoadedCode | None = None
         self._vm: VmModule | None = None
         _instances.add(self)
 
@@ -69,11 +69,11 @@ class Instance:
         self._code = self._vm = None
         self.functions.clear()
 
-    def open(self, name: str | None) -> Function:
+    def open(self, name: str | None) -> RawFunction:
         """Gives a function. With no name, it only finds out whether the module can start."""
         return self._opening.run(self._open, name or next(iter(self._artifact.signatures)))
 
-    def _open(self, name: str) -> Function:
+    def _open(self, name: str) -> RawFunction:
         if problem := self._artifact.cpu_problem():
             raise RunError(
                 f"{self._artifact.label} was compiled for another CPU: {problem}. "
@@ -83,13 +83,13 @@ class Instance:
             self.set_seed(self._seed)
         return self._function(name, self._artifact.signatures[name])
 
-    def _function(self, name: str, signature: Signature) -> Function:
+    def _function(self, name: str, signature: Signature) -> RawFunction:
         if name not in self.functions:
             self.functions[name] = self._new_function(name, signature)
         return self.functions[name]
 
-    def _new_function(self, name: str, signature: Signature) -> Function:
-        function: Function
+    def _new_function(self, name: str, signature: Signature) -> RawFunction:
+        function: RawFunction
         if manifest := self._manifests.get(name):
             code = self._code = self._code or self._load()
             threads = thread_count(self._threads) if manifest.is_parallel else 1
@@ -102,10 +102,10 @@ class Instance:
             return functools.partial(self._calling.run, function)
         return function
 
-    def _load(self) -> Code:
+    def _load(self) -> LoadedCode:
         device = open_device(None, 1)
         export = self._artifact.module.lookup_function(abi.EXPORT_FUNCTION)
-        code = Code(new_context(self._artifact, device), export)
+        code = LoadedCode(new_context(self._artifact, device), export)
         device.trim_after(code, [])
         return code
 

@@ -35,7 +35,7 @@ _ENTRY = ctypes.PYFUNCTYPE(ctypes.c_int64, ctypes.c_int64)
 _NO_MEMORY = (MemoryError, RuntimeError, ValueError)
 
 
-class Code:
+class LoadedCode:
     """A module's machine code, loaded by a context of IREE, and the addresses that it exports."""
 
     def __init__(self, context: Any, export: Any) -> None:
@@ -58,7 +58,7 @@ class Code:
 
 
 class Host(Protocol):
-    """What differs between the callers of compiled code: whose tensors and whose threads."""
+    """Supplies a ``NativeFunction`` with tensors and threads."""
 
     #: The arenas that no call is using.
     arenas: list[Arena]
@@ -99,7 +99,7 @@ class NativeFunction:
     """Calls one function. Each concurrent call has its own frame and arena."""
 
     def __init__(
-        self, code: Code, manifest: abi.Manifest, signature: Signature, host: Host
+        self, code: LoadedCode, manifest: abi.Manifest, signature: Signature, host: Host
     ) -> None:
         self._code, self._checks, self._host = code, manifest.checks, host
         self._enter = _ENTRY(code.entries[manifest.entry])
@@ -239,7 +239,7 @@ _functions: weakref.WeakSet[NativeFunction] = weakref.WeakSet()
 
 
 def _forget_frames() -> None:
-    """A child has other threads than those that its parent's frames name."""
+    """Drops the frames in a forked child, which lacks the threads that they name."""
     for function in _functions:
         function._idle.clear()
 

@@ -13,7 +13,7 @@ import numpy as np
 from torchlin.interface.signature import Port
 from torchlin.runtime.arenas import Arena
 from torchlin.runtime.devices import open_device
-from torchlin.runtime.native import Code, Shape
+from torchlin.runtime.native import LoadedCode, Shape
 from torchlin.runtime.ports import Held, carrier_of
 
 #: A result of more bytes is aligned to a cache line, and may come from the pool of buffers.
@@ -24,7 +24,7 @@ _DATA_POINTERS = ctypes.cast(object.__basicsize__, ctypes.POINTER(ctypes.c_int64
 
 
 class NumpyHost:
-    def __init__(self, code: Code, threads: int, arenas: list[Arena]) -> None:
+    def __init__(self, code: LoadedCode, threads: int, arenas: list[Arena]) -> None:
         self._code, self._threads, self.arenas = code, threads, arenas
 
     @staticmethod

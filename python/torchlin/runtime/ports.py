@@ -164,7 +164,7 @@ class Converter:
         return tensor.view(getattr(torch, self.port.dtype))
 
     def to_number(self, array: Array) -> int | float:
-        """As IREE's virtual machine holds it: its integers are signed."""
+        """Gives a number as IREE's virtual machine holds it: its integers are signed."""
         if self.dtype.is_float:
             return float(array.view(self.dtype.numpy))
         return int(bool(array) if array.dtype == bool else array.view(f"i{array.itemsize}"))
@@ -178,7 +178,7 @@ class Converter:
 
 
 def shared_results(results: Sequence[Any], borrowed: Sequence[Array]) -> set[int]:
-    """The positions of the results that share memory with an input or with one another."""
+    """Finds the positions of the results that share memory with an input or with one another."""
     spans = sorted(
         (array.ctypes.data, array.nbytes, position)
         for position, array in enumerate([*results, *borrowed])

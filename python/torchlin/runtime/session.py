@@ -12,7 +12,7 @@ from torchlin.errors import CheckError, InputError, RunError, UsageError
 from torchlin.interface import torch_calls
 from torchlin.interface.calls import adapter
 from torchlin.interface.signature import Signature, listed
-from torchlin.interface.state import batch_axes, growing_axes, session_signature
+from torchlin.interface.state import batch_axes, session_signature, truncatable_axes
 from torchlin.runtime.ports import Array, Converter, is_torch
 from torchlin.runtime.state import Stepper, first_part
 from torchlin.system.locks import Mutex
@@ -26,7 +26,7 @@ class _Model(Protocol):
 
 
 class Session:
-    """From ``CompiledModel.session``. It takes and gives what is not state, in the model's order.
+    """Calls a model and keeps its state. It takes and gives the rest, in the model's order.
 
     Sessions share the model's weights, and may run side by side. The calls of one take turns.
     """
@@ -138,7 +138,7 @@ class Session:
 
     def _truncate(self, length: int) -> None:
         stepper, shortened = self._stepper, {}
-        axes = growing_axes(stepper.signature, stepper.states)
+        axes = truncatable_axes(stepper.signature, stepper.states)
         for n, array in self._arrays().items():
             for axis in () if stepper.states[n].in_place else axes[n]:
                 array = shortened[n] = first_part(array, axis, length)

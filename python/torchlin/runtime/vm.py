@@ -133,7 +133,7 @@ class VmFunction:
             raise CheckError(f"the model stopped: {status_text(error)}") from None
 
     def _placed(self, is_alone: bool, inputs: Sequence[Any]) -> list[Any]:
-        """Never waits for workers that another call is using."""
+        """Makes a call: on this thread if ``is_alone``, or if another call has the workers."""
         users = self._module.shared.device.users
         if is_alone or users:
             return self._invoke(self._module.alone(), inputs)

@@ -43,7 +43,7 @@ def _start_thread(routine: int, argument: int) -> bool:
 
 
 class Pool:
-    """It has as many workers as the call with the most threads needs, and they never end."""
+    """Holds as many workers as the call with the most threads needs. They never end."""
 
     def __init__(self) -> None:
         self._lines = (

@@ -30,7 +30,7 @@ def cuda_flags(architecture: str) -> list[str]:
 
 
 def vulkan_features(description: str) -> tuple[str, ...]:
-    """From the compiler's description of a target. Without subgroup ops, any device will do."""
+    """Reads a target's needs from its description. Without subgroup ops, any device will do."""
     chip = re.search(r'arch = "([^"]*)"', description)
     widths = re.search(r"subgroup_size_choices = \[([\d, ]+)\]", description)
     if chip is None or widths is None or "subgroup = none" in description:
@@ -44,7 +44,7 @@ def vulkan_features(description: str) -> tuple[str, ...]:
 
 
 def vulkan_problem(features: Sequence[str], device: str) -> str | None:
-    """Why ``device``, as the runtime describes it, does not suit a module with ``features``."""
+    """Says why ``device``, as the runtime describes it, does not suit these ``features``."""
 
     def fact(pattern: str) -> str:
         found = re.search(pattern, device, re.MULTILINE)

@@ -26,7 +26,7 @@ def check_system() -> None:
 
 
 def iree_program(name: str) -> str | None:
-    """The path of ``iree-compile`` or another of IREE's programs, if it is installed."""
+    """Finds ``iree-compile`` or another of IREE's programs, if it is installed."""
     spec = importlib.util.find_spec("iree")
     for root in (spec and spec.submodule_search_locations) or ():
         for folder in "compiler/_mlir_libs", "_runtime_libs":
@@ -36,7 +36,7 @@ def iree_program(name: str) -> str | None:
 
 
 def iree_version() -> str:
-    """The release of IREE's runtime, such as ``3.14.0``. The compiler is pinned to the same."""
+    """Gives the release of IREE's runtime, such as ``3.14.0``. The compiler has the same."""
     from iree._runtime_libs.version import VERSION
 
     return VERSION.partition("rc")[0]

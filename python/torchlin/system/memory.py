@@ -23,7 +23,7 @@ _WORTH_HUGE_PAGES = 6 << 20
 
 
 def aligned(size: int) -> Bytes:
-    """NumPy asks for huge pages where it can."""
+    """Allocates bytes that start on a page. NumPy asks for huge pages where it can."""
     block = np.empty(size + _PAGE, np.uint8)
     start = -block.ctypes.data % _PAGE
     return block[start : start + size]
@@ -56,13 +56,13 @@ def c_library() -> ctypes.CDLL:
 
 
 def ask_for_huge_pages(address: int, size: int) -> None:
-    """For memory that another allocator has handed out, and that is still untouched."""
+    """Asks for huge pages in untouched memory that another allocator has handed out."""
     start = ctypes.c_void_p(address - address % mmap.PAGESIZE)
     c_library().madvise(start, ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)
 
 
 def contents(path: Path, mapped: bool) -> Bytes:
-    """The bytes of a file. If ``mapped``, it may be replaced or removed, but not written to."""
+    """Reads a file. If ``mapped``, it may be replaced or removed, but not written to."""
     with path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size
         if mapped and size >= _WORTH_MAPPING:
@@ -73,7 +73,7 @@ def contents(path: Path, mapped: bool) -> Bytes:
 
 
 def is_read_only(path: Path) -> bool:
-    """Whether nobody may write to a file, and this process could not either, as root can."""
+    """Tells whether nobody may write to a file, and this process could not either, as root can."""
     return not path.stat().st_mode & 0o222 and not os.access(path, os.W_OK)
 
 

@@ -33,7 +33,7 @@ def _unescaped(path: str) -> str:
 
 
 def _folders() -> Iterator[tuple[Path, str]]:
-    """This process's group and those above it, with their kind. A container sees only some."""
+    """Lists this process's group and those above it, with their kind. A container sees fewer."""
     groups = _own_groups()
     for line in _lines("mountinfo"):
         mount, _, source = (part.split() for part in line.partition(" - "))
@@ -46,7 +46,7 @@ def _folders() -> Iterator[tuple[Path, str]]:
 
 
 def quota_in_cores() -> int | None:
-    """The tightest quota, rounded up; None if there is none."""
+    """Finds the tightest quota, rounded up; None if there is none."""
     cores = []
     for folder, kind in _folders():
         with suppress(OSError, ValueError):

@@ -23,7 +23,7 @@ def _positive(name: str, default: float) -> float:
 
 
 def cache_folder() -> Path | None:
-    """None if the cache is turned off."""
+    """Gives the cache's folder, or None if the cache is turned off."""
     given = os.environ.get("TORCHLIN_CACHE")
     if given is not None and given.lower() in ("off", "0"):
         return None
