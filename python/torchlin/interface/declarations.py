@@ -43,7 +43,7 @@ def _unescaped(escape: re.Match[bytes]) -> bytes:
 
 
 def _strings(notes: str, key: str) -> list[str]:
-    """Reads the string, or the strings in the array, that an attribute dictionary has for ``key``."""
+    """Reads the string, or the array of strings, that an attribute dictionary has for ``key``."""
     for entry in re.finditer(rf"([\w.]+) = ({_STRING}|\[(?:{_STRING}|, )*\])|{_STRING}", notes):
         if entry[1] == key:
             raw = (text[1:-1].encode() for text in re.findall(_STRING, entry[2]))

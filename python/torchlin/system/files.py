@@ -49,7 +49,7 @@ def check_writable(path: Path) -> None:
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Opens a binary file that takes the place of ``path`` only if the block ends without an error."""
+    """Opens a binary file that takes the place of ``path`` only if the block raises nothing."""
     try:
         if os.path.exists(path) and not os.path.isfile(path):
             with open(path, "wb") as file:  # A device or a pipe must not be replaced.
