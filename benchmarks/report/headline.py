@@ -35,7 +35,7 @@ _ROWS = [
     _Row("Decoding SmolLM2-135M in f32", "decoding", ["f32"], _LANGUAGE_PEERS, "decoding"),
     _Row("The same in int4", "decoding", ["int4"], _LANGUAGE_PEERS, "decoding"),
     _Row("Training steps of {} networks", "torch_compile", ["training"], _TORCH_PEERS),
-    _Row("Inference of {} under `torch.compile`", "torch_compile", ["inference"], _TORCH_PEERS),
+    _Row("{} networks under `torch.compile`", "torch_compile", ["inference"], _TORCH_PEERS),
     _Row("{} cases of single ONNX ops", "ops", ["onnx"], ("onnxruntime", "eager")),
     _Row("{} of PyTorch's ops and gradients", "ops", ["torch", "gradients"], ("eager",)),
 ]
