@@ -6,6 +6,7 @@ Here is all that builders and kernels need of them. ``polynomial`` has the algeb
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import overload
 
 from torch_mlir import ir
 
@@ -44,6 +45,10 @@ __all__ = [
 ]
 
 
+@overload
+def ceil_div(a: int, b: int) -> int: ...
+@overload
+def ceil_div(a: Size, b: Size) -> Size: ...
 def ceil_div(a: Size, b: Size) -> Size:
     return (a + b - 1) // b
 

@@ -17,7 +17,7 @@ class Machine:
     registers: int
     #: Under LLVM's names.
     features: tuple[str, ...] = ()
-    #: The bytes of second-level cache that a core of this kind usually has.
+    #: The bytes of L2 that a core of this kind usually has.
     cache: int = 512 * 1024
 
     def has(self, feature: str) -> bool:
@@ -26,6 +26,10 @@ class Machine:
     @property
     def is_arm(self) -> bool:
         return self.has("neon")
+
+    def width_of(self, element: str) -> int:
+        """Counts the lanes of a type such as ``f64`` in a vector register."""
+        return 32 * self.lanes // int(element[1:])
 
     @property
     def rounds(self) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from torch_mlir import ir
@@ -11,6 +12,7 @@ from torchlin_ir.modules import is_public
 from torchlin_schedule.emitting.executables import Library, emit_module
 from torchlin_schedule.graph.expression import Buffer, Load
 from torchlin_schedule.graph.plan import Function, Plan, Port, Step, Weights
+from torchlin_schedule.kernels.gemm.config import checked_sizes
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.passes.chains import join_chains
 from torchlin_schedule.passes.dead import remove_dead_items
@@ -63,9 +65,20 @@ def _add_clock(function: Function, old: ir.Operation) -> None:
             del old.attributes[name]
 
 
-def plan_cpu(module: ir.Operation, machine: Machine, winograd: bool = True) -> Schedule:
-    """The module stays Linalg with the same values, though some of its forms are rewritten."""
-    symbols, functions, left = _top_level(module), [], {}
+def plan_cpu(
+    module: ir.Operation,
+    machine: Machine,
+    winograd: bool = True,
+    gemm: Mapping[str, int] | None = None,
+) -> Schedule:
+    """Plans a module. It stays Linalg with the same values, though some forms are rewritten.
+
+    ``gemm`` forces some sizes in the config of every GEMM.
+    """
+    forced = checked_sizes(gemm or {})
+    symbols = _top_level(module)
+    functions = []
+    left = {}
     constants: dict[ir.Attribute, Load] = {}
     bodies = [op for op in symbols.values() if op.name == "func.func" and len(op.regions[0].blocks)]
 
@@ -94,8 +107,7 @@ def plan_cpu(module: ir.Operation, machine: Machine, winograd: bool = True) -> S
         }
     left |= {f.name: "a caller that has no plan" for f in functions if f.name in called}
     functions = [function for function in functions if function.name not in left]
-    packing = choose_kernels(functions, machine)
-    share_tables(functions, packing.matrices)
+    share_tables(functions, choose_kernels(functions, machine, forced).matrices)
     for function in functions:
         remove_dead_items(function)
         store_bytes_as_read(function)

@@ -2,47 +2,61 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from torch_mlir import ir
 
 from torchlin_ir import emit
-from torchlin_schedule.emitting import vector
-from torchlin_schedule.emitting.kernel import Kernel
-from torchlin_schedule.graph.expression import Buffer, new_tensor
+from torchlin_schedule.graph.expression import Load, new_tensor
+from torchlin_schedule.graph.kernel import Kernel
 from torchlin_schedule.graph.layout import View
 from torchlin_schedule.graph.plan import Body, Function, Port, Step, Weights
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.schedule import Schedule
+from torchlin_schedule.tiles.builder import KernelBuilder
+from torchlin_schedule.tiles.tensor import Lanes
+from torchlin_schedule.tiles.vector import fma, full
 
 _CHAINS = 12
 _STEPS = 1_000_000
 
 
 @dataclass(frozen=True)
-class _Peak:
-    out: Buffer
+class _Peak(Kernel):
+    out: Load
 
-    def task(self, kernel: Kernel) -> None:
-        width = kernel.machine.lanes
-        start = [vector.splat(n, width) for n in range(2, 2 + _CHAINS)]
-        sums = kernel.fold(
-            0, _STEPS, start, lambda _, xs: [vector.fma(x, 0.999, 0.001) for x in xs]
+    def task(self, k: KernelBuilder) -> None:
+        width = k.machine.lanes
+        chains = k.vars(full(2 + n, width) for n in range(_CHAINS))
+        for _ in k.range(_STEPS):
+            for chain in chains:
+                chain.value = fma(chain.value, 0.999, 0.001)
+        for n, chain in enumerate(chains):
+            k.tensor(self.out).store(Lanes(n * width, width), chain.value)
+
+
+def one_step_module(
+    machine: Machine, kind: str, kernel_for: Callable[[Load], Kernel], shape: Sequence[int]
+) -> tuple[ir.Module, Schedule]:
+    """Makes a module with no inputs, and its plan: one task that fills an f32 result."""
+    out = new_tensor("f32", View.dense(shape))
+    step = Step(kind, kernel_for(out), [out], 1)
+    main = Function("main", Body([], [step], []), [], [Port(out.buffer, tuple(shape), True)], {})
+    with emit.new_context(), ir.Location.unknown():
+        module = ir.Module.create()
+        signature = ir.FunctionType.get(
+            [], [ir.RankedTensorType.get(list(shape), emit.type_("f32"))]
         )
-        for n, x in enumerate(sums):
-            kernel.memory(self.out).store(n * width, x)
+        with ir.InsertionPoint(module.body):
+            name = ir.StringAttr.get("main")
+            emit.op("func.func", regions=1, sym_name=name, function_type=ir.TypeAttr.get(signature))
+    return module, Schedule(machine, [main], Weights({}, 0), {})
 
 
 def peak_module(machine: Machine) -> tuple[ir.Module, Schedule]:
-    """A module and its plan: one step, which does nothing but multiply and add in registers."""
+    """Makes a module and its plan: one step, which only multiplies and adds in registers."""
     size = _CHAINS * machine.lanes
-    out = new_tensor("f32", View.dense([size]))
-    step = Step("peak", _Peak(out.buffer), [out], 1, flops=2 * _STEPS * size)
-    main = Function("main", Body([], [step], []), [], [Port(out.buffer, (size,), True)], {})
-    with emit.new_context(), ir.Location.unknown():
-        module = ir.Module.create()
-        kind = ir.FunctionType.get([], [ir.RankedTensorType.get([size], emit.type_("f32"))])
-        with ir.InsertionPoint(module.body):
-            name = ir.StringAttr.get("main")
-            emit.op("func.func", regions=1, sym_name=name, function_type=ir.TypeAttr.get(kind))
-    return module, Schedule(machine, [main], Weights({}, 0), {})
+    module, schedule = one_step_module(machine, "peak", _Peak, [size])
+    schedule.steps[0].flops = 2 * _STEPS * size
+    return module, schedule

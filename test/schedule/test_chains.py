@@ -37,5 +37,5 @@ def test_lines_pass_through_rings(machine, images, width, channels, window, pads
     assert_same(scheduled(proto, machine)[0](x), reference(proto, [x]), 1e-4, 1e-4)
     choices = [choice for step in plan_of(proto, machine).steps for choice in step.choices]
     if window == (3, 1, 1):
-        assert ("product before" in choices) == (shared != "r")
-        assert ("product after" in choices) == (shared != "d")
+        assert ("gemm before" in choices) == (shared != "r")
+        assert ("gemm after" in choices) == (shared != "d")

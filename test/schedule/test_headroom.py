@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from torchlin_schedule.kernels.dots import headroom
+from torchlin_schedule.kernels.gemm.microkernels import headroom
 
 WEIGHTS = arrays(np.int8, st.tuples(st.just(2), st.integers(1, 9), st.integers(1, 3), st.just(4)))
 

@@ -68,3 +68,24 @@ def test_a_residual_that_a_branch_shares_with_the_operand(same):
     proto.graph.initializer.append(onnx.numpy_helper.from_array(randn(192, 192), "w"))
     assert overwrites(proto) == 1
     assert_same(torchlin.compile(proto, threads=1)(*inputs), reference(proto, inputs), 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize("form", ["run-time weights", "4-bit weights", "winograd"])
+def test_every_kind_of_product_writes_over_its_residual(form):
+    x, constants = randn(200, 128), {"u": randn(128, 128) / 11}
+    inputs, op, middle = {"x": x}, "MatMul", node("MatMul", "h w", "m")
+    if form == "run-time weights":
+        inputs["w"] = randn(128, 128) / 11
+    elif form == "4-bit weights":
+        codes = np.random.default_rng(0).integers(0, 256, (128, 4, 16), np.uint8)
+        constants |= {"w": codes, "scales": np.abs(randn(128 * 4)) / 50}
+        sizes = {"K": 128, "N": 128, "bits": 4, "block_size": 32}
+        middle = node("MatMulNBits", "h w scales", "m", domain="com.microsoft", **sizes)
+    else:
+        inputs, op = {"x": randn(1, 64, 22, 23)}, "Conv"
+        constants = {"u": randn(64, 64, 1, 1) / 8, "w": randn(64, 64, 3, 3) / 24}
+        middle = node("Conv", "h w", "m", pads=[1] * 4)
+    nodes = [node(op, "x u", "s"), node(op, "s u", "h"), middle, ADD, node(op, "a u")]
+    proto, given = model(nodes, inputs, constants), [*inputs.values()]
+    assert overwrites(proto) == 1
+    assert_same(scheduled(proto)[0](*given), reference(proto, given), 2e-4, 2e-4)

@@ -65,8 +65,10 @@ def layers(count, rows="n"):
 
 def test_equal_steps_are_built_once(monkeypatch):
     monkeypatch.setenv("TORCHLIN_CACHE", "off")
-    built, real = [], executables.Kernel
-    monkeypatch.setattr(executables, "Kernel", lambda *args: built.append(args) or real(*args))
+    built, real = [], executables.KernelBuilder
+    monkeypatch.setattr(
+        executables, "KernelBuilder", lambda *args: built.append(args) or real(*args)
+    )
     check_model(*layers(6))
     assert len(built) == 1
 

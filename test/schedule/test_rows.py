@@ -97,5 +97,5 @@ def test_attention_takes_only_the_queries_that_are_needed(mask, length):
     steps = [step for step in plan_of(proto).steps if step.kind == "attention"]
     assert steps, "the slice must not come between the two products"
     if length == 40:
-        assert ("few queries" in steps[0].choices) == (mask != "causal")
+        assert ("decode" in steps[0].choices) == (mask != "causal")
     assert_same(scheduled(proto)[0](x), reference(proto, [x]))

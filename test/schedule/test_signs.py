@@ -46,5 +46,5 @@ def test_every_reader_sees_the_true_bytes(machine, dtype, reader, is_dynamic):
 def test_neither_a_product_nor_a_pass_of_its_own_flips_them():
     machine = Machine.with_features(["avx2", "avxvnni"])
     steps = plan_of(layers(np.int8, "a residual")[0], machine).steps
-    assert [x.body.signed for x in steps if x.kind == "convolution_i8"] == [False] * 3
+    assert [x.kernel.flips_bytes() for x in steps if x.kind == "convolution_i8"] == [False] * 3
     assert len(steps) <= len(plan_of(layers(np.uint8, "a residual")[0], machine).steps)

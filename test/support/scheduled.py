@@ -16,15 +16,15 @@ if "avx2" in host_features():
 machines = st.sampled_from(MACHINES)
 
 
-def plan_of(model, machine=None, args=()):
+def plan_of(model, machine=None, args=(), gemm=None):
     module = torchlin.lower(model, args, guards=False)
-    return planned(module.operation, machine or Machine.host())
+    return planned(module.operation, machine or Machine.host(), gemm=gemm)
 
 
-def scheduled(proto, machine=None, winograd=True, threads=2):
+def scheduled(proto, machine=None, winograd=True, threads=2, gemm=None):
     """The model compiled with the tiles of ``machine``, and the kind of each of its steps."""
     module = torchlin.lower(proto, guards=False)
-    schedule = planned(module.operation, machine or Machine.host(), winograd)
+    schedule = planned(module.operation, machine or Machine.host(), winograd, gemm)
     assert not schedule.left
     kinds = [step.kind for step in schedule.steps]
     return compiled_for(machine, module, schedule, threads), kinds

@@ -13,13 +13,13 @@ from torch_mlir.passmanager import PassManager
 
 from torchlin_ir import constants, emit
 from torchlin_schedule.emitting import entries, hal, heap, threads, wrapper
-from torchlin_schedule.emitting.kernel import PARAMETERS, Kernel
 from torchlin_schedule.emitting.manifest import globals_of
 from torchlin_schedule.emitting.program import Program
 from torchlin_schedule.graph.plan import Function, Overwrite, Step, Weights
 from torchlin_schedule.graph.template import abstracted
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.tiles import llvm
+from torchlin_schedule.tiles.builder import PARAMETERS, KernelBuilder
 
 #: The number of inputs and the result of each support function that others call.
 _SUPPORT = heap.FUNCTIONS | threads.FUNCTIONS
@@ -54,6 +54,17 @@ def _module(fill: Callable[[], object]) -> ir.Operation:
     return module
 
 
+def kernel_module(name: str, step: Step, machine: Machine) -> ir.Operation:
+    """Emits the kernel of ``step`` as the function ``name`` of a new module."""
+    (kernel, tasks), arguments = abstracted((step.kernel, step.tasks), step.template)
+
+    def fill() -> None:
+        with llvm.function(name, PARAMETERS, "void", "no_inline") as parameters:
+            kernel.task(KernelBuilder(machine, parameters, arguments, tasks))
+
+    return _module(fill)
+
+
 def _digest(*facts: object) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
 
@@ -63,7 +74,7 @@ def _declare_support() -> None:
         llvm.declare(symbol, ["i64"] * inputs, result)
 
 
-class _Code:
+class _Units:
     def __init__(self, machine: Machine, library: Library) -> None:
         self.machine, self.library = machine, library
         self.kernels: dict[str, str] = {}
@@ -92,12 +103,8 @@ class _Code:
             f"{step.kind}_{_digest(step.template.key, self.machine)}"
         )
 
-        def fill() -> None:
-            (body, tasks), arguments = abstracted((step.body, step.tasks), step.template)
-            with llvm.function(name, PARAMETERS, "void", "no_inline") as parameters:
-                body.task(Kernel(self.machine, parameters, arguments, tasks))
-
-        self._unit(name, [name], fill)
+        if not self.library.has(name):
+            self.library.add(name, [name], self.lowered(kernel_module(name, step, self.machine)))
 
     def program(self, functions: Sequence[Function], number: int, weights: Weights) -> str:
         """Emits the program of one function. Gives its name, which stands for its content."""
@@ -153,7 +160,7 @@ def _linked(
     machine: Machine, functions: Sequence[Function], weights: Weights, library: Library
 ) -> Callable[[], None]:
     """Hands all code to ``library``. Gives a function that waits for it, and emits the result."""
-    code, steps = _Code(machine, library), distinct_steps(functions)
+    code, steps = _Units(machine, library), distinct_steps(functions)
     library.expect(2 + len(steps) + len(functions))
     code.support()
     for step in steps:

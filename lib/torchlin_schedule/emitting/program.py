@@ -25,9 +25,7 @@ from torchlin_ir.size import Atom, Dim
 from torchlin_schedule.emitting import heap, threads
 from torchlin_schedule.emitting.blocks import Blocks
 from torchlin_schedule.emitting.manifest import inputs_in_place, layout_of, report_of, reports_of
-from torchlin_schedule.emitting.memory import Memory, read_scalar, write_scalar
 from torchlin_schedule.emitting.processor import read_clock
-from torchlin_schedule.emitting.scalar_code import emit_code
 from torchlin_schedule.emitting.words import Word, Words
 from torchlin_schedule.graph.elements import BYTES
 from torchlin_schedule.graph.expression import Buffer, Load, Variable
@@ -52,6 +50,8 @@ from torchlin_schedule.graph.plan import (
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.tiles import llvm
 from torchlin_schedule.tiles.indices import Indices
+from torchlin_schedule.tiles.memory import Memory, read_scalar, write_scalar
+from torchlin_schedule.tiles.scalar_code import emit_code
 
 #: LLVM takes more than linear time over a long function, so a program with more items is not
 #: optimized. Its stack frame would then grow with its length, so it is cut into parts of this many.
@@ -373,7 +373,7 @@ class Program:
         self._launchers[launcher] = list(words)
         name = self._kernel_of(step)
         kernel = self.index.once(name, lambda: llvm.address_of(name))
-        head = self._code.argument, kernel, self.index(step.tasks)
+        head = self._code.argument, kernel, self.index(step.launched_tasks)
         with self._timing(step):
             llvm.call(launcher, None, *head, *words.values())
         self._may_have_stopped = True

@@ -10,6 +10,7 @@ BYTES = {
     "i1": 1, "i8": 1, "i16": 2, "i32": 4, "i64": 8, "f16": 2, "bf16": 2, "f32": 4, "f64": 8,
     "complex<f32>": 8, "complex<f64>": 16,
 }  # fmt: skip
+LINE_BYTES = 64
 #: These trap on 0, which is what an unused lane holds.
 DIVISIONS = {"arith.divui", "arith.remui", "arith.divsi", "arith.remsi", "arith.floordivsi"}
 
@@ -26,5 +27,5 @@ def identity(combiner: str, element: str) -> float | None:
 
 
 def per_line(element: str) -> int:
-    """The elements in a cache line."""
-    return 64 // BYTES[element]
+    """Counts the elements in a cache line."""
+    return LINE_BYTES // BYTES[element]

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
 
 from torchlin_ir.constants import Array
-from torchlin_ir.dtypes import DType
+from torchlin_ir.dtypes import DType, stored_as
 from torchlin_ir.size import Dim, Size, product
 from torchlin_schedule.graph.elements import BYTES, HALVES
 from torchlin_schedule.graph.layout import Shape, View
@@ -112,6 +112,11 @@ def new_tensor(element: str, view: View) -> Load:
     return load(Buffer(element, product(view.shape)), view)
 
 
+def stand_in(element: str) -> Buffer:
+    """Makes a buffer that a kernel binds to its own scratch memory."""
+    return Buffer.constant(np.zeros(1, stored_as(element).numpy), "packed")
+
+
 def position(shape: Shape, axis: int) -> Leaf:
     """Each element's index along ``axis``."""
     strides = [int(n == axis) for n in range(len(shape))]
@@ -120,6 +125,11 @@ def position(shape: Shape, axis: int) -> Leaf:
 
 def literal(number: float, element: str = "f32") -> Expr:
     return Expr("literal", element, (), number)
+
+
+def widened_element(element: str) -> str:
+    """Gives the type in which kernels compute with ``element``."""
+    return "f32" if element in HALVES else element
 
 
 def widened(expr: Expr) -> Expr:
@@ -207,6 +217,11 @@ def viewed(root: Expr, change: Callable[[View], View | None]) -> Expr | None:
             if view != leaf.view:
                 changes[leaf] = leaf.through(view)
     return replaced(root, changes) if changes else root
+
+
+def permuted(root: Expr, order: Sequence[int]) -> Expr:
+    """Puts the axes of every view in ``order``."""
+    return regrouped(root, lambda view: view.permuted(order))
 
 
 def regrouped(root: Expr, change: Callable[[View], View]) -> Expr:

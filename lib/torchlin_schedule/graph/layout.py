@@ -47,6 +47,11 @@ def estimate(size: Size) -> int:
     return abs(typical) or 64  # Terms may cancel, but such a size is not always 0.
 
 
+def round_up(number: int, unit: int) -> int:
+    """Gives the least multiple of ``unit`` that is at least ``number``."""
+    return number + -number % unit
+
+
 def unravel(index: Size, sizes: Shape) -> list[Size]:
     """The coordinates of the ``index``-th element of a row-major array."""
     coordinates: list[Size] = []

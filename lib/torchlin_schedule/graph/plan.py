@@ -7,14 +7,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from torchlin_ir.constants import Array
-from torchlin_ir.size import Atom, Dim, Size
+from torchlin_ir.size import Atom, Dim, Size, minimum, product
 from torchlin_schedule.graph.code import Code
 from torchlin_schedule.graph.expression import Buffer, Expr, Load, Variable
+from torchlin_schedule.graph.kernel import Kernel
 from torchlin_schedule.graph.layout import View
 from torchlin_schedule.graph.template import Template
 from torchlin_schedule.machine import Machine
@@ -65,19 +66,12 @@ class Item:
         return ()
 
 
-class KernelBody(Protocol):
-    """A frozen dataclass that says all about a kernel: see ``template``."""
-
-    def task(self, kernel: Any) -> None:
-        """Emits the work of one task."""
-
-
 @dataclass(eq=False)
 class Step(Item):
     """One run of a kernel, as ``tasks`` tasks. Several steps may write parts of one buffer."""
 
     kind: str
-    body: KernelBody
+    kernel: Kernel
     writes: list[Load]
     tasks: Size
     #: For people: what was chosen, such as the tile; and the ops that were fused in.
@@ -89,7 +83,12 @@ class Step(Item):
 
     @functools.cached_property
     def template(self) -> Template:
-        return Template((self.body, self.tasks))
+        return Template((self.kernel, self.tasks))
+
+    @functools.cached_property
+    def launched_tasks(self) -> Size:
+        """Counts the tasks that run: none for an empty result, however long its other axes."""
+        return self.tasks * minimum(sum(product(x.view.shape) for x in self.writes), 1)
 
     @property
     def reads(self) -> list[Buffer]:
@@ -97,7 +96,8 @@ class Step(Item):
         return [x for x in self.template.arguments if isinstance(x, Buffer) and x not in written]
 
     def uses(self) -> Sequence[Value | Atom]:
-        return [*self.template.arguments, self.flops, *(x.buffer.size for x in self.writes)]
+        sizes = (x.buffer.size for x in self.writes)
+        return [*self.template.arguments, self.launched_tasks, self.flops, *sizes]
 
     def defines(self) -> Sequence[Slot]:
         return [x.buffer for x in self.writes]

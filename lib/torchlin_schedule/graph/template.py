@@ -72,6 +72,10 @@ class Template:
             self._visit(getattr(item, name))
 
 
+def buffers_in(description: object) -> set[Buffer]:
+    return {x for x in Template(description).arguments if isinstance(x, Buffer)}
+
+
 def rebuilt(description: _T, change: Callable[[Any], Any]) -> _T:
     """A copy, with ``change`` applied to each ``Dim`` and each node, from the leaves up."""
     made: dict[Expr, Expr] = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from torchlin_schedule.graph.expression import Buffer, Expr, Load
-from torchlin_schedule.graph.job import Run
+from torchlin_schedule.graph.job import FusedJob
 from torchlin_schedule.graph.plan import Item, Step
 
 
@@ -22,7 +22,7 @@ def has_zeros(expr: Expr, buffers: Mapping[Buffer, bool]) -> bool:
 def rectified(items: Iterable[Item]) -> set[Buffer]:
     found: dict[Buffer, bool] = {}
     for item in items:
-        if isinstance(item, Run):
+        if isinstance(item, FusedJob):
             out, exprs = item.epilogue.out, [item.epilogue.expr]
         elif isinstance(item, Step):
             out, exprs = item.writes[0], list(item.fused)

@@ -1,4 +1,8 @@
-"""The kernel for any Linalg op: plain loops around its body, one element at a time."""
+"""The kernel for any Linalg op: plain loops around its body, one element at a time.
+
+for each output element of this task:
+    for each step of the reduced loops:  totals = body(inputs, totals)
+"""
 
 from __future__ import annotations
 
@@ -8,18 +12,18 @@ from dataclasses import dataclass
 
 from torch_mlir import ir
 
-from torchlin_ir.size import Size, product
-from torchlin_schedule.emitting.kernel import Kernel
-from torchlin_schedule.emitting.scalar_code import emit_code
+from torchlin_ir.size import Size, minimum, product
+from torchlin_schedule import tuning
 from torchlin_schedule.graph.code import Block, Code
 from torchlin_schedule.graph.expression import Load
+from torchlin_schedule.graph.kernel import Kernel
 from torchlin_schedule.graph.layout import Affine, Shape, estimate
 from torchlin_schedule.graph.plan import Step
-from torchlin_schedule.kernels.tasks import share, task_count
+from torchlin_schedule.kernels.tasks import task_count
+from torchlin_schedule.tiles.builder import KernelBuilder
+from torchlin_schedule.tiles.scalar_code import emit_code
 
 _OPERATORS = {"+": operator.add, "*": operator.mul, "%": operator.mod, "//": operator.floordiv}
-#: The steps that a loop in a body is taken to have.
-_TYPICAL_STEPS = 16
 
 
 def _index(index: Affine, loops: Shape) -> Size:
@@ -31,6 +35,8 @@ def _index(index: Affine, loops: Shape) -> Size:
 
 @dataclass(frozen=True)
 class Indexed:
+    """An operand, and its indices in terms of the loops."""
+
     tensor: Load
     indices: tuple[Affine, ...]
 
@@ -38,8 +44,12 @@ class Indexed:
         return self.tensor.view.address([_index(index, loops) for index in self.indices])
 
 
+def _read(k: KernelBuilder, operands: Sequence[Indexed | None], loops: Shape) -> list[ir.Value]:
+    return [x and k.memory(x.tensor.buffer).read(x.address(loops)) for x in operands]
+
+
 @dataclass(frozen=True)
-class _Loops:
+class General(Kernel):
     code: Code
     sizes: tuple[Size, ...]
     #: The loops that index the outputs, the outermost first. The others run inside, in order.
@@ -47,51 +57,46 @@ class _Loops:
     #: For each argument of the code, unless it is unused. The last ones start the outputs.
     inputs: tuple[Indexed | None, ...]
     outputs: tuple[Indexed, ...]
-    tasks: Size
 
-    def task(self, kernel: Kernel) -> None:
+    def task(self, k: KernelBuilder) -> None:
         *outer, inner = [self.sizes[loop] for loop in self.parallel] or [1]
         rows = product(outer)
-        by_rows = estimate(rows) >= estimate(self.tasks)
+        shares_rows = estimate(rows) >= estimate(k.tasks)
+        for number in k.share(rows) if shares_rows else k.range(rows):
+            index = k.coordinates(number, outer)
+            for n in k.range(inner) if shares_rows else k.share(inner):
+                self._element(k, dict(zip(self.parallel, [*index, n], strict=False)))
 
-        def row(number: Size) -> None:
-            at = kernel.coordinates(number, outer)
-            span = (0, inner) if by_rows else share(kernel, inner, self.tasks)
-            kernel.loop(*span, lambda n: self._element(kernel, [*at, n]))
-
-        kernel.loop(*(share(kernel, rows, self.tasks) if by_rows else (0, rows)), row)
-
-    def _element(self, kernel: Kernel, coordinates: Shape) -> None:
-        at: list[Size] = [0] * len(self.sizes)
-        for loop, coordinate in zip(self.parallel, coordinates, strict=False):
-            at[loop] = coordinate
-        reduced = [loop for loop in range(len(self.sizes)) if loop not in self.parallel]
+    def _element(self, k: KernelBuilder, index: dict[int, Size]) -> None:
+        every = range(len(self.sizes))
+        reduced = [loop for loop in every if loop not in index]
+        first = [index.get(loop, 0) for loop in every]
         count = max(len(self.inputs) - len(self.outputs), 0)
-
-        def read(operands: Sequence[Indexed | None]) -> list[ir.Value]:
-            return [x and kernel.memory(x.tensor.buffer).read(x.address(at)) for x in operands]
-
-        def nest(level: int, totals: list[ir.Value]) -> list[ir.Value]:
-            if level == len(reduced):
-                return emit_code(kernel, self.code, [*read(self.inputs[:count]), *totals], at)
-
-            def step(n: Size, totals: list[ir.Value]) -> list[ir.Value]:
-                at[reduced[level]] = n
-                return nest(level + 1, totals)
-
-            return kernel.fold(0, self.sizes[reduced[level]], totals, step)
-
-        for out, value in zip(self.outputs, nest(0, read(self.inputs[count:])), strict=True):
-            kernel.memory(out.tensor.buffer).write(out.address(at), value)
+        results = _read(k, self.inputs[count:], first)
+        if reduced:
+            totals = k.vars(results)
+            sizes = [self.sizes[loop] for loop in reduced]
+            for _, *steps in k.grid([minimum(product(sizes), 1), *sizes]):
+                inside = index | dict(zip(reduced, steps, strict=True))
+                loops = [inside[loop] for loop in every]
+                arguments = [*_read(k, self.inputs[:count], loops), *(x.value for x in totals)]
+                for total, x in zip(totals, emit_code(k, self.code, arguments, loops), strict=True):
+                    total.value = x
+            results = [total.value for total in totals]
+        else:
+            arguments = [*_read(k, self.inputs[:count], first), *results]
+            results = emit_code(k, self.code, arguments, first)
+        for out, x in zip(self.outputs, results, strict=True):
+            k.memory(out.tensor.buffer).write(out.address(first), x)
 
 
 def _cost(block: Block) -> int:
-    """Roughly, the instructions that one pass runs."""
-    return sum(
-        1
-        + sum(map(_cost, filter(None, op.regions))) * (1 if op.name == "scf.if" else _TYPICAL_STEPS)
-        for op in block.instructions
-    )
+    """Estimates the instructions that one pass runs."""
+    total = len(block.instructions)
+    for op in block.instructions:
+        repeats = 1 if op.name == "scf.if" else tuning.TYPICAL_LOOP_STEPS
+        total += repeats * sum(map(_cost, filter(None, op.regions)))
+    return total
 
 
 def general_step(
@@ -102,8 +107,8 @@ def general_step(
     outputs: Sequence[Indexed],
     reason: str,
 ) -> Step:
-    """``reason`` is why no kernel with vectors fits."""
+    """Makes the step for an op that has no form in vectors, because of ``reason``."""
     tasks = task_count(product(sizes) * _cost(code.block)) if parallel else 1
-    body = _Loops(code, tuple(sizes), tuple(parallel), tuple(inputs), tuple(outputs), tasks)
+    kernel = General(code, tuple(sizes), tuple(parallel), tuple(inputs), tuple(outputs))
     choices = [f"no vector form for {reason}"]
-    return Step("general", body, [out.tensor for out in outputs], tasks, choices)
+    return Step("general", kernel, [out.tensor for out in outputs], tasks, choices)

@@ -1,6 +1,10 @@
 """Reads at computed places, with vectors along an axis that is read straight through.
 
 Resizing, reflected padding and gathers are such reads. Channels stay last across them.
+
+    for each line of this task:
+        find where each read starts
+        for each vector of the line:  result = epilogue(body(the reads))
 """
 
 from __future__ import annotations
@@ -8,14 +12,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torchlin_ir.size import Size, product
-from torchlin_schedule.emitting.kernel import Kernel, Lanes
-from torchlin_schedule.graph.expression import Expr, Leaf, nodes, regrouped, views
-from torchlin_schedule.graph.job import Epilogue, Job, Packing
+from torchlin_ir.size import product
+from torchlin_schedule.graph.expression import Expr, Leaf, nodes, permuted, views
+from torchlin_schedule.graph.job import Job, JobContext
+from torchlin_schedule.graph.kernel import Epilogue
 from torchlin_schedule.graph.layout import Shape
 from torchlin_schedule.graph.plan import Step
-from torchlin_schedule.kernels.tasks import along, share, task_count
-from torchlin_schedule.machine import Machine
+from torchlin_schedule.graph.traits import Fused
+from torchlin_schedule.kernels.tasks import task_count
+from torchlin_schedule.tiles.builder import KernelBuilder
+from torchlin_schedule.tiles.tensor import Lanes
 
 
 def _is_straight(index: Expr, loop: int) -> bool:
@@ -23,12 +29,12 @@ def _is_straight(index: Expr, loop: int) -> bool:
 
 
 def axes_along(read: Expr, loop: int) -> list[int]:
-    """The axes of an "extract" whose index steps along with ``loop``."""
+    """Lists the axes of an "extract" whose index steps along with ``loop``."""
     return [n for n, index in enumerate(read.args) if _is_straight(index, loop)]
 
 
 def passes_through(body: Expr, loop: int) -> bool:
-    """Whether no index is computed from ``loop``, so that whole vectors can be read along it."""
+    """Tells whether no index is computed from ``loop``, so that vectors can be read along it."""
     reads = [node for node in nodes(body) if node.op == "extract"]
     others = (index for read in reads for index in read.args if not _is_straight(index, loop))
     is_simple = all(len(axes_along(read, loop)) <= 1 for read in reads)
@@ -42,45 +48,32 @@ class LookUp(Job):
         super().__init__(shape, order, body.element)
         self.body = body
 
-    def steps(self, machine: Machine, epilogue: Epilogue, packing: Packing) -> list[Step]:
-        tasks = task_count(product(self.shape))
-        lines = _Lines(
-            regrouped(self.body, lambda view: view.permuted(self.order)),
-            epilogue.viewed(lambda view: view.permuted(self.order)),
-            tasks,
+    def steps(self, epilogue: Epilogue, context: JobContext) -> list[Step]:
+        kernel = LookUpKernel(
+            permuted(self.body, self.order), epilogue=epilogue.permuted(self.order)
         )
-        return [Step("look_up", lines, [epilogue.out], tasks, (), [epilogue.expr])]
+        tasks = task_count(product(self.shape))
+        return [Step("look_up", kernel, [epilogue.out], tasks, (), [epilogue.expr])]
 
 
 @dataclass(frozen=True)
-class _Lines:
+class LookUpKernel(Fused):
     body: Expr
-    epilogue: Epilogue
-    tasks: Size
 
-    def task(self, kernel: Kernel) -> None:
-        outer = self.epilogue.out.view.shape[:-1]
-        lines = share(kernel, product(outer), self.tasks)
-        kernel.loop(*lines, lambda n: self._line(kernel, kernel.coordinates(n, outer)))
-
-    def _line(self, kernel: Kernel, at: list[Size]) -> None:
-        """What is the same all along the line, above all where each read starts, is found once."""
+    def task(self, k: KernelBuilder) -> None:
+        *outer, length = self.epilogue.out.view.shape
         reads = [node for node in nodes(self.body) if node.op == "extract"]
-        indices = dict.fromkeys(index for read in reads for index in read.args)
-        found = kernel.evaluate_all(list(indices), at, Lanes(0, 1), {})
-        places = dict(zip(indices, map(kernel.as_index, found), strict=True))
-        starts = {x: kernel.pin(x.detail.view.address([places[i] for i in x.args])) for x in reads}
-        outermost = [node for node in nodes(self.body, starts) if node in starts]
-
-        def step(lanes: Lanes) -> None:
-            given = {}
-            for read in outermost:
-                stride = sum(read.detail.view.stride(axis) for axis in axes_along(read, -1))
-                start, memory = (
-                    starts[read] + lanes.start * stride,
-                    kernel.memory(read.detail.buffer),
-                )
-                given[read] = memory.load(start, lanes.width, lanes.active, stride)
-            kernel.finish(self.epilogue, at, lanes, kernel.evaluate(self.body, at, lanes, given))
-
-        along(kernel, self.epilogue.out.view.shape[-1], kernel.machine.lanes, step)
+        outermost = [node for node in nodes(self.body, reads) if node in reads]
+        indices = list(dict.fromkeys(index for read in reads for index in read.args))
+        for line in k.share_grid(outer):
+            found = k.evaluate_all(indices, line, Lanes(0, 1), {})
+            places = dict(zip(indices, map(k.as_index, found), strict=True))
+            starts = [k.pin(x.detail.view.address([places[i] for i in x.args])) for x in outermost]
+            for lanes in k.vectors(length, k.machine.lanes):
+                given = {}
+                for read, start in zip(outermost, starts, strict=True):
+                    stride = sum(read.detail.view.stride(axis) for axis in axes_along(read, -1))
+                    memory = k.memory(read.detail.buffer)
+                    first = start + lanes.start * stride
+                    given[read] = memory.load(first, lanes.width, lanes.active, stride)
+                k.finish(self.epilogue, line, lanes, k.evaluate(self.body, line, lanes, given))

@@ -1,7 +1,7 @@
 """Joins the five products of attention's gradient, so that no matrix of scores is stored.
 
-One product gives the weights, and another their slopes. Nothing else reads those two, but for the
-products of the slopes, the transposed slopes and the transposed weights.
+One product gives the probabilities P, and another their gradient dS. Nothing else reads those two,
+but for the products of dS, of its transpose and of P's transpose.
 """
 
 from __future__ import annotations
@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from torchlin_ir.size import product
+from torchlin_ir.size import Size, product
+from torchlin_schedule import tuning
 from torchlin_schedule.graph.expression import (
-    Buffer,
     Expr,
     Load,
     loads,
@@ -19,136 +19,139 @@ from torchlin_schedule.graph.expression import (
     nodes,
     replaced,
 )
-from torchlin_schedule.graph.job import Epilogue, Run
+from torchlin_schedule.graph.job import FusedJob
+from torchlin_schedule.graph.kernel import Epilogue, Store
 from torchlin_schedule.graph.layout import View, estimate
 from torchlin_schedule.graph.plan import Alias, Body, Item, Step, at, slots_in
-from torchlin_schedule.graph.template import Template
-from torchlin_schedule.kernels.changing.attention_gradient import (
-    MOST_FEATURES,
-    AttentionGradient,
+from torchlin_schedule.graph.template import buffers_in
+from torchlin_schedule.kernels.attention.backward import (
+    AttentionBackward,
+    Gradient,
     Scores,
-    Sum,
-    tile_for,
+    backward_tile,
 )
-from torchlin_schedule.kernels.changing.job import ChangingProduct
-from torchlin_schedule.kernels.elementwise import Part, parts_step
+from torchlin_schedule.kernels.attention.operands import MOST_FEATURES
+from torchlin_schedule.kernels.elementwise import elementwise_step
 from torchlin_schedule.machine import Machine
-
-#: A task takes a whole head, so fewer would leave threads idle.
-_LEAST_HEADS = 4
 
 
 class _Batched(NamedTuple):
-    """A product of [head, row, depth] and [head, depth, column], over [head, row, column]."""
+    """A product of [head, M, K] and [head, K, N], with its epilogue over [head, M, N]."""
 
     step: Item
-    run: Run
-    left: Load
-    right: Load
+    run: FusedJob
+    a: Load
+    b: Load
     epilogue: Epilogue
 
 
-def _flat(view: View) -> View:
+class _Five(NamedTuple):
+    p: _Batched
+    ds: _Batched
+    dq: _Batched
+    dk: _Batched
+    dv: _Batched
+
+
+def _by_heads(view: View) -> View:
     rank = len(view.axes)
     return view.grouped([range(rank - 2), [rank - 2], [rank - 1]])
 
 
-def _turned(x: Load) -> Load:
+def _transposed(x: Load) -> Load:
     return x.through(x.view.permuted([0, 2, 1]))
 
 
-def _batched(step: Item, run: Run) -> _Batched | None:
-    if not isinstance(job := run.job, ChangingProduct):
-        return None
-    rank, left, right = len(job.shape), job.left.view, job.right.view
-    if rank < 3 or len(left.axes) != rank + 1 or job.column != rank - 1 or right.varies(rank - 2):
-        return None
-    heads = range(rank - 2)
-    left, right = (
-        left.grouped([heads, [rank - 2], [rank]]),
-        right.grouped([heads, [rank], [rank - 1]]),
-    )
-    if any(len(axis) > 1 for view in (left, right) for axis in view.axes[1:]):
-        return None
-    return _Batched(
-        step, run, job.left.through(left), job.right.through(right), run.epilogue.viewed(_flat)
-    )
+def _batched(step: Item, run: FusedJob) -> _Batched | None:
+    factors = run.job.batched_factors()
+    return factors and _Batched(step, run, *factors, run.epilogue.viewed(_by_heads))
 
 
 def _same(a: Load, b: Load) -> bool:
     return a.buffer is b.buffer and a.view == b.view
 
 
-def _buffers(description: object) -> set[Buffer]:
-    return {x for x in Template(description).arguments if isinstance(x, Buffer)}
-
-
-def _five(
-    first: _Batched, readers_of: Callable[[_Batched], list[_Batched | None]]
-) -> list[_Batched] | None:
-    """The weights, the slopes, and the gradients of the queries, the keys and the values."""
-    weights = first.epilogue.out
-    if len(readers := readers_of(first)) != 2:
+def _five(p: _Batched, readers_of: Callable[[_Batched], list[_Batched | None]]) -> _Five | None:
+    """Finds the other four products, if ``p`` gives the probabilities."""
+    if len(readers := readers_of(p)) != 2:
         return None
-    for slopes, values in readers, readers[::-1]:
-        if not slopes or not values or not _same(values.left, _turned(weights)):
+    for ds, dv in readers, readers[::-1]:
+        if not ds or not dv or not _same(dv.a, _transposed(p.epilogue.out)):
             continue
-        rest = [x for x in readers_of(slopes) if x is not None]
-        if len(rest) != 2 or len(readers_of(slopes)) != 2:
+        rest = [x for x in readers_of(ds) if x is not None]
+        if len(rest) != 2 or len(readers_of(ds)) != 2:
             continue
-        for queries, keys in rest, rest[::-1]:
-            if _same(queries.left, slopes.epilogue.out) and _same(_turned(keys.left), queries.left):
-                return [first, slopes, queries, keys, values]
+        for dq, dk in rest, rest[::-1]:
+            if _same(dq.a, ds.epilogue.out) and _same(_transposed(dk.a), dq.a):
+                return _Five(p, ds, dq, dk, dv)
     return None
 
 
-def _fused(machine: Machine, five: list[_Batched]) -> tuple[Step, dict[Item, list[Item]]] | None:
-    """The kernel, and what stays in each product's place: a step for its epilogue, if any."""
-    (first, second, *last), weight = five, Expr("argument", "f32")
-    weights, slopes, sizes = first.epilogue.out, second.epilogue.out, first.epilogue.out.view.shape
-    features = [x.left.view.shape[2] for x in five[:2]] + [x.right.view.shape[2] for x in last]
-    if not all(
-        isinstance(n, int) and 0 < n <= MOST_FEATURES and n % machine.lanes == 0 for n in features
-    ):
-        return None
-    if not all(x.view.is_unit(1) for x in (first.right, second.right)):
-        return None
-    if not all(x.right.view.is_unit(2) for x in last) or estimate(sizes[0]) < _LEAST_HEADS:
-        return None
-    if slopes.view.shape != sizes or {weights.element, slopes.element} != {"f32"}:
-        return None
-    own: dict[Expr, Expr] = {x: weight for x in loads(second.epilogue.expr) if _same(x, weights)}
-    exprs = [first.epilogue.expr, replaced(second.epilogue.expr, own)]
-    scores = [
-        Scores(x.left, _turned(x.right), expr, x.epilogue.result)
+def _features(five: _Five) -> list[Size]:
+    return [x.a.view.shape[2] for x in five[:2]] + [x.b.view.shape[2] for x in five[2:]]
+
+
+def _fits(machine: Machine, five: _Five) -> bool:
+    """Tells whether the kernel takes these sizes and layouts."""
+    p = five.p.epilogue.out
+    ds = five.ds.epilogue.out
+    whole_vectors = range(machine.lanes, MOST_FEATURES + 1, machine.lanes)
+    return (
+        all(isinstance(n, int) and n in whole_vectors for n in _features(five))
+        and all(x.b.view.is_unit(1) for x in five[:2])
+        and all(x.b.view.is_unit(2) for x in five[2:])
+        and estimate(p.view.shape[0]) >= tuning.BACKWARD_LEAST_HEADS
+        and (ds.view.shape, p.element, ds.element) == (p.view.shape, "f32", "f32")
+        # Idle lanes would read at any index.
+        and not any(node.op == "extract" for x in five[:2] for node in nodes(x.epilogue.expr))
+    )
+
+
+def _fused(machine: Machine, five: _Five) -> tuple[Step, dict[Item, list[Item]]] | None:
+    """Makes the step, and what stays in each product's place: a step for its epilogue, if any."""
+    p = five.p.epilogue.out
+    probability = Expr("argument", "f32")
+    own: dict[Expr, Expr] = {x: probability for x in loads(five.ds.epilogue.expr) if _same(x, p)}
+    exprs = [five.p.epilogue.expr, replaced(five.ds.epilogue.expr, own)]
+    for_p, for_ds = (
+        Scores(x.a, _transposed(x.b), expr, x.epilogue.result)
         for x, expr in zip(five, exprs, strict=False)
-    ]
-    sums, after = [], {x.step: list[Item]() for x in five}
-    for x in last:
-        epilogue, out = x.run.epilogue, x.run.epilogue.out
+    )
+    instead = {x.step: list[Item]() for x in five}
+    outs = []
+    for x in five[2:]:
+        epilogue = x.run.epilogue
+        out = epilogue.out
         if epilogue.expr is not epilogue.result:
             out = new_tensor("f32", x.run.job.view)
             with at(x.run.job.place):
-                part = Part(replaced(epilogue.expr, {epilogue.result: out}), epilogue.out)
-                after[x.step].append(parts_step("elementwise", [part]))
-        sums.append((Sum(x.right, out.through(_flat(out.view))), out))
-    tile = tile_for(machine, list(map(int, features[2:])))
-    body = AttentionGradient(tile, scores[0], scores[1], weight, sums[0][0], sums[1][0], sums[2][0])
-    if _buffers((body, [x.epilogue.expr for x in last])) & {weights.buffer, slopes.buffer}:
+                store = Store(replaced(epilogue.expr, {epilogue.result: out}), epilogue.out)
+                instead[x.step].append(elementwise_step("elementwise", [store]))
+        outs.append(out)
+    pairs = zip(five[2:], outs, strict=True)
+    gradients = [Gradient(x.b, out.through(_by_heads(out.view))) for x, out in pairs]
+    tile = backward_tile(machine, list(map(int, _features(five)[2:])))
+    kernel = AttentionBackward(tile, for_p, for_ds, probability, *gradients)
+    read = buffers_in((kernel, [x.epilogue.expr for x in five[2:]]))
+    if read & {p.buffer, five.ds.epilogue.out.buffer}:
         return None
-    if any(node.op == "extract" for expr in exprs for node in nodes(expr)):
-        return None  # Idle lanes would read at any index.
-    flops, outs = 2 * product(sizes) * sum(features), [out for _, out in sums]
-    with at(first.run.job.place):
-        return Step(
-            "attention_gradient", body, outs, sizes[0], [f"fma {tile}"], exprs, flops
-        ), after
+    flops = 2 * product(p.view.shape) * sum(_features(five))
+    heads = p.view.shape[0]
+    with at(five.p.run.job.place):
+        step = Step("attention_gradient", kernel, outs, heads, [f"fma {tile}"], exprs, flops)
+    return step, instead
 
 
 def fuse_attention_gradients(
-    machine: Machine, body: Body, runs: Mapping[Item, Run], users: Mapping[object, Sequence[Item]]
+    machine: Machine,
+    body: Body,
+    runs: Mapping[Item, FusedJob],
+    users: Mapping[object, Sequence[Item]],
 ) -> None:
-    """``runs`` has the steps that are a whole job, and ``users`` all that touch a buffer."""
+    """Replaces each such five in ``body``.
+
+    ``runs`` has the steps that are a whole job, and ``users`` all that touch a buffer.
+    """
     products = {x: found for x in body.items if x in runs and (found := _batched(x, runs[x]))}
     if len(products) < 5 or any(isinstance(item, Alias) for item in body.walk()):
         return
@@ -160,7 +163,7 @@ def fuse_attention_gradients(
         five = _five(first, readers)
         if five is None or not all(x.step in body.items for x in five):
             continue
-        if (fused := _fused(machine, five)) is None:
+        if not _fits(machine, five) or (fused := _fused(machine, five)) is None:
             continue
         step, instead = fused
         start = min(body.items.index(x.step) for x in five[2:])

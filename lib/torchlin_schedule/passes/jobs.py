@@ -3,58 +3,63 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from torchlin_schedule.graph.expression import Buffer, Load, new_tensor, replaced
-from torchlin_schedule.graph.job import Epilogue, Job, Packing, Run
+from torchlin_schedule.graph.job import FusedJob, Job, JobContext
+from torchlin_schedule.graph.kernel import Epilogue, Store
 from torchlin_schedule.graph.plan import Body, Function, Item, at
 from torchlin_schedule.graph.zeros import rectified
-from torchlin_schedule.kernels.elementwise import Part, parts_step
+from torchlin_schedule.kernels.elementwise import elementwise_step
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.passes.attention_gradient import fuse_attention_gradients
 from torchlin_schedule.passes.padding import into_padding
 
 
 def compute_once(body: Body) -> None:
-    """A job that is wanted with several epilogues is stored bare, and they become kernels."""
-    runs = Counter(item.job for item in body.items if isinstance(item, Run))
+    """Stores a job bare if it is wanted with several epilogues, which then become steps."""
+    runs = Counter(item.job for item in body.items if isinstance(item, FusedJob))
     bare: dict[Job, Load] = {}
     items: list[Item] = []
     for item in body.items:
-        if not isinstance(item, Run) or runs[item.job] == 1:
+        if not isinstance(item, FusedJob) or runs[item.job] == 1:
             items.append(item)
             continue
-        job, epilogue = item.job, item.epilogue
+        job = item.job
+        epilogue = item.epilogue
         if job not in bare:
             bare[job] = new_tensor(job.element, job.view)
-            items.append(Run(job, Epilogue(epilogue.result, epilogue.result, bare[job])))
+            items.append(FusedJob(job, Epilogue(epilogue.result, epilogue.result, bare[job])))
         with at(job.place):
-            part = Part(replaced(epilogue.expr, {epilogue.result: bare[job]}), epilogue.out)
-            items.append(parts_step("elementwise", [part]))
+            part = Store(replaced(epilogue.expr, {epilogue.result: bare[job]}), epilogue.out)
+            items.append(elementwise_step("elementwise", [part]))
     body.items = items
 
 
-def choose_kernels(functions: Sequence[Function], machine: Machine) -> Packing:
+def choose_kernels(
+    functions: Sequence[Function], machine: Machine, forced: Mapping[str, int]
+) -> JobContext:
     """Chooses each job's tiles and blocks, and packs its weights."""
     bodies = [body for function in functions for body in function.body.nested()]
     for body in bodies:
         compute_once(body)
-    runs = (item for body in bodies for item in body.items if isinstance(item, Run))
-    packing = Packing(Counter(run.job.weights_key for run in runs))
-    packing.rectified = rectified(item for function in functions for item in function.body.walk())
+    runs = (item for body in bodies for item in body.items if isinstance(item, FusedJob))
+    uses = Counter(run.job.weights_key for run in runs)
+    sparse = rectified(item for function in functions for item in function.body.walk())
+    context = JobContext(machine, forced, uses, sparse)
 
     users: defaultdict[object, list[Item]] = defaultdict(list)
     for body in reversed(bodies):  # From the end, so that a job knows what reads its result.
         for value in body.results:
             users[value].append(Item())  # Whatever follows the body.
         later: list[Item] = []
-        whole: dict[Item, Run] = {}
+        whole: dict[Item, FusedJob] = {}
         for item in reversed(body.items):
             steps: Sequence[Item] = [item]
-            if isinstance(item, Run):
+            if isinstance(item, FusedJob):
                 run = into_padding(item, users[item.epilogue.out.buffer], later)
                 with at(run.job.place):
-                    steps = run.job.steps(machine, run.epilogue, packing)
+                    steps = run.job.steps(run.epilogue, context)
                 whole |= {steps[0]: run} if len(steps) == 1 else {}
             for step in reversed(steps):
                 later.append(step)
@@ -62,4 +67,4 @@ def choose_kernels(functions: Sequence[Function], machine: Machine) -> Packing:
                     users[buffer].append(step)
         body.items = later[::-1]
         fuse_attention_gradients(machine, body, whole, users)
-    return packing
+    return context

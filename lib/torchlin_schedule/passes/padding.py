@@ -6,15 +6,17 @@ import dataclasses
 from collections.abc import Sequence
 
 from torchlin_schedule.graph.expression import Load
-from torchlin_schedule.graph.job import Run
+from torchlin_schedule.graph.job import FusedJob
 from torchlin_schedule.graph.layout import View, common_runs, refined
 from torchlin_schedule.graph.plan import Item, Step, at
-from torchlin_schedule.kernels.elementwise import Parts, parts_step
+from torchlin_schedule.graph.traits import Pointwise
+from torchlin_schedule.kernels.elementwise import elementwise_step
 
 
-def _place(run: Run, source: Load, target: Load) -> Load | None:
-    """Where a copy from ``source`` to ``target`` takes each element of the job, if it takes all."""
-    job, runs = run.job, common_runs(source.view.shape, [source.view, target.view])
+def _place(run: FusedJob, source: Load, target: Load) -> Load | None:
+    """Finds where a copy from ``source`` to ``target`` puts the job's result, if it takes all."""
+    job = run.job
+    runs = common_runs(source.view.shape, [source.view, target.view])
     if runs is None or run.epilogue.out.view != job.view:
         return None
     order = refined(source.view, runs).order()
@@ -24,18 +26,19 @@ def _place(run: Run, source: Load, target: Load) -> Load | None:
     return target.through(view) if view is not None and view.is_unit(job.order[-1]) else None
 
 
-def into_padding(run: Run, users: Sequence[Item], later: list[Item]) -> Run:
-    """``run`` with its new place. The step among ``later`` then only writes the border."""
-    pad, buffer = users[0] if len(users) == 1 else None, run.epilogue.out.buffer
+def into_padding(run: FusedJob, users: Sequence[Item], later: list[Item]) -> FusedJob:
+    """Gives ``run`` its new place. The step among ``later`` then only writes the border."""
+    pad = users[0] if len(users) == 1 else None
+    buffer = run.epilogue.out.buffer
     if not isinstance(pad, Step) or pad.kind != "pad" or pad not in later:
         return run
-    assert isinstance(pad.body, Parts)
-    *border, inside = pad.body.parts
+    assert isinstance(pad.kernel, Pointwise)
+    *border, inside = pad.kernel.stores()
     if not border or not isinstance(inside.expr, Load) or inside.expr.buffer is not buffer:
         return run
     place = _place(run, inside.expr, inside.out)
     if place is None:
         return run
     with at(pad.place):
-        later[later.index(pad)] = parts_step("pad", border)
-    return Run(run.job, dataclasses.replace(run.epilogue, out=place))
+        later[later.index(pad)] = elementwise_step("pad", border)
+    return FusedJob(run.job, dataclasses.replace(run.epilogue, out=place))

@@ -1,6 +1,6 @@
 """Stores bytes as the instruction that multiplies them reads them: signed, or unsigned.
 
-The two differ in the top bit. A product can flip that as it goes, but then does so for each use.
+The two differ in the top bit. A GEMM can flip that as it goes, but then does so for each use.
 """
 
 from __future__ import annotations
@@ -8,10 +8,10 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
+from torchlin_schedule import tuning
 from torchlin_schedule.graph.expression import (
     Buffer,
     Expr,
-    Load,
     literal,
     load,
     loads,
@@ -19,14 +19,11 @@ from torchlin_schedule.graph.expression import (
     nodes,
     replaced,
 )
+from torchlin_schedule.graph.kernel import Store
 from torchlin_schedule.graph.layout import View, estimate
 from torchlin_schedule.graph.plan import Body, Function, Item, Step, at, slots_in
-from torchlin_schedule.kernels.channelwise import Lines
-from torchlin_schedule.kernels.elementwise import Part, Parts, parts_step
-from torchlin_schedule.kernels.product_loops import Loops
-
-#: The products that each byte must take part in, for a pass of its own to pay.
-_WORTH_A_PASS = 32
+from torchlin_schedule.graph.traits import ReadsBytes, Storing
+from torchlin_schedule.kernels.elementwise import elementwise_step
 
 
 def _flipped(x: Expr) -> Expr:
@@ -37,62 +34,59 @@ def _flipped(x: Expr) -> Expr:
     return Expr("arith.xori", "i8", (x, literal(-128, "i8")))
 
 
-def _flipping(item: Item) -> Loops | None:
-    """The loops of a product that flips its left operand."""
-    body = item.body if isinstance(item, Step) else None
-    if isinstance(body, Loops) and body.dot.takes == "i8" and body.dot.shift(body.signed):
-        return body
-    return None
+def _bytes_of(item: Item) -> Buffer | None:
+    """Finds the operand that a step can take flipped or not."""
+    kernel = item.kernel if isinstance(item, Step) else None
+    operand = kernel.byte_operand() if isinstance(kernel, ReadsBytes) else None
+    return None if operand is None else operand.buffer
 
 
-def _stores(item: Item) -> list[tuple[Expr, Load]] | None:
-    """What a step stores, and where. None unless it can do so for flipped buffers too."""
-    body = item.body if isinstance(item, Step) else None
-    if isinstance(body, Parts):
-        return [(part.expr, part.out) for part in body.parts]
-    return [(body.epilogue.expr, body.epilogue.out)] if isinstance(body, (Loops, Lines)) else None
+def _flipped_as_read(item: Item) -> Buffer | None:
+    """Finds the operand that a step flips as it reads it."""
+    kernel = item.kernel if isinstance(item, Step) else None
+    return _bytes_of(item) if isinstance(kernel, ReadsBytes) and kernel.flips_bytes() else None
 
 
-def _read_as_they_are(item: Item) -> Iterator[object]:
-    if (stores := _stores(item)) is None:
+def _needed_as_they_are(item: Item) -> Iterator[object]:
+    """Yields the buffers that an item cannot take or give flipped."""
+    if isinstance(item, Step) and isinstance(item.kernel, Storing):
+        yield from item.kernel.operands() - {_bytes_of(item)}
+        every = (node for store in item.kernel.stores() for node in nodes(store.expr))
+        yield from (node.detail.buffer for node in every if node.op == "extract")
+    else:
         yield from (*item.uses(), *item.defines())
         yield from (x for body in item.bodies() for x in (*body.parameters, *body.results))
-        return
-    assert isinstance(item, Step)
-    if isinstance(item.body, Lines):
-        yield item.body.windows.source.buffer
-    elif isinstance(item.body, Loops):
-        yield item.body.right.buffer
-    yield from (x.detail.buffer for expr, _ in stores for x in nodes(expr) if x.op == "extract")
 
 
 def _with_flipped(step: Step, buffers: Collection[Buffer]) -> Step:
-    def stored(expr: Expr, out: Load) -> Expr:
-        expr = replaced(expr, {x: _flipped(x) for x in loads(expr) if x.buffer in buffers})
-        return _flipped(expr) if out.buffer in buffers else expr
-
-    if isinstance(body := step.body, Parts):
-        parts = tuple(Part(stored(part.expr, part.out), part.out) for part in body.parts)
-        return replace(step, body=replace(body, parts=parts))
-    assert isinstance(body, (Loops, Lines))
-    epilogue = replace(body.epilogue, expr=stored(body.epilogue.expr, body.epilogue.out))
-    if isinstance(body, Loops) and body.left.buffer in buffers:
-        body = replace(body, signed=not body.signed)
-    return replace(step, body=replace(body, epilogue=epilogue))
+    """Gives the step that reads and writes ``buffers`` flipped."""
+    kernel = step.kernel
+    assert isinstance(kernel, Storing)
+    stores = []
+    for store in kernel.stores():
+        changes: dict[Expr, Expr] = {
+            x: _flipped(x) for x in loads(store.expr) if x.buffer in buffers
+        }
+        expr = replaced(store.expr, changes)
+        stores.append(Store(_flipped(expr) if store.out.buffer in buffers else expr, store.out))
+    kernel = kernel.with_stores(stores)
+    if isinstance(kernel, ReadsBytes) and (operand := _bytes_of(step)) and operand in buffers:
+        kernel = kernel.reading_flipped(operand)
+    return replace(step, kernel=kernel)
 
 
 def _with_own_pass(item: Item) -> list[Item]:
-    if (loops := _flipping(item)) is None:
+    """Flips an operand in a step of its own, if each of its bytes is used often."""
+    if (operand := _flipped_as_read(item)) is None:
         return [item]
-    assert isinstance(item, Step)
-    whole = load(loops.left.buffer, View.dense([loops.left.buffer.size]))
-    if estimate(item.flops) < 2 * _WORTH_A_PASS * estimate(whole.buffer.size):
+    assert isinstance(item, Step) and isinstance(item.kernel, ReadsBytes)
+    if estimate(item.flops) < 2 * tuning.WORTH_A_FLIPPING_PASS * estimate(operand.size):
         return [item]
-    out = new_tensor("i8", whole.view)
+    whole = load(operand, View.dense([operand.size]))
+    copy = new_tensor("i8", whole.view)
     with at(item.place):
-        flip = parts_step("elementwise", [Part(_flipped(whole), out)])
-    body = replace(loops, left=out.through(loops.left.view), signed=not loops.signed)
-    return [flip, replace(item, body=body)]
+        flip = elementwise_step("elementwise", [Store(_flipped(whole), copy)])
+    return [flip, replace(item, kernel=item.kernel.reading_flipped(copy.buffer))]
 
 
 def _flip_in(body: Body, buffers: Collection[Buffer]) -> None:
@@ -105,13 +99,13 @@ def _flip_in(body: Body, buffers: Collection[Buffer]) -> None:
 
 
 def store_bytes_as_read(function: Function) -> None:
-    """Whoever writes such a temporary flips it, and its other readers flip it back."""
+    """Lets the writer of such a temporary flip it. Its other readers flip it back."""
     items = list(function.body.walk())
-    wanted = {loops.left.buffer for loops in filter(None, map(_flipping, items))}
+    wanted = set(filter(None, map(_flipped_as_read, items)))
     if not wanted:
         return
     wanted &= {x for item in items for x in item.defines()}
-    wanted -= {x for item in items for x in _read_as_they_are(item)}
+    wanted -= {x for item in items for x in _needed_as_they_are(item)}
     wanted -= {*function.outside, *function.aliases, *slots_in(*function.body.results)}
     for body in function.body.nested():
         _flip_in(body, wanted)

@@ -9,6 +9,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from torchlin_ir.size import ceil_div
+from torchlin_schedule import tuning
 from torchlin_schedule.graph.addresses import divided, stepped_back, weighted
 from torchlin_schedule.graph.expression import Buffer, Expr, load
 from torchlin_schedule.graph.job import PackedBytes, PackedMatrix
@@ -16,8 +18,6 @@ from torchlin_schedule.graph.layout import View
 from torchlin_schedule.graph.plan import Function, Step
 from torchlin_schedule.graph.template import rebuilt
 
-#: A look-up in the packed copy is strided and so slower. That pays only for a large table.
-_LEAST_ELEMENTS = 1 << 16
 #: Rows that are compared at a time, while both copies are in the cache.
 _BLOCK = 64
 
@@ -31,16 +31,14 @@ def _packed_read(packed: Twin, read: Expr) -> Expr:
         if all(isinstance(n, int) for n in steps):
             return packed.read(weighted(zip(read.args, steps[1:], strict=True), steps[0]))
     elif view == View.dense([count, depth]):
-        panel, lane = divided(stepped_back(read.args[0], count, packed.width), packed.columns)
-        panels = load(
-            packed.buffer, View.dense([-(-count // packed.columns), depth, packed.columns])
-        )
+        panel, lane = divided(stepped_back(read.args[0], count, packed.width), packed.nr)
+        panels = load(packed.buffer, View.dense([ceil_div(count, packed.nr), depth, packed.nr]))
         return Expr("extract", read.element, (panel, read.args[1], lane), panels)
     return read
 
 
 def _twin(table: Buffer, matrices: Sequence[Twin]) -> Twin | None:
-    if table.array is None or table.array.size < _LEAST_ELEMENTS:
+    if table.array is None or table.array.size < tuning.LEAST_TIED_ELEMENTS:
         return None
     for packed in matrices:
         rows, bits = packed.weights.T, f"u{table.array.itemsize}"
@@ -76,5 +74,5 @@ def share_tables(functions: Sequence[Function], matrices: Sequence[Twin]) -> Non
     for body in (body for function in functions for body in function.body.nested()):
         for n, item in enumerate(body.items):
             if isinstance(item, Step) and not twins.keys().isdisjoint(item.reads):
-                changed = rebuilt(item.body, partial(change, item.kind == "look_up"))
-                body.items[n] = dataclasses.replace(item, body=changed)
+                changed = rebuilt(item.kernel, partial(change, item.kind == "look_up"))
+                body.items[n] = dataclasses.replace(item, kernel=changed)

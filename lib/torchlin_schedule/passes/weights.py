@@ -7,10 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from torchlin_ir.constants import Array
+from torchlin_schedule.graph.elements import LINE_BYTES
 from torchlin_schedule.graph.expression import Buffer
+from torchlin_schedule.graph.layout import round_up
 from torchlin_schedule.graph.plan import Function, Weights, slots_in
 
-_ALIGNMENT = 64
 _SAMPLES = 256
 
 
@@ -19,7 +20,7 @@ def _bytes(value: object) -> int:
 
 
 def place_weights(functions: Sequence[Function]) -> Weights:
-    """In the order of their use, so that a prefetch past the end of one starts on the next.
+    """Places the constants in the order of their use, so a prefetch past one starts on the next.
 
     A step's small constants come first, since it does not fetch those ahead itself.
     """
@@ -37,5 +38,5 @@ def place_weights(functions: Sequence[Function]) -> Weights:
             offsets[buffer] = next((at for x, at in known if np.array_equal(x, data)), end)
             if offsets[buffer] == end:
                 known.append((data, end))
-                end += -(-max(data.size, 1) // _ALIGNMENT) * _ALIGNMENT
+                end += round_up(max(data.size, 1), LINE_BYTES)
     return Weights(offsets, end)

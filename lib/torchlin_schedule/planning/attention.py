@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 from torchlin_ir.size import Dim, bounds
-from torchlin_schedule.graph.expression import Expr, Load, loads, nodes, replaced, views, waiting
-from torchlin_schedule.graph.layout import Shape, View
-from torchlin_schedule.graph.plan import Plan
-from torchlin_schedule.kernels.attention import MOST_FEATURES, Attention, Guard, Operands
-from torchlin_schedule.kernels.product import Product
+from torchlin_schedule import tuning
+from torchlin_schedule.graph.expression import Expr, Leaf, Load, loads, nodes, replaced, waiting
+from torchlin_schedule.graph.layout import View
+from torchlin_schedule.graph.plan import Declined, Plan
+from torchlin_schedule.kernels.attention.job import Attention
+from torchlin_schedule.kernels.attention.operands import MOST_FEATURES, AttentionOperands, Guard
+from torchlin_schedule.kernels.gemm.jobs import Product
+from torchlin_schedule.planning.contraction import Contraction, Proposal
 from torchlin_schedule.planning.fusion import indexed
 from torchlin_schedule.planning.masks import without_squares
 from torchlin_schedule.planning.storage import store_in_order, with_unit_stride
-from torchlin_schedule.planning.values import Lazy, Reduction
-from torchlin_schedule.reading.structured import Access
+from torchlin_schedule.planning.values import Reduction
 
 _EQUAL, _NOT_EQUAL, _UNORDERED = 1, 13, 14  # Predicates of arith.cmpf.
 
@@ -24,7 +26,7 @@ def _reduces(node: Expr, combiner: str, term: Expr) -> bool:
 
 
 def _softmax_of(expr: Expr) -> tuple[Expr, Guard] | None:
-    """The scores, if ``expr`` is their softmax, perhaps with zeros in place of NaN."""
+    """Finds the scores, if ``expr`` is their softmax, perhaps with zeros in place of NaN."""
     condition = None
     if expr.op == "arith.select" and expr.args[1].is_literal(0) and expr.args[0].op == "arith.cmpf":
         condition, _, expr = expr.args
@@ -46,66 +48,91 @@ def _softmax_of(expr: Expr) -> tuple[Expr, Guard] | None:
 
 
 def _strided(plan: Plan, x: Load) -> Load:
-    """``x`` with one stride along its positions, and one along its features."""
+    """Gives ``x`` one stride along its positions, and one along its features."""
     if all(len(axis) <= 1 for axis in x.view.axes[-2:]):
         return x
     return store_in_order(plan, x.view.shape, x, range(len(x.view.axes)))
 
 
-def _along(plan: Plan, score: Expr, axis: int) -> Expr | None:
-    """``score``, for vectors along ``axis``."""
-    score = replaced(score, {x: with_unit_stride(plan, x, axis) for x in loads(score)})
-    return None if any(len(view.axes[axis]) > 1 for view in views(score)) else score
+def _has_vectors_along(score: Expr, axis: int) -> bool:
+    """Tells whether the positions in ``score`` have one stride. Its loads can be copied."""
+    positions = (x for x in nodes(score) if isinstance(x, Leaf) and not isinstance(x, Load))
+    return all(len(x.view.axes[axis]) <= 1 for x in positions)
 
 
-def as_attention(
-    plan: Plan, weights: Lazy, values: Lazy, accesses: Sequence[Access], loops: Shape
-) -> Load | None:
-    """``weights @ values`` as one attention kernel, if ``weights`` is a softmax over a product."""
-    rank = len(loops) - 1
-    batch, (query, feature, key) = list(range(rank - 2)), range(rank - 2, rank + 1)
-    if rank < 2 or weights.collapsed or weights.reduction != Reduction(weights.shape, (rank - 1,)):
+@dataclass(frozen=True)
+class AttentionProposal(Proposal):
+    problem: Contraction
+    #: Of queries and keys.
+    product: Product
+    score: Expr
+    dot: Expr
+    guard: Guard
+    prefills: bool
+    decodes: bool
+    cost: float
+
+    def _score_along(self, plan: Plan, axis: int) -> Expr:
+        return replaced(self.score, {x: with_unit_stride(plan, x, axis) for x in loads(self.score)})
+
+    def build(self, plan: Plan) -> Expr:
+        rank = self.problem.rank
+        *batch, query, last = range(rank)
+        a, b = self.product.a, self.product.given_b
+        queries = with_unit_stride(plan, a.through(a.view.permuted([*batch, query, rank])), -1)
+        keys = _strided(plan, b.through(b.view.permuted([*batch, last, rank])))
+        factor = self.problem.b.as_floats(plan, beside_windows=False)
+        factor.tensor.stored(plan)
+        values = indexed(plan, factor.tensor, factor.access, self.problem.loops)
+        assert isinstance(values, Load)
+        values = _strided(plan, values.through(values.view.permuted([*batch, rank, last])))
+        given = AttentionOperands(queries, keys, values, self.score, self.dot, self.guard)
+        for_decode = self._score_along(plan, last) if self.decodes else None
+        for_prefill = self._score_along(plan, query) if self.prefills else None
+        return Attention(given, for_prefill, for_decode).result()
+
+
+def _product_behind(score: Expr, shape: tuple[object, ...]) -> Product | None:
+    """Finds the one product of queries and keys that ``score`` waits for, and reads as it is."""
+    dots = waiting(score)
+    if len({(leaf.buffer, leaf.view) for leaf in dots}) != 1:
         return None
-    if accesses[0] != [{n: 1} for n in (*batch, query, key)] or any(
-        query in sums for sums in accesses[1]
-    ):
+    job = dots[0].buffer.job
+    if not isinstance(job, Product) or job.element != "f32" or job.shape != shape:
+        return None
+    rank = len(shape)
+    if dots[0].view != View.dense(job.shape, job.order) or len(job.a.view.axes) != rank + 1:
+        return None
+    return None if job.a.view.varies(rank - 1) or job.given_b.view.varies(rank - 2) else job
+
+
+def propose(plan: Plan, problem: Contraction) -> Proposal | Declined | None:
+    """Proposes flash attention, if A is a softmax over a product."""
+    rank = problem.rank
+    if problem.element != "f32" or problem.is_swapped or not problem.has_columns:
+        return None
+    if rank < 2 or len(problem.loops) != rank + 1:
+        return None
+    *batch, query, last = range(rank)
+    weights = problem.a.tensor
+    if weights.collapsed or weights.reduction != Reduction(weights.shape, (last,)):
+        return None
+    if problem.a.access != [{n: 1} for n in (*batch, query, rank)] or problem.b.uses(query):
         return None
     found = _softmax_of(weights.expr)
-    dots = [] if found is None else waiting(found[0])
-    if found is None or not dots or len({(leaf.buffer, leaf.view) for leaf in dots}) != 1:
+    if found is None or (product := _product_behind(found[0], weights.shape)) is None:
         return None
-    product = dots[0].buffer.job
-    if (
-        not isinstance(product, Product)
-        or product.element != "f32"
-        or product.shape != weights.shape
-    ):
-        return None
-    left, right = product.left, product.given_right
-    if dots[0].view != View.dense(product.shape, product.order) or len(left.view.axes) != rank + 1:
-        return None
-    if left.view.varies(rank - 1) or right.view.varies(query):
-        return None
-    lanes, length = plan.machine.lanes, loops[query]
-    sizes = (left.view.shape[-1], loops[feature])
+    lanes = plan.machine.lanes
+    sizes = product.a.view.shape[-1], problem.loops[last]
     if any(isinstance(n, Dim) or not lanes <= n <= MOST_FEATURES for n in sizes):
-        return plan.decline(
-            "attention", f"heads need a static size from {lanes} to {MOST_FEATURES}"
-        )
-    queries = with_unit_stride(plan, left.through(left.view.permuted([*batch, query, rank])), -1)
-    keys = _strided(plan, right.through(right.view.permuted([*batch, rank - 1, rank])))
-    values.stored(plan)
-    stored = indexed(plan, values, accesses[1], loops)
-    assert isinstance(stored, Load)
-    stored = _strided(plan, stored.through(stored.view.permuted([*batch, key, feature])))
+        return Declined("attention", f"heads need a static size from {lanes} to {MOST_FEATURES}")
     dot = Expr("argument", "f32")
-    score = without_squares(plan, replaced(found[0], dict.fromkeys(dots, dot)))
-    least, most = bounds(length)
+    score = without_squares(plan, replaced(found[0], dict.fromkeys(waiting(found[0]), dot)))
+    least, most = bounds(problem.loops[query])
+    if not _has_vectors_along(score, query if most >= lanes else last):
+        return Declined("attention", "the mask has no single stride along a vector")
     # Where queries and keys are as many, few queries mean little work.
-    is_few = most < lanes or (least < lanes and length != loops[key])
-    for_few = _along(plan, score, rank - 1) if is_few else None
-    for_many = _along(plan, score, query) if most >= lanes else None
-    if (for_many if most >= lanes else for_few) is None:
-        return plan.decline("attention", "the mask has no single stride along a vector")
-    operands = Operands(queries, keys, stored, score, dot, found[1])
-    return Attention(operands, for_many, for_few).result()
+    has_few = most < lanes or (least < lanes and problem.loops[query] != problem.loops[rank])
+    decodes = has_few and _has_vectors_along(score, last)
+    cost = tuning.ATTENTION_COST * problem.gemm_cost(plan.machine)
+    return AttentionProposal(problem, product, score, dot, found[1], most >= lanes, decodes, cost)

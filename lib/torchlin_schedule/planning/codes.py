@@ -12,6 +12,7 @@ import numpy as np
 
 from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import BF16, F16, I8, DType
+from torchlin_schedule import tuning
 from torchlin_schedule.graph.elements import HALVES
 from torchlin_schedule.graph.expression import (
     Expr,
@@ -26,10 +27,8 @@ from torchlin_schedule.graph.expression import (
 )
 from torchlin_schedule.graph.folding import fold
 from torchlin_schedule.graph.layout import View, common_runs, refined
-from torchlin_schedule.kernels.narrow.weights import WORD_BITS, Formula, Given
+from torchlin_schedule.kernels.weight_only.weights import WORD_BITS, Formula, QuantizedWeights
 
-#: With fewer codes in a block, the parameters take most of the space.
-_LEAST_BLOCK = 8
 _BYTES = np.arange(256, dtype=np.uint8)[:, np.newaxis]
 _SAMPLES = 64
 
@@ -103,7 +102,7 @@ def _range_of(data: Array) -> tuple[int, int]:
     return bits, next(n for n in (-half, 0, low) if n <= low and high < n + 2 * half)
 
 
-def narrow_weights(weight: Expr, lanes: int) -> Given | str:
+def narrow_weights(weight: Expr, lanes: int) -> QuantizedWeights | str:
     """``weight`` is constant, over [column, depth]. A text says why it is not narrow."""
     columns, depth = map(int, views(weight)[0].shape)
     if columns < lanes:
@@ -134,7 +133,7 @@ def narrow_weights(weight: Expr, lanes: int) -> Given | str:
     bits, least = _range_of(source) if each == 1 else (8 // each, 0)
     outer = max(map(reach, others), default=0)
     block = math.prod(sizes[outer:])
-    if block < _LEAST_BLOCK or (block < depth and block * bits % WORD_BITS):
+    if block < tuning.LEAST_QUANTIZATION_BLOCK or (block < depth and block * bits % WORD_BITS):
         return f"blocks of {block}"
     code, arrays, parameters = _argument("i32", 0), [], []
     changes = {node: _as_type(code, node.element)}
@@ -152,4 +151,4 @@ def narrow_weights(weight: Expr, lanes: int) -> Given | str:
                 Expr("arith.extsi", leaf.element, (stored,)) if is_integer else widened(stored)
             )
     formula = Formula(replaced(weight, changes), code, tuple(parameters), offset + least)
-    return Given(formula, source, each, bits, least, arrays, block)
+    return QuantizedWeights(formula, source, each, bits, least, arrays, block)

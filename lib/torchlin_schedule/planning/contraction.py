@@ -1,166 +1,185 @@
-"""Chooses the kernel for a sum of products, and prepares its operands."""
+"""Recognises a sum of products, as data that each kernel can then make a proposal for."""
 
 from __future__ import annotations
 
-import dataclasses
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from torchlin_ir.size import product
+import numpy as np
+
+from torchlin_ir.size import Dim, Size
 from torchlin_schedule.graph.elements import HALVES
-from torchlin_schedule.graph.expression import Expr, Load, literal, waiting, widened
-from torchlin_schedule.graph.layout import Shape, common_runs, estimate
+from torchlin_schedule.graph.expression import Expr, Load, waiting, widened
+from torchlin_schedule.graph.folding import folded
+from torchlin_schedule.graph.layout import Shape, estimate
 from torchlin_schedule.graph.plan import Plan, here
-from torchlin_schedule.kernels.product import Product
-from torchlin_schedule.planning import changing, convolution
-from torchlin_schedule.planning.attention import as_attention
-from torchlin_schedule.planning.fusion import indexed
-from torchlin_schedule.planning.narrow import narrow_product
-from torchlin_schedule.planning.storage import with_unit_stride
-from torchlin_schedule.planning.values import Lazy
+from torchlin_schedule.machine import Machine
+from torchlin_schedule.planning.values import Border, Lazy
 from torchlin_schedule.reading.structured import Access, Structured, extended_argument
 
-#: With fewer channels, a convolution reads its input well enough in any layout.
-_FEW_CHANNELS = 8
-#: The terms in each sum from which a change of layout costs less than the sums.
-_WORTH_TRANSPOSING = 32
+
+class Proposal(ABC):
+    """A kernel's offer to compute a contraction. Making one changes nothing."""
+
+    #: The time, over that of a GEMM whose vectors are full.
+    cost: float
+
+    @abstractmethod
+    def build(self, plan: Plan) -> Expr | None:
+        """Prepares the operands, and gives the result. None stands for a plain reduction."""
 
 
-def _uses(access: Access, loop: int) -> bool:
-    return any(loop in sums for sums in access)
+@dataclass(frozen=True)
+class Factor:
+    """One operand of a contraction."""
+
+    tensor: Lazy
+    access: Access
+    #: The operand as it is multiplied: an "argument" node, perhaps widened.
+    term: Expr
+
+    def uses(self, loop: int) -> bool:
+        return any(loop in sums for sums in self.access)
+
+    def axis_of(self, loop: int) -> int | None:
+        """Finds the axis that ``loop`` alone indexes."""
+        return next((axis for axis, sums in enumerate(self.access) if sums == {loop: 1}), None)
+
+    @property
+    def has_windows(self) -> bool:
+        return any(len(sums) > 1 for sums in self.access)
+
+    @property
+    def is_fixed(self) -> bool:
+        """Tells whether it is constant, be it as numbers or as quantized bytes."""
+        return self.tensor.is_constant or self.tensor.is_narrow
+
+    def with_tensor(self, tensor: Lazy) -> Factor:
+        return replace(self, tensor=tensor)
+
+    def in_f32(self, plan: Plan) -> Factor:
+        """Converts f16 or bf16 once, rather than in each tile that reads it."""
+        x = self.tensor
+        if x.expr.element not in HALVES:
+            return self
+        if x.border is None:
+            return self.with_tensor(replace(x, expr=widened(x.expr), place=here()))
+        assert isinstance(x.expr, Load)
+        inside = Lazy(x.expr.view.shape, widened(x.expr))
+        return self.with_tensor(replace(x, expr=inside.stored(plan)))
+
+    def as_floats(self, plan: Plan, beside_windows: bool) -> Factor:
+        """Prepares B. Weights and caches stay in 16 bits, since they come from main memory."""
+        x = self.tensor
+        if x.is_narrow:
+            x.stored(plan)
+        is_stored = isinstance(x.expr, Load) and not (x.border or waiting(x.expr))
+        return self if x.is_constant or (is_stored and not beside_windows) else self.in_f32(plan)
 
 
-def _without_scale(operand: Lazy) -> tuple[Lazy, float]:
-    """Splits a constant factor off a tensor that is in memory, which saves a pass over it."""
-    expr = operand.expr
-    if expr.op == "arith.mulf" and not operand.reduction and not waiting(expr):
-        source, factor = expr.args
-        if isinstance(source, Load) and factor.op == "literal" and 1e-4 < abs(factor.detail) < 1e4:
-            return Lazy(operand.shape, source), factor.detail
-    return operand, 1.0
+@dataclass(frozen=True)
+class Contraction:
+    """The sums of ``a * b`` over all loops from ``rank`` on. The others are the result's axes.
+
+    ``a`` is the operand with windows, if one has them. Otherwise ``b`` is the constant one.
+    """
+
+    a: Factor
+    b: Factor
+    loops: tuple[Size, ...]
+    rank: int
+    element: str
+    #: Whether ``a`` is the op's second operand.
+    is_swapped: bool
+
+    @property
+    def shape(self) -> tuple[Size, ...]:
+        return self.loops[: self.rank]
+
+    @property
+    def is_convolution(self) -> bool:
+        return self.a.has_windows
+
+    @property
+    def column(self) -> int | None:
+        """Finds the loop that is N: the last that only ``b`` uses, a long one if possible."""
+        own = [n for n in range(self.rank) if self.b.uses(n) and not self.a.uses(n)]
+        return max([n for n in own if self.loops[n] != 1] or own, default=None)
+
+    @property
+    def has_columns(self) -> bool:
+        return self.column is not None and self.loops[self.column] != 1
+
+    @property
+    def channel(self) -> int | None:
+        """Finds the axis of a convolution's input that is summed over with no window."""
+        summed = [
+            axis
+            for axis, sums in enumerate(self.a.access)
+            if list(sums.values()) == [1] and min(sums) >= self.rank
+        ]
+        sizes = {axis: estimate(self.a.tensor.shape[axis]) for axis in summed}
+        return max(sizes, key=sizes.__getitem__) if sizes and self.is_convolution else None
+
+    def gemm_cost(self, machine: Machine) -> float:
+        """Gives the cost of a kernel with vectors along N, whose lanes may be idle."""
+        n = 1 if self.column is None else estimate(self.loops[self.column])
+        return max(machine.lanes / max(n, 1), 1)
 
 
-def _in_f32(plan: Plan, x: Lazy) -> Lazy:
-    """Converts f16 or bf16 once, rather than in each tile that reads it."""
-    if x.expr.element not in HALVES:
-        return x
-    if x.border is None:
-        return dataclasses.replace(x, expr=widened(x.expr), place=here())
-    assert isinstance(x.expr, Load)
-    inside = Lazy(x.expr.view.shape, widened(x.expr))
-    return dataclasses.replace(x, expr=inside.stored(plan))
+def _without_idle_taps(problem: Contraction) -> Contraction:
+    """Drops the taps that only ever see zero padding, as most do along an axis of size 1."""
+    x = problem.a.tensor
+    weights = problem.b.tensor.expr
+    if x.border is None or x.border.fill != 0 or not problem.b.tensor.is_constant:
+        return problem
+    assert isinstance(x.expr, Load) and isinstance(weights, Load)
+    loops = list(problem.loops)
+    inner = x.expr.view.shape
+    shape = list(x.shape)
+    before = list(x.border.before)
+    for axis, sums in enumerate(problem.a.access):
+        if len(sums) != 2 or not min(sums) < problem.rank <= max(sums):
+            continue
+        loop, tap = sorted(sums)
+        where = problem.b.axis_of(tap)
+        sizes = inner[axis], before[axis], loops[loop], loops[tap]
+        if where is None or any(isinstance(n, Dim) for n in sizes):
+            continue
+        reach = (int(loops[loop]) - 1) * sums[loop]
+        start = int(before[axis])
+        stop = start + int(inner[axis])
+        busy = [t for t in range(loops[tap]) if start - reach <= t * sums[tap] < stop]
+        if not busy or len(busy) == loops[tap] or busy[0] * sums[tap] > start:
+            continue
+        array = weights.array()
+        starts = [busy[0] if n == where else 0 for n in range(len(weights.view.axes))]
+        extent = [len(busy) if n == where else size for n, size in enumerate(weights.view.shape)]
+        view = weights.view.sliced(starts, extent, [1] * len(starts))
+        if view is not None and array is not None and np.isfinite(array).all():
+            weights = weights.through(view)
+            loops[tap] = len(busy)
+            before[axis] -= busy[0] * sums[tap]
+            shape[axis] = reach + (len(busy) - 1) * sums[tap] + 1
+    if weights is problem.b.tensor.expr:
+        return problem
+    is_bare = tuple(shape) == inner and all(n == 0 for n in before)
+    a = Lazy(tuple(shape), x.expr, border=None if is_bare else Border(tuple(before), 0))
+    b = Lazy(weights.view.shape, weights)
+    return replace(
+        problem, a=problem.a.with_tensor(a), b=problem.b.with_tensor(b), loops=tuple(loops)
+    )
 
 
-def _view_of(plan: Plan, operand: Lazy, access: Access, loops: Shape) -> Load:
-    operand.stored(plan)
-    result = indexed(plan, operand, access, loops)
-    assert isinstance(result, Load)
-    return result
-
-
-def _channels_last(plan: Plan, x: Lazy, channel: int) -> Lazy:
-    if x.border is not None:
-        x.stored_in_order(plan, [*(n for n in range(len(x.shape)) if n != channel), channel])
-    return Lazy(x.shape, with_unit_stride(plan, x.stored(plan), channel))
-
-
-def _has_few_filters(plan: Plan, access: Access, loops: Shape, rank: int, column: int) -> bool:
-    """Whether vectors of filters would be mostly empty, and vectors of positions can serve."""
-    lanes, position = plan.machine.lanes, rank - 1
-    is_contiguous = access[-1].get(position) == 1 and not _uses(access[:-1], position)
-    is_deep = estimate(product(loops[rank:])) >= _WORTH_TRANSPOSING
-    is_narrow = 2 * estimate(loops[column]) < lanes <= estimate(loops[position])
-    return is_contiguous and is_deep and is_narrow
-
-
-def _with_narrow_weights(
-    plan: Plan, op: Structured, operands: Sequence[Lazy], loops: Shape, rank: int
-) -> Load | None:
-    """Where no kernel takes narrow weights as they are, they become ordinary constants."""
-    for side, w in reversed(list(enumerate(operands))):
-        if w.is_narrow:
-            x, accesses = operands[1 - side], [op.accesses[1 - side], op.accesses[side]]
-            if op.body.element == "f32" and (
-                sums := narrow_product(plan, x, w, accesses, loops, rank)
-            ):
-                return sums
-            w.stored(plan)
-    return None
-
-
-def contracted(
-    plan: Plan, op: Structured, operands: Sequence[Lazy], loops: Shape, rank: int
-) -> Expr | None:
-    """The result of ``op``, whose first ``rank`` loops are its axes; None if no kernel fits."""
-    if (narrow := _with_narrow_weights(plan, op, operands, loops, rank)) is not None:
-        return narrow
-    slides = [any(len(sums) > 1 for sums in access) for access in op.accesses]
-    swap = slides[1] or (not slides[0] and operands[0].is_constant and not operands[1].is_constant)
-    sides = [1, 0] if swap else [0, 1]
-    (x, w), accesses = (operands[n] for n in sides), [op.accesses[n] for n in sides]
-    factors = [next(arg for arg in op.body.args if extended_argument(arg) == n) for n in sides]
-    is_float = op.body.element == "f32"
-    if all(slides):
-        return plan.decline("matmul", "both operands have windows")
-    if not is_float and (op.body.element, x.expr.element, w.expr.element) != ("i32", "i8", "i8"):
-        return plan.decline("matmul", f"no dot product of {x.expr.element}")
-    free = [n for n in range(rank) if _uses(accesses[1], n) and not _uses(accesses[0], n)]
-    wide = [n for n in free if loops[n] != 1]
-    if (
-        any(slides)
-        and not wide
-        and (job := convolution.depthwise(plan, x, w, accesses, loops, rank, factors))
-    ):
-        return job.result()
-    if not (wide or (free and any(slides))):
-        return plan.decline("matmul", "one column")
-    changes = is_float and not w.is_constant
-    if changes and not wide and changing.is_depthwise(plan, x, w, accesses, rank):
-        return None
-    if is_float:  # Weights and caches stay narrow, since they come from main memory.
-        is_stored = isinstance(w.expr, Load) and not (w.border or waiting(w.expr) or any(slides))
-        x, w = _in_f32(plan, x), w if w.is_constant or is_stored else _in_f32(plan, w)
-    column, order = (wide or free)[-1], list(range(rank))
-    depths = [
-        axis
-        for axis, sums in enumerate(accesses[0])
-        if list(sums.values()) == [1] and min(sums) >= rank
-    ]
-    if (
-        changes
-        and any(slides)
-        and (channel := changing.gradient_channel(plan, x, accesses[0], loops, rank)) is not None
-    ):
-        x = _channels_last(plan, x, channel) if estimate(x.shape[channel]) > 1 else x
-        beside = accesses[0][channel]
-        order.sort(key=lambda loop: (_uses(accesses[1], loop), loop in beside))
-    elif any(slides) and depths:
-        channel = max(depths, key=lambda axis: estimate(x.shape[axis]))
-        x, w, loops = convolution.without_idle_taps(x, w, accesses, loops, rank)
-        if job := convolution.winograd(plan, x, w, accesses, loops, rank, column, channel):
-            return job.result()
-        if is_float and _has_few_filters(plan, accesses[0], loops, rank, column):
-            planes = Lazy(x.shape, x.stored_in_order(plan, range(len(x.shape))))
-            x, w, accesses, column = _in_f32(plan, w), planes, accesses[::-1], rank - 1
-            changes = False
-        else:
-            if not is_float or estimate(x.shape[channel]) >= _FEW_CHANNELS:
-                x = _channels_last(plan, x, channel)
-            order.sort(key=lambda loop: _uses(accesses[1], loop))  # Groups go beside the filters.
-    elif is_float and not swap and (fused := as_attention(plan, x, w, accesses, loops)):
-        return fused
-    (x, left_scale), (w, right_scale) = _without_scale(x), _without_scale(w)
-    left, right = _view_of(plan, x, accesses[0], loops), _view_of(plan, w, accesses[1], loops)
-    if common_runs(loops, [left.view, right.view]) is None:
-        dense = Lazy(w.shape, w.stored_in_order(plan, range(len(w.shape))))
-        right = _view_of(plan, dense, accesses[1], loops)
-    signed = (factors[0].op != "arith.extui", factors[1].op != "arith.extui")
-    order = [*(n for n in order if n != column), column]
-    if changes:
-        sums: Product = changing.changing_product(plan, loops[:rank], order, left, right)
-    else:
-        rows = right if right.array() is not None else with_unit_stride(plan, right, column)
-        sums = Product(loops[:rank], order, left, rows, right, signed)
-    if not is_float and not sums.takes_integers():
-        return plan.decline("matmul_i8", "it needs constant signed weights, four deep")
-    scale, result = left_scale * right_scale, sums.result()
-    return result if scale == 1 else Expr("arith.mulf", "f32", (result, literal(scale)))
+def recognise(op: Structured, operands: Sequence[Lazy], loops: Shape, rank: int) -> Contraction:
+    """Reads ``op``, whose first ``rank`` loops are its result's axes."""
+    terms = {extended_argument(term): term for term in op.body.args}
+    first, second = (Factor(operands[n], op.accesses[n], terms[n]) for n in (0, 1))
+    swaps = second.has_windows or (not first.has_windows and first.is_fixed and not second.is_fixed)
+    a, b = (second, first) if swaps else (first, second)
+    if a.has_windows and b.tensor.is_narrow:  # No convolution takes quantized weights as they are.
+        b = b.with_tensor(Lazy(b.tensor.shape, folded(b.tensor.expr, b.tensor.shape)))
+    problem = Contraction(a, b, tuple(loops), rank, op.body.element, swaps)
+    has_filters = problem.has_columns and problem.channel is not None
+    return _without_idle_taps(problem) if has_filters else problem

@@ -1,4 +1,4 @@
-"""Chooses the kernel for a convolution or a pooling, and prepares its operands."""
+"""Proposes the kernels that slide a window themselves: depthwise, pooling and Winograd."""
 
 from __future__ import annotations
 
@@ -8,29 +8,27 @@ from collections.abc import Sequence
 import numpy as np
 
 from torchlin_ir.constants import Array
-from torchlin_ir.size import Dim, Size, product
+from torchlin_ir.size import Dim
+from torchlin_schedule import tuning
 from torchlin_schedule.graph.elements import identity
 from torchlin_schedule.graph.expression import Expr, Load
 from torchlin_schedule.graph.job import Job
-from torchlin_schedule.graph.layout import Run, Shape, View, estimate
-from torchlin_schedule.graph.plan import Plan
+from torchlin_schedule.graph.layout import Shape, View, estimate
+from torchlin_schedule.graph.plan import Declined, Plan
 from torchlin_schedule.graph.window import Slide, Windows
-from torchlin_schedule.graph.zeros import has_zeros, rectified
-from torchlin_schedule.kernels.channelwise import MOST_TAPS, Channelwise
-from torchlin_schedule.kernels.sparse import sparse_tile
-from torchlin_schedule.kernels.winograd.job import Winograd, able, choose_outputs
+from torchlin_schedule.kernels.depthwise import Depthwise
+from torchlin_schedule.kernels.winograd.job import Winograd, choose_outputs, transformable
+from torchlin_schedule.kernels.winograd.outliers import channel_factors
+from torchlin_schedule.planning.contraction import Contraction, Factor, Proposal
 from torchlin_schedule.planning.storage import with_unit_stride
-from torchlin_schedule.planning.values import Border, Lazy
+from torchlin_schedule.planning.values import Lazy
 from torchlin_schedule.reading.structured import Access, extended_argument
-
-#: The items among which the step that wrote a convolution's input is looked for.
-_RECENT = 8
 
 
 def _slides(
     x: Lazy, access: Access, loops: Shape, rank: int, channel: int, column: int
 ) -> list[Slide] | None:
-    """A slide for each of the ``rank`` loops of the result but ``column``, in order.
+    """Finds a slide for each of the ``rank`` loops of the result but ``column``, in order.
 
     ``channel`` is the axis of ``x`` that has none. A loop of size 1 that indexes no axis gets the
     axis after the last.
@@ -38,12 +36,14 @@ def _slides(
     before = x.border.before if x.border else [0] * len(x.shape)
     found: dict[int, Slide] = {}
     for axis, sums in enumerate(access):
-        outputs, taps = [n for n in sums if n < rank], [n for n in sums if n >= rank]
+        outputs = [n for n in sums if n < rank]
+        taps = [n for n in sums if n >= rank]
         if axis == channel or (x.shape[axis] == 1 and not outputs and before[axis] == 0):
             continue
         if len(outputs) != 1 or len(taps) > 1 or outputs[0] in found or outputs[0] == column:
             return None
-        loop, tap = outputs[0], taps[0] if taps else None
+        (loop,) = outputs
+        tap = taps[0] if taps else None
         count = 1 if tap is None else loops[tap]
         if isinstance(count, Dim):
             return None
@@ -63,7 +63,10 @@ def _slides(
 def _windows(
     plan: Plan, x: Lazy, channel: int, slides: list[Slide], neutral: float | None
 ) -> Windows:
-    """The input of a kernel that treats all outside it as ``neutral``. Other padding is stored."""
+    """Prepares the input of a kernel that treats all outside it as ``neutral``.
+
+    Any other padding is stored.
+    """
     if x.border is not None:
         assert isinstance(x.expr, Load)
         bare = [
@@ -92,156 +95,121 @@ def _windows(
     )
 
 
-def _weights(w: Load, access: Access, loops: Shape, wanted: Sequence[int | None]) -> Array | None:
-    """Constant weights with an axis for each loop in ``wanted``; None stands for a size of 1."""
-    view = w.view.indexed(access, loops)
-    if view is None or any(view.varies(n) for n in range(len(loops)) if n not in wanted):
+def _finite_weights(problem: Contraction, wanted: Sequence[int | None]) -> Array | None:
+    """Gives constant weights with an axis for each loop in ``wanted``; for None, of size 1."""
+    w = problem.b.tensor.expr
+    assert isinstance(w, Load)
+    view = w.view.indexed(problem.b.access, problem.loops)
+    if view is None or any(view.varies(n) for n in range(len(problem.loops)) if n not in wanted):
         return None
-    return w.through(view.grouped([] if n is None else [n] for n in wanted)).array()
-
-
-def _axis_of(access: Access, loop: int) -> int | None:
-    return next((axis for axis, sums in enumerate(access) if sums == {loop: 1}), None)
+    array = w.through(view.grouped([] if n is None else [n] for n in wanted)).array()
+    return array if array is not None and np.isfinite(array).all() else None
 
 
 def pooling(
     plan: Plan, x: Lazy, access: Access, loops: Shape, rank: int, term: Expr, combiner: str
 ) -> Job | None:
-    passing = [axis for n in range(rank) if (axis := _axis_of(access, n)) is not None]
+    image = Factor(x, access, term)
+    passing = [axis for n in range(rank) if (axis := image.axis_of(n)) is not None]
     if not passing:
         return plan.decline("pooling", "no axis is free of the window")
     channel = max(passing, key=lambda axis: (estimate(x.shape[axis]) > 1, axis))
     (column,) = access[channel]
     slides = _slides(x, access, loops, rank, channel, column)
-    if slides is None or slides[-1].taps > MOST_TAPS:
+    if slides is None or slides[-1].taps > tuning.MOST_TAPS:
         return plan.decline("pooling", "the window is long, or its size is dynamic")
     keeps_neutral = term.op == "argument" or (extended_argument(term) == 0 and "add" in combiner)
     windows = _windows(
         plan, x, channel, slides, identity(combiner, term.element) if keeps_neutral else None
     )
-    return Channelwise(loops[:rank], windows, column, term, combiner, None)
+    return Depthwise(loops[:rank], windows, column, term, combiner, None)
 
 
-def depthwise(
-    plan: Plan,
-    x: Lazy,
-    w: Lazy,
-    accesses: Sequence[Access],
-    loops: Shape,
-    rank: int,
-    factors: Sequence[Expr],
-) -> Job | None:
-    """``factors`` are the two operands of the multiplication: of ``x``, then of ``w``."""
-    shared = [n for n in range(rank) if loops[n] != 1 and _axis_of(accesses[1], n) is not None]
-    channel = _axis_of(accesses[0], shared[0]) if len(shared) == 1 else None
+@dataclasses.dataclass(frozen=True)
+class DepthwiseProposal(Proposal):
+    problem: Contraction
+    #: The loop over the channels, and their axis in the input.
+    loop: int
+    channel: int
+    slides: list[Slide]
+    weights: Array
+    cost: float = 1
+
+    def build(self, plan: Plan) -> Expr:
+        x = self.problem.a
+        windows = _windows(plan, x.tensor, self.channel, self.slides, 0)
+        combiner = "arith.addf" if self.problem.element == "f32" else "arith.addi"
+        job = Depthwise(self.problem.shape, windows, self.loop, x.term, combiner, self.weights)
+        return job.result()
+
+
+def propose_depthwise(plan: Plan, problem: Contraction) -> Proposal | Declined | None:
+    """Proposes the kernel for a convolution with one filter for each channel."""
+    x, w = problem.a, problem.b
+    if not problem.is_convolution or problem.has_columns or problem.element not in ("f32", "i32"):
+        return None
+    shared = [n for n, size in enumerate(problem.shape) if size != 1 and w.axis_of(n) is not None]
+    channel = x.axis_of(shared[0]) if len(shared) == 1 else None
     if channel is None:
         return None
-    if not w.is_constant:
-        return plan.decline("depthwise", "the weights are not constant")
-    slides = _slides(x, accesses[0], loops, rank, channel, shared[0])
-    if slides is None or slides[-1].taps > MOST_TAPS or factors[0].element not in ("f32", "i32"):
+    if not w.tensor.is_constant:
+        return Declined("depthwise", "the weights are not constant")
+    slides = _slides(x.tensor, x.access, problem.loops, problem.rank, channel, shared[0])
+    if slides is None or slides[-1].taps > tuning.MOST_TAPS:
         return None
-    weights = _weights(
-        w.stored(plan), accesses[1], loops, [*(s.tap_loop for s in slides), shared[0]]
-    )
-    if weights is None or weights.dtype == np.bool_ or not np.isfinite(weights).all():
+    weights = _finite_weights(problem, [*(slide.tap_loop for slide in slides), shared[0]])
+    if weights is None or weights.dtype == np.bool_:
         return None
-    is_float = factors[0].element == "f32"
-    if factors[1].op == "arith.extui":
+    if w.term.op == "arith.extui":
         weights = weights.view(f"u{weights.itemsize}")
-    weights = weights.astype(np.float32 if is_float else np.int32)
-    windows = _windows(plan, x, channel, slides, 0)
-    return Channelwise(
-        loops[:rank],
-        windows,
-        shared[0],
-        factors[0],
-        "arith.addf" if is_float else "arith.addi",
-        weights,
-    )
+    weights = weights.astype(np.float32 if problem.element == "f32" else np.int32)
+    return DepthwiseProposal(problem, shared[0], channel, slides, weights)
 
 
-def _is_rectified(plan: Plan, x: Lazy) -> bool:
-    is_stored = isinstance(x.expr, Load) and x.expr.buffer in rectified(plan.items[-_RECENT:])
-    return is_stored or has_zeros(x.expr, {})
+@dataclasses.dataclass(frozen=True)
+class WinogradProposal(Proposal):
+    problem: Contraction
+    slides: list[Slide]
+    weights: Array
+    outputs: dict[int, int]
+    factors: Array
+    cost: float
+
+    def build(self, plan: Plan) -> Expr:
+        problem = self.problem
+        assert problem.channel is not None and problem.column is not None
+        windows = _windows(plan, problem.a.in_f32(plan).tensor, problem.channel, self.slides, 0)
+        job = Winograd(
+            problem.shape, windows, problem.column, self.weights, self.outputs, self.factors
+        )
+        stored = problem.b.tensor.stored(plan)
+        job.weights_key = (stored.buffer, stored.view)
+        return job.result()
 
 
-def winograd(
-    plan: Plan,
-    x: Lazy,
-    w: Lazy,
-    accesses: Sequence[Access],
-    loops: Shape,
-    rank: int,
-    column: int,
-    channel: int,
-) -> Job | None:
-    """A Winograd convolution, if it applies and is faster than a direct one."""
-    slides = _slides(x, accesses[0], loops, rank, channel, column)
-    if not plan.winograd or slides is None or x.expr.element != "f32" or not able(slides):
+def propose_winograd(plan: Plan, problem: Contraction) -> Proposal | Declined | None:
+    """Proposes Winograd for a convolution with three taps along one or two axes."""
+    x = problem.a.tensor
+    channel, column = problem.channel, problem.column
+    if not plan.winograd or problem.element != "f32" or channel is None or column is None:
         return None
-    if not w.is_constant:
-        return plan.decline("winograd", "the weights are not constant")
-    (depth,) = accesses[0][channel]
-    if (
-        isinstance(loops[depth], Dim)
-        or isinstance(loops[column], Dim)
-        or isinstance(x.shape[channel], Dim)
-    ):
-        return plan.decline("winograd", "the channels are dynamic")
-    rows, taps = product(loops[s.loop] for s in slides), product(s.taps for s in slides)
-    runs = Run(taps, 0), Run(loops[depth], 1)
-    is_sparse = _is_rectified(plan, x) and sparse_tile(plan.machine, rows, loops[column], runs)
-    outputs = choose_outputs(
-        plan.machine.lanes, loops, slides, int(loops[depth]), int(loops[column]), bool(is_sparse)
-    )
-    if outputs is None:
-        return plan.decline("winograd", "a direct convolution is as fast")
-    weights = _weights(
-        w.stored(plan), accesses[1], loops, [*(s.tap_loop for s in slides), depth, column]
-    )
-    if weights is None or not np.isfinite(weights).all():
+    slides = _slides(x, problem.a.access, problem.loops, problem.rank, channel, column)
+    if slides is None or not transformable(slides):
         return None
-    windows = _windows(plan, x, channel, slides, 0)
-    job = Winograd(loops[:rank], windows, column, weights.astype(np.float32, copy=False), outputs)
-    job.weights_key = (w.stored(plan).buffer, w.stored(plan).view)
-    return job
-
-
-def without_idle_taps(
-    x: Lazy, w: Lazy, accesses: Sequence[Access], loops: Shape, rank: int
-) -> tuple[Lazy, Lazy, list[Size]]:
-    """Drops the taps that only ever see zero padding, as most do along an axis of size 1."""
-    sizes = list(loops)
-    if x.border is None or x.border.fill != 0 or not w.is_constant:
-        return x, w, sizes
-    assert isinstance(x.expr, Load) and isinstance(w.expr, Load)
-    inner, shape, before, weights = x.expr.view.shape, list(x.shape), list(x.border.before), w.expr
-    for axis, sums in enumerate(accesses[0]):
-        if len(sums) != 2 or not min(sums) < rank <= max(sums):
-            continue
-        loop, tap = sorted(sums)
-        where = _axis_of(accesses[1], tap)
-        if where is None or any(
-            isinstance(n, Dim) for n in (inner[axis], before[axis], loops[loop], loops[tap])
-        ):
-            continue
-        reach = (int(loops[loop]) - 1) * sums[loop]
-        start, stop = int(before[axis]), int(before[axis] + inner[axis])
-        busy = [t for t in range(loops[tap]) if start - reach <= t * sums[tap] < stop]
-        if not busy or len(busy) == loops[tap] or busy[0] * sums[tap] > start:
-            continue
-        array = weights.array()
-        starts, extent = [0] * len(w.shape), list(weights.view.shape)
-        starts[where], extent[where] = busy[0], len(busy)
-        view = weights.view.sliced(starts, extent, [1] * len(starts))
-        if view is not None and array is not None and np.isfinite(array).all():
-            weights, sizes[tap] = weights.through(view), len(busy)
-            before[axis] -= busy[0] * sums[tap]
-            shape[axis] = reach + (len(busy) - 1) * sums[tap] + 1
-    if weights is w.expr:
-        return x, w, sizes
-    border = (
-        None if tuple(shape) == inner and all(n == 0 for n in before) else Border(tuple(before), 0)
-    )
-    return Lazy(tuple(shape), x.expr, border=border), Lazy(weights.view.shape, weights), sizes
+    if not problem.b.tensor.is_constant:
+        return Declined("winograd", "the weights are not constant")
+    (summed,) = problem.a.access[channel]
+    channels, filters = problem.loops[summed], problem.loops[column]
+    if isinstance(channels, Dim) or isinstance(filters, Dim) or isinstance(x.shape[channel], Dim):
+        return Declined("winograd", "the channels are dynamic")
+    outputs, ratio = choose_outputs(plan.machine.lanes, problem.loops, slides, channels, filters)
+    if ratio >= tuning.WINOGRAD_MARGIN:
+        return Declined("winograd", "a direct convolution is as fast")
+    weights = _finite_weights(problem, [*(slide.tap_loop for slide in slides), summed, column])
+    if weights is None:
+        return None
+    weights = weights.astype(np.float32, copy=False)
+    if (factors := channel_factors(weights)) is None:
+        return Declined("winograd", "the filters share too few channels to notice outliers")
+    cost = problem.gemm_cost(plan.machine) * ratio / tuning.WINOGRAD_MARGIN
+    return WinogradProposal(problem, slides, weights, outputs, factors, cost)

@@ -9,7 +9,8 @@ from torch_mlir import ir
 from torchlin_ir.locations import place
 from torchlin_ir.names import IN_PLACE
 from torchlin_schedule.graph.expression import Buffer, Load, new_tensor
-from torchlin_schedule.graph.job import Run
+from torchlin_schedule.graph.job import FusedJob
+from torchlin_schedule.graph.kernel import Store
 from torchlin_schedule.graph.plan import (
     Body,
     Function,
@@ -22,7 +23,7 @@ from torchlin_schedule.graph.plan import (
     at,
     slots_in,
 )
-from torchlin_schedule.kernels.elementwise import Part, parts_step
+from torchlin_schedule.kernels.elementwise import elementwise_step
 from torchlin_schedule.planning.planner import walk
 from torchlin_schedule.planning.scope import Scope, Surroundings
 from torchlin_schedule.planning.state import written_in_place
@@ -61,7 +62,7 @@ def _input(scope: Scope, value: ir.Value, name: str) -> Port:
 def _is_new(plan: Plan, buffer: Buffer) -> bool:
     """Whether the function's own kernels are all that write ``buffer``, so it can lie anywhere."""
     writers = [x for x in plan.items if buffer in x.defines()]
-    return bool(writers) and all(isinstance(x, (Step, Put, Run)) for x in writers)
+    return bool(writers) and all(isinstance(x, (Step, Put, FusedJob)) for x in writers)
 
 
 def _output(scope: Scope, value: ir.Value, name: str, given: set[Slot]) -> Port:
@@ -74,7 +75,7 @@ def _output(scope: Scope, value: ir.Value, name: str, given: set[Slot]) -> Port:
     is_early = given.issuperset(slots_in(*x.shape))
     if dense.buffer in given or not _is_new(plan, dense.buffer):
         out = new_tensor(dense.element, dense.view)
-        copy = parts_step("copy", [Part(dense, out)])
+        copy = elementwise_step("copy", [Store(dense, out)])
         plan.add(copy if is_early else Overwrite(dense.buffer, out.buffer, copy))
         dense = out
     given.add(dense.buffer)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from torchlin_ir.size import Size, product
+from torchlin_schedule import tuning
 from torchlin_schedule.graph.elements import COMPLEX
 from torchlin_schedule.graph.expression import (
     Buffer,
@@ -26,10 +27,6 @@ from torchlin_schedule.planning.partial_sums import in_two_stages
 from torchlin_schedule.planning.storage import is_regular, job_of, latest
 from torchlin_schedule.planning.values import Lazy, Reduction, reshaped
 from torchlin_schedule.reading.structured import Access
-
-#: Past these, an expression is stored: they bound code size, and the streams from memory.
-_MOST_NODES = 120
-_MOST_BUFFERS = 12
 
 
 def applied(body: Expr, operands: Sequence[Expr] | dict[int, Expr]) -> Expr:
@@ -128,7 +125,10 @@ def _folded(body: Expr, exprs: dict[int, Expr], shape: Shape) -> Load | None:
 
 
 def _is_crowded(expr: Expr) -> bool:
-    return len(nodes(expr)) > _MOST_NODES or len({x.buffer for x in loads(expr)}) > _MOST_BUFFERS
+    return (
+        len(nodes(expr)) > tuning.MOST_FUSED_NODES
+        or len({x.buffer for x in loads(expr)}) > tuning.MOST_FUSED_BUFFERS
+    )
 
 
 def _of_reductions(body: Expr, pairs: dict[int, tuple[Lazy, Access]], shape: Shape) -> Lazy | None:

@@ -18,11 +18,11 @@ from torchlin_schedule.graph.expression import (
 from torchlin_schedule.graph.layout import Affine, Shape, View
 from torchlin_schedule.kernels.general import Indexed, general_step
 from torchlin_schedule.planning import convolution, fusion
-from torchlin_schedule.planning.contraction import contracted
+from torchlin_schedule.planning.choice import contracted
 from torchlin_schedule.planning.look_up import looked_up
-from torchlin_schedule.planning.narrow import narrow_element
 from torchlin_schedule.planning.scope import Scope, uniform
 from torchlin_schedule.planning.values import Lazy
+from torchlin_schedule.planning.weight_only import narrow_element
 from torchlin_schedule.reading.body import outer_scalar
 from torchlin_schedule.reading.code import read_block
 from torchlin_schedule.reading.structured import Structured, indexing_of

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from torchlin_ir.size import product
+from torchlin_schedule import tuning
 from torchlin_schedule.graph.expression import Expr, Load, nodes, views
 from torchlin_schedule.graph.layout import Shape, estimate
 from torchlin_schedule.graph.plan import Plan
@@ -13,11 +14,6 @@ from torchlin_schedule.planning import fusion
 from torchlin_schedule.planning.storage import with_unit_stride
 from torchlin_schedule.planning.values import Lazy
 from torchlin_schedule.reading.structured import Access
-
-#: Shorter vectors do not repay a transposed copy of the source.
-_WORTH_A_COPY = 8
-#: An index of up to this many nodes is cheap enough to compute for each vector.
-_SHORT_INDEX = 12
 
 
 def _as_job(plan: Plan, body: Expr, shape: Shape) -> Load | None:
@@ -39,11 +35,11 @@ def _as_job(plan: Plan, body: Expr, shape: Shape) -> Load | None:
     if loop is None:
         return None
     if view.is_unit(axes[loop]):
-        if len(reads) == 1 and len(nodes(main)) <= _SHORT_INDEX and loop == len(shape) - 1:
+        if len(reads) == 1 and len(nodes(main)) <= tuning.SHORT_INDEX and loop == len(shape) - 1:
             return None
     elif (
-        estimate(shape[loop]) < _WORTH_A_COPY
-        or estimate(product(view.shape)) > _WORTH_A_COPY * estimate(product(shape))
+        estimate(shape[loop]) < tuning.WORTH_A_COPY
+        or estimate(product(view.shape)) > tuning.WORTH_A_COPY * estimate(product(shape))
         or not view.varies(axes[loop])
     ):
         return None

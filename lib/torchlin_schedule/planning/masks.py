@@ -7,11 +7,10 @@ takes a few instructions, while its square of queries by keys soon outgrows ever
 from __future__ import annotations
 
 from torchlin_ir.size import bounds
+from torchlin_schedule import tuning
 from torchlin_schedule.graph.expression import Expr, Load, literal, loads, nodes, replaced, viewed
 from torchlin_schedule.graph.plan import Plan, Step
-from torchlin_schedule.kernels.elementwise import Parts
-
-_MOST_NODES = 24
+from torchlin_schedule.graph.traits import Pointwise
 
 
 def _is_square(x: Load) -> bool:
@@ -23,9 +22,9 @@ def _definition(plan: Plan, x: Load) -> Expr | None:
     writers = [item for item in plan.items if x.buffer in item.defines()]
     if len(writers) != 1 or not isinstance(step := writers[0], Step):
         return None
-    if not isinstance(step.body, Parts) or len(step.body.parts) != 1:
+    if not isinstance(step.kernel, Pointwise) or len(step.kernel.stores()) != 1:
         return None
-    (part,) = step.body.parts
+    (part,) = step.kernel.stores()
     out, axes = part.out.view, [n for n in range(len(x.view.axes)) if x.view.varies(n)]
     if not (out.is_strided and out.offset == x.view.offset == 0):
         return None
@@ -65,7 +64,7 @@ def _recomputed(plan: Plan, x: Load) -> Expr | None:
             return None
         changes[part] = found
     expr = replaced(expr, changes)
-    return expr if len(nodes(expr)) <= _MOST_NODES else None
+    return expr if len(nodes(expr)) <= tuning.MOST_MASK_NODES else None
 
 
 def without_squares(plan: Plan, score: Expr) -> Expr:

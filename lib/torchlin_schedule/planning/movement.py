@@ -9,9 +9,10 @@ from torch_mlir import ir
 from torchlin_ir import emit
 from torchlin_ir.size import Size, product
 from torchlin_schedule.graph.expression import Load, new_tensor, waiting
+from torchlin_schedule.graph.kernel import Store
 from torchlin_schedule.graph.layout import Shape, View, estimate
 from torchlin_schedule.graph.plan import Overwrite
-from torchlin_schedule.kernels.elementwise import Part, parts_step
+from torchlin_schedule.kernels.elementwise import elementwise_step
 from torchlin_schedule.planning import fusion, linalg
 from torchlin_schedule.planning.scope import Scope, typed_shape, uniform
 from torchlin_schedule.planning.storage import write_parts
@@ -102,7 +103,7 @@ def _slice(scope: Scope, op: ir.Operation) -> None:
 def _write(scope: Scope, kind: str, out: Load, starts: Shape, steps: Shape, part: Lazy) -> None:
     view = out.view.sliced(starts, part.shape, steps)
     assert view is not None
-    write_parts(scope.plan, kind, [Part(part.plain(scope.plan), out.through(view))])
+    write_parts(scope.plan, kind, [Store(part.plain(scope.plan), out.through(view))])
 
 
 def _as_own(scope: Scope, x: Lazy) -> Load:
@@ -111,7 +112,7 @@ def _as_own(scope: Scope, x: Lazy) -> Load:
     is_whole = all(stored.varies(n) or size == 1 for n, size in enumerate(x.shape))
     old = x.stored_in_order(scope.plan, stored.order() if is_whole else range(len(x.shape)))
     new = new_tensor(old.element, old.view)
-    scope.plan.add(Overwrite(old.buffer, new.buffer, parts_step("copy", [Part(old, new)])))
+    scope.plan.add(Overwrite(old.buffer, new.buffer, elementwise_step("copy", [Store(old, new)])))
     return new
 
 
@@ -131,7 +132,7 @@ def _insert_slice(scope: Scope, op: ir.Operation) -> None:
     expr = fusion.rearranged(scope.plan, source, tuple(sizes)).plain(scope.plan)
     if fusion.reads(expr, target.stored(scope.plan).buffer):  # Then the target can still be reused.
         copy = new_tensor(expr.element, View.dense(sizes))
-        write_parts(scope.plan, "copy", [Part(expr, copy)])
+        write_parts(scope.plan, "copy", [Store(expr, copy)])
         expr = copy
     out = overwritten(scope, op.operands[1])
     _write(scope, "insert", out, starts, steps, Lazy(tuple(sizes), expr))
@@ -174,7 +175,7 @@ def _concat(scope: Scope, op: ir.Operation) -> None:
         assert view is not None
         if not source.stored_into(plan, out.through(view)):
             part = sliced(plan, source, [0] * len(shape), sizes, ones)
-            parts.append(Part(part, out.through(view)))
+            parts.append(Store(part, out.through(view)))
         starts[axis] += source.shape[axis]
     write_parts(plan, "concat", parts)
     scope[op.result] = Lazy(shape, out)

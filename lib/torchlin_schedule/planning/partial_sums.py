@@ -9,14 +9,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from torchlin_schedule import tuning
 from torchlin_schedule.graph.expression import Expr, regrouped, views, waiting
 from torchlin_schedule.graph.layout import Shape, common_runs, refined
 from torchlin_schedule.graph.plan import Plan
-from torchlin_schedule.planning.storage import SHORT_ROW, layout_like_inputs, store_reduced
+from torchlin_schedule.planning.storage import layout_like_inputs, store_reduced
 from torchlin_schedule.planning.values import Lazy, Reduction
-
-_LEAST_POSITIONS = 256
-_MOST_BLOCKS = 16
 
 
 def in_two_stages(
@@ -35,9 +33,12 @@ def in_two_stages(
     if len(order) < 3 or [is_reduced[n] for n in order[-3:]] != [True, False, True]:
         return None
     outer, inner = order[-3], order[-1]
-    if sizes[inner] >= SHORT_ROW * plan.machine.lanes or sizes[outer] < _LEAST_POSITIONS:
+    if (
+        sizes[inner] >= tuning.SHORT_ROW * plan.machine.lanes
+        or sizes[outer] < tuning.TWO_STAGES_LEAST_POSITIONS
+    ):
         return None
-    blocks = math.gcd(sizes[outer], _MOST_BLOCKS)
+    blocks = math.gcd(sizes[outer], tuning.TWO_STAGES_MOST_BLOCKS)
     cuts = [[blocks, size // blocks] if n == outer else [size] for n, size in enumerate(sizes)]
     space = [size for parts in cuts for size in parts]
     term = regrouped(terms.expr, lambda view: refined(refined(view, runs), cuts))

@@ -17,7 +17,7 @@ from torchlin_schedule.reading.structured import Structured
 from torchlin_schedule.reading.values import is_tensor, producer
 
 
-class Part(NamedTuple):
+class KeptSteps(NamedTuple):
     """``kept`` steps from ``start``, of a tensor reshaped to [any, ``length``, ``inner``]."""
 
     length: int
@@ -43,7 +43,7 @@ def _is_static(value: ir.Value) -> bool:
     return is_tensor(value) and value.type.has_static_shape and 0 not in value.type.shape
 
 
-def _taken(op: ir.Operation) -> Part | None:
+def _taken(op: ir.Operation) -> KeptSteps | None:
     """What a slice takes, if that is at most half of one axis."""
     if len(op.operands) != 1 or not _is_static(op.operands[0]) or not _is_static(op.result):
         return None
@@ -55,7 +55,7 @@ def _taken(op: ir.Operation) -> Part | None:
     if len(cut) != 1 or steps[cut[0]] != 1 or 2 * sizes[cut[0]] > shape[cut[0]]:
         return None
     (n,) = cut
-    return Part(shape[n], math.prod(shape[n + 1 :]), starts[n], sizes[n])
+    return KeptSteps(shape[n], math.prod(shape[n + 1 :]), starts[n], sizes[n])
 
 
 def _is_constant(value: ir.Value) -> bool:
@@ -66,13 +66,13 @@ def _is_constant(value: ir.Value) -> bool:
     return op is not None and op.name == "arith.constant"
 
 
-def _operand_parts(op: Structured, part: Part) -> dict[ir.Value, Part | None] | None:
+def _operand_parts(op: Structured, part: KeptSteps) -> dict[ir.Value, KeptSteps | None] | None:
     """What each operand must give, or None for all of it; None if ``op`` cannot run in part."""
     found = part.axis(op.output.type.shape)
     if found is None or any(node.op in ("loop", "extract") for node in nodes(op.body)):
         return None
     (loop, each), whole = found, [{n: 1} for n in range(op.output.type.rank)]
-    parts: dict[ir.Value, Part | None] = {}
+    parts: dict[ir.Value, KeptSteps | None] = {}
     for x, access in [*zip(op.inputs, op.accesses, strict=True), (op.output, whole)]:
         axes = [n for n, sums in enumerate(access) if loop in sums]
         if not _is_static(x) or len(axes) > 1 or any(len(sums) > 1 for sums in access):
@@ -97,9 +97,9 @@ class Slices:
         self, ops: Sequence[ir.Operation], structured: Mapping[ir.Operation, Structured | str]
     ) -> None:
         self._structured = structured
-        self._parts: dict[ir.Value, Part] = {}
+        self._parts: dict[ir.Value, KeptSteps] = {}
         #: For each op that reads only parts: that of each operand.
-        self._wanted: dict[ir.Operation, dict[ir.Value, Part | None]] = {}
+        self._wanted: dict[ir.Operation, dict[ir.Value, KeptSteps | None]] = {}
         for op in reversed(ops):
             if op.name == "tensor.extract_slice":
                 if (part := _taken(op)) is not None:
@@ -113,7 +113,7 @@ class Slices:
         part = asked.pop() if len(asked) == 1 and len(op.results) == 1 else None
         if part is None or part.axis(result.type.shape) is None or op.name == "linalg.fill":
             return
-        wanted: dict[ir.Value, Part | None] | None = None
+        wanted: dict[ir.Value, KeptSteps | None] | None = None
         if isinstance(found, Structured):
             wanted = _operand_parts(found, part)
         elif found is None and _is_static(op.operands[0]):
@@ -121,7 +121,7 @@ class Slices:
         if wanted is not None:
             self._parts[result], self._wanted[op] = part, wanted
 
-    def _operand(self, scope: Scope, value: ir.Value, part: Part | None) -> Lazy:
+    def _operand(self, scope: Scope, value: ir.Value, part: KeptSteps | None) -> Lazy:
         x = scope.tensor(value)
         if part is None or value in self._parts:
             return x

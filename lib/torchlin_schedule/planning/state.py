@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from torchlin_schedule.graph.expression import Buffer
-from torchlin_schedule.graph.job import Run
+from torchlin_schedule.graph.job import FusedJob
 from torchlin_schedule.graph.plan import Alias, Item, Loop, Overwrite, Value
-from torchlin_schedule.kernels.attention import Attention
 
 _Way = tuple[list[tuple[list[Item], Overwrite]], list[Buffer]]
 
@@ -42,6 +41,6 @@ def written_in_place(items: list[Item], state: Buffer, result: Buffer) -> list[B
     for buffer in buffers:
         buffer.name = state.name
     for item in items:
-        if isinstance(item, Run) and isinstance(item.job, Attention):
-            item.job.state |= {state, *buffers}
+        if isinstance(item, FusedJob):
+            item.job.note_state([state, *buffers])
     return buffers

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from torchlin_ir.size import bounds, product
+from torchlin_schedule import tuning
 from torchlin_schedule.graph.expression import (
     Buffer,
     Expr,
@@ -21,20 +22,15 @@ from torchlin_schedule.graph.expression import (
     views,
     waiting,
 )
-from torchlin_schedule.graph.job import Epilogue, Job, Run
+from torchlin_schedule.graph.job import FusedJob, Job
+from torchlin_schedule.graph.kernel import Epilogue, Store
 from torchlin_schedule.graph.layout import Shape, View, coarsened, common_runs, estimate, refined
 from torchlin_schedule.graph.plan import Plan
-from torchlin_schedule.kernels.elementwise import Part, parts_step
+from torchlin_schedule.kernels.elementwise import elementwise_step
 from torchlin_schedule.kernels.reduction import reduction_step
 
-#: The most parts in one kernel.
-_MOST_PARTS = 12
 #: A broadcast constant of up to this many elements may be spelled out in the file.
 _SMALL = 1024
-#: In vectors: a row that is shorter wastes much of each cache line, or of the time to start it.
-SHORT_ROW = 4
-#: The times that each element of an operand must be used for a copy of it to pay.
-_WORTH_SPREADING = 64
 
 
 def is_regular(shape: Shape, expr: Expr) -> bool:
@@ -42,11 +38,11 @@ def is_regular(shape: Shape, expr: Expr) -> bool:
     return common_runs(shape, views(expr)) is not None
 
 
-def write_parts(plan: Plan, kind: str, parts: Sequence[Part]) -> None:
+def write_parts(plan: Plan, kind: str, parts: Sequence[Store]) -> None:
     """Each expression is regular, and each ``out`` has one stride along each axis."""
     needed = [part for part in parts if bounds(product(part.out.view.shape))[1] > 0]
-    for first in range(0, max(len(needed), 1), _MOST_PARTS) if parts else ():
-        plan.add(parts_step(kind, needed[first : first + _MOST_PARTS] or parts[:1]))
+    for first in range(0, max(len(needed), 1), tuning.MOST_PARTS) if parts else ():
+        plan.add(elementwise_step(kind, needed[first : first + tuning.MOST_PARTS] or parts[:1]))
 
 
 def job_of(leaf: Load) -> Job:
@@ -59,7 +55,7 @@ def finish(plan: Plan, expr: Expr) -> None:
     for leaf in waiting(expr):
         if leaf.buffer.job is not None:
             job, result = job_of(leaf), Expr("argument", leaf.element)
-            plan.add(Run(job, Epilogue(result, result, load(leaf.buffer, job.view))))
+            plan.add(FusedJob(job, Epilogue(result, result, load(leaf.buffer, job.view))))
             leaf.buffer.job = None
 
 
@@ -91,7 +87,7 @@ def fuse(plan: Plan, shape: Shape, expr: Expr, into: Load | None = None) -> Load
         return None
     finish(plan, rest)
     out = new_tensor(expr.element, place) if into is None else into.through(place)
-    plan.add(Run(job, Epilogue(rest, result, out)))
+    plan.add(FusedJob(job, Epilogue(rest, result, out)))
     return out.through(anchor.view) if into is None else into
 
 
@@ -123,7 +119,7 @@ def _with_long_rows(plan: Plan, shape: Shape, expr: Expr) -> Expr:
         return expr
     fine = refined(layout, runs)
     order = [n for n in fine.order() if fine.shape[n] != 1]
-    if len(order) < 3 or estimate(fine.shape[order[-1]]) >= SHORT_ROW * plan.machine.lanes:
+    if len(order) < 3 or estimate(fine.shape[order[-1]]) >= tuning.SHORT_ROW * plan.machine.lanes:
         return expr
     spread: dict[Expr, list[int]] = {}
     for leaf in nodes(expr):
@@ -133,7 +129,7 @@ def _with_long_rows(plan: Plan, shape: Shape, expr: Expr) -> Expr:
         ):
             spread[leaf] = [n for n in order if view.varies(n) or n in order[-2:]]
             repeats = product(fine.shape[n] for n in order if n not in spread[leaf])
-            if not isinstance(leaf, Load) or estimate(repeats) < _WORTH_SPREADING:
+            if not isinstance(leaf, Load) or estimate(repeats) < tuning.WORTH_SPREADING:
                 return expr
     changes: dict[Expr, Expr] = {}
     for leaf, axes in spread.items():
@@ -155,7 +151,7 @@ def _store_plain(plan: Plan, shape: Shape, expr: Expr) -> Load:
         expr = regrouped(expr, lambda view: view.permuted(kept))
     expr = _with_long_rows(plan, sizes := [shape[n] for n in kept], expr)
     out = new_tensor(expr.element, layout_like_inputs(sizes, expr))
-    plan.add(parts_step("elementwise", [Part(expr, out)]))
+    plan.add(elementwise_step("elementwise", [Store(expr, out)]))
     spread = View.strided(shape, [0] * len(shape)).axes
     axes = (out.view.axes[kept.index(n)] if n in kept else spread[n] for n in range(len(shape)))
     return out.through(View(tuple(axes)))
@@ -192,7 +188,7 @@ def store_in_order(plan: Plan, shape: Shape, expr: Expr, order: Sequence[int]) -
         expr = store(plan, shape, expr)
     if not isinstance(expr, Load):
         out = new_tensor(expr.element, view)
-        plan.add(parts_step("elementwise", [Part(expr, out)]))
+        plan.add(elementwise_step("elementwise", [Store(expr, out)]))
         return out
     if expr.view == view and expr.buffer.size == product(shape):
         return expr
@@ -203,7 +199,7 @@ def store_in_order(plan: Plan, shape: Shape, expr: Expr, order: Sequence[int]) -
             plan.copies[key] = load(Buffer.constant(array.transpose(order)), view)
         else:
             plan.copies[key] = new_tensor(expr.element, view)
-            plan.add(parts_step("copy", [Part(expr, plan.copies[key])]))
+            plan.add(elementwise_step("copy", [Store(expr, plan.copies[key])]))
     return plan.copies[key]
 
 

@@ -18,9 +18,9 @@ from torchlin_schedule.graph.expression import (
     waiting,
 )
 from torchlin_schedule.graph.folding import folded, widens_bytes
+from torchlin_schedule.graph.kernel import Store
 from torchlin_schedule.graph.layout import Shape, View, nesting
 from torchlin_schedule.graph.plan import Plan, at, here
-from torchlin_schedule.kernels.elementwise import Part
 from torchlin_schedule.planning.storage import (
     fuse,
     latest,
@@ -139,14 +139,20 @@ class Lazy:
         if self.border is None and not self.is_narrow and not self.is_rounded:
             self.stored(plan)
 
+    def likely_view(self) -> View:
+        """Tells how the tensor would lie if it were stored now, and stores nothing."""
+        if self.collapsed:
+            return View.dense(self.shape)
+        lead = latest(self.expr) or self.expr
+        return lead.view if isinstance(lead, Load) else layout_like_inputs(self.shape, lead)
+
     def order(self, plan: Plan) -> Sequence[int]:
         """The order of its axes in which the tensor is cheapest to write."""
         if self.border or self.reduction:
             self.stored(plan)
-        anchor = latest(self.expr)
-        lead = self.expr if anchor is None else anchor
-        view = lead.view if isinstance(lead, Load) else layout_like_inputs(self.shape, lead)
-        steps = ([run.stride for run in axis if run.stride != 0] for axis in view.axes)
+        steps = (
+            [run.stride for run in axis if run.stride != 0] for axis in self.likely_view().axes
+        )
         keys = [max(map(nesting, each), default=nesting(0)) for each in steps]
         return sorted(range(len(keys)), key=keys.__getitem__)
 
@@ -177,7 +183,7 @@ class Lazy:
             at, extent = list(starts), list(sizes)
             at[axis], extent[axis] = start, size
             if size != 0 and (view := out.view.sliced(at, extent, ones)) is not None:
-                parts.append(Part(expr, out.through(view)))
+                parts.append(Store(expr, out.through(view)))
 
         for axis in order:
             start = minimum(self.border.before[axis], self.shape[axis])
@@ -188,7 +194,7 @@ class Lazy:
         if 0 not in sizes:
             kept = sliced(plan, Lazy(inner.view.shape, inner), [0] * len(sizes), sizes, ones)
             add(kept, 0, starts[0], sizes[0])
-        write_parts(plan, "pad", parts or [Part(fill, out)])
+        write_parts(plan, "pad", parts or [Store(fill, out)])
         return out
 
 

@@ -54,7 +54,7 @@ def outer_scalar(value: ir.Value) -> Expr:
     return Expr("size" if is_index(value) else "scalar", element_of(value), (), value)
 
 
-class _Reader:
+class _BodyReader:
     """Indices become i64."""
 
     def __init__(self) -> None:
@@ -115,4 +115,4 @@ class _Reader:
 def read_body(block: ir.Block) -> list[Expr]:
     """Over an "argument" node for each argument of ``block``. May raise ``Unsupported``."""
     arguments = [Expr("argument", element_of(a), (), n) for n, a in enumerate(block.arguments)]
-    return _Reader().block(block, arguments)
+    return _BodyReader().block(block, arguments)

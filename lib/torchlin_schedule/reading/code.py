@@ -20,7 +20,7 @@ from torchlin_schedule.reading.values import (
 )
 
 Capture = Callable[[ir.Value], Load | Size | Variable]
-#: They need no library, for any type. Those of f32 alone are expanded by ``emitting.arithmetic``.
+#: They need no library, for any type. Those of f32 alone are expanded by ``tiles.arithmetic``.
 _KNOWN = {
     "scf.for", "scf.if", "scf.while", "scf.condition", "scf.yield", "linalg.yield", "tensor.yield",
     "linalg.index", "tensor.extract", "ub.poison", "math.absf", "math.absi", "math.copysign",
@@ -43,7 +43,7 @@ def is_known(op: ir.Operation) -> bool:
     return name in _KNOWN or (name.startswith("arith.") and name != "arith.remf")
 
 
-class _Reader:
+class _CodeReader:
     def __init__(self, capture: Capture) -> None:
         self.capture = capture
         self.numbers: dict[ir.Value, int] = {}
@@ -90,14 +90,14 @@ class _Reader:
 
 def read_block(block: ir.Block, capture: Capture, scalars: Mapping[int, ir.Value]) -> Code:
     """``scalars`` are the values from outside that some arguments, by position, stand for."""
-    reader = _Reader(capture)
+    reader = _CodeReader(capture)
     for position, value in scalars.items():
         reader.captured[reader.define(block.arguments[position]).number] = capture(value)
     return reader.code(*reader.block(block))
 
 
 def read_op(op: ir.Operation, capture: Capture) -> Code:
-    reader = _Reader(capture)
+    reader = _CodeReader(capture)
     instructions = reader.op(op)
     end = Instruction("scf.yield", tuple(map(reader.use, op.results)), ())
     return reader.code((), [*instructions, end])

@@ -97,11 +97,11 @@ def _reduction_kind(term: Expr, combiner: str, accesses: list[Access], loops: in
         kept = [loop for sums in accesses[0] for loop in sums]
         if steps == [[(loop, 1)] for loop in range(loops)] and kept:
             return "reduce"
-    if len(accesses) != 2 or term.element == "f64" or not is_plain:
+    if len(accesses) != 2 or not is_plain:
         return "fold"
     if term.op in ("arith.mulf", "arith.muli") and "add" in combiner:
         return "contract" if set(map(extended_argument, term.args)) == {0, 1} else "fold"
-    return "pool" if used == {0} else "fold"
+    return "pool" if used == {0} and term.element != "f64" else "fold"
 
 
 def read_structured(op: ir.Operation) -> Structured:

@@ -108,7 +108,7 @@ class Span(NamedTuple):
         return self.start + self.size
 
 
-class _Branch(NamedTuple):
+class _LastWhen(NamedTuple):
     """The latest ``when``, for an ``otherwise`` to complete."""
 
     condition: ir.Value | bool
@@ -127,7 +127,7 @@ class Flow:
 
     def __init__(self) -> None:
         self._atoms: dict[Atom, ir.Value] = {}
-        self._branch: _Branch | None = None
+        self._branch: _LastWhen | None = None
         self.index = Indices(self._atoms.__getitem__)
         self.region = Region()
 
@@ -324,7 +324,7 @@ class Flow:
         if isinstance(condition, bool):
             with self._known_arm(condition):
                 yield
-            self._branch = _Branch(condition)
+            self._branch = _LastWhen(condition)
             return
         holds = condition.scalar() if isinstance(condition, Vector) else _ssa(condition)
         op = emit.op("scf.if", [holds], regions=2)
@@ -332,7 +332,7 @@ class Flow:
         with self._inside(op.regions[0].blocks.append()) as arm:
             yield
         before = [var.value for var in arm.assigned]
-        self._branch = _Branch(holds, self._join(op, [arm, Region(self.region)]), arm, before)
+        self._branch = _LastWhen(holds, self._join(op, [arm, Region(self.region)]), arm, before)
 
     @contextmanager
     def otherwise(self) -> Iterator[None]:

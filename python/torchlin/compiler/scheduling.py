@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Mapping
 
 from torch_mlir import ir
 
@@ -23,14 +24,19 @@ _NEEDS = "torchlin.needs"
 
 
 @default_float_mode()
-def planned(module: ir.Operation, machine: Machine, winograd: bool = True) -> Schedule:
+def planned(
+    module: ir.Operation,
+    machine: Machine,
+    winograd: bool = True,
+    gemm: Mapping[str, int] | None = None,
+) -> Schedule:
     """The module has its guards afterwards only if IREE is to compile some of it."""
     progress.stage("planning")
     lift_guards(module)
-    schedule = plan_cpu(module, machine, winograd)
+    schedule = plan_cpu(module, machine, winograd, gemm)
     if schedule.left:
         guard_for_iree(module)
-        schedule = plan_cpu(module, machine, winograd) if schedule.functions else schedule
+        schedule = plan_cpu(module, machine, winograd, gemm) if schedule.functions else schedule
     for message in oversized(schedule.functions, schedule.weights):
         warnings.warn(message, stacklevel=1)
     return schedule

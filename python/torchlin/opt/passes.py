@@ -112,14 +112,21 @@ def _guards(options: dict[str, str]) -> _Pass:
 def _schedule(options: dict[str, str]) -> _Pass:
     from torchlin.compiler.scheduling import apply_schedule, planned
     from torchlin.system.targets import find_target, target_with
+    from torchlin_schedule.errors import ConfigError
+    from torchlin_schedule.kernels.gemm.config import FORCIBLE
     from torchlin_schedule.machine import Machine
 
     given, winograd = options.pop("features", None), _switch(options, "winograd")
     features = find_target("cpu").features if given is None else re.findall(r"\w[\w.-]*", given)
     prints = read_option("print-plan", options.pop("print-plan", "false") or "true", bool)
 
+    gemm = {name: read_option(name, options.pop(name), int) for name in FORCIBLE if name in options}
+
     def run(module: ir.Operation) -> None:
-        schedule = planned(module, Machine.with_features(features), winograd)
+        try:
+            schedule = planned(module, Machine.with_features(features), winograd, gemm)
+        except ConfigError as error:
+            raise UsageError(str(error)) from None
         if prints:
             print("".join(f"// {line}\n" for line in str(schedule).split("\n")), end="", flush=True)
         else:

@@ -2,7 +2,7 @@
 
 // Neither the scores nor the transposed keys are ever a tensor.
 // CHECK-LABEL: // attention:
-// CHECK-NEXT:  attention output_0:f32[2,?,32] <- input_0 fma 6x64
+// CHECK-NEXT:  attention output_0:f32[2,?,32] <- input_0 prefill fma 6x64
 // CHECK-NEXT:  weights:
 func.func @attention(%q: !torch.vtensor<[2,?,32],f32>)
     -> !torch.vtensor<[2,?,32],f32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
@@ -22,7 +22,7 @@ func.func @attention(%q: !torch.vtensor<[2,?,32],f32>)
 // One query reads each key once for its group of heads, and a prompt passes over hidden keys.
 // CHECK-LABEL: // decoder:
 // CHECK:       attention {{.*}} fma 6x64 skips hidden keys
-// CHECK-NEXT:  attention {{.*}} few queries heads in 3s
+// CHECK-NEXT:  attention {{.*}} decode heads in 3s
 // CHECK-NEXT:  attention {{.*}} joins blocks
 func.func @decoder(%q: !torch.vtensor<[1,6,?,32],f32>, %kv: !torch.vtensor<[1,2,?,32],f32>)
     -> !torch.vtensor<[1,6,?,32],f32> attributes {torch.onnx_meta.opset_version = 23 : si64} {

@@ -4,7 +4,7 @@
 
 // The tile follows the target, and the bias and the activation need no kernel.
 // CHECK-LABEL: // matmul_with_epilogue:
-// CHECK-NEXT:  matmul output_0:f32[?,64] <- input_0, packed 10.2 KB{{.*}} fma 6x64 1 stream ? tasks + add, mul, erf
+// CHECK-NEXT:  matmul output_0:f32[?,64] <- input_0, {{.*}}packed 10.2 KB fma 6x64 mc={{[0-9]+}} nc=64 kc=K gemv 1 stream ? tasks + add, mul, erf
 // CHECK-NEXT:  weights:
 // AVX2: matmul {{.*}} fma 6x16
 // NEON: matmul {{.*}} fma 6x16
@@ -52,7 +52,7 @@ func.func @channels_stay_last(%x: !torch.vtensor<[1,3,4,9,9],f32>)
 
 // A product that has no tile is a reduction.
 // CHECK-LABEL: // f64_product:
-// CHECK-NEXT:  reduce output_0:f64[8,8,1] <- input_0 1 task + mul, reduce add
+// CHECK-NEXT:  matmul output_0:f64[8,8] <- input_0 fma.f64 8x8
 // CHECK-NEXT:  weights:
 func.func @f64_product(%a: !torch.vtensor<[8,8],f64>)
     -> !torch.vtensor<[8,8],f64> attributes {torch.onnx_meta.opset_version = 21 : si64} {

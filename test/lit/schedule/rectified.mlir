@@ -21,7 +21,7 @@ func.func @after_a_relu(%x: !torch.vtensor<[64,128],f32>) -> !torch.vtensor<[64,
 // The two tensors of 96 channels are never stored.
 // CHECK-LABEL: // inverted_residual:
 // CHECK-NEXT:  copy t1
-// CHECK-NEXT:  depthwise t2:f32[1,24,112,112] <- t1, {{.*}} product before product after
+// CHECK-NEXT:  depthwise t2:f32[1,24,112,112] <- t1, {{.*}} gemm before gemm after
 // CHECK-NEXT:  copy output_0
 func.func @inverted_residual(%x: !torch.vtensor<[1,16,112,112],f32>)
     -> !torch.vtensor<[1,24,112,112],f32> attributes {torch.onnx_meta.opset_version = 21 : si64} {

@@ -11,140 +11,163 @@ import numpy as np
 
 from torchlin_ir.constants import Array
 from torchlin_ir.size import Dim, Size, ceil_div, product
-from torchlin_schedule.graph.expression import Buffer, load
-from torchlin_schedule.graph.job import Epilogue, Job, Packing
+from torchlin_schedule import tuning
+from torchlin_schedule.graph.expression import Buffer, Load, load
+from torchlin_schedule.graph.job import Job, JobContext
+from torchlin_schedule.graph.kernel import Epilogue
 from torchlin_schedule.graph.layout import Shape, View, estimate
 from torchlin_schedule.graph.plan import Step
 from torchlin_schedule.graph.window import Slide, Windows
-from torchlin_schedule.kernels.dots.packing import pack
-from torchlin_schedule.kernels.dots.tile import (
-    Tile,
-    choose_tile,
-)
+from torchlin_schedule.kernels.gemm.blocking import RegisterTile
+from torchlin_schedule.kernels.gemm.config import choose_tile
+from torchlin_schedule.kernels.gemm.packing import prepack
 from torchlin_schedule.kernels.tasks import task_count
-from torchlin_schedule.kernels.winograd.tasks import SKEW, InputsOnly, Products, Tiles
+from torchlin_schedule.kernels.winograd.inputs import SKEW, InputTiles, TransformInputs
+from torchlin_schedule.kernels.winograd.kernel import WinogradKernel
 from torchlin_schedule.kernels.winograd.transforms import WEIGHTS
 from torchlin_schedule.machine import Machine
 
-#: In multiplications of vectors: the cost of fetching one weight from memory.
-_FETCH = 1.75
-#: In multiplications: the cost of transforming one point.
-_TRANSFORM = 9
 #: Weights that are transformed at a time. With more, BLAS would start threads that only spin.
 _PART = 768
 
 
-def able(slides: Sequence[Slide]) -> list[int]:
-    """The slides that can be transformed."""
+def transformable(slides: Sequence[Slide]) -> list[int]:
+    """Lists the slides that can be transformed, two at most."""
     return [n for n, s in enumerate(slides) if (s.taps, s.stride, s.dilation) == (3, 1, 1)][-2:]
 
 
+def _cost(
+    lanes: int,
+    shape: Shape,
+    slides: Sequence[Slide],
+    channels: int,
+    filters: int,
+    outputs: dict[int, int],
+) -> float:
+    """Estimates the time with these tiles, in multiply-adds. No ``outputs`` is a direct one."""
+    sizes = (ceil_div(estimate(shape[s.loop]), outputs.get(n, 1)) for n, s in enumerate(slides))
+    tiles = math.prod(sizes)
+    points = math.prod(m + 2 for m in outputs.values())
+    terms = channels * math.prod(s.taps for n, s in enumerate(slides) if n not in outputs)
+    products = math.hypot(tiles, tuning.WINOGRAD_FETCH_COST * max(lanes, 8)) * terms * filters
+    transforms = tuning.WINOGRAD_TRANSFORM_COST * tiles * (terms + filters) * len(outputs)
+    return points * (products + transforms)
+
+
 def choose_outputs(
-    lanes: int, shape: Shape, slides: Sequence[Slide], channels: int, filters: int, is_sparse: bool
-) -> dict[int, int] | None:
-    """For each slide to transform, the outputs in a tile; None if direct convolution is as fast.
-
-    That one ``is_sparse`` if it could pass over zeros.
-    """
-    some = able(slides)
-
-    def cost(outputs: dict[int, int]) -> float:
-        tiles = math.prod(
-            -(-estimate(shape[s.loop]) // outputs.get(n, 1)) for n, s in enumerate(slides)
-        )
-        points = math.prod(m + 2 for m in outputs.values())
-        depth = channels * math.prod(s.taps for n, s in enumerate(slides) if n not in outputs)
-        products = math.hypot(tiles, _FETCH * max(lanes, 8)) * depth * filters
-        return points * (products + (_TRANSFORM * tiles * (depth + filters) * len(outputs)))
-
+    lanes: int, shape: Shape, slides: Sequence[Slide], channels: int, filters: int
+) -> tuple[dict[int, int], float]:
+    """Chooses a tile's outputs along each slide. Gives them, and the time over a direct one's."""
+    some = transformable(slides)
     options = [
         {n: m for n, m in zip(some, sizes, strict=True) if m > 1}
         for sizes in itertools.product((1, 2, 4), repeat=len(some))
     ]
-    best = min(options, key=cost)
-    return best if cost(best) < (0.7 if is_sparse else 0.9) * cost({}) else None
+    costs = [_cost(lanes, shape, slides, channels, filters, outputs) for outputs in options]
+    return options[costs.index(min(costs))], min(costs) / costs[0]
+
+
+def _choose_block(
+    machine: Machine, tile: RegisterTile, tiles: Size, points: int, terms: int, filters: int
+) -> tuple[int, bool]:
+    """Chooses how many tiles a task takes, and whether it also transforms their inputs.
+
+    It does if they fit in scratch memory, with enough of them for each weight that is fetched.
+    """
+    room = machine.scratch // 4 // points - 2 * SKEW
+    count = estimate(tiles)
+    fitting = room // (terms + tile.nr)
+    weight_bytes = 4 * points * terms * filters
+    least = (2 if weight_bytes <= 4 * machine.cache else 4) * tile.mr
+    enough = tuning.WINOGRAD_LEAST_BLOCKS * min(fitting, tuning.WINOGRAD_SMALL_BLOCK)
+    transforms = fitting >= least and count >= enough
+    most = room // tile.nr
+    if transforms:
+        most = min(fitting, max(tuning.WINOGRAD_BLOCK, count // tuning.WINOGRAD_MOST_BLOCKS))
+        if weight_bytes <= machine.cache // 2:
+            most = min(most, tuning.LEAST_BLOCK_TILES * tile.mr)
+    if isinstance(tiles, Dim) or count > tuning.WINOGRAD_LEAST_BLOCKS * most:
+        return max(most // tile.mr, 1) * tile.mr, transforms
+    return ceil_div(count, ceil_div(count, most)), transforms
+
+
+def _packed(array: Array) -> Load:
+    return load(Buffer.constant(array, "packed"), View.dense(array.shape))
 
 
 class Winograd(Job):
     """``weights`` is [taps of each slide..., channel, filter]. The padding is zero."""
 
     def __init__(
-        self, shape: Shape, windows: Windows, column: int, weights: Array, outputs: dict[int, int]
+        self,
+        shape: Shape,
+        windows: Windows,
+        column: int,
+        weights: Array,
+        outputs: dict[int, int],
+        channel_factors: Array,
     ) -> None:
         super().__init__(shape, [*(slide.loop for slide in windows.slides), column], "f32")
-        self.windows, self.weights, self.outputs = windows, weights, outputs
-        self.grid = [
-            ceil_div(shape[s.loop], outputs.get(n, 1)) for n, s in enumerate(windows.slides)
-        ]
+        self.windows = windows
+        self.weights = weights
+        self.outputs = outputs
+        self.channel_factors = channel_factors
         self.points = math.prod(m + 2 for m in outputs.values())
-        self.depth = weights[..., 0].size // 3 ** len(outputs)
+        self.terms = weights[..., 0].size // 3 ** len(outputs)
 
     def _transformed(self, taps: Array) -> Array:
-        """[panel, taps..., channel, column] as [panel, point, depth and column]."""
-        count, matrix = len(self.outputs), np.ones((1, 1))
+        """Transforms [panel, taps..., channel, NR] weights to [panel, point, K, NR]."""
+        count = len(self.outputs)
+        matrix = np.ones((1, 1))
         for m in self.outputs.values():
             matrix = np.kron(matrix, WEIGHTS[m])
-        result = np.empty((len(taps), self.points, self.depth * taps.shape[-1]), np.float32)
+        result = np.empty((len(taps), self.points, self.terms * taps.shape[-1]), np.float32)
         for n, panel in enumerate(taps):
             leading = np.moveaxis(panel, list(self.outputs), range(count)).reshape(3**count, -1)
             for start in range(0, leading.shape[1], _PART):
                 part = slice(start, start + _PART)
                 result[n, :, part] = matrix @ leading[:, part].astype(np.float64)
-        return result
+        return result.reshape(len(taps), self.points, self.terms, -1)
 
-    def steps(self, machine: Machine, epilogue: Epilogue, packing: Packing) -> list[Step]:
-        filters, count, out = self.weights.shape[-1], product(self.grid), epilogue.out
+    def steps(self, epilogue: Epilogue, context: JobContext) -> list[Step]:
+        machine = context.machine
+        *_, channels, filters = self.weights.shape
+        slides = enumerate(self.windows.slides)
+        grid = tuple(ceil_div(self.shape[s.loop], self.outputs.get(n, 1)) for n, s in slides)
+        count = product(grid)
         tile = choose_tile(machine, count, filters)
-        block, is_fused = _choose_block(machine, tile, count, self.points, self.depth, filters)
+        block, transforms = _choose_block(machine, tile, count, self.points, self.terms, filters)
+        factors = Buffer.constant(self.channel_factors, "packed")
+        tiles = InputTiles(self.windows, self.outputs, grid, self.terms, block, factors)
+
         scale: Array = np.ones((), np.float32)
-        if packing.uses[self.weights_key] == 1:
+        if context.uses[self.weights_key] == 1:
             scale, epilogue = epilogue.split_scale(self.order[-1:])
-        taps = pack(self.weights[np.newaxis], tile, scale)[0]
-        taps = taps.reshape(len(taps), *self.weights.shape[:-1], tile.columns)
-        importance = Buffer.constant(_importance(taps), "packed")
-        tiles = Tiles(self.windows, self.outputs, tuple(self.grid), self.depth, block, importance)
-        blocks, steps, inputs = ceil_div(count, block), [], None
-        if not is_fused:
-            inputs = Buffer("f32", blocks * tiles.block_size)
-            tasks, whole = task_count(inputs.size), load(inputs, View.dense([inputs.size]))
-            steps.append(Step("winograd_input", InputsOnly(tiles, inputs, tasks), [whole], tasks))
-        weights = (Buffer.constant(x, "packed") for x in (self._transformed(taps), taps))
-        inside = epilogue.viewed(lambda view: view.permuted(self.order))
-        fetches = 4 * estimate(product(self.shape)) > machine.cache // 2
-        body = Products(tiles, tile, inputs, next(weights), next(weights), inside, fetches)
-        if 4 * body.wishes.room > machine.cache // 8:
-            body = replace(body, fetches=False)
-        tasks = blocks if is_fused else blocks * tile.panels(filters)
+        taps = prepack(self.weights[np.newaxis], tile, scale)[0]
+        weights = self._transformed(taps.reshape(len(taps), *self.weights.shape[:-1], tile.nr))
+
+        steps = []
+        inputs = None
+        if not transforms:
+            inputs = Buffer("f32", ceil_div(count, block) * tiles.block_size)
+            written = [load(inputs, View.dense([inputs.size]))]
+            tasks = task_count(inputs.size)
+            steps.append(Step("winograd_input", TransformInputs(tiles, inputs), written, tasks))
+        kernel = WinogradKernel(
+            tiles,
+            tile,
+            inputs,
+            _packed(weights),
+            _packed(taps.reshape(len(taps), -1, channels, tile.nr)),
+            prefetches=4 * estimate(product(self.shape)) > machine.cache // 2,
+            epilogue=epilogue.permuted(self.order),
+        )
+        if 8 * kernel.look_ahead.prefetch_list.size > machine.cache // 8:
+            kernel = replace(kernel, prefetches=False)
         choices = [f"F({'x'.join(map(str, self.outputs.values()))}, 3)", f"fma {tile}"]
         flops = 2 * product(self.shape) * self.weights[..., 0].size
-        return [*steps, Step("winograd", body, [out], tasks, choices, [epilogue.expr], flops)]
-
-
-def _importance(taps: Array) -> Array:
-    """The sum of the squares of each channel's weights, over the largest such sum."""
-    by_channel = taps.reshape(-1, *taps.shape[-2:])
-    squares = np.einsum("tcf,tcf->c", by_channel, by_channel)
-    with np.errstate(all="ignore"):
-        return np.nan_to_num(squares / squares.max(), nan=1).clip(1e-12, 1)
-
-
-def _choose_block(
-    machine: Machine, tile: Tile, tiles: Size, points: int, depth: int, filters: int
-) -> tuple[int, bool]:
-    """How many tiles a task takes, and whether it also transforms their inputs.
-
-    It does if they fit in scratch memory with enough of them for each weight that is fetched.
-    Otherwise a kernel of its own transforms all inputs first.
-    """
-    room = machine.scratch // 4 // points - 2 * SKEW
-    count, together = estimate(tiles), room // (depth + tile.columns)
-    weights = 4 * points * depth * filters
-    fused = together >= (2 if weights <= 4 * machine.cache else 4) * tile.rows and count >= 4 * min(
-        together, 24
-    )
-    most = min(together, max(48, count // 64)) if fused else room // tile.columns
-    if fused and weights <= machine.cache // 2:
-        most = min(most, 4 * tile.rows)
-    if isinstance(tiles, Dim) or count > 4 * most:
-        return max(most // tile.rows, 1) * tile.rows, fused
-    return -(-count // -(-count // most)), fused
+        tasks = product(kernel.grid)
+        steps.append(
+            Step("winograd", kernel, [epilogue.out], tasks, choices, [epilogue.expr], flops)
+        )
+        return steps

@@ -1,0 +1,307 @@
+"""Flash attention for many queries.
+
+The lanes of every vector are queries, so the softmax needs no work across lanes, and keys and
+values are broadcast. Only the queries and the results are transposed, in registers.
+
+    task: one head, and a few panels of NR queries
+    for each block of keys:
+        for each panel from which the mask does not hide the block:
+            S = score(K Q^T);  peak = max(peak, S)
+            P = exp(S - peak);  decay = exp(old peak - peak);  total = total * decay + sum(P)
+            O^T = O^T * decay + V^T P
+    result = epilogue(O / total)
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torchlin_ir.size import Dim, Size, ceil_div, minimum
+from torchlin_schedule import tuning
+from torchlin_schedule.graph.layout import estimate
+from torchlin_schedule.graph.traits import Fused
+from torchlin_schedule.kernels.attention import masking
+from torchlin_schedule.kernels.attention.operands import (
+    LOWEST,
+    AttentionOperands,
+    normalized,
+    shift_for,
+)
+from torchlin_schedule.kernels.gemm.blocking import RegisterTile, RowTiles
+from torchlin_schedule.kernels.gemm.matmul import matmul
+from torchlin_schedule.kernels.gemm.prefetch import line_starts
+from torchlin_schedule.machine import Machine
+from torchlin_schedule.tiles.arithmetic import bounded_exp
+from torchlin_schedule.tiles.builder import KernelBuilder
+from torchlin_schedule.tiles.flow import Span, Var
+from torchlin_schedule.tiles.tensor import Lanes, Tensor
+from torchlin_schedule.tiles.vector import Vector, add_all, at_least, fma, full, transpose, zeros
+
+#: The peaks, the decays and the totals.
+_STATE_ROWS = 3
+
+
+def panels_per_task(machine: Machine, given: AttentionOperands, tile: RegisterTile) -> int:
+    """Chooses how many panels of queries a task takes. They share each block of keys."""
+    heads, length, features = map(estimate, given.queries.view.shape)
+    panel_bytes = 4 * tile.nr * (features + int(given.values.view.shape[2]) + _STATE_ROWS)
+    most = min(max(machine.scratch // 2 // panel_bytes, 1), tuning.ATTENTION_MOST_PANELS)
+    if isinstance(given.queries.view.shape[1], Dim):
+        return min(most, tuning.ATTENTION_MOST_PANELS // 2)
+    panels = ceil_div(length, tile.nr)
+    tasks = max(ceil_div(panels, most), ceil_div(tuning.ATTENTION_TASKS, max(heads, 1)))
+    return max(ceil_div(panels, tasks), 1)
+
+
+class _Panel(NamedTuple):
+    """NR queries of a head, and their scratch memory. Its last axis is always the queries."""
+
+    head: Size
+    number: Size
+    queries: Tensor
+    outputs: Tensor
+    peaks: Tensor
+    decays: Tensor
+    totals: Tensor
+
+
+class _KeyBlock(NamedTuple):
+    """Some keys, and the scratch memory for them, their values and their scores."""
+
+    span: Span
+    keys: Tensor
+    values: Tensor
+    scores: Tensor
+
+
+@dataclass(frozen=True)
+class Prefill(Fused):
+    """Its score is over [head, key, query], and its epilogue over [head, query, feature]."""
+
+    given: AttentionOperands
+    tile: RegisterTile
+    panels: int
+    #: Whether blocks that the mask hides are skipped, and whether without reading them.
+    skips: bool
+    trusts: bool
+
+    @property
+    def block_keys(self) -> int:
+        return tuning.ATTENTION_KEYS // self.tile.mr * self.tile.mr
+
+    @property
+    def grid(self) -> list[Size]:
+        """Counts the tasks along the heads and along the queries."""
+        heads, length, _ = self.given.queries.view.shape
+        return [heads, ceil_div(self.tile.panels(length), self.panels)]
+
+    def task(self, k: KernelBuilder) -> None:
+        tile = self.tile
+        _, length, features = self.given.queries.view.shape
+        _, key_count, value_features = self.given.values.view.shape
+        head, group = k.coordinates(k.task, self.grid)
+        panels = k.block(group, self.panels, tile.panels(length))
+        sizes = int(features), int(value_features)
+        areas = [k.scratch("f32", self.panels, size, tile.nr) for size in (*sizes, _STATE_ROWS)]
+        near = [k.scratch("f32", self.block_keys, size) for size in (*sizes, tile.nr)]
+
+        for panel in self._each_panel(k, head, panels, areas):
+            self._start(k, panel)
+        for span in k.blocks(key_count, self.block_keys):
+            block = _KeyBlock(span, *near)
+            is_far = k.var(full(1, 1, "i1"))
+            squared_norms = k.vars([zeros(1)] * 2)
+            for panel in self._each_panel(k, head, panels, areas):
+                lanes = tile.lanes(k, panel.number, length)
+                with k.when(not self.skips or self._is_seen(k, panel, lanes, span, squared_norms)):
+                    with k.when(is_far.value):
+                        self._copy_block(k, head, block)
+                        is_far.value = zeros(1, "i1")
+                    self._score(k, panel, lanes, block)
+                    self._exponentiate(k, panel, block)
+                    self._add_values(k, panel, block)
+        for panel in self._each_panel(k, head, panels, areas):
+            self._finish(k, panel)
+
+    @staticmethod
+    def _each_panel(
+        k: KernelBuilder, head: Size, panels: Span, areas: Sequence[Tensor]
+    ) -> Iterator[_Panel]:
+        for n in k.range(panels.size):
+            queries, outputs, state = (area[n].in_register() for area in areas)
+            yield _Panel(head, panels.start + n, queries, outputs, state[0], state[1], state[2])
+
+    def _squares(
+        self, k: KernelBuilder, panel: _Panel, features: Size
+    ) -> Iterator[tuple[Lanes, list[Size], Lanes]]:
+        """Loops over squares to transpose: their lanes in the panel, queries, and features."""
+        tile = self.tile
+        length = self.given.queries.view.shape[1]
+        left = ceil_div(length - panel.number * tile.nr, tile.width)
+        for n in k.range(minimum(left, tile.vectors)):
+            lanes = Lanes(n * tile.width, tile.width)
+            first = k.pin(Lanes.at(panel.number * tile.nr + lanes.start, length, tile.width).start)
+            queries = [first + i for i in range(tile.width)]
+            if isinstance(length, Dim):
+                queries = [minimum(query, length - 1) for query in queries]
+            for number in k.range(ceil_div(features, tile.width)):
+                yield lanes, queries, Lanes.at(number * tile.width, features, tile.width)
+
+    def _start(self, k: KernelBuilder, panel: _Panel) -> None:
+        """Transposes the queries of a panel into scratch memory, and clears its sums."""
+        tile = self.tile
+        source = k.tensor(self.given.queries)[panel.head]
+        length, features = source.shape
+        with k.when(k.less(length, (panel.number + 1) * tile.nr)):  # Unused lanes must not be slow.
+            for feature in k.range(features):
+                panel.queries[feature].fill(tile.packed_lanes, zeros(tile.width))
+        for lanes, queries, some in self._squares(k, panel, features):
+            for n, x in enumerate(transpose([source[query].load(some) for query in queries])):
+                panel.queries[some.start + n].store(lanes, x)
+        for feature in k.range(panel.outputs.shape[0]):
+            panel.outputs[feature].fill(tile.packed_lanes, zeros(tile.width))
+        panel.peaks.fill(tile.packed_lanes, full(LOWEST, tile.width))
+        # The first block scales these to 0. With no keys they stay, and the result is 0.
+        panel.totals.fill(tile.packed_lanes, full(1, tile.width))
+
+    def _copy_block(self, k: KernelBuilder, head: Size, block: _KeyBlock) -> None:
+        """Copies keys and values, which often lie in one cache set. The last key fills a tile."""
+        span = block.span
+        for row in k.range(ceil_div(span.size, self.tile.mr) * self.tile.mr):
+            key = k.pin(span.start + minimum(row, span.size - 1))
+            for x, near in (self.given.keys, block.keys), (self.given.values, block.values):
+                for lanes in Lanes.covering(int(near.shape[1]), self.tile.width):
+                    near[row].store(lanes, k.tensor(x)[head, key].load_widened(lanes))
+
+    def _score(self, k: KernelBuilder, panel: _Panel, lanes: list[Lanes], block: _KeyBlock) -> None:
+        """Computes S, and raises the peaks. The old ones wait in the place of the decays."""
+        given = self.given
+        tile = self.tile
+        span = block.span
+        packed = tile.packed_lanes
+        panel.decays.store_all(packed, panel.peaks.load_all(packed))
+        for number in k.range(ceil_div(span.size, tile.mr)):
+            rows = [number * tile.mr + i for i in range(tile.mr)]
+            for row in rows[:: self.panels]:  # The panels share out the next block.
+                ahead = span.start + self.block_keys + row + panel.number % self.panels
+                self._prefetch_key(k, panel.head, ahead)
+            products = matmul(k, block.keys, rows, panel.queries, packed)
+            peaks = panel.peaks.load_all(packed)
+            for row, dots in zip(rows, products, strict=True):
+                index = [panel.head, span.start + minimum(row, span.size - 1)]
+                pairs = zip(lanes, dots, strict=True)
+                scores = [k.evaluate(given.score, index, x, {given.dot: dot}) for x, dot in pairs]
+                block.scores[row].store_all(packed, scores)
+                # A NaN is passed over here, and shows in the total.
+                peaks = [at_least(peak, x) for peak, x in zip(peaks, scores, strict=True)]
+            panel.peaks.store_all(packed, peaks)
+
+    def _prefetch_key(self, k: KernelBuilder, head: Size, key: Size) -> None:
+        for x in self.given.keys, self.given.values:
+            for feature in line_starts(x, int(x.view.shape[2])) if x.view.is_unit(2) else ():
+                k.tensor(x)[head, key].prefetch(feature)
+
+    def _exponentiate(self, k: KernelBuilder, panel: _Panel, block: _KeyBlock) -> None:
+        """Turns S into P, and updates the decays and the totals."""
+        for n in k.range(self.tile.vectors):
+            lanes = Lanes(n * self.tile.width, self.tile.width)
+            shift = shift_for(panel.peaks.load(lanes))
+            decay = bounded_exp(panel.decays.load(lanes) - shift)
+            total = k.var(panel.totals.load(lanes) * decay)
+            for row in k.range(block.span.size):
+                power = bounded_exp(block.scores[row].load(lanes) - shift)
+                block.scores[row].store(lanes, power)
+                total.value += power
+            panel.decays.store(lanes, decay)
+            panel.totals.store(lanes, total.value)
+
+    def _add_values(self, k: KernelBuilder, panel: _Panel, block: _KeyBlock) -> None:
+        """Rescales O, and adds the values, weighted by P."""
+        packed = self.tile.packed_lanes
+        powers = block.scores.part(0, block.span.size)
+        for _, features in RowTiles(panel.outputs.shape[0], self.tile.mr, overlap=False).each(k):
+            decays = panel.decays.load_all(packed)
+            earlier = [panel.outputs[feature].load_all(packed) for feature in features]
+            initial = [[x * decay for x, decay in zip(row, decays, strict=True)] for row in earlier]
+            sums = matmul(k, block.values.transposed(), features, powers, packed, initial=initial)
+            for feature, row in zip(features, sums, strict=True):
+                panel.outputs[feature].store_all(packed, row)
+
+    def _finish(self, k: KernelBuilder, panel: _Panel) -> None:
+        """Normalizes O, transposes it back, and takes it through the epilogue."""
+        for lanes, queries, some in self._squares(k, panel, panel.outputs.shape[0]):
+            sums = [panel.outputs[some.start + n].load(lanes) for n in range(lanes.width)]
+            rows = transpose(normalized(sums, panel.totals.load(lanes), self.given.guard))
+            # A row that repeats the last query comes first, so that the query's own lane stays.
+            for query, x in reversed(list(zip(queries, rows, strict=True))):
+                k.finish(self.epilogue, [panel.head, query], some, x)
+
+    # Skipping hidden blocks
+
+    def _is_seen(
+        self,
+        k: KernelBuilder,
+        panel: _Panel,
+        lanes: list[Lanes],
+        keys: Span,
+        squared_norms: Sequence[Var[Vector]],
+    ) -> Vector:
+        """Tells whether a block of keys may add anything to any query of the panel."""
+        width = self.tile.width
+        peaks = panel.peaks.load_all(self.tile.packed_lanes)
+        is_seen = k.var(full(1, 1, "i1"))
+        # A look at one key rules most blocks out. The first always counts: it starts the totals.
+        glance = self._hides(k, panel, lanes, keys.start, [zeros(width)] * len(lanes), peaks)
+        with k.when(k.less(0, keys.start)), k.when(glance.all()):
+            limits = [full(masking.UNREAD, width)] * len(lanes)
+            hidden = k.var(full(1, width, "i1"))
+            if not self.trusts:
+                self._measure(k, panel.head, keys, squared_norms)
+                of_keys, of_values = (x.value.broadcast(width) for x in squared_norms)
+                limits = self._bounds_of_products(k, panel, of_keys)
+                hidden.value = of_values < float("inf")
+            for key in k.range(keys.start, keys.stop):
+                hidden.value &= self._hides(k, panel, lanes, key, limits, peaks)
+            is_seen.value = hidden.value.all() ^ 1
+        return is_seen.value
+
+    def _hides(
+        self,
+        k: KernelBuilder,
+        panel: _Panel,
+        lanes: list[Lanes],
+        key: Size,
+        limits: list[Vector],
+        peaks: list[Vector],
+    ) -> Vector:
+        """Tells for each lane whether the mask hides ``key`` from it, in all vectors of a panel."""
+        hidden = full(1, self.tile.width, "i1")
+        for x, limit, peak in zip(lanes, limits, peaks, strict=True):
+            hidden &= masking.are_hidden(k, self.given, [panel.head, key], x, limit, peak)
+        return hidden
+
+    def _measure(
+        self, k: KernelBuilder, head: Size, keys: Span, squared_norms: Sequence[Var[Vector]]
+    ) -> None:
+        """Bounds the squared norms of a block's keys and values, unless a panel has done so."""
+        width = self.tile.width
+        with k.when(squared_norms[0].value.equals(0)):
+            for x, result in zip((self.given.keys, self.given.values), squared_norms, strict=True):
+                sums = k.vars([full(1, width)] * tuning.FMA_CHAINS)
+                for key in k.range(keys.start, keys.stop):
+                    for n, lanes in enumerate(Lanes.covering(int(x.view.shape[2]), width)):
+                        part = k.tensor(x)[head, key].load_widened(lanes)
+                        chain = sums[n % len(sums)]
+                        chain.value = fma(part, part, chain.value)
+                result.value = add_all(chain.value for chain in sums).sum()
+
+    def _bounds_of_products(self, k: KernelBuilder, panel: _Panel, of_keys: Vector) -> list[Vector]:
+        """Bounds each query's products by Cauchy's inequality, with a margin for rounding."""
+        norms = k.vars([full(1, self.tile.width)] * self.tile.vectors)
+        for feature in k.range(panel.queries.shape[0]):
+            row = panel.queries[feature].load_all(self.tile.packed_lanes)
+            for norm, x in zip(norms, row, strict=True):
+                norm.value = fma(x, x, norm.value)
+        return [(norm.value * (of_keys * 2.0)).apply("math.sqrt") for norm in norms]

@@ -1,1 +1,0 @@
-"""Float products whose right operand is known only at run time, such as weights in training."""

@@ -1,0 +1,1 @@
+"""The microkernels: a record for each instruction and element type."""

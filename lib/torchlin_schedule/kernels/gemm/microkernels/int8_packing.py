@@ -1,0 +1,140 @@
+"""Packs constant 8-bit weights at compile time: four neighbours along K in each lane."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from torchlin_ir.constants import Array
+from torchlin_ir.size import Size
+from torchlin_schedule import tuning
+from torchlin_schedule.graph.expression import Buffer
+from torchlin_schedule.graph.layout import Axis
+from torchlin_schedule.kernels.gemm.blocking import KLoop, dense_strides
+from torchlin_schedule.kernels.gemm.microkernels import headroom
+
+#: The bytes that one lane takes in one instruction.
+GROUP = 4
+#: The vectors of columns that stand for all the weights when a chain's length is chosen.
+_SAMPLE = 8
+
+
+@dataclass(frozen=True)
+class Outliers:
+    """Steps of one group each, for the weights that ``headroom`` took out."""
+
+    #: The first step of each panel, and then the number of steps.
+    starts: Buffer
+    #: For each step: a counter for each outer loop along K, then a byte of the innermost run.
+    places: Buffer
+    weights: Buffer
+    #: Of those counters, in A.
+    strides: tuple[Size, ...]
+
+
+@dataclass(frozen=True)
+class Int8Layout:
+    """What the microkernel must know of its weights."""
+
+    #: The bytes of weights in a group, and the groups in a step.
+    group_bytes: int
+    chain: int
+    #: The first byte of each group that is left of a run after its whole steps.
+    tail: Sequence[int]
+    outliers: Outliers | None
+    #: What the sums of each [panel, column] lack, if the products are not the plain ones.
+    corrections: Buffer | None = None
+
+
+class Int8Weights(NamedTuple):
+    #: As [batch, panel, ...].
+    panels: Array
+    loops: tuple[KLoop, ...]
+    layout: Int8Layout
+
+
+def _in_groups(panels: Array, length: int) -> Array:
+    """Views [..., K, column] as [..., run, group, column, 4]. A partial last group steps back."""
+    whole, rest = divmod(length, GROUP)
+    *outer, _, columns = panels.shape
+    runs = panels.reshape(*outer, -1, length, columns)
+    if rest:
+        runs = np.insert(runs, [whole * GROUP] * (GROUP - rest), 0, axis=-2)
+    return runs.reshape(*runs.shape[:-2], -1, GROUP, columns).swapaxes(-1, -2)
+
+
+def choose_chain(lanes: int, weights: Array, runs: Axis) -> int | None:
+    """Chooses how many groups are summed in 16 bits; None if too many weights would be outliers.
+
+    ``weights`` is [..., K, N].
+    """
+    length = int(runs[-1].size)
+    columns = weights.shape[-1]
+    width = min(lanes, columns)
+    starts = np.unique(np.linspace(0, columns - width, _SAMPLE, dtype=int))
+    sample = _in_groups(np.stack([weights[..., n : n + width] for n in starts]), length)
+    chains = (n for n in tuning.CHAINS if n * GROUP <= length)
+    cycles, chain = min((headroom.cycles(sample, n), n) for n in chains)
+    return chain if cycles <= tuning.MAGNITUDES_COST * sample[..., 0, 0].size else None
+
+
+def _outliers(weights: Array, runs: Axis, firsts: Sequence[int]) -> Outliers | None:
+    """Lists the steps for [batch, panel, run, group, column, 4] outliers.
+
+    ``firsts`` has the first byte of each group.
+    """
+    outer = [int(run.size) for run in runs[:-1]]
+    by_panel = weights.reshape(-1, *outer, *weights.shape[-3:])
+    if not by_panel.any():
+        return None
+    indices, steps = headroom.outlier_steps(by_panel)
+    indices[:, -1] = np.take(firsts, indices[:, -1])
+    starts = np.searchsorted(indices[:, 0], np.arange(len(by_panel) + 1))
+    return Outliers(
+        Buffer.constant(starts.astype(np.int32), "outliers"),
+        Buffer.constant(indices[:, 1:].astype(np.int32), "outliers"),
+        Buffer.constant(steps, "outliers"),
+        tuple(run.stride for run in runs),
+    )
+
+
+def pack_int8(panels: Array, runs: Axis, lanes: int, chain: int | None) -> Int8Weights:
+    """Packs [batch, panel, K, NR] weights. ``runs`` is K as it lies in A.
+
+    With a ``chain``, that many groups must be able to be summed in 16 bits.
+    """
+    *outer, innermost = runs
+    length = int(innermost.size)
+    missing = max(lanes - panels.shape[-1], 0)
+    weights = _in_groups(np.pad(panels, [(0, 0)] * 3 + [(0, missing)]), length)
+    firsts = [min(first, length - GROUP) for first in range(0, length, GROUP)]
+    outliers = None
+    if chain is not None:
+        weights, rest = headroom.split(weights, chain)
+        outliers = _outliers(rest, runs, firsts)
+    chain = chain or 1
+    group_bytes = weights.shape[-2] * GROUP
+    steps = length // (chain * GROUP)
+    strides = dense_strides([run.size for run in outer], len(firsts) * group_bytes)
+    loops = [KLoop(*run, stride) for run, stride in zip(outer, strides, strict=True)]
+    loops.append(KLoop(steps, chain * GROUP, chain * group_bytes))
+    layout = Int8Layout(group_bytes, chain, firsts[steps * chain :], outliers)
+    return Int8Weights(weights, tuple(loops), layout)
+
+
+def as_magnitudes(packed: Int8Weights) -> Int8Weights:
+    """Stores each group of weights as two: masks for A, and then magnitudes.
+
+    Read as signed, ``x ^ 0x80`` is ``x - 128``, and ``x ^ 0x7F`` is ``127 - x``.
+    """
+    shape = (*packed.panels.shape[:2], -1, packed.layout.group_bytes // GROUP, GROUP)
+    weights = packed.panels.view(np.int8).reshape(shape)
+    is_negative = weights < 0
+    both = np.stack([np.where(is_negative, np.int8(127), np.int8(-128)), np.abs(weights)], 3)
+    lacking = 128 * weights.sum((2, 4), np.int32) - (weights * is_negative).sum((2, 4), np.int32)
+    loops = tuple(loop._replace(b=2 * loop.b) for loop in packed.loops)
+    layout = replace(packed.layout, corrections=Buffer.constant(lacking, "packed"))
+    return Int8Weights(both, loops, layout)

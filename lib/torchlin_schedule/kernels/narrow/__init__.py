@@ -1,1 +1,0 @@
-"""Products with constant weights of 2, 4 or 8 bits, which are widened in registers."""

@@ -1,0 +1,185 @@
+"""Quantized weights, as they are given and as they are packed.
+
+A weight is an expression over a small integer, its *code*, and over parameters such as a scale,
+which are the same for a block of codes along K. A strip is one vector of columns. It holds a
+record for each block: words of 32 bits, with neighbouring codes from the low bits up, and then
+the parameters.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from torchlin_ir.constants import Array
+from torchlin_ir.size import Size, ceil_div, minimum
+from torchlin_schedule import tuning
+from torchlin_schedule.graph.addresses import divided, stepped_back, weighted
+from torchlin_schedule.graph.elements import BYTES, LINE_BYTES
+from torchlin_schedule.graph.expression import Buffer, Expr, literal, load, nodes
+from torchlin_schedule.graph.layout import View
+from torchlin_schedule.kernels.gemm.blocking import RegisterTile
+from torchlin_schedule.tiles.builder import KernelBuilder
+from torchlin_schedule.tiles.tensor import Lanes
+from torchlin_schedule.tiles.vector import Vector, held_as
+
+WORD_BITS = 32
+WORD_BYTES = 4
+#: The bytes that NumPy packs at a time, while they are in the cache.
+_PIECE = 1 << 18
+
+
+@dataclass(frozen=True)
+class Formula:
+    """``weight`` is an f32 expression over the "argument" nodes ``code`` and ``parameters``."""
+
+    weight: Expr
+    code: Expr
+    parameters: tuple[Expr, ...]
+    #: ``code`` stands for the unsigned number that is stored, plus this.
+    offset: int
+
+    def has_code(self, node: Expr) -> bool:
+        return self.code in nodes(node)
+
+    def factors(self) -> tuple[Expr, Expr | None]:
+        """Splits the weight into the rest and the scale of its block, if it has one."""
+        if self.weight.op == "arith.mulf":
+            for rest, scale in self.weight.args, self.weight.args[::-1]:
+                if not self.has_code(scale):
+                    return rest, scale
+        return self.weight, None
+
+
+@dataclass(frozen=True)
+class QuantizedWeights:
+    """The weights as the model has them."""
+
+    formula: Formula
+    #: [column, byte along K]. A byte holds ``each`` codes, from its low bits up.
+    data: Array
+    each: int
+    #: A code is stored in ``bits``, after ``least`` is taken from it.
+    bits: int
+    least: int
+    #: [column, block] for each parameter of the formula.
+    parameters: Sequence[Array]
+    block: int
+
+    @property
+    def k(self) -> int:
+        return int(self.data.shape[1]) * self.each
+
+    def _words(self, columns: slice | Array) -> Array:
+        """Packs some columns as [column, word]."""
+        data = self.data[columns].view(np.uint8)
+        data = data - np.uint8(self.least % 256) if self.least else data
+        together = 8 // self.bits // self.each
+        if missing := -data.shape[1] % (together * WORD_BYTES):
+            data = np.pad(data, [(0, 0), (0, missing)])
+        joined = data[:, ::together]
+        for n in range(1, together):
+            joined = joined | data[:, n::together] * np.uint8(1 << n * self.bits)
+        return np.ascontiguousarray(joined).view(np.uint32)
+
+    def byte_at(self, packed: PackedCodes, address: Expr) -> Expr:
+        """Reads an element of ``data``, in row-major order, from its packed copy."""
+        together = 8 // self.bits // self.each
+        column, place = divided(address, self.data.shape[1])
+        strip, lane = divided(stepped_back(column, len(self.data), packed.width), packed.width)
+        place, field = divided(place, together)
+        block, place = divided(place, packed.words * WORD_BYTES)
+        word, byte = divided(place, WORD_BYTES)
+        shape = [packed.strips, packed.blocks, packed.words, packed.width, WORD_BYTES]
+        strides = [
+            packed.blocks * packed.record,
+            packed.record,
+            packed.width * WORD_BYTES,
+            WORD_BYTES,
+            1,
+        ]
+        source = load(packed.buffer, View.strided(shape, strides))
+        found = Expr("extract", "i8", (strip, block, word, lane, byte), source)
+        if together > 1:
+            shift = Expr("arith.trunci", "i8", (weighted([(field, self.bits)]),))
+            lowered = Expr("arith.shrui", "i8", (found, shift))
+            found = Expr("arith.andi", "i8", (lowered, literal(2**self.bits - 1, "i8")))
+        return Expr("arith.addi", "i8", (found, literal((self.least + 128) % 256 - 128, "i8")))
+
+    def packed(self, width: int) -> PackedCodes:
+        blocks = self.k // self.block
+        numbers = np.array(RegisterTile(1, 1, width).column_numbers(len(self.data)))
+        words = ceil_div(self.block * self.bits, WORD_BITS)
+        record = width * (words * WORD_BYTES + sum(x.itemsize for x in self.parameters))
+        out = np.empty((len(numbers) // width, blocks, record), np.uint8)
+        step = max(_PIECE // out[0].size, 1)
+        for first in range(0, len(out), step):
+            part = out[first : first + step]
+            at = 0
+            listed = numbers[first * width : (first + step) * width]
+            is_run = listed[-1] - listed[0] == len(listed) - 1
+            chosen = slice(listed[0], listed[-1] + 1) if is_run else listed
+            for source in self._words(chosen), *(x[chosen] for x in self.parameters):
+                transposed = source.reshape(len(part), width, blocks, -1).transpose(0, 2, 3, 1)
+                size = transposed[0, 0].nbytes
+                place = part[..., at : at + size].view(f"u{source.itemsize}")
+                place.reshape(transposed.shape)[...] = transposed.view(place.dtype)
+                at += size
+        buffer = Buffer.constant(out.view(np.int8), "packed")
+        return PackedCodes(
+            self.formula, buffer, len(out), width, self.bits, self.block, blocks, record
+        )
+
+
+@dataclass(frozen=True)
+class PackedCodes:
+    """The weights as the kernels read them."""
+
+    formula: Formula
+    buffer: Buffer
+    strips: int
+    width: int
+    bits: int
+    #: The codes in a block, the blocks in a strip, and the bytes of one.
+    block: int
+    blocks: int
+    record: int
+
+    @property
+    def per_word(self) -> int:
+        return WORD_BITS // self.bits
+
+    @property
+    def words(self) -> int:
+        """Counts the words in a block. Only the last of a whole strip may be partly filled."""
+        return ceil_div(self.block, self.per_word)
+
+    def start(self, strip: Size, block: Size) -> Size:
+        """Finds a record. The last strip stands in for those past it."""
+        return (minimum(strip, self.strips - 1) * self.blocks + block) * self.record
+
+    def word(self, k: KernelBuilder, start: Size, number: Size, ahead: int = 0) -> Vector:
+        """Loads a vector of words of a record. It prefetches this strip, or one ``ahead``."""
+        memory = k.memory(self.buffer)
+        size = self.width * WORD_BYTES
+        if ahead:
+            memory.prefetch(start + number * size + ahead * self.blocks * self.record)
+        elif not isinstance(number, int) or number * size % LINE_BYTES == 0:
+            memory.prefetch(start + number * size + tuning.CODES_LEAD_BYTES, level=1)
+        return memory.load(start + number * size, size).bitcast("i32")
+
+    def parameters(self, k: KernelBuilder, start: Size) -> dict[Expr, Vector]:
+        """Loads the parameters of a record."""
+        found = {}
+        offset = start + self.words * self.width * WORD_BYTES
+        for node in self.formula.parameters:
+            size = self.width * BYTES[node.element]
+            found[node] = k.memory(self.buffer).load(offset, size).bitcast(held_as(node.element))
+            offset += size
+        return found
+
+    def evaluate(self, k: KernelBuilder, part: Expr, given: dict[Expr, Vector]) -> Vector:
+        """Computes a part of the formula."""
+        return k.evaluate(part, [], Lanes(0, self.width), given)

@@ -1,0 +1,270 @@
+"""The ``k`` of a kernel: control flow, and its task, operands, scratch and fused expressions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from torch_mlir import ir
+
+from torchlin_ir import emit
+from torchlin_ir.abi import ARGUMENT_BYTES, SCRATCH_BYTES
+from torchlin_ir.size import MAX_SIZE, Dim, Size, bounds, ceil_div, maximum, minimum, product
+from torchlin_schedule.graph.elements import BYTES, HALVES, LINE_BYTES
+from torchlin_schedule.graph.expression import Buffer, Expr, Leaf, Load, Variable, nodes, views
+from torchlin_schedule.graph.kernel import Epilogue
+from torchlin_schedule.graph.layout import Shape, View, round_up
+from torchlin_schedule.graph.template import Argument
+from torchlin_schedule.machine import Machine
+from torchlin_schedule.tiles import arithmetic, llvm
+from torchlin_schedule.tiles.flow import Flow
+from torchlin_schedule.tiles.memory import Memory, read_scalar
+from torchlin_schedule.tiles.tensor import Lanes, Tensor
+from torchlin_schedule.tiles.vector import Vector, concat, first_lanes, iota, splat
+
+#: A kernel's function takes its arguments' address, the task's number, and scratch memory.
+PARAMETERS = ("!llvm.ptr", "i64", "!llvm.ptr")
+
+
+class Result(NamedTuple):
+    """A vector of a job's result, and its place."""
+
+    at: Shape
+    lanes: Lanes
+    value: Vector
+
+
+class Clamped(NamedTuple):
+    """An index that was moved inside its axis."""
+
+    position: Size
+    #: An i32 of all ones if it was inside, and else of zeros. None if it is always inside.
+    bits: ir.Value | None
+
+    def mask(self, x: Vector) -> Vector:
+        """Gives zeros in place of the f32 ``x`` if the index was outside. There is no branch."""
+        if self.bits is None:
+            return x
+        return (x.bitcast("i32") & splat(self.bits, x.width)).bitcast("f32")
+
+
+def _first_lane(view: View, index: Shape, lanes: Lanes) -> Size:
+    assert len(view.axes[-1]) <= 1
+    return view.address([*index, 0]) + lanes.start * view.stride(-1)
+
+
+class KernelBuilder(Flow):
+    """Emits a function that runs once for each of ``tasks`` tasks."""
+
+    def __init__(
+        self, machine: Machine, parameters: Sequence[ir.Value], given: list[Argument], tasks: Size
+    ) -> None:
+        super().__init__()
+        self.machine = machine
+        self._memories: dict[Buffer, Memory] = {}
+        self._variables: dict[Variable, ir.Value] = {}
+        arguments, task, self._scratch = parameters
+        for n, argument in enumerate(given):
+            place = llvm.offset(arguments, n * ARGUMENT_BYTES)
+            if isinstance(argument, Buffer):
+                start = llvm.load(place, llvm.pointer(), 8)
+                self._memories[argument] = Memory(self.index, start, argument.element)
+            elif isinstance(argument, Variable):
+                self._variables[argument] = read_scalar(place, argument.type)
+            else:
+                self._atoms[argument] = read_scalar(place, "i64")
+        self.tasks = tasks
+        self.task = 0 if tasks == 1 else self.symbol(task, 0, bounds(tasks)[1] - 1)
+
+    # Loops
+
+    def share_of(self, total: Size) -> tuple[Size, Size]:
+        """Gives the start and the end of this task's share of ``total`` steps."""
+        if self.tasks == 1:
+            return 0, total
+        each = ceil_div(total, self.tasks)
+        return self.task * each, minimum((self.task + 1) * each, total)
+
+    def share(self, total: Size) -> Iterator[Size]:
+        """Loops over this task's share of ``total`` steps."""
+        return self.range(*self.share_of(total))
+
+    def share_grid(self, sizes: Shape) -> Iterator[list[Size]]:
+        """Loops over this task's share of the points of a grid."""
+        for number in self.share(product(sizes)):
+            yield self.coordinates(number, sizes)
+
+    def vectors(self, size: Size, width: int) -> Iterator[Lanes]:
+        """Loops over vectors that cover an axis without overlap. The last is narrow or masked."""
+        whole = size // width
+        for n in self.range(whole):
+            yield Lanes(n * width, width)
+        yield from self.last_vector(size, width)
+
+    def last_vector(self, size: Size, width: int) -> Iterator[Lanes]:
+        """Runs once for what is left of an axis after its whole vectors, if anything is."""
+        start = size // width * width
+        rest = size - start
+        if isinstance(rest, Dim):
+            with self.when(self.less(0, rest)):
+                yield Lanes(start, width, rest)
+        elif rest:
+            yield Lanes(start, rest)
+
+    # Indices
+
+    def as_index(self, x: Vector, low: float = 0) -> Size:
+        """Makes an index of lane 0 of ``x``. It is not negative, unless ``low`` says so."""
+        lane = x.scalar()
+        if x.element != "i64":
+            lane = emit.value("arith.extsi", llvm.word(), lane)
+        return self.symbol(lane, low, MAX_SIZE if low == 0 else -low)
+
+    def mask(self, width: int, active: Size) -> Vector:
+        """Makes a mask of the first ``active`` lanes."""
+        return first_lanes(self.index(active), width)
+
+    @staticmethod
+    def select(condition: ir.Value | bool, a: Vector, b: Vector) -> Vector:
+        """Picks all of ``a`` or all of ``b``, with no branch."""
+        if isinstance(condition, bool):
+            return a if condition else b
+        return Vector.made_by("arith.select", a.width, a.element, condition, a.ssa, b.ssa)
+
+    def clamp(self, index: Size, size: Size) -> Clamped:
+        """Moves ``index`` into an axis of ``size``."""
+        inside = maximum(minimum(index, size - 1), 0)
+        if inside == index:
+            return Clamped(index, None)
+        miss = minimum(maximum(index - inside, inside - index), 1)
+        bits = emit.value("arith.trunci", emit.type_("i32"), self.index(miss - 1))
+        return Clamped(self.pin(inside), bits)
+
+    # Memory
+
+    def memory(self, buffer: Buffer) -> Memory:
+        return self._memories[buffer]
+
+    def tensor(self, x: Load) -> Tensor:
+        return Tensor(self._memories[x.buffer], x.view)
+
+    def bind(self, buffer: Buffer, memory: Memory) -> None:
+        """Lets ``buffer`` stand for ``memory`` from here on."""
+        self._memories[buffer] = memory
+
+    def variable(self, variable: Variable) -> ir.Value:
+        return self._variables[variable]
+
+    def scratch(self, element: str, *shape: int, pitch: int | None = None) -> Tensor:
+        """Takes private memory, which lasts until the loop or branch around it ends.
+
+        It starts on a cache line, and holds anything. ``pitch`` is the stride of its first axis.
+        """
+        inner = View.dense(shape[1:])
+        pitch = int(product(shape[1:])) if pitch is None else pitch
+        start = self.region.scratch
+        self.region.scratch += round_up(shape[0] * pitch * BYTES[element], LINE_BYTES)
+        if self.region.scratch > SCRATCH_BYTES:
+            raise ValueError(f"a kernel takes over {SCRATCH_BYTES} bytes of scratch memory")
+        memory = Memory(self.index, llvm.offset(self._scratch, start), element)
+        return Tensor(memory, View((*View.strided(shape[:1], [pitch]).axes, *inner.axes)))
+
+    # Fused expressions
+
+    def _ramp(self, first: Size, step: Size, width: int) -> Vector:
+        start = splat(self.index(first), width)
+        return start if step == 0 else start + iota(width) * splat(self.index(step), width)
+
+    def _extract(
+        self, node: Expr, index: Shape, lanes: Lanes, values: Mapping[Expr, Vector]
+    ) -> Vector:
+        """Loads a vector if each index is a position or the same in all lanes, and else gathers."""
+        source: Load = node.detail
+        first = source.view.offset
+        step: Size = 0
+        scattered = []
+        for axis, arg in enumerate(node.args):
+            stride = source.view.stride(axis)
+            if isinstance(arg, Leaf) and arg.op == "position":
+                first += _first_lane(arg.view, index, lanes) * stride
+                step += arg.view.stride(-1) * stride
+            elif any(view.varies(-1) for view in views(arg)):
+                scattered.append(values[arg] * self._ramp(stride, 0, lanes.width))
+            elif stride != 0:
+                first += self.as_index(values[arg]) * stride
+        if not scattered:
+            return self.memory(source.buffer).load(first, lanes.width, lanes.active, step)
+        offsets = self._ramp(first, step, lanes.width)
+        for part in scattered:
+            offsets += part
+        return self.memory(source.buffer).gather(offsets, lanes.active)
+
+    def _input(
+        self, node: Expr, index: Shape, lanes: Lanes, values: Mapping[Expr, Vector]
+    ) -> Vector:
+        if isinstance(node, Load):
+            return self.tensor(node)[index].load(lanes)
+        if isinstance(node, Leaf):
+            first = _first_lane(node.view, index, lanes)
+            return self._ramp(first, node.view.stride(-1), lanes.width)
+        if node.op == "extract":
+            return self._extract(node, index, lanes, values)
+        if node.op == "size":
+            return self._ramp(node.detail, 0, lanes.width)
+        scalar = self.variable(node.detail)
+        if node.element in HALVES:
+            scalar = emit.value("arith.bitcast", emit.type_("i16"), scalar)
+        return splat(scalar, lanes.width)
+
+    def evaluate_all(
+        self, roots: Sequence[Expr], index: Shape, lanes: Lanes, given: Mapping[Expr, Vector]
+    ) -> list[Vector]:
+        """Computes a vector of each of ``roots``. What they share is computed once."""
+        values = dict(given)
+        for root in roots:
+            evaluator = arithmetic.Evaluator(self.machine, root, lanes.width, values)
+            for node in evaluator.missing:
+                if node.op in arithmetic.INPUTS:
+                    values[node] = self._input(node, index, lanes, values)
+                else:
+                    values[node] = evaluator.compute(node)
+        return [values[root] for root in roots]
+
+    def evaluate(
+        self, root: Expr, index: Shape, lanes: Lanes, given: Mapping[Expr, Vector] | None = None
+    ) -> Vector:
+        """Computes a vector of ``root``, along the last axis of its views.
+
+        ``given`` has the values of some of its nodes.
+        """
+        return self.evaluate_all([root], index, lanes, given or {})[0]
+
+    def finish(self, epilogue: Epilogue, index: Shape, lanes: Lanes, value: Vector) -> None:
+        """Stores a vector of a job's result, through its epilogue."""
+        result = self.evaluate(epilogue.expr, index, lanes, {epilogue.result: value})
+        self.tensor(epilogue.out)[index].store(lanes, result)
+
+    def finish_all(self, epilogue: Epilogue, results: Sequence[Result]) -> None:
+        """Finishes several vectors of one width. Long functions take a few side by side."""
+        most = arithmetic.side_by_side(epilogue.expr)
+        leaves = [node for node in nodes(epilogue.expr) if isinstance(node, Leaf)]
+        while results:
+            count = min(most, 1 << (len(results).bit_length() - 1))
+            some = results[:count]
+            results = results[count:]
+            if count == 1:
+                self.finish(epilogue, *some[0])
+                continue
+            width = some[0].lanes.width
+            given = {epilogue.result: concat([x.value for x in some])}
+            for leaf in leaves:
+                given[leaf] = concat([self.evaluate(leaf, x.at, x.lanes) for x in some])
+            whole = self.evaluate(epilogue.expr, [], Lanes(0, count * width), given)
+            for n, (index, lanes, _) in enumerate(some):
+                part = whole.shuffle(range(n * width, (n + 1) * width))
+                self.tensor(epilogue.out)[index].store(lanes, part)
+
+    def prefetch_epilogue(self, epilogue: Epilogue, index: Shape, lanes: Lanes) -> None:
+        """Starts to fetch what ``finish`` will touch, such as a residual, unless it is small."""
+        for leaf in epilogue.large_tensors:
+            self.memory(leaf.buffer).prefetch(leaf.view.address([*index, lanes.start]))

@@ -1,0 +1,272 @@
+"""Every constant that was chosen for speed, with its reason.
+
+They hold on all the CPUs that we target, and depend on one only through ``Machine``.
+"""
+
+# Tasks
+
+#: A task should be long enough to repay its start, which costs as much as this many elements.
+ELEMENTS_PER_TASK = 8192
+#: More tasks than this balance the threads no better.
+MOST_TASKS = 32
+#: A GEMM is cut into this many tasks, so that several threads stay busy to the end.
+GEMM_TASKS = 16
+#: A GEMM's task must have this many multiply-adds. One that also prepares B needs more.
+LEAST_TASK_WORK = 50_000
+LEAST_PACKING_TASK_WORK = 100_000
+
+# Register tiles
+
+#: Steps along K in one round of a microkernel's loop. More would only add code.
+UNROLL = 4
+#: Each row of A takes an address register, and x86 has no more to spare.
+MOST_ROWS = 12
+#: With more rows of bytes, LLVM spills registers in a convolution's inner loop.
+MOST_INT8_ROWS = 7
+#: With more accumulators of 512 bits, LLVM spills one in the inner loop.
+MOST_WIDE_ACCUMULATORS = 24
+#: Wider tiles have too few rows to repay their loads, unless there are only one or two rows.
+MOST_VECTORS = 4
+MOST_VECTORS_OF_FEW_ROWS = 8
+#: The cycles from one multiply-add to the next on the same accumulator.
+FMA_LATENCY = 4
+#: The cycles that a load takes from the multiply-adds. Intel's 512-bit cores lose the most.
+LOAD_COST = 0.06
+WIDE_LOAD_COST = 0.25
+#: The rows that stand for any number, where a tile is chosen before they are known.
+ANY_ROWS = 60
+#: The last tile may step back over rows that are done, if they are at most this share of all.
+MOST_OVERLAP = 0.01
+#: A float sum that may have more terms than this is made of partial sums, to bound its error.
+LONG_SUM = 8192
+PARTIAL_SUM = 1024
+#: ``exp``, ``erf`` and ``tanh`` are long chains of dependent ops, and a CPU looks too few ops
+#: ahead to overlap two. So this many vectors go through them side by side.
+SIDE_BY_SIDE = 4
+
+# GEMM with B prepacked, or in place
+
+#: What may stay in L1 beside the lines that pass through it.
+L1_BYTES = 16384
+#: A block of B is at most this large, so that it and the next, which is prefetched, fit in L2.
+B_BLOCK_BYTES = 105_000
+#: A block of rows has at least this many multiply-adds, and this many tiles.
+LEAST_BLOCK_WORK = 400_000
+LEAST_BLOCK_TILES = 4
+#: If B comes from main memory, each panel must serve at least this many tiles.
+LEAST_TILES_PER_PANEL = 8
+#: If K is blocked, more tiles in a block would push their rows of A out of L2.
+MOST_BLOCKED_TILES = 48
+#: With more tiles than this, a B that fits in L2 is fetched too seldom for a prefetch to matter.
+MOST_PREFETCHING_TILES = 64
+#: A line takes about this many steps along K to arrive from main memory.
+MEMORY_LATENCY_STEPS = 128
+#: A core waits if it is asked for many lines at once. So a tile cuts K into the first of these
+#: numbers of slices that divides it, and prefetches for a few of its rows before each.
+K_SLICES = (8, 6, 4, 3, 2)
+#: A run-time B is read in place if it has at most this many tiles of rows to serve.
+IN_PLACE_TILES = 2
+
+# GEMM with B packed on the fly
+
+#: KC. With few rows, reading B in long runs matters more than the size of the block.
+PACKED_KC = 384
+LONG_PACKED_KC = 2048
+LONG_KC_ROWS = 48
+#: MC. A taller block would save little more of the packing.
+PACKED_MC = 576
+#: MC if M is dynamic, and so more likely small. A dequantized B uses it too.
+DYNAMIC_MC = 192
+#: The partial sums of a task, in elements, so that they stay in L2.
+MOST_PARTIAL_SUMS = 1 << 17
+#: Each cut packs an operand once more. So beyond this many tasks, only large blocks are cut.
+LEAST_PACKING_TASKS = 4
+LARGE_BLOCK = 256 * 256
+#: Cutting N only reads A again, which costs about this many times less than packing B again.
+PACKING_OVER_READING = 4
+#: Steps along K that are this many elements apart fall into few sets of the cache.
+FAR_STRIDE = 128
+#: Packing prefetches this many steps ahead, and a tile at most this many lines of each row of A.
+PACKING_LEAD = 4
+MOST_LINES_OF_A_ROW = 16
+
+# GEMM over the nonzeros of A
+
+#: A block of B stays in L1 while the rows pass.
+SPARSE_B_BYTES = 24 * 1024
+#: With less, listing the nonzeros or fetching the weights costs what the zeros save.
+SPARSE_LEAST_VECTORS = 12
+SPARSE_LEAST_ROWS = 32
+SPARSE_LEAST_RUN = 32
+#: With a longer K, the lists of too few rows fit in L2.
+SPARSE_MOST_K = 5000
+#: With 512-bit vectors a block of B has few terms in each row, and only a long K gains.
+SPARSE_LEAST_WIDE_K = 2048
+#: Eight accumulators hide the latency. Twelve fill AVX2's registers.
+SPARSE_VECTORS = (8, 9, 10, 11, 12)
+#: MC, if L2 has no room for more: the positions of a 7 x 7 image.
+SPARSE_MC = 49
+#: With this many blocks of rows, each task can list its own and the threads still stay busy.
+SPARSE_ENOUGH_BLOCKS = 12
+#: The tasks of a step that only lists nonzeros, which is bound by memory.
+SPARSE_LISTING_TASKS = 8
+#: A row takes about half as long as a line needs to arrive.
+SPARSE_LEAD_ROWS = 2
+#: The time of such a GEMM over a dense one's, with the zeros of a typical ReLU.
+SPARSE_COST = 0.7 / 0.9
+
+# Weight-only quantization
+
+#: A dequantized block has at least this KC, or the accumulators would move too often.
+LEAST_DEQUANTIZED_KC = 128
+#: MR and MC for A in quantized groups: the partial sums stay in L1, as each group updates them.
+GROUP_MR = 4
+GROUP_MC = 64
+#: A GEMV prefetches each stream of codes into L1 this many bytes ahead.
+CODES_LEAD_BYTES = 384
+#: With fewer codes in a block, the parameters take most of the space.
+LEAST_QUANTIZATION_BLOCK = 8
+#: The time of a GEMM on quantized weights over one on widened ones, which are more to read.
+WEIGHT_ONLY_COST = 0.5
+
+# int8 without VNNI
+
+#: The lengths of 16-bit chains that are tried. Longer ones leave too little headroom.
+CHAINS = (1, 2, 3, 4)
+#: In multiplications of a group: an outlier's step has two, and as much again to find its inputs.
+OUTLIER_COST = 4
+#: The same for a group as masks and magnitudes.
+MAGNITUDES_COST = 2.3
+#: The products that each byte must take part in, for a pass that flips its sign to pay.
+WORTH_A_FLIPPING_PASS = 32
+
+# GEMV
+
+#: Up to this many rows are faster one after the other than as a tile. The number grows with what
+#: a GEMM must first do to B: nothing, unpack, dequantize, or pack.
+GEMV_ROWS = 2
+GROUP_GEMV_ROWS = 2
+DEQUANTIZING_GEMV_ROWS = 3
+RUNTIME_GEMV_ROWS = 4
+#: A core reads this many sequences at once about twice as fast as one: the hardware prefetches
+#: each. Quantized weights leave registers for fewer, and weights in place have shorter runs.
+STREAMS = 6
+QUANTIZED_STREAMS = 4
+IN_PLACE_STREAMS = 8
+#: The time of a turn is taken as its number of streams plus this.
+STREAM_LATENCY = 0.8
+#: The vectors in a panel that only a GEMV reads: each step then takes whole cache lines.
+GEMV_VECTORS = 2
+#: The bytes of B that a task reads at least. Split-K also writes partial sums, and needs more.
+GEMV_TASK_BYTES = 24 * 1024
+SPLIT_K_TASK_BYTES = 96 * 1024
+#: More parts would make their partial sums a noticeable share of the memory traffic.
+MOST_SPLIT_K_PARTS = 8
+
+# Winograd
+
+#: In multiply-adds of vectors: the cost of fetching one weight from main memory.
+WINOGRAD_FETCH_COST = 1.75
+#: In multiply-adds: the cost of transforming one point along one axis.
+WINOGRAD_TRANSFORM_COST = 9
+#: Winograd is less exact and stores more, so it must be clearly faster.
+WINOGRAD_MARGIN = 0.9
+#: A task that transforms its own inputs takes at least this many tiles, if they fit.
+WINOGRAD_BLOCK = 48
+#: It does so only if there are this many blocks, each counted as at most this many tiles.
+WINOGRAD_LEAST_BLOCKS = 4
+WINOGRAD_SMALL_BLOCK = 24
+#: Beyond this many blocks, they grow instead.
+WINOGRAD_MOST_BLOCKS = 64
+#: The weights are prefetched at least this many elements ahead.
+WINOGRAD_WEIGHTS_LEAD = 4096
+#: The channels of a cell that are prefetched. The CPU follows a longer run by itself.
+WINOGRAD_PREFETCHED_CHANNELS = 256
+#: The tensors of an epilogue that are prefetched. More would crowd out the weights.
+WINOGRAD_PREFETCHED_TENSORS = 3
+
+# Attention
+
+#: The keys in a block: its scores, keys and values then fit in L1 and L2.
+ATTENTION_KEYS = 64
+#: The panels of queries in a task share each block of keys, but there must be enough tasks.
+ATTENTION_MOST_PANELS = 8
+ATTENTION_TASKS = 24
+#: A block of keys that comes from main memory is prefetched as this many sequences.
+ATTENTION_STREAMS = 4
+#: The vectors of one row that are held in registers while the blocks of a decode are joined.
+ATTENTION_JOINED_VECTORS = 8
+#: A mask of up to this many ops is computed in the kernel, which is cheaper than to read it.
+MOST_MASK_NODES = 24
+#: The time of flash attention over that of a GEMM on scores that were stored.
+ATTENTION_COST = 0.5
+#: The keys and the queries in a block of the backward pass, whose P and dS then fit in L2.
+BACKWARD_KEYS = 128
+BACKWARD_QUERIES = 96
+#: A task of the backward pass takes a whole head, so fewer would leave threads idle.
+BACKWARD_LEAST_HEADS = 4
+
+# Convolutions and pooling
+
+#: With fewer channels, a convolution reads its input well enough in any layout.
+FEW_CHANNELS = 8
+#: The terms in each sum from which a change of layout costs less than the sums.
+WORTH_TRANSPOSING = 32
+#: The time of a convolution with positions in the lanes, over one with full vectors of filters.
+PLANAR_COST = 2
+#: The same for a depthwise convolution as a plain reduction, which shares no loads.
+CHANNELWISE_SUMS_COST = 1.5
+#: The outputs of a depthwise line that share their loads. Each has an accumulator.
+STRIP_POSITIONS = 8
+#: Longer windows along the last axis would unroll into too much code.
+MOST_TAPS = 32
+#: Each band of a chain computes a few lines again, so there are as few as keep threads busy.
+CHAIN_BANDS = 8
+#: The lines that are computed again may be at most one in this many.
+CHAIN_MOST_REPEATED = 3
+#: A chained GEMM reads its weights for each line, so they must stay in L1.
+CHAIN_MOST_WEIGHT_BYTES = 32 * 1024
+#: A smaller tensor gains nothing from a chain. A larger L2 must also hold the tensors beside it.
+CHAIN_LEAST_BYTES = 1 << 19
+#: A smaller residual stays in L1, whether or not the result is written over it.
+IN_PLACE_LEAST_BYTES = 32 * 1024
+
+# Reductions
+
+#: Independent accumulators, which hide the latency of an addition, and of a multiply-add.
+ADDITION_CHAINS = 4
+FMA_CHAINS = 8
+#: A lane adds up this many f32 terms, and then starts a new partial sum, to bound the error.
+REDUCTION_BLOCK = 256
+#: An expression of up to this many nodes leaves registers to reduce several vectors at once.
+LIGHT_EXPRESSION = 16
+#: With fewer positions, a second stage costs more than short rows do.
+TWO_STAGES_LEAST_POSITIONS = 256
+#: The first stage has blocks for the threads to share, and leaves the second little to do.
+TWO_STAGES_MOST_BLOCKS = 16
+
+# Elementwise work, look-ups and scatters
+
+#: Past these, an expression is stored: they bound code size, and the streams from memory.
+MOST_FUSED_NODES = 120
+MOST_FUSED_BUFFERS = 12
+#: The parts of a padding or a concatenation in one kernel. More would be slow to compile.
+MOST_PARTS = 12
+#: A longer expression would not fit in the registers beside a square that is being transposed.
+MOST_TRANSPOSED_NODES = 8
+#: In vectors: a row that is shorter wastes much of each cache line, or of the time to start it.
+SHORT_ROW = 4
+#: The times that each element of an operand must be used for a spread copy of it to pay.
+WORTH_SPREADING = 64
+#: Shorter vectors do not repay a transposed copy of a look-up's source.
+WORTH_A_COPY = 8
+#: An index of up to this many nodes is cheap enough to compute for each vector.
+SHORT_INDEX = 12
+#: A look-up in packed weights is strided and so slower. That pays only for a large table.
+LEAST_TIED_ELEMENTS = 1 << 16
+#: Each task of a scatter reads all its indices. So it takes this many columns at least, and at
+#: most this many tasks share a row.
+SCATTER_COLUMNS = 64
+SCATTER_MOST_PARTS = 8
+#: The steps that a loop in the body of a general op is taken to have, to count its tasks.
+TYPICAL_LOOP_STEPS = 16
