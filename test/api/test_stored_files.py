@@ -1,7 +1,8 @@
 """What released versions saved still opens, and gives the reference's values.
 
-The files in ``data/format_1`` are the models below, compiled for ``x86-64-v3`` and saved by the
-release that brought that format. Never write them again: a new format gets a new folder.
+The files in ``data/format_N`` are the models below, compiled for ``x86-64-v3`` and saved by
+releases that wrote that format. Never write them again: a new format gets a new folder. Those of
+format 2 also hold version 1 of the ABI to its numbers.
 """
 
 import pickle
@@ -16,12 +17,17 @@ import torchlin
 from support.with_onnx import assert_same, model, node, reference
 from torchlin.system import host, targets
 
-DATA = Path(__file__).parent / "data" / "format_1"
+FOLDERS = sorted((Path(__file__).parent / "data").glob("format_*"))
 
 pytestmark = pytest.mark.skipif(
     targets.host_architecture() != "x86_64" or bool(host.missing_features(["avx2", "fma"])),
     reason="the files hold AVX2 code",
 )
+
+
+@pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
+def data(request):
+    return request.param
 
 
 def ramp(*shape, period=23):
@@ -75,16 +81,16 @@ class Accumulator(torch.nn.Module):
 
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("make", [convolution, int8, loop])
-def test_a_stored_onnx_model_gives_its_values(make, threads):
+def test_a_stored_onnx_model_gives_its_values(data, make, threads):
     proto, inputs = make()
-    loaded = torchlin.load(DATA / f"{make.__name__}.vmfb", threads)
+    loaded = torchlin.load(data / f"{make.__name__}.vmfb", threads)
     assert_same(loaded(*inputs), reference(proto, inputs), atol=1e-4)
 
 
 @pytest.mark.parametrize(("name", "earlier_calls"), [("buffer.vmfb", 0), ("buffer.pickle", 2)])
-def test_a_stored_module_goes_on_from_its_buffers(name, earlier_calls):
+def test_a_stored_module_goes_on_from_its_buffers(data, name, earlier_calls):
     """The file holds the first state, and the pickle the state after two calls."""
-    path, eager, x = DATA / name, Accumulator(), torch.from_numpy(ramp(3, 8, period=11))
+    path, eager, x = data / name, Accumulator(), torch.from_numpy(ramp(3, 8, period=11))
     stored = pickle.loads(path.read_bytes()) if earlier_calls else torchlin.load(path)
     assert isinstance(stored, torchlin.CompiledModel)
     for _ in range(earlier_calls):
@@ -122,17 +128,17 @@ def chunks():
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-def test_a_stored_model_is_called_again_and_again(threads):
+def test_a_stored_model_is_called_again_and_again(data, threads):
     proto, _ = layer()
-    loaded = torchlin.load(DATA / "layer.vmfb", threads)
+    loaded = torchlin.load(data / "layer.vmfb", threads)
     for call in range(120):
         x = ramp(3 + call // 40, 8) + np.float32(call / 100)
         assert_same(loaded(x), reference(proto, [x]), atol=1e-5)
 
 
 @pytest.mark.parametrize(("name", "earlier_calls"), [("state.vmfb", 0), ("session.pickle", 2)])
-def test_a_stored_session_goes_on(name, earlier_calls):
-    path = DATA / name
+def test_a_stored_session_goes_on(data, name, earlier_calls):
+    path = data / name
     session = pickle.loads(path.read_bytes()) if earlier_calls else torchlin.load(path).session()
     state = [np.zeros((2, 0), np.float32), np.zeros(2, np.float32)]
     for call, x in enumerate(chunks()):
@@ -141,7 +147,7 @@ def test_a_stored_session_goes_on(name, earlier_calls):
             assert_same(session(x), [expected], atol=1e-4)
 
 
-def test_a_stored_model_takes_its_stored_weights():
+def test_a_stored_model_takes_its_stored_weights(data):
     proto, inputs = wide_layer()
-    loaded = torchlin.load(DATA / "weights.vmfb", weights=DATA / "weights.irpa")
+    loaded = torchlin.load(data / "weights.vmfb", weights=data / "weights.irpa")
     assert_same(loaded(inputs["x"]), reference(proto, [inputs["x"]]), atol=1e-5)
