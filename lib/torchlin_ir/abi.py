@@ -94,7 +94,7 @@ Rank = int | None
 
 
 @dataclass(frozen=True)
-class Layout:
+class FrameLayout:
     """Where the ports of one function lie in its frame, in words."""
 
     #: The address, or the value, of each input and of each result.
@@ -106,13 +106,13 @@ class Layout:
     words: int
 
     @staticmethod
-    def of(inputs: Sequence[Rank], results: Sequence[Rank]) -> Layout:
+    def of(inputs: Sequence[Rank], results: Sequence[Rank]) -> FrameLayout:
         middle = PORTS + len(inputs)
         end = middle + len(results)
         lengths = [rank or 0 for rank in inputs] + [SIZES + (rank or 0) for rank in results]
         *starts, words = itertools.accumulate(lengths, initial=end)
         sizes, descriptors = starts[: len(inputs)], starts[len(inputs) :]
-        return Layout(range(PORTS, middle), range(middle, end), sizes, descriptors, words)
+        return FrameLayout(range(PORTS, middle), range(middle, end), sizes, descriptors, words)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ class Masks(torch.nn.Module):
         return *picked, self.many.float() + x[4:], self.many.sum(), given.sum(), ~given
 
 
-@pytest.mark.parametrize("schedule", [False])
+@pytest.mark.parametrize("schedule", [True, False])
 def test_inputs_and_constants(schedule):
     given = torch.ones(404), odd_mask(404)
     module = Masks()
@@ -43,3 +43,10 @@ def test_a_scalar(schedule):
     }"""
     compiled = compile_text(text, schedule=schedule)
     assert [compiled(np.array(n, np.uint8).view(bool)) for n in (0, 1, 2, 255)] == [0, 1, 1, 1]
+
+
+def test_under_torch_compile():
+    def pick(mask):
+        return torch.where(mask, 1.0, 0.0)
+
+    assert torch.compile(pick, backend="torchlin")(odd_mask(4)).tolist() == [0, 1, 1, 1]

@@ -13,8 +13,8 @@ def _rank(port: Port) -> abi.Rank:
     return None if port.shape is None else len(port.shape)
 
 
-def layout_of(function: Function) -> abi.Layout:
-    return abi.Layout.of([*map(_rank, function.inputs)], [*map(_rank, function.outputs)])
+def layout_of(function: Function) -> abi.FrameLayout:
+    return abi.FrameLayout.of([*map(_rank, function.inputs)], [*map(_rank, function.outputs)])
 
 
 def globals_of(functions: Sequence[Function]) -> dict[str, str]:

@@ -23,7 +23,7 @@ from torchlin_ir.dtypes import I64
 from torchlin_ir.scalar import Scalar, maximum
 from torchlin_ir.size import Atom, Dim
 from torchlin_schedule.emitting import heap, threads
-from torchlin_schedule.emitting.blocks import Blocks
+from torchlin_schedule.emitting.basic_blocks import BasicBlocks
 from torchlin_schedule.emitting.manifest import inputs_in_place, layout_of, report_of, reports_of
 from torchlin_schedule.emitting.processor import read_clock
 from torchlin_schedule.emitting.words import Word, Words
@@ -128,7 +128,7 @@ class Program:
         }
         self._ports = self._port_words()
         #: What the items have defined, each with the function that holds it.
-        self._values: dict[Slot, tuple[Blocks, ir.Value]] = {}
+        self._values: dict[Slot, tuple[BasicBlocks, ir.Value]] = {}
         self._passed_on: dict[ir.Value, int] = {}
         self._part_count = 0
         #: The function that is being emitted, and the sizes that it has computed.
@@ -162,7 +162,7 @@ class Program:
         with self._top:
             function = llvm.declare(name, ["i64"], "void", "no_inline", *flags)
         self.index = Indices(self._atom)
-        with Blocks(function) as self._code:
+        with BasicBlocks(function) as self._code:
             yield
         self._code, self.index = outer
 
@@ -183,7 +183,7 @@ class Program:
         return self._local_count - 1
 
     @staticmethod
-    def _local(code: Blocks, number: int) -> ir.Value:
+    def _local(code: BasicBlocks, number: int) -> ir.Value:
         start = Words(Scalar(code.argument, I64))[abi.LOCALS]
         return llvm.offset(llvm.as_pointer(start.value), number * ARGUMENT_BYTES)
 
@@ -268,10 +268,10 @@ class Program:
         for slot, value in zip(slots, values, strict=True):
             self._values[slot] = self._code, value
 
-    def _from_another_part(self, home: Blocks, value: ir.Value) -> ir.Value:
+    def _from_another_part(self, home: BasicBlocks, value: ir.Value) -> ir.Value:
         if value not in self._passed_on:
             self._passed_on[value] = self._new_local()
-            with Blocks.after(value):
+            with BasicBlocks.after(value):
                 write_scalar(self._local(home, self._passed_on[value]), value)
         local = self._local(self._code, self._passed_on[value])
         return read_scalar(local, emit.name_of(value.type))

@@ -104,7 +104,7 @@ class NativeFunction:
         self._code, self._checks, self._host = code, manifest.checks, host
         self._enter = _ENTRY(code.entries[manifest.entry])
         self._outputs = outputs = signature.outputs
-        self._layout = layout = abi.Layout.of(
+        self._layout = layout = abi.FrameLayout.of(
             [*map(_rank, signature.inputs)], [*map(_rank, outputs)]
         )
         self._address, self._arenas = host.address, host.arenas

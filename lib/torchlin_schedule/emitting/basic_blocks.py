@@ -8,7 +8,7 @@ from torchlin_ir import emit
 from torchlin_schedule.tiles import llvm
 
 
-class Blocks:
+class BasicBlocks:
     """Fills in a function of one word and no result. Ops go to its present block meanwhile."""
 
     def __init__(self, function: ir.Operation) -> None:
@@ -20,7 +20,7 @@ class Blocks:
             emit.op("llvm.return")
         self._point = ir.InsertionPoint(first)
 
-    def __enter__(self) -> Blocks:
+    def __enter__(self) -> BasicBlocks:
         self._point.__enter__()
         return self
 
