@@ -129,6 +129,16 @@ def test_a_size_that_must_equal_one_of_an_input_starts_right():
     assert [session(np.ones((n, 3), np.float32)) for n in (1, 2)] == [3, 9]
 
 
+def test_a_size_that_broadcasts_starts_right_and_a_free_one_as_0():
+    proto = parsed("""g (float[3] x, float[size] h, float[free] latest)
+        => (int64[1] y, float[3] g, float[3] newest) {
+      g = Add(h, x)  newest = Neg(x)  y = Shape(latest)
+    }""")
+    session = torchlin.compile(proto, state={"h": "g", "latest": "newest"}).session()
+    assert [session([1, 2, 3]).item() for _ in range(2)] == [0, 3]
+    assert session.state["h"].tolist() == [2, 4, 6]
+
+
 class TwoCaches(torch.nn.Module):
     def __init__(self):
         super().__init__()

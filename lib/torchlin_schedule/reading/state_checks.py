@@ -29,15 +29,27 @@ def _term(value: ir.Value) -> _Term | None:
     return None if axis is None else (ir.BlockArgument(op.operands[0]).arg_number, int(axis))
 
 
+def _parts(condition: ir.Value, joint: str) -> list[ir.Value]:
+    op = emit.made_by(condition, joint)
+    return [condition] if op is None else [x for part in op.operands for x in _parts(part, joint)]
+
+
+def _equality(condition: ir.Value) -> tuple[_Term, _Term] | None:
+    op = emit.made_by(condition, "arith.cmpi")
+    if op is None or op.attributes["predicate"].value != _EQUAL:
+        return None
+    a, b = map(_term, op.operands)
+    return None if a is None or b is None else (a, b)
+
+
 def _equalities(condition: ir.Value) -> Iterator[tuple[_Term, _Term]]:
-    op = producer(condition)
-    if op is not None and op.name == "arith.andi":
-        for part in op.operands:
-            yield from _equalities(part)
-    elif op is not None and op.name == "arith.cmpi" and op.attributes["predicate"].value == _EQUAL:
-        a, b = map(_term, op.operands)
-        if a is not None and b is not None:
-            yield a, b
+    """Finds the sizes that must be equal, or equal unless one is 1 and broadcasts."""
+    for part in _parts(condition, "arith.andi"):
+        choices = [_equality(x) for x in _parts(part, "arith.ori")]
+        if len(choices) > 1:
+            choices = [pair for pair in choices if pair is None or 1 not in pair]
+        if len(choices) == 1 and choices[0] is not None:
+            yield choices[0]
 
 
 def required_sizes(

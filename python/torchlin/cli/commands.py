@@ -232,7 +232,7 @@ def plan(
 
 @contextmanager
 def _killable() -> Iterator[None]:
-    """Python's signal handlers wait for a call to return, and a model may loop for ever."""
+    """Lets a signal end the process, since IREE's own code may loop for ever and never polls."""
     handlers = {n: signal.signal(n, signal.SIG_DFL) for n in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield

@@ -166,8 +166,7 @@ def _first_sizes(
         named = next((at for name, at in sources if size and name == size), None)
         changes = bool(size and after) and after != size
         guess = None if changes else batch
-        fixed = required.get(axis, after if isinstance(after, int) else None)
-        sizes.append(0 if axis in growing else named or fixed or guess or 0)
+        sizes.append(0 if axis in growing else named or required.get(axis) or guess or 0)
         batch = None
     return sizes
 

@@ -29,6 +29,8 @@ _WORTH_BORROWING = 4096
 _POOL = "caching:*=*;2gib;64"
 #: Scratch space for the schedule's kernels. IREE's default, the L2 cache's size, can be too small.
 _WORKER_MEMORY = 1 << 20
+#: In format 1, a program's stack frame grows with its length.
+_WORKER_STACK = 8 << 20
 _MAPPABLE = int(rt.MemoryType.DEVICE_LOCAL | rt.MemoryType.HOST_VISIBLE)
 _USAGE = int(rt.BufferUsage.DEFAULT | rt.BufferUsage.MAPPING)
 _IMMUTABLE = int(rt.BufferUsage.SHARING_IMMUTABLE)
@@ -161,10 +163,11 @@ def _create(driver_name: str, threads: int) -> CpuDevice:
     # A count, unlike IREE's default, does not pin each worker to a core of its own. Pinning
     # them gains nothing, and nor does letting them spin for work.
     flags = {
-        "--task_topology_group_count": threads,
-        "--task_worker_local_memory": _WORKER_MEMORY,
+        "--task_topology_group_count": (threads, 0),
+        "--task_worker_local_memory": (_WORKER_MEMORY, 0),
+        "--task_worker_stack_size": (_WORKER_STACK, 128 << 10),
     }
-    rt.parse_flags(*(f"{flag}={value}" for flag, value in flags.items()))
+    rt.parse_flags(*(f"{flag}={ours}" for flag, (ours, _) in flags.items()))
     try:
         with workers_keep_affinity():
             driver = rt.create_hal_driver(driver_name)
@@ -175,7 +178,8 @@ def _create(driver_name: str, threads: int) -> CpuDevice:
     except (RuntimeError, ValueError, IndexError) as error:
         raise RunError(f"cannot open a {driver_name} device: {status_text(error)}") from None
     finally:
-        rt.parse_flags(*(f"{flag}=0" for flag in flags))  # They are global: back to the defaults.
+        # They are global: back to the defaults.
+        rt.parse_flags(*(f"{flag}={default}" for flag, (_, default) in flags.items()))
     never_free((driver, device))  # Results go back to its pool when they die, however late.
     return device
 

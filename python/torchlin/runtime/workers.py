@@ -46,9 +46,8 @@ class Pool:
     """Holds as many workers as the call with the most threads needs. They never end."""
 
     def __init__(self) -> None:
-        self._lines = (
-            anonymous(8 * abi.LINE * abi.MOST_THREADS).view(np.int64).reshape(-1, abi.LINE)
-        )
+        words = anonymous(8 * abi.LINE * abi.MOST_THREADS).view(np.int64)
+        self._lines = words.reshape(abi.MOST_THREADS, abi.LINE)
         self.address = self._lines.ctypes.data
         self._mutex = Mutex()
         self._routine = 0
