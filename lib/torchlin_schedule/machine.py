@@ -33,19 +33,20 @@ class Machine:
 
     @property
     def rounds(self) -> bool:
-        """Whether an instruction rounds a float to a whole number."""
+        """Tells whether an instruction rounds a float to a whole number."""
         return self.is_arm or self.has("sse4.1") or self.has("avx2")
 
     @property
     def scratch(self) -> int:
-        """The bytes that a task may keep for itself, so that they stay in the cache."""
+        """Counts the bytes that a task may keep for itself, so that they stay in L2."""
         return self.cache * 7 // 16
 
     @staticmethod
     def with_features(features: Iterable[str]) -> Machine:
-        """From LLVM's names for a CPU's features, such as ``avx2``, ``avx512f`` or ``neon``."""
+        """Describes a CPU by LLVM's names for its features: ``avx2``, ``avx512f``, ``neon``..."""
         has = set(features)
-        has |= {"neon"} if "dotprod" in has else set()
+        if "dotprod" in has:
+            has.add("neon")
         kept = tuple(sorted(has & _INSTRUCTIONS))
         if {"avx512f", "avx512bw"} <= has:
             return Machine(16, 32, kept, 1024 * 1024)
@@ -59,7 +60,7 @@ class Machine:
 
 
 def host_features() -> frozenset[str]:
-    """This CPU's features, as far as the schedule depends on them, under LLVM's names."""
+    """Gives this CPU's features, as far as the schedule depends on them, under LLVM's names."""
     from numpy._core._multiarray_umath import __cpu_features__ as found
 
     if platform.machine().lower() in ("aarch64", "arm64"):

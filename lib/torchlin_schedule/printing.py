@@ -31,9 +31,8 @@ _PLAIN_NAMES = {
 
 
 def _amount(size: int) -> str:
-    unit, name = next(
-        x for x in ((10**6, "MB"), (10**3, "KB"), (1, "B")) if size >= x[0] or x[0] == 1
-    )
+    units = (10**6, "MB"), (10**3, "KB")
+    unit, name = next(((unit, name) for unit, name in units if size >= unit), (1, "B"))
     return f"{size / unit:.3g} {name}" if size < 1000 * unit else f"{size // unit} {name}"
 
 
@@ -44,7 +43,8 @@ def _op_name(node: Expr) -> str:
 
 
 def _listed(names: Sequence[str]) -> str:
-    return ", ".join([*names[:_MOST_NAMES], *["..."] * (len(names) > _MOST_NAMES)])
+    shown = ", ".join(names[:_MOST_NAMES])
+    return f"{shown}, ..." if len(names) > _MOST_NAMES else shown
 
 
 def _counted(count: Size, noun: str) -> str:
@@ -58,7 +58,8 @@ class _Printer:
 
     def name(self, buffer: Buffer) -> str:
         if buffer not in self.names:
-            self.temporaries += not buffer.name
+            if not buffer.name:
+                self.temporaries += 1
             self.names[buffer] = buffer.name or f"t{self.temporaries}"
         return self.names[buffer]
 
@@ -88,7 +89,9 @@ class _Printer:
         ]
         flow = ", ".join(writes) + (f" <- {_listed(reads)}" if reads else "")
         words = [step.kind, flow, *step.choices, _counted(step.tasks, "task")]
-        return "  ".join([*words, *([f"+ {_listed(fused)}"] if fused else [])])
+        if fused:
+            words.append(f"+ {_listed(fused)}")
+        return "  ".join(words)
 
     def lines(self, body: Body, depth: int = 0) -> Iterator[tuple[str, str]]:
         indent = "  " * depth
@@ -124,18 +127,23 @@ def _printable(text: str) -> str:
 
 
 def _function(function: Function) -> Iterator[str]:
-    steps, checks = function.steps, sum(isinstance(x, Check) for x in function.body.walk())
+    steps = function.steps
+    checks = sum(isinstance(x, Check) for x in function.body.walk())
     kernels = len({step.template.key for step in steps})
-    memory = _amount(function.memory) + " and more by the sizes" * function.has_dynamic_memory
+    memory = _amount(function.memory)
+    if function.has_dynamic_memory:
+        memory += " and more by the sizes"
     counts = _counted(len(steps), "step"), _counted(kernels, "kernel"), _counted(checks, "check")
     yield f"{function.name}: {', '.join(counts)}, temporaries {memory}"
     lines = list(_Printer().lines(function.body))
     width = min(max((len(place) for place, _ in lines), default=0), _WIDEST_PLACE)
     for place, text in lines:
-        yield f"{place if len(place) <= width else '...' + place[3 - width :]:{width}}  {text}"
+        shown = place if len(place) <= width else "..." + place[3 - width :]
+        yield f"{shown:{width}}  {text}"
 
 
 def described(functions: Sequence[Function], weights: Weights, left: Mapping[str, str]) -> str:
+    """Prints the plans, the functions that are ``left`` to IREE, and the size of the weights."""
     lines = [line for function in functions for line in _function(function)]
     lines += [f"{name}: left to IREE, because of {reason}" for name, reason in left.items()]
     return "\n".join(map(_printable, [*lines, f"weights: {_amount(weights.size)}"]))

@@ -54,6 +54,7 @@ def _top_level(module: ir.Operation) -> dict[str, ir.Operation]:
 
 
 def _add_clock(function: Function, old: ir.Operation) -> None:
+    """Gives a function a last result, for the ticks and the flops of each step."""
     count = 2 * len(function.steps)
     function.clock = Buffer("i64", count)
     function.outputs.append(Port(function.clock, (count,), is_early=True))
@@ -134,13 +135,16 @@ def emit_schedule(
     module.context.allow_unregistered_dialects = True
     with emit.stage(module.context):
         symbols = _top_level(module)
-        for function in schedule.functions if timed else ():
-            _add_clock(function, symbols[function.name])
+        if timed:
+            for function in schedule.functions:
+                _add_clock(function, symbols[function.name])
         emit_module(
             module, schedule.machine, schedule.functions, schedule.weights, library, stand_in
         )
+        if schedule.left:  # Those functions may use any private symbol.
+            return
         state = {name for function in schedule.functions for name in function.state}
         planned = {function.name for function in schedule.functions}
-        for name, op in () if schedule.left else symbols.items():
+        for name, op in symbols.items():
             if name not in planned | state and not is_public(op):
                 op.erase()

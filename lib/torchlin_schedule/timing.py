@@ -18,7 +18,9 @@ from torchlin_schedule.tiles.builder import KernelBuilder
 from torchlin_schedule.tiles.tensor import Lanes
 from torchlin_schedule.tiles.vector import fma, full
 
+#: Independent accumulators, enough to hide the latency of a multiply-add.
 _CHAINS = 12
+#: Enough for the start of the step not to count.
 _STEPS = 1_000_000
 
 
@@ -45,9 +47,8 @@ def one_step_module(
     main = Function("main", Body([], [step], []), [], [Port(out.buffer, tuple(shape), True)], {})
     with emit.new_context(), ir.Location.unknown():
         module = ir.Module.create()
-        signature = ir.FunctionType.get(
-            [], [ir.RankedTensorType.get(list(shape), emit.type_("f32"))]
-        )
+        result_type = ir.RankedTensorType.get(list(shape), emit.type_("f32"))
+        signature = ir.FunctionType.get([], [result_type])
         with ir.InsertionPoint(module.body):
             name = ir.StringAttr.get("main")
             emit.op("func.func", regions=1, sym_name=name, function_type=ir.TypeAttr.get(signature))

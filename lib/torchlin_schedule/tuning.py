@@ -270,3 +270,21 @@ SCATTER_COLUMNS = 64
 SCATTER_MOST_PARTS = 8
 #: The steps that a loop in the body of a general op is taken to have, to count its tasks.
 TYPICAL_LOOP_STEPS = 16
+
+# Planning
+
+#: A longer body of a Linalg op runs as scalar code, which bounds the size of the vector code.
+MOST_BODY_OPS = 300
+#: A loop in a body is unrolled into vector code if it has at most this many steps.
+MOST_UNROLLED_STEPS = 8
+#: Fewer bytes of quantized weights are widened at compile time, since they would save little.
+LEAST_QUANTIZED_BYTES = 256
+#: A broadcast constant of up to this many elements is spelled out in the file, which saves a step.
+MOST_BROADCAST_ELEMENTS = 1024
+#: The items among which the step that wrote a convolution's input is looked for. Looking through
+#: all would make planning quadratic.
+RELU_LOOK_BACK = 8
+#: The same for an equal step that quantizes, as the queries, keys and values of a layer have.
+QUANTIZE_LOOK_BACK = 64
+#: The rows of a tied table that are compared at a time, while both copies are in the cache.
+TIED_COMPARED_ROWS = 64

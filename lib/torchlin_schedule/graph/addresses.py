@@ -8,13 +8,13 @@ from torchlin_schedule.graph.expression import Expr, literal
 
 
 def divided(index: Expr, by: int) -> tuple[Expr, Expr]:
-    """The quotient and the remainder."""
+    """Gives the quotient and the remainder."""
     operands = index, literal(by, "i64")
     return Expr("arith.divui", "i64", operands), Expr("arith.remui", "i64", operands)
 
 
 def weighted(terms: Iterable[tuple[Expr, int]], start: int = 0) -> Expr:
-    """``start`` plus each index times its factor."""
+    """Adds up ``start`` and each index times its factor."""
     total = literal(start, "i64")
     for index, factor in terms:
         term = Expr("arith.muli", "i64", (index, literal(factor, "i64")))
@@ -23,7 +23,7 @@ def weighted(terms: Iterable[tuple[Expr, int]], start: int = 0) -> Expr:
 
 
 def stepped_back(column: Expr, count: int, width: int) -> Expr:
-    """Where one of ``count`` columns is packed, given that the last vector overlaps."""
+    """Finds where one of ``count`` columns is packed, given that the last vector overlaps."""
     if not count % width:
         return column
     is_last, _ = divided(column, count // width * width)

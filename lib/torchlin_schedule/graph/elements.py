@@ -16,7 +16,7 @@ DIVISIONS = {"arith.divui", "arith.remui", "arith.divsi", "arith.remsi", "arith.
 
 
 def identity(combiner: str, element: str) -> float | None:
-    """The neutral element of an op that the kernels can reduce with; None for any other op."""
+    """Gives the neutral element of an op that kernels can reduce with; None for any other op."""
     if element in ("i1", *HALVES, *COMPLEX):
         return None
     half = 0 if element[0] == "f" else 1 << (int(element[1:]) - 1)

@@ -51,7 +51,9 @@ class Variable:
 
 @dataclass(frozen=True, eq=False)
 class Expr:
-    """``op`` is an MLIR op's name, whose ``detail`` is its predicate if it has one; or one of:
+    """A scalar op on other expressions, or a leaf.
+
+    ``op`` is an MLIR op's name, whose ``detail`` is its predicate if it has one; or one of:
 
     - "literal": ``detail`` is the number.
     - "size", "scalar": ``detail`` is a run-time size, or a ``Variable``.
@@ -88,7 +90,7 @@ class Load(Leaf):
     buffer: Buffer
 
     def array(self) -> Array | None:
-        """The elements, if they are constant."""
+        """Gives the elements, if they are constant."""
         source = self.buffer.array
         runs = [run for axis in self.view.axes for run in axis]
         if source is None or any(
@@ -108,7 +110,7 @@ def load(buffer: Buffer, view: View) -> Load:
 
 
 def new_tensor(element: str, view: View) -> Load:
-    """A dense ``view`` of a buffer that a kernel is about to fill."""
+    """Makes a dense ``view`` of a buffer that a kernel is about to fill."""
     return load(Buffer(element, product(view.shape)), view)
 
 
@@ -118,7 +120,7 @@ def stand_in(element: str) -> Buffer:
 
 
 def position(shape: Shape, axis: int) -> Leaf:
-    """Each element's index along ``axis``."""
+    """Gives each element's index along ``axis``."""
     strides = [int(n == axis) for n in range(len(shape))]
     return Leaf("position", "i64", view=View.strided(shape, strides))
 
@@ -137,12 +139,12 @@ def widened(expr: Expr) -> Expr:
 
 
 def compact(array: Array) -> Array:
-    """``array`` with each broadcast axis shrunk to size 1."""
+    """Shrinks each broadcast axis of ``array`` to size 1."""
     return np.asarray(array[tuple(slice(1 if step == 0 else None) for step in array.strides)])
 
 
 def constant(array: Array) -> Load:
-    """A load of ``array``, which is stored without its broadcast axes and in its own axis order."""
+    """Makes a load of ``array``, stored without its broadcast axes and in its own axis order."""
     stored = compact(array)
     order = sorted(range(array.ndim), key=lambda axis: -stored.strides[axis])
     dense = View.dense(stored.shape, order)
@@ -151,7 +153,10 @@ def constant(array: Array) -> Load:
 
 
 def nodes(root: Expr, stop: Container[Expr] = ()) -> list[Expr]:
-    """Each node once, after its arguments. The arguments of those in ``stop`` are not visited."""
+    """Lists each node once, after its arguments.
+
+    The arguments of those in ``stop`` are not visited.
+    """
     if not root.args or root in stop:
         return [root]
     found: dict[Expr, None] = {}
@@ -176,25 +181,24 @@ def views(root: Expr) -> list[View]:
 
 
 def row_axis(root: Expr) -> int | None:
-    """The axis along which an "extract" reads neighbours in memory, if one does."""
-    for read in nodes(root):
-        for n, index in enumerate(read.args if read.op == "extract" else ()):
-            if (
-                isinstance(index, Leaf)
-                and index.op == "position"
-                and read.detail.view.stride(n) == 1
-            ):
+    """Finds the axis along which an "extract" reads neighbours in memory, if one does."""
+    reads = (node for node in nodes(root) if node.op == "extract")
+    for read in reads:
+        for n, index in enumerate(read.args):
+            is_contiguous = read.detail.view.stride(n) == 1
+            if isinstance(index, Leaf) and index.op == "position" and is_contiguous:
                 axes = range(len(index.view.axes))
                 return next((axis for axis in axes if index.view.stride(axis) == 1), None)
     return None
 
 
 def waiting(root: Expr) -> list[Load]:
-    """The loads whose buffer is still to be computed."""
+    """Lists the loads whose buffer is still to be computed."""
     return [node for node in loads(root) if node.buffer.job is not None]
 
 
 def replaced(root: Expr, changes: Mapping[Expr, Expr]) -> Expr:
+    """Rebuilds ``root`` with each node in ``changes`` swapped for its value."""
     made: dict[Expr, Expr] = {}
     for node in nodes(root, changes):
         if node in changes:
@@ -207,7 +211,7 @@ def replaced(root: Expr, changes: Mapping[Expr, Expr]) -> Expr:
 
 
 def viewed(root: Expr, change: Callable[[View], View | None]) -> Expr | None:
-    """``root`` with ``change`` applied to every view; None if it fails for one."""
+    """Applies ``change`` to every view in ``root``. Gives None if it fails for one."""
     changes: dict[Expr, Expr] = {}
     for leaf in nodes(root):
         if isinstance(leaf, Leaf):
@@ -225,7 +229,7 @@ def permuted(root: Expr, order: Sequence[int]) -> Expr:
 
 
 def regrouped(root: Expr, change: Callable[[View], View]) -> Expr:
-    """``viewed`` for a change that cannot fail."""
+    """Applies a ``change`` that cannot fail to every view in ``root``."""
     result = viewed(root, change)
     assert result is not None
     return result

@@ -10,6 +10,7 @@ import numpy as np
 
 from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import stored_as
+from torchlin_schedule import tuning
 from torchlin_schedule.graph.expression import (
     Buffer,
     Expr,
@@ -24,8 +25,6 @@ from torchlin_schedule.graph.expression import (
 )
 from torchlin_schedule.graph.layout import Shape, common_runs, refined
 
-#: Fewer bytes than this are widened at once.
-_FEW_BYTES = 256
 #: Of ``arith.cmpf``, the predicate "unordered or not equal".
 _UNEQUAL = 13
 
@@ -62,7 +61,7 @@ def _can_fold(node: Expr) -> bool:
 
 
 def fold(body: Expr, arguments: Mapping[int, Array], shape: Sequence[int]) -> Array | None:
-    """The values of ``body``; None if it has an op that is left to run time."""
+    """Evaluates ``body``. Gives None if it has an op that is left to run time."""
     steps = nodes(body)
     if not all(_can_fold(step) or step.op == "argument" for step in steps):
         return None
@@ -93,11 +92,11 @@ def _is_matrix_of_bytes(node: Expr) -> bool:
     if not isinstance(node, Load) or node.element != "i8":
         return False
     sizes = [int(run.size) for axis in node.view.axes for run in axis if run.stride != 0]
-    return len(node.view.axes) > 1 and math.prod(sizes) >= _FEW_BYTES
+    return len(node.view.axes) > 1 and math.prod(sizes) >= tuning.LEAST_QUANTIZED_BYTES
 
 
 def widens_bytes(expr: Expr) -> bool:
-    """Whether ``expr`` computes constants from many bytes, as quantized weights are computed.
+    """Tells whether ``expr`` computes constants from many bytes, as quantized weights are computed.
 
     Such an expression is not folded until something needs it in memory.
     """
@@ -111,7 +110,7 @@ def widens_bytes(expr: Expr) -> bool:
 
 
 def folded(expr: Expr, shape: Shape) -> Load:
-    """The values of an expression that ``widens_bytes``."""
+    """Evaluates an expression that ``widens_bytes``, and gives it as a constant."""
     runs = common_runs(shape, views(expr))
     assert runs is not None
     arrays: dict[int, Array] = {}
@@ -124,7 +123,8 @@ def folded(expr: Expr, shape: Shape) -> Load:
             last = int(view.address([size - 1 for size in view.shape]))
             array = load(Buffer.constant(np.arange(last + 1)), view).array()
         assert array is not None
-        arrays[n], changes[leaf] = array, Expr("argument", leaf.element, (), n)
+        arrays[n] = array
+        changes[leaf] = Expr("argument", leaf.element, (), n)
     values = fold(replaced(expr, changes), arrays, arrays[0].shape)
     assert values is not None
     return constant(values.reshape([int(size) for size in shape]))

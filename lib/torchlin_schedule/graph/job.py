@@ -81,6 +81,7 @@ class Job(ABC):
         return nested.permuted(self.order.index(axis) for axis in range(len(self.order)))
 
     def result(self) -> Load:
+        """Makes a load of the job's result, whose buffer waits for the job."""
         return load(Buffer(self.element, product(self.shape), job=self), self.view)
 
     @abstractmethod

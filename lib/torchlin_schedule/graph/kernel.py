@@ -69,8 +69,10 @@ class Epilogue:
         users = [node for node in nodes(self.expr) for arg in node.args if arg is self.result]
         if len(users) != 1 or len(users[0].args) != 2:
             return None
-        other = _per_channel(users[0].args[users[0].args[0] is self.result], axes)
-        return None if other is None else (users[0], other)
+        (user,) = users
+        left, right = user.args
+        other = _per_channel(right if left is self.result else left, axes)
+        return None if other is None else (user, other)
 
     def _without(self, node: Expr) -> Epilogue:
         return Epilogue(replaced(self.expr, {node: self.result}), self.result, self.out)
@@ -80,10 +82,12 @@ class Epilogue:
 
         Any other op on a float, a bias too, works on the finished sum and rounds as written.
         """
-        if (first := self._first(axes)) is not None and first[0].op == "arith.mulf":
-            size = np.abs(first[1])
-            if ((size > 1 / _SAFE_SCALE) & (size < _SAFE_SCALE)).all():
-                return first[1].astype(np.float32), self._without(first[0])
+        first = self._first(axes)
+        if first is not None:
+            node, scale = first
+            size = np.abs(scale) if node.op == "arith.mulf" else None
+            if size is not None and ((size > 1 / _SAFE_SCALE) & (size < _SAFE_SCALE)).all():
+                return scale.astype(np.float32), self._without(node)
         return np.ones((), np.float32), self
 
     def split_bias(self, axes: Sequence[int]) -> tuple[Array, Epilogue]:
@@ -91,17 +95,19 @@ class Epilogue:
         bias: Array = np.zeros((), np.int64)
         rest = self
         while (first := rest._first(axes)) is not None:
-            if first[0].op == "arith.addi":
-                bias = bias + first[1]
-            elif first[0].op == "arith.subi" and first[0].args[0] is self.result:
-                bias = bias - first[1]
+            node, addend = first
+            if node.op == "arith.addi":
+                bias = bias + addend
+            elif node.op == "arith.subi" and node.args[0] is self.result:
+                bias = bias - addend
             else:
                 break
-            rest = rest._without(first[0])
+            rest = rest._without(node)
         return bias, rest
 
 
 def _per_channel(node: Expr, axes: Sequence[int]) -> Array | None:
+    """Gives the values of ``node``, if it is a finite constant that varies only along ``axes``."""
     if node.op == "literal":
         array: Array | None = np.array(node.detail)
     elif isinstance(node, Load):

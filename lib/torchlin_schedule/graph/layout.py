@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from torchlin_ir.size import Dim, Size, exact_quotient, product, terms
+from torchlin_ir.size import Dim, Size, ceil_div, exact_quotient, product, terms
 
 Shape: TypeAlias = Sequence[Size]
 #: An index in terms of loops: ("loop", n), ("number", n), or an operator and two such indices.
@@ -29,7 +29,7 @@ Axis: TypeAlias = tuple[Run, ...]
 
 
 def merged(runs: Iterable[Run]) -> Axis:
-    """The same nest in as few runs as possible."""
+    """Gives the same nest in as few runs as possible."""
     result: list[Run] = []
     for run in runs:
         if result and result[-1].stride == run.size * run.stride:
@@ -40,7 +40,7 @@ def merged(runs: Iterable[Run]) -> Axis:
 
 
 def estimate(size: Size) -> int:
-    """A typical value of ``size``, for choices that affect only speed."""
+    """Gives a typical value of ``size``, for choices that affect only speed."""
     if not isinstance(size, Dim):
         return size
     typical = sum(factor * 64 ** len(monomial) for monomial, factor in terms(size).items())
@@ -49,11 +49,11 @@ def estimate(size: Size) -> int:
 
 def round_up(number: int, unit: int) -> int:
     """Gives the least multiple of ``unit`` that is at least ``number``."""
-    return number + -number % unit
+    return ceil_div(number, unit) * unit
 
 
 def unravel(index: Size, sizes: Shape) -> list[Size]:
-    """The coordinates of the ``index``-th element of a row-major array."""
+    """Gives the coordinates of the ``index``-th element of a row-major array."""
     coordinates: list[Size] = []
     outermost = next((n for n, size in enumerate(sizes) if size != 1), 0)
     for n in reversed(range(len(sizes))):
@@ -74,7 +74,8 @@ def offset_along(axis: Axis, index: Size) -> Size:
 
 def _cut(runs: Sequence[Run], sizes: Shape) -> list[Axis] | None:
     """Divides a nest into axes of ``sizes``, if its runs allow that."""
-    left, axes = list(runs), []
+    left = list(runs)
+    axes = []
     for size in reversed(sizes):
         axis: list[Run] = []
         while size != 1:
@@ -96,6 +97,8 @@ def _cut(runs: Sequence[Run], sizes: Shape) -> list[Axis] | None:
 
 @dataclass(frozen=True)
 class View:
+    """Maps the indices of a tensor to addresses in a flat buffer."""
+
     axes: tuple[Axis, ...]
     offset: Size = 0
 
@@ -107,11 +110,12 @@ class View:
 
     @staticmethod
     def dense(shape: Shape, order: Sequence[int] | None = None) -> View:
-        """Contiguous, with the axes nested in ``order``; by default row-major."""
+        """Makes a contiguous view, with the axes nested in ``order``; by default row-major."""
         strides: list[Size] = [0] * len(shape)
         step: Size = 1
         for axis in reversed(range(len(shape)) if order is None else order):
-            strides[axis], step = step, step * shape[axis]
+            strides[axis] = step
+            step = step * shape[axis]
         return View.strided(shape, strides)
 
     @property
@@ -120,22 +124,22 @@ class View:
 
     @property
     def is_strided(self) -> bool:
-        """Whether each axis has just one stride."""
+        """Tells whether each axis has just one stride."""
         return all(len(axis) <= 1 for axis in self.axes)
 
     def stride(self, axis: int) -> Size:
-        """The distance between neighbours in the innermost run of ``axis``."""
+        """Gives the distance between neighbours in the innermost run of ``axis``."""
         return self.axes[axis][-1].stride if self.axes[axis] else 0
 
     def is_unit(self, axis: int) -> bool:
-        """Whether ``axis`` is contiguous."""
+        """Tells whether ``axis`` is contiguous."""
         return [run.stride for run in self.axes[axis]] in ([], [1])
 
     def varies(self, axis: int) -> bool:
         return any(run.stride != 0 for run in self.axes[axis])
 
     def order(self) -> list[int]:
-        """The axes, from the outermost in memory to the innermost."""
+        """Lists the axes, from the outermost in memory to the innermost."""
         return sorted(range(len(self.axes)), key=lambda axis: nesting(self.stride(axis)))
 
     def address(self, index: Shape) -> Size:
@@ -143,7 +147,7 @@ class View:
         return sum(steps, start=self.offset)
 
     def grouped(self, groups: Iterable[Iterable[int]]) -> View:
-        """Each group of axes as one axis. An axis in no group stays at index 0."""
+        """Joins each group of axes into one axis. An axis in no group stays at index 0."""
         axes = (merged(run for axis in group for run in self.axes[axis]) for group in groups)
         return View(tuple(axes), self.offset)
 
@@ -155,7 +159,8 @@ class View:
         return None if axes is None else View(tuple(axes), self.offset)
 
     def sliced(self, starts: Shape, sizes: Shape, steps: Shape) -> View | None:
-        axes, offset = [], self.offset
+        axes = []
+        offset = self.offset
         for n, (start, size, step) in enumerate(zip(starts, sizes, steps, strict=True)):
             if (start, size, step) == (0, self.shape[n], 1):
                 axes.append(self.axes[n])
@@ -167,8 +172,10 @@ class View:
         return View(tuple(axes), offset)
 
     def indexed(self, access: Sequence[dict[int, int]], loops: Shape) -> View | None:
-        """The view from a nest of ``loops``. Axis ``n`` is indexed by the sum of ``access[n]``,
-        which maps loops to their coefficients."""
+        """Gives the view from a nest of ``loops``.
+
+        Axis ``n`` is indexed by the sum of ``access[n]``, which maps loops to their coefficients.
+        """
         strides: list[Size] = [0] * len(loops)
         nests: dict[int, Axis] = {}
         for n, (axis, sums) in enumerate(zip(self.axes, access, strict=True)):
@@ -186,12 +193,12 @@ class View:
 
 
 def nesting(stride: Size) -> float:
-    """A sort key that puts outer runs first, and broadcast ones before them all."""
+    """Gives a sort key that puts outer runs first, and broadcast ones before them all."""
     return -float("inf") if stride == 0 else -estimate(stride)
 
 
 def common_runs(shape: Shape, views: Iterable[View]) -> list[list[Size]] | None:
-    """For each axis, the coarsest division into runs along which every view has one stride."""
+    """Finds each axis's coarsest division into runs along which every view has one stride."""
     cuts: list[set[Size]] = [{size} for size in shape]
     for view in views:
         for found, axis in zip(cuts, view.axes, strict=True):
@@ -210,7 +217,7 @@ def common_runs(shape: Shape, views: Iterable[View]) -> list[list[Size]] | None:
 
 
 def refined(view: View, runs: Sequence[Shape]) -> View:
-    """``view`` with an axis for each run that ``common_runs`` found."""
+    """Splits ``view`` into an axis for each run that ``common_runs`` found."""
     axes: list[Axis] = []
     for axis, sizes in zip(view.axes, runs, strict=True):
         parts = _cut(axis, sizes)
@@ -220,6 +227,6 @@ def refined(view: View, runs: Sequence[Shape]) -> View:
 
 
 def coarsened(view: View, runs: Sequence[Shape]) -> View:
-    """The inverse of ``refined``."""
+    """Joins the axes that ``refined`` split."""
     numbers = iter(range(len(view.axes)))
     return view.grouped([[next(numbers) for _ in sizes] for sizes in runs])

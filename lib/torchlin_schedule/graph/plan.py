@@ -30,7 +30,7 @@ here = _place.get
 
 @contextmanager
 def at(place: str) -> Iterator[None]:
-    """What is planned inside belongs to this place in the user's model."""
+    """Assigns all that is planned inside to ``place`` in the user's model."""
     token = _place.set(place)
     try:
         yield
@@ -39,8 +39,9 @@ def at(place: str) -> Iterator[None]:
 
 
 def slots_in(*values: Value | Atom) -> Iterator[Slot]:
-    """The buffers and variables that ``values`` are, or are computed from."""
-    pending, seen = list(values), set()
+    """Yields the buffers and variables that ``values`` are, or are computed from."""
+    pending = list(values)
+    seen = set()
     while pending:
         value = pending.pop()
         if isinstance(value, (Buffer, Variable)):
@@ -56,7 +57,7 @@ class Item:
     """One thing that a function does."""
 
     def uses(self) -> Sequence[Value | Atom]:
-        """What it reads. Its bodies do not count."""
+        """Lists what it reads. Its bodies do not count."""
         return ()
 
     def defines(self) -> Sequence[Slot]:
@@ -105,7 +106,7 @@ class Step(Item):
 
 @dataclass(eq=False)
 class Overwrite(Item):
-    """``new`` starts as ``old``: in its memory if nothing else holds that, else by ``copy``."""
+    """Starts ``new`` as ``old``: in its memory if nothing else holds that, else by ``copy``."""
 
     old: Buffer
     new: Buffer
@@ -120,7 +121,7 @@ class Overwrite(Item):
 
 @dataclass(eq=False)
 class Alias(Item):
-    """``new`` is ``old`` from here on: memory that the caller has given up."""
+    """Makes ``new`` stand for ``old`` from here on: memory that the caller has given up."""
 
     old: Buffer
     new: Buffer
@@ -134,6 +135,8 @@ class Alias(Item):
 
 @dataclass(eq=False)
 class Compute(Item):
+    """Runs scalar code between kernels."""
+
     code: Code
     results: list[Variable]
 
@@ -165,6 +168,8 @@ class Put(Item):
 
 @dataclass(eq=False)
 class Check(Item):
+    """Fails the call with ``message`` unless ``condition`` holds."""
+
     condition: Variable | Size
     message: str
     #: For the error: the condition as text, such as ``{0} == 512``, and the numbers that fill it.
@@ -183,14 +188,14 @@ class Body:
     results: list[Value]
 
     def walk(self) -> Iterator[Item]:
-        """All items, each before those inside it."""
+        """Yields all items, each before those inside it."""
         for item in self.items:
             yield item
             for body in item.bodies():
                 yield from body.walk()
 
     def nested(self) -> list[Body]:
-        """This body, and all inside it."""
+        """Lists this body, and all inside it."""
         return [self, *(body for item in self.walk() for body in item.bodies())]
 
 
@@ -214,9 +219,10 @@ class Branch(Item):
 
 @dataclass(eq=False)
 class Loop(Item):
-    """``test`` takes ``initial``, or the results of ``body``. Its first result is a condition.
+    """Repeats ``body`` while ``test`` holds.
 
-    While that holds its other results go to ``body``, and then they become ``results``.
+    ``test`` takes ``initial``, or the results of ``body``. Its first result is a condition. While
+    that holds its other results go to ``body``, and then they become ``results``.
     """
 
     initial: list[Value]
@@ -284,7 +290,7 @@ class Function:
 
     @property
     def outside(self) -> list[Buffer]:
-        """The buffers whose memory comes from the caller."""
+        """Lists the buffers whose memory comes from the caller."""
         ports = [*self.inputs, *(port for port in self.outputs if port.is_early)]
         return list(dict.fromkeys(x.value for x in ports if isinstance(x.value, Buffer)))
 
@@ -297,11 +303,15 @@ class Weights:
     size: int
 
     def pieces(self) -> Iterator[Array]:
-        """The bytes of the block. Each array is given up in turn, so that none is held twice."""
+        """Yields the bytes of the block.
+
+        Each array is given up in turn, so that none is held twice.
+        """
         end = 0
         for buffer, offset in self.offsets.items():
             assert buffer.array is not None
-            data, buffer.array = buffer.array.view(np.uint8), buffer.array[:0].copy()
+            data = buffer.array.view(np.uint8)
+            buffer.array = buffer.array[:0].copy()
             if offset >= end:
                 yield from (np.zeros(offset - end, np.uint8), data)
                 end = offset + data.size
@@ -328,7 +338,7 @@ class Plan:
         self.add(Declined(kind, reason))
 
     def inner(self) -> Plan:
-        """The plan of a block inside this one."""
+        """Makes the plan of a block inside this one."""
         plan = Plan(self.machine, self.winograd)
         plan.copies = dict(self.copies)
         return plan

@@ -30,6 +30,8 @@ def _fields(kind: type) -> tuple[str, ...]:
 
 
 class Template:
+    """A description's ``arguments``, and a ``key`` that is equal where the code is."""
+
     def __init__(self, description: object) -> None:
         self._numbers: dict[Argument, int] = {}
         self._nodes: dict[Expr, int] = {}
@@ -77,7 +79,7 @@ def buffers_in(description: object) -> set[Buffer]:
 
 
 def rebuilt(description: _T, change: Callable[[Any], Any]) -> _T:
-    """A copy, with ``change`` applied to each ``Dim`` and each node, from the leaves up."""
+    """Copies a description, and applies ``change`` to each ``Dim`` and node from the leaves up."""
     made: dict[Expr, Expr] = {}
 
     def fields(item: Any) -> Any:
@@ -104,7 +106,7 @@ def rebuilt(description: _T, change: Callable[[Any], Any]) -> _T:
 
 
 def abstracted(description: _T, template: Template) -> tuple[_T, list[Argument]]:
-    """``description`` with a new symbol for each run-time size, and its arguments.
+    """Gives ``description`` with a new symbol for each run-time size, and its arguments.
 
     A kernel that is built from this cannot rely on how a size came about, which the key leaves out.
     """

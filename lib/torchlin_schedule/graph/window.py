@@ -38,7 +38,7 @@ class Windows:
 
     @property
     def has_cells(self) -> Size:
-        """0 if the windows see only padding, so that there is no cell to clamp to; else 1."""
+        """Gives 0 if the windows see only padding, so that there is no cell to clamp to; else 1."""
         result: Size = 1
         for slide in self.slides:
             if slide.tap_loop is not None or slide.before != 0:

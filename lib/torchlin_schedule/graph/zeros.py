@@ -10,6 +10,7 @@ from torchlin_schedule.graph.plan import Item, Step
 
 
 def has_zeros(expr: Expr, buffers: Mapping[Buffer, bool]) -> bool:
+    """Tells whether ``expr`` is likely to be often 0, given which ``buffers`` are."""
     if isinstance(expr, Load):
         return buffers.get(expr.buffer, False)
     numbers = [arg for arg in expr.args if arg.op == "literal"]
@@ -20,12 +21,15 @@ def has_zeros(expr: Expr, buffers: Mapping[Buffer, bool]) -> bool:
 
 
 def rectified(items: Iterable[Item]) -> set[Buffer]:
+    """Finds the buffers that ``items`` fill with many zeros."""
     found: dict[Buffer, bool] = {}
     for item in items:
         if isinstance(item, FusedJob):
-            out, exprs = item.epilogue.out, [item.epilogue.expr]
+            out = item.epilogue.out
+            exprs = [item.epilogue.expr]
         elif isinstance(item, Step):
-            out, exprs = item.writes[0], list(item.fused)
+            out = item.writes[0]
+            exprs = list(item.fused)
         else:
             continue
         has = bool(exprs) and all(has_zeros(expr, found) for expr in exprs)

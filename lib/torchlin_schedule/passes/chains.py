@@ -67,6 +67,7 @@ class _Joiner:
         return self.uses[buffer] == 2 and buffer.element == "f32" and is_large
 
     def _with_before(self, chain: Chain, item: Item | None) -> Chain | None:
+        """Adds the GEMM that writes the stencil's input to ``chain``, through a ring of lines."""
         windows = chain.middle.windows
         source = windows.source
         slide = chain.slide
@@ -82,9 +83,8 @@ class _Joiner:
         span = (slide.taps - 1) * slide.dilation + 1
         line = width * channels
         ring = next((n for n in range(span, height) if height % n == 0), height)
-        repeats_much = (
-            tuning.CHAIN_MOST_REPEATED * (span - slide.stride) > chain.band * slide.stride
-        )
+        repeated_lines = span - slide.stride
+        repeats_much = tuning.CHAIN_MOST_REPEATED * repeated_lines > chain.band * slide.stride
         if 4 * ring * line > self.machine.scratch or repeats_much:
             return None
 
@@ -102,6 +102,7 @@ class _Joiner:
         )
 
     def _with_after(self, chain: Chain, item: Item | None) -> Chain | None:
+        """Adds the GEMM that reads the stencil's result to ``chain``, a line at a time."""
         out = chain.middle.epilogue.out
         lines = chain.images * chain.height
         *outer, width, channels = map(int, out.view.shape)
@@ -157,10 +158,16 @@ class _Joiner:
         busy = [None, *(x for x in body.items if not isinstance(x, Declined)), None]
         instead: dict[Item, Item | None] = {}
         for n, item in enumerate(busy):
-            first = None if item is None or busy[n - 1] in instead else busy[n - 1]
-            if item is not None and (found := self._joined(first, item, busy[n + 1])):
-                instead |= dict.fromkeys(found[1]) | {item: found[0]}
-        body.items = [x for item in body.items if (x := instead.get(item, item)) is not None]
+            if item is None:
+                continue
+            first = None if busy[n - 1] in instead else busy[n - 1]
+            found = self._joined(first, item, busy[n + 1])
+            if found is not None:
+                chain, old = found
+                instead |= dict.fromkeys(old)
+                instead[item] = chain
+        items = (instead.get(item, item) for item in body.items)
+        body.items = [item for item in items if item is not None]
 
 
 def join_chains(function: Function, machine: Machine) -> None:

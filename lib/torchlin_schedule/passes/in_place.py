@@ -56,8 +56,10 @@ def _overwrite(body: Body, outside: set[Buffer]) -> None:
             new = item.kernel.epilogue.out.buffer
             ending = {x for x in item.reads if last[x] == n and x in writers} - outside
             is_own = writers[new] == 1 and new not in outside
-            if kernel is not None and is_own and (old := _residual(kernel, ending)):
-                instead = _in_place(item, kernel, old)
+            if kernel is not None and is_own:
+                old = _residual(kernel, ending)
+                if old is not None:
+                    instead = _in_place(item, kernel, old)
         items += instead
     body.items = items
 

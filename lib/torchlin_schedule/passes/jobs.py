@@ -60,7 +60,8 @@ def choose_kernels(
                 run = into_padding(item, users[item.epilogue.out.buffer], later)
                 with at(run.job.place):
                     steps = run.job.steps(run.epilogue, context)
-                whole |= {steps[0]: run} if len(steps) == 1 else {}
+                if len(steps) == 1:
+                    whole[steps[0]] = run
             for step in reversed(steps):
                 later.append(step)
                 for buffer in {x for x in step.uses() if isinstance(x, Buffer)}:

@@ -26,7 +26,7 @@ def _used_inside(item: Item) -> set[Buffer]:
 
 
 def last_uses(body: Body) -> dict[Buffer, int]:
-    """For each buffer, the number of the last item that needs it."""
+    """Finds for each buffer the number of the last item that needs it."""
     last = dict.fromkeys(_buffers(body.parameters), -1)
     for n, item in enumerate(body.items):
         used = [*item.uses(), *item.defines(), *_used_inside(item)]
@@ -43,6 +43,7 @@ class _Placer:
     def _handed_on(
         self, values: Sequence[object], ending: set[Buffer], owned: dict[Buffer, None]
     ) -> list[Item]:
+        """Passes on the reference to each buffer whose use ends here, and retains the others."""
         holds: list[Item] = []
         for buffer in _buffers(values):
             if buffer in ending and buffer in owned:

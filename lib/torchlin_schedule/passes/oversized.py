@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 from torchlin_schedule.graph.layout import estimate
 from torchlin_schedule.graph.plan import Function, Weights
 
+#: A smaller temporary is not worth a warning.
 _LEAST_BYTES = 256 << 20
 #: Over the weights, inputs and results together.
 _MOST_TIMES = 50
 
 
 def oversized(functions: Sequence[Function], weights: Weights) -> Iterator[str]:
-    """A message for the largest of each function. Only static sizes are known this early."""
+    """Yields a message for each function's largest. Only static sizes are known this early."""
     for function in functions:
         model = weights.size + sum(estimate(buffer.bytes) for buffer in function.outside)
         written = [(x.buffer.bytes, step.place) for step in function.steps for x in step.writes]

@@ -70,14 +70,16 @@ def _with_flipped(step: Step, buffers: Collection[Buffer]) -> Step:
         expr = replaced(store.expr, changes)
         stores.append(Store(_flipped(expr) if store.out.buffer in buffers else expr, store.out))
     kernel = kernel.with_stores(stores)
-    if isinstance(kernel, ReadsBytes) and (operand := _bytes_of(step)) and operand in buffers:
+    operand = _bytes_of(step)
+    if isinstance(kernel, ReadsBytes) and operand is not None and operand in buffers:
         kernel = kernel.reading_flipped(operand)
     return replace(step, kernel=kernel)
 
 
 def _with_own_pass(item: Item) -> list[Item]:
     """Flips an operand in a step of its own, if each of its bytes is used often."""
-    if (operand := _flipped_as_read(item)) is None:
+    operand = _flipped_as_read(item)
+    if operand is None:
         return [item]
     assert isinstance(item, Step) and isinstance(item.kernel, ReadsBytes)
     if estimate(item.flops) < 2 * tuning.WORTH_A_FLIPPING_PASS * estimate(operand.size):

@@ -18,39 +18,41 @@ from torchlin_schedule.graph.layout import View
 from torchlin_schedule.graph.plan import Function, Step
 from torchlin_schedule.graph.template import rebuilt
 
-#: Rows that are compared at a time, while both copies are in the cache.
-_BLOCK = 64
-
 Twin: TypeAlias = PackedMatrix | PackedBytes
 
 
 def _packed_read(packed: Twin, read: Expr) -> Expr:
-    (depth, count), view = packed.weights.shape, read.detail.view
+    """Gives ``read`` from the packed copy of its table, or unchanged if that cannot be done."""
+    k, n = packed.weights.shape
+    view = read.detail.view
     if isinstance(packed, PackedBytes):
         steps = [view.offset, *map(view.stride, range(len(read.args)))]
-        if all(isinstance(n, int) for n in steps):
+        if all(isinstance(step, int) for step in steps):
             return packed.read(weighted(zip(read.args, steps[1:], strict=True), steps[0]))
-    elif view == View.dense([count, depth]):
-        panel, lane = divided(stepped_back(read.args[0], count, packed.width), packed.nr)
-        panels = load(packed.buffer, View.dense([ceil_div(count, packed.nr), depth, packed.nr]))
+    elif view == View.dense([n, k]):
+        panel, lane = divided(stepped_back(read.args[0], n, packed.width), packed.nr)
+        panels = load(packed.buffer, View.dense([ceil_div(n, packed.nr), k, packed.nr]))
         return Expr("extract", read.element, (panel, read.args[1], lane), panels)
     return read
 
 
 def _twin(table: Buffer, matrices: Sequence[Twin]) -> Twin | None:
+    """Finds the packed weights whose transpose has the same bits as ``table``."""
     if table.array is None or table.array.size < tuning.LEAST_TIED_ELEMENTS:
         return None
+    bits = f"u{table.array.itemsize}"
     for packed in matrices:
-        rows, bits = packed.weights.T, f"u{table.array.itemsize}"
-        if (rows.size, packed.buffer.element) == (table.array.size, table.element) and len(
-            rows
-        ) >= _BLOCK:
-            given = table.array.reshape(rows.shape)
-            blocks = (slice(n, n + _BLOCK) for n in range(0, len(rows), _BLOCK))
-            if all(
-                np.array_equal(rows[each].view(bits), given[each].view(bits)) for each in blocks
-            ):
-                return packed
+        rows = packed.weights.T
+        is_alike = rows.size == table.array.size and packed.buffer.element == table.element
+        if not is_alike or len(rows) < tuning.TIED_COMPARED_ROWS:
+            continue
+        given = table.array.reshape(rows.shape)
+        blocks = (
+            slice(n, n + tuning.TIED_COMPARED_ROWS)
+            for n in range(0, len(rows), tuning.TIED_COMPARED_ROWS)
+        )
+        if all(np.array_equal(rows[each].view(bits), given[each].view(bits)) for each in blocks):
+            return packed
     return None
 
 
@@ -58,15 +60,17 @@ def share_tables(functions: Sequence[Function], matrices: Sequence[Twin]) -> Non
     """Points the look-ups in each table that is also in ``matrices`` at that copy."""
     packed = {matrix.buffer for matrix in matrices}
     read = {buffer for f in functions for step in f.steps for buffer in step.reads}
-    twins = {x: twin for x in read - packed if (twin := _twin(x, matrices))}
+    candidates = {table: _twin(table, matrices) for table in read - packed}
+    twins = {table: twin for table, twin in candidates.items() if twin is not None}
 
     def change(in_lines: bool, node: Any) -> Any:
-        """A kernel that reads whole lines needs one stride along them, which bytes do not have."""
-        twin = (
-            twins.get(node.detail.buffer)
-            if isinstance(node, Expr) and node.op == "extract"
-            else None
-        )
+        """Points one look-up at its table's twin.
+
+        A kernel that reads whole lines needs one stride along them, which bytes do not have.
+        """
+        if not isinstance(node, Expr) or node.op != "extract":
+            return node
+        twin = twins.get(node.detail.buffer)
         if twin is None or (in_lines and isinstance(twin, PackedBytes)):
             return node
         return _packed_read(twin, node)

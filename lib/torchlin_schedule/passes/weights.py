@@ -12,6 +12,7 @@ from torchlin_schedule.graph.expression import Buffer
 from torchlin_schedule.graph.layout import round_up
 from torchlin_schedule.graph.plan import Function, Weights, slots_in
 
+#: The bytes of a constant that are hashed, so that only likely twins are compared in full.
 _SAMPLES = 256
 
 
@@ -34,7 +35,8 @@ def place_weights(functions: Sequence[Function]) -> Weights:
             if not isinstance(buffer, Buffer) or buffer.array is None or buffer in offsets:
                 continue
             data = buffer.array.view(np.uint8)
-            known = alike.setdefault((data.size, data[:: data.size // _SAMPLES | 1].tobytes()), [])
+            odd_step = (data.size // _SAMPLES) | 1
+            known = alike.setdefault((data.size, data[::odd_step].tobytes()), [])
             offsets[buffer] = next((at for x, at in known if np.array_equal(x, data)), end)
             if offsets[buffer] == end:
                 known.append((data, end))

@@ -1,4 +1,4 @@
-"""Recognises a product, a softmax and another product as attention."""
+"""Recognises a GEMM, a softmax and another GEMM as attention."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ from torchlin_schedule.planning.masks import without_squares
 from torchlin_schedule.planning.storage import store_in_order, with_unit_stride
 from torchlin_schedule.planning.values import Reduction
 
-_EQUAL, _NOT_EQUAL, _UNORDERED = 1, 13, 14  # Predicates of arith.cmpf.
+#: Predicates of ``arith.cmpf``.
+_EQUAL = 1
+_NOT_EQUAL = 13
+_UNORDERED = 14
 
 
 def _reduces(node: Expr, combiner: str, term: Expr) -> bool:
@@ -30,7 +33,10 @@ def _softmax_of(expr: Expr) -> tuple[Expr, Guard] | None:
     condition = None
     if expr.op == "arith.select" and expr.args[1].is_literal(0) and expr.args[0].op == "arith.cmpf":
         condition, _, expr = expr.args
-    if expr.op != "arith.divf" or not _reduces(expr.args[1], "arith.addf", power := expr.args[0]):
+    if expr.op != "arith.divf":
+        return None
+    power, total = expr.args
+    if not _reduces(total, "arith.addf", power):
         return None
     if power.op != "math.exp" or power.args[0].op != "arith.subf":
         return None
@@ -42,9 +48,8 @@ def _softmax_of(expr: Expr) -> tuple[Expr, Guard] | None:
     a, b = condition.args
     if condition.detail == _EQUAL and a is peak and b.is_literal(-float("inf")):
         return score, "masked"
-    return (
-        (score, "nan") if condition.detail in (_NOT_EQUAL, _UNORDERED) and a is b is expr else None
-    )
+    tests_for_nan = condition.detail in (_NOT_EQUAL, _UNORDERED) and a is b is expr
+    return (score, "nan") if tests_for_nan else None
 
 
 def _strided(plan: Plan, x: Load) -> Load:
@@ -62,8 +67,10 @@ def _has_vectors_along(score: Expr, axis: int) -> bool:
 
 @dataclass(frozen=True)
 class AttentionProposal(Proposal):
+    """Flash attention, with a kernel for prefill, for decode, or for both."""
+
     problem: Contraction
-    #: Of queries and keys.
+    #: The GEMM of queries and keys.
     product: Product
     score: Expr
     dot: Expr
@@ -93,7 +100,7 @@ class AttentionProposal(Proposal):
 
 
 def _product_behind(score: Expr, shape: tuple[object, ...]) -> Product | None:
-    """Finds the one product of queries and keys that ``score`` waits for, and reads as it is."""
+    """Finds the one GEMM of queries and keys that ``score`` waits for, and reads as it is."""
     dots = waiting(score)
     if len({(leaf.buffer, leaf.view) for leaf in dots}) != 1:
         return None
@@ -107,7 +114,7 @@ def _product_behind(score: Expr, shape: tuple[object, ...]) -> Product | None:
 
 
 def propose(plan: Plan, problem: Contraction) -> Proposal | Declined | None:
-    """Proposes flash attention, if A is a softmax over a product."""
+    """Proposes flash attention, if A is a softmax over a GEMM."""
     rank = problem.rank
     if problem.element != "f32" or problem.is_swapped or not problem.has_columns:
         return None
@@ -120,19 +127,24 @@ def propose(plan: Plan, problem: Contraction) -> Proposal | Declined | None:
     if problem.a.access != [{n: 1} for n in (*batch, query, rank)] or problem.b.uses(query):
         return None
     found = _softmax_of(weights.expr)
-    if found is None or (product := _product_behind(found[0], weights.shape)) is None:
+    if found is None:
+        return None
+    given_score, guard = found
+    product = _product_behind(given_score, weights.shape)
+    if product is None:
         return None
     lanes = plan.machine.lanes
     sizes = product.a.view.shape[-1], problem.loops[last]
     if any(isinstance(n, Dim) or not lanes <= n <= MOST_FEATURES for n in sizes):
         return Declined("attention", f"heads need a static size from {lanes} to {MOST_FEATURES}")
     dot = Expr("argument", "f32")
-    score = without_squares(plan, replaced(found[0], dict.fromkeys(waiting(found[0]), dot)))
+    score = without_squares(plan, replaced(given_score, dict.fromkeys(waiting(given_score), dot)))
     least, most = bounds(problem.loops[query])
     if not _has_vectors_along(score, query if most >= lanes else last):
         return Declined("attention", "the mask has no single stride along a vector")
-    # Where queries and keys are as many, few queries mean little work.
-    has_few = most < lanes or (least < lanes and problem.loops[query] != problem.loops[rank])
-    decodes = has_few and _has_vectors_along(score, last)
+    prefills = most >= lanes
+    # Where queries and keys are as many, a short call is little work and needs no decode kernel.
+    may_be_short = most < lanes or (least < lanes and problem.loops[query] != problem.loops[rank])
+    decodes = may_be_short and _has_vectors_along(score, last)
     cost = tuning.ATTENTION_COST * problem.gemm_cost(plan.machine)
-    return AttentionProposal(problem, product, score, dot, found[1], most >= lanes, decodes, cost)
+    return AttentionProposal(problem, product, score, dot, guard, prefills, decodes, cost)

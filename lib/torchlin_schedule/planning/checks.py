@@ -13,6 +13,7 @@ from torchlin_schedule.reading.values import number_of, producer
 #: By the number of the predicate of ``arith.cmpi``: the signed ones.
 _SIGNS = ("==", "!=", "<", "<=", ">", ">=")
 _JOINTS = {"arith.andi": "and", "arith.ori": "or"}
+#: A condition that nests deeper would be too long for a message.
 _DEEPEST = 3
 
 
@@ -29,11 +30,13 @@ def _formula(condition: ir.Value, numbers: list[ir.Value], depth: int = 0) -> st
         return f" {joint} ".join(f"({x})" if other in x else x for x in filter(None, parts))
     if op.name != "arith.cmpi" or str(op.operands[0].type) not in ("index", "i64"):
         return None
-    if (predicate := op.attributes["predicate"].value) >= len(_SIGNS):
+    predicate = op.attributes["predicate"].value
+    if predicate >= len(_SIGNS):
         return None
     sides = []
     for side in op.operands:
-        if (number := number_of(side)) is None and side not in numbers:
+        number = number_of(side)
+        if number is None and side not in numbers:
             numbers.append(side)
         sides.append(f"{{{numbers.index(side)}}}" if number is None else str(number))
     return f" {_SIGNS[predicate]} ".join(sides)

@@ -37,7 +37,8 @@ def contracted(
     best = min(proposals, key=lambda proposal: proposal.cost, default=None)
     # Those later in the list would not have been faster, unless the winner is the plain GEMM.
     is_plain = best is None or isinstance(best, gemm.DirectGemm)
-    for answer in answers if is_plain else answers[: answers.index(best)]:
+    shown = answers if is_plain else answers[: answers.index(best)]
+    for answer in shown:
         if isinstance(answer, Declined):
             plan.add(answer)
     return None if best is None else best.build(plan)

@@ -30,6 +30,7 @@ from torchlin_schedule.graph.layout import View, common_runs, refined
 from torchlin_schedule.kernels.weight_only.weights import WORD_BITS, Formula, QuantizedWeights
 
 _BYTES = np.arange(256, dtype=np.uint8)[:, np.newaxis]
+#: The rows of parameters that are tested first, which rules out most arrays quickly.
 _SAMPLES = 64
 
 
@@ -38,7 +39,7 @@ def _argument(element: str, number: int) -> Expr:
 
 
 def _offset(table: Array, codes: Array) -> int | None:
-    """The small whole number by which ``table`` exceeds ``codes`` everywhere, if there is one."""
+    """Finds the small integer by which ``table`` exceeds ``codes`` everywhere, if there is one."""
     excess = np.unique(table.astype(np.float64) - codes)
     return int(excess[0]) if len(excess) == 1 and excess[0] in range(-256, 257) else None
 
@@ -46,15 +47,21 @@ def _offset(table: Array, codes: Array) -> int | None:
 def _code_in(
     weight: Expr, data: Load, places: list[Leaf], each: int
 ) -> tuple[Expr, bool, int] | None:
-    """The last node that is a code plus a number: also if the code is signed, and that number."""
+    """Finds the last node that is a code plus a number.
+
+    Also gives whether the code is signed, and that number. A byte holds ``each`` codes.
+    """
     leaves: dict[Expr, Expr] = {
         x: _argument(x.element, int(x is not data)) for x in (data, *places)
     }
     arguments: dict[int, Array] = {0: _BYTES.view(np.int8), 1: np.arange(each)[np.newaxis]}
-    fields = _BYTES >> np.arange(0, 8, 8 // each) & 2 ** (8 // each) - 1
-    kinds = {False: fields, **({True: arguments[0]} if each == 1 else {})}
+    bits = 8 // each
+    kinds = {False: (_BYTES >> np.arange(0, 8, bits)) & (2**bits - 1)}
+    if each == 1:
+        kinds[True] = arguments[0]
     for node in reversed(nodes(weight)):
-        inside, outside = set(nodes(node)), set(nodes(weight, [node])) - {node}
+        inside = set(nodes(node))
+        outside = set(nodes(weight, [node])) - {node}
         reads_more = any(isinstance(x, Leaf) and x not in leaves for x in inside)
         if reads_more or not outside.isdisjoint(leaves) or node.element in ("i1", *HALVES):
             continue
@@ -68,12 +75,13 @@ def _code_in(
 def _as_type(code: Expr, element: str) -> Expr:
     if element == "i32":
         return code
-    name = "sitofp" if element[0] == "f" else "extsi" if element == "i64" else "trunci"
-    return Expr(f"arith.{name}", element, (code,))
+    if element.startswith("f"):
+        return Expr("arith.sitofp", element, (code,))
+    return Expr("arith.extsi" if element == "i64" else "arith.trunci", element, (code,))
 
 
-def _narrowest(array: Array) -> tuple[Array, DType]:
-    """``array`` in the fewest bytes that hold each of its elements exactly."""
+def _in_fewest_bytes(array: Array) -> tuple[Array, DType]:
+    """Stores ``array`` in the fewest bytes that hold each of its elements exactly."""
     if array.dtype == np.float32:
         if not (array.view(np.uint32) & 0xFFFF).any():
             return (array.view(np.uint32) >> 16).astype(np.uint16), BF16
@@ -86,24 +94,27 @@ def _narrowest(array: Array) -> tuple[Array, DType]:
 
 
 def _matrix(leaf: Load, view: View, axes: int) -> Array:
-    """[column, depth] of the first ``axes`` runs of the depth."""
-    array = leaf.through(
-        View((view.axes[0], view.grouped([range(1, axes + 1)]).axes[0]), view.offset)
-    ).array()
+    """Gives a constant as [N, K], where K is only its first ``axes`` runs."""
+    along_k = view.grouped([range(1, axes + 1)]).axes[0]
+    array = leaf.through(View((view.axes[0], along_k), view.offset)).array()
     assert array is not None
     return array
 
 
 def _range_of(data: Array) -> tuple[int, int]:
-    """The bits that hold each of the bytes, and the least number that they stand for."""
-    low, high = int(compact(data).min()), int(compact(data).max())
+    """Gives the bits that hold each of the bytes, and the least number that they stand for."""
+    low = int(compact(data).min())
+    high = int(compact(data).max())
     bits = next(n for n in (2, 4, 8) if high - low < 2**n)
     half = 2 ** (bits - 1)
     return bits, next(n for n in (-half, 0, low) if n <= low and high < n + 2 * half)
 
 
-def narrow_weights(weight: Expr, lanes: int) -> QuantizedWeights | str:
-    """``weight`` is constant, over [column, depth]. A text says why it is not narrow."""
+def quantized_weights(weight: Expr, lanes: int) -> QuantizedWeights | str:
+    """Splits the constant ``weight``, over [N, K], into codes and parameters.
+
+    Gives a text with the reason if the weight-only kernels cannot take it.
+    """
     columns, depth = map(int, views(weight)[0].shape)
     if columns < lanes:
         return "fewer columns than a vector"
@@ -118,15 +129,17 @@ def narrow_weights(weight: Expr, lanes: int) -> QuantizedWeights | str:
     }
 
     def reach(leaf: Leaf) -> int:
-        """The runs of the depth, up to the last along which it varies."""
+        """Counts the runs of K, up to the last along which ``leaf`` varies."""
         return max((n for n in range(1, len(sizes) + 1) if leaves[leaf].varies(n)), default=0)
 
     data = max((x for x in loads(weight) if x.element == "i8"), key=reach)
     places = [x for x in leaves if not isinstance(x, Load)]
-    each, others = math.prod(sizes[reach(data) :]), [x for x in loads(weight) if x is not data]
+    each = math.prod(sizes[reach(data) :])
+    others = [x for x in loads(weight) if x is not data]
     in_byte = View.strided([columns, *sizes], [0] * len(sizes) + [1])
     is_plain = each in (1, 2, 4) and all(each == sizes[-1] and leaves[x] == in_byte for x in places)
-    if not is_plain or (found := _code_in(weight, data, places, each)) is None:
+    found = _code_in(weight, data, places, each) if is_plain else None
+    if found is None:
         return "the weights are not made of plain integers"
     node, signed, offset = found
     source = _matrix(data, leaves[data], reach(data)).view(np.int8 if signed else np.uint8)
@@ -135,20 +148,22 @@ def narrow_weights(weight: Expr, lanes: int) -> QuantizedWeights | str:
     block = math.prod(sizes[outer:])
     if block < tuning.LEAST_QUANTIZATION_BLOCK or (block < depth and block * bits % WORD_BITS):
         return f"blocks of {block}"
-    code, arrays, parameters = _argument("i32", 0), [], []
+    code = _argument("i32", 0)
+    arrays = []
+    parameters = []
     changes = {node: _as_type(code, node.element)}
     for leaf in others:
         if leaf.element == "i1":
             return "the weights have a mask"
-        array, dtype = _narrowest(_matrix(leaf, leaves[leaf], outer))
+        array, dtype = _in_fewest_bytes(_matrix(leaf, leaves[leaf], outer))
         arrays.append(array)
-        parameters.append(stored := _argument(dtype.storage, len(arrays)))
+        stored = _argument(dtype.storage, len(arrays))
+        parameters.append(stored)
         if stored.element == leaf.element:
             changes[leaf] = stored
+        elif stored.element == "i8":
+            changes[leaf] = Expr("arith.extsi", leaf.element, (stored,))
         else:
-            is_integer = stored.element == "i8"
-            changes[leaf] = (
-                Expr("arith.extsi", leaf.element, (stored,)) if is_integer else widened(stored)
-            )
+            changes[leaf] = widened(stored)
     formula = Formula(replaced(weight, changes), code, tuple(parameters), offset + least)
     return QuantizedWeights(formula, source, each, bits, least, arrays, block)

@@ -17,7 +17,7 @@ _MOST_ELEMENTS = 2**24
 
 
 def constant_sum(scope: Scope, op: Structured) -> Lazy | None:
-    """The result of ``op``, if it adds up f32 constants or their products."""
+    """Computes the result of ``op``, if it adds up f32 constants or their products."""
     if op.kind not in ("reduce", "contract") or op.combiner != "arith.addf" or op.has_start:
         return None
     factors = op.body.args if op.body.op == "arith.mulf" else (op.body,)
@@ -29,7 +29,8 @@ def constant_sum(scope: Scope, op: Structured) -> Lazy | None:
     for factor in factors:
         if factor.op != "argument":
             return None
-        x, access = scope.tensor(op.inputs[factor.detail]), op.accesses[factor.detail]
+        x = scope.tensor(op.inputs[factor.detail])
+        access = op.accesses[factor.detail]
         array = x.expr.array() if isinstance(x.expr, Load) and x.is_constant else None
         if array is None or not array.size or compact(array).size < array.size:
             return None

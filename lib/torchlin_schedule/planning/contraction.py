@@ -53,7 +53,7 @@ class Factor:
     @property
     def is_fixed(self) -> bool:
         """Tells whether it is constant, be it as numbers or as quantized bytes."""
-        return self.tensor.is_constant or self.tensor.is_narrow
+        return self.tensor.is_constant or self.tensor.is_quantized
 
     def with_tensor(self, tensor: Lazy) -> Factor:
         return replace(self, tensor=tensor)
@@ -72,7 +72,7 @@ class Factor:
     def as_floats(self, plan: Plan, beside_windows: bool) -> Factor:
         """Prepares B. Weights and caches stay in 16 bits, since they come from main memory."""
         x = self.tensor
-        if x.is_narrow:
+        if x.is_quantized:
             x.stored(plan)
         is_stored = isinstance(x.expr, Load) and not (x.border or waiting(x.expr))
         return self if x.is_constant or (is_stored and not beside_windows) else self.in_f32(plan)
@@ -80,7 +80,7 @@ class Factor:
 
 @dataclass(frozen=True)
 class Contraction:
-    """The sums of ``a * b`` over all loops from ``rank`` on. The others are the result's axes.
+    """The sums of ``a * b`` over all loops from ``rank`` on (K). The others are the result's axes.
 
     ``a`` is the operand with windows, if one has them. Otherwise ``b`` is the constant one.
     """
@@ -178,7 +178,9 @@ def recognise(op: Structured, operands: Sequence[Lazy], loops: Shape, rank: int)
     first, second = (Factor(operands[n], op.accesses[n], terms[n]) for n in (0, 1))
     swaps = second.has_windows or (not first.has_windows and first.is_fixed and not second.is_fixed)
     a, b = (second, first) if swaps else (first, second)
-    if a.has_windows and b.tensor.is_narrow:  # No convolution takes quantized weights as they are.
+    if (
+        a.has_windows and b.tensor.is_quantized
+    ):  # No convolution takes quantized weights as they are.
         b = b.with_tensor(Lazy(b.tensor.shape, folded(b.tensor.expr, b.tensor.shape)))
     problem = Contraction(a, b, tuple(loops), rank, op.body.element, swaps)
     has_filters = problem.has_columns and problem.channel is not None

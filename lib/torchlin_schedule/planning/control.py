@@ -16,14 +16,14 @@ from torchlin_schedule.reading.values import Unsupported, is_index, is_tensor
 
 
 def _store_captured(scope: Scope, op: ir.Operation) -> None:
-    """What a region takes from outside is computed before it, once."""
+    """Computes what the regions of ``op`` take from outside before it, once."""
     inside = emit.walk(op)[1:]
     own = {x for each in inside for x in each.results}
     blocks = (b for each in (op, *inside) for region in each.regions for b in region.blocks)
     own.update(x for block in blocks for x in block.arguments)
     for each in inside:
         for operand in each.operands:
-            if is_tensor(operand) and operand not in own and not scope.tensor(operand).is_narrow:
+            if is_tensor(operand) and operand not in own and not scope.tensor(operand).is_quantized:
                 scope.tensor(operand).stored(scope.plan)
 
 
@@ -35,7 +35,8 @@ def _finished(inner: Scope, parameters: list[Slot], results: Sequence[ir.Value])
 def _body(scope: Scope, region: ir.Region) -> Body:
     if not len(region.blocks):
         return Body([], [], [])
-    inner, block = scope.inner(), region.blocks[0]
+    inner = scope.inner()
+    block = region.blocks[0]
     parameters = inner.receive(list(block.arguments))
     return _finished(inner, parameters, scope.shared.walk(inner, block))
 
@@ -48,7 +49,7 @@ def _if(scope: Scope, op: ir.Operation) -> None:
 
 
 def plan_select(scope: Scope, op: ir.Operation) -> None:
-    """One of two whole tensors."""
+    """Plans the choice of one of two whole tensors."""
     condition, *choices = op.operands
     then, otherwise = (Body([], [], scope.send([x])) for x in choices)
     scope.plan.add(Branch(scope.scalar(condition), then, otherwise, scope.receive([op.result])))
@@ -62,7 +63,7 @@ def _while(scope: Scope, op: ir.Operation) -> None:
 
 
 def _like(slot: Slot) -> Slot:
-    """For a block that only hands it on."""
+    """Makes a slot of the same type, for a block that only hands it on."""
     return Buffer(slot.element, 0) if isinstance(slot, Buffer) else Variable(slot.type)
 
 
@@ -72,8 +73,11 @@ def _for(scope: Scope, op: ir.Operation) -> None:
     _store_captured(scope, op)
     start, stop, step = map(scope.size, op.operands[:3])
     initial = scope.send(list(op.operands)[3:])
-    inner, block, counter = scope.inner(), op.regions[0].blocks[0], Variable("index")
-    inner[block.arguments[0]] = turn = Dim.of(counter, bounds(start)[0], bounds(stop)[1] - 1)
+    inner = scope.inner()
+    block = op.regions[0].blocks[0]
+    counter = Variable("index")
+    turn = Dim.of(counter, bounds(start)[0], bounds(stop)[1] - 1)
+    inner[block.arguments[0]] = turn
     parameters = [counter, *inner.receive(list(block.arguments)[1:])]
     body = _finished(inner, parameters, scope.shared.walk(inner, block))
     body.results.insert(0, turn + step)
@@ -84,8 +88,9 @@ def _for(scope: Scope, op: ir.Operation) -> None:
 
 
 def _call(scope: Scope, op: ir.Operation) -> None:
-    """The callee is planned in place."""
-    name, shared = op.attributes["callee"].value, scope.shared
+    """Plans the callee in place of the call."""
+    name = op.attributes["callee"].value
+    shared = scope.shared
     blocks = shared.symbols[name].regions[0].blocks
     if len(blocks) != 1 or name in shared.calling:
         raise Unsupported(f"the call of '{name}'")

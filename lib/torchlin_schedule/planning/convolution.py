@@ -47,9 +47,8 @@ def _slides(
         count = 1 if tap is None else loops[tap]
         if isinstance(count, Dim):
             return None
-        found[loop] = Slide(
-            axis, loop, tap, count, sums[loop], 1 if tap is None else sums[tap], before[axis]
-        )
+        dilation = 1 if tap is None else sums[tap]
+        found[loop] = Slide(axis, loop, tap, count, sums[loop], dilation, before[axis])
     slides = [
         found.get(n, Slide(len(access), n, None, 1, 1, 1, 0)) for n in range(rank) if n != column
     ]
@@ -67,32 +66,24 @@ def _windows(
 
     Any other padding is stored.
     """
+    channels_last = [*(n for n in range(len(x.shape)) if n != channel), channel]
     if x.border is not None:
         assert isinstance(x.expr, Load)
-        bare = [
-            channel,
-            *(
-                slide.axis
-                for slide in slides
-                if slide.tap_loop is None and slide.axis < len(x.shape)
-            ),
-        ]
+        without_taps = (slide.axis for slide in slides if slide.tap_loop is None)
+        bare = [channel, *(axis for axis in without_taps if axis < len(x.shape))]
         inner = x.expr.view.shape
-        if x.border.fill != neutral or any(
-            x.border.before[n] != 0 or inner[n] != x.shape[n] for n in bare
-        ):
-            x.stored_in_order(plan, [*(n for n in range(len(x.shape)) if n != channel), channel])
+        pads_bare_axis = any(x.border.before[n] != 0 or inner[n] != x.shape[n] for n in bare)
+        if x.border.fill != neutral or pads_bare_axis:
+            x.stored_in_order(plan, channels_last)
     if x.border is None:
         x.stored(plan)
         slides = [dataclasses.replace(slide, before=0) for slide in slides]
     assert isinstance(x.expr, Load)
     source = with_unit_stride(plan, x.expr, channel)
     if not source.view.is_unit(channel):
-        order = [*(n for n in range(len(x.shape)) if n != channel), channel]
-        source = Lazy(source.view.shape, source).stored_in_order(plan, order)
-    return Windows(
-        source.through(View((*source.view.axes, ()), source.view.offset)), channel, slides
-    )
+        source = Lazy(source.view.shape, source).stored_in_order(plan, channels_last)
+    with_spare_axis = View((*source.view.axes, ()), source.view.offset)
+    return Windows(source.through(with_spare_axis), channel, slides)
 
 
 def _finite_weights(problem: Contraction, wanted: Sequence[int | None]) -> Array | None:
@@ -109,6 +100,7 @@ def _finite_weights(problem: Contraction, wanted: Sequence[int | None]) -> Array
 def pooling(
     plan: Plan, x: Lazy, access: Access, loops: Shape, rank: int, term: Expr, combiner: str
 ) -> Job | None:
+    """Makes the job for a pooling, or notes why it is left to a reduction."""
     image = Factor(x, access, term)
     passing = [axis for n in range(rank) if (axis := image.axis_of(n)) is not None]
     if not passing:
@@ -119,9 +111,8 @@ def pooling(
     if slides is None or slides[-1].taps > tuning.MOST_TAPS:
         return plan.decline("pooling", "the window is long, or its size is dynamic")
     keeps_neutral = term.op == "argument" or (extended_argument(term) == 0 and "add" in combiner)
-    windows = _windows(
-        plan, x, channel, slides, identity(combiner, term.element) if keeps_neutral else None
-    )
+    neutral = identity(combiner, term.element) if keeps_neutral else None
+    windows = _windows(plan, x, channel, slides, neutral)
     return Depthwise(loops[:rank], windows, column, term, combiner, None)
 
 

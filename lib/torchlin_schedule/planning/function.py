@@ -35,7 +35,8 @@ _NUMBERS = ("i1", "i8", "i16", "i32", "i64", "f32", "f64", "index")
 
 def _check_port(value: ir.Value) -> None:
     kind = value.type
-    if str(kind.element_type) == "index" if is_tensor(value) else str(kind) not in _NUMBERS:
+    fits = str(kind.element_type) != "index" if is_tensor(value) else str(kind) in _NUMBERS
+    if not fits:
         raise Unsupported(f"an argument or result of type {kind}")
 
 
@@ -60,17 +61,21 @@ def _input(scope: Scope, value: ir.Value, name: str) -> Port:
 
 
 def _is_new(plan: Plan, buffer: Buffer) -> bool:
-    """Whether the function's own kernels are all that write ``buffer``, so it can lie anywhere."""
+    """Tells whether only the function's own kernels write ``buffer``, so it can lie anywhere."""
     writers = [x for x in plan.items if buffer in x.defines()]
     return bool(writers) and all(isinstance(x, (Step, Put, FusedJob)) for x in writers)
 
 
 def _output(scope: Scope, value: ir.Value, name: str, given: set[Slot]) -> Port:
-    """``given`` has the sizes of the inputs, and the buffers that are results already."""
+    """Stores a result in a dense buffer of its own.
+
+    ``given`` has the sizes of the inputs, and the buffers that are results already.
+    """
     _check_port(value)
     if not is_tensor(value):
         return Port(scope.scalar(value))
-    plan, x = scope.plan, scope.tensor(value)
+    plan = scope.plan
+    x = scope.tensor(value)
     dense = x.stored_in_order(plan, range(len(x.shape)))
     is_early = given.issuperset(slots_in(*x.shape))
     if dense.buffer in given or not _is_new(plan, dense.buffer):
@@ -84,7 +89,7 @@ def _output(scope: Scope, value: ir.Value, name: str, given: set[Slot]) -> Port:
 
 
 def _in_place(scope: Scope, value: ir.Value, state: Port, aliases: list[Buffer]) -> bool:
-    """Whether ``value`` can be made in the memory of ``state``."""
+    """Makes ``value`` in the memory of ``state`` if it can, and tells whether it did."""
     x = scope.tensor(value)
     last = x.stored_in_order(scope.plan, range(len(x.shape))).buffer
     assert isinstance(state.value, Buffer)
@@ -99,8 +104,12 @@ def plan_function(
     symbols: Mapping[str, ir.Operation],
     constants: dict[ir.Attribute, Load],
 ) -> Function:
-    """Changes no IR. Raises ``Unsupported`` if the function has something that no kernel does."""
-    name, blocks = function.attributes["sym_name"].value, function.regions[0].blocks
+    """Plans ``function``, and changes no IR.
+
+    Raises ``Unsupported`` if the function has something that no kernel does.
+    """
+    name = function.attributes["sym_name"].value
+    blocks = function.regions[0].blocks
     if len(blocks) != 1:
         raise Unsupported("several blocks")
     scope = Scope(plan, Surroundings(symbols, walk, constants, calling=[name]))
@@ -108,7 +117,8 @@ def plan_function(
         _input(scope, value, _name(function, "arg_attrs", n, "input"))
         for n, value in enumerate(blocks[0].arguments)
     ]
-    given, outputs = set(slots_in(*(size for port in inputs for size in port.shape or ()))), []
+    given = set(slots_in(*(size for port in inputs for size in port.shape or ())))
+    outputs = []
     aliases: list[Buffer] = []
     for n, value in enumerate(walk(scope, blocks[0])):
         notes = _notes(function, "res_attrs", n)

@@ -30,11 +30,12 @@ from torchlin_schedule.reading.structured import Access
 
 
 def applied(body: Expr, operands: Sequence[Expr] | dict[int, Expr]) -> Expr:
+    """Puts ``operands`` in place of the "argument" nodes of ``body``."""
     return replaced(body, {n: operands[n.detail] for n in nodes(body) if n.op == "argument"})
 
 
 def extracted(source: Load, indices: Sequence[Expr]) -> Expr:
-    """One element of ``source``, which has one stride along each axis."""
+    """Reads one element of ``source``, which has one stride along each axis."""
     if 0 in source.view.shape:  # No such read can ever happen.
         return literal(0, source.element)
     return Expr("extract", source.element, tuple(indices), source)
@@ -46,7 +47,7 @@ def reads(expr: Expr, buffer: Buffer) -> bool:
 
 
 def rearranged(plan: Plan, source: Lazy, shape: tuple[Size, ...]) -> Lazy:
-    """``source`` in another shape."""
+    """Gives ``source`` in another shape."""
     if shape == source.shape or (source.collapsed and product(shape) == product(source.shape)):
         return Lazy(shape, source.expr, source.reduction, source.collapsed, source.border)
     if source.border is None and source.reduction is None:
@@ -57,7 +58,7 @@ def rearranged(plan: Plan, source: Lazy, shape: tuple[Size, ...]) -> Lazy:
 
 
 def _loops_of(operand: Lazy, access: Access) -> list[int] | None:
-    """The loop along each axis of ``operand`` that is longer than 1, if each has just one."""
+    """Finds the loop along each axis of ``operand`` longer than 1, if each has just one."""
     used = [sums for sums, size in zip(access, operand.shape, strict=True) if size != 1]
     return [next(iter(s)) for s in used] if all(list(s.values()) == [1] for s in used) else None
 
@@ -67,35 +68,30 @@ def _long_axes(shape: Shape) -> list[int]:
 
 
 def _joins(operand: Lazy, access: Access, shape: Shape) -> bool:
-    """Whether the reductions of ``operand`` can be part of an expression over ``shape``."""
+    """Tells whether the reductions of ``operand`` can be part of an expression over ``shape``."""
     reduction = operand.reduction
     if reduction is None or reduction.space != tuple(shape):
         return False
     if not operand.collapsed:
         return _loops_of(operand, access) == _long_axes(shape)
     sizes = [size for size in operand.shape if size != 1]
-    return _loops_of(operand, access) == reduction.kept and sizes == [
-        shape[n] for n in reduction.kept
-    ]
+    kept_sizes = [shape[n] for n in reduction.kept]
+    return _loops_of(operand, access) == reduction.kept and sizes == kept_sizes
 
 
 def indexed(plan: Plan, operand: Lazy, access: Access, loops: Shape) -> Expr:
-    """``operand`` as an expression over ``loops``."""
+    """Gives ``operand`` as an expression over ``loops``."""
 
     def change(view: View) -> View | None:
         return view.indexed(access, loops)
 
     expr = operand.expr
     repeats = product(operand.shape) != product(loops) and not isinstance(expr, Load)
-    moves = sorted(_loops_of(operand, access) or [-1]) != _long_axes(loops) and bool(
-        _long_axes(loops)
-    )
+    long_loops = _long_axes(loops)
+    moves = bool(long_loops) and sorted(_loops_of(operand, access) or [-1]) != long_loops
     is_costly = len(nodes(expr)) > 1
-    if (
-        operand.border
-        or operand.reduction
-        or (moves and (waiting(expr) or (repeats and is_costly)))
-    ):
+    would_redo_work = moves and (waiting(expr) or (repeats and is_costly))
+    if operand.border or operand.reduction or would_redo_work:
         expr = operand.stored(plan)
     result = viewed(expr, change)
     if result is None:
@@ -105,6 +101,7 @@ def indexed(plan: Plan, operand: Lazy, access: Access, loops: Shape) -> Expr:
 
 
 def _inlined(expr: Expr) -> Expr:
+    """Turns a load of a constant with one element into a literal."""
     if not isinstance(expr, Load) or expr.buffer.array is None or expr.element in COMPLEX:
         return expr
     return literal(expr.buffer.array.item(), expr.element) if expr.buffer.size == 1 else expr
@@ -132,7 +129,7 @@ def _is_crowded(expr: Expr) -> bool:
 
 
 def _of_reductions(body: Expr, pairs: dict[int, tuple[Lazy, Access]], shape: Shape) -> Lazy | None:
-    """An op on nothing but the totals of one reduction becomes part of its kernel."""
+    """Makes an op on nothing but the totals of one reduction part of its kernel."""
     reduction = next((x.reduction for x, _ in pairs.values()), None)
     if reduction is None or views(body) or any(node.op == "extract" for node in nodes(body)):
         return None
@@ -148,9 +145,10 @@ def _of_reductions(body: Expr, pairs: dict[int, tuple[Lazy, Access]], shape: Sha
 def mapped(
     plan: Plan, body: Expr, operands: Sequence[Lazy], accesses: Sequence[Access], shape: Shape
 ) -> Lazy:
-    """The result of an elementwise op. The views in ``body`` are over ``shape``."""
+    """Plans an elementwise op. The views in ``body`` are over ``shape``."""
     used = sorted({node.detail for node in nodes(body) if node.op == "argument"})
-    pairs, shape = {n: (operands[n], accesses[n]) for n in used}, tuple(shape)
+    pairs = {n: (operands[n], accesses[n]) for n in used}
+    shape = tuple(shape)
     if (totals := _of_reductions(body, pairs, shape)) is not None:
         return totals
     gathers = any(node.op == "extract" for node in nodes(body))
@@ -171,17 +169,16 @@ def mapped(
         expr = exprs[body.detail]
     else:
         expr = applied(body, {n: _inlined(x) for n, x in exprs.items()})
-        stays_narrow = expr.element not in ("i1", "i8") and widens_bytes(expr)
-        if not stays_narrow and (known := _folded(body, exprs, shape)) is not None:
+        stays_quantized = expr.element not in ("i1", "i8") and widens_bytes(expr)
+        if not stays_quantized and (known := _folded(body, exprs, shape)) is not None:
             return Lazy(shape, known)
     if is_regular(shape, expr) and not _is_crowded(expr):
         return Lazy(shape, expr, reduction)
 
     def from_memory(sources: dict[int, Load]) -> Expr:
         lazies = {n: Lazy(pairs[n][0].shape, x) for n, x in sources.items()}
-        return applied(
-            body, {n: _inlined(indexed(plan, lazies[n], pairs[n][1], shape)) for n in used}
-        )
+        operands = {n: _inlined(indexed(plan, lazies[n], pairs[n][1], shape)) for n in used}
+        return applied(body, operands)
 
     expr = from_memory({n: x.stored(plan) for n, (x, _) in pairs.items()})
     if not is_regular(shape, expr):
@@ -192,7 +189,7 @@ def mapped(
 def reduced_along(
     plan: Plan, terms: Lazy, combiner: str, axes: Iterable[int], shape: Shape
 ) -> Lazy:
-    """``shape`` is any arrangement of the other axes."""
+    """Reduces ``terms`` along ``axes``. ``shape`` is any arrangement of the other axes."""
     reduction = Reduction(terms.shape, tuple(axes))
     if terms.border or terms.collapsed or terms.reduction not in (None, reduction):
         terms.stored(plan)
@@ -205,7 +202,7 @@ def reduced_along(
 def reduced(
     plan: Plan, term: Expr, combiner: str, operand: Lazy, access: Access, shape: Shape
 ) -> Lazy | None:
-    """The result of a reduction of one operand; None if it also transposes."""
+    """Plans a reduction of one operand. Gives None if it also transposes."""
     loops = [next(iter(sums)) for sums in access]
     if [loop for loop in loops if loop < len(shape)] != list(range(len(shape))):
         return None

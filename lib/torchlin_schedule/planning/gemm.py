@@ -28,8 +28,6 @@ from torchlin_schedule.planning.values import Lazy
 
 #: The types that a microkernel can add up in.
 _ACCUMULATORS = ("f32", "f64", "i32", "i64")
-#: The items among which the step that wrote a convolution's input is looked for.
-_RECENT = 8
 
 
 def _without_scale(x: Factor) -> tuple[Factor, float]:
@@ -44,7 +42,7 @@ def _without_scale(x: Factor) -> tuple[Factor, float]:
 
 
 def _as_multiplied(plan: Plan, x: Factor) -> Factor:
-    """Converts an operand to the type of the sums."""
+    """Converts an operand to the type of the accumulators."""
     if x.term.op == "argument":
         return x
     shape = x.tensor.shape
@@ -95,7 +93,8 @@ def _job(plan: Plan, problem: Contraction, order: Sequence[int], in_place: bool)
 
 
 def _result(plan: Plan, problem: Contraction, order: Sequence[int], in_place: bool) -> Expr:
-    (a, a_scale), (b, b_scale) = _without_scale(problem.a), _without_scale(problem.b)
+    a, a_scale = _without_scale(problem.a)
+    b, b_scale = _without_scale(problem.b)
     sums = _job(plan, replace(problem, a=a, b=b), order, in_place).result()
     scale = a_scale * b_scale
     return sums if scale == 1 else Expr("arith.mulf", "f32", (sums, literal(scale)))
@@ -130,13 +129,15 @@ def _gradient_channel(problem: Contraction) -> int | None:
 
 @dataclass(frozen=True)
 class DirectGemm(Proposal):
+    """The plain GEMM, with vectors along N. It also serves a direct convolution."""
+
     problem: Contraction
     cost: float
 
     def build(self, plan: Plan) -> Expr | None:
         problem = self.problem
         a, b = problem.a, problem.b
-        if b.tensor.is_narrow:
+        if b.tensor.is_quantized:
             b.tensor.stored(plan)
         if self._has_constant_bytes():
             with_bytes, order = self._laid_out(plan, problem)
@@ -179,7 +180,7 @@ def _would_skip_zeros(plan: Plan, problem: Contraction) -> bool:
     x = problem.a.tensor.expr
     if problem.channel is None or problem.column is None or not problem.b.is_fixed:
         return False
-    is_stored = isinstance(x, Load) and x.buffer in rectified(plan.items[-_RECENT:])
+    is_stored = isinstance(x, Load) and x.buffer in rectified(plan.items[-tuning.RELU_LOOK_BACK :])
     (channel,) = problem.a.access[problem.channel]
     summed = range(problem.rank, len(problem.loops))
     taps = product(problem.loops[loop] for loop in summed if loop != channel)
@@ -199,14 +200,14 @@ def propose(plan: Plan, problem: Contraction) -> Proposal | Declined:
     if not (problem.has_columns or (has_one_filter and is_tuned)):
         return Declined("matmul", "one column")
     cost = problem.gemm_cost(plan.machine)
-    return DirectGemm(
-        problem, cost * (tuning.SPARSE_COST if _would_skip_zeros(plan, problem) else 1)
-    )
+    if _would_skip_zeros(plan, problem):
+        cost *= tuning.SPARSE_COST
+    return DirectGemm(problem, cost)
 
 
 @dataclass(frozen=True)
 class PlanarGemm(Proposal):
-    """The filters are A, and the input is B, with channels first and positions in the lanes."""
+    """A GEMM with filters as A, and the input as B: channels first, and positions in the lanes."""
 
     problem: Contraction
     cost: float = tuning.PLANAR_COST

@@ -22,7 +22,7 @@ from torchlin_schedule.planning.choice import contracted
 from torchlin_schedule.planning.look_up import looked_up
 from torchlin_schedule.planning.scope import Scope, uniform
 from torchlin_schedule.planning.values import Lazy
-from torchlin_schedule.planning.weight_only import narrow_element
+from torchlin_schedule.planning.weight_only import quantized_element
 from torchlin_schedule.reading.body import outer_scalar
 from torchlin_schedule.reading.code import read_block
 from torchlin_schedule.reading.structured import Structured, indexing_of
@@ -30,7 +30,7 @@ from torchlin_schedule.reading.values import Unsupported, element_of, is_tensor
 
 
 def _resolved(scope: Scope, body: Expr, loops: Shape) -> Expr:
-    """``body`` with what the plan knows in place of the IR's values and loops."""
+    """Puts what the plan knows in place of the IR's values and loops in ``body``."""
     made: dict[Expr, Expr] = {}
     for node in nodes(body):
         args = tuple(made[arg] for arg in node.args)
@@ -42,8 +42,8 @@ def _resolved(scope: Scope, body: Expr, loops: Shape) -> Expr:
             made[node] = Expr("literal" if is_number else node.op, node.element, (), found)
         elif node.op == "extract":
             table = scope.tensor(node.detail)
-            if table.is_narrow:
-                made[node] = narrow_element(table.expr, args)
+            if table.is_quantized:
+                made[node] = quantized_element(table.expr, args)
             else:
                 made[node] = fusion.extracted(table.strided(scope.plan), args)
         else:
@@ -57,6 +57,7 @@ def _uniformly(expr: Expr, shape: Shape) -> Lazy:
 
 
 def filled(scope: Scope, element: ir.Value, shape: Shape) -> Lazy:
+    """Makes a tensor whose elements are all the scalar ``element``."""
     if element_of(element) not in COMPLEX:
         return _uniformly(_resolved(scope, outer_scalar(element), shape), shape)
     out = new_tensor(element_of(element), View(()))
@@ -66,7 +67,10 @@ def filled(scope: Scope, element: ir.Value, shape: Shape) -> Lazy:
 
 
 def _loop_sizes(count: int, shapes: Sequence[Shape], indices: Sequence[Sequence[Affine]]) -> Shape:
-    """Where operands name one size differently, the last of them, an output, counts."""
+    """Finds the size of each loop.
+
+    Where operands name one size differently, the last of them, an output, counts.
+    """
     sizes: dict[int, Size] = {}
     for shape, each in zip(shapes, indices, strict=True):
         sizes.update((i[1], size) for size, i in zip(shape, each, strict=True) if i[0] == "loop")
@@ -76,14 +80,16 @@ def _loop_sizes(count: int, shapes: Sequence[Shape], indices: Sequence[Sequence[
 
 
 def _general(scope: Scope, op: ir.Operation, reason: str) -> None:
+    """Plans ``op`` with the general kernel. ``reason`` says why it has no vector form."""
     count, indexing = indexing_of(op)
-    operands, first_output = list(op.operands), len(op.operands) - len(op.results)
+    operands = list(op.operands)
+    first_output = len(op.operands) - len(op.results)
     shapes = [scope.tensor(x).shape if is_tensor(x) else () for x in operands]
-    loops, block = _loop_sizes(count, shapes, indexing), op.regions[0].blocks[0]
-    written = [[i[1] for i in each if i[0] == "loop"] for each in indexing[first_output:]]
-    for each, shape, parallel in zip(
-        indexing[first_output:], shapes[first_output:], written, strict=True
-    ):
+    loops = _loop_sizes(count, shapes, indexing)
+    block = op.regions[0].blocks[0]
+    output_indices = indexing[first_output:]
+    written = [[i[1] for i in each if i[0] == "loop"] for each in output_indices]
+    for each, shape, parallel in zip(output_indices, shapes[first_output:], written, strict=True):
         covers = all(i[0] == "loop" or size == 1 for i, size in zip(each, shape, strict=True))
         if not covers or sorted(parallel) != sorted(set(written[0])):
             raise Unsupported(f"a {op.name} that writes only some elements")
@@ -96,7 +102,8 @@ def _general(scope: Scope, op: ir.Operation, reason: str) -> None:
             return None
         return Indexed(scope.tensor(operands[n]).stored(scope.plan), tuple(indexing[n]))
 
-    inputs, outputs = [read(n) for n in range(len(operands)) if n not in scalars], []
+    inputs = [read(n) for n in range(len(operands)) if n not in scalars]
+    outputs = []
     for n, result in enumerate(op.results, first_output):
         out = new_tensor(element_of(result), View.dense(shapes[n]))
         outputs.append(Indexed(out, tuple(indexing[n])))
@@ -105,7 +112,9 @@ def _general(scope: Scope, op: ir.Operation, reason: str) -> None:
 
 
 def _reduction(scope: Scope, op: Structured, operands: list[Lazy], loops: Shape, rank: int) -> Lazy:
-    plan, shape, body = scope.plan, tuple(loops[:rank]), _resolved(scope, op.body, loops)
+    plan = scope.plan
+    shape = tuple(loops[:rank])
+    body = _resolved(scope, op.body, loops)
     expr: Expr | None = None
     if op.kind == "reduce":
         found = fusion.reduced(plan, body, op.combiner, operands[0], op.accesses[0], shape)
@@ -123,7 +132,8 @@ def _reduction(scope: Scope, op: Structured, operands: list[Lazy], loops: Shape,
 
 
 def _in_vectors(scope: Scope, op: Structured) -> Lazy:
-    plan, operands = scope.plan, [scope.tensor(x) for x in op.inputs]
+    plan = scope.plan
+    operands = [scope.tensor(x) for x in op.inputs]
     start = scope.tensor(op.output)
     shape = start.shape
     if op.kind == "map":
@@ -151,7 +161,7 @@ def _in_vectors(scope: Scope, op: Structured) -> Lazy:
 
 
 def plan_linalg(scope: Scope, op: ir.Operation, found: Structured | str) -> None:
-    """``found`` is the op's form in vectors, or why it has none."""
+    """Plans ``op``. ``found`` is the op's form in vectors, or why it has none."""
     if op.name == "linalg.fill" and element_of(op.operands[0]) == element_of(op.result):
         scope[op.result] = filled(scope, op.operands[0], scope.tensor(op.operands[1]).shape)
     elif isinstance(found, str):

@@ -17,7 +17,7 @@ from torchlin_schedule.reading.structured import Access
 
 
 def _as_job(plan: Plan, body: Expr, shape: Shape) -> Load | None:
-    """A kernel that finds each row once; None if the reads are better fused into their users."""
+    """Makes a job that finds each row once; None if the reads are better fused into their users."""
     reads = [node for node in nodes(body) if node.op == "extract"]
     if not reads:
         return None

@@ -18,14 +18,18 @@ def _is_square(x: Load) -> bool:
 
 
 def _definition(plan: Plan, x: Load) -> Expr | None:
-    """The elementwise work that has filled the buffer of ``x``, in the axes of ``x``."""
+    """Finds the elementwise work that has filled the buffer of ``x``, in the axes of ``x``."""
     writers = [item for item in plan.items if x.buffer in item.defines()]
-    if len(writers) != 1 or not isinstance(step := writers[0], Step):
+    if len(writers) != 1:
+        return None
+    (step,) = writers
+    if not isinstance(step, Step):
         return None
     if not isinstance(step.kernel, Pointwise) or len(step.kernel.stores()) != 1:
         return None
     (part,) = step.kernel.stores()
-    out, axes = part.out.view, [n for n in range(len(x.view.axes)) if x.view.varies(n)]
+    out = part.out.view
+    axes = [n for n in range(len(x.view.axes)) if x.view.varies(n)]
     if not (out.is_strided and out.offset == x.view.offset == 0):
         return None
     if any(len(x.view.axes[n]) > 1 for n in axes):
@@ -43,15 +47,16 @@ def _definition(plan: Plan, x: Load) -> Expr | None:
 
 
 def _one_number(x: Load) -> Expr | None:
-    """Exporters spell out a mask that hides nothing."""
-    if (array := x.buffer.array) is None or x.element not in ("f32", "i1") or not array.size:
+    """Gives the literal that all of ``x`` equals, as when an exporter spells out an empty mask."""
+    array = x.buffer.array
+    if array is None or x.element not in ("f32", "i1") or not array.size:
         return None
     bits = array.view(f"u{array.itemsize}")
     return literal(array[0].item(), x.element) if bits.min() == bits.max() else None
 
 
 def _recomputed(plan: Plan, x: Load) -> Expr | None:
-    """``x`` from what varies with only the query or the key."""
+    """Computes ``x`` from what varies with only the query or the key."""
     if x.buffer.array is not None:
         return _one_number(x)
     expr = _definition(plan, x)
@@ -59,7 +64,7 @@ def _recomputed(plan: Plan, x: Load) -> Expr | None:
         return None
     changes: dict[Expr, Expr] = {}
     for part in loads(expr):
-        found = _recomputed(plan, part) if _is_square(part) else _one_number(part) or part
+        found = _recomputed(plan, part) if _is_square(part) else (_one_number(part) or part)
         if found is None:
             return None
         changes[part] = found
@@ -68,6 +73,9 @@ def _recomputed(plan: Plan, x: Load) -> Expr | None:
 
 
 def without_squares(plan: Plan, score: Expr) -> Expr:
-    """``score`` is over [batch axes..., query, key]."""
+    """Recomputes the masks that ``score`` reads, where that is cheap.
+
+    ``score`` is over [batch axes..., query, key].
+    """
     found = {x: _recomputed(plan, x) for x in loads(score) if _is_square(x)}
     return replaced(score, {x: expr for x, expr in found.items() if expr is not None})

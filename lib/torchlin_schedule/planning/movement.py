@@ -50,7 +50,7 @@ def _reshaped_shape(scope: Scope, op: ir.Operation, source: Shape) -> list[Size]
 
 
 def _renamed(op: ir.Operation, source: Lazy, shape: Shape) -> Lazy:
-    """What is expanded to ``shape``, with the sizes that it must have in terms of those.
+    """Restates the sizes of ``source`` in terms of ``shape``, to which it is expanded.
 
     The two may be equal under other names, and a tensor that is not dense would then be copied.
     """
@@ -65,7 +65,7 @@ def _renamed(op: ir.Operation, source: Lazy, shape: Shape) -> Lazy:
 
 
 def _reshape(scope: Scope, op: ir.Operation) -> None:
-    element_of(op.result)
+    element_of(op.result)  # Refuses a type that no buffer holds.
     source = scope.tensor(op.operands[0])
     shape = typed_shape(op.result, _reshaped_shape(scope, op, source.shape))
     scope[op.result] = fusion.rearranged(scope.plan, _renamed(op, source, shape), shape)
@@ -77,7 +77,7 @@ def _placement(scope: Scope, op: ir.Operation, dynamic: Iterator[ir.Value]) -> l
 
 
 def _without_dropped(sizes: Shape, result: ir.Value) -> tuple[Size, ...]:
-    """A slice may leave out axes of size 1."""
+    """Removes from ``sizes`` the axes of size 1 that a slice leaves out of its ``result``."""
     kept: list[Size] = []
     spare = len(sizes) - result.type.rank
     for size in sizes:
@@ -107,7 +107,7 @@ def _write(scope: Scope, kind: str, out: Load, starts: Shape, steps: Shape, part
 
 
 def _as_own(scope: Scope, x: Lazy) -> Load:
-    """A dense tensor with the elements of ``x``, which may be written to."""
+    """Makes a dense tensor with the elements of ``x``, which may be written to."""
     stored = x.stored(scope.plan).view
     is_whole = all(stored.varies(n) or size == 1 for n, size in enumerate(x.shape))
     old = x.stored_in_order(scope.plan, stored.order() if is_whole else range(len(x.shape)))
@@ -117,7 +117,9 @@ def _as_own(scope: Scope, x: Lazy) -> Load:
 
 
 def overwritten(scope: Scope, value: ir.Value) -> Load:
-    x, op = scope.tensor(value), producer(value)
+    """Gives a tensor to write into, which starts as ``value`` unless that is ``tensor.empty``."""
+    x = scope.tensor(value)
+    op = producer(value)
     if op is not None and op.name == "tensor.empty":
         return new_tensor(x.expr.element, View.dense(x.shape))
     return _as_own(scope, x)
@@ -140,7 +142,8 @@ def _insert_slice(scope: Scope, op: ir.Operation) -> None:
 
 
 def _pad(scope: Scope, op: ir.Operation) -> None:
-    source, dynamic = scope.tensor(op.operands[0]), iter(op.operands[1:])
+    source = scope.tensor(op.operands[0])
+    dynamic = iter(op.operands[1:])
     before, after = (scope.mixed(op.attributes[f"static_{x}"], dynamic) for x in ("low", "high"))
     shape = typed_shape(op.result, map(sum, zip(source.shape, before, after, strict=True)))
     *inside, end = emit.operations(op.regions[0].blocks[0])
@@ -159,12 +162,14 @@ def _pad(scope: Scope, op: ir.Operation) -> None:
 
 
 def _concat(scope: Scope, op: ir.Operation) -> None:
-    plan, axis = scope.plan, op.attributes["dim"].value
+    plan = scope.plan
+    axis = op.attributes["dim"].value
     sources = [scope.tensor(x) for x in op.operands]
     lead = max(sources, key=lambda x: (not x.is_constant, estimate(product(x.shape))))
     sizes = list(lead.shape)
     sizes[axis] = sum(x.shape[axis] for x in sources)
-    shape, ones = typed_shape(op.result, sizes), [1] * len(sizes)
+    shape = typed_shape(op.result, sizes)
+    ones = [1] * len(sizes)
     out = new_tensor(element_of(op.result), View.dense(shape, lead.order(plan)))
     starts: list[Size] = [0] * len(shape)
     parts = []

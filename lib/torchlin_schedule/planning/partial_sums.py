@@ -20,7 +20,7 @@ from torchlin_schedule.planning.values import Lazy, Reduction
 def in_two_stages(
     plan: Plan, terms: Lazy, combiner: str, axes: Sequence[int], shape: Shape
 ) -> Lazy | None:
-    """The reduction of ``terms`` along ``axes``, in ``shape``; None if one stage serves as well."""
+    """Reduces ``terms`` along ``axes``, to ``shape``. Gives None if one stage serves as well."""
     layout = layout_like_inputs(terms.shape, terms.expr)
     runs = common_runs(terms.shape, [layout, *views(terms.expr)])
     is_static = all(isinstance(n, int) for n in terms.shape)
@@ -33,23 +33,17 @@ def in_two_stages(
     if len(order) < 3 or [is_reduced[n] for n in order[-3:]] != [True, False, True]:
         return None
     outer, inner = order[-3], order[-1]
-    if (
-        sizes[inner] >= tuning.SHORT_ROW * plan.machine.lanes
-        or sizes[outer] < tuning.TWO_STAGES_LEAST_POSITIONS
-    ):
+    has_long_rows = sizes[inner] >= tuning.SHORT_ROW * plan.machine.lanes
+    if has_long_rows or sizes[outer] < tuning.TWO_STAGES_LEAST_POSITIONS:
         return None
     blocks = math.gcd(sizes[outer], tuning.TWO_STAGES_MOST_BLOCKS)
     cuts = [[blocks, size // blocks] if n == outer else [size] for n, size in enumerate(sizes)]
     space = [size for parts in cuts for size in parts]
     term = regrouped(terms.expr, lambda view: refined(refined(view, runs), cuts))
     element = term.element
-    first = store_reduced(
-        plan, space, [outer + 1], Expr("reduce", element, (term,), combiner), True
-    )
-    rest = [n for n, parts in enumerate(cuts) for _ in parts]
-    reduction = Reduction(
-        first.view.shape, tuple(n for n, old in enumerate(rest) if is_reduced[old])
-    )
-    return Lazy(
-        tuple(shape), Expr("reduce", element, (first,), combiner), reduction, collapsed=True
-    )
+    partial_sums = Expr("reduce", element, (term,), combiner)
+    first = store_reduced(plan, space, [outer + 1], partial_sums, collapsed=True)
+    old_axes = [n for n, parts in enumerate(cuts) for _ in parts]
+    left_to_reduce = tuple(n for n, old in enumerate(old_axes) if is_reduced[old])
+    totals = Expr("reduce", element, (first,), combiner)
+    return Lazy(tuple(shape), totals, Reduction(first.view.shape, left_to_reduce), collapsed=True)

@@ -26,7 +26,7 @@ _PLANNERS: dict[str, Callable[[Scope, ir.Operation], None]] = {
 
 
 def _read(op: ir.Operation) -> Structured | str:
-    """A Linalg op's form in vectors, or why it has none."""
+    """Gives a Linalg op's form in vectors, or why it has none."""
     try:
         return read_structured(op)
     except Unsupported as error:
@@ -34,7 +34,7 @@ def _read(op: ir.Operation) -> Structured | str:
 
 
 def _tensors_used(op: ir.Operation) -> list[ir.Value]:
-    """Those inside its regions too."""
+    """Lists the tensors whose elements ``op`` reads, inside its regions too."""
     inside = emit.walk(op) if len(op.regions) else [op]
     return [
         x for each in inside if each.name != "tensor.dim" for x in each.operands if is_tensor(x)
@@ -44,10 +44,11 @@ def _tensors_used(op: ir.Operation) -> list[ir.Value]:
 def _shared_values(
     ops: Sequence[ir.Operation], structured: Mapping[ir.Operation, Structured | str]
 ) -> set[ir.Value]:
-    """The values that would be computed in more than one kernel unless they were stored."""
+    """Finds the values that would be computed in more than one kernel unless they were stored."""
     homes: dict[ir.Value, set[ir.Operation]] = {}
     for op in reversed(ops):
-        found, home = structured.get(op), {op}
+        found = structured.get(op)
+        home = {op}
         fuses = isinstance(found, Structured) and found.kind in ("map", "reduce")
         if fuses or op.name in movement.RESHAPES:
             later = homes.get(op.results[0], home)
@@ -81,7 +82,8 @@ def walk(scope: Scope, block: ir.Block) -> list[ir.Value]:
     """Plans ``block``, and gives the operands of its terminator."""
     ops = emit.operations(block)
     structured = {op: _read(op) for op in ops if op.name.startswith("linalg.")}
-    shared, slices = _shared_values(ops, structured), Slices(ops, structured)
+    shared = _shared_values(ops, structured)
+    slices = Slices(ops, structured)
     for op in ops[:-1]:
         with at(place(op.location)):
             if not slices.plan(scope, op):

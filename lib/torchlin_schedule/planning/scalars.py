@@ -42,7 +42,8 @@ def plan_scalar(scope: Scope, op: ir.Operation) -> None:
 
 
 def _dim(scope: Scope, op: ir.Operation) -> None:
-    shape, axis = scope.tensor(op.operands[0]).shape, scope.size(op.operands[1])
+    shape = scope.tensor(op.operands[0]).shape
+    axis = scope.size(op.operands[1])
     if isinstance(axis, Dim):
         misses = (minimum(maximum(axis - n, n - axis), 1) for n in range(len(shape)))
         scope[op.result] = sum(size * (1 - miss) for size, miss in zip(shape, misses, strict=True))
@@ -58,7 +59,8 @@ def _from_elements(scope: Scope, op: ir.Operation) -> None:
 
 
 def _insert(scope: Scope, op: ir.Operation) -> None:
-    element, out = scope.scalar(op.operands[0]), overwritten(scope, op.operands[1])
+    element = scope.scalar(op.operands[0])
+    out = overwritten(scope, op.operands[1])
     address = out.view.address(list(map(scope.size, op.operands[2:])))
     scope.plan.add(Put(out.buffer, address, element))
     scope[op.result] = Lazy(out.view.shape, out)
@@ -79,7 +81,8 @@ def _global_load(scope: Scope, op: ir.Operation) -> None:
     state = _state(scope, op, op.result)
     read = Instruction("tensor.extract", (0,), (Defined(1, state.element),))
     code = Code(Block((), (read, Instruction("scf.yield", (1,), ()))), {0: load(state, View(()))})
-    scope[op.result] = result = Variable(state.element)
+    result = Variable(state.element)
+    scope[op.result] = result
     scope.plan.add(Compute(code, [result]))
 
 

@@ -25,13 +25,13 @@ _NEUTRAL = {"arith.addf": -0.0, "arith.mulf": 1.0, "arith.muli": 1}
 
 
 def _parts(op: ir.Operation | None) -> dict[str, ir.Value]:
-    """The tensors that ``op`` reads, by their notes."""
+    """Finds the tensors that ``op`` reads, by their notes."""
     reads = (x for x in (emit.walk(op) if op is not None else ()) if SCATTER_PART in x.attributes)
     return {x.attributes[SCATTER_PART].value: x.operands[0] for x in reads}
 
 
 def _over(scope: Scope, x: Lazy, space: Shape) -> Expr:
-    """The start of ``x``. Its axes of size 1 broadcast."""
+    """Gives the start of ``x`` as an expression over ``space``. Its axes of size 1 broadcast."""
     sizes = [1 if size == 1 else wanted for size, wanted in zip(x.shape, space, strict=True)]
     part = Lazy(tuple(sizes), sliced(scope.plan, x, [0] * len(sizes), sizes, [1] * len(sizes)))
     access = [{} if size == 1 else {n: 1} for n, size in enumerate(sizes)]
@@ -39,15 +39,18 @@ def _over(scope: Scope, x: Lazy, space: Shape) -> Expr:
 
 
 def plan_scatter(scope: Scope, op: ir.Operation) -> bool:
-    """Whether ``op`` was one."""
+    """Plans ``op`` if it is a scatter, and tells whether it was."""
     if SCATTER not in op.attributes or len(op.operands) != 2:
         return False
-    note, parts = op.attributes[SCATTER], _parts(op)
+    note = op.attributes[SCATTER]
+    parts = _parts(op)
     parts |= _parts(producer(parts["starts"])) if "starts" in parts else {}
     if "keys" not in parts or ("updates" not in parts and "update" not in note):
         return False
-    axis, combiner = note["axis"].value, note["combiner"].value or None
-    x, keys = scope.tensor(op.operands[0]), scope.tensor(parts["keys"])
+    axis = note["axis"].value
+    combiner = note["combiner"].value or None
+    x = scope.tensor(op.operands[0])
+    keys = scope.tensor(parts["keys"])
     start = None
     if combiner and not note["include_old"].value:
         start = _NEUTRAL.get(combiner, identity(combiner, x.expr.element))
@@ -68,7 +71,8 @@ def plan_scatter(scope: Scope, op: ir.Operation) -> bool:
     def grouped(view: View) -> View:
         return view.grouped([[n for n in order if n not in (axis, *last)], [axis], last])
 
-    where, whole = places.through(grouped(places.view)), out.through(grouped(out.view))
+    where = places.through(grouped(places.view))
+    whole = out.through(grouped(out.view))
     if start is not None:
         scope.plan.add(scatter_step(Scatter(where, literal(start, out.element), whole, None)))
     scope.plan.add(scatter_step(Scatter(where, regrouped(values, grouped), whole, combiner)))

@@ -44,17 +44,23 @@ class Surroundings:
 
 
 def uniform(element: str, shape: Shape, number: complex = 0) -> Load:
+    """Makes a constant tensor whose elements are all ``number``."""
     one = constant(np.array(number, stored_as(element).numpy))
     return one.through(View.strided(shape, [0] * len(shape)))
 
 
 class Scope:
     def __init__(self, plan: Plan, shared: Surroundings, outer: Scope | None = None) -> None:
-        self.plan, self.shared, self._outer = plan, shared, outer
+        self.plan = plan
+        self.shared = shared
+        self._outer = outer
         self._meanings: dict[ir.Value, Meaning] = {}
 
     def inner(self) -> Scope:
-        """For a block inside. The tensors that it takes from outside must have been stored."""
+        """Makes the scope of a block inside.
+
+        The tensors that it takes from outside must have been stored.
+        """
         return Scope(self.plan.inner(), self.shared, self)
 
     def __setitem__(self, value: ir.Value, meaning: Meaning) -> None:
@@ -122,7 +128,7 @@ class Scope:
         return found
 
     def captured(self, value: ir.Value) -> Load | Size | Variable:
-        """For scalar code: a tensor is in memory, with one stride along each axis."""
+        """Gives ``value`` to scalar code: a tensor in memory, with one stride along each axis."""
         found = self[value]
         return found.strided(self.plan) if isinstance(found, Lazy) else found
 
@@ -134,6 +140,7 @@ class Scope:
     # Values that cross from one block to another: a tensor as its dynamic sizes and a dense buffer
 
     def receive(self, values: Sequence[ir.Value]) -> list[Slot]:
+        """Defines ``values`` as coming from another block, and gives the slots that take them."""
         slots: list[Slot] = []
         for value in values:
             if not is_tensor(value):
@@ -147,6 +154,7 @@ class Scope:
         return slots
 
     def send(self, values: Sequence[ir.Value]) -> list[Value]:
+        """Prepares ``values`` to go to another block, in the order that ``receive`` expects."""
         sent: list[Value] = []
         for value in values:
             if not is_tensor(value):
@@ -160,6 +168,6 @@ class Scope:
 
 
 def typed_shape(value: ir.Value, shape: Iterable[Size]) -> tuple[Size, ...]:
-    """``shape``, except that the static sizes of the value's type win."""
+    """Gives ``shape``, except that the static sizes of the value's type win."""
     pairs = zip(value.type.shape, shape, strict=True)
     return tuple(size if static == emit.DYNAMIC else static for static, size in pairs)

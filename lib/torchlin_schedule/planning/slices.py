@@ -26,10 +26,11 @@ class KeptSteps(NamedTuple):
     kept: int
 
     def axis(self, shape: Sequence[int]) -> tuple[int, int] | None:
-        """The axis that holds all of ``length``, and its elements for each step along that."""
+        """Finds the axis that holds all of ``length``, and its elements for each such step."""
         after = 1
         for axis in reversed(range(len(shape))):
-            if self.inner % after == 0 and after * shape[axis] % (self.length * self.inner) == 0:
+            holds_all = (after * shape[axis]) % (self.length * self.inner) == 0
+            if self.inner % after == 0 and holds_all:
                 return axis, self.inner // after
             after *= shape[axis]
         return None
@@ -44,7 +45,7 @@ def _is_static(value: ir.Value) -> bool:
 
 
 def _taken(op: ir.Operation) -> KeptSteps | None:
-    """What a slice takes, if that is at most half of one axis."""
+    """Finds what a slice takes, if that is at most half of one axis."""
     if len(op.operands) != 1 or not _is_static(op.operands[0]) or not _is_static(op.result):
         return None
     starts, sizes, steps = (
@@ -59,7 +60,7 @@ def _taken(op: ir.Operation) -> KeptSteps | None:
 
 
 def _is_constant(value: ir.Value) -> bool:
-    """Whether it is a constant, or one in another layout."""
+    """Tells whether it is a constant, or one in another layout."""
     op = producer(value)
     if op is not None and (op.name in RESHAPES or op.name == "linalg.transpose"):
         return _is_constant(op.operands[0])
@@ -67,19 +68,22 @@ def _is_constant(value: ir.Value) -> bool:
 
 
 def _operand_parts(op: Structured, part: KeptSteps) -> dict[ir.Value, KeptSteps | None] | None:
-    """What each operand must give, or None for all of it; None if ``op`` cannot run in part."""
+    """Finds what each operand must give, with None for all of it.
+
+    Gives None if ``op`` cannot run in part.
+    """
     found = part.axis(op.output.type.shape)
     if found is None or any(node.op in ("loop", "extract") for node in nodes(op.body)):
         return None
-    (loop, each), whole = found, [{n: 1} for n in range(op.output.type.rank)]
+    (loop, each) = found
+    whole = [{n: 1} for n in range(op.output.type.rank)]
     parts: dict[ir.Value, KeptSteps | None] = {}
     for x, access in [*zip(op.inputs, op.accesses, strict=True), (op.output, whole)]:
         axes = [n for n, sums in enumerate(access) if loop in sums]
         if not _is_static(x) or len(axes) > 1 or any(len(sums) > 1 for sums in access):
             return None
-        if axes and (
-            access[axes[0]][loop] != 1 or x.type.shape[axes[0]] != op.output.type.shape[loop]
-        ):
+        length = op.output.type.shape[loop]
+        if axes and (access[axes[0]][loop] != 1 or x.type.shape[axes[0]] != length):
             return None
         # Only rows times weights. Attention would no longer be seen as a whole.
         if op.kind == "contract" and x != op.output and _is_constant(x) == bool(axes):
@@ -91,7 +95,7 @@ def _operand_parts(op: Structured, part: KeptSteps) -> dict[ir.Value, KeptSteps 
 
 
 class Slices:
-    """For the ops of one block: the values of which only a part is computed."""
+    """Tracks the values of one block of which only a part is computed."""
 
     def __init__(
         self, ops: Sequence[ir.Operation], structured: Mapping[ir.Operation, Structured | str]
@@ -105,10 +109,12 @@ class Slices:
                 if (part := _taken(op)) is not None:
                     self._wanted[op] = {op.operands[0]: part}
             elif self._wanted and (op in structured or op.name in RESHAPES):
-                self._narrow(op)
+                self._restrict(op)
 
-    def _narrow(self, op: ir.Operation) -> None:
-        result, found = op.results[0], self._structured.get(op)
+    def _restrict(self, op: ir.Operation) -> None:
+        """Restricts ``op`` to the part of its result that all its users ask for, if it can be."""
+        result = op.results[0]
+        found = self._structured.get(op)
         asked = {self._wanted.get(use.owner.operation, {}).get(result) for use in result.uses}
         part = asked.pop() if len(asked) == 1 and len(op.results) == 1 else None
         if part is None or part.axis(result.type.shape) is None or op.name == "linalg.fill":
@@ -119,7 +125,8 @@ class Slices:
         elif found is None and _is_static(op.operands[0]):
             wanted = {op.operands[0]: part}
         if wanted is not None:
-            self._parts[result], self._wanted[op] = part, wanted
+            self._parts[result] = part
+            self._wanted[op] = wanted
 
     def _operand(self, scope: Scope, value: ir.Value, part: KeptSteps | None) -> Lazy:
         x = scope.tensor(value)
@@ -134,7 +141,8 @@ class Slices:
 
     def plan(self, scope: Scope, op: ir.Operation) -> bool:
         """Plans ``op`` if it reads or gives only a part."""
-        wanted, found = self._wanted.get(op), self._structured.get(op)
+        wanted = self._wanted.get(op)
+        found = self._structured.get(op)
         if wanted is None or (op.result not in self._parts and op.operands[0] not in self._parts):
             return False
         operands = {x: self._operand(scope, x, part) for x, part in wanted.items()}
@@ -145,7 +153,8 @@ class Slices:
             linalg.plan_linalg(inner, op, found)
             scope[op.result] = inner[op.result]
             return True
-        shape, part = tuple(op.result.type.shape), self._parts.get(op.result)
+        shape = tuple(op.result.type.shape)
+        part = self._parts.get(op.result)
         shape = shape if part is None else part.shape(shape)
         scope[op.result] = fusion.rearranged(scope.plan, operands[op.operands[0]], shape)
         return True

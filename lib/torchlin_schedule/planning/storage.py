@@ -29,20 +29,23 @@ from torchlin_schedule.graph.plan import Plan
 from torchlin_schedule.kernels.elementwise import elementwise_step
 from torchlin_schedule.kernels.reduction import reduction_step
 
-#: A broadcast constant of up to this many elements may be spelled out in the file.
-_SMALL = 1024
-
 
 def is_regular(shape: Shape, expr: Expr) -> bool:
-    """Whether one nest of loops can walk all the views of ``expr``."""
+    """Tells whether one nest of loops can walk all the views of ``expr``."""
     return common_runs(shape, views(expr)) is not None
 
 
 def write_parts(plan: Plan, kind: str, parts: Sequence[Store]) -> None:
-    """Each expression is regular, and each ``out`` has one stride along each axis."""
+    """Adds the steps that store ``parts``.
+
+    Each expression is regular, and each ``out`` has one stride along each axis.
+    """
+    if not parts:
+        return
     needed = [part for part in parts if bounds(product(part.out.view.shape))[1] > 0]
-    for first in range(0, max(len(needed), 1), tuning.MOST_PARTS) if parts else ():
-        plan.add(elementwise_step(kind, needed[first : first + tuning.MOST_PARTS] or parts[:1]))
+    needed = needed or [parts[0]]  # Even an empty buffer needs a step that defines it.
+    for first in range(0, len(needed), tuning.MOST_PARTS):
+        plan.add(elementwise_step(kind, needed[first : first + tuning.MOST_PARTS]))
 
 
 def job_of(leaf: Load) -> Job:
@@ -54,13 +57,14 @@ def finish(plan: Plan, expr: Expr) -> None:
     """Runs every job that ``expr`` waits for, with no epilogue."""
     for leaf in waiting(expr):
         if leaf.buffer.job is not None:
-            job, result = job_of(leaf), Expr("argument", leaf.element)
+            job = job_of(leaf)
+            result = Expr("argument", leaf.element)
             plan.add(FusedJob(job, Epilogue(result, result, load(leaf.buffer, job.view))))
             leaf.buffer.job = None
 
 
 def latest(expr: Expr) -> Load | None:
-    """The load of the job that can take ``expr`` as its epilogue."""
+    """Finds the load of the job that can take ``expr`` as its epilogue."""
     return max(waiting(expr), key=lambda leaf: job_of(leaf).serial, default=None)
 
 
@@ -70,7 +74,8 @@ def fuse(plan: Plan, shape: Shape, expr: Expr, into: Load | None = None) -> Load
     if anchor is None:
         return None
     own = [leaf for leaf in waiting(expr) if leaf.buffer is anchor.buffer]
-    job, runs = job_of(anchor), common_runs(shape, views(expr))
+    job = job_of(anchor)
+    runs = common_runs(shape, views(expr))
     if runs is None or any(leaf.view != anchor.view for leaf in own):
         return None
     order = refined(anchor.view, runs).order()
@@ -92,7 +97,7 @@ def fuse(plan: Plan, shape: Shape, expr: Expr, into: Load | None = None) -> Load
 
 
 def layout_like_inputs(shape: Shape, expr: Expr) -> View:
-    """A dense layout in the axis order of the largest input, so that both are read in sequence."""
+    """Gives a dense layout in the largest input's axis order, so that both are read in sequence."""
     inputs = [leaf.view for leaf in loads(expr) if leaf.buffer.array is None]
     runs = common_runs(shape, views(expr))
     if not inputs or runs is None or row_axis(expr) == len(shape) - 1:
@@ -123,10 +128,10 @@ def _with_long_rows(plan: Plan, shape: Shape, expr: Expr) -> Expr:
         return expr
     spread: dict[Expr, list[int]] = {}
     for leaf in nodes(expr):
-        if (
-            isinstance(leaf, Leaf)
-            and len((view := refined(leaf.view, runs)).grouped([order[-2:]]).axes[0]) > 1
-        ):
+        if not isinstance(leaf, Leaf):
+            continue
+        view = refined(leaf.view, runs)
+        if len(view.grouped([order[-2:]]).axes[0]) > 1:
             spread[leaf] = [n for n in order if view.varies(n) or n in order[-2:]]
             repeats = product(fine.shape[n] for n in order if n not in spread[leaf])
             if not isinstance(leaf, Load) or estimate(repeats) < tuning.WORTH_SPREADING:
@@ -144,12 +149,16 @@ def _with_long_rows(plan: Plan, shape: Shape, expr: Expr) -> Expr:
 
 
 def _store_plain(plan: Plan, shape: Shape, expr: Expr) -> Load:
-    """Along an axis where nothing varies, one element is stored."""
+    """Stores ``expr`` in an elementwise step.
+
+    Along an axis where nothing varies, one element is stored.
+    """
     everywhere = any(node.op == "extract" for node in nodes(expr))
     kept = [n for n in range(len(shape)) if everywhere or any(v.varies(n) for v in views(expr))]
     if len(kept) < len(shape):
         expr = regrouped(expr, lambda view: view.permuted(kept))
-    expr = _with_long_rows(plan, sizes := [shape[n] for n in kept], expr)
+    sizes = [shape[n] for n in kept]
+    expr = _with_long_rows(plan, sizes, expr)
     out = new_tensor(expr.element, layout_like_inputs(sizes, expr))
     plan.add(elementwise_step("elementwise", [Store(expr, out)]))
     spread = View.strided(shape, [0] * len(shape)).axes
@@ -158,13 +167,13 @@ def _store_plain(plan: Plan, shape: Shape, expr: Expr) -> Load:
 
 
 def _with_stored(plan: Plan, shape: Shape, expr: Expr) -> Expr:
-    """``expr``, reading from memory those parts of it that a job has written."""
+    """Lets ``expr`` read from memory those parts of it that a job has written."""
     rest = replaced(expr, plan.stored)
     return rest if is_regular(shape, rest) else expr
 
 
 def store(plan: Plan, shape: Shape, expr: Expr) -> Load:
-    """``expr``, which has no reduction, in memory in whatever layout is cheapest."""
+    """Stores ``expr``, which has no reduction, in whatever layout is cheapest."""
     if isinstance(expr, Load):
         finish(plan, expr)
         return expr
@@ -182,7 +191,7 @@ def store(plan: Plan, shape: Shape, expr: Expr) -> Load:
 
 
 def store_in_order(plan: Plan, shape: Shape, expr: Expr, order: Sequence[int]) -> Load:
-    """``expr`` in a dense buffer of its own size, with its axes nested in ``order``."""
+    """Stores ``expr`` in a dense buffer of its own size, with its axes nested in ``order``."""
     view = View.dense(shape, order)
     if waiting(expr):
         expr = store(plan, shape, expr)
@@ -192,9 +201,14 @@ def store_in_order(plan: Plan, shape: Shape, expr: Expr, order: Sequence[int]) -
         return out
     if expr.view == view and expr.buffer.size == product(shape):
         return expr
-    key, size = (expr.buffer, expr.view, view), product(shape)
+    key = (expr.buffer, expr.view, view)
+    size = product(shape)
     if key not in plan.copies:
-        array = expr.array() if bounds(size)[1] <= max(estimate(expr.buffer.size), _SMALL) else None
+        array = (
+            expr.array()
+            if bounds(size)[1] <= max(estimate(expr.buffer.size), tuning.MOST_BROADCAST_ELEMENTS)
+            else None
+        )
         if array is not None:
             plan.copies[key] = load(Buffer.constant(array.transpose(order)), view)
         else:
@@ -204,7 +218,10 @@ def store_in_order(plan: Plan, shape: Shape, expr: Expr, order: Sequence[int]) -
 
 
 def with_unit_stride(plan: Plan, source: Load, axis: int) -> Load:
-    """``source`` with ``axis`` contiguous or broadcast. Its broadcast axes are not spelled out."""
+    """Gives ``source`` with ``axis`` contiguous or broadcast.
+
+    Its broadcast axes are not spelled out.
+    """
     view = source.view
     if view.is_unit(axis) or not view.varies(axis):
         return source
@@ -236,7 +253,10 @@ def without_jobs(plan: Plan, space: Shape, expr: Expr) -> Expr:
 def store_reduced(
     plan: Plan, space: Shape, axes: Sequence[int], expr: Expr, collapsed: bool
 ) -> Load:
-    """``expr`` reduces ``axes`` of ``space``. If ``collapsed``, it is constant along them."""
+    """Stores ``expr``, which reduces ``axes`` of ``space``.
+
+    If ``collapsed``, it is constant along them.
+    """
     expr = _with_long_rows(plan, space, without_jobs(plan, space, expr))
     layout = layout_like_inputs(space, expr)
     if collapsed:

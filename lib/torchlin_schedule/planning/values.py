@@ -42,13 +42,13 @@ class Reduction:
 
     @property
     def kept(self) -> list[int]:
-        """The other axes, less those of size 1."""
+        """Lists the other axes, less those of size 1."""
         return [n for n, size in enumerate(self.space) if n not in self.axes and size != 1]
 
 
 @dataclass(frozen=True)
 class Border:
-    """The tensor is a smaller one, at ``before``, with ``fill`` around it. It may be cut short."""
+    """Padding: a smaller tensor at ``before``, with ``fill`` around it. It may be cut short."""
 
     before: tuple[Size, ...]
     fill: float
@@ -78,20 +78,16 @@ class Lazy:
         )
 
     @property
-    def is_narrow(self) -> bool:
-        """Whether it is constant, but kept as the bytes that it is computed from."""
+    def is_quantized(self) -> bool:
+        """Tells whether it is constant, but kept as the bytes that it is computed from."""
         return widens_bytes(self.expr)
 
     @property
     def is_rounded(self) -> bool:
-        """Whether it is bytes times a scale for each row, which comes from reducing that row."""
-        expr, last = self.expr, (len(self.shape) - 1,)
-        if (
-            not self.reduction
-            or self.reduction.axes != last
-            or self.collapsed
-            or expr.op != "arith.mulf"
-        ):
+        """Tells whether it is bytes times a scale for each row, found by reducing that row."""
+        expr = self.expr
+        reduces_rows = self.reduction and self.reduction.axes == (len(self.shape) - 1,)
+        if not reduces_rows or self.collapsed or expr.op != "arith.mulf":
             return False
         numbers, scale = expr.args
         if numbers.op != "arith.sitofp" or numbers.args[0].element != "i8":
@@ -101,7 +97,11 @@ class Lazy:
         return not varies and all(len(view.axes[-1]) <= 1 for view in views(expr))
 
     def become(self, stored: Load) -> Load:
-        self.expr, self.reduction, self.collapsed, self.border = stored, None, False, None
+        """Notes that the tensor is now in memory, as ``stored``."""
+        self.expr = stored
+        self.reduction = None
+        self.collapsed = False
+        self.border = None
         return stored
 
     def stored(self, plan: Plan) -> Load:
@@ -109,7 +109,7 @@ class Lazy:
         if self.border is not None:
             assert isinstance(self.expr, Load)
             return self.become(self._padded(plan, self.expr.view.order()))
-        if self.is_narrow:
+        if self.is_quantized:
             return self.become(folded(self.expr, self.shape))
         if self.reduction is None:
             with at(self.place):
@@ -120,23 +120,23 @@ class Lazy:
         return self.become(reshaped(plan, result, self.shape))
 
     def stored_in_order(self, plan: Plan, order: Sequence[int]) -> Load:
-        """The tensor in a dense buffer, with its axes nested in ``order``."""
+        """Stores the tensor in a dense buffer, with its axes nested in ``order``."""
         if self.border is not None:
             return self.become(self._padded(plan, order))
-        if self.reduction is not None or waiting(self.expr) or self.is_narrow:
+        if self.reduction is not None or waiting(self.expr) or self.is_quantized:
             self.stored(plan)
         with at(self.place):
             result = store_in_order(plan, self.shape, self.expr, order)
         return result if isinstance(self.expr, Load) else self.become(result)
 
     def strided(self, plan: Plan) -> Load:
-        """The tensor in memory with one stride along each axis, and channels last if they were."""
+        """Stores the tensor with one stride along each axis, and channels last if they were."""
         stored = self.stored(plan)
         return stored if stored.view.is_strided else self.stored_in_order(plan, stored.view.order())
 
     def share(self, plan: Plan) -> None:
-        """Prepares the tensor for several users. Products take bytes as they are."""
-        if self.border is None and not self.is_narrow and not self.is_rounded:
+        """Prepares the tensor for several users. GEMMs take quantized bytes as they are."""
+        if self.border is None and not self.is_quantized and not self.is_rounded:
             self.stored(plan)
 
     def likely_view(self) -> View:
@@ -147,7 +147,7 @@ class Lazy:
         return lead.view if isinstance(lead, Load) else layout_like_inputs(self.shape, lead)
 
     def order(self, plan: Plan) -> Sequence[int]:
-        """The order of its axes in which the tensor is cheapest to write."""
+        """Gives the order of its axes in which the tensor is cheapest to write."""
         if self.border or self.reduction:
             self.stored(plan)
         steps = (
@@ -167,22 +167,27 @@ class Lazy:
         return True
 
     def plain(self, plan: Plan) -> Expr:
-        """An expression over ``shape`` that has no reduction, and waits for no job."""
+        """Gives an expression over ``shape`` that has no reduction, and waits for no job."""
         if self.border or self.reduction or waiting(self.expr):
             return self.stored(plan)
         return self.expr
 
     def _padded(self, plan: Plan, order: Sequence[int]) -> Load:
+        """Stores the tensor with its border, and with its axes nested in ``order``."""
         assert isinstance(self.expr, Load) and self.border is not None
-        inner, fill = self.expr, literal(self.border.fill, self.expr.element)
-        out, ones = new_tensor(inner.element, View.dense(self.shape, order)), [1] * len(self.shape)
+        inner = self.expr
+        fill = literal(self.border.fill, self.expr.element)
+        out = new_tensor(inner.element, View.dense(self.shape, order))
+        ones = [1] * len(self.shape)
         starts: list[Size] = [0] * len(self.shape)
-        sizes, parts = list(self.shape), []
+        sizes = list(self.shape)
+        parts = []
 
         def add(expr: Expr, axis: int, start: Size, size: Size) -> None:
-            at, extent = list(starts), list(sizes)
-            at[axis], extent[axis] = start, size
-            if size != 0 and (view := out.view.sliced(at, extent, ones)) is not None:
+            corner = [*starts[:axis], start, *starts[axis + 1 :]]
+            extent = [*sizes[:axis], size, *sizes[axis + 1 :]]
+            view = out.view.sliced(corner, extent, ones) if size != 0 else None
+            if view is not None:
                 parts.append(Store(expr, out.through(view)))
 
         for axis in order:
@@ -199,7 +204,7 @@ class Lazy:
 
 
 def reshaped(plan: Plan, source: Load, shape: Shape) -> Load:
-    """``source`` in another shape, copied only if no view can express that."""
+    """Gives ``source`` in another shape, copied only if no view can express that."""
     view = source.view.reshaped(shape)
     if view is not None:
         return source.through(view)

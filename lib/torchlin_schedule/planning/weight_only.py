@@ -1,4 +1,4 @@
-"""Plans products and look-ups whose weights are computed from small integers, which stay small."""
+"""Plans GEMMs and look-ups with weight-only quantization, in which the weights stay packed."""
 
 from __future__ import annotations
 
@@ -28,18 +28,16 @@ from torchlin_schedule.kernels.weight_only.groups import LARGEST_GROUP, addend_o
 from torchlin_schedule.kernels.weight_only.job import WeightOnlyProduct
 from torchlin_schedule.kernels.weight_only.quantize import RECORD_TAIL, Quantize
 from torchlin_schedule.kernels.weight_only.weights import WORD_BITS, QuantizedWeights
-from torchlin_schedule.planning.codes import narrow_weights
+from torchlin_schedule.planning.codes import quantized_weights
 from torchlin_schedule.planning.contraction import Contraction, Proposal
 from torchlin_schedule.planning.fusion import extracted, indexed
 from torchlin_schedule.planning.storage import store_in_order, without_jobs
 from torchlin_schedule.planning.values import Lazy
 
 _KIND = "weight-only product"
-#: How far back an equal step is looked for, as the queries, keys and values of a layer have.
-_RECENT = 64
 
 
-def _quantized(plan: Plan, x: Lazy, weights: QuantizedWeights) -> Load | None:
+def _quantized_activations(plan: Plan, x: Lazy, weights: QuantizedWeights) -> Load | None:
     """Stores the [row, group, element] operand ``x`` as bytes, if it is made of them and fits."""
     rows, groups, size = x.shape
     if LARGEST_GROUP % size or weights.block % size or size * weights.bits % WORD_BITS:
@@ -50,10 +48,13 @@ def _quantized(plan: Plan, x: Lazy, weights: QuantizedWeights) -> Load | None:
     if not x.is_rounded:
         return None
     parts = x.expr.args[0].args[0], x.expr.args[1]
-    for old in (item.kernel for item in plan.items[-_RECENT:] if isinstance(item, Step)):
-        if isinstance(old, Quantize) and (old.numbers, old.scale, old.bits) == (
-            *parts,
-            weights.bits,
+    for old in (
+        item.kernel for item in plan.items[-tuning.QUANTIZE_LOOK_BACK :] if isinstance(item, Step)
+    ):
+        if (
+            isinstance(old, Quantize)
+            and (old.numbers, old.scale) == parts
+            and old.bits == weights.bits
         ):
             return old.records
     padded_rows = ceil_div(rows, tuning.GROUP_MR) * tuning.GROUP_MR
@@ -99,7 +100,8 @@ class WeightOnlyProposal(Proposal):
             and list(problem.a.access) == [{n: 1} for n in rows + summed]
             and (len(rows), len(summed)) == (1, 2)
         )
-        if is_in_groups and (records := _quantized(plan, x, self.weights)):
+        records = _quantized_activations(plan, x, self.weights) if is_in_groups else None
+        if records is not None:
             job = WeightOnlyProduct(problem.shape, order, records, self.weights, instruction)
         else:
             floats = _floats(plan, problem, [rows, summed])
@@ -109,7 +111,7 @@ class WeightOnlyProposal(Proposal):
 
 def propose(plan: Plan, problem: Contraction) -> Proposal | Declined | None:
     """Proposes to multiply by quantized weights as they are, with no widened copy."""
-    if not problem.b.tensor.is_narrow or problem.element != "f32":
+    if not problem.b.tensor.is_quantized or problem.element != "f32":
         return None
     loops = problem.loops
     expr = viewed(widened(problem.b.tensor.expr), lambda x: x.indexed(problem.b.access, loops))
@@ -117,14 +119,14 @@ def propose(plan: Plan, problem: Contraction) -> Proposal | Declined | None:
     if expr is None or len(columns) != 1 or problem.a.uses(columns[0]):
         return Declined(_KIND, "the weights are not one matrix")
     matrix = regrouped(expr, lambda x: x.grouped([columns, range(problem.rank, len(loops))]))
-    weights = narrow_weights(matrix, plan.machine.lanes)
+    weights = quantized_weights(matrix, plan.machine.lanes)
     if isinstance(weights, str):
         return Declined(_KIND, weights)
     cost = tuning.WEIGHT_ONLY_COST * problem.gemm_cost(plan.machine)
     return WeightOnlyProposal(problem, columns[0], weights, cost)
 
 
-def narrow_element(table: Expr, indices: Sequence[Expr]) -> Expr:
+def quantized_element(table: Expr, indices: Sequence[Expr]) -> Expr:
     """Computes one element of a quantized table, from the bytes and parameters that it needs."""
     runs = common_runs(views(table)[0].shape, views(table))
     assert runs is not None
@@ -142,9 +144,8 @@ def narrow_element(table: Expr, indices: Sequence[Expr]) -> Expr:
         view = refined(leaf.view, runs)
         axes = [n for n in range(len(coordinates)) if view.varies(n)]
         if isinstance(leaf, Load):
-            changes[leaf] = extracted(
-                leaf.through(view.permuted(axes)), [coordinates[n] for n in axes]
-            )
+            source = leaf.through(view.permuted(axes))
+            changes[leaf] = extracted(source, [coordinates[n] for n in axes])
         else:
             steps = ((coordinates[n], int(view.stride(n))) for n in axes)
             changes[leaf] = weighted(steps, int(view.offset))

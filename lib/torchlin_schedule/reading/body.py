@@ -7,14 +7,12 @@ from collections.abc import Sequence
 from torch_mlir import ir
 
 from torchlin_ir import emit
+from torchlin_schedule import tuning
 from torchlin_schedule.graph.elements import COMPLEX, DIVISIONS, HALVES
 from torchlin_schedule.graph.expression import Expr, literal
 from torchlin_schedule.reading.code import is_known
 from torchlin_schedule.reading.values import Unsupported, element_of, is_index, number_of
 
-_MOST_OPS = 300
-#: A loop of at most this many steps is unrolled.
-_MOST_STEPS = 8
 _VECTOR_OPS = {
     *DIVISIONS,
     *(
@@ -46,7 +44,7 @@ def _has_vector_form(op: ir.Operation, element: str) -> bool:
 
 
 def outer_scalar(value: ir.Value) -> Expr:
-    """A scalar that is not computed in the body."""
+    """Reads a scalar that is not computed in the body."""
     if (number := number_of(value)) is not None:
         return literal(number, element_of(value))
     if element_of(value) in COMPLEX:
@@ -55,11 +53,11 @@ def outer_scalar(value: ir.Value) -> Expr:
 
 
 class _BodyReader:
-    """Indices become i64."""
+    """Turns the ops of a body into nodes. Indices become i64."""
 
     def __init__(self) -> None:
         self.found: dict[ir.Value, Expr] = {}
-        self.ops_left = _MOST_OPS
+        self.ops_left = tuning.MOST_BODY_OPS
 
     def value(self, value: ir.Value) -> Expr:
         if value not in self.found:
@@ -84,7 +82,11 @@ class _BodyReader:
     def _unrolled(self, loop: ir.Operation) -> list[Expr]:
         limits = [number_of(x) for x in loop.operands[:3]]
         steps = range(*(int(n or 0) for n in limits)) if None not in limits else None
-        if steps is None or len(steps) > _MOST_STEPS or not is_index(loop.operands[0]):
+        if (
+            steps is None
+            or len(steps) > tuning.MOST_UNROLLED_STEPS
+            or not is_index(loop.operands[0])
+        ):
             raise Unsupported("a loop")
         carried = list(map(self.value, loop.operands[3:]))
         for step in steps:
@@ -113,6 +115,9 @@ class _BodyReader:
 
 
 def read_body(block: ir.Block) -> list[Expr]:
-    """Over an "argument" node for each argument of ``block``. May raise ``Unsupported``."""
+    """Reads the results of ``block``, over an "argument" node for each of its arguments.
+
+    May raise ``Unsupported``.
+    """
     arguments = [Expr("argument", element_of(a), (), n) for n, a in enumerate(block.arguments)]
     return _BodyReader().block(block, arguments)

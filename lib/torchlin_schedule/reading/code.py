@@ -36,7 +36,7 @@ _CONSTANTS = ("arith.constant", "complex.constant")
 
 
 def is_known(op: ir.Operation) -> bool:
-    """Whether the scalar op ``op`` can be emitted."""
+    """Tells whether the scalar op ``op`` can be emitted."""
     name = op.name
     if name in _BY_TYPE:
         return element_of(op.result) in _BY_TYPE[name]
@@ -89,7 +89,10 @@ class _CodeReader:
 
 
 def read_block(block: ir.Block, capture: Capture, scalars: Mapping[int, ir.Value]) -> Code:
-    """``scalars`` are the values from outside that some arguments, by position, stand for."""
+    """Reads a region's block as code.
+
+    ``scalars`` are the values from outside that some arguments, by position, stand for.
+    """
     reader = _CodeReader(capture)
     for position, value in scalars.items():
         reader.captured[reader.define(block.arguments[position]).number] = capture(value)
@@ -97,6 +100,7 @@ def read_block(block: ir.Block, capture: Capture, scalars: Mapping[int, ir.Value
 
 
 def read_op(op: ir.Operation, capture: Capture) -> Code:
+    """Reads one op as code that yields its results."""
     reader = _CodeReader(capture)
     instructions = reader.op(op)
     end = Instruction("scf.yield", tuple(map(reader.use, op.results)), ())

@@ -39,7 +39,7 @@ def _expand(op: ir.Operation) -> None:
 
 
 def normalize(function: ir.Operation) -> None:
-    """Arithmetic on whole tensors becomes Linalg, and the functions of ``math`` are expanded."""
+    """Turns arithmetic on whole tensors into Linalg, and expands the functions of ``math``."""
     PassManager.parse("func.func(convert-elementwise-to-linalg)").run(function)
     for op in emit.walk(function):
         is_scalar = op.name in _FUNCTIONS and str(op.result.type) in ("f16", "bf16", "f32", "f64")

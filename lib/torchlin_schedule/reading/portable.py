@@ -21,12 +21,13 @@ def _groups(rank: int) -> ir.Attribute:
 
 
 def _batch_of(reshape: ir.Operation | None) -> list[int] | None:
-    """The batch sizes, if ``reshape`` joins or splits them and does nothing else."""
+    """Gives the batch sizes, if ``reshape`` joins or splits them and does nothing else."""
     if reshape is None or reshape.name not in ("tensor.collapse_shape", "tensor.expand_shape"):
         return None
     shape = max(reshape.operands[0].type.shape, reshape.result.type.shape, key=len)
     fits = len(shape) > 3 and reshape.attributes["reassociation"] == _groups(len(shape))
-    return shape[:-2] if fits and 0 not in shape and shape[:-2].count(emit.DYNAMIC) < 2 else None
+    batch = shape[:-2]
+    return batch if fits and 0 not in shape and batch.count(emit.DYNAMIC) < 2 else None
 
 
 def sizes_of(x: ir.Value) -> list[Size]:
@@ -37,6 +38,7 @@ def sizes_of(x: ir.Value) -> list[Size]:
 
 
 def _split(x: ir.Value, batch: Sequence[int]) -> ir.Value:
+    """Splits the first axis of ``x`` into ``batch``."""
     joining = emit.made_by(x, "tensor.collapse_shape")
     if joining is not None and _batch_of(joining) == batch:
         return joining.operands[0]
@@ -47,7 +49,8 @@ def _split(x: ir.Value, batch: Sequence[int]) -> ir.Value:
     if (fill := emit.made_by(x, "linalg.fill")) is not None:
         empty = emit.value("tensor.empty", kind, *dynamic_part(shape))
         return _like(fill, "linalg.fill", [fill.operands[0], empty], **emit.segments(1, 1))
-    sizes, groups = emit.i64s(static_part(shape)), _groups(len(shape))
+    sizes = emit.i64s(static_part(shape))
+    groups = _groups(len(shape))
     operands = x, *dynamic_part(shape)
     return emit.value(
         "tensor.expand_shape", kind, *operands, reassociation=groups, static_output_shape=sizes
@@ -57,14 +60,16 @@ def _split(x: ir.Value, batch: Sequence[int]) -> ir.Value:
 def _like(
     old: ir.Operation, name: str, operands: Sequence[ir.Value], **attributes: ir.Attribute
 ) -> ir.Value:
-    """A Linalg op with the body of ``old``."""
-    new, donor = emit.op(name, operands, [operands[-1].type], 1, **attributes), old.clone()
+    """Makes a Linalg op with the body of ``old``."""
+    new = emit.op(name, operands, [operands[-1].type], 1, **attributes)
+    donor = old.clone()
     donor.regions[0].blocks[0].append_to(new.regions[0])
     donor.erase()
     return new.result
 
 
 def _maps(rank: int) -> ir.Attribute:
+    """Makes the indexing maps of a batched GEMM whose operands have ``rank`` axes."""
     n = rank - 2
     accesses = [[*range(n), n + i, n + j] for i, j in ((0, 2), (2, 1), (0, 1))]
     maps = [ir.AffineMap.get(n + 3, 0, list(map(ir.AffineDimExpr.get, a))) for a in accesses]
@@ -72,16 +77,15 @@ def _maps(rank: int) -> ir.Attribute:
 
 
 def _restore_batch(op: ir.Operation) -> None:
+    """Replaces a ``linalg.batch_matmul`` with a generic op that has the original batch axes."""
     users = [use.owner.operation for use in op.result.uses]
     splitting = [user for user in users if user.name == "tensor.expand_shape"]
     reshapes = [*splitting, emit.made_by(op.operands[0], "tensor.collapse_shape")]
     batch = next(filter(None, map(_batch_of, reshapes)), None)
     if batch is None or len({x.type.shape[0] for x in op.operands}) > 1:
         return
-    if "indexing_maps" in op.attributes and op.attributes["indexing_maps"] not in (
-        _maps(3),
-        ir.ArrayAttr.get([]),
-    ):
+    plain_maps = _maps(3), ir.ArrayAttr.get([])
+    if "indexing_maps" in op.attributes and op.attributes["indexing_maps"] not in plain_maps:
         return
     rank = len(batch) + 2
     kinds = [*["parallel"] * rank, "reduction"]

@@ -24,7 +24,7 @@ _Axes: TypeAlias = dict[int, int]
 
 
 def _is_short(size: Size, whole: int) -> bool:
-    """Whether a slice keeps at most half of an axis, or a bounded part of a dynamic one."""
+    """Tells whether a slice keeps at most half an axis, or a bounded part of a dynamic one."""
     if not isinstance(size, Dim):
         return size > 0 and (whole == emit.DYNAMIC or 2 * size <= whole)
     op = producer(size.atom.args[0]) if size.atom else None
@@ -33,7 +33,10 @@ def _is_short(size: Size, whole: int) -> bool:
 
 
 def _through_reshape(op: ir.Operation, axis: int) -> _Axes | None:
-    """The axis must be the only one in its group that may be longer than 1."""
+    """Follows ``axis`` to a reshape's operand.
+
+    The axis must be the only one in its group that may be longer than 1.
+    """
     groups = [[n.value for n in group] for group in op.attributes["reassociation"]]
     if op.name == "tensor.collapse_shape":
         long = [n for n in groups[axis] if op.operands[0].type.shape[n] != 1]
@@ -45,7 +48,7 @@ def _through_reshape(op: ir.Operation, axis: int) -> _Axes | None:
 
 
 def _loops(op: ir.Operation) -> list[list[int | None]] | None:
-    """For each axis of each operand, its loop. None if some index is neither a loop nor 0."""
+    """Gives the loop of each axis of each operand; None if an index is neither a loop nor 0."""
     try:
         indexing = indexing_of(op)[1]
     except Unsupported:
@@ -60,12 +63,12 @@ def _is_product(loops: list[list[int | None]]) -> bool:
 
 
 def _is_batched(op: ir.Operation) -> bool:
-    loops = _loops(op) or [] if op.name.startswith("linalg.") else []
+    loops = (_loops(op) or []) if op.name.startswith("linalg.") else []
     return _is_product(loops) and bool({*loops[0]} & {*loops[1]} & {*loops[2]} - {None})
 
 
 def _through(op: ir.Operation, axis: int) -> _Axes | None:
-    """How ``op`` can make just a part of ``axis``, if it can."""
+    """Finds how ``op`` can make just a part of ``axis``, if it can."""
     if op.name in ("tensor.collapse_shape", "tensor.expand_shape"):
         return _through_reshape(op, axis)
     loops = _loops(op) if op.name.startswith("linalg.") and len(op.results) == 1 else None
@@ -88,16 +91,20 @@ def _ops_before(
     ops: list[ir.Operation],
     batched: bool = True,
 ) -> dict[ir.Operation, tuple[int, _Axes]]:
-    """The ops of whose results only the part that ``cut`` keeps is needed, the last one first."""
+    """Finds the ops of which only the part that ``cut`` keeps is needed, the last one first."""
     found: dict[ir.Operation, tuple[int, _Axes]] = {cut: (axis, {0: axis})}
     pending = [-order.get(producer(cut.operands[0]), -1)]
-    while pending and (number := -heapq.heappop(pending)) >= 0:
+    while pending:
+        number = -heapq.heappop(pending)
+        if number < 0:
+            break
         op = ops[number]
         if op in found or len(op.results) != 1 or (not batched and _is_batched(op)):
             continue
         uses = ((x.owner.operation, x.operand_number) for x in op.result.uses)
         wanted, *others = {found[user][1].get(n) if user in found else None for user, n in uses}
-        if wanted is not None and not others and (axes := _through(op, wanted)) is not None:
+        axes = None if wanted is None or others else _through(op, wanted)
+        if wanted is not None and axes is not None:
             found[op] = wanted, axes
             for n in axes:
                 heapq.heappush(pending, -order.get(producer(op.operands[n]), -1))
@@ -114,7 +121,7 @@ def _move_up(
     size: Size,
     found: dict[ir.Operation, tuple[int, _Axes]],
 ) -> ir.Value:
-    """The source of ``cut``, made anew with only that part of ``axis``."""
+    """Makes the source of ``cut`` anew, with only ``size`` steps of ``axis`` from ``start``."""
     parts: dict[tuple[ir.Value, int], ir.Value] = {}
 
     def kind(x: ir.Value, axis: int) -> ir.Type:
@@ -146,9 +153,8 @@ def _move_up(
             if emit.made_by(x, "tensor.empty"):
                 parts[x, axis] = emit.value("tensor.empty", kind(x, axis), *dynamic_part(sizes))
             else:
-                parts[x, axis] = extracted(
-                    x, [start if n == axis else 0 for n in range(len(sizes))], sizes
-                )
+                starts = [start if n == axis else 0 for n in range(len(sizes))]
+                parts[x, axis] = extracted(x, starts, sizes)
         return parts[x, axis]
 
     for op, (own, axes) in reversed(found.items()):
@@ -162,21 +168,21 @@ def _short_axes(cut: ir.Operation) -> Iterator[tuple[int, list[list[Size]]]]:
     placement = [
         mixed(cut.attributes[f"static_{x}"], dynamic) for x in ("offsets", "sizes", "strides")
     ]
+    _, sizes, steps = placement
     for axis, whole in enumerate(cut.operands[0].type.shape):
-        if placement[2][axis] == 1 and _is_short(placement[1][axis], whole):
+        if steps[axis] == 1 and _is_short(sizes[axis], whole):
             yield axis, placement
 
 
 def keep_only_needed_rows(function: ir.Operation) -> None:
-    """Rewrites ``function`` in place, to Linalg with the same values. It must save a product."""
+    """Moves slices up in ``function``, wherever that saves work in a GEMM. No value changes."""
     ops = emit.operations(function.regions[0].blocks[0])
     order = {op: n for n, op in enumerate(ops)}
     for cut in [op for op in ops if op.name == "tensor.extract_slice"]:
         for axis, (starts, sizes, steps) in _short_axes(cut):
             found = _ops_before(cut, axis, order, ops)
-            if not any(
-                op.name.startswith("linalg.") and _is_product(_loops(op) or []) for op in found
-            ):
+            linalg_ops = (op for op in found if op.name.startswith("linalg."))
+            if not any(_is_product(_loops(op) or []) for op in linalg_ops):
                 continue
             with ir.InsertionPoint(cut), cut.location:
                 source = _move_up(cut, axis, starts[axis], sizes[axis], found)

@@ -106,10 +106,12 @@ def check_before(block: ir.Block, writes: Collection[ir.Operation]) -> None:
             if any(inner.name == "cf.assert" for inner in emit.walk(check)):
                 return
             continue
-        needed, pending = {check}, [check]
+        needed = {check}
+        pending = [check]
         while pending:
             for operand in (x for inner in emit.walk(pending.pop()) for x in inner.operands):
-                if (op := producer(operand)) in later and op not in needed:
+                op = producer(operand)
+                if op in later and op not in needed:
                     if op in writes or _has_effects(op):
                         return
                     needed.add(op)

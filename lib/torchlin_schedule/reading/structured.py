@@ -56,7 +56,7 @@ def _affine(expression: ir.AffineExpr) -> Affine:
 
 
 def indexing_of(op: ir.Operation) -> tuple[int, list[list[Affine]]]:
-    """The number of loops, and the indices of each operand."""
+    """Gives the number of loops, and the indices of each operand."""
     maps = get_indexing_maps(op)
     if maps is None or not len(op.results):
         raise Unsupported(f"the op {op.name}")
@@ -69,6 +69,7 @@ def _fill_of(tensor: ir.Value) -> float | None:
 
 
 def _sum_of(index: Affine) -> dict[int, int]:
+    """Reads an index as the coefficient of each loop in it."""
     match index:
         case ("loop", loop):
             return {loop: 1}
@@ -83,7 +84,7 @@ def _sum_of(index: Affine) -> dict[int, int]:
 
 
 def extended_argument(term: Expr) -> int | None:
-    """The position of the argument that ``term`` is, perhaps widened."""
+    """Gives the position of the argument that ``term`` is, perhaps widened."""
     if term.op in ("arith.extsi", "arith.extui", "arith.extf"):
         term = term.args[0]
     return term.detail if term.op == "argument" else None
@@ -105,7 +106,7 @@ def _reduction_kind(term: Expr, combiner: str, accesses: list[Access], loops: in
 
 
 def read_structured(op: ir.Operation) -> Structured:
-    """Raises ``Unsupported`` with the reason why ``op`` has no form in vectors."""
+    """Reads ``op`` in its vector form. Raises ``Unsupported`` with the reason if it has none."""
     if len(op.results) != 1:
         raise Unsupported("several results")
     loops, indexing = indexing_of(op)
@@ -118,24 +119,29 @@ def read_structured(op: ir.Operation) -> Structured:
     (body,) = read_body(op.regions[0].blocks[0])
 
     tensors = [n for n, operand in enumerate(operands) if is_tensor(operand)]
-    changes, total = {}, None
+    changes = {}
+    total = None
     for node in nodes(body):
         if node.op == "loop":
             changes[node] = replace(node, detail=number[node.detail])
         elif node.op == "argument" and node.detail == len(operands):
-            total = changes[node] = replace(node, detail=len(tensors))
+            total = replace(node, detail=len(tensors))
+            changes[node] = total
         elif node.op == "argument" and node.detail in tensors:
             changes[node] = replace(node, detail=tensors.index(node.detail))
         elif node.op == "argument":
             changes[node] = outer_scalar(operands[node.detail])
-    body, inputs = replaced(body, changes), [operands[n] for n in tensors]
+    body = replaced(body, changes)
+    inputs = [operands[n] for n in tensors]
     accesses = [[{number[n]: c for n, c in sums.items()} for sums in accesses[n]] for n in tensors]
 
     if len(kept) == loops:
         if total is not None:
-            inputs, accesses = [*inputs, output], [*accesses, [{n: 1} for n in range(loops)]]
+            inputs = [*inputs, output]
+            accesses = [*accesses, [{n: 1} for n in range(loops)]]
         return Structured("map", inputs, accesses, output, loops, body)
-    start, terms = identity(body.op, body.element), [a for a in body.args if a is not total]
+    start = identity(body.op, body.element)
+    terms = [a for a in body.args if a is not total]
     if start is None or len(terms) != 1 or total in nodes(terms[0]):
         raise Unsupported(f"a reduction by {body.op} on {body.element}")
     kind = _reduction_kind(terms[0], body.op, accesses, loops)

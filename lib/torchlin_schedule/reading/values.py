@@ -44,7 +44,7 @@ def is_index(value: ir.Value) -> bool:
 
 
 def element_of(value: ir.Value) -> str:
-    """The type of a scalar, or of a tensor's elements. An index is an i64."""
+    """Gives the type of a scalar, or of a tensor's elements. An index is an i64."""
     kind = value.type
     if isinstance(kind, ir.RankedTensorType) and kind.encoding is None:
         kind = kind.element_type
@@ -55,7 +55,7 @@ def element_of(value: ir.Value) -> str:
 
 
 def number_of(value: ir.Value) -> float | None:
-    """The value of a real scalar constant."""
+    """Gives the value of a real scalar constant."""
     op = producer(value)
     if op is None or op.name != "arith.constant" or is_tensor(value):
         return None
@@ -63,7 +63,7 @@ def number_of(value: ir.Value) -> float | None:
 
 
 def size_arithmetic(name: str, operands: Sequence[Size]) -> Size | None:
-    """The result of one of ``SIZE_OPS``, if a size can express it."""
+    """Computes the result of one of ``SIZE_OPS``, if a size can express it."""
     a, b = operands
     if name in _ARITHMETIC:
         return _ARITHMETIC[name](a, b)
