@@ -170,7 +170,8 @@ def mapped(
     else:
         expr = applied(body, {n: _inlined(x) for n, x in exprs.items()})
         stays_quantized = expr.element not in ("i1", "i8") and widens_bytes(expr)
-        if not stays_quantized and (known := _folded(body, exprs, shape)) is not None:
+        known = None if stays_quantized else _folded(body, exprs, shape)
+        if known is not None:
             return Lazy(shape, known)
     if is_regular(shape, expr) and not _is_crowded(expr):
         return Lazy(shape, expr, reduction)

@@ -72,7 +72,8 @@ def _through(op: ir.Operation, axis: int) -> _Axes | None:
     if op.name in ("tensor.collapse_shape", "tensor.expand_shape"):
         return _through_reshape(op, axis)
     loops = _loops(op) if op.name.startswith("linalg.") and len(op.results) == 1 else None
-    if loops is None or (loop := loops[-1][axis]) is None:
+    loop = None if loops is None else loops[-1][axis]
+    if loops is None or loop is None:
         return None
     indices = (x.attributes["dim"].value for x in emit.walk(op) if x.name == "linalg.index")
     if loop in indices or any(each.count(loop) > 1 for each in loops):

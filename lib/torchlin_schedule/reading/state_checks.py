@@ -81,7 +81,8 @@ def name_states_in_checks(function: ir.Operation, writes: Mapping[ir.Operation, 
     names: dict[str, str] = {}
     inputs = function.attributes.get("arg_attrs", ())
     for op in reversed(emit.walk(function)):
-        if op in writes and inputs and "torchlin.name" in (notes := inputs[writes[op]]):
+        notes = inputs[writes[op]] if op in writes and inputs else {}
+        if "torchlin.name" in notes:
             names[place(op.location)] = notes["torchlin.name"].value_bytes.decode(errors="replace")
         elif op.name == "cf.assert" and (name := names.get(place(op.location))):
             message = op.attributes["msg"].value_bytes.decode(errors="replace")
