@@ -70,7 +70,7 @@ def mat_mul_n_bits(
         raise Refusal("B must be bytes that are not prepacked for a GPU")
     if min(K, N, block_size) < 1 or block_size % each:
         raise Refusal("K, N and block_size must be positive, and a block must fill whole bytes")
-    blocks = -(-K // block_size)
+    blocks = ceil_div(K, block_size)
     b, scales = (
         _shaped(b, [N, blocks, block_size // each], "B"),
         _shaped(scales, [N, blocks], "scales"),
@@ -78,7 +78,9 @@ def mat_mul_n_bits(
     if zero_points is None:
         zero = full([N, blocks], 2 ** (bits - 1), U8)
     elif zero_points.dtype is U8:
-        zero = unpack(_shaped(zero_points, [N, -(-blocks // each)], "zero_points"), bits, blocks)
+        zero = unpack(
+            _shaped(zero_points, [N, ceil_div(blocks, each)], "zero_points"), bits, blocks
+        )
     else:
         zero = _shaped(zero_points, [N, blocks], "zero_points")
     if not a.rank:

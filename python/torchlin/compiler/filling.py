@@ -17,6 +17,7 @@ import numpy as np
 from torchlin.artifact import DIGEST_LENGTH, DIGEST_MARK, Artifact, digest, start_of
 from torchlin.errors import CompileError
 from torchlin.system.memory import give_back, huge
+from torchlin_schedule.graph.layout import round_up
 from torchlin_schedule.graph.plan import Weights
 
 #: Bytes. It is a multiple of 64, and large enough for IREE to give it an entry of its own.
@@ -45,7 +46,7 @@ def filled(hollow: Artifact, weights: Weights) -> Artifact:
         contents = list(map(archive.read, entries))
     starts = [start_of(hollow.data.data, entry) for entry in entries]
     gap = next(n for n, data in enumerate(contents) if data == bytes(STAND_IN))
-    origin = -(-(starts[0] + len(contents[0])) // 64) * 64
+    origin = round_up(starts[0] + len(contents[0]), 64)
     for n in range(gap, len(entries)):
         was = starts[n] - origin, len(contents[n])
         starts[n] += growth * (n > gap)

@@ -17,6 +17,7 @@ from torchlin_conversion.report import printable
 from torchlin_conversion.torch_types import ONNX_DTYPES
 from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import BOOL, DType
+from torchlin_ir.size import ceil_div
 
 #: The most bytes that a sparse tensor may take once it is dense.
 MAX_DENSE_BYTES = 2**31
@@ -138,7 +139,7 @@ class TensorReader:
             raw = None
             if tensor.data_location == pb.TensorProto.EXTERNAL:
                 bits = 8 if dtype is BOOL else dtype.bits
-                raw = self._external(tensor, what, -(-math.prod(shape) * bits // 8))
+                raw = self._external(tensor, what, ceil_div(math.prod(shape) * bits, 8))
             array = _elements(tensor, dtype, raw).reshape(shape)
         except (ValueError, OverflowError):
             raise ModelError(f"the data of {what} does not fit its shape {shape}") from None
