@@ -15,7 +15,8 @@ from torchlin.dynamo.parts import CompiledPart, Settings
 from torchlin.errors import FallbackWarning
 from torchlin.frontends.torch import private
 from torchlin.frontends.torch.decompose import is_kept
-from torchlin.frontends.torch.nodes import REGIONS, is_check, rule_name
+from torchlin.frontends.torch.nodes import REGIONS, is_check
+from torchlin.frontends.torch.operands import rule_name
 from torchlin.frontends.torch.strides import inverse_of, memory_order
 
 aten = torch.ops.aten

@@ -18,7 +18,8 @@ from torch.export.graph_signature import InputKind
 
 from torchlin.errors import ModelError
 from torchlin.frontends.torch import private
-from torchlin.frontends.torch.nodes import SYMBOLIC, arguments_of
+from torchlin.frontends.torch.nodes import SYMBOLIC
+from torchlin.frontends.torch.operands import arguments_of
 from torchlin.frontends.torch.values import array_of
 
 aten = torch.ops.aten

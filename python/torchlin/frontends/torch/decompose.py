@@ -12,7 +12,7 @@ import torch
 
 from torchlin.errors import ModelError
 from torchlin.frontends.torch import foreach, gradients, grid_gradients, layers, prims, private
-from torchlin.frontends.torch.nodes import arguments_of, rule_name
+from torchlin.frontends.torch.operands import arguments_of, rule_name
 from torchlin.frontends.torch.private import schema_of
 from torchlin.frontends.torch.strides import LAYOUT_OPS
 from torchlin.frontends.torch.values import identity_of

@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,14 @@ import torch
 from torch_mlir import ir
 
 from torchlin.errors import ModelError
-from torchlin.frontends.torch import private, strides
-from torchlin.frontends.torch.operands import completed, kernel_name
+from torchlin.frontends.torch import flex, private, strides
+from torchlin.frontends.torch.operands import (
+    arguments_of,
+    completed,
+    in_schema_order,
+    kernel_name,
+    rule_name,
+)
 from torchlin.frontends.torch.values import (
     arithmetic,
     call,
@@ -38,11 +44,6 @@ _LIBRARIES = (Path(torch.__file__).parent, Path(__file__).parents[2], Path("torc
 _EMPTY_LISTS = {"Tensor": "vtensor", "Optional[Tensor]": "optional<vtensor>", "float": "float"}
 #: The higher-order ops that the importer takes, if it takes the ops of their graphs.
 REGIONS = ("cond", "while_loop", "scan", "map_impl", "invoke_subgraph", "flex_attention")
-
-
-def rule_name(op: Any) -> str:
-    """The name under which the registry knows a PyTorch operator."""
-    return str(op).removesuffix(".default")
 
 
 @functools.cache
@@ -160,12 +161,10 @@ class NodeImporter:
             case "invoke_subgraph", [body, _, *captured]:
                 return self._inline(body, captured)
             case "flex_attention", _:
-                from torchlin.frontends.torch import flex  # It needs the decompositions.
-
                 graph, inputs = flex.as_graph(node, self.operand)
                 return self._inline(graph, self.operand(inputs))
             case "with_effects", [token, op, *rest] if is_check(op):
-                call(rule_name(op), self.operand(_arguments(op, rest, node.kwargs)), [])
+                call(rule_name(op), self.operand(in_schema_order(op, rest, node.kwargs)), [])
                 return [token, None]
             case "cond", [condition, then, otherwise, captured]:
                 operands, graphs = [condition], [then, otherwise]
@@ -213,16 +212,6 @@ def is_check(op: Any) -> bool:
 
 def size_of(tensor: ir.Value, axis: int) -> ir.Value:
     return call("aten.size.int", [tensor, axis], [type_of(0)])[0]
-
-
-def _arguments(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
-    rest = private.schema_of(op).arguments[len(args) :]
-    return [*args, *(kwargs.get(p.name, p.default_value) for p in rest)]
-
-
-def arguments_of(node: Any) -> list[Any]:
-    """One argument for each parameter in the operator's schema."""
-    return _arguments(node.target, node.args, node.kwargs)
 
 
 def _name(target: Any) -> str:

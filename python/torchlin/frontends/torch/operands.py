@@ -1,20 +1,36 @@
-"""What the rules must know about an op, and only this process's PyTorch can tell."""
+"""The rule and the operands for an op, with what only this process's PyTorch can tell of it."""
 
 from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 
+from torchlin.frontends.torch import private
 from torchlin.frontends.torch.strides import memory_order
 from torchlin.frontends.torch.values import call, known_size, tensor_type
 
 #: The ops that promote their first two operands to a type that no result shows.
 _COMPARISONS = re.compile(r"aten\.(eq|ne|[lg][te]|isclose|allclose|searchsorted|bucketize)\b")
 _NEAREST = re.compile(r"aten\._?(upsample_nearest(?:_exact)?)[23]d(?:\.vec)?")
+
+
+def rule_name(op: Any) -> str:
+    """The name under which the registry knows a PyTorch operator."""
+    return str(op).removesuffix(".default")
+
+
+def in_schema_order(op: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+    rest = private.schema_of(op).arguments[len(args) :]
+    return [*args, *(kwargs.get(p.name, p.default_value) for p in rest)]
+
+
+def arguments_of(node: Any) -> list[Any]:
+    """One argument for each parameter in the operator's schema."""
+    return in_schema_order(node.target, node.args, node.kwargs)
 
 
 def _in_default_dtype(arguments: Sequence[Any], values: Sequence[Any]) -> list[Any]:

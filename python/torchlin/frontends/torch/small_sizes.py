@@ -19,7 +19,8 @@ import torch
 
 from torchlin.frontends.torch import private
 from torchlin.frontends.torch.decompose import calls_in
-from torchlin.frontends.torch.nodes import arguments_of, is_users_file
+from torchlin.frontends.torch.nodes import is_users_file
+from torchlin.frontends.torch.operands import arguments_of
 
 aten = torch.ops.aten
 
