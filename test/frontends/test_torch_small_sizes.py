@@ -26,8 +26,17 @@ BRANCHES = {
     "slice": lambda x: x[:2].sum(0) + x[:2].shape[0],
     "squeeze": lambda x: x.squeeze(0).sum(0).sum() + x.squeeze(0).ndim,
     "other shape": lambda x: x.repeat(3, 1) if x.shape[0] == 1 else x + 1,
+    "same size": lambda x: -x if x.is_same_size(x.new_ones(1, x.shape[1])) else x,
+    "same size by name": lambda x: -x if torch.is_same_size(x.sum(1, keepdim=True), other=x) else x,
+    "contiguous": lambda x: -x if x.t().is_contiguous() else x,
+    "contiguous with gaps": lambda x: -x if torch.stack([x, x], 1)[:, 0].is_contiguous() else x,
+    "channels last": lambda x: (
+        -x if x[None, :, :, None].is_contiguous(memory_format=torch.channels_last) else x
+    ),
+    "broadcast": lambda x: -x if torch.broadcast_shapes(x.shape[:1], (1,)) == (1,) else x,
+    "any element": lambda x: x.sum() if x.numel() else x.sum() + 1,
 }
-QUICK = "greater", "empty", "nested", "slice"
+QUICK = "greater", "empty", "nested", "slice", "same size", "contiguous"
 
 
 @pytest.mark.parametrize(

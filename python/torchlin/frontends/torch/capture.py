@@ -34,7 +34,7 @@ class _Trace:
 
     def __init__(self, model: Any, examples: Any, shapes: Any) -> None:
         self._model, self._examples, self._shapes = model, examples, shapes
-        watch = Watch()
+        watch = Watch(observer=self._note)
         with small_sizes.recorded_comparisons() as self.comparisons:
             self.program = self._export(watch)
         self.comparisons += small_sizes.comparisons_in_ops(self.program)
@@ -44,6 +44,9 @@ class _Trace:
                 f"it keeps state in {listed(self.changed)}, which a compiled model cannot follow "
                 f"from call to call: {_ADVICE}"
             )
+
+    def _note(self, function: Any, args: Any, kwargs: Any) -> None:
+        self.comparisons += small_sizes.comparisons_in_call(function, args, kwargs)
 
     def _export(self, watch: Watch) -> Any:
         with watch.on(self._model):

@@ -20,13 +20,16 @@ from torchlin.frontends.torch import private
 from torchlin.frontends.torch.attributes import Slot, Snapshot
 
 _GET_DATA, _SET_DATA = torch.Tensor.data.__get__, torch.Tensor.data.__set__
+#: Is told a function of PyTorch that the module calls, with its arguments and its keywords.
+Observer = Callable[[Any, Any, Any], None]
 
 
 class _StandIns(torch.overrides.TorchFunctionMode):
     """Gives each op the tensors that now stand for its operands. Assigning ``.data`` names one."""
 
-    def __init__(self) -> None:
+    def __init__(self, observer: Observer | None) -> None:
         super().__init__()
+        self._observer = observer
         self._by_identity: dict[int, tuple[Any, Any]] = {}
 
     def set(self, tensor: Any, stand_in: Any) -> None:
@@ -50,7 +53,10 @@ class _StandIns(torch.overrides.TorchFunctionMode):
             return args[0].detach()
         if func == _SET_DATA:
             return self.set(args[0], args[1].detach())
-        return func(*args, **kwargs)
+        result = func(*args, **kwargs)
+        if self._observer:
+            self._observer(func, args, kwargs)
+        return result
 
 
 def _weights(model: Any) -> dict[str, Any]:
@@ -76,9 +82,15 @@ def _map_tensors(function: Callable[[Any], Any], tree: Any) -> Any:
 class _Call:
     """One traced call of a module, after which each new value of a weight is copied into it."""
 
-    def __init__(self, model: Any, real: dict[str, Any], scratch: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        model: Any,
+        real: dict[str, Any],
+        scratch: Collection[str] = (),
+        observer: Observer | None = None,
+    ) -> None:
         """``real`` has the module's own weights. Those named in ``scratch`` are left alone."""
-        self._model, self._stand_ins = model, _StandIns()
+        self._model, self._stand_ins = model, _StandIns(observer)
         traced = _weights(model)
         for name in real.keys() & traced.keys():
             self._stand_ins.set(real[name], traced[name])
@@ -164,6 +176,7 @@ class Watch:
     written: Collection[str] | None = None
     #: The paths of further attributes that the call must not use.
     hidden: Collection[str] = ()
+    observer: Observer | None = None
     #: The paths of the Python state that the call changed.
     changed: list[str] = field(default_factory=list)
 
@@ -200,5 +213,5 @@ class Watch:
             _, moving = _Call(model, real, self.written or ()).run(*others)
         if self.written is not None or self.hidden:
             Snapshot(model).hide({*moving, *self.hidden})
-        result, self.changed = _Call(model, real).run(args, kwargs)
+        result, self.changed = _Call(model, real, observer=self.observer).run(args, kwargs)
         return result

@@ -24,8 +24,8 @@ from torchlin.frontends.torch.operands import arguments_of
 
 aten = torch.ops.aten
 
-#: A relation, and the two numbers that it compares.
-Comparison = tuple[Callable[[Any, Any], Any], Any, Any]
+#: A relation, and the numbers that it compares.
+Comparison = tuple[Callable[..., Any], *tuple[Any, ...]]
 #: Some symbols, each with a size of 0 or 1.
 Corner = frozenset[tuple[Any, int]]
 
@@ -76,6 +76,41 @@ def recorded_comparisons() -> Iterator[list[Comparison]]:
         yield found
 
 
+def comparisons_in_call(function: Any, args: Any, kwargs: Any) -> Iterator[Comparison]:
+    """Those that a predicate on tensors makes in C++, and that leave no op in the graph."""
+    name = getattr(function, "__name__", "").partition(".")[0]
+    arguments = [*args, *kwargs.values()]
+    if name == "is_same_size":
+        x, other = arguments
+        if x.ndim == other.ndim:
+            yield from ((sympy.Eq, *pair) for pair in zip(x.shape, other.shape, strict=True))
+    elif name == "is_contiguous":
+        x, *formats = arguments
+        axes = list(range(x.ndim))
+        if {torch.channels_last, torch.channels_last_3d}.isdisjoint(formats):
+            yield sympy.Eq, x.numel(), 0
+        else:
+            axes = axes[:1] + axes[2:] + axes[1:2]
+        yield _is_dense, *(n for axis in axes[::-1] for n in (x.size(axis), x.stride(axis)))
+
+
+def _is_dense(*numbers: Any) -> Any:
+    """Whether axes leave no gaps. Each is a size and a stride, and the innermost comes first."""
+    expected = 1
+    for size, stride in zip(numbers[::2], numbers[1::2], strict=True):
+        if size != 1 and _without_floor(stride - expected).expand() != 0:
+            return sympy.false
+        expected *= size
+    return sympy.true
+
+
+def _without_floor(stride: Any) -> Any:
+    """PyTorch writes a size in a stride as ``Max(1, size)``."""
+    return stride.replace(
+        lambda x: type(x).__name__ == "Max" and x.args[0] == 1, lambda x: x.func(*x.args[1:])
+    )
+
+
 def comparisons_in_ops(program: Any) -> Iterator[Comparison]:
     """Those that decide the shape of a ``squeeze`` or of a slice."""
     for node in calls_in(program):
@@ -120,11 +155,11 @@ def corners_of(
             return None
 
     found: list[Corner] = []
-    distinct = dict.fromkeys((r, expression_of(a), expression_of(b)) for r, a, b in comparisons)
-    for relation, *sides in distinct:
-        if any(side is None for side in sides):
+    distinct = dict.fromkeys((each[0], tuple(map(expression_of, each[1:]))) for each in comparisons)
+    for relation, numbers in distinct:
+        if any(number is None for number in numbers):
             continue
-        sides = [*map(renamed, sides)]
+        sides = [*map(renamed, numbers)]
         symbols = sorted({s for x in sides for s in x.free_symbols if small.get(s)}, key=str)
         if not symbols or (traced := answer(relation, sides, frozenset())) is None:
             continue
