@@ -467,11 +467,13 @@ def _complex_binary(x: Scalar, y: Scalar, fold: Callable[[Any, Any], Any]) -> Sc
         return make_complex(a * c - b * d, a * d + b * c)
     if fold is not operator.truediv:
         raise Refusal("this operation is not defined for complex numbers")
-    scale = maximum(abs(c), abs(d))  # Keeps the squares below from overflowing.
-    p, q = c / scale, d / scale
+    # Smith's method: p + qi is the divisor over its larger part, so no square overflows.
+    is_flat = abs(c) >= abs(d)
+    ratio = where(is_flat, d, c) / where(is_flat, c, d)
+    p, q = where(is_flat, 1, ratio), where(is_flat, ratio, 1)
     norm = c * p + d * q
-    real = where(scale == 0, a / scale, (a * p + b * q) / norm)
-    return make_complex(real, where(scale == 0, b / scale, (b * p - a * q) / norm))
+    quotient = make_complex((a * p + b * q) / norm, (b * p - a * q) / norm)
+    return where(y == 0, make_complex(a / abs(c), b / abs(c)), quotient)
 
 
 def _pair(a: Number, b: Number) -> tuple[Scalar, Scalar]:

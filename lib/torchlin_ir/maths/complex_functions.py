@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from torchlin_ir.floats import copy_sign, hypot, is_infinite, layout
+from torchlin_ir.floats import copy_sign, hypot, is_infinite, is_nan, layout
 from torchlin_ir.maths import exponential as e
 from torchlin_ir.maths.trigonometry import atan2, sin, sin_cos
 from torchlin_ir.scalar import Scalar, make_complex, maximum, minimum, where
@@ -39,8 +39,13 @@ def polar(length: Scalar, angle: Scalar) -> Scalar:
 
 
 def exp(z: Scalar) -> Scalar:
-    length, (s, c) = e.exp(z.real), sin_cos(z.imag)
-    return where(z.real == -math.inf, 0, make_complex(length * c, _times(length, s)))
+    """A large length is applied as two factors, since a part may be finite where it is not."""
+    x, (s, c) = z.real, sin_cos(z.imag)
+    is_large = x > 64
+    first = e.exp(where(is_large, x * 0.5, x))
+    second = where(is_large, first, 1)
+    real = where((x == math.inf) & is_nan(c), x, first * c * second)
+    return where(x == -math.inf, 0, make_complex(real, _times(second, _times(first, s))))
 
 
 def expm1(z: Scalar) -> Scalar:
