@@ -25,7 +25,7 @@ def softmax(x: Tensor, axis: int, masked_rows_are_zero: bool = False) -> Tensor:
     wide = x.to(x.dtype.accumulator)
     peak = reduce(wide, [axis], MAX, keep=True)
     powers = elementwise(lambda a, top: functions.exp(a - top), wide, peak)
-    # A row of dynamic length is taken to be a sequence, which f32 sums well enough.
+    # The CPU schedule sums a dynamic row well in f32. For IREE, the guard `long-sums` widens it.
     long = x.rank and isinstance(length := x.shape[axis], int) and length > 4 * LONG_SUM
     total = reduce(powers, [axis], SUM if long else _SHORT_SUM, keep=True)
     if not masked_rows_are_zero:

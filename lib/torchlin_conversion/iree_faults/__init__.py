@@ -12,6 +12,7 @@ from torchlin_conversion.iree_faults.complex_fills import guard_complex_fills
 from torchlin_conversion.iree_faults.control_flow import guard_control_flow
 from torchlin_conversion.iree_faults.indices import guard_indices
 from torchlin_conversion.iree_faults.late_checks import guard_late_checks
+from torchlin_conversion.iree_faults.long_sums import guard_long_sums
 from torchlin_conversion.iree_faults.look_ups import guard_look_ups
 from torchlin_conversion.iree_faults.pads import guard_pads
 from torchlin_conversion.iree_faults.products import guard_products
@@ -34,6 +35,7 @@ _GUARDS: dict[str, Callable[[ir.Operation], None]] = {
     "uniform-sums": guard_uniform_sums,
     "subnormals": guard_subnormals,
     "products": guard_products,
+    "long-sums": guard_long_sums,
     "bindings": guard_bindings,
     "look-ups": guard_look_ups,
     "totals": guard_totals,

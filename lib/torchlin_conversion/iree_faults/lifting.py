@@ -2,24 +2,16 @@
 
 from __future__ import annotations
 
-import math
-
 from torch_mlir import ir
 from torch_mlir.passmanager import PassManager
 
 from torchlin_conversion.iree_faults import APPLIED
+from torchlin_conversion.iree_faults.long_sums import lift_long_sums
 from torchlin_conversion.iree_faults.opaque import is_opaque
-from torchlin_conversion.iree_faults.reading import producer
+from torchlin_conversion.iree_faults.reading import is_constant
 from torchlin_ir import emit
 
 _FOLD = "canonicalize,linalg-inline-scalar-operands,canonicalize,cse,symbol-dce"
-
-
-def _is(value: ir.Value, number: float) -> bool:
-    found = value.owner.attributes["value"] if producer(value) == "arith.constant" else None
-    return isinstance(found, ir.FloatAttr) and (
-        (found.value, math.copysign(1, found.value)) == (number, math.copysign(1, number))
-    )
 
 
 def _plain(op: ir.Operation, zeros: set[str]) -> ir.Value | None:
@@ -27,9 +19,9 @@ def _plain(op: ir.Operation, zeros: set[str]) -> ir.Value | None:
         return emit.value("arith.constant", op.result.type, value=emit.integer(0))
     if op.name == "math.fma":
         a, b, c = op.operands
-        if _is(c, -0.0):
+        if is_constant(c, -0.0):
             return emit.value("arith.mulf", a.type, a, b)
-        if _is(b, 1.0):
+        if is_constant(b, 1.0):
             return emit.value("arith.addf", a.type, a, c)
     return None
 
@@ -48,4 +40,5 @@ def lift_guards(root: ir.Operation) -> None:
             if plain is not None:
                 op.result.replace_all_uses_with(plain)
                 op.erase()
+        lift_long_sums(root)
         PassManager.parse(f"builtin.module({_FOLD})").run(root)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 
 from torch_mlir import ir
@@ -35,6 +36,14 @@ def is_tensor(value: ir.Value) -> bool:
 def producer(value: ir.Value) -> str:
     """The name of the op that gives ``value``, which is empty for an argument."""
     return "" if isinstance(value.owner, ir.Block) else str(value.owner.operation.name)
+
+
+def is_constant(value: ir.Value, number: float) -> bool:
+    """Whether ``value`` is the float ``number``, with the same sign if that is zero."""
+    found = value.owner.attributes["value"] if producer(value) == "arith.constant" else None
+    return isinstance(found, ir.FloatAttr) and (
+        (found.value, math.copysign(1, found.value)) == (number, math.copysign(1, number))
+    )
 
 
 def behind_views(value: ir.Value) -> ir.Value:
