@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from torch_mlir import ir
@@ -12,8 +11,9 @@ from torchlin_ir.modules import is_public
 from torchlin_schedule.emitting.executables import Library, emit_module
 from torchlin_schedule.graph.expression import Buffer, Load
 from torchlin_schedule.graph.plan import Function, Plan, Port, Step, Weights
-from torchlin_schedule.kernels.gemm.config import checked_sizes
+from torchlin_schedule.kernels.gemm.config import check_forced
 from torchlin_schedule.machine import Machine
+from torchlin_schedule.options import DEFAULTS, ScheduleOptions
 from torchlin_schedule.passes.chains import join_chains
 from torchlin_schedule.passes.dead import remove_dead_items
 from torchlin_schedule.passes.in_place import overwrite_residuals
@@ -67,16 +67,10 @@ def _add_clock(function: Function, old: ir.Operation) -> None:
 
 
 def plan_cpu(
-    module: ir.Operation,
-    machine: Machine,
-    winograd: bool = True,
-    gemm: Mapping[str, int] | None = None,
+    module: ir.Operation, machine: Machine, options: ScheduleOptions = DEFAULTS
 ) -> Schedule:
-    """Plans a module. It stays Linalg with the same values, though some forms are rewritten.
-
-    ``gemm`` forces some sizes in the config of every GEMM.
-    """
-    forced = checked_sizes(gemm or {})
+    """Plans a module. It stays Linalg with the same values, though some forms are rewritten."""
+    check_forced(dict(options.gemm))
     symbols = _top_level(module)
     functions = []
     left = {}
@@ -85,11 +79,11 @@ def plan_cpu(
 
     def planned(function: ir.Operation) -> Function:
         try:
-            return plan_function(function, Plan(machine, winograd), symbols, constants)
+            return plan_function(function, Plan(machine, options), symbols, constants)
         except Unsupported:
             for each in bodies:
                 normalize(each)
-            return plan_function(function, Plan(machine, winograd), symbols, constants)
+            return plan_function(function, Plan(machine, options), symbols, constants)
 
     with emit.stage(module.context):
         for function in bodies:
@@ -108,7 +102,7 @@ def plan_cpu(
         }
     left |= {f.name: "a caller that has no plan" for f in functions if f.name in called}
     functions = [function for function in functions if function.name not in left]
-    share_tables(functions, choose_kernels(functions, machine, forced).matrices)
+    share_tables(functions, choose_kernels(functions, machine, options).matrices)
     for function in functions:
         remove_dead_items(function)
         store_bytes_as_read(function)

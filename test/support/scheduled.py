@@ -8,6 +8,7 @@ from torchlin.api import compile_lowered
 from torchlin.compiler.scheduling import apply_schedule, planned
 from torchlin.system.targets import find_target
 from torchlin_schedule.machine import Machine, host_features
+from torchlin_schedule.options import ScheduleOptions
 
 # Code for narrower vectors and fewer registers also runs on a CPU with more.
 MACHINES = [Machine.host(), Machine(4, 32, ("neon",) if Machine.host().is_arm else ())]
@@ -16,15 +17,20 @@ if "avx2" in host_features():
 machines = st.sampled_from(MACHINES)
 
 
-def plan_of(model, machine=None, args=(), gemm=None):
+def options_of(gemm=None, **options):
+    return ScheduleOptions(gemm=tuple((gemm or {}).items()), **options)
+
+
+def plan_of(model, machine=None, args=(), **options):
     module = torchlin.lower(model, args, guards=False)
-    return planned(module.operation, machine or Machine.host(), gemm=gemm)
+    return planned(module.operation, machine or Machine.host(), options_of(**options))
 
 
-def scheduled(proto, machine=None, winograd=True, threads=2, gemm=None):
+def scheduled(proto, machine=None, winograd=True, threads=2, **options):
     """The model compiled with the tiles of ``machine``, and the kind of each of its steps."""
     module = torchlin.lower(proto, guards=False)
-    schedule = planned(module.operation, machine or Machine.host(), winograd, gemm)
+    chosen = options_of(winograd=winograd, **options)
+    schedule = planned(module.operation, machine or Machine.host(), chosen)
     assert not schedule.left
     kinds = [step.kind for step in schedule.steps]
     return compiled_for(machine, module, schedule, threads), kinds

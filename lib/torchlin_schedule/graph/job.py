@@ -15,6 +15,7 @@ from torchlin_schedule.graph.kernel import Epilogue
 from torchlin_schedule.graph.layout import Shape, View
 from torchlin_schedule.graph.plan import Item, Slot, Step, here
 from torchlin_schedule.machine import Machine
+from torchlin_schedule.options import ScheduleOptions
 
 _serials = itertools.count()
 
@@ -43,14 +44,17 @@ class JobContext:
     """What the jobs of a module know of the machine, and of each other."""
 
     machine: Machine
-    #: The fields of every GEMM's config that the user has forced.
-    forced: Mapping[str, int]
+    options: ScheduleOptions
     #: How many jobs multiply by each view of a constant.
     uses: Counter[object]
     #: The tensors that are likely to have many zeros.
     rectified: set[Buffer]
     #: The weights that have been packed, for look-ups to share.
     matrices: list[PackedMatrix | PackedBytes] = field(default_factory=list)
+
+    @property
+    def forced(self) -> Mapping[str, int]:
+        return dict(self.options.gemm)
 
 
 class Job(ABC):

@@ -19,6 +19,7 @@ from torchlin_schedule.graph.kernel import Kernel
 from torchlin_schedule.graph.layout import View
 from torchlin_schedule.graph.template import Template
 from torchlin_schedule.machine import Machine
+from torchlin_schedule.options import ScheduleOptions
 
 #: What an item defines, and what it uses. As a condition, a size holds if it is above 0.
 Slot: TypeAlias = Buffer | Variable
@@ -321,9 +322,9 @@ class Weights:
 class Plan:
     """The items of one block, while they are being chosen."""
 
-    def __init__(self, machine: Machine, winograd: bool) -> None:
+    def __init__(self, machine: Machine, options: ScheduleOptions) -> None:
         self.machine = machine
-        self.winograd = winograd
+        self.options = options
         self.items: list[Item] = []
         #: Copies in another layout, by source buffer, view and layout.
         self.copies: dict[tuple[Buffer, View, View], Load] = {}
@@ -339,6 +340,6 @@ class Plan:
 
     def inner(self) -> Plan:
         """Makes the plan of a block inside this one."""
-        plan = Plan(self.machine, self.winograd)
+        plan = Plan(self.machine, self.options)
         plan.copies = dict(self.copies)
         return plan

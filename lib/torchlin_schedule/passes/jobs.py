@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from torchlin_schedule.graph.expression import Buffer, Load, new_tensor, replaced
 from torchlin_schedule.graph.job import FusedJob, Job, JobContext
@@ -12,6 +12,7 @@ from torchlin_schedule.graph.plan import Body, Function, Item, at
 from torchlin_schedule.graph.zeros import rectified
 from torchlin_schedule.kernels.elementwise import elementwise_step
 from torchlin_schedule.machine import Machine
+from torchlin_schedule.options import ScheduleOptions
 from torchlin_schedule.passes.attention_gradient import fuse_attention_gradients
 from torchlin_schedule.passes.padding import into_padding
 
@@ -37,7 +38,7 @@ def compute_once(body: Body) -> None:
 
 
 def choose_kernels(
-    functions: Sequence[Function], machine: Machine, forced: Mapping[str, int]
+    functions: Sequence[Function], machine: Machine, options: ScheduleOptions
 ) -> JobContext:
     """Chooses each job's tiles and blocks, and packs its weights."""
     bodies = [body for function in functions for body in function.body.nested()]
@@ -46,7 +47,7 @@ def choose_kernels(
     runs = (item for body in bodies for item in body.items if isinstance(item, FusedJob))
     uses = Counter(run.job.weights_key for run in runs)
     sparse = rectified(item for function in functions for item in function.body.walk())
-    context = JobContext(machine, forced, uses, sparse)
+    context = JobContext(machine, options, uses, sparse)
 
     users: defaultdict[object, list[Item]] = defaultdict(list)
     for body in reversed(bodies):  # From the end, so that a job knows what reads its result.

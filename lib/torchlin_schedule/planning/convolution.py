@@ -182,7 +182,7 @@ def propose_winograd(plan: Plan, problem: Contraction) -> Proposal | Declined | 
     """Proposes Winograd for a convolution with three taps along one or two axes."""
     x = problem.a.tensor
     channel, column = problem.channel, problem.column
-    if not plan.winograd or problem.element != "f32" or channel is None or column is None:
+    if not plan.options.winograd or problem.element != "f32" or channel is None or column is None:
         return None
     slides = _slides(x, problem.a.access, problem.loops, problem.rank, channel, column)
     if slides is None or not transformable(slides):

@@ -222,12 +222,14 @@ def plan(
     from torchlin.frontends import import_model
     from torchlin.system.targets import find_target
     from torchlin_schedule.machine import Machine
+    from torchlin_schedule.options import ScheduleOptions
 
     if not (found := find_target(target)).is_cpu:
         raise UsageError(f"only a CPU has a plan: for {target}, IREE chooses the kernels")
     pairs, examples = _pairs(state), _examples(model, shape)
     module = with_state(import_model(model, examples), pairs, Options(found))
-    print(planned(module.operation, Machine.with_features(found.features), winograd))
+    machine = Machine.with_features(found.features)
+    print(planned(module.operation, machine, ScheduleOptions(winograd)))
 
 
 @contextmanager

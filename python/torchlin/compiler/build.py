@@ -30,6 +30,7 @@ from torchlin_ir.modules import is_scheduled
 from torchlin_ir.names import TENSOR_TYPE
 from torchlin_schedule.graph.plan import Weights
 from torchlin_schedule.machine import Machine
+from torchlin_schedule.options import ScheduleOptions
 
 #: Bytes of bytecode, from which it pays to give freed memory back before the compiler starts.
 _LARGE = 16_000_000
@@ -66,7 +67,8 @@ def _is_finished(module: ir.Operation) -> bool:
 
 def _schedule(module: ir.Operation, options: Options, dump: Dump) -> Weights | None:
     """Gives the weights if it has left them out of the module."""
-    schedule = planned(module, Machine.with_features(options.target.features), options.winograd)
+    machine = Machine.with_features(options.target.features)
+    schedule = planned(module, machine, ScheduleOptions(options.winograd))
     dump.plan(schedule)
     is_hollow = schedule.weights.size > STAND_IN and not schedule.left and not dump
     apply_schedule(module, schedule, options.target, dump, stand_in=STAND_IN * is_hollow)

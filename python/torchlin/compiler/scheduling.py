@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
 
 from torch_mlir import ir
 
@@ -16,6 +15,7 @@ from torchlin_conversion.iree_faults import guard_for_iree
 from torchlin_conversion.iree_faults.lifting import lift_guards
 from torchlin_ir.float_mode import default_float_mode
 from torchlin_schedule.machine import Machine
+from torchlin_schedule.options import DEFAULTS, ScheduleOptions
 from torchlin_schedule.passes.oversized import oversized
 from torchlin_schedule.schedule import Schedule, emit_schedule, plan_cpu
 
@@ -25,18 +25,15 @@ _NEEDS = "torchlin.needs"
 
 @default_float_mode()
 def planned(
-    module: ir.Operation,
-    machine: Machine,
-    winograd: bool = True,
-    gemm: Mapping[str, int] | None = None,
+    module: ir.Operation, machine: Machine, options: ScheduleOptions = DEFAULTS
 ) -> Schedule:
     """The module has its guards afterwards only if IREE is to compile some of it."""
     progress.stage("planning")
     lift_guards(module)
-    schedule = plan_cpu(module, machine, winograd, gemm)
+    schedule = plan_cpu(module, machine, options)
     if schedule.left:
         guard_for_iree(module)
-        schedule = plan_cpu(module, machine, winograd, gemm) if schedule.functions else schedule
+        schedule = plan_cpu(module, machine, options) if schedule.functions else schedule
     for message in oversized(schedule.functions, schedule.weights):
         warnings.warn(message, stacklevel=1)
     return schedule

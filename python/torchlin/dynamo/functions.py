@@ -23,6 +23,7 @@ from torchlin.system.targets import find_target
 from torchlin_conversion.builders.random import counters
 from torchlin_schedule.emitting.executables import code_module
 from torchlin_schedule.machine import Machine
+from torchlin_schedule.options import ScheduleOptions
 
 
 class RuntimeFunction:
@@ -55,7 +56,7 @@ def compiled(
     check_threads(threads)
     target = find_target("cpu")
     machine, signature = Machine.with_features(target.features), signature_of(module)
-    plan = planned(module.operation, machine, winograd) if schedule else None
+    plan = planned(module.operation, machine, ScheduleOptions(winograd)) if schedule else None
     if plan is None or plan.left or set(plan.functions[0].state) - {*counters(module.operation)}:
         return RuntimeFunction(
             module, orders, threads=threads, schedule=schedule, winograd=winograd

@@ -115,16 +115,18 @@ def _schedule(options: dict[str, str]) -> _Pass:
     from torchlin_schedule.errors import ConfigError
     from torchlin_schedule.kernels.gemm.config import FORCIBLE
     from torchlin_schedule.machine import Machine
+    from torchlin_schedule.options import ScheduleOptions
 
     given, winograd = options.pop("features", None), _switch(options, "winograd")
     features = find_target("cpu").features if given is None else re.findall(r"\w[\w.-]*", given)
     prints = read_option("print-plan", options.pop("print-plan", "false") or "true", bool)
 
     gemm = {name: read_option(name, options.pop(name), int) for name in FORCIBLE if name in options}
+    chosen = ScheduleOptions(winograd, gemm=tuple(gemm.items()))
 
     def run(module: ir.Operation) -> None:
         try:
-            schedule = planned(module, Machine.with_features(features), winograd, gemm)
+            schedule = planned(module, Machine.with_features(features), chosen)
         except ConfigError as error:
             raise UsageError(str(error)) from None
         if prints:

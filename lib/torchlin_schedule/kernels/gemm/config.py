@@ -371,14 +371,13 @@ def scratch_bytes(problem: GemmProblem, config: GemmConfig) -> int:
     return sum(size * BYTES[element] + LINE_BYTES for size in sizes)
 
 
-def checked_sizes(forced: Mapping[str, int]) -> Mapping[str, int]:
+def check_forced(forced: Mapping[str, int]) -> None:
     """Refuses a size that cannot be forced."""
     for name, size in forced.items():
         if name not in FORCIBLE:
             raise ConfigError(f"a GEMM has no size '{name}': its sizes are {', '.join(FORCIBLE)}")
         if not 1 <= size <= FORCIBLE[name]:
             raise ConfigError(f"a GEMM's {name} is from 1 to {FORCIBLE[name]}, and not {size}")
-    return forced
 
 
 def _with_forced(problem: GemmProblem, config: GemmConfig, forced: Mapping[str, int]) -> GemmConfig:
