@@ -53,6 +53,22 @@ def _share_the_cores(request, tmp_path_factory):
 
 
 @pytest.fixture
+def planned_modes(monkeypatch, tmp_path):
+    """The precision and the quantization of each plan that is made, with an empty cache."""
+    from torchlin.compiler import scheduling
+
+    modes, plan_cpu = [], scheduling.plan_cpu
+
+    def recorded(module, machine, options):
+        modes.append((options.precision, options.quantize))
+        return plan_cpu(module, machine, options)
+
+    monkeypatch.setenv("TORCHLIN_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(scheduling, "plan_cpu", recorded)
+    return modes
+
+
+@pytest.fixture
 def write_model(tmp_path):
     """Writes ``y = x @ (scale * ones[4,3])`` for ``x`` of f32[n,4], and gives the path."""
 

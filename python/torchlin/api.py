@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from torch_mlir import ir
 
 from torchlin.artifact import Artifact
 from torchlin.compiler import cache, fingerprints, progress
-from torchlin.compiler.build import Options, build, compile_module
+from torchlin.compiler.build import build, compile_module
+from torchlin.compiler.options import Options, compile_options
 from torchlin.compiler.size_names import for_any_sizes
 from torchlin.compiler.state import Pairs, mark_state, pairs_of, record_state
 from torchlin.errors import ModelError
@@ -17,7 +18,6 @@ from torchlin.frontends import import_model
 from torchlin.runtime import CompiledModel
 from torchlin.runtime.devices import check_threads
 from torchlin.runtime.instance import check_seed
-from torchlin.system.targets import find_target
 from torchlin_conversion.driver import convert_to_linalg
 from torchlin_ir import emit
 from torchlin_ir.float_mode import default_float_mode
@@ -33,7 +33,7 @@ def _converted(module: ir.Module, guards: bool, keeps_layouts: bool = False) -> 
 def with_state(module: ir.Module, state: Pairs, options: Options) -> ir.Module:
     """The imported ``module`` in Linalg, as ``build`` takes it."""
     mark_state(module, state, options)
-    is_packed = options.schedule and options.target.is_cpu
+    is_packed = options.schedule is not None
     record_state(_converted(module, guards=False, keeps_layouts=is_packed), state, options)
     return module
 
@@ -94,6 +94,8 @@ def compile(
     threads: int | None = None,
     schedule: bool = True,
     winograd: bool = True,
+    precision: str = "highest",
+    quantize: str | None = None,
     seed: int = 0,
     state: Mapping[str, str] | str | None = None,
 ) -> CompiledModel:
@@ -104,23 +106,20 @@ def compile(
     a module needs them, and in an ONNX model they fix the symbolic sizes. ``seed`` picks the
     sequence of its random numbers. ``state`` maps inputs to the outputs that feed them in a
     ``session``; "cache" pairs ``past_key_values.*`` with ``present.*``.
+
+    ``precision`` "high" lets f32 products round as TF32 does, and "medium" as bf16 does.
+    ``quantize`` rounds the weights of products to "int8" or "int4".
     """
     check_threads(threads)
     check_seed(seed)
-    options = Options(find_target(target), bool(schedule), bool(winograd))
+    options = compile_options(target, schedule, winograd, precision, quantize)
     pairs = pairs_of(state)
     artifact = artifact_of(model, args, kwargs, dynamic_shapes, options, pairs)
     return CompiledModel(artifact, threads, seed)
 
 
 def compile_lowered(
-    module: ir.Module,
-    *,
-    target: str = "cpu",
-    threads: int | None = None,
-    schedule: bool = True,
-    winograd: bool = True,
-    flags: Sequence[str] = (),
+    module: ir.Module, *, threads: int | None = None, **options: Any
 ) -> CompiledModel:
-    """Compiles portable Linalg, or a scheduled module. It is changed."""
-    return CompiledModel(compile_module(module, target, schedule, winograd, flags), threads)
+    """Compiles portable Linalg, or a scheduled module. It is changed. See ``compile_options``."""
+    return CompiledModel(compile_module(module, **options), threads)

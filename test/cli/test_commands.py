@@ -62,6 +62,39 @@ def test_the_stages_chain_through_files(command):
     np.testing.assert_array_equal(np.load("new/results/output_0.npy"), Y, strict=True)
 
 
+@pytest.mark.parametrize(
+    "words",
+    ["compile", "plan", "run -i x.npy", "bench --against onnxruntime --seconds 0 --profile"],
+)
+def test_a_mode_reaches_the_schedule(command, planned_modes, words):
+    command(*words.split(), "model.onnx", "--precision", "high", "--quantize", "int8")
+    assert set(planned_modes) == {("high", "int8")}
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [
+        ("compile model.onnx --precision low", "must be 'highest', 'high' or 'medium', not 'low'"),
+        ("check model.onnx --quantize 8", "quantize must be 'int8' or 'int4', not '8'"),
+        ("compile model.onnx --quantize int8 --weights w.irpa", "--weights leaves them out"),
+        ("run model.vmfb --precision high", "compiled already"),
+        ("bench model.onnx --precisions --quantize int4", "leave out precision, quantize"),
+    ],
+)
+def test_a_mode_that_cannot_be_had_is_refused(command, words, reason):
+    assert reason in command(*words.split(), status=2)
+    assert sorted(os.listdir()) == ["model.onnx", "x.npy"]
+
+
+def test_bench_compares_the_modes(command, planned_modes):
+    printed = command("bench", "model.onnx", "--precisions", "--seconds", 0, "--json", "b.json")
+    entries = json.loads(Path("b.json").read_text())["entries"]
+    assert [entry["name"] for entry in entries] == ["highest", "high", "medium", "int8", "int4"]
+    assert len(set(planned_modes)) == printed.count("in bound") == 5
+    assert entries[0]["error"] == 0
+    assert all(entry["file_bytes"] > 0 and entry["error"] < 0.5 for entry in entries)
+
+
 def test_plain_iree_tools_take_what_torchlin_writes(command):
     rng = np.random.default_rng(0)
     x, w, m = (rng.normal(size=s).astype("f") for s in [(1, 3, 8, 8), (16, 3, 3, 3), (48, 10)])

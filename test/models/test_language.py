@@ -8,7 +8,7 @@ import torchlin
 from benchmarks.models import decoder
 from support.with_onnx import assert_same
 from torchlin.api import with_state
-from torchlin.compiler.build import Options
+from torchlin.compiler.options import Options
 from torchlin.compiler.scheduling import planned
 from torchlin.frontends import import_model
 from torchlin.system.targets import find_target

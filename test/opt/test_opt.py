@@ -33,6 +33,7 @@ def folder(tmp_path, monkeypatch):
         (["in.mlir", "--canonicalise"], 2, "there is no option or pass 'canonicalise'"),
         (["in.mlir", "--canonicalize=speed=1"], 2, "cannot use canonicalize{speed=1}"),
         (["in.mlir", "--convert-torch-to-linalg=fast"], 2, "has no option 'fast'"),
+        (["in.mlir", "--torchlin-schedule-cpu=precision=low"], 2, "precision must be"),
         (["in.mlir", "--torchlin-schedule-cpu=winograd=maybe"], 2, "must be true or false"),
         (["in.mlir", "--cse", "--mlir-print-ir-after=cs"], 2, "there is no option or pass 'cs'"),
         (["in.mlir", "--torchlin-keep-as-calls"], 2, "needs the option 'ops'"),

@@ -14,7 +14,7 @@ import torchlin
 from support.with_onnx import assert_same, model, node
 from torchlin.api import with_state
 from torchlin.cli.commands import run_command
-from torchlin.compiler.build import Options
+from torchlin.compiler.options import Options
 from torchlin.compiler.scheduling import planned
 from torchlin.errors import InputError, RunError, UsageError
 from torchlin.frontends import import_model

@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 import torchlin
 from torchlin.api import with_state
-from torchlin.compiler.build import Options
+from torchlin.compiler.options import Options
 from torchlin.compiler.scheduling import planned
 from torchlin.errors import RunError, UsageError
 from torchlin.frontends import import_model

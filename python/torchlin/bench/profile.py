@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 
 from torchlin.api import compile_lowered, lower
+from torchlin.checking.modes import EXACT, Mode
+from torchlin.compiler.options import schedule_options
 from torchlin.compiler.scheduling import apply_schedule, planned
 from torchlin.system.targets import find_target
 from torchlin_schedule.machine import Machine
@@ -28,7 +30,7 @@ class Layer:
     name: str
     kind: str
     seconds: float
-    #: The arithmetic of the plain algorithm. Winograd and 8-bit kernels can so exceed the peak.
+    #: The arithmetic of the plain algorithm. Winograd and narrow types can so exceed the peak.
     flops: int
     #: ``flops`` over what the threads could do in ``seconds`` at their f32 peak.
     peak_share: float
@@ -54,7 +56,9 @@ def _flat(value: Any) -> Iterator[Any]:
         yield value
 
 
-def profile(model: Any, args: Any, threads: int, plain: Callable[[], object]) -> list[Layer]:
+def profile(
+    model: Any, args: Any, threads: int, plain: Callable[[], object], mode: Mode = EXACT
+) -> list[Layer]:
     """The median time of each kernel in order, and last the time outside all of them.
 
     ``plain`` calls the model as it is usually compiled, without the cost of returning the clocks.
@@ -63,7 +67,7 @@ def profile(model: Any, args: Any, threads: int, plain: Callable[[], object]) ->
     tick, peak = _calibrate(machine)
     peak *= threads
     module = lower(model, args, guards=False)
-    schedule = planned(module.operation, machine)
+    schedule = planned(module.operation, machine, schedule_options(**mode.keywords))
     if not (steps := [step for f in schedule.functions if f.name == "main" for step in f.steps]):
         return []
     apply_schedule(module.operation, schedule, find_target("cpu"), timed=True)

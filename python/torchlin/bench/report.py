@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from rich import box
+from rich import box, filesize
 from rich.table import Table
 from rich.text import Text
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 OURS = "torchlin"
 _VERDICTS = {True: "right", False: "WRONG", None: "unchecked"}
+_MODE_VERDICTS = {True: "in bound", False: "OUT OF BOUND", None: "unchecked"}
 
 
 @dataclass
@@ -29,6 +30,10 @@ class Entry:
     correct: bool | None
     note: str = ""
     latency: Latency | None = None
+    #: The RMS of its difference from the first entry's results, over their deviation.
+    error: float | None = None
+    #: The size of a mode's ``.vmfb``.
+    file_bytes: int | None = None
 
 
 def duration(seconds: float) -> str:
@@ -58,6 +63,8 @@ class Benchmark:
     #: torchlin comes first.
     entries: list[Entry]
     layers: list[Layer]
+    #: torchlin's. None if the entries are its modes.
+    mode: str | None = "highest"
 
     @property
     def passed(self) -> bool:
@@ -82,6 +89,26 @@ class Benchmark:
         speedup = "" if entry is self.entries[0] else f"{self.speedup(entry):.2f}x"
         return [entry.name, _VERDICTS[entry.correct], *figures, str(time.calls), speedup]
 
+    def _mode_row(self, entry: Entry) -> list[str]:
+        if entry.latency is None:
+            return [entry.name, "failed"]
+        return [
+            entry.name,
+            _MODE_VERDICTS[entry.correct],
+            duration(entry.latency.median),
+            f"{entry.latency.spread:.1%}",
+            f"{1 / (self.speedup(entry) or 1):.2f}x",
+            filesize.decimal(entry.file_bytes or 0),
+            "other shapes" if entry.error is None else f"{entry.error:.1e}",
+        ]
+
+    def _entry_table(self) -> Table:
+        if self.mode is None:
+            numbers = ["median", "spread", "speed", "file", "RMS error"]
+            return _table(["mode", "results"], numbers, list(map(self._mode_row, self.entries)))
+        numbers = ["median", "spread", "fastest", "calls", "speedup"]
+        return _table(["runtime", "results"], numbers, list(map(self._row, self.entries)))
+
     def _layer_table(self) -> Table:
         total = sum(layer.seconds for layer in self.layers) or 1
         rows = []
@@ -94,9 +121,9 @@ class Benchmark:
 
     def __rich_console__(self, console: object, options: object) -> Iterator[Text | Table]:
         threads = f"{self.threads} thread{'s' * (self.threads != 1)}"
-        yield Text(printable(f"{self.model}({', '.join(self.inputs)}) on {threads}"))
-        numbers = ["median", "spread", "fastest", "calls", "speedup"]
-        yield _table(["runtime", "results"], numbers, list(map(self._row, self.entries)))
+        mode = "" if self.mode in (None, "highest") else f", torchlin with {self.mode}"
+        yield Text(printable(f"{self.model}({', '.join(self.inputs)}) on {threads}{mode}"))
+        yield self._entry_table()
         for entry in self.entries:
             if entry.note:
                 yield Text(printable(f"{entry.name}: {entry.note}"))

@@ -15,6 +15,7 @@ from torch.utils import _pytree as pytree
 
 from torchlin import api
 from torchlin.bench.workload import Runner, Workload
+from torchlin.checking.modes import EXACT, Mode
 from torchlin.checking.torch_subject import as_arrays, to_torch
 from torchlin.errors import InputError
 from torchlin.frontends.torch.export import exported
@@ -44,8 +45,8 @@ class TorchWorkload(Workload):
         module = self.model if isinstance(self.model, torch.nn.Module) else self.program.module()
         return copy.deepcopy(module) if self._mutates else module
 
-    def compile(self, threads: int) -> CompiledModel:
-        return api.compile(self.program, threads=threads)
+    def compile(self, threads: int, mode: Mode = EXACT) -> CompiledModel:
+        return api.compile(self.program, threads=threads, **mode.keywords)
 
     def runner(self, function: Callable[..., Any]) -> Runner:
         args, kwargs = pytree.tree_map(_own_copy, self._arguments)

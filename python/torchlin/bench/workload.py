@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib.util
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from torchlin import api
 from torchlin.checking.compare import Tolerance, first_difference
+from torchlin.checking.modes import EXACT, Mode
 from torchlin.checking.stages import subject_of
 from torchlin.checking.trials import make_trials
 from torchlin.compiler.reflection import signature_of
@@ -34,6 +35,8 @@ class Runner:
 
     call: Callable[[], Any]
     arrays: Callable[[Any], list[Any]] = _as_list
+    #: Its results are judged by this mode's bound.
+    mode: Mode = EXACT
 
 
 class Workload:
@@ -64,8 +67,8 @@ class Workload:
         self.inputs, self.expected = trial.inputs, trial.expected
         self.is_quantized = subject.is_quantized()
 
-    def compile(self, threads: int) -> CompiledModel:
-        return api.compile(self.model, self.inputs, threads=threads)
+    def compile(self, threads: int, mode: Mode = EXACT) -> CompiledModel:
+        return api.compile(self.model, self.inputs, threads=threads, **mode.keywords)
 
     def runner(self, function: Callable[..., Any]) -> Runner:
         """``function`` applied to the inputs, in the way of the model's framework."""
@@ -90,11 +93,11 @@ class Workload:
         """The inputs that are tensors, as a runtime for ONNX takes them."""
         return [x for x in self.inputs if isinstance(x, np.ndarray)]
 
-    def judge(self, results: Sequence[Any]) -> tuple[bool | None, str]:
+    def judge(self, results: Sequence[Any], mode: Mode = EXACT) -> tuple[bool | None, str]:
         """Whether ``results`` are right, or None if that is unknown; and what there is to say."""
         if self.expected is None:
             return None, "not checked: there is no reference"
-        found = first_difference(results, self.expected, _TOLERANCE)
+        found = first_difference(results, self.expected, replace(_TOLERANCE, rms=mode.bound))
         if found is None:
             return True, ""
         if self.is_quantized and found.only_values and not found.is_far:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from torchlin.checking.compare import Tolerance
+from torchlin.checking.modes import Mode
 from torchlin.checking.progress import status_line
 from torchlin.checking.report import Report, Status
 from torchlin.errors import ModelError, UsageError
@@ -28,6 +29,7 @@ class _Job:
     tolerance: Tolerance
     reproducers: Path
     patterns: Sequence[Path]
+    mode: Mode
 
 
 def _models(path: Path, reproducers: Path) -> list[Path]:
@@ -65,9 +67,11 @@ def _work(path: Path, job: _Job, scratch: str, parent: Connection) -> None:
         return subject_of(path, args, named, None)
 
     report = Report(str(path))
-    Check(report, job.tolerance, job.reproducers, lambda text: parent.send((report, text))).run(
-        subject
-    )
+
+    def show(text: str) -> None:
+        parent.send((report, text))
+
+    Check(report, job.tolerance, job.reproducers, show, job.mode).run(subject)
     parent.send((report, None))
 
 
@@ -135,6 +139,8 @@ def check_files(
     *,
     rtol: float = 1e-3,
     atol: float = 1e-3,
+    precision: str = "highest",
+    quantize: str | None = None,
     timeout: float = 1800,
     reproducers: Path = Path("torchlin-reproducers"),
     patterns: Sequence[Path] = (),
@@ -142,7 +148,7 @@ def check_files(
     """``inputs`` holds a name or None with each array. ``timeout`` is in seconds for each model."""
     if not timeout > 0:
         raise UsageError(f"the time limit must be positive, not {timeout}")
-    job = _Job(inputs, Tolerance(rtol, atol), reproducers, patterns)
+    job = _Job(inputs, Tolerance(rtol, atol), reproducers, patterns, Mode(precision, quantize))
     models = [model for path in paths for model in _models(Path(path), reproducers)]
     reports: list[Report] = []
     with status_line() as show:

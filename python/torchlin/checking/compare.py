@@ -14,13 +14,15 @@ from torchlin_ir.dtypes import DType
 
 #: A result is far off if its error is this part of the reference's spread. The rounding of a deep
 #: quantized model stays well under it.
-_FAR = 0.25
+FAR = 0.25
 
 
 @dataclass(frozen=True)
 class Tolerance:
     rtol: float
     atol: float
+    #: Floats also pass as a whole, with an RMS error up to this part of the reference's spread.
+    rms: float = 0.0
 
     def __post_init__(self) -> None:
         if not (self.rtol >= 0 and self.atol >= 0):
@@ -52,6 +54,29 @@ def _first(mask: Array) -> tuple[int, ...]:
     return tuple(map(int, np.unravel_index(np.argmax(mask), mask.shape)))
 
 
+def _rms_over_spread(error: Array, finite_values: Array) -> float:
+    spread = finite_values.std() if finite_values.size > 1 else np.abs(finite_values).sum()
+    return float(np.sqrt(np.mean(error**2)) / spread) if error.any() else 0.0
+
+
+def rms_error(got: Sequence[Any], expected: Sequence[Any]) -> float | None:
+    """The RMS error over the spread, in the worst array of floats. None if the types differ."""
+    if list(map(describe, got)) != list(map(describe, expected)):
+        return None
+    errors = [0.0]
+    for a, b in zip(got, expected, strict=True):
+        if isinstance(b, np.ndarray) and _is_inexact(b):
+            finite = np.isfinite(widened(b))
+            a, b = widened(a)[finite], widened(b)[finite]
+            with np.errstate(all="ignore"):
+                errors.append(_rms_over_spread(np.abs(a - b), b))
+    return float(np.max(errors))
+
+
+def _is_inexact(array: Array) -> bool:
+    return DType.of(array.dtype).kind in ("float", "complex")
+
+
 def _values(got: Array, expected: Array, tolerance: Tolerance, steps: int) -> Difference | None:
     a, b = widened(got), widened(expected)
     finite = np.isfinite(a) & np.isfinite(b)
@@ -65,7 +90,7 @@ def _values(got: Array, expected: Array, tolerance: Tolerance, steps: int) -> Di
             f"NaN or infinity differs in {count}; the first is {example(_first(odd))}"
         )
     error, size = np.where(finite, np.abs(a - b), 0), np.where(finite, np.abs(b), 0)
-    if DType.of(expected.dtype).kind in ("float", "complex"):
+    if _is_inexact(expected):
         allowed = tolerance.atol + tolerance.rtol * size
         wrong, unit = error > allowed, ""
         if wrong.any():
@@ -75,13 +100,20 @@ def _values(got: Array, expected: Array, tolerance: Tolerance, steps: int) -> Di
         wrong, unit, clear = error > steps if steps else got != expected, " steps" * steps, True
     if not wrong.any():
         return None
+    rms = _rms_over_spread(error, b[finite])
+    if tolerance.rms and _is_inexact(expected):
+        if rms <= tolerance.rms:
+            return None
+        message = (
+            f"the RMS error is {rms:.2g} of the deviation, over the bound of {tolerance.rms:g}"
+        )
+        return Difference(message, is_far=rms > FAR, only_values=True)
     at = _first(wrong & (error == error[wrong].max()))
-    spread = b[finite].std() if finite.sum() > 1 else size.max()
     return Difference(
         f"{wrong.sum()} of {wrong.size} elements differ; the largest error is "
         f"{error[at]:.4g}{unit} {example(at)}",
         clear,
-        is_far=bool(np.sqrt(np.mean(error**2)) > _FAR * spread),
+        is_far=rms > FAR,
         only_values=True,
     )
 

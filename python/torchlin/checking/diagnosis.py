@@ -13,6 +13,7 @@ import numpy as np
 
 from torchlin.checking.compare import Tolerance, widened
 from torchlin.checking.graph import Graph
+from torchlin.checking.modes import Mode
 from torchlin.checking.report import Drift, Fault, Report
 from torchlin.checking.search import Finding, Search, Symptom, explain
 from torchlin.checking.subject import Subject, Trial
@@ -43,6 +44,7 @@ class Diagnosis:
         tolerance: Tolerance,
         reproducers: Path | None,
         show: Callable[[str], None],
+        mode: Mode,
     ) -> None:
         self.report, self.subject, self.trial, self.reproducers = (
             report,
@@ -51,11 +53,22 @@ class Diagnosis:
             reproducers,
         )
         show("recording the reference's values")
-        self.search = Search(subject, subject.trace(trial.inputs), tolerance, show)
+        self.search = Search(subject, subject.trace(trial.inputs), tolerance, show, mode)
 
     def find_fault(self, symptom: Symptom) -> None:
         if not self._blame_layer(symptom) and not self._blame_span(symptom, only_far=False):
             self.report.notes.append("no op or run of ops repeats this outside the whole model")
+
+    def has_wrong_layer(self) -> bool:
+        return self._blame_layer("mismatch")
+
+    def explain_excess(self) -> None:
+        """For results that are beyond the bound of a mode, which need not be a fault."""
+        if not self.has_wrong_layer():
+            self._note(
+                f"each layer is within the bound of {self.search.mode} by itself. Most likely the "
+                "model magnifies their rounding: choose a more exact mode"
+            )
 
     def is_drift(self, got: Sequence[Any], is_far: bool) -> bool:
         """For a quantized model. Results that are far off are drift only if no run of ops is to

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from torchlin import api
 from torchlin.checking.compare import Difference, Tolerance, difference
 from torchlin.checking.graph import Graph, Layer
+from torchlin.checking.modes import EXACT, Mode
 from torchlin.checking.subject import Subject, Trial
 from torchlin.errors import CompileError, RunError
 from torchlin_ir.errors import TorchlinError
@@ -47,9 +48,15 @@ class Finding:
 
 class Search:
     def __init__(
-        self, subject: Subject, graph: Graph, tolerance: Tolerance, show: Callable[[str], None]
+        self,
+        subject: Subject,
+        graph: Graph,
+        tolerance: Tolerance,
+        show: Callable[[str], None],
+        mode: Mode = EXACT,
     ) -> None:
         self.subject, self.graph, self.tolerance, self.show = subject, graph, tolerance, show
+        self.mode = mode
         self.layers = graph.layers()
         #: The layers that ``first_wrong_layer`` could not judge.
         self.unjudged: list[Finding] = []
@@ -71,9 +78,10 @@ class Search:
         self, layers: Sequence[Layer], schedule: bool = True, is_dynamic: bool = False
     ) -> Iterator[Finding]:
         """What is wrong with ``layers``, in order. A module that fails is split in halves."""
+        options = self.mode.keywords if schedule else {"schedule": False}
         try:
             model, trial = self.extract(layers, is_dynamic)
-            results = api.compile(model, schedule=schedule)(*trial.inputs)
+            results = api.compile(model, **options)(*trial.inputs)
         except Exception as error:
             if len(layers) == 1:
                 yield Finding(layers[0], symptom_of(error), explain(error), None, is_dynamic)

@@ -5,13 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from torchlin.artifact import Artifact
-from torchlin.checking.compare import Tolerance, first_difference
+from torchlin.checking.compare import FAR, Tolerance, first_difference, rms_error
 from torchlin.checking.diagnosis import Diagnosis
+from torchlin.checking.modes import EXACT, Mode
 from torchlin.checking.report import Report
 from torchlin.checking.search import Symptom, explain, symptom_of
 from torchlin.checking.subject import Subject, Trial
@@ -55,6 +56,7 @@ class Check:
     tolerance: Tolerance
     reproducers: Path | None
     show: Callable[[str], None]
+    mode: Mode = EXACT
     _symptom: Symptom = "other"
 
     @contextmanager
@@ -81,10 +83,23 @@ class Check:
         except Exception as error:
             self.report.notes.append(f"this could not be narrowed to an op: {explain(error)}")
 
-    def _diagnosis(self, subject: Subject, trial: Trial) -> Diagnosis:
-        return Diagnosis(self.report, subject, trial, self.tolerance, self.reproducers, self.show)
+    def _tolerance(self, least_rms: float = 0.0) -> Tolerance:
+        return replace(self.tolerance, rms=max(self.mode.bound, least_rms))
+
+    def _diagnosis(self, subject: Subject, trial: Trial, least_rms: float = 0.0) -> Diagnosis:
+        tolerance = self._tolerance(least_rms)
+        return Diagnosis(
+            self.report, subject, trial, tolerance, self.reproducers, self.show, self.mode
+        )
 
     def run(self, make_subject: Callable[[], Subject]) -> None:
+        """The exact compile goes first, since a mode's wide bound could hide a wrong rule."""
+        replace(self, mode=EXACT)._run(make_subject)
+        if self.mode != EXACT and self.report.passed:
+            self.report.inputs.clear()
+            self._run(make_subject)
+
+    def _run(self, make_subject: Callable[[], Subject]) -> None:
         """The import goes first: it checks the file, and finds the model's dynamic sizes."""
         signature: Signature | None = None
         trials: list[Trial] = []
@@ -107,7 +122,7 @@ class Check:
         if not self._is_ok("lowering"):
             return
         with self._stage("iree-compile"):
-            artifact = compile_module(module, "cpu", True, True)
+            artifact = compile_module(module, **self.mode.keywords)
         del module
         if not self._is_ok("iree-compile"):
             with self._narrowing():
@@ -115,9 +130,7 @@ class Check:
                     self._diagnosis(subject, trials[0]).find_fault("compile")
             return
         if not subject.has_reference:
-            self.report.notes.append(
-                "a model in MLIR has no reference: its results were not compared"
-            )
+            self.report.notes = ["a model in MLIR has no reference: its results were not compared"]
             with self._stage("inference"):
                 trials = make_trials(subject, signature)
         for trial in trials:
@@ -130,15 +143,37 @@ class Check:
         with self._stage("inference"):
             got = subject.run(CompiledModel(artifact), trial.inputs)  # Each trial has fresh state.
             if trial.expected is not None:
-                found = first_difference(got, trial.expected, self.tolerance)
+                found = first_difference(got, trial.expected, self._tolerance())
+        if self.mode != EXACT and trial.expected is not None and self._is_ok("inference"):
+            self._note_error(got, trial.expected)
+            if found is None:
+                self._look_for_a_hidden_fault(subject, trial)
+                return self._is_ok("inference")
         if found is not None:
             stage.status, stage.message, self._symptom = "mismatch", found.message, "mismatch"
         if stage.status == "ok" or self._symptom == "other" or not subject.has_reference:
             return stage.status == "ok"
         with self._narrowing():
             diagnosis = self._diagnosis(subject, trial)
-            if found is None or not found.only_values or not subject.is_quantized():
+            if found is not None and found.only_values and subject.is_quantized():
+                if diagnosis.is_drift(got, found.is_far):
+                    stage.status, stage.message = "ok", ""
+            elif found is not None and self.mode != EXACT:
+                diagnosis.explain_excess()
+            else:
                 diagnosis.find_fault(self._symptom)
-            elif diagnosis.is_drift(got, found.is_far):
-                stage.status, stage.message = "ok", ""
         return self._is_ok("inference")
+
+    def _note_error(self, got: list[Any], expected: list[Any]) -> None:
+        if (error := rms_error(got, expected)) is not None:
+            self.report.notes.append(
+                f"with {self.mode}, the RMS error is {error:.2g} of the results' deviation; "
+                f"the bound is {self.mode.bound:g}"
+            )
+
+    def _look_for_a_hidden_fault(self, subject: Subject, trial: Trial) -> None:
+        """A layer that is far off may still leave the results within a wide bound."""
+        with self._narrowing():
+            if self._diagnosis(subject, trial, least_rms=FAR).has_wrong_layer():
+                stage = self.report.stage("inference")
+                stage.status, stage.message = "mismatch", f"a layer is wrong with {self.mode}"

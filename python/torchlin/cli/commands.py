@@ -58,6 +58,10 @@ Inputs = Annotated[
 Threads = Annotated[int | None, _option(metavar="N", help="[default: all usable cores]")]
 Schedule = Annotated[bool, typer.Option(help="Use the tuned CPU kernels")]
 Winograd = Annotated[bool, typer.Option(help="Allow Winograd's convolution, which rounds more")]
+Precision = Annotated[
+    str, typer.Option(metavar="highest|high|medium", help="How far f32 products may round")
+]
+Quantize = Annotated[str | None, _option(metavar="int8|int4", help="Round the weights of products")]
 Weights = Annotated[
     str | None, _option(metavar="FILE.irpa", help="Put the weights into this parameter archive")
 ]
@@ -184,6 +188,8 @@ def compile_(
     shape: Shapes = None,
     schedule: Schedule = True,
     winograd: Winograd = True,
+    precision: Precision = "highest",
+    quantize: Quantize = None,
     state: States = None,
     weights: Weights = None,
     dump: Annotated[
@@ -196,11 +202,10 @@ def compile_(
     check_writable(path)
     from torchlin.cli.progress import shown
     from torchlin.cli.stages import compile_to_file
-    from torchlin.compiler.build import Options
     from torchlin.compiler.dump import Dump
-    from torchlin.system.targets import find_target
+    from torchlin.compiler.options import compile_options
 
-    options = Options(find_target(target), schedule, winograd)
+    options = compile_options(target, schedule, winograd, precision, quantize)
     with shown():
         compile_to_file(model, examples, path, options, _pairs(state), weights, Dump(dump))
     print(f"wrote {path}", file=sys.stderr)
@@ -212,24 +217,25 @@ def plan(
     target: Annotated[str, typer.Option(metavar="T", help="cpu, or a CPU's name")] = "cpu",
     shape: Shapes = None,
     winograd: Winograd = True,
+    precision: Precision = "highest",
+    quantize: Quantize = None,
     state: States = None,
     patterns: Patterns = None,
 ) -> None:
     """Print the kernels that a model gets, a line a step."""
     from torchlin.api import with_state
-    from torchlin.compiler.build import Options
+    from torchlin.compiler.options import compile_options
     from torchlin.compiler.scheduling import planned
     from torchlin.frontends import import_model
-    from torchlin.system.targets import find_target
     from torchlin_schedule.machine import Machine
-    from torchlin_schedule.options import ScheduleOptions
 
-    if not (found := find_target(target)).is_cpu:
+    options = compile_options(target, True, winograd, precision, quantize)
+    if options.schedule is None:
         raise UsageError(f"only a CPU has a plan: for {target}, IREE chooses the kernels")
     pairs, examples = _pairs(state), _examples(model, shape)
-    module = with_state(import_model(model, examples), pairs, Options(found))
-    machine = Machine.with_features(found.features)
-    print(planned(module.operation, machine, ScheduleOptions(winograd)))
+    module = with_state(import_model(model, examples), pairs, options)
+    machine = Machine.with_features(options.target.features)
+    print(planned(module.operation, machine, options.schedule))
 
 
 @contextmanager
@@ -257,6 +263,8 @@ def run(
     threads: Threads = None,
     schedule: Schedule = True,
     winograd: Winograd = True,
+    precision: Precision = "highest",
+    quantize: Quantize = None,
     patterns: Patterns = None,
 ) -> None:
     """Run a model once, and save its results."""
@@ -266,13 +274,22 @@ def run(
 
     args, kwargs = read_inputs(inputs or ())
     if model.lower().endswith(".vmfb"):
+        if precision != "highest" or quantize is not None:
+            raise UsageError(
+                "a .vmfb file is compiled already: give --precision and --quantize to compile"
+            )
         compiled = torchlin.load(model, threads, weights=weights)
     elif weights is not None:
         raise UsageError("--weights is for a .vmfb file: compile the model first")
     else:
         with shown():
             compiled = torchlin.compile(
-                model, threads=threads, schedule=schedule, winograd=winograd
+                model,
+                threads=threads,
+                schedule=schedule,
+                winograd=winograd,
+                precision=precision,
+                quantize=quantize,
             )
     if function is not None:
         compiled = compiled.function(function)
@@ -301,6 +318,8 @@ def check(
     inputs: Inputs = None,
     rtol: Annotated[float, typer.Option(metavar="R", help="Relative tolerance")] = 1e-3,
     atol: Annotated[float, typer.Option(metavar="A", help="Absolute tolerance")] = 1e-3,
+    precision: Precision = "highest",
+    quantize: Quantize = None,
     json: Json = None,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="For each model")] = 1800,
     reproducers: Annotated[
@@ -321,6 +340,8 @@ def check(
         [*((None, array) for array in args), *kwargs.items()],
         rtol=rtol,
         atol=atol,
+        precision=precision,
+        quantize=quantize,
         timeout=timeout,
         reproducers=Path(reproducers),
         patterns=[Path(path) for path in patterns or ()],
@@ -338,6 +359,11 @@ def bench(
     against: Annotated[
         list[str] | None, _option(metavar="NAME", help="A contender [default: all installed]")
     ] = None,
+    precision: Precision = "highest",
+    quantize: Quantize = None,
+    precisions: Annotated[
+        bool, typer.Option("--precisions", help="Compare each precision and quantization")
+    ] = False,
     profile: Annotated[bool, typer.Option("--profile", help="Also time each layer")] = False,
     seconds: Annotated[float, typer.Option(metavar="S", help="Time for each contender")] = 2.0,
     json: Json = None,
@@ -357,7 +383,15 @@ def bench(
         raise InputError("bench takes its inputs by position")
     with _killable():
         result = bench(
-            model, args, threads=threads, against=against or None, profile=profile, seconds=seconds
+            model,
+            args,
+            threads=threads,
+            against=against or None,
+            precision=precision,
+            quantize=quantize,
+            precisions=precisions,
+            profile=profile,
+            seconds=seconds,
         )
     rich.print(result)
     _write_json(json, result.to_json())

@@ -12,8 +12,9 @@ from torch_mlir import ir
 
 from torchlin.api import artifact_of
 from torchlin.artifact import Artifact
-from torchlin.compiler.build import Options, build
+from torchlin.compiler.build import build
 from torchlin.compiler.dump import NO_DUMP, Dump
+from torchlin.compiler.options import Options
 from torchlin.compiler.size_names import for_any_sizes
 from torchlin.compiler.state import Pairs, mark_state, record_state
 from torchlin.compiler.weights import Separated, lower_without_weights
@@ -86,6 +87,10 @@ def compile_to_file(
         mark_state(module := import_model(model, examples), state, options)
         return module
 
+    if weights is not None and options.schedule and options.schedule.quantize:
+        raise UsageError(
+            "--quantize rounds the weights as it compiles, but --weights leaves them out"
+        )
     if weights is None and not dump:
         save(artifact_of(model, examples, None, None, options, state))
         return

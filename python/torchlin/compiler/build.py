@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from typing import Any
 
 from torch_mlir import ir
 
@@ -15,13 +15,14 @@ from torchlin.compiler.filling import STAND_IN, filled
 from torchlin.compiler.fingerprints import final_key
 from torchlin.compiler.gaps import check_whole
 from torchlin.compiler.ir_output import write_ir
+from torchlin.compiler.options import Options, compile_options
 from torchlin.compiler.reflection import describe, name_places_of_checks, signatures_of
 from torchlin.compiler.scheduling import apply_schedule, check_target, planned
 from torchlin.compiler.seeding import add_seed_function
-from torchlin.errors import CompileError
+from torchlin.errors import CompileError, UsageError
 from torchlin.interface.signature import Signature
 from torchlin.system.memory import give_back
-from torchlin.system.targets import KEEP_F64, Target, find_target
+from torchlin.system.targets import KEEP_F64, Target
 from torchlin_conversion.iree_faults import guard_for_iree
 from torchlin_ir import emit
 from torchlin_ir.abi import EXPORT_FUNCTION
@@ -34,17 +35,6 @@ from torchlin_schedule.options import ScheduleOptions
 
 #: Bytes of bytecode, from which it pays to give freed memory back before the compiler starts.
 _LARGE = 16_000_000
-
-
-@dataclass(frozen=True)
-class Options:
-    """All that decides the result, apart from the model."""
-
-    target: Target
-    schedule: bool = True
-    winograd: bool = True
-    #: More flags for ``iree-compile``.
-    flags: tuple[str, ...] = ()
 
 
 def _flags_for(target: Target, signatures: Iterable[Signature]) -> tuple[str, ...]:
@@ -65,13 +55,15 @@ def _is_finished(module: ir.Operation) -> bool:
     ) and is_scheduled(module)
 
 
-def _schedule(module: ir.Operation, options: Options, dump: Dump) -> Weights | None:
+def _schedule(
+    module: ir.Operation, target: Target, options: ScheduleOptions, dump: Dump
+) -> Weights | None:
     """Gives the weights if it has left them out of the module."""
-    machine = Machine.with_features(options.target.features)
-    schedule = planned(module, machine, ScheduleOptions(options.winograd))
+    machine = Machine.with_features(target.features)
+    schedule = planned(module, machine, options)
     dump.plan(schedule)
     is_hollow = schedule.weights.size > STAND_IN and not schedule.left and not dump
-    apply_schedule(module, schedule, options.target, dump, stand_in=STAND_IN * is_hollow)
+    apply_schedule(module, schedule, target, dump, stand_in=STAND_IN * is_hollow)
     return schedule.weights if is_hollow else None
 
 
@@ -104,6 +96,8 @@ def build(
     scheduled = is_scheduled(module.operation)
     if scheduled:
         check_target(module.operation, target)
+        if options.schedule and options.schedule.quantize:
+            raise UsageError("the module is scheduled already: give quantize to that pass")
     dump.stage("linalg", module)
     check_whole(module)
     describe(module, target)
@@ -112,8 +106,8 @@ def build(
         if not scheduled:
             module.operation.verify()
             add_seed_function(module)
-            if options.schedule and target.is_cpu:
-                weights = _schedule(module.operation, options, dump)
+            if options.schedule:
+                weights = _schedule(module.operation, target, options.schedule, dump)
             else:
                 guard_for_iree(module.operation)
             name_places_of_checks(module)
@@ -138,12 +132,6 @@ def build(
     return artifact
 
 
-def compile_module(
-    module: ir.Module,
-    target: str = "cpu",
-    schedule: bool = True,
-    winograd: bool = True,
-    flags: Sequence[str] = (),
-) -> Artifact:
-    """Compiles ``module``, which it changes. It may be a scheduled one."""
-    return build(lambda: module, Options(find_target(target), schedule, winograd, tuple(flags)))
+def compile_module(module: ir.Module, target: str = "cpu", **options: Any) -> Artifact:
+    """Compiles ``module``, which it changes. It may be a scheduled one. See ``compile_options``."""
+    return build(lambda: module, compile_options(target, **options))

@@ -34,6 +34,8 @@ def planned(
     if schedule.left:
         guard_for_iree(module)
         schedule = plan_cpu(module, machine, options) if schedule.functions else schedule
+    if options.quantize and schedule.left:
+        warnings.warn("quantize does not reach the functions that are left to IREE", stacklevel=1)
     for message in oversized(schedule.functions, schedule.weights):
         warnings.warn(message, stacklevel=1)
     return schedule

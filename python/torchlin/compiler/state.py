@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 
 from torch_mlir import ir
 
-from torchlin.compiler.build import Options
+from torchlin.compiler.options import Options
 from torchlin.compiler.reflection import signature_of
 from torchlin.errors import UsageError
 from torchlin.interface import trees
@@ -56,7 +56,7 @@ def _interface(function: ir.Operation) -> dict[str, dict[str, list[object]]]:
 
 def _is_for_the_schedule(options: Options) -> bool:
     """IREE's own code gives each result new memory, so there the state only goes around."""
-    return options.schedule and options.target.is_cpu
+    return options.schedule is not None
 
 
 def mark_state(module: ir.Module, pairs: Pairs, options: Options) -> None:

@@ -12,6 +12,7 @@ from torchlin import api
 from torchlin.compiler.build import compile_module
 from torchlin.compiler.dump import NO_DUMP
 from torchlin.compiler.objects import objects_for
+from torchlin.compiler.options import compile_options
 from torchlin.compiler.reflection import signature_of
 from torchlin.compiler.scheduling import planned
 from torchlin.dynamo.direct import DirectFunction, Order, new_seed
@@ -19,11 +20,9 @@ from torchlin.dynamo.lending import lent
 from torchlin.runtime.devices import check_threads
 from torchlin.runtime.model import reseed
 from torchlin.system.locks import Mutex
-from torchlin.system.targets import find_target
 from torchlin_conversion.builders.random import counters
 from torchlin_schedule.emitting.executables import code_module
 from torchlin_schedule.machine import Machine
-from torchlin_schedule.options import ScheduleOptions
 
 
 class RuntimeFunction:
@@ -46,21 +45,16 @@ class RuntimeFunction:
 
 
 def compiled(
-    module: ir.Module,
-    orders: Sequence[Order],
-    threads: int | None = None,
-    schedule: bool = True,
-    winograd: bool = True,
+    module: ir.Module, orders: Sequence[Order], threads: int | None = None, **given: Any
 ) -> DirectFunction | RuntimeFunction:
     """``orders`` has the transposition with which the module takes each input, if any."""
     check_threads(threads)
-    target = find_target("cpu")
+    options = compile_options("cpu", **given)
+    target = options.target
     machine, signature = Machine.with_features(target.features), signature_of(module)
-    plan = planned(module.operation, machine, ScheduleOptions(winograd)) if schedule else None
+    plan = planned(module.operation, machine, options.schedule) if options.schedule else None
     if plan is None or plan.left or set(plan.functions[0].state) - {*counters(module.operation)}:
-        return RuntimeFunction(
-            module, orders, threads=threads, schedule=schedule, winograd=winograd
-        )
+        return RuntimeFunction(module, orders, threads=threads, **given)
     (function,) = plan.functions
     with objects_for(target, NO_DUMP) as library:
         code = code_module(machine, function, plan.weights, library)

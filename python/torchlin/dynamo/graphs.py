@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch.utils.checkpoint import CheckpointPolicy
 
+from torchlin.compiler.options import schedule_options
 from torchlin.dynamo.fallback import compile_graph
 from torchlin.dynamo.parts import Settings
 from torchlin.dynamo.resizing import keep_eagers_resizing
@@ -24,7 +25,7 @@ from torchlin.frontends.torch import gradients, private
 from torchlin.frontends.torch.decompose import decompositions
 from torchlin.frontends.torch.strides import reads_at_fixed_offset
 
-_OPTIONS = ("threads", "schedule", "winograd", "freeze")
+_OPTIONS = ("threads", "schedule", "winograd", "precision", "freeze")
 #: They choose between Inductor's techniques, and all mean the same here.
 _MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
@@ -79,8 +80,13 @@ def backend(
     options: Mapping[str, Any] | None = None,
 ) -> Any:
     """Compiles one of Dynamo's graphs. ``options`` are ``freeze``, or ``torchlin.compile``'s."""
+    if "quantize" in (options or ()):
+        raise ModelError(
+            "quantize is for torchlin.compile: here the weights may change at any call"
+        )
     if unknown := sorted(set(options or ()) - set(_OPTIONS)):
         raise ModelError(f"unknown option {unknown[0]}: the options are {', '.join(_OPTIONS)}")
+    schedule_options(precision=(options or {}).get("precision", "highest"))
     if mode is not None and mode not in _MODES:
         raise ModelError(f"unknown mode {mode}: the modes are {', '.join(_MODES)}")
     for example in examples:

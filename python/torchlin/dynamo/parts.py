@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from torch_mlir import ir
 from torchlin.dynamo import functions
 from torchlin.dynamo.frozen_weights import FrozenWeights, Run
 from torchlin.dynamo.lending import lent
+from torchlin.dynamo.precision import allowed_precision
 from torchlin.frontends.torch import private
 from torchlin.frontends.torch.graph import import_graph
 from torchlin.frontends.torch.nodes import SYMBOLIC
@@ -107,16 +109,26 @@ class CompiledPart:
         self._outputs = [self._output(node) for node in graph.graph.output_node().args[0]]
         calls = [node for node in graph.graph.nodes if node.op == "call_function"]
         self._is_needed = bool(self._computed) or any(base_of(node) is node for node in calls)
-        to_freeze = settings.weights if settings.freeze else ()
-        self._forms = FrozenWeights(self._inputs, to_freeze, self._build)
+        self._has_convolutions = any("convolution" in str(node.target) for node in calls)
+        #: The compiled forms for each precision.
+        self._forms: dict[str, FrozenWeights] = {}
         self._lowered: ir.Module | None = None
         try:
             self._lowered = self._lower({}) if self._is_needed else None
         except LoweringError as error:
             # A rule that needs a constant is content once the weights are compiled in.
             needs = [{self._used[n] for n in item.runtime_inputs} for item in error.refused]
-            if not all(need.intersection(self._forms.candidates) for need in needs):
+            if not all(need.intersection(self._current_forms().candidates) for need in needs):
                 raise
+
+    def _current_forms(self) -> FrozenWeights:
+        settings = self._settings
+        precision = settings.options.get("precision") or allowed_precision(self._has_convolutions)
+        if precision not in self._forms:
+            to_freeze = settings.weights if settings.freeze else ()
+            build = functools.partial(self._build, {**settings.options, "precision": precision})
+            self._forms.setdefault(precision, FrozenWeights(self._inputs, to_freeze, build))
+        return self._forms[precision]
 
     @default_float_mode()
     def _lower(self, weights: Mapping[int, Any]) -> ir.Module:
@@ -128,13 +140,15 @@ class CompiledPart:
         return module
 
     @default_float_mode()
-    def _build(self, inputs: Sequence[Any], frozen: Sequence[int]) -> Run:
+    def _build(
+        self, options: Mapping[str, Any], inputs: Sequence[Any], frozen: Sequence[int]
+    ) -> Run:
         passed = [n for n in self._used if n not in frozen]
         module, self._lowered = self._lowered, None
         if frozen or module is None:
             module = self._lower({n: lent(inputs[n]) for n in frozen})
         orders = [transposition(self._inputs[n].meta["val"]) for n in passed]
-        function = functions.compiled(module, orders, **self._settings.options)
+        function = functions.compiled(module, orders, **options)
         return lambda given: function([given[n] for n in passed])
 
     def _compute(self, value: Any) -> Any:
@@ -169,7 +183,7 @@ class CompiledPart:
         return _View(base, shape, strides, offset)
 
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
-        results = self._forms.function_for(inputs)(inputs) if self._is_needed else []
+        results = self._current_forms().function_for(inputs)(inputs) if self._is_needed else []
         tensors = dict(zip(self._inputs, inputs, strict=True))
 
         def number(given: Any) -> Any:

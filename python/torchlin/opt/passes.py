@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch_mlir import ir
 from torch_mlir.passmanager import PassManager
@@ -29,7 +29,8 @@ HELP = """\
                         makes these ops calls of declared functions, for your own kernels
   --torchlin-guard-for-iree[=names=uniform-sums,indices]
                         the guards against faults in IREE (default: all)
-  --torchlin-schedule-cpu[='features=avx2,fma winograd=false print-plan']
+  --torchlin-schedule-cpu[='features=avx2,fma winograd=false precision=high
+                           quantize=int8 print-plan']
                         the CPU schedule, for these LLVM features (default: this machine's);
                         print-plan prints its steps as comments, and leaves the Linalg"""
 _ONNX_PIPELINE = "torch-onnx-to-torch-backend-pipeline"
@@ -110,19 +111,20 @@ def _guards(options: dict[str, str]) -> _Pass:
 
 
 def _schedule(options: dict[str, str]) -> _Pass:
+    from torchlin.compiler.options import schedule_options
     from torchlin.compiler.scheduling import apply_schedule, planned
     from torchlin.system.targets import find_target, target_with
     from torchlin_schedule.errors import ConfigError
     from torchlin_schedule.kernels.gemm.config import FORCIBLE
     from torchlin_schedule.machine import Machine
-    from torchlin_schedule.options import ScheduleOptions
 
     given, winograd = options.pop("features", None), _switch(options, "winograd")
     features = find_target("cpu").features if given is None else re.findall(r"\w[\w.-]*", given)
     prints = read_option("print-plan", options.pop("print-plan", "false") or "true", bool)
 
     gemm = {name: read_option(name, options.pop(name), int) for name in FORCIBLE if name in options}
-    chosen = ScheduleOptions(winograd, gemm=tuple(gemm.items()))
+    mode = {name: options.pop(name) for name in ("precision", "quantize") if name in options}
+    chosen = replace(schedule_options(winograd, **mode), gemm=tuple(gemm.items()))
 
     def run(module: ir.Operation) -> None:
         try:
