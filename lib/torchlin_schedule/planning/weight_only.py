@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from torchlin_ir.size import ceil_div, minimum, product
+from torchlin_ir.size import Size, maximum, minimum, product
 from torchlin_schedule import tuning
 from torchlin_schedule.graph.addresses import divided, weighted
 from torchlin_schedule.graph.expression import (
     Expr,
     Leaf,
     Load,
+    loads,
     new_tensor,
     nodes,
     regrouped,
@@ -20,13 +22,14 @@ from torchlin_schedule.graph.expression import (
     views,
     widened,
 )
-from torchlin_schedule.graph.layout import View, common_runs, refined
+from torchlin_schedule.graph.layout import Shape, View, common_runs, refined
 from torchlin_schedule.graph.plan import Declined, Plan, Step
+from torchlin_schedule.graph.template import Template
 from torchlin_schedule.kernels.gemm.microkernels.dot_products import dot_product_for
 from torchlin_schedule.kernels.tasks import task_count
 from torchlin_schedule.kernels.weight_only.groups import LARGEST_GROUP, addend_of
 from torchlin_schedule.kernels.weight_only.job import WeightOnlyProduct
-from torchlin_schedule.kernels.weight_only.quantize import RECORD_TAIL, Quantize
+from torchlin_schedule.kernels.weight_only.quantize import RECORD_TAIL, Quantize, rounded_in_groups
 from torchlin_schedule.kernels.weight_only.weights import WORD_BITS, QuantizedWeights
 from torchlin_schedule.planning.codes import quantized_weights
 from torchlin_schedule.planning.contraction import Contraction, Proposal
@@ -37,39 +40,30 @@ from torchlin_schedule.planning.values import Lazy
 _KIND = "weight-only product"
 
 
-def _quantized_activations(plan: Plan, x: Lazy, weights: QuantizedWeights) -> Load | None:
-    """Stores the [row, group, element] operand ``x`` as bytes, if it is made of them and fits."""
-    rows, groups, size = x.shape
-    if LARGEST_GROUP % size or weights.block % size or size * weights.bits % WORD_BITS:
-        return None
-    if addend_of(weights.formula) is None:
-        return None
-    x.expr = without_jobs(plan, x.shape, x.expr)
-    if not x.is_rounded:
-        return None
-    parts = x.expr.args[0].args[0], x.expr.args[1]
-    for old in (
-        item.kernel for item in plan.items[-tuning.QUANTIZE_LOOK_BACK :] if isinstance(item, Step)
-    ):
-        if (
-            isinstance(old, Quantize)
-            and (old.numbers, old.scale) == parts
-            and old.bits == weights.bits
-        ):
+def _is_same(first: object, second: object) -> bool:
+    a, b = Template(first), Template(second)
+    return (a.key, a.arguments) == (b.key, b.arguments)
+
+
+def _records(plan: Plan, parts: tuple[Expr, Expr], shape: Shape, depth: int, bits: int) -> Load:
+    """Stores bytes and their scales, over [row, group, element], unless a step has just done so."""
+    rows, groups, size = shape
+    records = new_tensor("i8", View.dense([rows, groups, size + RECORD_TAIL]))
+    kernel = Quantize(*parts, depth, records, bits)
+    sources = {x.buffer for x in loads(parts[1])}
+    for item in plan.items[-tuning.QUANTIZE_LOOK_BACK :]:
+        old = item.kernel if isinstance(item, Step) else None
+        if not isinstance(old, Quantize) or sources != {x.buffer for x in loads(old.scale)}:
+            continue
+        if _is_same(old, replace(kernel, records=old.records)):
             return old.records
-    padded_rows = ceil_div(rows, tuning.GROUP_MR) * tuning.GROUP_MR
-    records = new_tensor("i8", View.dense([groups, padded_rows, size + RECORD_TAIL]))
-    tasks = minimum(task_count(product(x.shape)), padded_rows)
-    kernel = Quantize(*parts, rows, records, weights.bits)
+    tasks = minimum(task_count(product(shape)), maximum(rows, 1))
     plan.add(Step("quantize", kernel, [records], tasks, (), parts))
     return records
 
 
-def _floats(plan: Plan, problem: Contraction, groups: list[list[int]]) -> Load:
-    """Stores A in f32 as [M, K], with one stride along K."""
-    x = problem.a.tensor
-    if x.expr.element != "f32":
-        x = Lazy(x.shape, widened(x.stored(plan) if x.border else x.expr), x.reduction, x.collapsed)
+def _matrix(plan: Plan, x: Lazy, problem: Contraction, groups: list[list[int]]) -> Load:
+    """Stores ``x``, which is A, as [M, K] with one stride along K."""
     x.stored(plan)
     a = indexed(plan, x, problem.a.access, problem.loops)
     assert isinstance(a, Load)
@@ -89,41 +83,76 @@ class WeightOnlyProposal(Proposal):
 
     def build(self, plan: Plan) -> Expr:
         problem = self.problem
-        x = problem.a.tensor
         rows = [n for n in range(problem.rank) if n != self.column]
-        summed = list(range(problem.rank, len(problem.loops)))
+        groups = [rows, list(range(problem.rank, len(problem.loops)))]
         order = [*rows, self.column]
         instruction = dot_product_for(plan.machine)
-        is_in_groups = (
-            x.is_rounded
-            and instruction.is_native
-            and list(problem.a.access) == [{n: 1} for n in rows + summed]
-            and (len(rows), len(summed)) == (1, 2)
-        )
-        records = _quantized_activations(plan, x, self.weights) if is_in_groups else None
+        records = self._in_bytes(plan, groups) if instruction.is_native else None
         if records is not None:
-            job = WeightOnlyProduct(problem.shape, order, records, self.weights, instruction)
-        else:
-            floats = _floats(plan, problem, [rows, summed])
-            job = WeightOnlyProduct(problem.shape, order, floats, self.weights, None)
-        return job.result()
+            return WeightOnlyProduct(
+                problem.shape, order, records, self.weights, instruction
+            ).result()
+        x = problem.a.tensor
+        if x.expr.element != "f32":
+            x = Lazy(
+                x.shape, widened(x.stored(plan) if x.border else x.expr), x.reduction, x.collapsed
+            )
+        floats = _matrix(plan, x, problem, groups)
+        return WeightOnlyProduct(problem.shape, order, floats, self.weights, None).result()
+
+    def _takes_groups_of(self, size: Size) -> bool:
+        weights = self.weights
+        if LARGEST_GROUP % size or weights.block % size or size * weights.bits % WORD_BITS:
+            return False
+        return addend_of(weights.formula) is not None
+
+    def _in_bytes(self, plan: Plan, groups: list[list[int]]) -> Load | None:
+        """Stores A as bytes, if the model rounds it so or the user allows that."""
+        problem = self.problem
+        weights = self.weights
+        x = problem.a.tensor
+        is_plain = list(problem.a.access) == [{n: 1} for group in groups for n in group]
+        if x.is_rounded and is_plain and list(map(len, groups)) == [1, 2]:
+            if not self._takes_groups_of(x.shape[-1]):
+                return None
+            x.expr = without_jobs(plan, x.shape, x.expr)
+            if x.is_rounded:
+                parts = x.expr.args[0].args[0], x.expr.args[1]
+                return _records(plan, parts, x.shape, weights.k, weights.bits)
+        size = math.gcd(weights.block, LARGEST_GROUP)
+        if plan.options.quantize is None or not self._takes_groups_of(size):
+            return None
+        a = _matrix(plan, x, problem, groups)
+        step = a.view.stride(1)
+        along_k = View.strided([weights.k // size, size], [size * step, step])
+        view = View((a.view.axes[0], *along_k.axes), a.view.offset)
+        parts = rounded_in_groups(widened(a.through(view)))
+        return _records(plan, parts, view.shape, int(a.view.shape[1]), weights.bits)
+
+
+def weights_as_matrix(problem: Contraction) -> tuple[int, Expr] | None:
+    """Finds the loop that is N, and gives B over [N, K]. None if B is not one matrix."""
+    loops = problem.loops
+    expr = viewed(problem.b.tensor.expr, lambda x: x.indexed(problem.b.access, loops))
+    columns = [n for n in range(problem.rank) if loops[n] != 1 and problem.b.uses(n)]
+    if expr is None or len(columns) != 1 or problem.a.uses(columns[0]):
+        return None
+    summed = range(problem.rank, len(loops))
+    return columns[0], regrouped(expr, lambda x: x.grouped([columns, summed]))
 
 
 def propose(plan: Plan, problem: Contraction) -> Proposal | Declined | None:
     """Proposes to multiply by quantized weights as they are, with no widened copy."""
     if not problem.b.tensor.is_quantized or problem.element != "f32":
         return None
-    loops = problem.loops
-    expr = viewed(widened(problem.b.tensor.expr), lambda x: x.indexed(problem.b.access, loops))
-    columns = [n for n in range(problem.rank) if loops[n] != 1 and problem.b.uses(n)]
-    if expr is None or len(columns) != 1 or problem.a.uses(columns[0]):
+    if (found := weights_as_matrix(problem)) is None:
         return Declined(_KIND, "the weights are not one matrix")
-    matrix = regrouped(expr, lambda x: x.grouped([columns, range(problem.rank, len(loops))]))
-    weights = quantized_weights(matrix, plan.machine.lanes)
+    column, matrix = found
+    weights = quantized_weights(widened(matrix), plan.machine.lanes)
     if isinstance(weights, str):
         return Declined(_KIND, weights)
     cost = tuning.WEIGHT_ONLY_COST * problem.gemm_cost(plan.machine)
-    return WeightOnlyProposal(problem, columns[0], weights, cost)
+    return WeightOnlyProposal(problem, column, weights, cost)
 
 
 def quantized_element(table: Expr, indices: Sequence[Expr]) -> Expr:

@@ -5,17 +5,18 @@ The products of a group are summed as integers, which is exact, and then scaled:
     for each group along K:
         acc += (sum(code * byte) + addend * sum(byte)) * scale of the bytes * scale of the weights
 
-A GEMM unpacks each group of B to bytes in L1, and a GEMV does so in registers.
+A GEMM unpacks each block of B to bytes in L1, and a GEMV does so in registers.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from torchlin_ir.size import Size
 from torchlin_schedule.graph.expression import Expr, Load, literal
-from torchlin_schedule.kernels.gemm.blocking import KBlock, KRange, RowTile
+from torchlin_schedule.kernels.gemm.blocking import KBlock, KRange
 from torchlin_schedule.kernels.gemm.gemv import GemvOperands
 from torchlin_schedule.kernels.gemm.microkernels.base import (
     Accumulators,
@@ -24,7 +25,7 @@ from torchlin_schedule.kernels.gemm.microkernels.base import (
     Microkernel,
 )
 from torchlin_schedule.kernels.gemm.microkernels.dot_products import DotProduct
-from torchlin_schedule.kernels.gemm.operands import ABlock, ASource, BBlock, BSource, GemmTask
+from torchlin_schedule.kernels.gemm.operands import BBlock, BSource, GemmTask
 from torchlin_schedule.kernels.gemm.prefetch import Prefetcher
 from torchlin_schedule.kernels.weight_only.weights import WORD_BYTES, Formula, PackedCodes
 from torchlin_schedule.tiles.builder import KernelBuilder
@@ -69,6 +70,22 @@ class Groups:
         """Lists the parts of a code: most instructions must take one of 8 bits in halves."""
         return [0, 4] if self.weights.bits == 8 and not self.instruction.takes_full_bytes else [0]
 
+    @functools.cached_property
+    def _addend(self) -> Expr:
+        addend = addend_of(self.weights.formula)
+        assert addend is not None
+        return addend
+
+    @property
+    def _scale(self) -> Expr | None:
+        return self.weights.formula.factors()[1]
+
+    @property
+    def varying(self) -> list[Expr]:
+        """Lists those of the addend and the scale that each record has its own of."""
+        addends = [] if self._addend.op == "literal" else [self._addend]
+        return addends if self._scale is None else [*addends, self._scale]
+
     def find(
         self, k: KernelBuilder, strips: Sequence[Size], group: Size
     ) -> tuple[list[Size], Size]:
@@ -89,16 +106,10 @@ class Groups:
             for low in range(shift, 8, w.bits):
                 yield [word.shift_right_unsigned(low) & mask for word in words]
 
-    def parameters(self, k: KernelBuilder, start: Size, shift: int) -> tuple[Vector, Vector]:
-        """Computes what is added to each code of a record, and the scale."""
-        w = self.weights
-        addend = addend_of(w.formula)
-        assert addend is not None
-        given = w.parameters(k, start)
-        scale = w.evaluate(k, w.formula.factors()[1] or literal(1.0), given)
-        if shift:
-            return scale.like(0), scale * float(1 << shift)
-        return w.evaluate(k, addend, given), scale
+    def parameters(self, k: KernelBuilder, start: Size) -> dict[Expr, Vector]:
+        """Computes each of ``varying`` for a record."""
+        given = self.weights.parameters(k, start)
+        return {part: self.weights.evaluate(k, part, given) for part in self.varying}
 
     def _four_bytes(self, memory: Memory, offset: Size, element: str) -> Vector:
         return memory.load(offset, WORD_BYTES).bitcast(element).broadcast(self.weights.width)
@@ -112,60 +123,63 @@ class Groups:
         return [self.instruction.extend_chain(chain, y.bitcast("i8"), x) for chain, y in pairs]
 
     def scaled(
-        self, total: Vector, a: ATile, row: int, chain: Vector, addend: Vector, scale: Vector
-    ) -> Vector:
-        """Adds the products of a whole group to ``total``."""
-        tail = a.rows[row] + self.size
-        scale_of_a, sum_of_a = (self._four_bytes(a.memory, tail + n, "f32") for n in (0, 4))
-        products = self.instruction.end_chain(chain).cast("sitofp", "f32")
-        return fma(fma(addend, sum_of_a, products) * scale_of_a, scale, total)
-
-
-@dataclass
-class _GroupOfRows(ABlock):
-    records: Tensor
-    strides: Sequence[Size] = (1,)
-
-    def tile(self, k: KernelBuilder, rows: RowTile) -> ATile:
-        """Reads on past the last row: ``Quantize`` has filled the last tile."""
-        each = (self.records[rows.rows[0] + n] for n in range(len(rows.rows)))
-        return ATile(self.records.memory, [record.view.offset for record in each])
-
-
-@dataclass(frozen=True)
-class GroupedA(ASource):
-    """Its tensor is what ``Quantize`` has written. A block of K is one group."""
-
-    def block(self, k: KernelBuilder, task: GemmTask, block: KBlock) -> ABlock:
-        return _GroupOfRows(k.tensor(self.tensor)[block.number])
+        self,
+        totals: Sequence[Vector],
+        a: ATile,
+        row: int,
+        chains: Sequence[Vector | None],
+        shift: int,
+        parameters: Sequence[Mapping[Expr, Vector]],
+    ) -> Iterator[Vector]:
+        """Adds the products of a whole group to each of ``totals``."""
+        scale_of_a = self._four_bytes(a.memory, a.rows[row] + self.size, "f32")
+        sum_of_a = self._four_bytes(a.memory, a.rows[row] + self.size + 4, "i32")
+        for total, chain, given in zip(totals, chains, parameters, strict=True):
+            assert chain is not None
+            sums = self.instruction.end_chain(chain)
+            if shift:
+                products = (sums << shift).cast("sitofp", "f32")
+            elif self._addend in given:
+                products = sums.cast("sitofp", "f32")
+                products = fma(given[self._addend], sum_of_a.cast("sitofp", "f32"), products)
+            else:
+                products = (sums + sum_of_a * int(self._addend.detail)).cast("sitofp", "f32")
+            if self._scale is None:
+                yield fma(products, scale_of_a, total)
+            else:
+                yield fma(products * scale_of_a, given[self._scale], total)
 
 
 @dataclass(frozen=True)
 class UnpackedB(BSource):
-    """For each part of a code, a panel holds the steps of a group, the addend and the scale."""
+    """For each group, a panel holds the steps of each part of a code, and then its parameters."""
 
     groups: Groups
 
     def block(self, k: KernelBuilder, task: GemmTask, block: KBlock, panels: Span) -> BBlock:
         groups = self.groups
         tile = task.config.tile
-        shape = len(groups.shifts), groups.steps + 2, tile.nr
-        words = k.scratch("i32", task.config.panels, *shape)
+        most = task.k_blocks.turns
+        steps = len(groups.shifts) * groups.steps
+        words = k.scratch("i32", task.config.panels, most, steps + len(groups.varying), tile.nr)
         floats = Tensor(words.memory.as_type("f32"), words.view)
-        for panel in k.range(panels.size):
-            strips = [(panels.start + panel) * tile.vectors + n for n in range(tile.vectors)]
-            starts, group = groups.find(k, strips, block.number)
+        for panel, n in k.grid([panels.size, block.span.sizes[0]]):
+            strips = [(panels.start + panel) * tile.vectors + i for i in range(tile.vectors)]
+            starts, group = groups.find(k, strips, block.number * most + n)
             for part, shift in enumerate(groups.shifts):
-                for step, codes in enumerate(groups.codes(k, starts, group, shift, tile.vectors)):
-                    words[panel, part, step].store_all(tile.packed_lanes, codes)
-                parameters = [groups.parameters(k, start, shift) for start in starts]
-                for step, row in enumerate(zip(*parameters, strict=True), groups.steps):
-                    floats[panel, part, step].store_all(tile.packed_lanes, row)
-        return BBlock(words.memory, 0, [tile.nr], words.view.stride(0))
+                each = groups.codes(k, starts, group, shift, tile.vectors)
+                for step, codes in enumerate(each, part * groups.steps):
+                    words[panel, n, step].store_all(tile.packed_lanes, codes)
+            parameters = [groups.parameters(k, start) for start in starts]
+            for step, node in enumerate(groups.varying, steps):
+                floats[panel, n, step].store_all(tile.packed_lanes, [x[node] for x in parameters])
+        return BBlock(words.memory, 0, [words.view.stride(1), tile.nr], words.view.stride(0))
 
 
 @dataclass(frozen=True)
 class GroupMicrokernel(Microkernel):
+    """Its K has two loops: over the groups, and inside one."""
+
     groups: Groups
 
     def accumulate(
@@ -177,21 +191,28 @@ class GroupMicrokernel(Microkernel):
         span: KRange,
         prefetchers: Sequence[Prefetcher] = (),
     ) -> None:
+        outer, inner = span.loops
+        for n in k.range(outer.size):
+            records = ATile(a.memory, [row + n * outer.a for row in a.rows])
+            self._add_group(acc, records, replace(b, start=b.start + n * outer.b), inner.b)
+
+    def _add_group(self, acc: Accumulators, a: ATile, b: BPanel, nr: Size) -> None:
         groups = self.groups
         rows = range(len(a.rows))
-        nr = span.loops[0].b
-        floats = BPanel(b.memory.as_type("f32"), b.start, b.lanes)
-        for part in range(len(groups.shifts)):
-            first = part * (groups.steps + 2)
+        floats = replace(b, memory=b.memory.as_type("f32"))
+        for part, shift in enumerate(groups.shifts):
             chains: list[Sequence[Vector | None]] = [[None] * len(b.lanes) for _ in rows]
             for step in range(groups.steps):
-                codes = b.load((first + step) * nr)
+                codes = b.load((part * groups.steps + step) * nr)
                 chains = [groups.extend(chains[row], a, row, step, codes) for row in rows]
+            places = enumerate(groups.varying, len(groups.shifts) * groups.steps)
+            stored = {node: floats.load(step * nr) for step, node in places}
+            given = [{node: x[n] for node, x in stored.items()} for n in range(len(b.lanes))]
             for row in rows:
-                addends, scales = (floats.load((first + groups.steps + n) * nr) for n in (0, 1))
-                for n, chain in enumerate(chains[row]):
-                    assert chain is not None
-                    acc[row, n] = groups.scaled(acc[row, n], a, row, chain, addends[n], scales[n])
+                for n, x in enumerate(
+                    groups.scaled(acc.row(row), a, row, chains[row], shift, given)
+                ):
+                    acc[row, n] = x
 
     def __str__(self) -> str:
         return self.groups.instruction.name
@@ -210,16 +231,16 @@ class GroupOperands(GemvOperands):
         records = k.tensor(self.a)
         for row in k.range(rows):
             totals = k.vars([zeros(self.tile.width)] * len(panels))
-            for number in k.range(records.shape[0]):
-                a = ATile(records.memory, [records[number, row].view.offset])
+            for number in k.range(records.shape[1]):
+                a = ATile(records.memory, [records[row, number].view.offset])
                 starts, group = groups.find(k, panels, number)
                 for shift in groups.shifts:
                     chains: Sequence[Vector | None] = [None] * len(panels)
                     for step, codes in enumerate(groups.codes(k, starts, group, shift, 0)):
                         chains = groups.extend(chains, a, 0, step, codes)
-                    for total, chain, start in zip(totals, chains, starts, strict=True):
-                        assert chain is not None
-                        parameters = groups.parameters(k, start, shift)
-                        total.value = groups.scaled(total.value, a, 0, chain, *parameters)
+                    given = [groups.parameters(k, start) for start in starts]
+                    found = groups.scaled([x.value for x in totals], a, 0, chains, shift, given)
+                    for total, x in zip(totals, found, strict=True):
+                        total.value = x
             for stream, total in enumerate(totals):
                 sums[row, stream].store(Lanes(0, self.tile.width), total.value)

@@ -22,7 +22,6 @@ from torchlin_schedule.kernels.gemm.microkernels.fma import Fma
 from torchlin_schedule.kernels.gemm.operands import StridedA
 from torchlin_schedule.kernels.weight_only.dequantized import DequantizedB, DequantizingOperands
 from torchlin_schedule.kernels.weight_only.groups import (
-    GroupedA,
     GroupMicrokernel,
     GroupOperands,
     Groups,
@@ -63,23 +62,24 @@ class WeightOnlyProduct(Job):
         context.matrices.append(PackedBytes(self.weights.data.T, codes.buffer, read))
 
         strip = RegisterTile(1, 1, machine.lanes)
+        a = StridedA(self.a.through(self.a.view.grouped([[], [0], []])))
         factors: GemvOperands
+        loops: tuple[KLoop, ...]
         if self.instruction is None:
             loops = (KLoop(self.weights.k, self.a.view.stride(1), 0),)
             problem = GemmProblem(Form.DEQUANTIZED, 1, m, n, loops, k_unit=codes.per_word)
             config = choose(problem, machine, context.forced)
-            a = StridedA(self.a.through(self.a.view.grouped([[], [0], []])))
             gemm = Gemm(config, Fma("f32"), a, DequantizedB(codes), loops, epilogue=inside)
             factors = DequantizingOperands(strip, self.a, codes)
             few_rows = tuning.DEQUANTIZING_GEMV_ROWS
         else:
-            groups = Groups(codes, int(self.a.view.shape[2]) - RECORD_TAIL, self.instruction)
-            loops = (KLoop(self.weights.k, 0, 0),)
+            _, count, record = self.a.view.shape
+            groups = Groups(codes, int(record) - RECORD_TAIL, self.instruction)
+            loops = KLoop(count, record, 0), KLoop(groups.size, 1, 0)
             problem = GemmProblem(Form.GROUPS, 1, m, n, loops, k_unit=groups.size)
             config = choose(problem, machine, context.forced)
             microkernel = GroupMicrokernel("f32", groups)
-            sources = GroupedA(self.a), UnpackedB(groups)
-            gemm = Gemm(config, microkernel, *sources, loops, epilogue=inside)
+            gemm = Gemm(config, microkernel, a, UnpackedB(groups), loops, epilogue=inside)
             factors = GroupOperands(strip, self.a, groups)
             few_rows = tuning.GROUP_GEMV_ROWS
 

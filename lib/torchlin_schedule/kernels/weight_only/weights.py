@@ -27,6 +27,8 @@ from torchlin_schedule.tiles.vector import Vector, held_as
 
 WORD_BITS = 32
 WORD_BYTES = 4
+#: The least normal f32. A smaller scale would be inexact, and slow.
+LEAST_SCALE = 2.0**-126
 #: The bytes that NumPy packs at a time, while they are in the cache.
 _PIECE = 1 << 18
 
