@@ -119,15 +119,26 @@ SPARSE_COST = 0.7 / 0.9
 
 #: A dequantized block has at least this KC, or the accumulators would move too often.
 LEAST_DEQUANTIZED_KC = 128
-#: MR and MC for A in quantized groups: the partial sums stay in L1, as each group updates them.
-GROUP_MR = 4
-GROUP_MC = 64
+#: By registers: MR and the vectors of a tile for A in quantized groups. Each result has two
+#: accumulators: one of integers for the group, and one of floats.
+GROUP_TILES = {16: (4, 2), 32: (6, 2)}
+#: MC, and the unpacked codes that stay in L1 while those rows pass.
+GROUP_MC = 192
+GROUP_B_BYTES = 16384
 #: A GEMV prefetches each stream of codes into L1 this many bytes ahead.
 CODES_LEAD_BYTES = 384
 #: With fewer codes in a block, the parameters take most of the space.
 LEAST_QUANTIZATION_BLOCK = 8
 #: The time of a GEMM on quantized weights over one on widened ones, which are more to read.
 WEIGHT_ONLY_COST = 0.5
+
+# Quantizing float weights
+
+#: With fewer columns or terms, rounding A takes most of what bytes save.
+LEAST_QUANTIZED_COLUMNS = 32
+LEAST_QUANTIZED_TERMS = 64
+#: The time of such a GEMM over one in floats.
+QUANTIZED_COST = 0.3
 
 # int8 without VNNI
 

@@ -37,7 +37,7 @@ class Form(Enum):
     IN_PLACE = "B is read where it lies"
     PACKED = "each block of B is packed on the fly"
     DEQUANTIZED = "each block of B is dequantized to floats"
-    GROUPS = "A is in quantized groups, and each group of B is unpacked to bytes"
+    GROUPS = "A is in quantized groups, and each block of B is unpacked to bytes"
     NONZEROS = "B is prepacked, and A is listed as its nonzeros"
 
 
@@ -189,7 +189,8 @@ def _tile_for(problem: GemmProblem, machine: Machine, forced: Mapping[str, int])
     needed = max(ceil_div(estimate(problem.n), width), 1)
     vectors = min(ceil_div(forced["nr"], width), needed) if "nr" in forced else problem.vectors
     if problem.form is Form.GROUPS:
-        return RegisterTile(tuning.GROUP_MR, vectors or min(machine.registers // 8, needed), width)
+        mr, most_vectors = tuning.GROUP_TILES[machine.registers]
+        return RegisterTile(forced.get("mr", mr), vectors or min(most_vectors, needed), width)
     if problem.form is Form.NONZEROS:
         # Each step also loads a value and its place. Wide vectors leave a block too few steps.
         options = tuning.SPARSE_VECTORS[: 1 if machine.lanes > 8 else None]
@@ -322,7 +323,7 @@ def _blocks_for_quantized(problem: GemmProblem, machine: Machine, tile: Register
     assert problem.k_unit is not None
     _, panels = _counts(problem, tile)
     if problem.form is Form.GROUPS:
-        kc = problem.k_unit
+        kc = KBlocks(problem.loops, tuning.GROUP_B_BYTES // tile.nr).even_kc()
         mc = tuning.GROUP_MC
     else:
         kc = max(tuning.L1_BYTES // (4 * tile.nr), tuning.LEAST_DEQUANTIZED_KC)
@@ -331,7 +332,9 @@ def _blocks_for_quantized(problem: GemmProblem, machine: Machine, tile: Register
     work = estimate(problem.m * problem.n) * problem.k
     shares = max(min(tuning.GEMM_TASKS, work // tuning.LEAST_PACKING_TASK_WORK), 1)
     config = _config(problem, tile, mc // tile.mr, ceil_div(panels, shares), kc)
-    return replace(config, lead=None, resumes=problem.form is Form.GROUPS, defers_epilogue=True)
+    if problem.form is Form.GROUPS:
+        return replace(config, lead=tile.mr, resumes=True)
+    return replace(config, lead=None, defers_epilogue=True)
 
 
 def _blocks_for_nonzeros(problem: GemmProblem, machine: Machine, tile: RegisterTile) -> GemmConfig:
@@ -387,7 +390,7 @@ def _with_forced(problem: GemmProblem, config: GemmConfig, forced: Mapping[str, 
     if "nc" in forced:
         nc = round_up(forced["nc"], config.nr)
         config = replace(config, nc=nc, task_columns=round_up(config.task_columns, nc))
-    if "kc" in forced and problem.k_unit is not None and problem.form is not Form.GROUPS:
+    if "kc" in forced and problem.k_unit is not None:
         most = problem.loops[-1].size if problem.form is Form.NONZEROS else terms_of(problem.loops)
         kc = int(min(forced["kc"], max(bounds(most)[1], 1)))
         config = replace(config, kc=round_up(kc, problem.k_unit))
