@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from torchlin_schedule.graph.expression import Expr
 from torchlin_schedule.graph.layout import Shape
 from torchlin_schedule.graph.plan import Declined, Plan
-from torchlin_schedule.planning import attention, convolution, gemm, weight_only
+from torchlin_schedule.planning import attention, convolution, gemm, quantizing, weight_only
 from torchlin_schedule.planning.contraction import Contraction, Proposal, recognise
 from torchlin_schedule.planning.values import Lazy
 from torchlin_schedule.reading.structured import Structured
@@ -17,6 +17,7 @@ from torchlin_schedule.reading.structured import Structured
 PROPOSERS: list[Callable[[Plan, Contraction], Proposal | Declined | None]] = [
     weight_only.propose,
     attention.propose,
+    quantizing.propose,
     convolution.propose_depthwise,
     gemm.propose_channelwise_sums,
     gemm.propose,

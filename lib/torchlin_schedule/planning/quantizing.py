@@ -1,0 +1,112 @@
+"""Rounds constant float weights to 8 or 4 bits, where ``quantize`` allows it.
+
+    int8    a scale for each column, which the epilogue applies
+    int4    a bf16 scale for each 32 terms of a column
+
+They then go to the weight-only kernels, with A rounded to bytes in groups.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from torchlin_ir.constants import Array
+from torchlin_ir.dtypes import BF16
+from torchlin_schedule import tuning
+from torchlin_schedule.graph.expression import Buffer, Expr, Load, load, widened
+from torchlin_schedule.graph.layout import View, round_up
+from torchlin_schedule.graph.plan import Declined, Plan
+from torchlin_schedule.kernels.gemm.microkernels.dot_products import dot_product_for
+from torchlin_schedule.kernels.weight_only.groups import LARGEST_GROUP
+from torchlin_schedule.kernels.weight_only.weights import LEAST_SCALE, Formula, QuantizedWeights
+from torchlin_schedule.planning.contraction import Contraction, Proposal
+from torchlin_schedule.planning.weight_only import WeightOnlyProposal, weights_as_matrix
+
+#: The columns that NumPy rounds at a time, while they are in the cache.
+_COLUMNS = 128
+
+
+def _scales(blocks: Array, bits: int) -> Array:
+    """Chooses a scale for each block along the last axis.
+
+    With four bits, the largest magnitude becomes -8, whatever its sign, so no code is wasted.
+    """
+    low = blocks.min(-1)
+    high = blocks.max(-1)
+    scales = np.maximum(high, -low) / 127 if bits == 8 else np.where(high > -low, high, low) / -8
+    scales = np.where(np.abs(scales) < LEAST_SCALE, LEAST_SCALE, scales)
+    return scales if bits == 8 else scales.astype(BF16.numpy)
+
+
+def _rounded(weights: Array, depth: int, block: int, bits: int) -> tuple[Array, Array]:
+    """Gives [N, K] weights as codes, with zeros up to ``depth``, and the scales of their blocks."""
+    codes = np.empty((len(weights), depth), np.int8)
+    scales = []
+    most = 2 ** (bits - 1) - 1
+    for first in range(0, len(weights), _COLUMNS):
+        some = weights[first : first + _COLUMNS].astype(np.float32)
+        if missing := depth - some.shape[1]:
+            some = np.pad(some, [(0, 0), (0, missing)])
+        blocks = some.reshape(len(some), -1, block)
+        scales.append(_scales(blocks, bits))
+        blocks /= scales[-1].astype(np.float32)[..., np.newaxis]
+        whole = np.rint(blocks, out=blocks).clip(-most - 1, most, out=blocks).astype(np.int8)
+        codes[first : first + _COLUMNS] = whole.reshape(some.shape)
+    return codes, np.concatenate(scales)
+
+
+@dataclass(frozen=True)
+class Quantizing(Proposal):
+    problem: Contraction
+    column: int
+    #: As [N, K], and K with the zeros that fill its last group.
+    weights: Array
+    depth: int
+    cost: float
+
+    def build(self, plan: Plan) -> Expr:
+        code = Expr("argument", "i32", (), 0)
+        number = Expr("arith.sitofp", "f32", (code,))
+        if plan.options.quantize == "int4":
+            codes, scales = _rounded(self.weights, self.depth, LARGEST_GROUP, 4)
+            scale = Expr("argument", "bf16", (), 1)
+            weight = Expr("arith.mulf", "f32", (number, widened(scale)))
+            formula = Formula(weight, code, (scale,), -8)
+            return self._product(
+                plan, QuantizedWeights(formula, codes, 1, 4, -8, [scales], LARGEST_GROUP)
+            )
+        codes, scales = _rounded(self.weights, self.depth, self.depth, 8)
+        formula = Formula(number, code, (), -128)
+        sums = self._product(plan, QuantizedWeights(formula, codes, 1, 8, -128, [], self.depth))
+        strides = [int(axis == self.column) for axis in range(self.problem.rank)]
+        by_column = load(Buffer.constant(scales), View.strided(self.problem.shape, strides))
+        return Expr("arith.mulf", "f32", (sums, by_column))
+
+    def _product(self, plan: Plan, weights: QuantizedWeights) -> Expr:
+        return WeightOnlyProposal(self.problem, self.column, weights, self.cost).build(plan)
+
+
+def propose(plan: Plan, problem: Contraction) -> Proposal | Declined | None:
+    """Proposes to quantize the weights of a matrix product."""
+    wanted = plan.options.quantize
+    if wanted is None or problem.element != "f32" or problem.is_convolution:
+        return None
+    if not problem.b.tensor.is_constant:
+        return None
+    kind = f"{wanted} product"
+    column, matrix = weights_as_matrix(problem) or (0, None)
+    weights = matrix.array() if isinstance(matrix, Load) else None
+    if weights is None:
+        return Declined(kind, "the weights are not one matrix")
+    columns, depth = weights.shape
+    if columns < tuning.LEAST_QUANTIZED_COLUMNS or depth < tuning.LEAST_QUANTIZED_TERMS:
+        return Declined(kind, f"{depth} by {columns} weights are too few to gain")
+    if not np.isfinite(weights).all():
+        return Declined(kind, "a weight is not finite")
+    if dot_product_for(plan.machine).is_native:
+        depth = round_up(depth, LARGEST_GROUP)
+    elif wanted == "int4" and depth % LARGEST_GROUP:
+        return Declined(kind, "a partial block, and no instruction for bytes")
+    return Quantizing(problem, column, weights, depth, tuning.QUANTIZED_COST)
