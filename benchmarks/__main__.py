@@ -32,7 +32,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--case", nargs="+", default=["*"], metavar="PATTERN", help="such as 'resnet50*'")
     add("--threads", nargs="+", type=int, default=[1, 2], help="default: 1 2")
     add("--effort", type=float, default=1.0, help="multiplies the rounds; 0 only tries each case")
-    add("--alone", action="store_true", help="leave the peers out, to compare two commits")
+    add("--alone", action="store_true", help="leave peers and modes out, to compare two commits")
     add("--prepare", action="store_true", help="only export, quantize and download the models")
     add("--publish", action="store_true", help="write the figures into the README and the docs")
     add("--models", type=Path, default=Path("build/models"), help="default: %(default)s")

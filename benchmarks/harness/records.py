@@ -12,6 +12,8 @@ from typing import Any
 
 OURS = "torchlin"
 DYNAMIC = f"{OURS}, dynamic"
+#: torchlin's modes. Each counts as a runtime of its own, so that none stands in for the exact one.
+HIGH, MEDIUM, INT8, INT4 = (f"{OURS} {mode}" for mode in ("high", "medium", "int8", "int4"))
 #: A peer at a lower precision, which is shown with its error, whatever that is.
 OPENVINO_DEFAULT = "openvino default"
 
@@ -41,6 +43,8 @@ class Entry:
     #: Why its time does not count: it failed, or its results are wrong.
     fault: str = ""
     peak_bytes: int | None = None
+    #: The least of an embedding to the reference's.
+    cosine: float | None = None
 
     @property
     def median(self) -> float:
@@ -55,7 +59,7 @@ class Race:
     step: str = ""
 
     def ours(self) -> dict[str, Entry]:
-        return {name: entry for name, entry in self.entries.items() if runtime_of(name) == OURS}
+        return {name: entry for name, entry in self.entries.items() if name.startswith(OURS)}
 
     def fastest(self, runtimes: Collection[str]) -> Entry | None:
         """The fastest set-up of any of ``runtimes`` that ran and was right."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.harness.modes import MODES
 from benchmarks.harness.records import OPENVINO_DEFAULT, OURS, Entry, runtime_of
 from torchlin.checking.compare import Tolerance, describe, difference, first_difference, widened
 
@@ -89,7 +90,9 @@ class Reference:
 
     def judge(self, contender: str, got: Arrays) -> Entry:
         error = relative_error(got, self.expected)
-        if runtime_of(contender) == OURS:
+        if contender in MODES:
+            objection = _beyond(error, MODES[contender].bound)
+        elif runtime_of(contender) == OURS:
             objection = self.objection(got, error)
         else:
             objection = "" if contender == OPENVINO_DEFAULT else _beyond(error, self.peer_limit)

@@ -28,6 +28,7 @@ class Settings:
     threads: Sequence[int] = (1, 2)
     #: Multiplies the rounds of each race.
     effort: float = 1.0
+    #: Also whether torchlin's modes run, which an older commit may lack.
     has_peers: bool = True
 
     def compiled(self, name: str) -> Path:

@@ -31,20 +31,25 @@ class Work:
     step: Callable[[], object]
 
 
-def _training(model: Any, optimizer: Any, compile_: Compile, **batch: torch.Tensor) -> Work:
+def _training(
+    model: Any, optimizer: Any, compile_: Compile, autocast: bool = False, **batch: torch.Tensor
+) -> Work:
     """The forward and backward passes are compiled. The optimizer's step is eager for all."""
     compiled = compile_(model.train())
 
     def gradients() -> list[torch.Tensor]:
         optimizer.zero_grad()
-        loss = compiled(**batch).loss
+        with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
+            loss = compiled(**batch).loss
         loss.backward()
         return [loss, *(parameter.grad for parameter in model.parameters())]
 
     return Work(gradients, lambda: (gradients(), optimizer.step()))
 
 
-def bert_training(compile_: Compile, layers: int, width: int, has_dropout: bool = True) -> Work:
+def bert_training(
+    compile_: Compile, layers: int, width: int, has_dropout: bool = True, autocast: bool = False
+) -> Work:
     rate = _RARE_DROPOUT if has_dropout else 0.0
     config = BertConfig(
         num_hidden_layers=layers,
@@ -57,7 +62,8 @@ def bert_training(compile_: Compile, layers: int, width: int, has_dropout: bool 
     model = BertForSequenceClassification(config)
     optimizer = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)
     ids = torch.randint(config.vocab_size, (8, 128))
-    return _training(model, optimizer, compile_, input_ids=ids, labels=torch.randint(2, (8,)))
+    labels = torch.randint(2, (8,))
+    return _training(model, optimizer, compile_, autocast, input_ids=ids, labels=labels)
 
 
 def _resnet18() -> Any:

@@ -70,5 +70,5 @@ def each_race(record: Record, cell: Callable[[Race], str], step: str = "") -> st
     return " / ".join(cell(race) for race in record.races if race.step == step) or "**failed**"
 
 
-def speeds(record: Record, peer: str, step: str = "") -> str:
-    return each_race(record, lambda race: ratio(race.speed([peer])), step)
+def speeds(record: Record, peer: str, step: str = "", contender: str = OURS) -> str:
+    return each_race(record, lambda race: ratio(race.speed([peer], contender)), step)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from benchmarks.harness.records import Results
-from benchmarks.report import sweep, tables
+from benchmarks.report import modes, sweep, tables
 from benchmarks.report.chart import chart
 from benchmarks.report.headline import FLOAT_KINDS, headline
 from benchmarks.report.markdown import paragraphs
@@ -25,6 +25,8 @@ def blocks(results: Results) -> dict[str, str]:
         "headline": paragraphs(headline(results), tables.compile_time(results)),
         "chart": chart(results) and "![Each model's speed over its fastest peer's](speed.svg)",
         **{kind: tables.models(results, kind) for kind in (*FLOAT_KINDS, "int8")},
+        "modes": modes.summary(results),
+        "modes by model": modes.models(results),
         "decoding": tables.decoding(results),
         "exported": tables.exported(results),
         "torch_compile": tables.torch_compile(results),

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import statistics
 from collections.abc import Callable, Iterator
+from functools import partial
 
-from benchmarks.harness.records import OPENVINO_DEFAULT, OURS, Race, Record, Results
+from benchmarks.harness.records import HIGH, INT4, OPENVINO_DEFAULT, OURS, Race, Record, Results
 from benchmarks.report import markdown
 from benchmarks.report.markdown import each_race, milliseconds, number, speeds, table
 
@@ -33,8 +34,8 @@ def models(results: Results, kind: str) -> str:
     return table(headings, rows)
 
 
-def _tokens_a_second(race: Race) -> str:
-    ours = race.entries[OURS]
+def _tokens_a_second(contender: str, race: Race) -> str:
+    ours = race.entries[contender]
     return markdown.ratio(0) if ours.fault else number(1 / ours.median)
 
 
@@ -42,16 +43,18 @@ def _decoding_rows(record: Record) -> Iterator[list[str]]:
     def plain(race: Race) -> str:
         return markdown.ratio(race.speed(["onnxruntime"], f"{OURS}, plain"))
 
-    for step in sorted(dict.fromkeys(race.step for race in record.races), key=lambda x: x[0]):
-        yield [
-            record.case.kind,
-            step,
-            each_race(record, _tokens_a_second, step),
-            speeds(record, "llama.cpp", step),
-            speeds(record, "onnxruntime", step),
-            each_race(record, plain, step),
-            ", ".join(_error_of(record, x, step) for x in (OURS, "llama.cpp", "onnxruntime")),
-        ]
+    steps = sorted(dict.fromkeys(race.step for race in record.races), key=lambda x: x[0])
+    for ours, kind in {OURS: record.case.kind, HIGH: "f32 at high", INT4: "f32 to int4"}.items():
+        for step in steps if all(ours in race.entries for race in record.races) else ():
+            yield [
+                kind,
+                step,
+                each_race(record, partial(_tokens_a_second, ours), step),
+                speeds(record, "llama.cpp", step, ours),
+                speeds(record, "onnxruntime", step, ours),
+                each_race(record, plain, step) if ours == OURS else "",
+                ", ".join(_error_of(record, x, step) for x in (ours, "llama.cpp", "onnxruntime")),
+            ]
 
 
 def decoding(results: Results) -> str:

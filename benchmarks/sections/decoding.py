@@ -20,8 +20,9 @@ import numpy as np
 import onnx
 import torchlin
 from benchmarks.harness.decoders import Decoder, LlamaCpp, OnnxRuntime, Torchlin
+from benchmarks.harness.modes import ModeFiles
 from benchmarks.harness.racing import Pace, reason, take_turns
-from benchmarks.harness.records import OURS, Case, Entry, Race
+from benchmarks.harness.records import HIGH, INT4, OURS, Case, Entry, Race
 from benchmarks.harness.reference import Reference, relative_error
 from benchmarks.harness.section import Section, Settings
 from benchmarks.models import decoder, llama_file
@@ -29,6 +30,9 @@ from benchmarks.models.decoder import Array
 
 #: Each case's precision, as decoder.py names it.
 _PRECISIONS = {"smollm2_f32": "f32", "smollm2_int4": "q4"}
+_F32 = "smollm2_f32"
+#: The mode in which each case also compiles the f32 file.
+_MODES = {_F32: HIGH, "smollm2_int4": INT4}
 #: The style of the file that each of torchlin's contenders runs.
 _STYLES = {OURS: "gqa", f"{OURS}, plain": "plain"}
 #: The lengths of the prompts.
@@ -73,6 +77,8 @@ def _with_float_activations(path: Path) -> bytes:
 
 
 def prepare(name: str, settings: Settings) -> None:
+    if name != _F32 and settings.has_peers:
+        prepare(_F32, settings)
     folder = settings.models / name
     if (folder / "complete").exists():
         return
@@ -89,10 +95,16 @@ def prepare(name: str, settings: Settings) -> None:
     (folder / "complete").touch()
 
 
+def _mode_files(settings: Settings) -> ModeFiles:
+    return ModeFiles(_onnx_file(_F32, settings), settings.compiled(_F32), state="cache")
+
+
 def build(name: str, settings: Settings) -> None:
     for style in _STYLES.values():
         model = torchlin.compile(_onnx_file(name, settings, style), state="cache", threads=1)
         model.save(settings.compiled(f"{name}-{style}"))
+    if settings.has_peers:
+        _mode_files(settings).build([_MODES[name]])
 
 
 def _starters(name: str, settings: Settings, threads: int) -> dict[str, Callable[[], Decoder]]:
@@ -101,11 +113,20 @@ def _starters(name: str, settings: Settings, threads: int) -> dict[str, Callable
         for contender, style in _STYLES.items()
     }
     if settings.has_peers:
+        mode = _MODES[name]
+        starters[mode] = lambda: Torchlin(_mode_files(settings)[mode], threads)
         llama = partial(LlamaCpp, settings.models / name / "model.gguf", threads)
         starters["onnxruntime"] = partial(OnnxRuntime, _onnx_file(name, settings), threads)
         starters["llama.cpp"] = partial(llama, flash_attention=False)
         starters["llama.cpp, flash attention"] = partial(llama, flash_attention=True)
     return starters
+
+
+def _judge(name: str, settings: Settings, context: int, contender: str, logits: Array) -> Entry:
+    case = _F32 if contender == _MODES[name] else name
+    expected = np.load(settings.models / case / f"expected_{context}.npz")
+    reference = Reference.roughly([expected["logits"]], float(expected["limit"]))
+    return reference.judge(contender, [logits])
 
 
 def _races(name: str, settings: Settings, threads: int) -> Iterator[Race]:
@@ -119,11 +140,9 @@ def _races(name: str, settings: Settings, threads: int) -> Iterator[Race]:
         except Exception as error:
             failed[contender] = Entry(fault=f"failed: {reason(error)}")
     for context, pace in _PACES.items():
-        expected = np.load(settings.models / name / f"expected_{context}.npz")
-        reference = Reference.roughly([expected["logits"]], float(expected["limit"]))
         turns = {each: partial(_generate, model, context) for each, model in models.items()}
         runs = take_turns(turns, pace.times(settings.effort), threads)
-        verdicts = {each: reference.judge(each, [runs[each][-1].logits]) for each in runs}
+        verdicts = {x: _judge(name, settings, context, x, runs[x][-1].logits) for x in runs}
         for phase in "decoding", "prefill":
             entries = {
                 each: dataclasses.replace(verdict, seconds=[getattr(x, phase) for x in runs[each]])

@@ -11,8 +11,9 @@ import numpy as np
 import torch
 
 import torchlin
+from benchmarks.harness.modes import MODES
 from benchmarks.harness.racing import Pace, Starters, race
-from benchmarks.harness.records import OURS, Case, Race
+from benchmarks.harness.records import MEDIUM, OURS, Case, Race
 from benchmarks.harness.reference import Reference
 from benchmarks.harness.section import Section, Settings
 from benchmarks.models.building import Example
@@ -46,6 +47,11 @@ def _module(build: Callable[[], Example], is_dynamic: bool = False) -> _Work:
     )
 
 
+def _minilm_in_bf16() -> Example:
+    module, inputs = minilm()
+    return module.to(torch.bfloat16), inputs
+
+
 def _transcription() -> _Work:
     transcriber = Transcriber()
 
@@ -63,6 +69,7 @@ _WORK: dict[str, tuple[str, Callable[[], _Work]]] = {
         "The same, compiled once for any batch and length",
         partial(_module, minilm, is_dynamic=True),
     ),
+    "minilm_bf16": ("all-MiniLM-L6-v2 in bf16", partial(_module, _minilm_in_bf16)),
     "transcription": ("whisper-tiny writes a sentence down, through a session", _transcription),
 }
 
@@ -70,7 +77,11 @@ _WORK: dict[str, tuple[str, Callable[[], _Work]]] = {
 @torch.no_grad()
 def measure(name: str, settings: Settings) -> list[Race]:
     work = _WORK[name][1]()
-    reference = Reference.within(as_arrays(work.eager()), rtol=1e-3, atol=1e-3)
+    expected = as_arrays(work.eager())
+    if expected[0].dtype.name == "bfloat16":
+        reference = Reference.roughly(expected, MODES[MEDIUM].bound)
+    else:
+        reference = Reference.within(expected, rtol=1e-3, atol=1e-3)
     races = []
     for threads in settings.threads:
         torch.set_num_threads(threads)

@@ -21,8 +21,9 @@ import torch
 import torch._inductor.compile_fx
 import transformers
 
+from benchmarks.harness.modes import MODES
 from benchmarks.harness.racing import Pace, reason, take_turns, turn
-from benchmarks.harness.records import OURS, Case, Entry, Race
+from benchmarks.harness.records import HIGH, MEDIUM, OURS, Case, Entry, Race
 from benchmarks.harness.section import Section, Settings
 from benchmarks.models import decoder, steps
 from torchlin.bench.timing import wait_until_idle
@@ -36,6 +37,8 @@ class _Job:
     case: Case
     work: Callable[[steps.Compile], steps.Work]
     tolerance: float = 1e-3
+    #: Beside torchlin and eager mode.
+    others: tuple[str, ...] = ("inductor",)
 
 
 _bert_mini = partial(steps.bert_training, layers=4, width=256)
@@ -43,11 +46,18 @@ _JOBS = {
     "train_bert_base": _Job(
         Case("training", "BERT-base with AdamW, on 8 x 128 tokens; seeded weights", "bert_base"),
         partial(steps.bert_training, layers=12, width=768),
+        others=("inductor", HIGH),
     ),
     "train_bert_mini": _Job(Case("training", "BERT-mini, likewise", "bert_mini"), _bert_mini),
     "train_bert_mini_no_dropout": _Job(
         Case("training", "BERT-mini, without dropout", "bert_mini"),
         partial(_bert_mini, has_dropout=False),
+    ),
+    "train_bert_mini_autocast": _Job(
+        Case("autocast", "BERT-mini, under autocast to bf16", "bert_mini"),
+        partial(_bert_mini, autocast=True),
+        tolerance=MODES[MEDIUM].bound,
+        others=(),
     ),
     "train_resnet18": _Job(
         Case(
@@ -76,6 +86,12 @@ _JOBS = {
 }
 
 
+def _compiler(backend: str) -> steps.Compile:
+    if backend in MODES:
+        return partial(torch.compile, backend=OURS, options=MODES[backend].options)
+    return (lambda x: x) if backend == "eager" else partial(torch.compile, backend=backend)
+
+
 def _start(
     name: str, backend: str, threads: int, settings: Settings
 ) -> tuple[steps.Work, list[Any]]:
@@ -87,8 +103,7 @@ def _start(
     torch.manual_seed(0)
     warnings.simplefilter("error", FallbackWarning)
     transformers.logging.set_verbosity_error()
-    compile_ = (lambda x: x) if backend == "eager" else partial(torch.compile, backend=backend)
-    work = _JOBS[name].work(compile_)
+    work = _JOBS[name].work(_compiler(backend))
     results = [x.detach().numpy() for x in work.check()]
     return work, results
 
@@ -148,7 +163,7 @@ def _judge(got: Sequence[Any], expected: Sequence[Any], tolerance: float) -> Ent
 
 
 def _race(name: str, threads: int, settings: Settings) -> Race:
-    backends = [OURS, "inductor"] if settings.has_peers else [OURS]
+    backends = [OURS, *_JOBS[name].others] if settings.has_peers else [OURS]
     contenders = {x: _Contender(name, x, threads, settings) for x in ["eager", *backends]}
     expected = contenders["eager"].first_results()
     entries = {"eager": Entry()}
@@ -159,7 +174,8 @@ def _race(name: str, threads: int, settings: Settings) -> Race:
             entries[backend] = Entry(fault=f"failed: {reason(error)}")
             del contenders[backend]
         else:
-            entries[backend] = _judge(got, expected, _JOBS[name].tolerance)
+            tolerance = MODES[backend].bound if backend in MODES else _JOBS[name].tolerance
+            entries[backend] = _judge(got, expected, tolerance)
     if not settings.has_peers:
         contenders.pop("eager").finish()
         del entries["eager"]
@@ -176,7 +192,8 @@ def _race(name: str, threads: int, settings: Settings) -> Race:
 
 def prepare(name: str, settings: Settings) -> None:
     """Has Inductor build its C++ ahead, which takes it minutes."""
-    for threads in settings.threads if settings.has_peers else ():
+    has_inductor = settings.has_peers and "inductor" in _JOBS[name].others
+    for threads in settings.threads if has_inductor else ():
         if not (done := settings.models / "inductor" / f"{name}_{threads}.complete").exists():
             contender = _Contender(name, "inductor", threads, settings)
             contender.first_results()

@@ -6,9 +6,11 @@ from xml.etree import ElementTree
 import pytest
 
 from benchmarks.compare import compare
+from benchmarks.harness.modes import MODES
 from benchmarks.harness.records import Case, Entry, Race, Record, Results
 from benchmarks.report import pages, sweep
 from benchmarks.report.headline import headline
+from torchlin.checking.modes import Mode
 
 
 def record(network, times, kind="convolutional"):
@@ -62,6 +64,25 @@ def test_a_fault_of_ours_is_a_speed_of_zero(spoilt):
     blocks = pages.blocks(results)
     assert "| 1.50 | **failed** (c) |" in blocks["headline"]
     assert "inference: `c`" in blocks["faults"]
+
+
+def test_modes_have_their_own_tables_and_leave_the_headline_alone():
+    peers = {"torchlin": 8, "onnxruntime": 16, "openvino": 12, "openvino default": 6}
+    records = {name: record(name, peers) for name in ("vit", "resnet50", "piper")}
+    results = Results("", {"inference": records})
+    before = pages.blocks(results)
+    for name, seconds in {"vit": 2, "resnet50": 8, "piper": -1}.items():
+        records[name] = record(name, peers | {"torchlin high": seconds})
+    blocks = pages.blocks(results)
+    assert all(blocks[name] == before[name] for name in ("headline", "convolutional"))
+    assert "| `vit` | high | 4.00 | 6.00 | 3.00 |" in blocks["modes by model"]
+    cells = [line.split(" | ")[1].removesuffix(" |") for line in blocks["modes"].splitlines()[2:]]
+    assert cells[:6] == ["2.00", "4.00", "**failed** (piper)", "1e-06 (vit)", "1.50", "1.50"]
+    assert "torchlin high: `wrong" in blocks["faults"]
+
+
+def test_the_benchmark_holds_the_modes_to_torchlins_bounds():
+    assert all(Mode(**mode.options).bound == mode.bound for mode in MODES.values())
 
 
 def test_the_sweep_puts_the_slowest_form_first():
