@@ -125,8 +125,10 @@ def _starters(name: str, settings: Settings, threads: int) -> dict[str, Callable
 def _judge(name: str, settings: Settings, context: int, contender: str, logits: Array) -> Entry:
     case = _F32 if contender == _MODES[name] else name
     expected = np.load(settings.models / case / f"expected_{context}.npz")
-    reference = Reference.roughly([expected["logits"]], float(expected["limit"]))
-    return reference.judge(contender, [logits])
+    exact = expected["logits"]
+    if contender == INT4:  # Rounded weights shift all of a token's logits, which softmax ignores.
+        logits, exact = (x - x.mean(-1, keepdims=True) for x in (logits, exact))
+    return Reference.roughly([exact], float(expected["limit"])).judge(contender, [logits])
 
 
 def _races(name: str, settings: Settings, threads: int) -> Iterator[Race]:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import torchlin
+from support.with_onnx import model, node
 from torchlin.errors import UsageError
 from torchlin.opt.passes import steps_of
 
@@ -14,6 +15,16 @@ def test_each_mode_has_its_own_place_in_the_cache(write_model, planned_modes):
     for precision, quantize in modes * 2:
         torchlin.compile(path, precision=precision, quantize=quantize)
     assert planned_modes == modes
+
+
+@pytest.mark.parametrize(("quantize", "share"), [("int8", 0.4), ("int4", 0.25)])
+def test_quantize_shrinks_the_file_within_its_bound(tmp_path, quantize, share):
+    rng = np.random.default_rng(0)
+    x, w = (rng.normal(size=shape).astype(np.float32) for shape in [(4, 512), (512, 512)])
+    proto = model([node("MatMul", "x w")], {"x": x}, {"w": w})
+    torchlin.compile(proto, quantize=quantize).save(tmp_path / "model.vmfb")
+    assert (tmp_path / "model.vmfb").stat().st_size < share * w.nbytes
+    assert torchlin.check(proto, [x], quantize=quantize).passed
 
 
 def test_the_pass_takes_a_mode(write_model, planned_modes):
