@@ -16,7 +16,7 @@ def _interleaved(a: Vector, b: Vector, picks: Sequence[int]) -> list[Vector]:
     return [a.shuffle([n + shift for n in lanes], b) for shift in (0, 2)]
 
 
-def _transposed_quads(quads: Sequence[Vector]) -> list[Vector]:
+def transposed_quads(quads: Sequence[Vector]) -> list[Vector]:
     """Transposes rows of four. The loads place them, so that no shuffle crosses 128 bits."""
     width = len(quads)
     rows = [concat(quads[n::4]) for n in range(4)]
@@ -37,7 +37,7 @@ def transposed_steps(
         for lane in range(0, width, 4):  # Runs this short end before the hardware notices them.
             source.prefetch(columns[lane] + (width + n % 4) * stride + 4 * n)
         quads = [source.load(start + 4 * n, 4).widened(source.element) for start in columns]
-        for i, x in enumerate(_transposed_quads(quads)):
+        for i, x in enumerate(transposed_quads(quads)):
             yield 4 * n + i, x
     for n in k.range(steps // 4 * 4, steps):
         yield n, concat([source.load(start + n, 1).widened(source.element) for start in columns])
