@@ -7,7 +7,14 @@ from collections.abc import Callable, Sequence
 from torchlin_schedule.graph.expression import Expr
 from torchlin_schedule.graph.layout import Shape
 from torchlin_schedule.graph.plan import Declined, Plan
-from torchlin_schedule.planning import attention, convolution, gemm, pairs, quantizing, weight_only
+from torchlin_schedule.planning import (
+    attention,
+    convolution,
+    gemm,
+    quantizing,
+    runtime_bytes,
+    weight_only,
+)
 from torchlin_schedule.planning.contraction import Contraction, Proposal, recognise
 from torchlin_schedule.planning.values import Lazy
 from torchlin_schedule.reading.structured import Structured
@@ -20,7 +27,7 @@ PROPOSERS: list[Callable[[Plan, Contraction], Proposal | Declined | None]] = [
     quantizing.propose,
     convolution.propose_depthwise,
     gemm.propose_channelwise_sums,
-    pairs.propose,
+    runtime_bytes.propose,
     gemm.propose,
     convolution.propose_winograd,
     gemm.propose_planar,

@@ -34,3 +34,22 @@ func.func @large_weights(%x: !torch.vtensor<[7,30],ui8>)
       : (!torch.vtensor<[7,30],ui8>, !torch.vtensor<[30,32],si8>) -> !torch.vtensor<[7,32],si32>
   return %y : !torch.vtensor<[7,32],si32>
 }
+
+// -----
+
+// Where neither operand is constant, both are packed into words as the product goes.
+// CHECK-LABEL: // no_weights:
+// CHECK-NEXT:  matmul_i8 output_0:i32[7,32] <- input_0, input_1 vnni 7x32 mc=7 nc=32 kc=8 packs A and B
+// CHECK-NEXT:  weights:
+// AVX2-LABEL:   // no_weights:
+// AVX2-NEXT:    matmul_i8 {{.*}} pmaddwd
+// AVX512-LABEL: // no_weights:
+// AVX512-NEXT:  matmul_i8 {{.*}} pmaddwd
+// NEON:         matmul {{.*}} fma.i32
+// SDOT:         matmul_i8 {{.*}} udot
+func.func @no_weights(%x: !torch.vtensor<[7,30],ui8>, %w: !torch.vtensor<[30,32],ui8>)
+    -> !torch.vtensor<[7,32],si32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
+  %y = torch.operator "onnx.MatMulInteger"(%x, %w)
+      : (!torch.vtensor<[7,30],ui8>, !torch.vtensor<[30,32],ui8>) -> !torch.vtensor<[7,32],si32>
+  return %y : !torch.vtensor<[7,32],si32>
+}

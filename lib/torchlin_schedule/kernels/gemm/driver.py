@@ -27,8 +27,8 @@ from torchlin_schedule.kernels.gemm.blocking import (
     KRange,
     RowTile,
     RowTiles,
+    merged_loops,
     one_per_line,
-    terms_of,
 )
 from torchlin_schedule.kernels.gemm.config import GemmConfig
 from torchlin_schedule.kernels.gemm.microkernels.base import Accumulators, BPanel, Microkernel
@@ -93,7 +93,7 @@ class Gemm(WritesOnce, ReadsBytes, RowWise):
             for block in k_blocks.each(k):
                 b = self.b.block(k, task, block, panels)
                 a = self.a.block(k, task, block)
-                span = self.microkernel.span_of(block.span.sizes, a.strides, b.strides)
+                span = KRange(merged_loops(map(KLoop, block.span.sizes, a.strides, b.strides)))
                 finishes = not config.defers_epilogue and k.less(k_blocks.count - 2, block.number)
                 for rows in row_tiles.each(k, tiles):
                     a_tile = a.tile(k, rows)
@@ -110,8 +110,7 @@ class Gemm(WritesOnce, ReadsBytes, RowWise):
                             self._prefetch_rows(k, task, due, columns, finishes, a, panel)
                             part = span.slice(number, slices)
                             self.microkernel.accumulate(k, acc, a_tile, b_panel, part, ahead)
-                        results = self.microkernel.results(acc, a_tile, b_panel, span)
-                        self._store(k, task, rows, columns, results, kept, finishes)
+                        self._store(k, task, rows, columns, acc, kept, finishes)
 
             if sums is not None and (config.defers_epilogue or isinstance(k_blocks.count, Dim)):
                 with k.when(config.defers_epilogue or k.less(k_blocks.count, 1)):
@@ -119,13 +118,16 @@ class Gemm(WritesOnce, ReadsBytes, RowWise):
 
     # The sums
 
+    def _zeros(self) -> Vector:
+        return zeros(self.config.width, self.microkernel.accumulator)
+
     def _cleared_sums(self, k: KernelBuilder, task: GemmTask, panels: Span) -> Tensor:
         """Makes the partial sums of a block of columns, as [tile, panel, MR, NR]."""
         config = self.config
         shape = config.tiles, config.panels, config.mr, config.nr
-        sums = k.scratch(self.microkernel.result, *shape)
+        sums = k.scratch(self.microkernel.accumulator, *shape)
         for index in k.grid([task.tiles.size, panels.size, config.mr]):
-            sums[index].fill(config.tile.packed_lanes, zeros(config.width, sums.element))
+            sums[index].fill(config.tile.packed_lanes, self._zeros())
         return sums
 
     def _initial(
@@ -141,9 +143,7 @@ class Gemm(WritesOnce, ReadsBytes, RowWise):
         if kept is not None and self.config.resumes:
             return [kept[row].load_all(self.config.tile.packed_lanes) for row in range(height)]
         if self.bias is None:
-            return [
-                [zeros(self.config.width, self.microkernel.accumulator)] * len(columns)
-            ] * height
+            return [[self._zeros()] * len(columns)] * height
         assert kept is None
         bias = k.memory(self.bias)
         return [[bias.load(task.batch * task.n + x.start, x.width) for x in columns]] * height
@@ -154,28 +154,26 @@ class Gemm(WritesOnce, ReadsBytes, RowWise):
         task: GemmTask,
         rows: RowTile,
         columns: Sequence[Lanes],
-        results: list[list[Vector]],
+        acc: Accumulators,
         kept: Tensor | None,
         finishes: Condition,
     ) -> None:
         """Takes a tile through the epilogue, or else keeps it for the next block of K."""
         lanes = self.config.tile.packed_lanes
         if kept is not None and not self.config.resumes:
-            results = [
-                [x + kept[i].load(some) for x, some in zip(vectors, lanes, strict=True)]
-                for i, vectors in enumerate(results)
-            ]
+            for i in range(len(rows.rows)):
+                acc.add_to_row(i, kept[i].load_all(lanes))
         with k.when(finishes):
-            each = [
-                Result([task.batch, row], some, x)
-                for row, vectors in zip(rows.rows, results, strict=True)
-                for some, x in zip(columns, vectors, strict=True)
+            results = [
+                Result([task.batch, row], x, acc[i, n])
+                for i, row in enumerate(rows.rows)
+                for n, x in enumerate(columns)
             ]
-            k.finish_all(self.epilogue, [] if self.config.defers_epilogue else each)
+            k.finish_all(self.epilogue, [] if self.config.defers_epilogue else results)
         if kept is not None:
             with k.otherwise():
-                for i, vectors in enumerate(results):
-                    kept[i].store_all(lanes, vectors)
+                for i in range(len(rows.rows)):
+                    kept[i].store_all(lanes, acc.row(i))
 
     def _finish_sums(self, k: KernelBuilder, task: GemmTask, panels: Span, sums: Tensor) -> None:
         """Takes the partial sums through the epilogue, one vector at a time."""
@@ -198,10 +196,9 @@ class Gemm(WritesOnce, ReadsBytes, RowWise):
         """Shares the fetching of the next block of B out among the tiles that use this one."""
         if not self.config.prefetches_b:
             return []
-        whole = int(terms_of(self.loops))
-        terms = min(whole, self.config.kc or whole)
-        size = int(b.pitch) * terms // whole
-        steps = int(self.microkernel.span_of([terms], [1], [1]).terms)
+        whole = KRange(self.loops)
+        steps = min(int(whole.terms), self.config.kc or int(whole.terms))
+        size = int(b.pitch) * steps // int(whole.terms)
         tiles = minimum(self.config.tiles, task.row_tiles.count)
         rate = k.pin(ceil_div(ceil_div(size, steps), tiles))
         turn = rows.number - task.tiles.start

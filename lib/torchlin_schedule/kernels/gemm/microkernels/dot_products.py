@@ -31,6 +31,11 @@ _PMADDWD = {8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}
 Pairs = Sequence[tuple[Vector, Vector]]
 
 
+def pmaddwd(a: Vector, b: Vector) -> Vector:
+    """Adds each two neighbouring products of 16-bit integers, in 32 bits."""
+    return intrinsic(_PMADDWD[a.width // 2], a.width // 2, "i32", a, b)
+
+
 @dataclass(frozen=True)
 class DotProduct(ABC):
     """One such instruction, or a short sequence that stands for one."""
@@ -146,8 +151,7 @@ class Pmaddubsw(DotProduct):
         return sums if chain is None else chain + sums
 
     def end_chain(self, chain: Vector) -> Vector:
-        lanes = chain.width // 2
-        return intrinsic(_PMADDWD[lanes], lanes, "i32", chain, chain.like(1))
+        return pmaddwd(chain, chain.like(1))
 
     def add_products(self, total: Vector, pairs: Pairs) -> Vector:
         chain = self.extend_chain(None, *pairs[0])
