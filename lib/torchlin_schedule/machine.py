@@ -7,7 +7,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 #: The features on which the choice of instructions depends.
-_INSTRUCTIONS = {"sse4.1", "avx2", "avxvnni", "avx512bw", "avx512vnni", "neon", "dotprod"}
+_INSTRUCTIONS = {
+    *("sse4.1", "sse4a", "avx2", "avxvnni", "avx512bw", "avx512vnni", "avx512bf16"),
+    *("neon", "dotprod", "bf16"),
+}
 
 
 @dataclass(frozen=True)

@@ -156,6 +156,23 @@ MAGNITUDES_COST = 2.3
 #: The products that each byte must take part in, for a pass that flips its sign to pay.
 WORTH_A_FLIPPING_PASS = 32
 
+# Products in 16 bits
+
+#: The time of their multiply-adds over that of f32's.
+PAIRS_COST = 0.5
+#: In f32 multiply-adds: the cost of rounding an element of A, of finding a row's scale, of scaling
+#: a result, and of rounding an element of a run-time B.
+ROUNDING_COST = 4
+ROW_COST = 800
+SCALING_COST = 4
+PACKING_COST = 8
+#: They are less exact, so they must be clearly faster.
+PAIRS_MARGIN = 0.75
+#: The most terms that share a scale. A panel of so many stays in L2 beside the next.
+PAIRS_KC = 768
+#: Shorter runs along K would be rounded with vectors that are mostly empty.
+PAIRS_LEAST_RUN = 16
+
 # GEMV
 
 #: Up to this many rows are faster one after the other than as a tile. The number grows with what

@@ -105,7 +105,7 @@ def _product_behind(score: Expr, shape: tuple[object, ...]) -> Product | None:
     if len({(leaf.buffer, leaf.view) for leaf in dots}) != 1:
         return None
     job = dots[0].buffer.job
-    if not isinstance(job, Product) or job.element != "f32" or job.shape != shape:
+    if not isinstance(job, Product) or job.a.element != "f32" or job.shape != shape:
         return None
     rank = len(shape)
     if dots[0].view != View.dense(job.shape, job.order) or len(job.a.view.axes) != rank + 1:

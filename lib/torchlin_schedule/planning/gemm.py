@@ -21,6 +21,8 @@ from torchlin_schedule.kernels.gemm.jobs import (
     Product,
     RuntimeProduct,
 )
+from torchlin_schedule.kernels.pairs.formats import PairFormat
+from torchlin_schedule.kernels.pairs.jobs import ConstantPairProduct, RuntimePairProduct
 from torchlin_schedule.planning.contraction import Contraction, Factor, Proposal
 from torchlin_schedule.planning.fusion import indexed
 from torchlin_schedule.planning.storage import with_unit_stride
@@ -71,7 +73,13 @@ def _over_loops(plan: Plan, problem: Contraction, x: Factor) -> Load:
     return result
 
 
-def _job(plan: Plan, problem: Contraction, order: Sequence[int], in_place: bool) -> Product:
+def _job(
+    plan: Plan,
+    problem: Contraction,
+    order: Sequence[int],
+    in_place: bool = False,
+    pairs: PairFormat | None = None,
+) -> Product:
     """Makes the job for operands that have their layouts. The last axis in ``order`` is N."""
     summed = range(problem.rank, len(problem.loops))
     a = _over_loops(plan, problem, problem.a)
@@ -82,6 +90,8 @@ def _job(plan: Plan, problem: Contraction, order: Sequence[int], in_place: bool)
     is_constant = b.through(b.view.permuted(own)).array() is not None
     if is_constant and a.element == "i8":
         return Int8Product(problem.shape, order, a, b, problem.a.term.op != "arith.extui")
+    if is_constant and pairs is not None:
+        return ConstantPairProduct(problem.shape, order, a, b, pairs)
     if is_constant:
         return ConstantProduct(problem.shape, order, a, b)
     # B is copied only if it is contiguous along neither N nor K.
@@ -89,13 +99,22 @@ def _job(plan: Plan, problem: Contraction, order: Sequence[int], in_place: bool)
     is_transposed = len(summed) == 1 and along_k.is_unit(0)
     is_ready = is_transposed and len(b.view.axes[order[-1]]) <= 1 and not in_place
     columns = b if is_ready else with_unit_stride(plan, b, order[-1])
+    if pairs is not None:
+        return RuntimePairProduct(problem.shape, order, a, columns, b, pairs)
     return RuntimeProduct(problem.shape, order, a, columns, b, in_place)
 
 
-def _result(plan: Plan, problem: Contraction, order: Sequence[int], in_place: bool) -> Expr:
+def sums_of(
+    plan: Plan,
+    problem: Contraction,
+    order: Sequence[int],
+    in_place: bool = False,
+    pairs: PairFormat | None = None,
+) -> Expr:
+    """Gives the result of a GEMM, which multiplies ``pairs`` if those are given."""
     a, a_scale = _without_scale(problem.a)
     b, b_scale = _without_scale(problem.b)
-    sums = _job(plan, replace(problem, a=a, b=b), order, in_place).result()
+    sums = _job(plan, replace(problem, a=a, b=b), order, in_place, pairs).result()
     scale = a_scale * b_scale
     return sums if scale == 1 else Expr("arith.mulf", "f32", (sums, literal(scale)))
 
@@ -127,6 +146,26 @@ def _gradient_channel(problem: Contraction) -> int | None:
     return channel if estimate(product(loops[n] for n in sliding)) > outputs**2 else None
 
 
+def laid_out(plan: Plan, problem: Contraction, given: Contraction) -> tuple[Contraction, list[int]]:
+    """Puts a convolution's channels last. Also gives the order of the result's axes.
+
+    ``given`` is the problem before its operands were converted.
+    """
+    a, b = problem.a, problem.b
+    order = list(range(problem.rank))
+    if (channel := _gradient_channel(given)) is not None:
+        a = _channels_last(plan, a, channel) if estimate(a.tensor.shape[channel]) > 1 else a
+        beside = a.access[channel]
+        order.sort(key=lambda loop: (b.uses(loop), loop in beside))
+    elif (channel := problem.channel) is not None:
+        is_bytes = a.tensor.expr.element == "i8"
+        if is_bytes or estimate(a.tensor.shape[channel]) >= tuning.FEW_CHANNELS:
+            a = _channels_last(plan, a, channel)
+        order.sort(key=b.uses)  # Groups go beside the filters.
+    order.sort(key=lambda loop: loop == problem.column)
+    return replace(problem, a=a), order
+
+
 @dataclass(frozen=True)
 class DirectGemm(Proposal):
     """The plain GEMM, with vectors along N. It also serves a direct convolution."""
@@ -140,8 +179,8 @@ class DirectGemm(Proposal):
         if b.tensor.is_quantized:
             b.tensor.stored(plan)
         if self._has_constant_bytes():
-            with_bytes, order = self._laid_out(plan, problem)
-            job = _job(plan, with_bytes, order, in_place=False)
+            with_bytes, order = laid_out(plan, problem, problem)
+            job = _job(plan, with_bytes, order)
             if isinstance(job, Int8Product) and job.has_groups:
                 return job.result()
             if not problem.has_columns:
@@ -150,29 +189,13 @@ class DirectGemm(Proposal):
             a, b = a.in_f32(plan), b.as_floats(plan, problem.is_convolution)
         else:
             a, b = _as_multiplied(plan, a), _as_multiplied(plan, b)
-        return _result(plan, *self._laid_out(plan, replace(problem, a=a, b=b)), in_place=False)
+        return sums_of(plan, *laid_out(plan, replace(problem, a=a, b=b), problem))
 
     def _has_constant_bytes(self) -> bool:
         """Tells whether the instructions for bytes can take the operands."""
         a, b = self.problem.a, self.problem.b
         types = self.problem.element, a.tensor.expr.element, b.tensor.expr.element
         return types == ("i32", "i8", "i8") and b.is_fixed and b.term.op == "arith.extsi"
-
-    def _laid_out(self, plan: Plan, problem: Contraction) -> tuple[Contraction, list[int]]:
-        """Puts a convolution's channels last. Also gives the order of the result's axes."""
-        a, b = problem.a, problem.b
-        order = list(range(problem.rank))
-        if (channel := _gradient_channel(self.problem)) is not None:
-            a = _channels_last(plan, a, channel) if estimate(a.tensor.shape[channel]) > 1 else a
-            beside = a.access[channel]
-            order.sort(key=lambda loop: (b.uses(loop), loop in beside))
-        elif (channel := problem.channel) is not None:
-            is_bytes = a.tensor.expr.element == "i8"
-            if is_bytes or estimate(a.tensor.shape[channel]) >= tuning.FEW_CHANNELS:
-                a = _channels_last(plan, a, channel)
-            order.sort(key=b.uses)  # Groups go beside the filters.
-        order.sort(key=lambda loop: loop == problem.column)
-        return replace(problem, a=a), order
 
 
 def _would_skip_zeros(plan: Plan, problem: Contraction) -> bool:
@@ -216,7 +239,7 @@ class PlanarGemm(Proposal):
         problem = self.problem
         planes = _dense(plan, problem.a.in_f32(plan))
         swapped = replace(problem, a=problem.b.in_f32(plan), b=planes)
-        return _result(plan, swapped, range(problem.rank), in_place=True)
+        return sums_of(plan, swapped, range(problem.rank), in_place=True)
 
 
 def propose_planar(plan: Plan, problem: Contraction) -> Proposal | None:

@@ -101,6 +101,11 @@ class KernelBuilder(Flow):
             yield Lanes(n * width, width)
         yield from self.last_vector(size, width)
 
+    def masked_vectors(self, size: Size, width: int) -> Iterator[Lanes]:
+        """Loops as ``vectors`` does, but the last vector is masked and never narrow."""
+        for lanes in self.vectors(size, width):
+            yield lanes if lanes.width == width else Lanes(lanes.start, width, lanes.width)
+
     def last_vector(self, size: Size, width: int) -> Iterator[Lanes]:
         """Runs once for what is left of an axis after its whole vectors, if anything is."""
         start = size // width * width

@@ -77,6 +77,10 @@ class Tensor:
         """Swaps the two axes of a matrix."""
         return Tensor(self.memory, self.view.permuted([1, 0]))
 
+    def as_type(self, element: str) -> Tensor:
+        """Views the same memory as another type of the same size."""
+        return Tensor(self.memory.as_type(element), self.view)
+
     def in_register(self) -> Tensor:
         """Computes the address of the first element here, and keeps it in a register."""
         return Tensor(self.memory.after(self.view.offset), View(self.view.axes))

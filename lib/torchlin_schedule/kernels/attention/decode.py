@@ -31,6 +31,7 @@ from torchlin_schedule.kernels.attention.operands import (
 )
 from torchlin_schedule.kernels.gemm.blocking import RegisterTile, RowTiles
 from torchlin_schedule.kernels.gemm.matmul import matmul
+from torchlin_schedule.kernels.gemm.microkernels.fma import Fma
 from torchlin_schedule.tiles.arithmetic import bounded_exp
 from torchlin_schedule.tiles.builder import KernelBuilder
 from torchlin_schedule.tiles.flow import Span
@@ -187,11 +188,14 @@ class Decode(Kernel):
         values = k.tensor(self.given.values)[query.first_head].part(span.start, span.size)
         next_keys = k.tensor(self.given.keys)[query.first_head].part(span.start + _KEYS, _KEYS)
         panels = int(self.tile.panels(self.features))
+        key_by_key = Fma("f32", unroll=1)
         for _, heads in RowTiles(self.group, self.tile.mr, overlap=False).each(k):
             for panel in k.range(panels):
                 lanes = self.tile.lanes(k, panel, self.features)
                 ahead = [_BlockPrefetcher(k, next_keys, panels * _KEYS, panel * _KEYS)]
-                sums = matmul(k, scores, heads, values, lanes, prefetchers=ahead, unroll=1)
+                sums = matmul(
+                    k, scores, heads, values, lanes, prefetchers=ahead, microkernel=key_by_key
+                )
                 for head, row in zip(heads, sums, strict=True):
                     self._part(k, query, head).store_all(lanes, row)
 

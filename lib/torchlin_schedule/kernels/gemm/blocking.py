@@ -85,6 +85,17 @@ class RowTiles:
             excess = int(self.count) * self.height - m
             self._lower = 0 if overlap and excess <= tuning.MOST_OVERLAP * m else excess
 
+    def rows_of(self, k: KernelBuilder, tiles: Span) -> Span:
+        """Gives the rows that ``tiles`` cover."""
+        tall = self.count - self._lower
+        start, stop = (
+            n * self.height - (maximum(n - tall, 0) if self._lower else 0)
+            for n in (tiles.start, tiles.stop)
+        )
+        if isinstance(self.m, int) and not self._lower:
+            start = minimum(start, self.m - self.height)
+        return Span(k.pin(start), k.pin(minimum(stop, self.m) - start))
+
     def each(self, k: KernelBuilder, tiles: Span | None = None) -> Iterator[RowTile]:
         """Loops over ``tiles``, by default all. Each height has a loop of its own."""
         tiles = Span(0, self.count) if tiles is None else tiles

@@ -60,6 +60,13 @@ class GemmProblem:
     k_unit: int | None = 1
     #: The vectors in a panel, if something else has settled them.
     vectors: int | None = None
+    #: KC, if the packed weights have settled it.
+    kc: int | None = None
+
+    @property
+    def rounds_a(self) -> bool:
+        """Tells whether A becomes 16-bit pairs on its way to the microkernel."""
+        return self.element == "i16"
 
     @property
     def k(self) -> int:
@@ -86,7 +93,7 @@ class GemmConfig:
     #: Whether a tile prefetches a part of the next block of B, and of the next tile of A.
     prefetches_b: bool = False
     prefetches_a: bool = False
-    #: Whether a task copies A to scratch memory, as packed rows or as nonzeros.
+    #: Whether a task copies A to scratch memory, as packed rows, nonzeros or 16-bit pairs.
     packs_a: bool = False
     #: Whether a block of K goes on from the sums so far, which gives the bits of a single block.
     #: Otherwise it starts from 0 and is added to them, which keeps the error of a long sum small.
@@ -244,9 +251,11 @@ def _blocks_for_ready_b(problem: GemmProblem, machine: Machine, tile: RegisterTi
     # The windows of a convolution overlap, so a row adds less than K to the cache.
     reach = min(problem.k, 2 * estimate(problem.a_size) // (tiles * tile.mr))
     tile_bytes = max(reach, 1) * item * tile.mr
-    kc = _kc_of_prepacked(problem, machine, panel_bytes) if tiles > 1 else None
+    kc = problem.kc or (_kc_of_prepacked(problem, machine, panel_bytes) if tiles > 1 else None)
     b_is_large = panels * panel_bytes > machine.cache // 3
-    if kc is not None:  # The partial sums stay, and the rows pass once for each panel.
+    if (
+        kc is not None and kc < problem.k
+    ):  # The partial sums stay, and the rows pass once for each panel.
         sum_bytes = BYTES[problem.accumulator] * tile.mr * tile.nr
         most = min(machine.scratch // sum_bytes, tuning.MOST_BLOCKED_TILES)
     elif b_is_large:  # The rows stay in L2 while B passes.
@@ -254,8 +263,11 @@ def _blocks_for_ready_b(problem: GemmProblem, machine: Machine, tile: RegisterTi
     else:  # B stays in L2, and the rows pass through L1.
         for_work = tuning.LEAST_BLOCK_WORK // (tile_work * panels)
         most = max(tuning.L1_BYTES // tile_bytes, tuning.LEAST_BLOCK_TILES, for_work)
-    config = _config(problem, tile, most, 1, kc)
     row_tasks = max(ceil_div(tiles, most) * estimate(problem.batch), 1)
+    rounds_own_rows = problem.rounds_a and (row_tasks >= tuning.GEMM_TASKS or panels == 1)
+    if rounds_own_rows:  # They stay in L2.
+        most = max(min(most, machine.scratch // (tile.mr * problem.k * item)), 1)
+    config = _config(problem, tile, most, 1, kc)
     shares = min(ceil_div(tuning.GEMM_TASKS, row_tasks), panels)
     for_work = tuning.LEAST_TASK_WORK // (tile_work * min(config.tiles, tiles))
     is_fetched = b_is_large or tiles <= tuning.MOST_PREFETCHING_TILES
@@ -264,7 +276,8 @@ def _blocks_for_ready_b(problem: GemmProblem, machine: Machine, tile: RegisterTi
         task_columns=max(ceil_div(panels, shares), min(for_work, panels)) * tile.nr,
         lead=tuning.MEMORY_LATENCY_STEPS // problem.k * tile.mr,
         prefetches_b=problem.form is Form.PREPACKED and tiles > 1 and is_fetched,
-        resumes=bounds(terms_of(problem.loops))[1] <= tuning.LONG_SUM,
+        packs_a=rounds_own_rows,
+        resumes=not problem.rounds_a and bounds(terms_of(problem.loops))[1] <= tuning.LONG_SUM,
     )
 
 
@@ -315,6 +328,7 @@ def _blocks_for_packing(problem: GemmProblem, machine: Machine, tile: RegisterTi
     most = min(tallest, tuning.DYNAMIC_MC // tile.mr) if is_dynamic else ceil_div(tiles, down)
     config = _config(problem, tile, most, ceil_div(panels, across), kc)
     packs_a = a_is_far and problem.a_is_transposed and across < panels and not is_dynamic
+    packs_a = packs_a or problem.rounds_a
     return replace(config, nc=config.task_columns, prefetches_a=True, packs_a=packs_a)
 
 
@@ -369,6 +383,13 @@ def scratch_bytes(problem: GemmProblem, config: GemmConfig) -> int:
         sizes.append(config.panels * config.pitch(config.nr, element))
     if config.packs_a and problem.form is Form.NONZEROS:
         sizes.append(int(blocks) * config.list_pitch)
+    elif config.packs_a and problem.rounds_a:
+        assert config.kc is not None
+        if problem.form is Form.PREPACKED:
+            sizes.append(config.mc * int(blocks) * (config.kc // 2 + 2))
+        else:
+            rows = config.kc + 1 if problem.a_is_transposed else config.kc // 2 + 2
+            sizes.append(rows * odd_lines(config.mc, element))
     elif config.packs_a:
         sizes.append(config.tiles * config.pitch(config.mr, element))
     return sum(size * BYTES[element] + LINE_BYTES for size in sizes)
@@ -390,7 +411,7 @@ def _with_forced(problem: GemmProblem, config: GemmConfig, forced: Mapping[str, 
     if "nc" in forced:
         nc = round_up(forced["nc"], config.nr)
         config = replace(config, nc=nc, task_columns=round_up(config.task_columns, nc))
-    if "kc" in forced and problem.k_unit is not None:
+    if "kc" in forced and problem.k_unit is not None and problem.kc is None:
         most = problem.loops[-1].size if problem.form is Form.NONZEROS else terms_of(problem.loops)
         kc = int(min(forced["kc"], max(bounds(most)[1], 1)))
         config = replace(config, kc=round_up(kc, problem.k_unit))

@@ -27,8 +27,8 @@ from torchlin_schedule.kernels.gemm.blocking import (
     KRange,
     RowTile,
     RowTiles,
-    merged_loops,
     one_per_line,
+    terms_of,
 )
 from torchlin_schedule.kernels.gemm.config import GemmConfig
 from torchlin_schedule.kernels.gemm.microkernels.base import Accumulators, BPanel, Microkernel
@@ -93,7 +93,7 @@ class Gemm(WritesOnce, ReadsBytes, RowWise):
             for block in k_blocks.each(k):
                 b = self.b.block(k, task, block, panels)
                 a = self.a.block(k, task, block)
-                span = KRange(merged_loops(map(KLoop, block.span.sizes, a.strides, b.strides)))
+                span = self.microkernel.span_of(block.span.sizes, a.strides, b.strides)
                 finishes = not config.defers_epilogue and k.less(k_blocks.count - 2, block.number)
                 for rows in row_tiles.each(k, tiles):
                     a_tile = a.tile(k, rows)
@@ -110,7 +110,8 @@ class Gemm(WritesOnce, ReadsBytes, RowWise):
                             self._prefetch_rows(k, task, due, columns, finishes, a, panel)
                             part = span.slice(number, slices)
                             self.microkernel.accumulate(k, acc, a_tile, b_panel, part, ahead)
-                        self._store(k, task, rows, columns, acc, kept, finishes)
+                        results = self.microkernel.results(acc, a_tile, b_panel, span)
+                        self._store(k, task, rows, columns, results, kept, finishes)
 
             if sums is not None and (config.defers_epilogue or isinstance(k_blocks.count, Dim)):
                 with k.when(config.defers_epilogue or k.less(k_blocks.count, 1)):
@@ -118,16 +119,13 @@ class Gemm(WritesOnce, ReadsBytes, RowWise):
 
     # The sums
 
-    def _zeros(self) -> Vector:
-        return zeros(self.config.width, self.microkernel.accumulator)
-
     def _cleared_sums(self, k: KernelBuilder, task: GemmTask, panels: Span) -> Tensor:
         """Makes the partial sums of a block of columns, as [tile, panel, MR, NR]."""
         config = self.config
         shape = config.tiles, config.panels, config.mr, config.nr
-        sums = k.scratch(self.microkernel.accumulator, *shape)
+        sums = k.scratch(self.microkernel.result, *shape)
         for index in k.grid([task.tiles.size, panels.size, config.mr]):
-            sums[index].fill(config.tile.packed_lanes, self._zeros())
+            sums[index].fill(config.tile.packed_lanes, zeros(config.width, sums.element))
         return sums
 
     def _initial(
@@ -143,7 +141,9 @@ class Gemm(WritesOnce, ReadsBytes, RowWise):
         if kept is not None and self.config.resumes:
             return [kept[row].load_all(self.config.tile.packed_lanes) for row in range(height)]
         if self.bias is None:
-            return [[self._zeros()] * len(columns)] * height
+            return [
+                [zeros(self.config.width, self.microkernel.accumulator)] * len(columns)
+            ] * height
         assert kept is None
         bias = k.memory(self.bias)
         return [[bias.load(task.batch * task.n + x.start, x.width) for x in columns]] * height
@@ -154,26 +154,28 @@ class Gemm(WritesOnce, ReadsBytes, RowWise):
         task: GemmTask,
         rows: RowTile,
         columns: Sequence[Lanes],
-        acc: Accumulators,
+        results: list[list[Vector]],
         kept: Tensor | None,
         finishes: Condition,
     ) -> None:
         """Takes a tile through the epilogue, or else keeps it for the next block of K."""
         lanes = self.config.tile.packed_lanes
         if kept is not None and not self.config.resumes:
-            for i in range(len(rows.rows)):
-                acc.add_to_row(i, kept[i].load_all(lanes))
-        with k.when(finishes):
             results = [
-                Result([task.batch, row], x, acc[i, n])
-                for i, row in enumerate(rows.rows)
-                for n, x in enumerate(columns)
+                [x + kept[i].load(some) for x, some in zip(vectors, lanes, strict=True)]
+                for i, vectors in enumerate(results)
             ]
-            k.finish_all(self.epilogue, [] if self.config.defers_epilogue else results)
+        with k.when(finishes):
+            each = [
+                Result([task.batch, row], some, x)
+                for row, vectors in zip(rows.rows, results, strict=True)
+                for some, x in zip(columns, vectors, strict=True)
+            ]
+            k.finish_all(self.epilogue, [] if self.config.defers_epilogue else each)
         if kept is not None:
             with k.otherwise():
-                for i in range(len(rows.rows)):
-                    kept[i].store_all(lanes, acc.row(i))
+                for i, vectors in enumerate(results):
+                    kept[i].store_all(lanes, vectors)
 
     def _finish_sums(self, k: KernelBuilder, task: GemmTask, panels: Span, sums: Tensor) -> None:
         """Takes the partial sums through the epilogue, one vector at a time."""
@@ -196,9 +198,10 @@ class Gemm(WritesOnce, ReadsBytes, RowWise):
         """Shares the fetching of the next block of B out among the tiles that use this one."""
         if not self.config.prefetches_b:
             return []
-        whole = KRange(self.loops)
-        steps = min(int(whole.terms), self.config.kc or int(whole.terms))
-        size = int(b.pitch) * steps // int(whole.terms)
+        whole = int(terms_of(self.loops))
+        terms = min(whole, self.config.kc or whole)
+        size = int(b.pitch) * terms // whole
+        steps = int(self.microkernel.span_of([terms], [1], [1]).terms)
         tiles = minimum(self.config.tiles, task.row_tiles.count)
         rate = k.pin(ceil_div(ceil_div(size, steps), tiles))
         turn = rows.number - task.tiles.start

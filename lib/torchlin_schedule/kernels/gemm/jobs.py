@@ -15,7 +15,14 @@ from torchlin_ir.constants import Array
 from torchlin_ir.size import Dim, Size, bounds, ceil_div, minimum, product
 from torchlin_schedule import tuning
 from torchlin_schedule.graph.elements import BYTES
-from torchlin_schedule.graph.expression import Buffer, Load, load, new_tensor, stand_in
+from torchlin_schedule.graph.expression import (
+    Buffer,
+    Load,
+    load,
+    new_tensor,
+    stand_in,
+    widened_element,
+)
 from torchlin_schedule.graph.job import Job, JobContext, PackedMatrix
 from torchlin_schedule.graph.kernel import Epilogue, Kernel
 from torchlin_schedule.graph.layout import (
@@ -48,6 +55,7 @@ from torchlin_schedule.kernels.gemm.config import (
 from torchlin_schedule.kernels.gemm.driver import Gemm
 from torchlin_schedule.kernels.gemm.gemv import (
     Gemv,
+    GemvOperands,
     PrepackedOperands,
     TransposedOperands,
     by_rows,
@@ -92,7 +100,7 @@ class Product(Job):
     """
 
     def __init__(self, shape: Shape, order: Sequence[int], a: Load, b: Load, given_b: Load) -> None:
-        super().__init__(shape, order, "i32" if a.element == "i8" else a.element)
+        super().__init__(shape, order, "i32" if a.element == "i8" else widened_element(a.element))
         self.a = a
         self.b = b
         self.given_b = given_b
@@ -170,6 +178,20 @@ class ConstantProduct(Product):
         use = problem.accumulator, problem.registers
         return choose_tile(context.machine, tuning.ANY_ROWS, problem.n, None, *use).vectors
 
+    def _with_panels(self, problem: GemmProblem, context: JobContext) -> GemmProblem:
+        """Settles the panels if the weights are shared, or only a GEMV reads them."""
+        vectors = self._shared_vectors(problem, context)
+        if vectors is None and self.is_matmul and bounds(problem.m)[1] <= tuning.GEMV_ROWS:
+            needed = ceil_div(int(problem.n), context.machine.width_of(self.element))
+            vectors = min(tuning.GEMV_VECTORS, needed)
+        return replace(problem, vectors=vectors)
+
+    def _split_scale(self, epilogue: Epilogue, context: JobContext) -> tuple[Array, Epilogue]:
+        """Takes a scale for the weights, unless that would round them again or store them again."""
+        if self.b.element == "f32" and context.uses[self.weights_key] == 1:
+            return epilogue.split_scale([*self.batch, self.column])
+        return np.ones(()), epilogue
+
     def _skips_zeros(self, context: JobContext, weights: Array) -> bool:
         batch, m, n = self._matrices(self.a).view.shape
         return (
@@ -189,17 +211,11 @@ class ConstantProduct(Product):
         problem = self._problem(Form.PREPACKED, self._loops(1))
         if self._skips_zeros(context, weights):
             problem = replace(problem, form=Form.NONZEROS, k_unit=LISTING_WIDTH)
-        elif (vectors := self._shared_vectors(problem, context)) is not None:
-            problem = replace(problem, vectors=vectors)
-        elif self.is_matmul and bounds(problem.m)[1] <= tuning.GEMV_ROWS:
-            needed = ceil_div(int(problem.n), machine.width_of(self.element))
-            problem = replace(problem, vectors=min(tuning.GEMV_VECTORS, needed))
+        else:
+            problem = self._with_panels(problem, context)
         config = choose(problem, machine, context.forced)
 
-        # The weights absorb a scale, unless that would round them again or store them again.
-        scale: Array = np.ones(())
-        if self.b.element == "f32" and context.uses[self.weights_key] == 1:
-            scale, epilogue = epilogue.split_scale([*self.batch, self.column])
+        scale, epilogue = self._split_scale(epilogue, context)
         b = PrepackedB.of(prepack(weights, config.tile, self._by_column(scale)))
         if len(weights) == len(self.runs) == 1 and (scale == 1).all():
             packed = PackedMatrix(weights[0], b.tensor.buffer, config.width, config.nr)
@@ -213,11 +229,19 @@ class ConstantProduct(Product):
             return self._steps_over_nonzeros(gemm, epilogue)
         if not self.is_matmul:
             return [self._gemm_step(gemm, epilogue)]
-        most = min((machine.registers - 3) // config.tile.vectors, tuning.STREAMS)
-        gemv_config = choose_gemv(config.tile, inside, tuning.GEMV_ROWS, b.ready_bytes(), most)
-        gemv = Gemv(gemv_config, PrepackedOperands(config.tile, a, b, loops), epilogue=inside)
+        factors = PrepackedOperands(config.tile, a, b, loops)
+        return [self._step_by_rows(machine, gemm, factors, epilogue)]
+
+    def _step_by_rows(
+        self, machine: Machine, gemm: Gemm, factors: GemvOperands, epilogue: Epilogue
+    ) -> Step:
+        """Makes the step that runs ``gemm``, or for few rows a GEMV over the same weights."""
+        most = min((machine.registers - 3) // factors.tile.vectors, tuning.STREAMS)
+        b_bytes = gemm.b.ready_bytes() or 0
+        config = choose_gemv(factors.tile, gemm.epilogue, tuning.GEMV_ROWS, b_bytes, most)
+        gemv = Gemv(config, factors, epilogue=gemm.epilogue)
         kernel, tasks = by_rows(gemv, gemm, product(gemm.grid))
-        return [self._step(kernel, tasks, gemm_choices(gemm, gemv, kernel), epilogue)]
+        return self._step(kernel, tasks, gemm_choices(gemm, gemv, kernel), epilogue)
 
     def _steps_over_nonzeros(self, dense: Gemm, epilogue: Epilogue) -> list[Step]:
         config = dense.config
@@ -293,7 +317,7 @@ class RuntimeProduct(Product):
 
     def batched_factors(self) -> tuple[Load, Load] | None:
         rank = len(self.shape)
-        if rank < 3 or len(self.a.view.axes) != rank + 1 or self.element != "f32":
+        if rank < 3 or len(self.a.view.axes) != rank + 1 or self.a.element != "f32":
             return None
         if self.column != rank - 1 or self.b.view.varies(rank - 2):
             return None

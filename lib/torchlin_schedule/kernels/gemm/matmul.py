@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from torchlin_ir.size import Size
-from torchlin_schedule import tuning
 from torchlin_schedule.graph.expression import widened_element
 from torchlin_schedule.kernels.gemm.blocking import KLoop, KRange
-from torchlin_schedule.kernels.gemm.microkernels.base import Accumulators, ATile, BPanel
+from torchlin_schedule.kernels.gemm.microkernels.base import (
+    Accumulators,
+    ATile,
+    BPanel,
+    Microkernel,
+)
 from torchlin_schedule.kernels.gemm.microkernels.fma import Fma
 from torchlin_schedule.kernels.gemm.prefetch import Prefetcher
 from torchlin_schedule.tiles.builder import KernelBuilder
@@ -25,13 +29,13 @@ def matmul(
     *,
     initial: Sequence[Sequence[Vector]] | None = None,
     prefetchers: Sequence[Prefetcher] = (),
-    unroll: int = tuning.UNROLL,
+    microkernel: Microkernel | None = None,
 ) -> list[list[Vector]]:
     """Multiplies ``rows`` of A[M, K] by ``columns`` of B[K, N], in one register tile.
 
     K is B's. It gives the vectors of each row, which start from ``initial``, or else from 0.
     """
-    microkernel = Fma(widened_element(a.element), unroll)
+    microkernel = microkernel or Fma(widened_element(a.element))
     if initial is None:
         initial = [[zeros(columns[0].width, microkernel.accumulator)] * len(columns)] * len(rows)
     acc = Accumulators(k, initial)
@@ -39,4 +43,4 @@ def matmul(
     b_panel = BPanel(b.memory, b.view.offset, columns, b.view.stride(1))
     span = KRange((KLoop(b.shape[0], a.view.stride(1), b.view.stride(0)),))
     microkernel.accumulate(k, acc, a_tile, b_panel, span, prefetchers)
-    return [acc.row(n) for n in range(len(rows))]
+    return microkernel.results(acc, a_tile, b_panel, span)

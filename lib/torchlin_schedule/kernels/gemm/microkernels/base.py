@@ -18,7 +18,7 @@ from typing import NamedTuple, Self
 from torchlin_ir.size import Size, bounds
 from torchlin_schedule import tuning
 from torchlin_schedule.graph.layout import estimate
-from torchlin_schedule.kernels.gemm.blocking import KRange, KStep, terms_of
+from torchlin_schedule.kernels.gemm.blocking import KLoop, KRange, KStep, merged_loops, terms_of
 from torchlin_schedule.kernels.gemm.prefetch import Prefetcher, unrolling
 from torchlin_schedule.tiles.builder import KernelBuilder
 from torchlin_schedule.tiles.memory import Memory
@@ -100,6 +100,21 @@ class Microkernel(ABC):
     def slices_k(self) -> bool:
         """Tells whether it takes any stretch of K, and not just the blocks of its operands."""
         return False
+
+    @property
+    def result(self) -> str:
+        """Gives the element type of what ``results`` gives."""
+        return self.accumulator
+
+    def span_of(
+        self, sizes: Sequence[Size], a_strides: Sequence[Size], b_strides: Sequence[Size]
+    ) -> KRange:
+        """Gives its own loops over a block of K, from the strides of the sources."""
+        return KRange(merged_loops(map(KLoop, sizes, a_strides, b_strides)))
+
+    def results(self, acc: Accumulators, a: ATile, b: BPanel, span: KRange) -> list[list[Vector]]:
+        """Gives the vectors of each row, once ``acc`` has all the products of a block."""
+        return [acc.row(n) for n in range(len(a.rows))]
 
     def flips_a(self) -> bool | None:
         """Tells whether it flips the top bit of each byte of A; None if it has no such choice."""

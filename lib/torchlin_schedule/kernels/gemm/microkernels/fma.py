@@ -18,7 +18,7 @@ from torchlin_schedule.kernels.gemm.microkernels.base import (
 )
 from torchlin_schedule.kernels.gemm.prefetch import Prefetcher
 from torchlin_schedule.tiles.builder import KernelBuilder
-from torchlin_schedule.tiles.vector import fma
+from torchlin_schedule.tiles.vector import Vector, fma
 
 
 def _rows_share_elements(a: ATile, span: KRange) -> bool:
@@ -42,6 +42,9 @@ class Fma(Microkernel):
     def slices_k(self) -> bool:
         return True
 
+    def multiply_add(self, a: Vector, b: Vector, total: Vector) -> Vector:
+        return fma(a, b, total)
+
     def accumulate(
         self,
         k: KernelBuilder,
@@ -59,7 +62,7 @@ class Fma(Microkernel):
                 for row in range(len(a.rows)):
                     x = a.broadcast(row, step.a, vectors[0].width)
                     for n, y in enumerate(vectors):
-                        acc[row, n] = fma(x, y, acc[row, n])
+                        acc[row, n] = self.multiply_add(x, y, acc[row, n])
 
     def __str__(self) -> str:
         return "fma" if self.accumulator == "f32" else f"fma.{self.accumulator}"

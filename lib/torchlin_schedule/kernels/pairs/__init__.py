@@ -1,0 +1,6 @@
+"""Products in 16 bits: int16 for ``precision="high"``, and bf16 for a model that has it.
+
+A 32-bit *word* holds a pair of neighbours along K, and one instruction multiplies both. So these
+are the ordinary GEMM and GEMV over words. In int16, each vector along a block of K is followed by
+its scale.
+"""
