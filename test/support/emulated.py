@@ -18,13 +18,16 @@ CPUS = {
     "cortex-a53": Machine.with_features(["neon"]),
     "neoverse-n1": Machine.with_features(["neon", "dotprod"]),
 }
+#: For the tests of the instructions that they add. qemu's model `max` stands in for them.
+RECENT_CPUS = {"neoverse-v1": Machine.with_features(["neon", "dotprod", "bf16", "i8mm"])}
 
 
 def target_of(machine):
     """``cpu``, unless ``machine`` has to be emulated."""
     if machine is None or not machine.is_arm or Machine.host().is_arm:
         return "cpu"
-    return next(name for name, each in CPUS.items() if each.features == machine.features)
+    cpus = CPUS | RECENT_CPUS
+    return next(name for name, each in cpus.items() if each.features == machine.features)
 
 
 @functools.cache
@@ -45,7 +48,8 @@ class Model:
         done = subprocess.run(
             [
                 *_emulator(),
-                *["-cpu", self._cpu, _HOME / "runtime/iree/_runtime_libs/iree-run-module"],
+                *["-cpu", self._cpu if self._cpu in CPUS else "max,sve256=on"],
+                _HOME / "runtime/iree/_runtime_libs/iree-run-module",
                 *["--module=model.vmfb", "--function=main", f"--device={driver}"],
                 *[f"--task_topology_group_count={self._threads}", *flags],
             ],
