@@ -172,6 +172,8 @@ PAIRS_MARGIN = 0.75
 PAIRS_KC = 768
 #: Shorter runs along K would be rounded with vectors that are mostly empty.
 PAIRS_LEAST_RUN = 16
+#: Attention with fewer queries would lose more by rounding the keys than it gains.
+PAIRS_LEAST_QUERIES = 48
 
 # GEMV
 

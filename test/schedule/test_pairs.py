@@ -139,6 +139,53 @@ def test_a_nan_reaches_only_the_windows_that_hold_it(
     assert not (np.abs(got - exact) > norms * 1e-4).any()
 
 
+def attention(kind, q, k, v, mask=None, is_dynamic=False):
+    """Gives our result, and the exact one."""
+    inputs = {"q": q, "k": k, "v": v} | ({} if mask is None else {"mask": mask})
+    nodes = [node("Transpose", "k", "t", perm=[0, 2, 1]), node("MatMul", "q t", "s")]
+    nodes += [node("Identity", "s", "m") if mask is None else node("Where", "mask s never", "m")]
+    nodes += [node("Softmax", "m", "p"), node("MatMul", "p v")]
+    sizes = {"q": [2, "l", q.shape[2]], "k": [2, "s", k.shape[2]], "v": [2, "s", v.shape[2]]}
+    sizes = sizes | {"mask": ["l", "s"]} if is_dynamic else None
+    proto = model(nodes, inputs, {"never": np.float32(-np.inf)}, shapes=sizes)
+    assert f"prefill  {int16_format(kind)} " in str(plan_of(proto, kind, precision="high"))
+    q, k, v = (torch.tensor(x).double() for x in (q, k, v))
+    mask = None if mask is None else torch.tensor(mask)
+    exact = F.scaled_dot_product_attention(q, k, v, mask, scale=1).numpy()
+    return scheduled(proto, kind, precision="high")[0](*inputs.values()), exact
+
+
+@needs_int16
+@given(
+    kinds,
+    st.tuples(st.integers(48, 200), st.integers(2, 200)),
+    st.sampled_from([(64, 64), (17, 48), (80, 35), (256, 256)]),
+    st.booleans(),
+    st.booleans(),
+)
+@example(HOST, (131, 125), (64, 64), False, True)
+@example(HOST, (200, 200), (17, 48), True, False)
+def test_attention(kind, lengths, features, is_causal, is_dynamic):
+    q, k = (randn(2, length, features[0]) * features[0] ** -0.25 for length in lengths)
+    mask = np.tri(*lengths, dtype=bool) if is_causal else None
+    got, exact = attention(kind, q, k, randn(2, lengths[1], features[1]), mask, is_dynamic)
+    assert got.shape == exact.shape and np.abs(got - exact).max() < 1e-3
+
+
+@needs_int16
+def test_in_attention_an_outlier_reaches_only_the_results_that_read_it():
+    q, k, v = randn(2, 90, 32) / 4, randn(2, 91, 32), randn(2, 91, 32)[::-1].copy()
+    q[0, 7, 3], v[0, 80, 5], v[1, 80, 6] = np.nan, np.inf, 1e12
+    got, exact = attention(HOST, q, k, v)
+    exact[0, 7] = exact[0, :, 5] = np.nan
+    np.testing.assert_allclose(np.delete(got, 6, 2), np.delete(exact, 6, 2), atol=2e-3)
+
+    q, v = np.nan_to_num(q), np.nan_to_num(v, posinf=1e12)
+    k[:, 80] = 1e12
+    got, exact = attention(HOST, q, k, v, np.tri(90, 91, dtype=bool))
+    np.testing.assert_allclose(got[:, :80], exact[:, :80], atol=2e-3)
+
+
 def test_the_default_is_exact_and_so_are_odd_weights():
     x, w = randn(64, 256), randn(256, 128)
     machine = Machine.with_features(["avx2"])

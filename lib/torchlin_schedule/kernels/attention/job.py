@@ -11,13 +11,17 @@ from torchlin_schedule import tuning
 from torchlin_schedule.graph.expression import Buffer, Expr, new_tensor, regrouped
 from torchlin_schedule.graph.job import Job, JobContext
 from torchlin_schedule.graph.kernel import Epilogue
-from torchlin_schedule.graph.layout import View
+from torchlin_schedule.graph.layout import View, estimate
 from torchlin_schedule.graph.plan import Step
 from torchlin_schedule.kernels.attention.decode import MOST_HEADS, Decode, JoinBlocks
 from torchlin_schedule.kernels.attention.masking import can_hide
 from torchlin_schedule.kernels.attention.operands import AttentionOperands
+from torchlin_schedule.kernels.attention.pair_prefill import PairPrefill
 from torchlin_schedule.kernels.attention.prefill import Prefill, panels_per_task
 from torchlin_schedule.kernels.gemm.config import choose_tile
+from torchlin_schedule.kernels.gemm.microkernels.fma import Fma
+from torchlin_schedule.kernels.pairs.formats import int16_format
+from torchlin_schedule.kernels.pairs.microkernel import pair_registers
 from torchlin_schedule.kernels.tasks import task_count
 from torchlin_schedule.machine import Machine
 
@@ -80,25 +84,35 @@ class Attention(Job):
         if self.prefill_score is not None:
             is_prefill = is_prefill or minimum(queries.view.shape[1] // machine.lanes, 1)
             score = regrouped(self.prefill_score, lambda x: self._by_heads(x).permuted([0, 2, 1]))
-            steps += self._prefill(machine, replace(given, score=score), epilogue, is_prefill)
+            steps += self._prefill(context, replace(given, score=score), epilogue, is_prefill)
         if self.decode_score is not None:
             score = regrouped(self.decode_score, self._by_heads)
             steps += self._decode(machine, replace(given, score=score), epilogue, 1 - is_prefill)
         return steps
 
     def _prefill(
-        self, machine: Machine, given: AttentionOperands, epilogue: Epilogue, runs: Size
+        self, context: JobContext, given: AttentionOperands, epilogue: Epilogue, runs: Size
     ) -> list[Step]:
         """Makes the step for many queries. It has no tasks if ``runs`` is 0."""
-        keys = given.keys.view.shape[1]
-        tile = choose_tile(machine, tuning.ANY_ROWS, given.queries.view.shape[1])
+        machine = context.machine
+        length, keys = given.queries.view.shape[1], given.keys.view.shape[1]
+        pairs = None
+        if (
+            context.options.precision != "highest"
+            and estimate(length) >= tuning.PAIRS_LEAST_QUERIES
+        ):
+            pairs = int16_format(machine)
+        registers = pair_registers(pairs) if pairs else Fma("f32").registers
+        tile = choose_tile(machine, tuning.ANY_ROWS, length, registers=registers)
         skips = bounds(keys)[1] > tuning.ATTENTION_KEYS and can_hide(given.score, given.dot, 1)
         # A cache that grows has no empty part, and beside a prompt it costs little to read.
         trusts = skips and self._reads_state and isinstance(keys, int)
         panels = panels_per_task(machine, given, tile)
         kernel = Prefill(given, tile, panels, skips, trusts, epilogue=epilogue)
+        if pairs:
+            kernel = PairPrefill(given, tile, panels, skips, trusts, pairs, epilogue=epilogue)
         tasks = runs * product(kernel.grid)
-        choices = ["prefill", f"fma {tile}", *["skips hidden keys"] * skips]
+        choices = ["prefill", f"{pairs or 'fma'} {tile}", *["skips hidden keys"] * skips]
         fused = [given.score, epilogue.expr]
         flops = runs * _flops(given)
         return [Step("attention", kernel, [epilogue.out], tasks, choices, fused, flops)]

@@ -55,7 +55,7 @@ def panels_per_task(machine: Machine, given: AttentionOperands, tile: RegisterTi
     return max(ceil_div(panels, tasks), 1)
 
 
-class _Panel(NamedTuple):
+class QueryPanel(NamedTuple):
     """NR queries of a head, and their scratch memory. Its last axis is always the queries."""
 
     head: Size
@@ -67,7 +67,7 @@ class _Panel(NamedTuple):
     totals: Tensor
 
 
-class _KeyBlock(NamedTuple):
+class KeyBlock(NamedTuple):
     """Some keys, and the scratch memory for them, their values and their scores."""
 
     span: Span
@@ -110,7 +110,7 @@ class Prefill(Fused):
         for panel in self._each_panel(k, head, panels, areas):
             self._start(k, panel)
         for span in k.blocks(key_count, self.block_keys):
-            block = _KeyBlock(span, *near)
+            block = KeyBlock(span, *near)
             is_far = k.var(full(1, 1, "i1"))
             squared_norms = k.vars([zeros(1)] * 2)
             for panel in self._each_panel(k, head, panels, areas):
@@ -128,13 +128,13 @@ class Prefill(Fused):
     @staticmethod
     def _each_panel(
         k: KernelBuilder, head: Size, panels: Span, areas: Sequence[Tensor]
-    ) -> Iterator[_Panel]:
+    ) -> Iterator[QueryPanel]:
         for n in k.range(panels.size):
             queries, outputs, state = (area[n].in_register() for area in areas)
-            yield _Panel(head, panels.start + n, queries, outputs, state[0], state[1], state[2])
+            yield QueryPanel(head, panels.start + n, queries, outputs, state[0], state[1], state[2])
 
     def _squares(
-        self, k: KernelBuilder, panel: _Panel, features: Size
+        self, k: KernelBuilder, panel: QueryPanel, features: Size
     ) -> Iterator[tuple[Lanes, list[Size], Lanes]]:
         """Loops over squares to transpose: their lanes in the panel, queries, and features."""
         tile = self.tile
@@ -149,7 +149,7 @@ class Prefill(Fused):
             for number in k.range(ceil_div(features, tile.width)):
                 yield lanes, queries, Lanes.at(number * tile.width, features, tile.width)
 
-    def _start(self, k: KernelBuilder, panel: _Panel) -> None:
+    def _start(self, k: KernelBuilder, panel: QueryPanel) -> None:
         """Transposes the queries of a panel into scratch memory, and clears its sums."""
         tile = self.tile
         source = k.tensor(self.given.queries)[panel.head]
@@ -166,7 +166,7 @@ class Prefill(Fused):
         # The first block scales these to 0. With no keys they stay, and the result is 0.
         panel.totals.fill(tile.packed_lanes, full(1, tile.width))
 
-    def _copy_block(self, k: KernelBuilder, head: Size, block: _KeyBlock) -> None:
+    def _copy_block(self, k: KernelBuilder, head: Size, block: KeyBlock) -> None:
         """Copies keys and values, which often lie in one cache set. The last key fills a tile."""
         span = block.span
         for row in k.range(ceil_div(span.size, self.tile.mr) * self.tile.mr):
@@ -175,7 +175,9 @@ class Prefill(Fused):
                 for lanes in Lanes.covering(int(near.shape[1]), self.tile.width):
                     near[row].store(lanes, k.tensor(x)[head, key].load_widened(lanes))
 
-    def _score(self, k: KernelBuilder, panel: _Panel, lanes: list[Lanes], block: _KeyBlock) -> None:
+    def _score(
+        self, k: KernelBuilder, panel: QueryPanel, lanes: list[Lanes], block: KeyBlock
+    ) -> None:
         """Computes S, and raises the peaks. The old ones wait in the place of the decays."""
         given = self.given
         tile = self.tile
@@ -187,7 +189,7 @@ class Prefill(Fused):
             for row in rows[:: self.panels]:  # The panels share out the next block.
                 ahead = span.start + self.block_keys + row + panel.number % self.panels
                 self._prefetch_key(k, panel.head, ahead)
-            products = matmul(k, block.keys, rows, panel.queries, packed)
+            products = self._products(k, panel, block, rows)
             peaks = panel.peaks.load_all(packed)
             for row, dots in zip(rows, products, strict=True):
                 index = [panel.head, span.start + minimum(row, span.size - 1)]
@@ -198,12 +200,17 @@ class Prefill(Fused):
                 peaks = [at_least(peak, x) for peak, x in zip(peaks, scores, strict=True)]
             panel.peaks.store_all(packed, peaks)
 
+    def _products(
+        self, k: KernelBuilder, panel: QueryPanel, block: KeyBlock, rows: Sequence[Size]
+    ) -> list[list[Vector]]:
+        return matmul(k, block.keys, rows, panel.queries, self.tile.packed_lanes)
+
     def _prefetch_key(self, k: KernelBuilder, head: Size, key: Size) -> None:
         for x in self.given.keys, self.given.values:
             for feature in line_starts(x, int(x.view.shape[2])) if x.view.is_unit(2) else ():
                 k.tensor(x)[head, key].prefetch(feature)
 
-    def _exponentiate(self, k: KernelBuilder, panel: _Panel, block: _KeyBlock) -> None:
+    def _exponentiate(self, k: KernelBuilder, panel: QueryPanel, block: KeyBlock) -> None:
         """Turns S into P, and updates the decays and the totals."""
         for n in k.range(self.tile.vectors):
             lanes = Lanes(n * self.tile.width, self.tile.width)
@@ -217,7 +224,7 @@ class Prefill(Fused):
             panel.decays.store(lanes, decay)
             panel.totals.store(lanes, total.value)
 
-    def _add_values(self, k: KernelBuilder, panel: _Panel, block: _KeyBlock) -> None:
+    def _add_values(self, k: KernelBuilder, panel: QueryPanel, block: KeyBlock) -> None:
         """Rescales O, and adds the values, weighted by P."""
         packed = self.tile.packed_lanes
         powers = block.scores.part(0, block.span.size)
@@ -229,7 +236,7 @@ class Prefill(Fused):
             for feature, row in zip(features, sums, strict=True):
                 panel.outputs[feature].store_all(packed, row)
 
-    def _finish(self, k: KernelBuilder, panel: _Panel) -> None:
+    def _finish(self, k: KernelBuilder, panel: QueryPanel) -> None:
         """Normalizes O, transposes it back, and takes it through the epilogue."""
         for lanes, queries, some in self._squares(k, panel, panel.outputs.shape[0]):
             sums = [panel.outputs[some.start + n].load(lanes) for n in range(lanes.width)]
@@ -243,7 +250,7 @@ class Prefill(Fused):
     def _is_seen(
         self,
         k: KernelBuilder,
-        panel: _Panel,
+        panel: QueryPanel,
         lanes: list[Lanes],
         keys: Span,
         squared_norms: Sequence[Var[Vector]],
@@ -270,7 +277,7 @@ class Prefill(Fused):
     def _hides(
         self,
         k: KernelBuilder,
-        panel: _Panel,
+        panel: QueryPanel,
         lanes: list[Lanes],
         key: Size,
         limits: list[Vector],
@@ -297,11 +304,17 @@ class Prefill(Fused):
                         chain.value = fma(part, part, chain.value)
                 result.value = add_all(chain.value for chain in sums).sum()
 
-    def _bounds_of_products(self, k: KernelBuilder, panel: _Panel, of_keys: Vector) -> list[Vector]:
+    def _bounds_of_products(
+        self, k: KernelBuilder, panel: QueryPanel, of_keys: Vector
+    ) -> list[Vector]:
         """Bounds each query's products by Cauchy's inequality, with a margin for rounding."""
+        return [(x * (of_keys * 2.0)).apply("math.sqrt") for x in self._squared_norms(k, panel)]
+
+    def _squared_norms(self, k: KernelBuilder, panel: QueryPanel) -> list[Vector]:
+        """Bounds the squared norm of each query."""
         norms = k.vars([full(1, self.tile.width)] * self.tile.vectors)
         for feature in k.range(panel.queries.shape[0]):
             row = panel.queries[feature].load_all(self.tile.packed_lanes)
             for norm, x in zip(norms, row, strict=True):
                 norm.value = fma(x, x, norm.value)
-        return [(norm.value * (of_keys * 2.0)).apply("math.sqrt") for norm in norms]
+        return [norm.value for norm in norms]
