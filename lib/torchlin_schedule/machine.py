@@ -9,7 +9,7 @@ from dataclasses import dataclass
 #: The features on which the choice of instructions depends.
 _INSTRUCTIONS = {
     *("sse4.1", "sse4a", "avx2", "avxvnni", "avx512bw", "avx512vnni", "avx512bf16"),
-    *("neon", "dotprod", "bf16"),
+    *("neon", "dotprod", "i8mm", "bf16"),
 }
 
 
