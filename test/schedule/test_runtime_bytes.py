@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import torchlin
-from support.emulated import CPUS
+from support.emulated import CPUS, RECENT_CPUS
 from support.scheduled import MACHINES, dynamic, scheduled
 from support.with_onnx import assert_same, model, node
 from torchlin_schedule.kernels.gemm.microkernels.dot_products import dot_product_for
@@ -78,6 +78,13 @@ def test_any_sizes_and_layouts(machine, kinds, sizes, transposes, is_dynamic):
 )
 def test_each_signedness(machine, kinds):
     check(machine, kinds, (13, 71, 43), (False, kinds[0] is np.int8), is_dynamic=False)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("kinds", KINDS)
+def test_arm_matrix_instructions(kinds):
+    transposes = False, kinds[0] is np.int8
+    check(RECENT_CPUS["neoverse-v1"], kinds, (13, 75, 43), transposes, kinds[0] is kinds[1])
 
 
 def test_int_mm():

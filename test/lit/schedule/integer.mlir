@@ -3,6 +3,7 @@
 // RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=avx512f,avx512bw print-plan' --split-input-file | FileCheck %s --check-prefix=AVX512
 // RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=neon print-plan' --split-input-file | FileCheck %s --check-prefix=NEON
 // RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=neon,dotprod print-plan' --split-input-file | FileCheck %s --check-prefix=SDOT
+// RUN: torchlin-opt %s --convert-torch-to-linalg --torchlin-schedule-cpu='features=neon,dotprod,i8mm print-plan' --split-input-file | FileCheck %s --check-prefix=I8MM
 
 // Each CPU has its own way to multiply bytes.
 // CHECK-LABEL: // bytes:
@@ -47,6 +48,7 @@ func.func @large_weights(%x: !torch.vtensor<[7,30],ui8>)
 // AVX512-NEXT:  matmul_i8 {{.*}} pmaddwd
 // NEON:         matmul {{.*}} fma.i32
 // SDOT:         matmul_i8 {{.*}} udot
+// I8MM:         matmul_i8 {{.*}} ummla
 func.func @no_weights(%x: !torch.vtensor<[7,30],ui8>, %w: !torch.vtensor<[30,32],ui8>)
     -> !torch.vtensor<[7,32],si32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
   %y = torch.operator "onnx.MatMulInteger"(%x, %w)

@@ -1,8 +1,8 @@
 """Multiplies 32-bit words that hold a few terms along K. Every form is exact for any bytes.
 
-    acc[row, n] -= the excess of the panel            if A is flipped
     for each word along K:
         acc[row, n] += dot(broadcast(A[row]), B[n])
+    acc[row, n] -= the excess of the panel, if A is flipped
 
 B keeps its signedness. If the instruction then wants an A of the other kind, the top bit of A is
 flipped. That moves each byte by the flipped 0, so the excess is B times flipped zeros.
@@ -10,7 +10,6 @@ flipped. That moves each byte by the flipped 0, so the excess is B times flipped
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -21,9 +20,7 @@ from torchlin_schedule.kernels.gemm.microkernels.base import (
     Accumulators,
     ATile,
     BPanel,
-    Microkernel,
     RegisterUse,
-    unrolled_steps,
 )
 from torchlin_schedule.kernels.gemm.microkernels.dot_products import (
     Pmaddubsw,
@@ -32,14 +29,15 @@ from torchlin_schedule.kernels.gemm.microkernels.dot_products import (
     dot_product_for,
     pmaddwd,
 )
+from torchlin_schedule.kernels.gemm.microkernels.fma import Fma
 from torchlin_schedule.kernels.gemm.prefetch import Prefetcher
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.tiles.builder import KernelBuilder
-from torchlin_schedule.tiles.vector import Vector, intrinsic
+from torchlin_schedule.tiles.vector import Vector, concat, intrinsic, zeros
 
 
-@dataclass(frozen=True)
-class WordMicrokernel(Microkernel):
+@dataclass(frozen=True, kw_only=True)
+class WordMicrokernel(Fma):
     """A panel of B has its excess just before its first step."""
 
     a_is_signed: bool
@@ -48,40 +46,27 @@ class WordMicrokernel(Microkernel):
     #: The terms in a word, and the type of each.
     terms: ClassVar[int] = 4
     element: ClassVar[str] = "i8"
-    registers: ClassVar[RegisterUse] = RegisterUse(1, 2, tuning.MOST_INT8_ROWS)
+    #: Whether each column has the words of two steps side by side, but for an odd last one.
+    joins_steps: ClassVar[bool] = False
+
+    @property
+    def registers(self) -> RegisterUse:
+        return RegisterUse(1, 2, tuning.MOST_INT8_ROWS)
 
     @property
     def flips(self) -> bool:
         return False
 
-    @abstractmethod
-    def dot(self, total: Vector, a: Vector, b: Vector) -> Vector:
-        """Adds the products in each pair of words to ``total``."""
-
     def as_terms(self, x: Vector, signed: bool) -> Vector:
         """Converts bytes to the type of a term."""
         return x if self.element == "i8" else x.cast("extsi" if signed else "extui", self.element)
 
-    def accumulate(
-        self,
-        k: KernelBuilder,
-        acc: Accumulators,
-        a: ATile,
-        b: BPanel,
-        span: KRange,
-        prefetchers: Sequence[Prefetcher] = (),
-    ) -> None:
-        rows = range(len(a.rows))
-        if self.flips:
-            corrections = [-x for x in b.load(-span.loops[0].b)]
-            for row in rows:
-                acc.add_to_row(row, corrections)
-        for step in unrolled_steps(k, acc, span, tuning.UNROLL, prefetchers):
-            vectors = b.load(step.b)
-            for row in rows:
-                x = a.broadcast(row, step.a, vectors[0].width)
-                for n, y in enumerate(vectors):
-                    acc[row, n] = self.dot(acc[row, n], x, y)
+    def results(self, acc: Accumulators, a: ATile, b: BPanel, span: KRange) -> list[list[Vector]]:
+        rows = super().results(acc, a, b, span)
+        if not self.flips:
+            return rows
+        excess = b.load(-span.loops[0].b)
+        return [[x - y for x, y in zip(row, excess, strict=True)] for row in rows]
 
 
 @dataclass(frozen=True)
@@ -92,7 +77,7 @@ class _Vnni(WordMicrokernel):
     def flips(self) -> bool:
         return self.a_is_signed == self.b_is_signed
 
-    def dot(self, total: Vector, a: Vector, b: Vector) -> Vector:
+    def multiply_add(self, a: Vector, b: Vector, total: Vector) -> Vector:
         unsigned, signed = (a, b) if self.b_is_signed else (b, a)
         return Vnni().add_products(total, [(unsigned.bitcast("i8"), signed.bitcast("i8"))])
 
@@ -108,12 +93,60 @@ class _ArmDot(WordMicrokernel):
     def flips(self) -> bool:
         return self.a_is_signed != self.b_is_signed
 
-    def dot(self, total: Vector, a: Vector, b: Vector) -> Vector:
-        name = f"llvm.aarch64.neon.{self}"
+    def multiply_add(self, a: Vector, b: Vector, total: Vector) -> Vector:
+        return self._call("dot", a, b, total)
+
+    def _name(self, family: str) -> str:
+        return ("s" if self.b_is_signed else "u") + family
+
+    def _call(self, family: str, a: Vector, b: Vector, total: Vector) -> Vector:
+        name = f"llvm.aarch64.neon.{self._name(family)}"
         return intrinsic(name, total.width, "i32", total, a.bitcast("i8"), b.bitcast("i8"))
 
     def __str__(self) -> str:
-        return "sdot" if self.b_is_signed else "udot"
+        return self._name("dot")
+
+
+@dataclass(frozen=True)
+class _ArmMatrix(_ArmDot):
+    """``i8mm`` takes two steps of two rows and of two columns, and adds to a 2 x 2 square."""
+
+    joins_steps = True
+
+    @property
+    def slices_k(self) -> bool:
+        return False
+
+    def accumulate(
+        self,
+        k: KernelBuilder,
+        acc: Accumulators,
+        a: ATile,
+        b: BPanel,
+        span: KRange,
+        prefetchers: Sequence[Prefetcher] = (),
+    ) -> None:
+        (loop,) = span.loops
+        pairs = [a.rows[row : row + 2] for row in range(0, len(a.rows), 2)]
+        halves = len(b.lanes)
+        squares = Accumulators(k, [[zeros(4, "i32")] * 2 * halves] * len(pairs))
+        for turn in k.range(loop.size // 2):
+            rows = [concat([a.memory.load(x[n] + 2 * turn, 2) for n in (0, -1)]) for x in pairs]
+            for n, y in enumerate([*b.load(2 * turn * loop.b), *b.load((2 * turn + 1) * loop.b)]):
+                for pair, x in enumerate(rows):
+                    squares[pair, n] = self._call("mmla", x, y, squares[pair, n])
+        for row in range(len(a.rows)):
+            pair, side = divmod(row, 2)
+            lanes = [2 * side + n for n in (0, 1, 4, 5)]
+            for n in range(halves):
+                acc[row, n] += squares[pair, n].shuffle(lanes, squares[pair, halves + n])
+        odd = KRange(
+            (loop._replace(size=loop.size % 2),), span.start.after(loop.size // 2 * 2, loop)
+        )
+        super().accumulate(k, acc, a, b, odd)
+
+    def __str__(self) -> str:
+        return self._name("mmla")
 
 
 @dataclass(frozen=True)
@@ -123,7 +156,7 @@ class _Pmaddwd(WordMicrokernel):
     terms = 2
     element = "i16"
 
-    def dot(self, total: Vector, a: Vector, b: Vector) -> Vector:
+    def multiply_add(self, a: Vector, b: Vector, total: Vector) -> Vector:
         return total + pmaddwd(a.bitcast("i16"), b.bitcast("i16"))
 
     def __str__(self) -> str:
@@ -142,4 +175,6 @@ def word_microkernel_for(
 ) -> WordMicrokernel | None:
     """Gives None for a CPU that has no instruction for several terms."""
     kind = _BY_INSTRUCTION.get(dot_product_for(machine).name)
-    return None if kind is None else kind("i32", a_is_signed, b_is_signed)
+    if kind is _ArmDot and machine.has("i8mm"):
+        kind = _ArmMatrix
+    return None if kind is None else kind("i32", a_is_signed=a_is_signed, b_is_signed=b_is_signed)

@@ -13,13 +13,14 @@ from torchlin_schedule.graph.expression import Load
 from torchlin_schedule.graph.layout import round_up
 from torchlin_schedule.kernels.gemm.blocking import KBlock, RowTile
 from torchlin_schedule.kernels.gemm.microkernels.base import ATile
+from torchlin_schedule.kernels.gemm.microkernels.dot_products import TOP_BITS
 from torchlin_schedule.kernels.gemm.operands import ABlock, ASource, BBlock, BSource, GemmTask
 from torchlin_schedule.kernels.gemm.transposing import transposed_quads
 from torchlin_schedule.kernels.runtime_bytes.microkernel import WordMicrokernel
 from torchlin_schedule.tiles.builder import KernelBuilder
 from torchlin_schedule.tiles.flow import Span
 from torchlin_schedule.tiles.tensor import Lanes, Tensor
-from torchlin_schedule.tiles.vector import Vector, full, zeros
+from torchlin_schedule.tiles.vector import Vector, zeros
 
 _TOP_BIT = -128
 
@@ -87,9 +88,14 @@ class WordsOfB(BSource):
             for step, word in self._words(k, rows, columns):
                 packed[panel, 1 + step].store(place, word)
                 if microkernel.flips:
-                    flipped_zeros = full(_TOP_BIT, 4 * tile.width, "i8").bitcast("i32")
-                    excess.value = microkernel.dot(excess.value, flipped_zeros, word)
+                    flipped_zeros = word.like(TOP_BITS)
+                    excess.value = microkernel.multiply_add(flipped_zeros, word, excess.value)
             packed[panel, 0].store(place, excess.value)
+            for turn in k.range(block.span.terms // 2 if microkernel.joins_steps else 0):
+                steps = [packed[panel, 1 + 2 * turn + n] for n in (0, 1)]
+                first, second = (x.load(place) for x in steps)
+                steps[0].store(place, first.shuffle([0, 4, 1, 5], second))
+                steps[1].store(place, first.shuffle([2, 6, 3, 7], second))
         return BBlock(packed.memory, tile.nr, [tile.nr], packed.view.stride(0))
 
     def _words(self, k: KernelBuilder, b: Tensor, lanes: Lanes) -> Iterator[tuple[Size, Vector]]:

@@ -28,6 +28,8 @@ from torchlin_schedule.tiles.vector import Vector, intrinsic, zeros
 #: By lanes: the intrinsics that add pairs of products of bytes, and of 16-bit integers.
 _PMADDUBSW = {8: "llvm.x86.avx2.pmadd.ub.sw", 16: "llvm.x86.avx512.pmaddubs.w.512"}
 _PMADDWD = {8: "llvm.x86.avx2.pmadd.wd", 16: "llvm.x86.avx512.pmaddw.d.512"}
+#: Those of the four bytes in a lane.
+TOP_BITS = 0x80808080 - 2**32
 Pairs = Sequence[tuple[Vector, Vector]]
 
 

@@ -21,14 +21,12 @@ from torchlin_schedule.kernels.gemm.microkernels.base import (
     innermost_runs,
     unrolled_steps,
 )
-from torchlin_schedule.kernels.gemm.microkernels.dot_products import DotProduct
+from torchlin_schedule.kernels.gemm.microkernels.dot_products import TOP_BITS, DotProduct
 from torchlin_schedule.kernels.gemm.microkernels.int8_packing import GROUP, Int8Layout
 from torchlin_schedule.kernels.gemm.prefetch import Prefetcher
 from torchlin_schedule.tiles.builder import KernelBuilder
 from torchlin_schedule.tiles.memory import Memory
 from torchlin_schedule.tiles.vector import Vector
-
-_TOP_BITS = 0x80808080 - 2**32
 
 
 def _resized(x: Vector, width: int) -> Vector:
@@ -115,7 +113,7 @@ class Int8Microkernel(Microkernel):
             factors: list[Vector] = []
             for group in groups:
                 x = a.memory.load(offset + group, GROUP).bitcast("i32").broadcast(lanes)
-                x = x ^ _TOP_BITS if self.flips else x
+                x = x ^ TOP_BITS if self.flips else x
                 factors += instruction.factors(x, False) * instruction.planes
             for n, column_factors in enumerate(columns):
                 pairs = list(zip(factors, column_factors, strict=True))
