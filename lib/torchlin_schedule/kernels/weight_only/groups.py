@@ -24,7 +24,7 @@ from torchlin_schedule.kernels.gemm.microkernels.base import (
     BPanel,
     Microkernel,
 )
-from torchlin_schedule.kernels.gemm.microkernels.dot_products import DotProduct
+from torchlin_schedule.kernels.gemm.microkernels.dot_products import TOP_BITS, DotProduct
 from torchlin_schedule.kernels.gemm.operands import BBlock, BSource, GemmTask
 from torchlin_schedule.kernels.gemm.prefetch import Prefetcher
 from torchlin_schedule.kernels.weight_only.weights import WORD_BYTES, Formula, PackedCodes
@@ -38,10 +38,10 @@ from torchlin_schedule.tiles.vector import Vector, fma, zeros
 LARGEST_GROUP = 32
 
 
-def addend_of(formula: Formula) -> Expr | None:
-    """Finds the ``a`` for which a weight is ``(stored code + a) * scale``, if it has that form."""
+def addend_of(formula: Formula, lost: int = 0) -> Expr | None:
+    """Finds the ``a`` for which a weight is ``(stored code - lost + a) * scale``, if any."""
     node, _ = formula.factors()
-    offset = literal(float(formula.offset))
+    offset = literal(float(formula.offset + lost))
     node = node.args[0] if node.op == "arith.sitofp" and node.args[0].element == "i32" else node
     if node is formula.code:
         return offset
@@ -66,13 +66,19 @@ class Groups:
         return self.size // WORD_BYTES
 
     @property
+    def _is_signed(self) -> bool:
+        """Tells whether codes of 8 bits lose 128, for an instruction that reads them as signed."""
+        return self.weights.bits == 8 and self.instruction.reads_signed
+
+    @property
     def shifts(self) -> list[int]:
-        """Lists the parts of a code: most instructions must take one of 8 bits in halves."""
-        return [0, 4] if self.weights.bits == 8 and not self.instruction.takes_full_bytes else [0]
+        """Lists the parts of a code: an instruction that could saturate takes 8 bits in halves."""
+        is_whole = self.weights.bits < 8 or self.instruction.takes_full_bytes or self._is_signed
+        return [0] if is_whole else [0, 4]
 
     @functools.cached_property
     def _addend(self) -> Expr:
-        addend = addend_of(self.weights.formula)
+        addend = addend_of(self.weights.formula, 128 * self._is_signed)
         assert addend is not None
         return addend
 
@@ -103,6 +109,7 @@ class Groups:
         mask = int.from_bytes(bytes([2 ** (w.bits // len(self.shifts)) - 1]) * 4, signed=True)
         for n in range(count):
             words = [w.word(k, start, group * count + n, ahead) for start in starts]
+            words = [word ^ TOP_BITS for word in words] if self._is_signed else words
             for low in range(shift, 8, w.bits):
                 yield [word.shift_right_unsigned(low) & mask for word in words]
 
