@@ -137,6 +137,8 @@ WEIGHT_ONLY_COST = 0.5
 #: With fewer columns or terms, rounding A takes most of what bytes save.
 LEAST_QUANTIZED_COLUMNS = 32
 LEAST_QUANTIZED_TERMS = 64
+#: Shorter groups of A take longer to scale than floats take to multiply.
+LEAST_ROUNDED_GROUP = 16
 #: The time of such a GEMM over one in floats.
 QUANTIZED_COST = 0.3
 

@@ -7,9 +7,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+import torchlin
 from support.emulated import CPUS
 from support.scheduled import machines, plan_of, scheduled
 from support.with_onnx import assert_same, model, node
+from support.with_torch import Function
 from torchlin_schedule.kernels.gemm.microkernels.dot_products import dot_product_for
 from torchlin_schedule.machine import Machine
 
@@ -132,3 +134,27 @@ def test_a_module_stores_only_codes_and_rounds_each_input_once(quantize, dtype):
     plan = plan_of(Gated(), Machine.with_features(["avx2"]), (x,), quantize=quantize)
     assert [step.kind for step in plan.steps] == ["quantize", *[f"matmul_w{BITS[quantize]}"] * 2]
     assert plan.weights.size <= 2 * 256 * 256 * (BITS[quantize] + 0.5) / 8
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32])
+@pytest.mark.parametrize("has_zeros", [False, True])
+def test_weights_from_torchao_keep_their_codes_and_meet_bytes(dtype, has_zeros):
+    """Their rounding to 16 bits is dropped, but no other op on them is."""
+    from torchao.quantization.quant_primitives import dequantize_affine
+
+    codes = torch.randint(-8, 8, (40, 96)).to(torch.int8)
+    zeros = torch.randint(-8, 8, (40, 3)).to(torch.int8) * has_zeros
+    scales = (torch.rand(40, 3) / 8).to(dtype)
+
+    def products(x):
+        weights = dequantize_affine(codes, (1, 32), scales, zeros, torch.int8, output_dtype=dtype)
+        return x @ weights.T, x @ (weights * weights).T
+
+    x = torch.from_numpy(on_grid(5, 96, 8)).to(dtype)
+    plan = plan_of(Function(products), Machine.with_features(["avx2"]), (x,), quantize="int8")
+    first, second = (step.choices[0] for step in plan.steps if step.kind == "matmul_w4")
+    assert "pmaddubsw" in first and "fma" in second
+    tolerance = max(2 * torch.finfo(dtype).eps, 1e-5)
+    got = torchlin.compile(Function(products), (x,), quantize="int8")(x)
+    for ours, expected in zip(got, products(x), strict=True):
+        assert (ours - expected).abs().max() <= tolerance * expected.abs().max()

@@ -12,6 +12,7 @@ from torchlin_conversion.builders.quantization.blocks import (
     packed_in_bytes,
     unpack,
 )
+from torchlin_conversion.builders.quantization.form import compact
 from torchlin_conversion.builders.reduce import SUM, reduce
 from torchlin_conversion.builders.reshape import flatten, permute, reshape, swap_axes
 from torchlin_conversion.builders.slicing import concat, narrow, select
@@ -82,9 +83,9 @@ def _packed_rows(x: Tensor, block: int, scale: Tensor, zero: Tensor) -> Tensor:
     least, most = int(x.array.min()), int(x.array.max())
     is_narrow = most - least < 16 and not block % 2
     fields = Tensor.constant((x.array.astype(np.int16) - least).astype(np.uint8))
-    points = Tensor.constant(zero.array.astype(np.float32) - least)
-    if zero.dtype.is_integer and points.array.min() >= 0 and points.array.max() < 256:
-        points = Tensor.constant(points.array, U8)
+    shifted = zero.array.astype(np.float32) - least
+    are_bytes = zero.dtype.is_integer and shifted.min() >= 0 and shifted.max() < 256
+    points = compact(shifted.astype(np.uint8) if are_bytes else shifted)
     if is_narrow:
         return dequantize_blocks(_paired(fields), 4, scale, points)
     return dequantize_blocks(fields, 8, scale, points)

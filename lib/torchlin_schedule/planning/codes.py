@@ -7,6 +7,7 @@ every byte, and compared with what each kind of code would give.
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -32,6 +33,8 @@ from torchlin_schedule.kernels.weight_only.weights import WORD_BITS, Formula, Qu
 _BYTES = np.arange(256, dtype=np.uint8)[:, np.newaxis]
 #: The rows of parameters that are tested first, which rules out most arrays quickly.
 _SAMPLES = 64
+#: Floats of both signs and all magnitudes, most of which 16 bits do not hold.
+_FLOATS = np.outer([1, -1], np.geomspace(1e-30, 1e30, 1000)).astype(np.float32)
 
 
 def _argument(element: str, number: int) -> Expr:
@@ -108,6 +111,21 @@ def _range_of(data: Array) -> tuple[int, int]:
     bits = next(n for n in (2, 4, 8) if high - low < 2**n)
     half = 2 ** (bits - 1)
     return bits, next(n for n in (-half, 0, low) if n <= low and high < n + 2 * half)
+
+
+def without_rounding(weights: QuantizedWeights) -> QuantizedWeights:
+    """Drops a last rounding of each weight to f16 or bf16, which hides its scale."""
+    formula = weights.formula
+    for node in nodes(formula.weight):
+        rest = replaced(formula.weight, {node: (given := _argument("f32", 0))})
+        if node.element != "f32" or [x for x in nodes(rest) if x.op == "argument"] != [given]:
+            continue
+        table = fold(rest, {0: _FLOATS}, _FLOATS.shape)
+        with np.errstate(over="ignore"):
+            rounded = [_FLOATS.astype(half.numpy).astype(np.float32) for half in (F16, BF16)]
+        if table is not None and any(np.array_equal(table, x) for x in rounded):
+            return replace(weights, formula=replace(formula, weight=node))
+    return weights
 
 
 def quantized_weights(weight: Expr, lanes: int) -> QuantizedWeights | str:

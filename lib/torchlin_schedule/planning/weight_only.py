@@ -31,7 +31,7 @@ from torchlin_schedule.kernels.weight_only.groups import LARGEST_GROUP, addend_o
 from torchlin_schedule.kernels.weight_only.job import WeightOnlyProduct
 from torchlin_schedule.kernels.weight_only.quantize import RECORD_TAIL, Quantize, rounded_in_groups
 from torchlin_schedule.kernels.weight_only.weights import WORD_BITS, QuantizedWeights
-from torchlin_schedule.planning.codes import quantized_weights
+from torchlin_schedule.planning.codes import quantized_weights, without_rounding
 from torchlin_schedule.planning.contraction import Contraction, Proposal
 from torchlin_schedule.planning.fusion import extracted, indexed
 from torchlin_schedule.planning.storage import store_in_order, without_jobs
@@ -120,7 +120,8 @@ class WeightOnlyProposal(Proposal):
                 parts = x.expr.args[0].args[0], x.expr.args[1]
                 return _records(plan, parts, x.shape, weights.k, weights.bits)
         size = math.gcd(weights.block, LARGEST_GROUP)
-        if plan.options.quantize is None or not self._takes_groups_of(size):
+        pays = size >= tuning.LEAST_ROUNDED_GROUP and self._takes_groups_of(size)
+        if plan.options.quantize is None or not pays:
             return None
         a = _matrix(plan, x, problem, groups)
         step = a.view.stride(1)
@@ -151,6 +152,8 @@ def propose(plan: Plan, problem: Contraction) -> Proposal | Declined | None:
     weights = quantized_weights(widened(matrix), plan.machine.lanes)
     if isinstance(weights, str):
         return Declined(_KIND, weights)
+    if plan.options.quantize is not None:
+        weights = without_rounding(weights)
     cost = tuning.WEIGHT_ONLY_COST * problem.gemm_cost(plan.machine)
     return WeightOnlyProposal(problem, column, weights, cost)
 
