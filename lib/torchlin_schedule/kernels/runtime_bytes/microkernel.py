@@ -70,7 +70,7 @@ class WordMicrokernel(Fma):
 
 
 @dataclass(frozen=True)
-class _Vnni(WordMicrokernel):
+class _VnniWords(WordMicrokernel):
     """One operand is unsigned and the other signed, in either order."""
 
     @property
@@ -150,7 +150,7 @@ class _ArmMatrix(_ArmDot):
 
 
 @dataclass(frozen=True)
-class _Pmaddwd(WordMicrokernel):
+class _WidenedWords(WordMicrokernel):
     """Bytes are widened to 16 bits, since ``pmaddubsw`` could saturate on unknown data."""
 
     terms = 2
@@ -164,9 +164,9 @@ class _Pmaddwd(WordMicrokernel):
 
 
 _BY_INSTRUCTION: dict[str, type[WordMicrokernel]] = {
-    Vnni.name: _Vnni,
+    Vnni.name: _VnniWords,
     Sdot.name: _ArmDot,
-    Pmaddubsw.name: _Pmaddwd,
+    Pmaddubsw.name: _WidenedWords,
 }
 
 
