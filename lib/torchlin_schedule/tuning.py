@@ -170,6 +170,8 @@ SCALING_COST = 4
 PACKING_COST = 8
 #: They are less exact, so they must be clearly faster.
 PAIRS_MARGIN = 0.75
+#: Weighs them against Winograd, which needs no padded copy and reads each cell once.
+WINDOWS_COST = 1.3
 #: The most terms that share a scale. A panel of so many stays in L2 beside the next.
 PAIRS_KC = 768
 #: Shorter runs along K would be rounded with vectors that are mostly empty.

@@ -79,4 +79,4 @@ def propose(plan: Plan, problem: Contraction) -> Proposal | Declined | None:
         return Declined(str(format_), "f32 is as fast")
     if format_.is_scaled and not _has_ordinary_weights(problem):
         return Declined(str(format_), "some weights are huge, or not finite")
-    return PairGemm(problem, format_, cost)
+    return PairGemm(problem, format_, cost * tuning.WINDOWS_COST if problem.a.has_windows else cost)
