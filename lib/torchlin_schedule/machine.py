@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import platform
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -56,17 +55,3 @@ class Machine:
         if "avx2" in has:
             return Machine(8, 16, kept)
         return Machine(4, 32 if "neon" in has else 16, kept)
-
-    @staticmethod
-    def host() -> Machine:
-        return Machine.with_features(host_features())
-
-
-def host_features() -> frozenset[str]:
-    """Gives this CPU's features, as far as the schedule depends on them, under LLVM's names."""
-    from numpy._core._multiarray_umath import __cpu_features__ as found
-
-    if platform.machine().lower() in ("aarch64", "arm64"):
-        return frozenset({"neon", "dotprod"} if found["ASIMDDP"] else {"neon"})
-    names = (name.lower().replace("_", "") for name, has in found.items() if has)
-    return frozenset("sse4.1" if name == "sse41" else name for name in names)

@@ -4,13 +4,13 @@ import pytest
 
 import torchlin
 from random_graphs import judging, themes
+from support.host import HOST
 from torchlin.api import compile_lowered
 from torchlin.compiler.scheduling import planned
-from torchlin_schedule.machine import Machine
 
 
 def kinds(model, guards):
-    schedule = planned(torchlin.lower(model, guards=guards).operation, Machine.host())
+    schedule = planned(torchlin.lower(model, guards=guards).operation, HOST)
     assert not schedule.left
     return [x.kind for x in schedule.steps if x.flops != 0 and x.kind != "reduce"]
 

@@ -7,10 +7,10 @@ import torch
 from torch.export import Dim
 
 import torchlin
+from support.host import HOST
 from support.plain import check_plain, with_and_without
 from support.with_torch import Function, assert_same
 from torchlin.compiler.scheduling import planned
-from torchlin_schedule.machine import Machine
 
 
 def parsed(text):
@@ -47,7 +47,7 @@ ATTENTION = "g (float[1,2,n,16] q, float[1,2,m,16] k) => (y) { y = Attention(q, 
 def test_the_schedule_lifts_the_guard():
     guarded, plain = (torchlin.lower(parsed(ATTENTION), guards=x) for x in (True, False))
     assert "xf64>" in str(guarded)
-    steps = [[x.kind for x in planned(m.operation, Machine.host()).steps] for m in (guarded, plain)]
+    steps = [[x.kind for x in planned(m.operation, HOST).steps] for m in (guarded, plain)]
     assert steps[0] == steps[1]
     assert "attention" in steps[0]
 

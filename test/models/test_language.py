@@ -6,13 +6,13 @@ import pytest
 
 import torchlin
 from benchmarks.models import decoder
+from support.host import HOST
 from support.with_onnx import assert_same
 from torchlin.api import with_state
 from torchlin.compiler.options import Options
 from torchlin.compiler.scheduling import planned
 from torchlin.frontends import import_model
 from torchlin.system.targets import find_target
-from torchlin_schedule.machine import Machine
 
 CONFIG = {"hidden_size": 64, "num_attention_heads": 4, "num_key_value_heads": 2, "vocab_size": 50}
 CONFIG |= {"num_hidden_layers": 2, "rms_norm_eps": 1e-5, "rope_theta": 1e4}
@@ -37,7 +37,7 @@ def call(session, ids, total):
 def test_no_step_of_a_decoder_copies_its_cache(style):
     proto = decoder.STYLES[style](CONFIG, seeded).model()
     module = with_state(import_model(proto), "cache", Options(find_target("cpu")))
-    steps = planned(module.operation, Machine.host()).steps
+    steps = planned(module.operation, HOST).steps
     readers = [x for x in steps if any(b.name.startswith("past_key_values") for b in x.reads)]
     # The first layer has a kernel for many queries and one for few. The last needs only one query.
     assert [step.kind for step in readers] == ["attention"] * 3

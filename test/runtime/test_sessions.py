@@ -11,6 +11,7 @@ import pytest
 
 import onnx
 import torchlin
+from support.host import HOST
 from support.with_onnx import assert_same, model, node
 from torchlin.api import with_state
 from torchlin.cli.commands import run_command
@@ -19,7 +20,6 @@ from torchlin.compiler.scheduling import planned
 from torchlin.errors import InputError, RunError, UsageError
 from torchlin.frontends import import_model
 from torchlin.system.targets import find_target
-from torchlin_schedule.machine import Machine
 
 RNG = np.random.default_rng(0)
 
@@ -47,7 +47,7 @@ class Reference:
 
 def plan_of(proto, pairs):
     module = with_state(import_model(proto), tuple(pairs.items()), Options(find_target("cpu")))
-    return planned(module.operation, Machine.host())
+    return planned(module.operation, HOST)
 
 
 def copies_in(proto, pairs):

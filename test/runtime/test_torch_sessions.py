@@ -9,13 +9,13 @@ from torch.export import Dim
 from torch.testing import assert_close
 
 import torchlin
+from support.host import HOST
 from torchlin.api import with_state
 from torchlin.compiler.options import Options
 from torchlin.compiler.scheduling import planned
 from torchlin.errors import RunError, UsageError
 from torchlin.frontends import import_model
 from torchlin.system.targets import find_target
-from torchlin_schedule.machine import Machine
 
 
 class Caches(torch.nn.Module):
@@ -39,7 +39,7 @@ def test_the_buffers_of_a_module_are_written_in_place_and_each_session_has_its_o
     shapes = {"x": {1: n}, "at": {0: n}}
     program = torch.export.export(copy.deepcopy(module), args, kwargs, dynamic_shapes=shapes)
     lowered = with_state(import_model(program), (), Options(find_target("cpu")))
-    (function,) = planned(lowered.operation, Machine.host()).functions
+    (function,) = planned(lowered.operation, HOST).functions
     assert {x.name for x in function.aliases} == {"copied", "put", "sliced"}
 
     compiled = torchlin.compile(program, threads=1)

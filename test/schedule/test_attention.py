@@ -7,9 +7,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import torchlin
+from support.host import HOST
 from support.scheduled import machines, plan_of, scheduled
 from support.with_onnx import assert_same, model, node
-from torchlin_schedule.machine import Machine
 
 LEAST = np.finfo(np.float32).min
 
@@ -62,7 +62,7 @@ def causal(queries, keys, hidden, past=None):
     st.sampled_from([35, 64, 136]),
     st.booleans(),
 )
-@example(Machine.host(), 2, 131, 5, 21, 136, True)
+@example(HOST, 2, 131, 5, 21, 136, True)
 def test_few_queries(machine, queries, keys, group, depth, features, keys_are_turned):
     q, k = randn(2, 2 * group, queries, depth), randn(2, 2, keys, depth)
     mask = np.where(randn(2, 2 * group, queries, keys) > 0.5, -np.inf, 0).astype(np.float32)

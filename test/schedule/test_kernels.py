@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import torchlin
+from support.host import HOST
 from support.scheduled import dynamic, machines, plan_of, scheduled, windows
 from support.with_onnx import assert_same, model, node, reference
-from torchlin_schedule.machine import Machine
 
 channels = st.sampled_from([17, 1, 3, 8, 16, 24, 45, 64, 70])
 
@@ -120,7 +120,7 @@ def test_winograd_keeps_its_error_bound_and_can_be_turned_off():
 def test_taps_that_see_only_padding_are_dropped():
     nodes = [node("Conv", "x w", pads=[1, 2, 1, 1, 2, 1], strides=[2, 1, 1])]
     inputs, constants = {"x": randn(1, 9, 1, 2, 5)}, {"w": randn(20, 9, 3, 5, 3)}
-    compare(Machine.host(), nodes, inputs, constants, ["convolution"], winograd=False)
+    compare(HOST, nodes, inputs, constants, ["convolution"], winograd=False)
 
 
 @given(machines, windows(5), channels, st.booleans())
@@ -181,7 +181,7 @@ def test_parts_whose_sizes_are_equal_only_at_run_time_are_joined_in_a_kernel():
     nodes += [node("Resize", "p _ scales", "r", mode="linear"), node("Concat", "r c", axis=1)]
     constants = {"w": randn(20, 3, 1, 1), "scales": np.float32([1, 1, 2, 2])}
     shapes = dynamic("x", x, [2, 3], True)
-    compare(Machine.host(), nodes, {"x": x}, constants, ["concat"], shapes=shapes)
+    compare(HOST, nodes, {"x": x}, constants, ["concat"], shapes=shapes)
     compiled = torchlin.compile(model(nodes, {"x": x}, constants, shapes=shapes))
     with pytest.raises(torchlin.TorchlinError, match="sizes along axis 2 differ"):
         compiled(randn(1, 3, 7, 8))
@@ -329,7 +329,7 @@ def test_a_tied_table_is_stored_once(tmp_path, dtype):
 def test_a_deep_product_goes_in_chunks(is_dynamic):
     x, constants = randn(53, 3000), {"w": randn(3000, 100, scale=0.02), "b": randn(100)}
     shapes = dynamic("x", x, [0], is_dynamic)
-    compare(Machine.host(), [node("Gemm", "x w b")], {"x": x}, constants, ["matmul"], shapes=shapes)
+    compare(HOST, [node("Gemm", "x w b")], {"x": x}, constants, ["matmul"], shapes=shapes)
 
 
 def test_attention_over_no_keys_is_zero():

@@ -9,14 +9,15 @@ from hypothesis import strategies as st
 
 import torchlin
 from support.emulated import CPUS
+from support.host import HOST
 from support.scheduled import MACHINES, dynamic, plan_of, scheduled, windows
 from support.with_onnx import assert_same, model, node
 from torchlin_schedule import tuning
 from torchlin_schedule.kernels.gemm.microkernels.dot_products import DOT_PRODUCTS, dot_product_for
-from torchlin_schedule.machine import Machine, host_features
+from torchlin_schedule.machine import Machine
 
 BY_INSTRUCTION = {f"{dot_product_for(each).name}-{each.lanes}": each for each in MACHINES}
-if "avx512bw" in host_features():
+if HOST.has("avx512bw"):
     BY_INSTRUCTION["pmaddubsw-16"] = Machine.with_features(["avx512f", "avx512bw"])
 WITH_HEADROOM = {name: each for name, each in BY_INSTRUCTION.items() if "pmaddubsw" in name}
 machines = st.sampled_from(list(BY_INSTRUCTION.values()))

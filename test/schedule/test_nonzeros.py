@@ -5,13 +5,14 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from support.host import HOST
 from support.scheduled import dynamic, plan_of, scheduled, windows
 from support.with_onnx import assert_same, model, node, reference
 from torchlin_schedule import tuning
-from torchlin_schedule.machine import Machine, host_features
+from torchlin_schedule.machine import Machine
 
-pytestmark = pytest.mark.skipif("avx2" not in host_features(), reason="this CPU has no AVX2")
-wide = st.sampled_from([Machine.host(), Machine.with_features(["avx2"])])
+pytestmark = pytest.mark.skipif(not HOST.has("avx2"), reason="this CPU has no AVX2")
+wide = st.sampled_from([HOST, Machine.with_features(["avx2"])])
 
 
 def randn(*shape):
@@ -30,7 +31,7 @@ def skips(proto, machine=None):
     st.sampled_from([0, -1.5, 9, -9]),
 )
 @example(Machine.with_features(["avx2"]), 40, 2048, 256, 0)
-@example(Machine.host(), 150, 64, 200, 0)
+@example(HOST, 150, 64, 200, 0)
 def test_a_product_gives_the_bits_of_a_dense_one(machine, rows, depth, columns, shift):
     depth += tuning.SPARSE_LEAST_WIDE_K * (machine.lanes > 8)
     x = randn(rows, depth) + np.float32(shift)

@@ -9,14 +9,13 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from support.emulated import RECENT_CPUS
+from support.host import HOST
 from support.scheduled import MACHINES, dynamic, plan_of, scheduled
 from support.with_onnx import assert_same, model, node
-from torchlin.system.targets import find_target
 from torchlin_schedule import tuning
 from torchlin_schedule.kernels.pairs.formats import bf16_format, int16_format
 from torchlin_schedule.machine import Machine
 
-HOST = Machine.with_features(find_target("cpu").features)
 WITH_INT16 = [each for each in (HOST, *MACHINES[1:]) if int16_format(each)]
 needs_int16 = pytest.mark.skipif(not WITH_INT16, reason="only x86 multiplies pairs of int16")
 #: Not named ``machine``: Arm has no int16 product to rerun these tests on.

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import torchlin
+from support.host import HOST
 from support.scheduled import scheduled
 from support.with_onnx import assert_same, model, node, reference
 from torchlin_schedule.machine import Machine
@@ -165,7 +166,7 @@ def check_graph(seed):
     ]
     options = {"outputs": graph.results(), "shapes": {"x": sizes}}
     proto = model(graph.nodes, {"x": graph.input}, graph.constants, **options)
-    machine = Machine.host() if seed % 2 else Machine.with_features([])
+    machine = HOST if seed % 2 else Machine.with_features([])
     got = scheduled(proto, machine, threads=1)[0](graph.input)
     assert_same(got, reference(proto, [graph.input]), 3e-4, 3e-4)
 

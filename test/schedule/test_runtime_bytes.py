@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 
 import torchlin
 from support.emulated import CPUS, RECENT_CPUS
+from support.host import HOST
 from support.scheduled import MACHINES, dynamic, scheduled
 from support.with_onnx import assert_same, model, node
 from torchlin_schedule.kernels.gemm.microkernels.dot_products import dot_product_for
-from torchlin_schedule.machine import Machine, host_features
+from torchlin_schedule.machine import Machine
 
-WITHOUT_VNNI = [Machine.with_features(["avx512f", "avx512bw"])] * ("avx512bw" in host_features())
+WITHOUT_VNNI = [Machine.with_features(["avx512f", "avx512bw"])] * HOST.has("avx512bw")
 KINDS = list(itertools.product([np.uint8, np.int8], repeat=2))
 
 
@@ -73,7 +74,7 @@ def test_any_sizes_and_layouts(machine, kinds, sizes, transposes, is_dynamic):
 @pytest.mark.parametrize("kinds", KINDS)
 @pytest.mark.parametrize(
     "machine",
-    [Machine.host(), pytest.param(CPUS["neoverse-n1"], marks=pytest.mark.full)],
+    [HOST, pytest.param(CPUS["neoverse-n1"], marks=pytest.mark.full)],
     ids=["host", "arm"],
 )
 def test_each_signedness(machine, kinds):

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from torch_mlir import ir
 
+from support.host import HOST
 from support.scheduled import compiled_for
 from torchlin_ir import emit
 from torchlin_ir.scalar import Scalar
 from torchlin_schedule.graph.expression import Load
 from torchlin_schedule.graph.kernel import Kernel
-from torchlin_schedule.machine import Machine
 from torchlin_schedule.tiles import llvm
 from torchlin_schedule.tiles.builder import PARAMETERS, KernelBuilder
 from torchlin_schedule.tiles.tensor import Lanes
@@ -44,7 +44,7 @@ def run(monkeypatch):
             def task(self, k):
                 write(k, k.tensor(self.out))
 
-        return compiled_for(None, *one_step_module(Machine.host(), "test", Written, shape))()
+        return compiled_for(None, *one_step_module(HOST, "test", Written, shape))()
 
     return run
 
@@ -55,7 +55,7 @@ def k():
     with emit.stage(emit.new_context()):
         module = ir.Module.create()
         with ir.InsertionPoint(module.body), llvm.function("f", PARAMETERS) as parameters:
-            builder = KernelBuilder(Machine.host(), parameters, [], 100)
+            builder = KernelBuilder(HOST, parameters, [], 100)
             builder.text = lambda: str(module)
             yield builder
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import torchlin
 from onnx import helper
 from support.emulated import CPUS
+from support.host import HOST
 from support.scheduled import machines, plan_of, scheduled
 from support.with_onnx import assert_same, model, node
 from torchlin_schedule.kernels.gemm.microkernels.dot_products import Vnni, Widening
@@ -104,7 +105,7 @@ def test_blocks(machine, depth, columns, bits, block, zeros, level, rows):
     [(4, 128, "bytes", 4), (2, 16, "floats", 4), (4, 32, "bytes", 0)],
 )
 def test_one_model_serves_any_number_of_rows(bits, block, zeros, level):
-    used = check_n_bits(Machine.host(), 384, 300, bits, block, zeros, level)
+    used = check_n_bits(HOST, 384, 300, bits, block, zeros, level)
     assert level == 4 or "quantize" not in used
 
 
@@ -142,7 +143,7 @@ def test_vnni_and_wide_vectors(monkeypatch, bits):
 
     monkeypatch.setenv("TORCHLIN_CACHE", "off")
     monkeypatch.setattr(Vnni, "add_products", add_products)
-    machine = Machine(16, 32, ("avx512vnni", *["neon"] * Machine.host().is_arm))
+    machine = Machine(16, 32, ("avx512vnni", *["neon"] * HOST.is_arm))
     assert "quantize" in check_n_bits(machine, 128, 150, bits, 16, "bytes", 4)
 
 
@@ -210,7 +211,7 @@ def test_weights_on_the_left_and_in_a_loop():
 
 def test_what_no_kernel_takes_is_widened_beforehand():
     nodes, constants, weights = dequantized(64, 40, np.int8, 2, True)
-    check(Machine.host(), nodes, constants, 64, lambda x: x @ weights, ["matmul"], rows=5)
+    check(HOST, nodes, constants, 64, lambda x: x @ weights, ["matmul"], rows=5)
     plan = str(plan_of(model(nodes, {"x": randn(5, 64)}, constants)))
     assert "(no weight-only product: blocks of 2)" in plan
 
@@ -225,7 +226,7 @@ def test_products_of_one_operand_round_it_once():
     def expected(x):
         return (3 * rounded(x / (1 + np.abs(x)), 32) + rounded(x, 32)) @ weights
 
-    used = check(Machine.host(), nodes, constants, 64, expected, [], rows=3)
+    used = check(HOST, nodes, constants, 64, expected, [], rows=3)
     assert used.count("quantize") + used.count("reduce") == 2
     proto = model(nodes, {"x": randn(3, 64)}, constants)
     kinds = [step.kind for step in plan_of(proto, Machine.with_features(["avx2"])).steps]
@@ -243,7 +244,7 @@ def test_the_file_holds_the_codes_and_exact_scales(scale, size):
     assert plan_of(model(nodes, {"x": randn(1, 256)}, constants)).weights.size == 64 * 8 * (
         16 + size
     )
-    check(Machine.host(), nodes, constants, 256, lambda x: -rounded(x, 32) @ weights, [], rows=1)
+    check(HOST, nodes, constants, 256, lambda x: -rounded(x, 32) @ weights, [], rows=1)
 
 
 @given(

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from support.host import HOST
 from torchlin.errors import RunError
 from torchlin.runtime.ports import Converter
 from torchlin_schedule.machine import Machine
@@ -24,7 +25,7 @@ RECENT_CPUS = {"neoverse-v1": Machine.with_features(["neon", "dotprod", "bf16", 
 
 def target_of(machine):
     """``cpu``, unless ``machine`` has to be emulated."""
-    if machine is None or not machine.is_arm or Machine.host().is_arm:
+    if machine is None or not machine.is_arm or HOST.is_arm:
         return "cpu"
     cpus = CPUS | RECENT_CPUS
     return next(name for name, each in cpus.items() if each.features == machine.features)

@@ -4,15 +4,16 @@ from hypothesis import strategies as st
 
 import torchlin
 from support import emulated
+from support.host import HOST
 from torchlin.api import compile_lowered
 from torchlin.compiler.scheduling import apply_schedule, planned
 from torchlin.system.targets import find_target
-from torchlin_schedule.machine import Machine, host_features
+from torchlin_schedule.machine import Machine
 from torchlin_schedule.options import ScheduleOptions
 
 # Code for narrower vectors and fewer registers also runs on a CPU with more.
-MACHINES = [Machine.host(), Machine(4, 32, ("neon",) if Machine.host().is_arm else ())]
-if "avx2" in host_features():
+MACHINES = [HOST, Machine(4, 32, ("neon",) if HOST.is_arm else ())]
+if HOST.has("avx2"):
     MACHINES.append(Machine.with_features(["avx2"]))
 machines = st.sampled_from(MACHINES)
 
@@ -23,14 +24,14 @@ def options_of(gemm=None, **options):
 
 def plan_of(model, machine=None, args=(), **options):
     module = torchlin.lower(model, args, guards=False)
-    return planned(module.operation, machine or Machine.host(), options_of(**options))
+    return planned(module.operation, machine or HOST, options_of(**options))
 
 
 def scheduled(proto, machine=None, winograd=True, threads=2, **options):
     """The model compiled with the tiles of ``machine``, and the kind of each of its steps."""
     module = torchlin.lower(proto, guards=False)
     chosen = options_of(winograd=winograd, **options)
-    schedule = planned(module.operation, machine or Machine.host(), chosen)
+    schedule = planned(module.operation, machine or HOST, chosen)
     assert not schedule.left
     kinds = [step.kind for step in schedule.steps]
     return compiled_for(machine, module, schedule, threads), kinds
