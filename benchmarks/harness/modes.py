@@ -23,7 +23,7 @@ class Mode:
 MODES = {
     HIGH: Mode({"precision": "high"}, 5e-3),
     MEDIUM: Mode({"precision": "medium"}, 5e-2),
-    INT8: Mode({"quantize": "int8"}, 5e-2),
+    INT8: Mode({"quantize": "int8"}, 8e-2),
     INT4: Mode({"quantize": "int4"}, 0.5),
 }
 

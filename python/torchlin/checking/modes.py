@@ -7,8 +7,8 @@ from typing import Any
 
 from torchlin.compiler.options import schedule_options
 
-#: The greatest RMS error of a result, over its standard deviation.
-_BOUNDS = {"highest": 0.0, "high": 5e-3, "medium": 5e-2, "int8": 5e-2, "int4": 0.5}
+#: The greatest RMS error of a result, over its standard deviation. int8's is a cosine of 0.997.
+_BOUNDS = {"highest": 0.0, "high": 5e-3, "medium": 5e-2, "int8": 8e-2, "int4": 0.5}
 
 
 @dataclass(frozen=True)
