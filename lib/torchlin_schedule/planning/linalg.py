@@ -45,7 +45,9 @@ def _resolved(scope: Scope, body: Expr, loops: Shape) -> Expr:
             if table.is_quantized:
                 made[node] = quantized_element(table.expr, args)
             else:
-                made[node] = fusion.extracted(table.strided(scope.plan), args)
+                source = table.strided(scope.plan)
+                scope.plan.tables.add(source.buffer)
+                made[node] = fusion.extracted(source, args)
         else:
             made[node] = Expr(node.op, node.element, args, node.detail)
     return made[body]

@@ -62,6 +62,20 @@ def _has_ordinary_weights(problem: Contraction) -> bool:
     return bool(max(abs(array.min().astype(np.float32)), array.max().astype(np.float32)) < 1e15)
 
 
+def _is_tied(plan: Plan, problem: Contraction) -> bool:
+    """Tells whether a bf16 B is likely a table that is also looked up, in whatever layout."""
+    weights = problem.b.tensor.expr
+    array = weights.buffer.array if isinstance(weights, Load) else None
+    if array is None or array.size < tuning.LEAST_TIED_ELEMENTS:
+        return False
+    return any(
+        (table.dtype, table.size) == (array.dtype, array.size)
+        and table.view(np.uint16).sum() == array.view(np.uint16).sum()
+        for table in (buffer.array for buffer in plan.tables)
+        if table is not None
+    )
+
+
 def propose(plan: Plan, problem: Contraction) -> Proposal | Declined | None:
     """Proposes 16 bits where that is clearly faster than f32."""
     if problem.element != "f32" or not problem.has_columns:
@@ -79,4 +93,6 @@ def propose(plan: Plan, problem: Contraction) -> Proposal | Declined | None:
         return Declined(str(format_), "f32 is as fast")
     if format_.is_scaled and not _has_ordinary_weights(problem):
         return Declined(str(format_), "some weights are huge, or not finite")
+    if not format_.is_scaled and _is_tied(plan, problem):
+        return Declined(str(format_), "a look-up shares the weights")
     return PairGemm(problem, format_, cost * tuning.WINDOWS_COST if problem.a.has_windows else cost)
