@@ -26,6 +26,7 @@ def results(net, call, x, *rest):
 def compare(found, eager, exact):
     """Raises ``Wrong`` past a tolerance that grows with eager's own distance from float64."""
     require(len(found) == len(eager), f"{len(found)} results, not {len(eager)}")
+    largest = max((y[y.isfinite()].abs().max() for y in exact if y.isfinite().any()), default=0)
     for n, (got, low, want) in enumerate(zip(found, eager, exact, strict=True)):
         has_its_type = (got.shape, got.dtype) == (low.shape, low.dtype)
         require(has_its_type, f"result {n} is {got.dtype}{list(got.shape)}")
@@ -35,6 +36,8 @@ def compare(found, eager, exact):
         got, low, want = got[is_finite], low[is_finite], want[is_finite]
         if want.numel():
             part = max(1e-4, 4 * torch.finfo(got.dtype).eps) * (want.abs() + want.abs().mean())
+            if 0 < want.abs().max() < 1e-12 * largest:  # Terms cancel: only rounding is left.
+                part = 16 * torch.finfo(got.dtype).eps * largest
             excess = (got - want).abs() / (16 * (low - want).abs().max() + part + 1e-30)
             require((excess <= 1).all(), f"result {n} is off by {excess.max():.3g} tolerances")
 
