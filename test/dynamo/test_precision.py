@@ -7,7 +7,9 @@ MKLDNN = torch.backends.mkldnn
 
 
 @pytest.fixture(autouse=True)
-def _restore_settings():
+def _restore_settings(monkeypatch):
+    # Importing PyTorch's own test tools, as other tests do, freezes the settings.
+    monkeypatch.setattr(torch.backends.m, "flags_frozen", lambda: False)
     yield
     torch.set_float32_matmul_precision("highest")
     for setting in torch.backends, torch.backends.cuda.matmul, MKLDNN.matmul, MKLDNN.conv:
