@@ -88,6 +88,16 @@ def test_no_sum_overflows(form):
 
 
 @needs_int16
+@pytest.mark.parametrize("terms", [1, 2, 3])
+def test_the_shortest_blocks_have_room_for_their_scales(terms):
+    a, b = randn(2, terms, 20), randn(2, terms, 200)
+    nodes = [node("Transpose", "a", "t", perm=[0, 2, 1]), node("MatMul", "t b")]
+    proto = model(nodes, {"a": a, "b": b})
+    assert "packs A and B" in str(plan_of(proto, HOST, precision="high"))
+    checked_error(scheduled(proto, HOST, precision="high")[0](a, b)[1], a[1].T, b[1])
+
+
+@needs_int16
 @pytest.mark.parametrize("form", ["constant", "nn", "tn"])
 def test_a_row_depends_on_no_other(form):
     a, b = randn(40, 900), randn(900, 80)

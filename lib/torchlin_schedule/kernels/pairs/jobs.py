@@ -120,9 +120,10 @@ class RuntimePairProduct(RuntimeProduct):
             replace(problem, a_is_transposed=by_columns), context.machine, context.forced
         )
         assert config.kc is not None
+        kc = max(config.kc, 2)  # A block is rounded in place, and takes a word and a scale.
         gemm = Gemm(
-            config,
-            PairMicrokernel.of(self.format, config.kc),
+            replace(config, kc=kc),
+            PairMicrokernel.of(self.format, kc),
             (TransposedRoundedA if by_columns else BlockRoundedA)(a, self.format),
             RoundedB(self._matrices(self.b), self.format),
             self.loops,

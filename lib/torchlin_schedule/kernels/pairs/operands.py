@@ -187,9 +187,9 @@ class RoundedB(PackedB):
 
     def block(self, k: KernelBuilder, task: GemmTask, block: KBlock, panels: Span) -> BBlock:
         config = task.config
-        assert config.kc is not None
+        assert config.kc is not None and words_of(config.kc) < config.kc
         floats = super().block(k, task, block, panels)
-        view = View.strided([config.panels, config.kc + 1, config.nr], [floats.pitch, config.nr, 1])
+        view = View.strided([config.panels, config.kc, config.nr], [floats.pitch, config.nr, 1])
         for n in k.range(panels.size):
             panel = Tensor(floats.memory, view)[n]
             lanes = config.tile.packed_lanes
