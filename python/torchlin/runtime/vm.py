@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 import numpy as np
@@ -69,7 +69,10 @@ class _Context:
             return
         with ThreadPoolExecutor(1) as thread:
             try:
-                thread.submit(self._context.invoke, *call).result()
+                running = thread.submit(self._context.invoke, *call)
+                while wait([running], timeout=0.05).not_done:
+                    pass  # A signal that went to another thread does not end a wait.
+                running.result()
             finally:
                 self._stop[0] = 1
 
