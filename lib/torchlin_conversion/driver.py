@@ -25,6 +25,7 @@ from torchlin_conversion.builders.extents import admit, limited_extents, require
 from torchlin_conversion.builders.reshape import reshape
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.builders.weights import Store, Weight, storing
+from torchlin_conversion.composites import simplify_composites
 from torchlin_conversion.functions import Functions, holds_torch
 from torchlin_conversion.iree_faults import APPLIED, guard_for_iree
 from torchlin_conversion.limits import MAX_NESTING, MAX_OPS, FoldBudget, max_conversions
@@ -478,6 +479,8 @@ def _clean_up(root: ir.Operation) -> None:
         passes.enable_verifier(False)
         passes.run(root)
         if prune_assertions(root):
+            passes.run(root)
+        while simplify_composites(root):
             passes.run(root)
     except ir.MLIRError as error:
         first = next(iter(error.error_diagnostics), None)

@@ -8,7 +8,7 @@ from torch_mlir.passmanager import PassManager
 from torch_mlir.runtime import get_ranked_memref_descriptor
 
 _TO_LLVM = """builtin.module(
-  one-shot-bufferize{
+  inline, one-shot-bufferize{
     bufferize-function-boundaries function-boundary-type-conversion=identity-layout-map},
   buffer-results-to-out-params{modify-public-functions},
   func.func(refback-munge-memref-copy, convert-linalg-to-loops, llvm-request-c-wrappers),

@@ -191,3 +191,9 @@ def admit(shape: Sequence[Size]) -> None:
         ledger.known.append(extent)
     else:
         ledger.add(extent)
+
+
+def assume_room(shape: Sequence[Size]) -> None:
+    """Notes that a tensor has ``shape``, which the caller of this function has checked."""
+    if (ledger := _ledger.get()) is not None:
+        ledger.known.append(_Extent.of(shape))

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from torch_mlir import ir
+from torch_mlir.passmanager import PassManager
 
+from torchlin_conversion.composites import inline_composites
 from torchlin_conversion.iree_faults.assembly import guard_concats, guard_elements, guard_inserts
 from torchlin_conversion.iree_faults.bindings import guard_bindings
 from torchlin_conversion.iree_faults.complex_fills import guard_complex_fills
@@ -58,6 +60,8 @@ def guard_for_iree(root: ir.Operation, names: Iterable[str] = GUARDS) -> None:
         raise ValueError(f"there is no guard '{unknown[0]}': the guards are {', '.join(GUARDS)}")
     done = [x.value for x in root.attributes[APPLIED]] if APPLIED in root.attributes else []
     with root.context, ir.Location.unknown():
+        if inline_composites(root):  # IREE would, and then fuse ops that no guard saw together.
+            PassManager.parse(f"{root.name}(cse,canonicalize,cse)").run(root)
         for name in GUARDS:
             if name in wanted and name not in done:
                 _GUARDS[name](root)

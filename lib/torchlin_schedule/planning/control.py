@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from torch_mlir import ir
 
 from torchlin_ir import emit
+from torchlin_ir.composites import is_composite
 from torchlin_ir.size import Dim, bounds
 from torchlin_schedule.graph.expression import Buffer, Variable
-from torchlin_schedule.graph.plan import Body, Branch, Loop, Slot, Value
+from torchlin_schedule.graph.plan import Body, Branch, Loop, Slot, Value, here
 from torchlin_schedule.planning.scope import Scope
 from torchlin_schedule.reading.values import Unsupported, is_index, is_tensor
 
@@ -94,15 +96,14 @@ def _call(scope: Scope, op: ir.Operation) -> None:
     blocks = shared.symbols[name].regions[0].blocks
     if len(blocks) != 1 or name in shared.calling:
         raise Unsupported(f"the call of '{name}'")
-    inner = Scope(scope.plan, shared)
+    place = here() if is_composite(shared.symbols[name]) else shared.place
+    inner = Scope(scope.plan, replace(shared, place=place, calling=[*shared.calling, name]))
     for argument, operand in zip(blocks[0].arguments, op.operands, strict=True):
         if is_tensor(operand):
             scope.tensor(operand).share(scope.plan)
         inner[argument] = scope[operand]
-    shared.calling.append(name)
     for result, returned in zip(op.results, shared.walk(inner, blocks[0]), strict=True):
         scope[result] = inner[returned]
-    shared.calling.pop()
 
 
 PLANNERS = {"scf.if": _if, "scf.for": _for, "scf.while": _while, "func.call": _call}

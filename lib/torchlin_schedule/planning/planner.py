@@ -10,6 +10,7 @@ from torchlin_ir import emit
 from torchlin_ir.locations import place
 from torchlin_schedule.graph.plan import at
 from torchlin_schedule.planning import control, linalg, movement, scalars
+from torchlin_schedule.planning.composites import plan_composite
 from torchlin_schedule.planning.constant_sums import constant_sum
 from torchlin_schedule.planning.scatter import plan_scatter
 from torchlin_schedule.planning.scope import Scope, uniform
@@ -72,6 +73,8 @@ def _plan(scope: Scope, op: ir.Operation, found: Structured | str | None) -> Non
     elif found is not None:
         if not plan_scatter(scope, op):
             linalg.plan_linalg(scope, op, found)
+    elif name == "func.call" and plan_composite(scope, op):
+        pass
     elif name in _PLANNERS:
         _PLANNERS[name](scope, op)
     elif name not in ("arith.constant", "complex.constant"):  # Those wait until they are used.
@@ -85,7 +88,7 @@ def walk(scope: Scope, block: ir.Block) -> list[ir.Value]:
     shared = _shared_values(ops, structured)
     slices = Slices(ops, structured)
     for op in ops[:-1]:
-        with at(place(op.location)):
+        with at(scope.shared.place or place(op.location)):
             if not slices.plan(scope, op):
                 _plan(scope, op, structured.get(op))
             for result in op.results:

@@ -41,6 +41,8 @@ class Surroundings:
     state: dict[str, Buffer] = field(default_factory=dict)
     #: The functions whose calls are being planned.
     calling: list[str] = field(default_factory=list)
+    #: While the body of a composite is planned, which several ops may share: the call's place.
+    place: str = ""
 
 
 def uniform(element: str, shape: Shape, number: complex = 0) -> Load:
