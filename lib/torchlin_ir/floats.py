@@ -60,7 +60,9 @@ def sign_bit(x: Scalar) -> Scalar:
 
 
 def copy_sign(x: Scalar, sign: Scalar) -> Scalar:
-    return (magnitude_bits(x) | (bits(sign) & layout(x).integer.lowest)).bitcast(x.dtype)
+    if x.is_constant and sign.is_constant:
+        return x.like(math.copysign(x.known, sign.known))
+    return x.apply("math.copysign", sign)
 
 
 def is_nan(x: Scalar) -> Scalar:

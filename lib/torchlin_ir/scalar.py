@@ -14,7 +14,7 @@ import numpy as np
 from torch_mlir import ir
 
 from torchlin_ir import emit, polynomial
-from torchlin_ir.dtypes import BF16, BOOL, C64, C128, F32, F64, I32, I64, U16, U32, U64, DType
+from torchlin_ir.dtypes import BOOL, C64, C128, F32, F64, I32, I64, U64, DType, stored_as
 from torchlin_ir.errors import NotConstant, Refusal
 from torchlin_ir.polynomial import MAX_SIZE, Atom, Polynomial
 
@@ -90,6 +90,15 @@ class Scalar:
         if dtype is None:
             dtype = {bool: BOOL, int: I64, float: F64, complex: C128}[type(number)]
         return Scalar(None, dtype, _round_to(number, dtype))
+
+    @staticmethod
+    def wrap(value: ir.Value) -> Scalar:
+        """An IR value as a scalar, which is known if it is a constant. Integers are signed."""
+        dtype = stored_as(emit.name_of(value.type))
+        constant = emit.made_by(value, "arith.constant")
+        if constant is None:
+            return Scalar(value, dtype)
+        return Scalar.of(constant.attributes["value"].value, dtype)
 
     @property
     def is_constant(self) -> bool:
@@ -167,8 +176,6 @@ class Scalar:
             return self.real.to(dtype)
         if F32 not in (source, dtype) and F32 in (source.accumulator, dtype.accumulator):
             return self.to(F32).to(dtype)
-        if dtype is BF16:
-            return self.to(F32)._rounded_to_bf16()
         if source.is_float and dtype.is_float:
             name = "extf" if dtype.bits > source.bits else "truncf"
         elif source.is_float:
@@ -182,12 +189,6 @@ class Scalar:
         else:
             name = "extsi" if source.kind == "int" else "extui"
         return self.apply(f"arith.{name}", dtype=dtype)
-
-    def _rounded_to_bf16(self) -> Scalar:
-        """By the bits: IREE drops a ``truncf`` between two ops that both work on bf16 values."""
-        raw = self.bitcast(U32)
-        rounded = (raw + 0x7FFF + ((raw >> 16) & 1)) >> 16
-        return where(self != self, 0x7FC0, rounded).to(U16).bitcast(BF16)
 
     def _truncated(self, dtype: DType) -> Scalar:
         """A float out of range is poison to LLVM. Here it gives the lowest integer, as x86 does."""

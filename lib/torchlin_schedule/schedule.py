@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from torch_mlir import ir
 
 from torchlin_ir import emit
+from torchlin_ir.maths.expansion import expand_math
 from torchlin_ir.modules import is_public
 from torchlin_schedule.emitting.executables import Library, emit_module
 from torchlin_schedule.graph.expression import Buffer, Load
@@ -71,6 +72,7 @@ def plan_cpu(
 ) -> Schedule:
     """Plans a module. It stays Linalg with the same values, though some forms are rewritten."""
     check_forced(dict(options.gemm))
+    expand_math(module)
     symbols = _top_level(module)
     functions = []
     left = {}

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.distance import squared_magnitude
 from torchlin_conversion.builders.elementwise import elementwise
-from torchlin_conversion.builders.reduce import LONG_SUM, MAX, SUM, mean, reduce, reduced_axes
+from torchlin_conversion.builders.reduce import MAX, SUM, mean, reduce, reduced_axes
 from torchlin_conversion.builders.reshape import along, flatten, reshape, squeeze
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_ir.dtypes import DType
@@ -17,17 +16,13 @@ from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Number, Scalar, equal, maximum, where
 from torchlin_ir.size import product
 
-_SHORT_SUM = replace(SUM)
-
 
 def softmax(x: Tensor, axis: int, masked_rows_are_zero: bool = False) -> Tensor:
     """A row that is all -inf gives NaN, or zeros if ``masked_rows_are_zero``."""
     wide = x.to(x.dtype.accumulator)
     peak = reduce(wide, [axis], MAX, keep=True)
     powers = elementwise(lambda a, top: functions.exp(a - top), wide, peak)
-    # The CPU schedule sums a dynamic row well in f32. For IREE, the guard `long-sums` widens it.
-    long = x.rank and isinstance(length := x.shape[axis], int) and length > 4 * LONG_SUM
-    total = reduce(powers, [axis], SUM if long else _SHORT_SUM, keep=True)
+    total = reduce(powers, [axis], SUM, keep=True)
     if not masked_rows_are_zero:
         return elementwise(lambda a, b: a / b, powers, total, dtype=x.dtype)
     lowest = wide.dtype.lowest

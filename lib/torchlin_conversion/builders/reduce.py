@@ -12,11 +12,11 @@ from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.reshape import reshape, unsqueeze
 from torchlin_conversion.builders.structured import generic, loop_index
 from torchlin_conversion.builders.tensor import Tensor, filled, full
-from torchlin_ir.dtypes import BOOL, C64, C128, F32, F64, I32, I64, DType
+from torchlin_ir.dtypes import BOOL, C64, C128, I32, I64, DType
 from torchlin_ir.scalar import Number, Scalar, maximum, minimum, where
 from torchlin_ir.size import Dim, Size, bounds, product, to_index
 
-#: A sum of more f32 terms than this is accumulated in f64. In f32 it would stall at 2 ** 24 terms.
+#: Past this many terms, a sum in single precision loses digits if it is added up in order.
 LONG_SUM = 8192
 
 
@@ -47,10 +47,9 @@ def reduced_axes(x: Tensor, axes: Iterable[int] | None) -> list[int]:
 
 
 def _accumulator(dtype: DType, reducer: Reducer, count: Size) -> DType:
-    wide = dtype.accumulator
-    if reducer is SUM and bounds(count)[1] > LONG_SUM:
-        return {F32: F64, C64: C128}.get(wide, wide)
-    return wide
+    if dtype is C64 and reducer is SUM and bounds(count)[1] > LONG_SUM:
+        return C128
+    return dtype.accumulator
 
 
 @fusible
@@ -61,10 +60,7 @@ def reduce(
     keep: bool = False,
     dtype: DType | None = None,
 ) -> Tensor:
-    """Combines the elements along ``axes``, in the accumulator type of ``dtype``.
-
-    A sum that may have more than ``LONG_SUM`` terms is accumulated in double precision.
-    """
+    """Combines the elements along ``axes``, in the accumulator type of ``dtype``."""
     gone, dtype = reduced_axes(x, axes), dtype or x.dtype
     if not gone:
         return x.to(dtype)

@@ -23,8 +23,10 @@ from torchlin_conversion.iree_faults.subnormals import guard_subnormals
 from torchlin_conversion.iree_faults.totals import guard_totals
 from torchlin_conversion.iree_faults.uniform_sums import guard_uniform_sums
 from torchlin_conversion.iree_faults.windows import guard_windows
+from torchlin_ir.maths.expansion import expand_math
 
 _GUARDS: dict[str, Callable[[ir.Operation], None]] = {
+    "math": expand_math,
     "late-checks": guard_late_checks,
     "concats": guard_concats,
     "elements": guard_elements,

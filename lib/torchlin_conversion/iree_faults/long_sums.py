@@ -1,14 +1,17 @@
-"""Accumulates in f64 the f32 sums of a dynamic number of terms, such as that of a softmax.
+"""Accumulates in f64 the f32 sums of many terms, or of a dynamic number of them.
 
-IREE adds the terms in order, so the total stalls as it grows. The conversion leaves a softmax in
-f32 because the CPU schedule keeps its digits, and makes attention of it.
+IREE adds the terms in order, so the total stalls as it grows. The CPU schedule widens the plain
+sums too, but not a softmax's: it keeps those digits in f32, and makes attention of it.
 """
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
+
 from torch_mlir import ir
 
-from torchlin_conversion.builders.reduce import SUM
+from torchlin_conversion.builders.reduce import LONG_SUM, SUM
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.iree_faults.reading import is_constant, producer
 from torchlin_ir import emit
@@ -17,6 +20,8 @@ from torchlin_ir.scalar import Scalar
 
 #: On the op that rounds a widened sum to f32.
 _ROUNDS = "torchlin.rounds_long_sum"
+#: The schedule sums a softmax in f32 up to this static length, and at any dynamic one.
+_LONG_SOFTMAX = 4 * LONG_SUM
 
 
 def _addition(op: ir.Operation) -> tuple[ir.Operation, int] | None:
@@ -33,14 +38,35 @@ def _addition(op: ir.Operation) -> tuple[ir.Operation, int] | None:
     return (adding, 1 - uses[0].operand_number) if uses[0].owner.operation == adding else None
 
 
-def _has_dynamic_length(op: ir.Operation) -> bool:
+def _term_count(op: ir.Operation) -> int | None:
+    """Counts the terms of each sum. Gives None if their number is dynamic."""
     kinds = enumerate(op.attributes["iterator_types"])
     reduced = [ir.AffineDimExpr.get(n) for n, kind in kinds if "reduction" in str(kind)]
-    return any(
-        index in reduced and x.type.is_dynamic_dim(axis)
+    sizes = {
+        index: x.type.shape[axis]
         for x, indices in zip(op.operands, op.attributes["indexing_maps"], strict=True)
         for axis, index in enumerate(indices.value.results)
-    )
+        if index in reduced
+    }
+    return None if emit.DYNAMIC in sizes.values() else math.prod(sizes.values())
+
+
+def _is_long(op: ir.Operation) -> bool:
+    count = _term_count(op)
+    return count is None or count > LONG_SUM
+
+
+def _body_names(op: ir.Operation) -> list[str]:
+    return [x.name for x in emit.operations(op.regions[0].blocks[0])]
+
+
+def _is_long_for_schedule(op: ir.Operation) -> bool:
+    """Tells whether ``op`` is a long sum of one tensor's elements, and no short softmax."""
+    if len(op.operands) != 2 or not _is_long(op):
+        return False
+    powers = emit.made_by(op.operands[0], "linalg.generic")
+    is_softmax = powers is not None and _body_names(powers)[-3:-1] == ["arith.subf", "math.exp"]
+    return not is_softmax or (_term_count(op) or 0) > _LONG_SOFTMAX
 
 
 def _accumulate_in(dtype: DType, op: ir.Operation, adding: ir.Operation) -> None:
@@ -53,9 +79,9 @@ def _accumulate_in(dtype: DType, op: ir.Operation, adding: ir.Operation) -> None
         total.set_type(start.type.element_type)
 
 
-def guard_long_sums(root: ir.Operation) -> None:
+def _widen(root: ir.Operation, is_wanted: Callable[[ir.Operation], bool]) -> None:
     for op in emit.walk(root):
-        if not (found := _addition(op)) or not _has_dynamic_length(op):
+        if not (found := _addition(op)) or not is_wanted(op):
             continue
         adding, position = found
         term, uses = adding.operands[position], list(op.result.uses)
@@ -70,6 +96,16 @@ def guard_long_sums(root: ir.Operation) -> None:
         rounded.owner.attributes[_ROUNDS] = ir.UnitAttr.get()
         for user, number in [(use.owner, use.operand_number) for use in uses]:
             user.operands[number] = rounded
+
+
+def guard_long_sums(root: ir.Operation) -> None:
+    _widen(root, _is_long)
+
+
+def widen_for_schedule(root: ir.Operation) -> None:
+    """Widens the sums that the CPU schedule computes in f64."""
+    with emit.stage(root.context):
+        _widen(root, _is_long_for_schedule)
 
 
 def lift_long_sums(root: ir.Operation) -> None:
@@ -91,5 +127,4 @@ def lift_long_sums(root: ir.Operation) -> None:
 
 
 def _is_plain_rounding(op: ir.Operation) -> bool:
-    body = emit.operations(op.regions[0].blocks[0])
-    return [x.name for x in body] == ["arith.truncf", "linalg.yield"]
+    return _body_names(op) == ["arith.truncf", "linalg.yield"]

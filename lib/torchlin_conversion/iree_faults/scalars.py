@@ -17,7 +17,7 @@ from torchlin_ir.scalar import Scalar
 
 _CONTROL = ("scf.if", "scf.for", "scf.while")
 _LACKING = {"arith.extf", "arith.truncf", "arith.fptosi", "arith.uitofp"}
-_LACKING |= {"math.roundeven", "math.exp", "math.erf", "math.tanh"}
+_LACKING |= {"math.roundeven", "math.exp", "math.erf", "math.tanh", "math.copysign"}
 _SCALARS = ("i1", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64")
 #: For an op that hands values to another block: the position of the first of them.
 _HANDS_OVER = {"scf.for": 3, "scf.while": 0, "scf.yield": 0, "scf.condition": 1}

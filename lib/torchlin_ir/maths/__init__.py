@@ -1,1 +1,1 @@
-"""Functions of scalars, expanded into ``arith`` ops."""
+"""Functions of scalars, and the pass that expands them into ``arith`` ops."""

@@ -15,7 +15,7 @@ from torchlin_ir.scalar import Scalar, minimum, where
 
 
 def fmod(a: Scalar, b: Scalar) -> Scalar:
-    """The remainder with the sign of ``a``. ``arith.remf`` would need libm."""
+    """The remainder with the sign of ``a``."""
     if a.dtype.is_complex:
         raise Refusal("complex numbers have no remainder")
     if not a.dtype.is_float:
@@ -23,6 +23,11 @@ def fmod(a: Scalar, b: Scalar) -> Scalar:
     if a.is_constant and b.is_constant:
         with np.errstate(all="ignore"):
             return a.like(np.fmod(a.known, b.known))
+    return a.apply("arith.remf", b)
+
+
+def long_division_remainder(a: Scalar, b: Scalar) -> Scalar:
+    """Computes ``arith.remf`` exactly, and without libm."""
     digits = layout(a).fraction_bits
     (x, x_exponent), (y, y_exponent) = decompose(a), decompose(b)
     dividend, divisor = ((v * 2.0**digits).to(I64).to(U64) for v in (x, y))

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from decimal import Decimal
 
-from torchlin_ir.dtypes import F32, I32
+from torchlin_ir.dtypes import F32, I32, DType
 from torchlin_ir.floats import (
     bits,
     copy_sign,
@@ -25,6 +25,7 @@ from torchlin_ir.floats import (
     terms,
     upper_half,
 )
+from torchlin_ir.maths.integers import repeated_product
 from torchlin_ir.scalar import Scalar, clamp, minimum, where
 
 LN2 = math.log(2)
@@ -50,6 +51,14 @@ def _product(a: Pair, b: Scalar) -> Pair:
     return _sum(a_high * b_high, a_high * (b - b_high) + (a[0] - a_high + a[1]) * b)
 
 
+def _two_to_the(n: Scalar, dtype: DType) -> Scalar:
+    """``2**n``. An f64 is made of f32 powers: its bits would not survive IREE's demotion to f32."""
+    if dtype is F32:
+        return power_of_two(n, F32)
+    eighth, rest = (power_of_two(part, F32).to(dtype) for part in (n >> 3, n & 7))
+    return repeated_product(eighth, 8) * rest
+
+
 def exp_of_sum(x: Scalar, small: Scalar | float = 0) -> Scalar:
     """``exp(x + small)``, rounded almost correctly."""
     limit = 1.5 * LN2 * layout(x).bias
@@ -63,7 +72,7 @@ def exp_of_sum(x: Scalar, small: Scalar | float = 0) -> Scalar:
     line, error = _sum(x.like(1), r)
     near_one = line + (error + lost * line + curve)
     half = steps >> 1
-    result = near_one * power_of_two(half, x.dtype) * power_of_two(steps - half, x.dtype)
+    result = near_one * _two_to_the(half, x.dtype) * _two_to_the(steps - half, x.dtype)
     return where(x != x, x, result)
 
 

@@ -1,7 +1,7 @@
 """Mathematical functions of a ``Scalar``.
 
-Each takes any float type and gives that type; most take complex numbers too. Constants fold. For
-f32, ``exp``, ``erf``, ``tanh`` and ``sqrt`` are single ``math`` ops, which the schedule knows.
+Each takes any float type and gives that type; most take complex numbers too. Constants fold. A real
+function that the dialect ``math`` has is that one op, which ``expansion.py`` can spell out later.
 """
 
 from __future__ import annotations
@@ -18,7 +18,6 @@ from torchlin_ir.errors import Refusal
 from torchlin_ir.maths import complex_functions as c
 from torchlin_ir.maths import error_functions, integers
 from torchlin_ir.maths import exponential as e
-from torchlin_ir.maths import trigonometry as t
 from torchlin_ir.scalar import Number, Scalar, make_complex, maximum, where
 
 Function = Callable[..., Scalar]
@@ -45,46 +44,50 @@ def of_floats(
     return function
 
 
+def _op(name: str) -> Function:
+    return lambda x, *others: x.apply(f"math.{name}", *others)
+
+
 def _rounding(real: Function, fold: Callable[..., Any]) -> Function:
     of_float = of_floats(real, fold)
     return lambda x: x if x.dtype.is_integer or x.dtype is BOOL else of_float(x)
 
 
-floor = _rounding(lambda x: x.apply("math.floor"), np.floor)
-ceil = _rounding(floats.ceiling, np.ceil)
-trunc = _rounding(floats.truncate, np.trunc)
-round_even = _rounding(lambda x: x.apply("math.roundeven"), np.rint)
+floor = _rounding(_op("floor"), np.floor)
+ceil = _rounding(_op("ceil"), np.ceil)
+trunc = _rounding(_op("trunc"), np.trunc)
+round_even = _rounding(_op("roundeven"), np.rint)
 
-sqrt = of_floats(lambda x: x.apply("math.sqrt"), np.sqrt, c.sqrt)
+sqrt = of_floats(_op("sqrt"), np.sqrt, c.sqrt)
 hypot = of_floats(floats.hypot, np.hypot)
 copy_sign = of_floats(floats.copy_sign, np.copysign)
 
-exp = of_floats(e.exp, np.exp, c.exp)
-exp2 = of_floats(e.exp2, np.exp2, lambda z: c.exp(c.scaled(z, e.LN2)))
-expm1 = of_floats(e.expm1, np.expm1, c.expm1)
-log = of_floats(e.log, np.log, c.log)
-log2 = of_floats(e.log2, np.log2, lambda z: c.scaled(c.log(z), 1 / e.LN2))
-log10 = of_floats(e.log10, np.log10, lambda z: c.scaled(c.log(z), 1 / math.log(10)))
-log1p = of_floats(e.log1p, np.log1p, c.log1p)
-_power = of_floats(e.power, np.power, c.power)
+exp = of_floats(_op("exp"), np.exp, c.exp)
+exp2 = of_floats(_op("exp2"), np.exp2, lambda z: c.exp(c.scaled(z, e.LN2)))
+expm1 = of_floats(_op("expm1"), np.expm1, c.expm1)
+log = of_floats(_op("log"), np.log, c.log)
+log2 = of_floats(_op("log2"), np.log2, lambda z: c.scaled(c.log(z), 1 / e.LN2))
+log10 = of_floats(_op("log10"), np.log10, lambda z: c.scaled(c.log(z), 1 / math.log(10)))
+log1p = of_floats(_op("log1p"), np.log1p, c.log1p)
+_power = of_floats(_op("powf"), np.power, c.power)
 
-sin = of_floats(t.sin, np.sin, c.sine)
-cos = of_floats(t.cos, np.cos, c.cosine)
-tan = of_floats(t.tan, np.tan, c.tangent)
-asin = of_floats(t.asin, np.arcsin, c.asin)
-acos = of_floats(t.acos, np.arccos, c.acos)
-atan = of_floats(t.atan, np.arctan, c.atan)
-atan2 = of_floats(t.atan2, np.arctan2)
+sin = of_floats(_op("sin"), np.sin, c.sine)
+cos = of_floats(_op("cos"), np.cos, c.cosine)
+tan = of_floats(_op("tan"), np.tan, c.tangent)
+asin = of_floats(_op("asin"), np.arcsin, c.asin)
+acos = of_floats(_op("acos"), np.arccos, c.acos)
+atan = of_floats(_op("atan"), np.arctan, c.atan)
+atan2 = of_floats(_op("atan2"), np.arctan2)
 
-sinh = of_floats(e.sinh, np.sinh, c.sinh)
-cosh = of_floats(e.cosh, np.cosh, c.cosh)
-tanh = of_floats(e.tanh, np.tanh, c.tanh)
-asinh = of_floats(e.asinh, np.arcsinh, c.asinh)
-acosh = of_floats(e.acosh, np.arccosh, c.acosh)
-atanh = of_floats(e.atanh, np.arctanh, c.atanh)
+sinh = of_floats(_op("sinh"), np.sinh, c.sinh)
+cosh = of_floats(_op("cosh"), np.cosh, c.cosh)
+tanh = of_floats(_op("tanh"), np.tanh, c.tanh)
+asinh = of_floats(_op("asinh"), np.arcsinh, c.asinh)
+acosh = of_floats(_op("acosh"), np.arccosh, c.acosh)
+atanh = of_floats(_op("atanh"), np.arctanh, c.atanh)
 
-erf = of_floats(error_functions.erf, math.erf)
-erfc = of_floats(error_functions.erfc, math.erfc)
+erf = of_floats(_op("erf"), math.erf)
+erfc = of_floats(_op("erfc"), math.erfc)
 erfcx = of_floats(error_functions.erfcx)
 erfinv = of_floats(error_functions.erfinv)
 ndtri = of_floats(error_functions.ndtri)

@@ -42,6 +42,7 @@ _OPS: dict[str, Callable[..., Any]] = {
     "arith.addf": np.add, "arith.subf": np.subtract, "arith.mulf": np.multiply,
     "arith.divf": np.divide, "arith.negf": np.negative, "arith.maximumf": np.maximum,
     "arith.minimumf": np.minimum, "math.sqrt": np.sqrt, "math.absf": np.abs,
+    "math.copysign": np.copysign,
     "arith.andi": np.bitwise_and, "arith.ori": np.bitwise_or, "arith.xori": np.bitwise_xor,
     "arith.select": np.where, "arith.extsi": _signed, "arith.sitofp": _signed,
     "arith.extui": _unsigned, "arith.uitofp": _unsigned, "arith.extf": np.asarray,

@@ -13,6 +13,7 @@ from torchlin.errors import CompileError
 from torchlin.system.targets import Target
 from torchlin_conversion.iree_faults import guard_for_iree
 from torchlin_conversion.iree_faults.lifting import lift_guards
+from torchlin_conversion.iree_faults.long_sums import widen_for_schedule
 from torchlin_ir.float_mode import default_float_mode
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.options import DEFAULTS, ScheduleOptions
@@ -30,6 +31,7 @@ def planned(
     """The module has its guards afterwards only if IREE is to compile some of it."""
     progress.stage("planning")
     lift_guards(module)
+    widen_for_schedule(module)
     schedule = plan_cpu(module, machine, options)
     if schedule.left:
         guard_for_iree(module)

@@ -210,16 +210,10 @@ func.func @remainder_takes_the_sign_of_the_divisor(%a: !torch.vtensor<[4],si64>)
 
 // CHECK-LABEL: func @truncating_division_rounds_the_quotient
 // CHECK-SAME:    %[[A:[^:]+]]: tensor<4xf32>, %[[B:[^:]+]]: tensor<4xf32>
-// CHECK-DAG:   %[[SIGN_BIT:.+]] = arith.constant -2147483648 : i32
 // CHECK:       %[[Y:.+]] = linalg.generic {{.*}} ins(%[[A]], %[[B]] :
 // CHECK-NEXT:  ^bb0(%[[A_I:[^:]+]]: f32, %[[B_I:[^:]+]]: f32
 // CHECK:         %[[QUOTIENT:.+]] = arith.divf %[[A_I]], %[[B_I]] : f32
-// CHECK:         math.absf %[[QUOTIENT]] : f32
-// CHECK:         %[[BITS:.+]] = arith.bitcast %[[QUOTIENT]] : f32 to i32
-// CHECK:         %[[SIGN:.+]] = arith.andi %[[BITS]], %[[SIGN_BIT]] : i32
-// CHECK:         %[[EITHER:.+]] = arith.ori %{{.+}}, %[[SIGN]] : i32
-// CHECK:         %[[TRUNCATED:.+]] = arith.bitcast %[[EITHER]] : i32 to f32
-// CHECK:         %[[CHOSEN:.+]] = arith.select %{{.+}}, %[[TRUNCATED]], %[[QUOTIENT]] : f32
+// CHECK:         %[[CHOSEN:.+]] = math.trunc %[[QUOTIENT]] : f32
 // CHECK:         linalg.yield %[[CHOSEN]] : f32
 // CHECK:       return %[[Y]] :
 func.func @truncating_division_rounds_the_quotient(

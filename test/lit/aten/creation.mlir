@@ -298,15 +298,12 @@ func.func @linspace_steps_from_the_nearer_end() -> !torch.vtensor<[2001],f32> {
 // -----
 
 // CHECK-LABEL: func @logspace_raises_the_base
-// CHECK-DAG:   %[[ONE:.+]] = arith.constant 1.000000e+00 : f32
-// CHECK-DAG:   %[[ZERO:.+]] = arith.constant 0.000000e+00 : f32
 // CHECK:       %[[EXPONENTS:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<2001xf32>)
 // CHECK:         %[[CHOSEN:.+]] = arith.select
 // CHECK:         linalg.yield %[[CHOSEN]] : f32
 // CHECK:       %[[Y:.+]] = linalg.generic {{.*}} ins(%[[EXPONENTS]] :
 // CHECK-NEXT:  ^bb0(%[[EXPONENTS_I:[^:]+]]: f32
-// CHECK:         %[[AT_ZERO:.+]] = arith.cmpf oeq, %[[EXPONENTS_I]], %[[ZERO]] : f32
-// CHECK:         %[[POWER:.+]] = arith.select %[[AT_ZERO]], %[[ONE]], %{{.+}} : f32
+// CHECK:         %[[POWER:.+]] = math.powf %{{.+}}, %[[EXPONENTS_I]] : f32
 // CHECK:         linalg.yield %[[POWER]] : f32
 // CHECK:       return %[[Y]] :
 func.func @logspace_raises_the_base() -> !torch.vtensor<[2001],f32> {

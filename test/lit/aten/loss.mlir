@@ -44,10 +44,8 @@ func.func @loss_negates_the_score_of_the_label(
 // CHECK:       cf.assert %{{.+}}, "the sizes of the scores and of the labels differ"
 // CHECK:       %[[WEIGHTS:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<?xf32>)
 // CHECK:       %[[LOSSES:.+]] = linalg.generic {{.*}} ins(%{{.+}}, %[[WEIGHTS]] :
-// CHECK:       %[[WIDE_WEIGHT:.+]] = linalg.generic {{.*}}["reduction"]} ins(%[[WEIGHTS]] : {{.*}}) outs({{.*}} : tensor<f64>)
-// CHECK:       %[[TOTAL_WEIGHT:.+]] = linalg.generic {{.*}} ins(%[[WIDE_WEIGHT]] :
-// CHECK:       %[[WIDE_LOSS:.+]] = linalg.generic {{.*}}["reduction"]} ins(%[[LOSSES]] : {{.*}}) outs({{.*}} : tensor<f64>)
-// CHECK:       %[[TOTAL_LOSS:.+]] = linalg.generic {{.*}} ins(%[[WIDE_LOSS]] :
+// CHECK:       %[[TOTAL_WEIGHT:.+]] = linalg.generic {{.*}}["reduction"]} ins(%[[WEIGHTS]] : {{.*}}) outs({{.*}} : tensor<f32>)
+// CHECK:       %[[TOTAL_LOSS:.+]] = linalg.generic {{.*}}["reduction"]} ins(%[[LOSSES]] : {{.*}}) outs({{.*}} : tensor<f32>)
 // CHECK:       %[[Y:.+]] = linalg.generic {{.*}} ins(%[[TOTAL_LOSS]], %[[TOTAL_WEIGHT]] :
 // CHECK-NEXT:  ^bb0(%[[TOTAL_LOSS_I:[^:]+]]: f32, %[[TOTAL_WEIGHT_I:[^:]+]]: f32
 // CHECK:         %[[QUOTIENT:.+]] = arith.divf %[[TOTAL_LOSS_I]], %[[TOTAL_WEIGHT_I]] : f32

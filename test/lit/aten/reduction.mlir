@@ -11,11 +11,10 @@ func.func @short_sum_stays_in_f32(%x: !torch.vtensor<[64],f32>) -> !torch.vtenso
 
 // -----
 
-// CHECK-LABEL: func @long_sum_accumulates_in_f64
-// CHECK:       %[[SUM:.+]] = linalg.generic {{.*}} ins(%arg0 : tensor<100000xf32>) outs(%{{.+}} : tensor<f64>)
-// CHECK:       linalg.generic {{.*}} ins(%[[SUM]]
-// CHECK:         arith.truncf
-func.func @long_sum_accumulates_in_f64(%x: !torch.vtensor<[100000],f32>) -> !torch.vtensor<[],f32> {
+// CHECK-LABEL: func @long_sum_stays_in_f32
+// CHECK:       %[[SUM:.+]] = linalg.generic {{.*}} ins(%arg0 : tensor<100000xf32>) outs(%{{.+}} : tensor<f32>)
+// CHECK:       return %[[SUM]]
+func.func @long_sum_stays_in_f32(%x: !torch.vtensor<[100000],f32>) -> !torch.vtensor<[],f32> {
   %none = torch.constant.none
   %y = torch.aten.sum %x, %none : !torch.vtensor<[100000],f32>, !torch.none -> !torch.vtensor<[],f32>
   return %y : !torch.vtensor<[],f32>
@@ -119,8 +118,7 @@ func.func @mean_divides_by_the_count(%x: !torch.vtensor<[2,4],f32>) -> !torch.vt
 // CHECK-SAME:    %[[X:[^:]+]]: tensor<2x?xf32>
 // CHECK-DAG:   %[[ONE:.+]] = arith.constant 1 : index
 // CHECK:       %[[SIZE:.+]] = tensor.dim %[[X]], %[[ONE]] :
-// CHECK:       %[[WIDE_SUMS:.+]] = linalg.generic {{.*}}["parallel", "reduction"]} ins(%[[X]] : {{.*}}) outs({{.*}} : tensor<2xf64>)
-// CHECK:       %[[SUMS:.+]] = linalg.generic {{.*}} ins(%[[WIDE_SUMS]] :
+// CHECK:       %[[SUMS:.+]] = linalg.generic {{.*}}["parallel", "reduction"]} ins(%[[X]] : {{.*}}) outs({{.*}} : tensor<2xf32>)
 // CHECK:       %[[Y:.+]] = linalg.generic {{.*}} ins(%[[SUMS]] :
 // CHECK-NEXT:  ^bb0(%[[SUMS_I:[^:]+]]: f32
 // CHECK:         %[[CAST:.+]] = arith.index_cast %[[SIZE]] :

@@ -122,11 +122,7 @@ func.func @integer_power_checks_its_exponent(%n: !torch.int) -> !torch.int {
 // CHECK-LABEL: func @ceil_gives_an_integer
 // CHECK-SAME:    %[[A:[^:]+]]: f64
 // CHECK-DAG:   %[[LOWEST:.+]] = arith.constant -9223372036854775808 : i64
-// CHECK-DAG:   %[[ONE:.+]] = arith.constant 1.000000e+00 : f64
-// CHECK:       %[[TRUNCATED:.+]] = arith.select %{{.+}}, %[[A]] : f64
-// CHECK:       %[[BELOW:.+]] = arith.cmpf olt, %[[TRUNCATED]], %[[A]] : f64
-// CHECK:       %[[NEXT:.+]] = arith.addf %[[TRUNCATED]], %[[ONE]] : f64
-// CHECK:       %[[CEILING:.+]] = arith.select %[[BELOW]], %[[NEXT]], %[[TRUNCATED]] : f64
+// CHECK:         %[[CEILING:.+]] = math.ceil %[[A]] : f64
 // CHECK:         arith.fptosi %[[CEILING]] : f64 to i64
 // CHECK:       %[[Y:.+]] = arith.select %{{.+}}, %[[LOWEST]] : i64
 // CHECK:       return %[[Y]] : i64

@@ -11,10 +11,10 @@ func.func @half_tanh_is_one_f32_op(%x: !torch.vtensor<[8],f16>) -> !torch.vtenso
 
 // -----
 
-// CHECK-LABEL: func @double_tanh_needs_no_libm
-// CHECK-NOT:   math.{{tanh|exp}}
+// CHECK-LABEL: func @double_tanh_is_one_op
+// CHECK:       math.tanh %{{.+}} : f64
 // CHECK:       return
-func.func @double_tanh_needs_no_libm(%x: !torch.vtensor<[8],f64>) -> !torch.vtensor<[8],f64> {
+func.func @double_tanh_is_one_op(%x: !torch.vtensor<[8],f64>) -> !torch.vtensor<[8],f64> {
   %y = torch.aten.tanh %x : !torch.vtensor<[8],f64> -> !torch.vtensor<[8],f64>
   return %y : !torch.vtensor<[8],f64>
 }
@@ -52,14 +52,9 @@ func.func @round_goes_to_even(%x: !torch.vtensor<[4],f32>) -> !torch.vtensor<[4]
 
 // CHECK-LABEL: func @frac_keeps_the_sign
 // CHECK-SAME:    %[[X:[^:]+]]: tensor<4xf32>
-// CHECK-DAG:   %[[SIGN_BIT:.+]] = arith.constant -2147483648 : i32
 // CHECK:       %[[Y:.+]] = linalg.generic {{.*}} ins(%[[X]] :
 // CHECK-NEXT:  ^bb0(%[[X_I:[^:]+]]: f32
-// CHECK:         %[[BITS:.+]] = arith.bitcast %[[X_I]] : f32 to i32
-// CHECK:         %[[SIGN:.+]] = arith.andi %[[BITS]], %[[SIGN_BIT]] : i32
-// CHECK:         %[[EITHER:.+]] = arith.ori %{{.+}}, %[[SIGN]] : i32
-// CHECK:         %[[TRUNCATED:.+]] = arith.bitcast %[[EITHER]] : i32 to f32
-// CHECK:         %[[WHOLE:.+]] = arith.select %{{.+}}, %[[TRUNCATED]], %[[X_I]] : f32
+// CHECK:         %[[WHOLE:.+]] = math.trunc %[[X_I]] : f32
 // CHECK:         %[[DIFFERENCE:.+]] = arith.subf %[[X_I]], %[[WHOLE]] : f32
 // CHECK:         linalg.yield %[[DIFFERENCE]] : f32
 // CHECK:       return %[[Y]] :
@@ -117,7 +112,7 @@ func.func @rounding_to_tens_divides_first(%x: !torch.vtensor<[4],f32>) -> !torch
 // CHECK:         %[[P:.+]] = arith.select %[[LOW]], %[[QUARTER]], %[[CAPPED]] : f32
 // CHECK:         %[[REST:.+]] = arith.subf %[[ONE]], %[[P]] : f32
 // CHECK:         %[[ODDS:.+]] = arith.divf %[[P]], %[[REST]] : f32
-// CHECK:         arith.bitcast %[[ODDS]] : f32 to i32
+// CHECK:         math.log %[[ODDS]] : f32
 // CHECK:       return %[[Y]] :
 func.func @logit_clamps_to_its_margin(%x: !torch.vtensor<[4],f32>) -> !torch.vtensor<[4],f32> {
   %float0.25 = torch.constant.float 0.25

@@ -168,7 +168,7 @@ func.func @thresholded_relu_excludes_the_threshold(%x: !torch.vtensor<[4],f32>) 
 // CHECK-LABEL: func @elu_scales_the_exponential_part
 // CHECK-DAG:   %[[ALPHA:.+]] = arith.constant 2.500000e-01 :
 // CHECK:       %[[POSITIVE:.+]] = arith.cmpf ogt, %[[X:[a-z0-9_]+]],
-// CHECK:       math.exp %[[X]] :
+// CHECK:       math.expm1 %[[X]] :
 // CHECK:       %[[TAIL:.+]] = arith.mulf %{{.+}}, %[[ALPHA]] :
 // CHECK:       arith.select %[[POSITIVE]], %[[X]], %[[TAIL]] :
 func.func @elu_scales_the_exponential_part(%x: !torch.vtensor<[4],f32>) -> !torch.vtensor<[4],f32>
@@ -184,7 +184,7 @@ func.func @elu_scales_the_exponential_part(%x: !torch.vtensor<[4],f32>) -> !torc
 // CHECK-DAG:   %[[ALPHA:.+]] = arith.constant 3.000000e+00 :
 // CHECK-DAG:   %[[GAMMA:.+]] = arith.constant 5.000000e+00 :
 // CHECK:       %[[POSITIVE:.+]] = arith.cmpf ogt, %[[X:[a-z0-9_]+]],
-// CHECK:       math.exp %[[X]] :
+// CHECK:       math.expm1 %[[X]] :
 // CHECK:       %[[TAIL:.+]] = arith.mulf %{{.+}}, %[[ALPHA]] :
 // CHECK:       %[[ELU:.+]] = arith.select %[[POSITIVE]], %[[X]], %[[TAIL]] :
 // CHECK:       arith.mulf %[[ELU]], %[[GAMMA]] :
@@ -202,7 +202,7 @@ func.func @selu_scales_both_parts(%x: !torch.vtensor<[4],f32>) -> !torch.vtensor
 // CHECK-DAG:   %[[INVERSE:.+]] = arith.constant 2.500000e-01 :
 // CHECK:       %[[POSITIVE:.+]] = arith.cmpf ogt, %[[X:[a-z0-9_]+]],
 // CHECK:       %[[SCALED:.+]] = arith.mulf %[[X]], %[[INVERSE]] :
-// CHECK:       math.exp %[[SCALED]] :
+// CHECK:       math.expm1 %[[SCALED]] :
 // CHECK:       %[[TAIL:.+]] = arith.mulf %{{.+}}, %[[ALPHA]] :
 // CHECK:       arith.select %[[POSITIVE]], %[[X]], %[[TAIL]] :
 func.func @celu_divides_by_alpha_inside_the_exponential(%x: !torch.vtensor<[4],f32>) -> !torch.vtensor<[4],f32>
