@@ -18,6 +18,7 @@ from torchlin.opt.user_passes import USER_PASSES, read_option, take_options
 from torchlin_conversion.driver import convert_to_linalg
 from torchlin_conversion.iree_faults import GUARDS, guard_for_iree
 from torchlin_ir import emit
+from torchlin_ir.maths.expansion import expand_math
 
 HELP = """\
   --convert-torch-to-linalg[='allow-non-finites=false guards=false']
@@ -27,6 +28,8 @@ HELP = """\
                         prepares imported ONNX for that conversion
   --torchlin-keep-as-calls=ops=aten.gelu,onnx.Conv
                         makes these ops calls of declared functions, for your own kernels
+  --torchlin-expand-math
+                        math ops to plain arithmetic, for a back end that links no libm
   --torchlin-guard-for-iree[=names=uniform-sums,indices]
                         the guards against faults in IREE (default: all)
   --torchlin-schedule-cpu[='features=avx2,fma winograd=false precision=high
@@ -146,6 +149,7 @@ _OURS: dict[str, Callable[[dict[str, str]], _Pass]] = {
     "torch-backend-to-linalg-on-tensors-backend-pipeline": _conversion,
     _ONNX_PIPELINE: _onnx_preparation,
     "torchlin-keep-as-calls": _calls,
+    "torchlin-expand-math": lambda _: expand_math,
     "torchlin-guard-for-iree": _guards,
     "torchlin-schedule-cpu": _schedule,
 }
