@@ -5,7 +5,8 @@ result: ``torchlin.dtype`` holds an element type that the MLIR type does not imp
 ends, ``torchlin.name`` holds its name and ``torchlin.sizes`` a name for each dynamic size.
 
 An ONNX sequence or optional becomes several tensors, as ``containers.Form`` lays it out. The
-function's ``torchlin.interface`` then says how to put them together again.
+function's ``torchlin.interface`` then says how to put them together again. A map comes as one row,
+with a column for each of its ``torchlin.keys``.
 """
 
 from __future__ import annotations
@@ -201,6 +202,8 @@ class Boundary:
             if form.kind != "tensor" or form.optional:
                 admit(tensors[-1].shape)
         self._inputs.describe(position, form)
+        if (keys := self._inputs.old_notes[position].get("torchlin.keys")) is not None:
+            self._inputs.layout[-1] |= {"kind": "map", "keys": json.loads(keys.value)}
         return form.restore(iter(tensors))
 
     def _named_size(self, name: str, size: Size) -> Size:

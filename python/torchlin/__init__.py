@@ -13,12 +13,14 @@ if TYPE_CHECKING:
     from torchlin import builders, onnx_backend
     from torchlin.api import compile, lower
     from torchlin.checking.api import check
+    from torchlin.inference.session import InferenceSession
     from torchlin.opt.user_passes import register_pass
     from torchlin.runtime.model import CompiledModel, load
     from torchlin_conversion.registry import lowers
 
 __all__ = [
     "CompiledModel",
+    "InferenceSession",
     "TorchlinError",
     "builders",
     "check",
@@ -33,6 +35,7 @@ __all__ = [
 # Imported on first use, so that `load` and `torchlin-opt` do not pay for the rest.
 _HOMES = {
     "CompiledModel": "torchlin.runtime",
+    "InferenceSession": "torchlin.inference.session",
     "check": "torchlin.checking.api",
     "compile": "torchlin.api",
     "load": "torchlin.runtime",

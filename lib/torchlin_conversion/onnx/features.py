@@ -99,6 +99,16 @@ def feature_vectorizer(*inputs: Tensor, inputdimensions: Ints) -> Tensor:
     return concat([pad(x, [0, 0], [0, width - x.shape[1]]) for x, width in pairs], 1)
 
 
+@lowers("ai.onnx.ml.DictVectorizer")
+def dict_vectorizer(
+    x: Tensor, *, int64_vocabulary: Ints | None = None, string_vocabulary: list[str] | None = None
+) -> Tensor:
+    """The map is an input of the model, which the caller has laid out as this very row."""
+    if x.shape != (1, len(int64_vocabulary or string_vocabulary or ())):
+        raise Refusal("its operand must be a map that is an input of the model")
+    return x
+
+
 @lowers("ai.onnx.ml.ZipMap")
 def zip_map(
     x: Tensor,

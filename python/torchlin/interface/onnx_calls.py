@@ -7,7 +7,8 @@ only tensors: ``torchlin_conversion.builders.containers`` lays them out.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+import numbers
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -40,12 +41,22 @@ def _pack(name: str, items: Sequence[Any], shape: list[int | None], data: Port) 
     return [joined, np.array(rows, np.int64).reshape(len(rows), 1 + len(shape))]
 
 
+def _row(name: str, entries: Any, keys: list[int | str]) -> Any:
+    """Lays a map out by ``keys``. Its other entries do not count."""
+    kind = str if isinstance(keys[0], str) else numbers.Integral
+    if not isinstance(entries, Mapping) or not all(isinstance(key, kind) for key in entries):
+        raise InputError(f"input {name!r} must be one dict, with keys such as {keys[0]!r}")
+    return [[entries.get(key, 0) for key in keys]]
+
+
 def _flatten(layout: dict[str, Any], value: Any, ports: list[Port]) -> list[Any]:
     name, kind = layout["name"], layout["kind"]
     if value is None and (layout["optional"] or kind == "none"):
         return [_placeholder(port) for port in ports]
     if kind == "none":
         raise InputError(f"input {name!r} must be None, as it was when the model was compiled")
+    if kind == "map":
+        return [_row(name, value, layout["keys"])]
     flag = [np.array(True)] if layout["optional"] else []
     if kind == "tensor":
         return [*flag, value]

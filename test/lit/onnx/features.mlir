@@ -212,3 +212,18 @@ func.func @zip_map_leaves_its_keys_to_the_caller(%x: !torch.vtensor<[?,2],f32>)
       : (!torch.vtensor<[?,2],f32>) -> !torch.list<vtensor>
   return %y : !torch.list<vtensor>
 }
+
+// -----
+
+// CHECK-LABEL: func @dict_vectorizer_leaves_the_look_up_to_the_caller
+// CHECK-SAME:    map
+// CHECK-SAME:    [7, 3]
+// CHECK-NEXT:  return %arg0 :
+func.func @dict_vectorizer_leaves_the_look_up_to_the_caller(
+    %x: !torch.vtensor<[1,2],f32> {torchlin.keys = "[7, 3]"})
+    -> !torch.vtensor<[1,2],f32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
+  %y = torch.operator "onnx.DictVectorizer"(%x)
+      {torch.onnx_meta.domain = "ai.onnx.ml", torch.onnx.int64_vocabulary = [7 : si64, 3 : si64]}
+      : (!torch.vtensor<[1,2],f32>) -> !torch.vtensor<[1,2],f32>
+  return %y : !torch.vtensor<[1,2],f32>
+}

@@ -52,19 +52,20 @@ def _bytes_of(path: Path, mapped: bool) -> Array:
         raise ModelError(f"cannot read {quoted(path)}: {error.strerror}") from None
 
 
-def _parsed(data: bytes | memoryview, path: Path) -> pb.ModelProto:
+def parsed(data: bytes | memoryview, what: str) -> pb.ModelProto:
+    """The model in ``data``, which an error calls ``what``."""
     try:
         model = pb.ModelProto.FromString(data)
     except DecodeError:
-        raise ModelError(f"{quoted(path)} is not an ONNX model, or is truncated") from None
+        raise ModelError(f"{what} is not an ONNX model, or is truncated") from None
     if not model.HasField("graph"):
-        raise ModelError(f"{quoted(path)} is not an ONNX model, or is truncated: it has no graph")
+        raise ModelError(f"{what} is not an ONNX model, or is truncated: it has no graph")
     return model
 
 
 def read_model(path: Path) -> pb.ModelProto:
     """The model in the file ``path``, without its external data."""
-    return _parsed(_bytes_of(path, mapped=False).data, path)
+    return parsed(_bytes_of(path, mapped=False).data, quoted(path))
 
 
 def read_graph(path: Path, mapped: bool) -> tuple[pb.ModelProto, TensorReader]:
@@ -73,7 +74,7 @@ def read_graph(path: Path, mapped: bool) -> tuple[pb.ModelProto, TensorReader]:
     If they are ``mapped``, the file must stay as it is while they are in use.
     """
     data = _bytes_of(path, mapped)
-    return _parsed(without_weights(data.data), path), TensorReader(path, data)
+    return parsed(without_weights(data.data), quoted(path)), TensorReader(path, data)
 
 
 def _elements(tensor: pb.TensorProto, dtype: DType, raw: Array | None = None) -> Array:

@@ -8,6 +8,7 @@ is defined by a function of the model or of ONNX, is replaced by that function's
 from __future__ import annotations
 
 import functools
+import json
 import os
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, MutableSequence, Sequence
@@ -30,6 +31,7 @@ from torchlin.frontends.onnx.schemas import (
 )
 from torchlin.frontends.onnx.types import (
     Input,
+    fixed_inputs,
     model_inputs,
     tensor_kind,
     torch_type,
@@ -159,7 +161,7 @@ class _Importer:
                 break
         return total
 
-    def main(self, inputs: Sequence[Input]) -> None:
+    def main(self, inputs: Sequence[Input], fixed: Mapping[str, Array]) -> None:
         graph = self.model.graph
         if not graph.output:
             raise ModelError("the model has no outputs")
@@ -169,15 +171,14 @@ class _Importer:
             "func.func",
             regions=1,
             sym_name=ir.StringAttr.get("main"),
-            arg_attrs=ir.ArrayAttr.get(
-                [_notes(x.name, x.size_names, x.unspelled_dtype) for x in inputs]
-            ),
-            res_attrs=ir.ArrayAttr.get([_notes(value.name) for value in graph.output]),
+            arg_attrs=ir.ArrayAttr.get(list(map(_input_notes, inputs))),
+            res_attrs=ir.ArrayAttr.get([ir.DictAttr.get(_name(x.name)) for x in graph.output]),
         )
         main.attributes["torch.onnx_meta.opset_version"] = _signed(self.opsets.get("", 1))
         with emit.body(main, types) as arguments:
             self.none = _Value(emit.value("torch.constant.none", _type("none")))
             given = {x.name: _Value(a, x.kind) for x, a in zip(inputs, arguments, strict=True)}
+            given |= {name: self._constant(name, array) for name, array in fixed.items()}
             scope = _Scope(ChainMap({"": self.none}), self.opsets)
             results = [result.value for result in self._graph(graph, scope, given)]
             emit.op("func.return", results)
@@ -392,12 +393,18 @@ def _describe(array: Array) -> tuple[pb.TypeProto, Array | None]:
     return kind, array if array.size <= FOLD_LIMIT else None
 
 
-def _notes(name: str, size_names: Sequence[str] = (), dtype: str | None = None) -> ir.Attribute:
-    notes = {"torchlin.name": ir.StringAttr.get(text(name))}
-    if dtype is not None:
-        notes["torchlin.dtype"] = ir.StringAttr.get(dtype)
-    if any(size_names):
-        notes["torchlin.sizes"] = ir.ArrayAttr.get([ir.StringAttr.get(n) for n in size_names])
+def _name(name: str) -> dict[str, ir.Attribute]:
+    return {"torchlin.name": ir.StringAttr.get(text(name))}
+
+
+def _input_notes(x: Input) -> ir.Attribute:
+    notes = _name(x.name)
+    if x.unspelled_dtype is not None:
+        notes["torchlin.dtype"] = ir.StringAttr.get(x.unspelled_dtype)
+    if any(x.size_names):
+        notes["torchlin.sizes"] = ir.ArrayAttr.get([ir.StringAttr.get(n) for n in x.size_names])
+    if x.keys is not None:
+        notes["torchlin.keys"] = ir.StringAttr.get(json.dumps(x.keys))
     return ir.DictAttr.get(notes)
 
 
@@ -413,7 +420,7 @@ def import_onnx(
         module = ir.Module.create()
         with ir.InsertionPoint(module.body):
             try:
-                _Importer(proto, reader).main(model_inputs(proto.graph, args))
+                _Importer(proto, reader).main(model_inputs(proto.graph, args), fixed_inputs(args))
             except _NodeError as error:
                 raise ModelError(*error.args) from None
         if reader.has_read_other_files:

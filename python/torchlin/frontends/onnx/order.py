@@ -18,14 +18,14 @@ def subgraphs(node: pb.NodeProto) -> Iterator[pb.GraphProto]:
     return (attribute.g for attribute in node.attribute if attribute.HasField("g"))
 
 
-def _reads(node: pb.NodeProto) -> list[str]:
+def values_read(node: pb.NodeProto) -> list[str]:
     """The values that ``node`` takes, with those that its subgraphs take from around them."""
     names = list(node.input)
     for graph in subgraphs(node):
         own = {value.name for value in (*graph.input, *graph.initializer)}
         own.update(tensor.values.name for tensor in graph.sparse_initializer)
         own.update(name for inner in graph.node for name in inner.output)
-        used = [name for inner in graph.node for name in _reads(inner)]
+        used = [name for inner in graph.node for name in values_read(inner)]
         names += [name for name in used + [v.name for v in graph.output] if name not in own]
     return [name for name in names if name]
 
@@ -35,7 +35,7 @@ def running_order(
 ) -> tuple[list[pb.NodeProto], set[str]]:
     """The nodes that ``outputs`` need, and the values. A sorted graph keeps its order."""
     nodes = list(nodes)
-    reads = [_reads(node) for node in nodes]
+    reads = [values_read(node) for node in nodes]
     producer: dict[str, int] = {}
     for position, node in enumerate(nodes):
         for name in filter(None, node.output):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,28 @@ import numpy as np
 from torchlin.errors import ModelError
 from torchlin.frontends.onnx.file import element_type, quoted, text
 from torchlin.frontends.onnx.library import pb
+from torchlin.frontends.onnx.maps import map_keys
 from torchlin_conversion.torch_types import ONNX_DTYPES, TensorType, can_spell
+from torchlin_ir.constants import Array
 from torchlin_ir.size import MAX_SIZE
 
 #: Exporters write these for any size that they do not know, so they do not name one size.
 _ANONYMOUS = {"?", "*", "None", "-1"}
 _NOT_GIVEN = object()
+
+
+@dataclass(frozen=True)
+class Typed:
+    """In place of an example: the input has this type, whatever the file declares."""
+
+    kind: pb.TypeProto
+
+
+@dataclass(frozen=True)
+class Fixed:
+    """In place of an example: the input is this constant."""
+
+    array: Array
 
 
 def _sizes(kind: pb.TypeProto) -> list[int | str] | None:
@@ -72,12 +89,18 @@ def without_sizes(kind: pb.TypeProto, keep_rank: bool = False) -> pb.TypeProto:
 class Input:
     """An input. An example fixes its sizes, a sequence's length, and an optional's presence."""
 
-    def __init__(self, declared: pb.ValueInfoProto, example: Any) -> None:
+    def __init__(self, graph: pb.GraphProto, declared: pb.ValueInfoProto, example: Any) -> None:
         self.name = declared.name
-        self.example = example
+        self.example: Any = _NOT_GIVEN if isinstance(example, Typed) else example
         #: The type for ONNX's inference.
         self.kind = pb.TypeProto()
-        self.kind.CopyFrom(declared.type)
+        self.kind.CopyFrom(example.kind if isinstance(example, Typed) else declared.type)
+        #: A map is compiled as one row, with a column for each of these.
+        self.keys = map_keys(graph, self.name) if self.kind.HasField("map_type") else None
+        if self.keys is not None:
+            code = self.kind.map_type.value_type.tensor_type.elem_type
+            self.kind = tensor_kind(code, [1, len(self.keys)])
+            self.example = _NOT_GIVEN
 
     @property
     def size_names(self) -> list[str]:
@@ -172,5 +195,15 @@ def model_inputs(graph: pb.GraphProto, args: Sequence[Any] | Mapping[str, Any]) 
         if name not in declared:
             listed = ", ".join(map(quoted, names[:20]))
             raise ModelError(f"the model has no input {quoted(name)}; it has {listed or 'none'}")
-    wanted = {*names, *args}
-    return [Input(v, args.get(name, _NOT_GIVEN)) for name, v in declared.items() if name in wanted]
+    wanted = {name for name in (*names, *args) if not isinstance(args.get(name), Fixed)}
+    return [
+        Input(graph, value, args.get(name, _NOT_GIVEN))
+        for name, value in declared.items()
+        if name in wanted
+    ]
+
+
+def fixed_inputs(args: Sequence[Any] | Mapping[str, Any]) -> dict[str, Array]:
+    """The constants that ``args`` puts in the place of inputs."""
+    named = args.items() if isinstance(args, Mapping) else ()
+    return {name: x.array for name, x in named if isinstance(x, Fixed)}
