@@ -310,6 +310,17 @@ SCATTER_MOST_PARTS = 8
 #: The steps that a loop in the body of a general op is taken to have, to count its tasks.
 TYPICAL_LOOP_STEPS = 16
 
+# Sorting
+
+#: A merge takes this many vectors of a run at a time. One would leave the CPU waiting for its chain
+#: of comparisons, and more take more comparisons for each entry.
+MERGED_VECTORS = 2
+#: Top-k sorts when it has this many times k candidates. Fewer would sort too often.
+CANDIDATES_PER_RESULT = 2
+LEAST_CANDIDATES = 64
+#: Sorting an element takes about as long as elementwise work on this many.
+SORT_COST = 8
+
 # Planning
 
 #: A longer body of a Linalg op runs as scalar code, which bounds the size of the vector code.

@@ -1,5 +1,7 @@
 """Machines and sizes for the tests of the schedule's kernels."""
 
+from unittest import mock
+
 from hypothesis import strategies as st
 
 import torchlin
@@ -10,6 +12,7 @@ from torchlin.compiler.scheduling import apply_schedule, planned
 from torchlin.system.targets import find_target
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.options import ScheduleOptions
+from torchlin_schedule.planning.composites import COMPOSITES
 
 # Code for narrower vectors and fewer registers also runs on a CPU with more.
 MACHINES = [HOST, Machine(4, 32, ("neon",) if HOST.is_arm else ())]
@@ -67,3 +70,9 @@ def windows(draw, most_taps=4):
         "strides": each(1, 3),
         "pads": pads,
     }, sizes
+
+
+def by_portable_bodies(proto, machine=None):
+    """The model compiled as if no composite had a kernel."""
+    with mock.patch.dict(COMPOSITES, clear=True):
+        return scheduled(proto, machine)[0]

@@ -7,7 +7,6 @@ from torchlin_conversion.builders.reduce import SUM, reduce
 from torchlin_conversion.builders.reshape import checked_size, flatten, reshape, unsqueeze
 from torchlin_conversion.builders.selection import (
     coordinate_table,
-    groups,
     read,
     repeated_positions,
     true_positions,
@@ -15,6 +14,7 @@ from torchlin_conversion.builders.selection import (
 from torchlin_conversion.builders.slicing import select
 from torchlin_conversion.builders.suppression import suppress
 from torchlin_conversion.builders.tensor import Tensor, full
+from torchlin_conversion.builders.unique import groups
 from torchlin_conversion.operands import Site
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import BOOL, I64
@@ -55,9 +55,7 @@ def _unique(x: Tensor, dim: int | None, adjacent: bool, site: Site) -> tuple[Ten
     parts, axis = (flatten(x), 0) if dim is None or not x.rank else (x, x.axis(dim))
     found = groups(parts, axis, adjacent)
     inverse = reshape(found.inverse, x.shape) if dim is None else found.inverse
-    results = zip(
-        [read(parts, axis, found.first), inverse, found.counts], site.results, strict=False
-    )
+    results = zip([found.values, inverse, found.counts], site.results, strict=False)
     return tuple(full([0], 0, t.dtype) if kind and kind.shape == (0,) else t for t, kind in results)
 
 

@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-import operator
-from dataclasses import dataclass
-
 import numpy as np
 
-from torchlin_conversion.builders.control import while_loop
 from torchlin_conversion.builders.elementwise import elementwise, generate
 from torchlin_conversion.builders.gather import look_up
 from torchlin_conversion.builders.reduce import SUM, reduce
-from torchlin_conversion.builders.reshape import flatten, move_axis, reshape
+from torchlin_conversion.builders.reshape import flatten
 from torchlin_conversion.builders.scan import cumulative
-from torchlin_conversion.builders.slicing import narrow, pad
-from torchlin_conversion.builders.sort import count_leading, sort_key, sorting_order
+from torchlin_conversion.builders.sort import count_leading
 from torchlin_conversion.builders.tensor import Shape, Tensor, full
 from torchlin_ir import size
 from torchlin_ir.dtypes import BOOL, I64
-from torchlin_ir.scalar import Scalar, maximum, minimum, where
+from torchlin_ir.scalar import Scalar, where
 from torchlin_ir.size import Dim, Size, bounds, product, to_index
 
 
@@ -73,63 +68,3 @@ def coordinate_table(flat: Tensor, shape: Shape) -> Tensor:
         return result
 
     return look_up([flat.shape[0], len(shape)], I64, [(c, [0]) for c in columns], element)
-
-
-@dataclass(frozen=True)
-class Groups:
-    """The distinct parts of a tensor along one axis."""
-
-    #: For each group, the index of its first member, and how many members it has.
-    first: Tensor
-    counts: Tensor
-    #: For each part, the number of its group.
-    inverse: Tensor
-
-    def in_order_of_appearance(self) -> Groups:
-        order = sorting_order(self.first, 0)
-        inverse = read(sorting_order(order, 0), 0, self.inverse)
-        return Groups(read(self.first, 0, order), read(self.counts, 0, order), inverse)
-
-
-def _first_difference(rows: Tensor, a: Scalar, b: Scalar) -> list[Scalar]:
-    """The first elements that differ in rows ``a`` and ``b``, or else their last ones."""
-    first = [rows[a, 0], rows[b, 0]]
-    if rows.shape[1] == 1:
-        return first
-    return while_loop(
-        lambda column, p, q: (column < rows.shape[1]) & (p == q),
-        [1, *first],
-        lambda column, *_: [column + 1, rows[a, column], rows[b, column]],
-    )[1:]
-
-
-def groups(x: Tensor, axis: int, adjacent: bool = False, equal_nan: bool = False) -> Groups:
-    """Groups equal parts, in ascending order. With ``adjacent``, only neighbours form groups."""
-    front = move_axis(x, axis, 0)
-    count, width = front.shape[0], product(front.shape[1:])
-    rows = pad(reshape(front, [count, width]), [0, 0], [0, size.maximum(1 - width, 0)])
-    keys = elementwise(sort_key, rows, widen=False) if equal_nan or not adjacent else rows
-
-    def precedes(a: Scalar, b: Scalar) -> Scalar:
-        return operator.lt(*_first_difference(keys, a, b))
-
-    if adjacent:
-        order = generate([count], I64, lambda i: i)
-    else:
-        leading = flatten(narrow(keys, 1, 0, 1))
-        order = sorting_order(leading, 0, breaks_tie=None if width == 1 else precedes)
-
-    def opens(i: Size) -> Scalar:
-        p, q = _first_difference(keys if equal_nan else rows, order[maximum(i - 1, 0)], order[i])
-        return (Scalar.of(i) == 0) | (p != q)
-
-    flags = generate([count], I64, opens)
-    starts = true_positions(flags)
-    last = starts.shape[0] - 1
-
-    def members(i: Size) -> Scalar:
-        return where(Scalar.of(i) == last, count, starts[minimum(i + 1, last)]) - starts[i]
-
-    numbers = elementwise(lambda total: total - 1, cumulative(flags, 0, SUM))
-    inverse = numbers if adjacent else read(numbers, 0, sorting_order(order, 0))
-    return Groups(read(order, 0, starts), generate(starts.shape, I64, members), inverse)

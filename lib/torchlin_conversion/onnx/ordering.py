@@ -5,11 +5,12 @@ from torchlin_conversion.builders.gather import take
 from torchlin_conversion.builders.reduce import PRODUCT, SUM, Reducer
 from torchlin_conversion.builders.reshape import flatten, swap_axes
 from torchlin_conversion.builders.scan import cumulative
-from torchlin_conversion.builders.selection import coordinate_table, groups, read, true_positions
+from torchlin_conversion.builders.selection import coordinate_table, true_positions
 from torchlin_conversion.builders.slicing import axis_flags
 from torchlin_conversion.builders.sort import sort
 from torchlin_conversion.builders.suppression import suppress
 from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.builders.unique import groups
 from torchlin_conversion.operands import Int64
 from torchlin_conversion.registry import lowers
 from torchlin_ir.scalar import Number
@@ -55,7 +56,7 @@ def unique(x: Tensor, *, axis: int | None = None, sorted: bool = True) -> tuple[
     x = flatten(x) if axis is None or not x.rank else x
     found = groups(x, axis or 0, equal_nan=True)
     found = found if sorted else found.in_order_of_appearance()
-    return read(x, x.axis(axis or 0), found.first), found.first, found.inverse, found.counts
+    return found.values, found.first, found.inverse, found.counts
 
 
 @lowers("onnx.NonMaxSuppression")

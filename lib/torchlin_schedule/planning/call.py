@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from torch_mlir import ir
 
 from torchlin_ir.size import Size
+from torchlin_schedule.graph.expression import Expr
 from torchlin_schedule.graph.plan import Plan
 from torchlin_schedule.planning.scope import Meaning, Scope
 from torchlin_schedule.planning.values import Lazy
@@ -33,6 +34,11 @@ class Call:
 
     def size(self, operand: int) -> Size:
         return self.scope.size(self.op.operands[operand])
+
+    def scalar(self, operand: int) -> Expr:
+        """Gives a number that is no size, for a kernel to evaluate."""
+        value = self.op.operands[operand]
+        return Expr("scalar", element_of(value), (), self.scope.scalar(value))
 
     def element(self, result: int) -> str:
         return element_of(self.op.results[result])

@@ -195,6 +195,10 @@ class Vector:
         """Adds the lanes, into a vector of one."""
         return self.reduce("arith.addf" if self.is_float else "arith.addi")
 
+    def any(self) -> Vector:
+        """Whether some lane of a mask holds, as a mask of one lane."""
+        return self.bitcast(f"i{self.width}").differs_from(0)
+
     def all(self) -> Vector:
         """Whether every lane of a mask holds, as a mask of one lane."""
         return self.cast("extui", "i32").reduce("arith.andi").differs_from(0)

@@ -1,0 +1,1 @@
+"""Sorting, top-k and non-maximum suppression, on one merge sort in vectors."""
