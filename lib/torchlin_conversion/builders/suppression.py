@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from torchlin_conversion.builders.checks import same_size
 from torchlin_conversion.builders.composite import composite
-from torchlin_conversion.builders.control import while_loop
+from torchlin_conversion.builders.control import Values, while_loop
 from torchlin_conversion.builders.elementwise import elementwise, generate
 from torchlin_conversion.builders.gather import look_up
 from torchlin_conversion.builders.reduce import MAX, MIN, SUM, reduce
@@ -84,7 +84,7 @@ def _greedy(
         return [done + 1, more, after, look_up(kept.shape, I64, [(kept, everywhere)], entry)]
 
     pending = elementwise(lambda rank: rank != rank.dtype.highest, ranked, dtype=I32)
-    start = [0, Scalar.of(count) > 0, pending, full([*shape[:2], most], -1, I64)]
+    start: Values = [0, Scalar.of(count) > 0, pending, full([*shape[:2], most], -1, I64)]
     return while_loop(lambda _, more, *__: more, start, one_round)[3]
 
 

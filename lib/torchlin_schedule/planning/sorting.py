@@ -9,7 +9,7 @@ from torchlin_schedule.graph.plan import Check, Plan
 from torchlin_schedule.kernels.sorting.entries import LONGEST_ROW, Encoding
 from torchlin_schedule.kernels.sorting.suppression import suppression_step
 from torchlin_schedule.kernels.sorting.top_k import top_k_step
-from torchlin_schedule.planning.call import Call
+from torchlin_schedule.planning.call import Call, CompositePlanner
 from torchlin_schedule.planning.fusion import extracted
 from torchlin_schedule.planning.storage import with_unit_stride
 from torchlin_schedule.planning.values import Lazy
@@ -63,4 +63,8 @@ def _non_max_suppression(call: Call) -> list[Lazy]:
     return [Lazy(shape, out)]
 
 
-COMPOSITES = {"sort": _sort, "top_k": _top_k, "non_max_suppression": _non_max_suppression}
+COMPOSITES: dict[str, CompositePlanner] = {
+    "sort": _sort,
+    "top_k": _top_k,
+    "non_max_suppression": _non_max_suppression,
+}

@@ -62,11 +62,12 @@ func.func @running_maximum_keeps_its_index(
 
 // CHECK-LABEL: func @stable_sort_orders_unsigned_bytes_by_value
 // CHECK-SAME:    %[[X:[^:]+]]: tensor<8xi8>
-// CHECK:       scf.for
-// CHECK:         arith.cmpi ult, {{.*}} : i8
-// CHECK:       %[[Y:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<8xi8>)
-// CHECK:         %[[READ:.+]] = tensor.extract %[[X]][
-// CHECK:         linalg.yield %[[READ]] : i8
+// CHECK:       %[[TOP:.+]] = arith.constant -128 : i8
+// CHECK:       %[[KEYS:.+]] = linalg.generic {{.*}} ins(%[[X]] :
+// CHECK:         arith.xori %{{.+}}, %[[TOP]] : i8
+// CHECK:       %[[SORTED:.+]]:2 = call @sort(%[[KEYS]])
+// CHECK:       %[[Y:.+]] = linalg.generic {{.*}} ins(%[[SORTED]]#1 :
+// CHECK:         tensor.extract %[[X]][
 // CHECK:       return %[[Y]] :
 func.func @stable_sort_orders_unsigned_bytes_by_value(%x: !torch.vtensor<[8],ui8>) -> !torch.vtensor<[8],ui8> {
   %true = torch.constant.bool true
@@ -81,13 +82,12 @@ func.func @stable_sort_orders_unsigned_bytes_by_value(%x: !torch.vtensor<[8],ui8
 // -----
 
 // CHECK-LABEL: func @descending_argsort_inverts_its_keys
-// CHECK-SAME:    %[[X:[^:]+]]: tensor<8xi32>
-// CHECK-DAG:   %[[MINUS_ONE:.+]] = arith.constant -1 : i32
-// CHECK:       linalg.generic {{.*}} ins(%[[X]] :
-// CHECK-NEXT:  ^bb0(%[[X_I:[^:]+]]: i32
-// CHECK:         arith.xori %[[X_I]], %[[MINUS_ONE]] : i32
-// CHECK:       scf.for
-// CHECK:       return {{.*}} : tensor<8xi64>
+// CHECK:       %[[SORTED:.+]]:2 = call @sort(%arg0)
+// CHECK:       return %[[SORTED]]#1 : tensor<8xi64>
+// CHECK:       func private @sort({{.*}} attributes {axis = 0 : i64, descending = true, torchlin.composite = "sort"}
+// CHECK:         %[[MINUS_ONE:.+]] = arith.constant -1 : i32
+// CHECK:         arith.xori %{{.+}}, %[[MINUS_ONE]] : i32
+// CHECK:         scf.for
 func.func @descending_argsort_inverts_its_keys(%x: !torch.vtensor<[8],si32>) -> !torch.vtensor<[8],si64> {
   %int0 = torch.constant.int 0
   %true = torch.constant.bool true
@@ -100,8 +100,10 @@ func.func @descending_argsort_inverts_its_keys(%x: !torch.vtensor<[8],si32>) -> 
 
 // CHECK-LABEL: func @topk_checks_a_dynamic_axis
 // CHECK:       cf.assert %{{.+}}, "k is larger than the axis"
-// CHECK:       scf.for
-// CHECK:       return {{.*}} : tensor<3xf32>, tensor<3xi64>
+// CHECK:       call @top_k(%arg0, %c3) : (tensor<?xf32>, index) -> (tensor<3xf32>, tensor<3xi64>)
+// CHECK:       func private @top_k({{.*}} attributes {axis = 0 : i64, largest = true, torchlin.composite = "top_k"}
+// CHECK:         arith.minsi {{.*}} : i32
+// CHECK:         scf.for
 func.func @topk_checks_a_dynamic_axis(
     %x: !torch.vtensor<[?],f32>) -> (!torch.vtensor<[3],f32>, !torch.vtensor<[3],si64>) {
   %int3 = torch.constant.int 3
@@ -116,8 +118,8 @@ func.func @topk_checks_a_dynamic_axis(
 // -----
 
 // CHECK-LABEL: func @kthvalue_reads_place_k_minus_one
-// CHECK:       scf.for
-// CHECK:       %[[KTH:.+]] = tensor.extract_slice %{{.+}}[2] [1] [1] : tensor<3xf32> to tensor<1xf32>
+// CHECK:       %[[LEAST:.+]]:2 = call @top_k(%arg0, %c3)
+// CHECK:       %[[KTH:.+]] = tensor.extract_slice %[[LEAST]]#0[2] [1] [1] : tensor<3xf32> to tensor<1xf32>
 // CHECK:       %[[Y:.+]] = tensor.collapse_shape %[[KTH]] []
 // CHECK:       return %[[Y]] :
 func.func @kthvalue_reads_place_k_minus_one(%x: !torch.vtensor<[8],f32>) -> !torch.vtensor<[],f32> {

@@ -82,11 +82,12 @@ func.func @repeat_interleave_checks_its_output_size(%counts: !torch.vtensor<[3],
 
 // CHECK-LABEL: func @unique_gives_only_what_is_asked_for
 // CHECK-SAME:    %[[X:[^:]+]]: tensor<8xi32>
+// CHECK:       %[[SORTED:.+]]:2 = call @sort(%[[X]])
 // CHECK:       scf.for
 // CHECK:       %[[VALUES:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<?xi32>)
 // CHECK-NEXT:  ^bb0(%[[ELEMENT:[^:]+]]: i64
 // CHECK:         %[[POSITION:.+]] = arith.index_cast %[[ELEMENT]] :
-// CHECK:         %[[READ:.+]] = tensor.extract %[[X]][%[[POSITION]]]
+// CHECK:         %[[READ:.+]] = tensor.extract %[[SORTED]]#0[%[[POSITION]]]
 // CHECK:         linalg.yield %[[READ]] : i32
 // CHECK:       %[[NOTHING:.+]] = tensor.empty()
 // CHECK:       return %[[VALUES]], %[[NOTHING]], %[[NOTHING]] : tensor<?xi32>, tensor<0xi64>, tensor<0xi64>
@@ -143,15 +144,12 @@ func.func @consecutive_elements_are_compared_with_their_neighbours(
 // -----
 
 // CHECK-LABEL: func @nms_compares_overlaps_with_its_threshold
-// CHECK-DAG:   %[[QUARTER:.+]] = arith.constant 2.500000e-01 : f32
-// CHECK:           %[[SHARED:.+]] = arith.mulf
-// CHECK:           %[[AREA:.+]] = arith.mulf
-// CHECK:           %[[OTHER_AREA:.+]] = arith.mulf
-// CHECK:           %[[SUM:.+]] = arith.addf %[[AREA]], %[[OTHER_AREA]] : f32
-// CHECK:           %[[UNION:.+]] = arith.subf %[[SUM]], %[[SHARED]] : f32
-// CHECK:           %[[OVERLAP:.+]] = arith.divf %[[SHARED]], %[[UNION]] : f32
-// CHECK:           arith.cmpf ogt, %[[OVERLAP]], %[[QUARTER]] : f32
-// CHECK:       return {{.*}} : tensor<?xi64>
+// CHECK:       %[[QUARTER:.+]] = arith.constant 2.500000e-01 : f32
+// CHECK:       call @non_max_suppression({{.*}}, %[[QUARTER]])
+// CHECK:       return %{{.+}} : tensor<?xi64>
+// CHECK:       func private @non_max_suppression({{.*}}, %[[LIMIT:[^:]+]]: f32) ->
+// CHECK:         %[[OVERLAP:.+]] = arith.divf
+// CHECK:         arith.cmpf ogt, %[[OVERLAP]], %[[LIMIT]] : f32
 func.func @nms_compares_overlaps_with_its_threshold(
     %boxes: !torch.vtensor<[8,4],f32>, %scores: !torch.vtensor<[8],f32>) -> !torch.vtensor<[?],si64> {
   %float0.25 = torch.constant.float 0.25

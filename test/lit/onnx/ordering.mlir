@@ -91,9 +91,10 @@ func.func @compress_keeps_the_other_axes(%x: !torch.vtensor<[3,5],f32>, %conditi
 // CHECK-LABEL: func @unique_has_an_inverse_as_long_as_its_input
 // CHECK-SAME:  -> (tensor<?xi32>, tensor<?xi64>, tensor<6xi64>, tensor<?xi64>)
 // CHECK:       %[[FLAT:.+]] = tensor.collapse_shape %arg0 {{.*}}into tensor<6xi32>
-// CHECK:       %[[VALUES:.+]] = linalg.generic {{.*}}ins(%[[FIRST:[a-z0-9_]+]] : tensor<?xi64>) outs(%{{.+}} : tensor<?xi32>)
-// CHECK:         tensor.extract %[[FLAT]][
-// CHECK:       return %[[VALUES]], %[[FIRST]],
+// CHECK:       %[[SORTED:.+]]:2 = call @sort(%[[FLAT]])
+// CHECK:       %[[VALUES:.+]] = linalg.generic {{.*}}ins(%{{.+}} : tensor<?xi64>) outs(%{{.+}} : tensor<?xi32>)
+// CHECK:         tensor.extract %[[SORTED]]#0[
+// CHECK:       return %[[VALUES]],
 func.func @unique_has_an_inverse_as_long_as_its_input(%x: !torch.vtensor<[2,3],si32>)
     -> (!torch.vtensor<[?],si32>, !torch.vtensor<[?],si64>, !torch.vtensor<[6],si64>, !torch.vtensor<[?],si64>)
     attributes {torch.onnx_meta.opset_version = 21 : si64} {
@@ -108,9 +109,10 @@ func.func @unique_has_an_inverse_as_long_as_its_input(%x: !torch.vtensor<[2,3],s
 // CHECK-LABEL: func @suppression_gives_rows_of_three_indices
 // CHECK-DAG:   %[[OVERLAP:.+]] = arith.constant 2.500000e-01 :
 // CHECK-DAG:   %[[LEAST_SCORE:.+]] = arith.constant 7.500000e-01 :
-// CHECK-DAG:   arith.cmpf ogt, %{{.+}}, %[[LEAST_SCORE]] :
-// CHECK-DAG:   arith.cmpf ogt, %{{.+}}, %[[OVERLAP]] :
+// CHECK:       call @non_max_suppression(%arg0, %arg1, %{{.+}}, %[[OVERLAP]], %[[LEAST_SCORE]])
 // CHECK:       return %{{.+}} : tensor<?x3xi64>
+// CHECK:       func private @non_max_suppression({{.*}} attributes {centered = false, torchlin.composite = "non_max_suppression"}
+// CHECK:         call @top_k(
 func.func @suppression_gives_rows_of_three_indices(%boxes: !torch.vtensor<[1,6,4],f32>,
     %scores: !torch.vtensor<[1,2,6],f32>) -> !torch.vtensor<[?,3],si64>
     attributes {torch.onnx_meta.opset_version = 21 : si64} {
