@@ -24,7 +24,7 @@ func.func private @{name}(%x: {tensor}) -> {tensor} {{
 """
 
 
-@torchlin.register_pass("define-gelu")
+@torchlin.register_pass("define-gelu", stage="linalg")
 def define_gelu(module: ir.Operation) -> None:
     """Replaces each declaration that stands for aten.gelu with a definition."""
     for declared in list(module.regions[0].blocks[0].operations):

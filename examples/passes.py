@@ -5,7 +5,7 @@ from torch_mlir import ir
 import torchlin
 
 
-@torchlin.register_pass("fast-math")
+@torchlin.register_pass("fast-math", stage="linalg")
 def fast_math(module: ir.Operation, flags: str = "fast") -> None:
     """Lets LLVM treat float arithmetic as exact."""
 

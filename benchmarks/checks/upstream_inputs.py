@@ -16,7 +16,7 @@ from pathlib import Path
 from torch_mlir import ir
 
 from torchlin.frontends.mlir import new_context
-from torchlin.opt.passes import steps_of
+from torchlin.passes.steps import steps_of
 from torchlin_conversion.report import LoweringError
 from torchlin_ir import emit
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,6 +39,7 @@ from torchlin_conversion.torch_types import TensorType, is_torch_type, tensor_ty
 from torchlin_ir import emit
 from torchlin_ir.constants import MissingData
 from torchlin_ir.errors import Misfit, NotConstant, Refusal, TorchlinError
+from torchlin_ir.extensions import is_from_users_code, users_code
 from torchlin_ir.locations import place
 from torchlin_ir.modules import is_scheduled
 from torchlin_ir.size import Dim
@@ -125,7 +126,6 @@ class _FunctionConverter:
         self.conversions_left = conversions
         #: For each body that is being converted, its ops that do not fit their operands.
         self.misfits: list[dict[ir.Operation, Refused]] = []
-        self.in_users_rule = False
         #: The ops in the regions of Torch ops, which the rules of those ops convert.
         self.nested: set[ir.Operation] = set()
 
@@ -315,15 +315,20 @@ class _FunctionConverter:
         call = call_in_float32 if is_half_arithmetic(rule, operands) else call_rule
         if site.opset is None and takes_quantized(op):
             call = call_on_quantized
+
+        def where() -> str:
+            return f"{place(op.location)}: {site.name} on {self._operand_types(op)}"
+
         try:
-            returned = call(rule, site, operands, attributes)
+            with nullcontext() if rule.built_in else users_code(site.name, where):
+                returned = call(rule, site, operands, attributes)
         except _RULE_FAULTS as error:
-            where = f"{place(op.location)}: {site.name} on {self._operand_types(op)}"
-            if rule.built_in and not isinstance(error, TorchlinError) and not self.in_users_rule:
-                raise RuleError.at(where, error) from error
-            if not isinstance(error, TorchlinError):
-                self.in_users_rule = True
-                error.add_note(f"while lowering {where}")
+            if (
+                rule.built_in
+                and not isinstance(error, TorchlinError)
+                and not is_from_users_code(error)
+            ):
+                raise RuleError.at(where(), error) from error
             raise
         results = list(returned) if isinstance(returned, tuple) else [returned]
         for x in results:

@@ -14,6 +14,13 @@ class Refusal(TorchlinError):
         self.hint = hint
 
 
+class Decline(Refusal):
+    """Raised in a user's rule, rewrite or kernel: leave this op to the next one."""
+
+    def __init__(self, reason: str = "it declined") -> None:
+        super().__init__(reason)
+
+
 class NotConstant(Refusal):
     """A value is needed at compile time, but is only known at run time."""
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from torchlin.api import compile, lower
     from torchlin.checking.api import check
     from torchlin.inference.session import InferenceSession
-    from torchlin.opt.user_passes import register_pass
+    from torchlin.passes.user_passes import register_pass
     from torchlin.runtime.model import CompiledModel, load
     from torchlin_conversion.registry import lowers
 
@@ -41,7 +41,7 @@ _HOMES = {
     "load": "torchlin.runtime",
     "lower": "torchlin.api",
     "lowers": "torchlin_conversion.registry",
-    "register_pass": "torchlin.opt.user_passes",
+    "register_pass": "torchlin.passes.user_passes",
 }
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch_mlir import ir
@@ -15,26 +15,22 @@ from torchlin.compiler.size_names import for_any_sizes
 from torchlin.compiler.state import Pairs, mark_state, pairs_of, record_state
 from torchlin.errors import ModelError
 from torchlin.frontends import import_model
+from torchlin.passes.lowering import checked_passes, lower_module
 from torchlin.runtime import CompiledModel
 from torchlin.runtime.devices import check_threads
 from torchlin.runtime.instance import check_seed
-from torchlin_conversion.driver import convert_to_linalg
-from torchlin_ir import emit
+from torchlin_ir import emit, extensions
 from torchlin_ir.float_mode import default_float_mode
 from torchlin_ir.names import EXTERNAL_DATA
-
-
-def _converted(module: ir.Module, guards: bool, keeps_layouts: bool = False) -> ir.Module:
-    progress.stage("converting")
-    convert_to_linalg(module.operation, guards=guards, keeps_layouts=keeps_layouts)
-    return module
 
 
 def with_state(module: ir.Module, state: Pairs, options: Options) -> ir.Module:
     """The imported ``module`` in Linalg, as ``build`` takes it."""
     mark_state(module, state, options)
     is_packed = options.schedule is not None
-    record_state(_converted(module, guards=False, keeps_layouts=is_packed), state, options)
+    progress.stage("converting")
+    lower_module(module, options.passes, keeps_layouts=is_packed)
+    record_state(module, state, options)
     return module
 
 
@@ -46,12 +42,17 @@ def lower(
     kwargs: Mapping[str, Any] | None = None,
     dynamic_shapes: Any = None,
     guards: bool = True,
+    passes: Sequence[str] = (),
 ) -> ir.Module:
     """``model`` as portable Linalg, with the public function ``main``, or the file's several.
 
-    ``guards=False`` leaves out the guards against faults in IREE.
+    ``guards=False`` leaves out the guards against faults in IREE. ``passes`` are ``compile``'s.
     """
-    return _converted(import_model(model, args, dynamic_shapes, kwargs), bool(guards))
+    passes = checked_passes(passes)
+    module = import_model(model, args, dynamic_shapes, kwargs)
+    progress.stage("converting")
+    lower_module(module, passes, bool(guards))
+    return module
 
 
 @default_float_mode()
@@ -62,6 +63,7 @@ def artifact_of(
     """Looks in the cache at the earliest point that has a key; ``build`` looks once more."""
     as_it_is = isinstance(args, (tuple, list)) and not args and not kwargs and shapes is None
     stamp = fingerprints.file_stamp(model)
+    users_runs = extensions.events.total()
     early_key = fingerprints.file_key(model, (options, state)) if as_it_is and stamp else None
     if early_key is not None and (found := cache.follow(early_key)):
         return found
@@ -76,7 +78,8 @@ def artifact_of(
         now = fingerprints.file_stamp(model)
         if now and stamp and now != stamp and now.inode == stamp.inode:
             raise ModelError(f"'{model}' was written to during the compile: compile it again")
-        return early_key if now == stamp and fingerprints.early_keys_hold() else None
+        is_known = extensions.events.total() == users_runs and fingerprints.own_code_is_known()
+        return early_key if now == stamp and is_known else None
 
     def lowered() -> ir.Module:
         return for_any_sizes(held.pop(), lambda module: with_state(module, state, options))
@@ -98,21 +101,24 @@ def compile(
     quantize: str | None = None,
     seed: int = 0,
     state: Mapping[str, str] | str | None = None,
+    passes: Sequence[str] = (),
 ) -> CompiledModel:
     """Compiles ``model`` to a callable.
 
-    ``model`` is an ``nn.Module``, an ``ExportedProgram``, an ``onnx.ModelProto``, or the path of a
-    ``.onnx``, ``.pt2``, ``.mlir`` or ``.mlirbc`` file. ``args`` and ``kwargs`` are example inputs:
-    a module needs them, and in an ONNX model they fix the symbolic sizes. ``seed`` picks the
-    sequence of its random numbers. ``state`` maps inputs to the outputs that feed them in a
-    ``session``; "cache" pairs ``past_key_values.*`` with ``present.*``.
+    ``model`` is an ``nn.Module``, an ``ExportedProgram``, an ``onnx.ModelProto``, an ``ir.Module``,
+    or the path of a ``.onnx``, ``.pt2``, ``.mlir`` or ``.mlirbc`` file. ``args`` and ``kwargs`` are
+    example inputs: a module needs them, and in an ONNX model they fix the symbolic sizes. ``seed``
+    picks the sequence of its random numbers. ``state`` maps inputs to the outputs that feed them in
+    a ``session``; "cache" pairs ``past_key_values.*`` with ``present.*``. ``passes`` names passes
+    to run around the conversion: the user's, a plug-in's or MLIR's.
 
     ``precision`` "high" lets f32 products round as TF32 does, and "medium" as bf16 does.
     ``quantize`` rounds the weights of products to "int8" or "int4".
     """
     check_threads(threads)
     check_seed(seed)
-    options = compile_options(target, schedule, winograd, precision, quantize)
+    passes = checked_passes(passes)
+    options = compile_options(target, schedule, winograd, precision, quantize, passes=passes)
     pairs = pairs_of(state)
     artifact = artifact_of(model, args, kwargs, dynamic_shapes, options, pairs)
     return CompiledModel(artifact, threads, seed)

@@ -11,7 +11,7 @@ class ModelError(TorchlinError):
 
 
 class CompileError(TorchlinError):
-    """``iree-compile`` failed."""
+    """A pass or ``iree-compile`` failed."""
 
 
 class InputError(TorchlinError):
@@ -41,6 +41,10 @@ class OutputError(TorchlinError):
 
 class UsageError(TorchlinError, ValueError):
     """An option has a value that makes no sense."""
+
+
+class PluginError(TorchlinError):
+    """An installed plug-in cannot be loaded."""
 
 
 class FallbackWarning(UserWarning):

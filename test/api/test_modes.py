@@ -6,7 +6,7 @@ import pytest
 import torchlin
 from support.with_onnx import model, node
 from torchlin.errors import UsageError
-from torchlin.opt.passes import steps_of
+from torchlin.passes.steps import steps_of
 
 
 def test_each_mode_has_its_own_place_in_the_cache(write_model, planned_modes):

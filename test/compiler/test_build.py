@@ -46,7 +46,7 @@ def stages(monkeypatch):
         monkeypatch.setattr(home, name, lambda *args, **k: (ran.append(label), real(*args, **k))[1])
 
     watch(api, "import_model", "import")
-    watch(api, "convert_to_linalg", "lower")
+    watch(api, "lower_module", "lower")
     watch(iree, "_run_compiler", "iree")
 
     def run(source, *args, **options):

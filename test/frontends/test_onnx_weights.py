@@ -73,7 +73,7 @@ def test_a_lowered_module_does_not_depend_on_its_file(path):
 
 
 def test_a_file_that_is_written_to_during_its_compile_is_refused(path, monkeypatch):
-    def convert(*args, real=api.convert_to_linalg, **options):
+    def convert(*args, real=api.lower_module, **options):
         with path.open("r+b") as file:
             file.seek(10_000)
             file.write(bytes(100))
@@ -81,7 +81,7 @@ def test_a_file_that_is_written_to_during_its_compile_is_refused(path, monkeypat
         real(*args, **options)
 
     monkeypatch.setenv("TORCHLIN_CACHE", "off")
-    monkeypatch.setattr(api, "convert_to_linalg", convert)
+    monkeypatch.setattr(api, "lower_module", convert)
     with pytest.raises(ModelError, match="was written to during the compile"):
         torchlin.compile(path)
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import torchlin
-from torchlin.opt import main, user_passes
+from torchlin.opt import main
+from torchlin_ir.extensions import temporary_extensions
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 GELU = """!t = !torch.vtensor<[?],f32>
@@ -21,8 +22,8 @@ func.func @main(%x: !t) -> !t {
 def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("in.mlir").write_text(GELU)
-    yield
-    user_passes.USER_PASSES.clear()
+    with temporary_extensions():
+        yield
 
 
 def test_a_kept_op_runs_the_users_kernel():

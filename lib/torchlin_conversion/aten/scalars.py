@@ -94,6 +94,12 @@ def divide(a: Scalar, b: Scalar, *, element: Element) -> Number:
     return _plain(element(*_common(a, b)))
 
 
+@lowers("aten.fmod.int", "aten.fmod.float")
+def python_remainder(a: Scalar, b: Scalar) -> Number:
+    """torch-mlir's importer writes Python's ``%`` as these, and nothing else makes them."""
+    return divide(a, b, element=division.remainder)
+
+
 @lowers("aten.sqrt.int", "aten.sqrt.float", element=f.sqrt)
 @lowers("aten.log.int", "aten.log.float", element=f.log)
 @lowers("aten.pow.float", "aten.pow.int_float", "aten.pow.float_int", element=f.power)

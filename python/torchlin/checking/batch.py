@@ -57,7 +57,7 @@ def _work(path: Path, job: _Job, scratch: str, parent: Connection) -> None:
     tempfile.tempdir = scratch  # The parent removes it, even if this process is killed.
     from torchlin.checking.stages import Check, subject_of
     from torchlin.checking.subject import Subject
-    from torchlin.compiler.plugins import load_patterns
+    from torchlin.system.plugins import load_patterns
 
     def subject() -> Subject:
         for file in job.patterns:

@@ -17,9 +17,10 @@ from typing import Annotated, Any
 import typer
 
 import torchlin
-from torchlin.compiler.plugins import load_patterns
 from torchlin.errors import InputError, UsageError
 from torchlin.system.files import atomic_write, check_writable
+from torchlin.system.plugins import load_patterns, load_plugins
+from torchlin_ir import extensions
 
 app = typer.Typer(
     help="Compiles PyTorch and ONNX models, and runs them.",
@@ -72,7 +73,11 @@ States = Annotated[
 Json = Annotated[str | None, _option("--json", metavar="FILE", help="Also write it as JSON")]
 Patterns = Annotated[
     list[str] | None,
-    typer.Option("--load-patterns", metavar="FILE.py", help="Your own rules", callback=_load_all),
+    typer.Option("--load-patterns", metavar="FILE.py", help="Your own code", callback=_load_all),
+]
+Passes = Annotated[
+    list[str] | None,
+    _option("--passes", metavar="NAME,...", help="Passes to run around the conversion"),
 ]
 
 
@@ -81,6 +86,8 @@ def _print_version(asked: bool) -> None:
         from importlib.metadata import version
 
         print("torchlin", version("torchlin"))
+        for title in load_plugins():
+            print("plug-in", title)
         raise typer.Exit
 
 
@@ -127,6 +134,12 @@ def _pairs(states: Sequence[str] | None) -> Any:
     return tuple(pairs.items())
 
 
+def _passes(passes: Sequence[str] | None) -> tuple[str, ...]:
+    from torchlin.passes.lowering import checked_passes
+
+    return checked_passes(passes)
+
+
 def _write_module(module: Any, output: str, locations: bool) -> None:
     from torchlin.compiler.ir_output import open_output, write_ir
 
@@ -164,6 +177,7 @@ def lower(
     locations: Locations = False,
     guards: Annotated[bool, typer.Option(help="Guard against faults in IREE")] = True,
     weights: Weights = None,
+    passes: Passes = None,
     patterns: Patterns = None,
 ) -> None:
     """Write a model as portable Linalg."""
@@ -172,7 +186,8 @@ def lower(
 
     examples = _examples(model, shape)
     _check_output(output)
-    with lowered(lambda: import_model(model, examples), guards, weights) as (module,):
+    names = _passes(passes)
+    with lowered(lambda: import_model(model, examples), names, guards, weights) as (module,):
         _write_module(module, output, locations)
 
 
@@ -195,6 +210,7 @@ def compile_(
     dump: Annotated[
         str | None, _option(metavar="FOLDER", help="Keep each stage, and the iree-compile command")
     ] = None,
+    passes: Passes = None,
     patterns: Patterns = None,
 ) -> None:
     """Compile a model to a .vmfb file."""
@@ -205,7 +221,9 @@ def compile_(
     from torchlin.compiler.dump import Dump
     from torchlin.compiler.options import compile_options
 
-    options = compile_options(target, schedule, winograd, precision, quantize)
+    options = compile_options(
+        target, schedule, winograd, precision, quantize, passes=_passes(passes)
+    )
     with shown():
         compile_to_file(model, examples, path, options, _pairs(state), weights, Dump(dump))
     print(f"wrote {path}", file=sys.stderr)
@@ -220,6 +238,7 @@ def plan(
     precision: Precision = "highest",
     quantize: Quantize = None,
     state: States = None,
+    passes: Passes = None,
     patterns: Patterns = None,
 ) -> None:
     """Print the kernels that a model gets, a line a step."""
@@ -229,7 +248,7 @@ def plan(
     from torchlin.frontends import import_model
     from torchlin_schedule.machine import Machine
 
-    options = compile_options(target, True, winograd, precision, quantize)
+    options = compile_options(target, True, winograd, precision, quantize, passes=_passes(passes))
     if options.schedule is None:
         raise UsageError(f"only a CPU has a plan: for {target}, IREE chooses the kernels")
     pairs, examples = _pairs(state), _examples(model, shape)
@@ -265,6 +284,7 @@ def run(
     winograd: Winograd = True,
     precision: Precision = "highest",
     quantize: Quantize = None,
+    passes: Passes = None,
     patterns: Patterns = None,
 ) -> None:
     """Run a model once, and save its results."""
@@ -274,9 +294,10 @@ def run(
 
     args, kwargs = read_inputs(inputs or ())
     if model.lower().endswith(".vmfb"):
-        if precision != "highest" or quantize is not None:
+        if precision != "highest" or quantize is not None or passes:
             raise UsageError(
-                "a .vmfb file is compiled already: give --precision and --quantize to compile"
+                "a .vmfb file is compiled already: "
+                "give --precision, --quantize and --passes to compile"
             )
         compiled = torchlin.load(model, threads, weights=weights)
     elif weights is not None:
@@ -290,6 +311,7 @@ def run(
                 winograd=winograd,
                 precision=precision,
                 quantize=quantize,
+                passes=passes or (),
             )
     if function is not None:
         compiled = compiled.function(function)
@@ -431,6 +453,11 @@ def run_command(argv: Sequence[str] | None) -> int:
         return 2 if isinstance(error, UsageError) else 1
     except MemoryError:
         _complain("out of memory")
+        return 1
+    except Exception as error:
+        if not extensions.is_from_users_code(error):
+            raise
+        print(extensions.users_traceback(error), file=sys.stderr)
         return 1
     return 0
 

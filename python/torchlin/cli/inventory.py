@@ -8,6 +8,7 @@ from typing import Any
 from torch_mlir import ir
 
 from torchlin.frontends import import_model
+from torchlin.system.plugins import load_plugins
 from torchlin_conversion.driver import convert_to_linalg, is_counted, op_name
 from torchlin_conversion.registry import supported_ops
 from torchlin_conversion.report import LoweringError, printable
@@ -17,6 +18,7 @@ def all_ops() -> list[str]:
     """Lists the ops with a rule, and those that ONNX itself defines in terms of others."""
     from torchlin.frontends.onnx.schemas import function_ops
 
+    load_plugins()
     return sorted({*supported_ops(), *function_ops()})
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -20,9 +21,9 @@ from torchlin.compiler.state import Pairs, mark_state, record_state
 from torchlin.compiler.weights import Separated, lower_without_weights
 from torchlin.errors import UsageError
 from torchlin.frontends import import_model
+from torchlin.passes.lowering import lower_module
 from torchlin.system.archives import write_archive
 from torchlin.system.files import atomic_write, check_writable
-from torchlin_conversion.driver import convert_to_linalg
 from torchlin_conversion.report import printable
 
 _NAMES_SHOWN = 5
@@ -31,6 +32,7 @@ _NAMES_SHOWN = 5
 @contextmanager
 def lowered(
     imported: Callable[[], ir.Module],
+    passes: Sequence[str],
     guards: bool,
     weights: str | None,
     dump: Dump = NO_DUMP,
@@ -41,10 +43,12 @@ def lowered(
     ``weights`` is written if all goes well. For ``any_sizes``, see ``compiler.size_names``.
     """
 
+    lower = functools.partial(lower_module, passes=passes, guards=guards)
+
     def convert(module: ir.Module) -> Separated:
         if weights is not None:
-            return lower_without_weights(module, guards)
-        convert_to_linalg(module.operation, guards=guards)
+            return lower_without_weights(module, lower)
+        lower(module)
         return Separated(module, {}, [])
 
     if weights is not None:
@@ -94,6 +98,6 @@ def compile_to_file(
     if weights is None and not dump:
         save(artifact_of(model, examples, None, None, options, state))
         return
-    with lowered(imported, False, weights, dump, any_sizes=True) as held:
+    with lowered(imported, options.passes, False, weights, dump, any_sizes=True) as held:
         record_state(held[0], state, options)
         save(build(held.pop, options, dump))

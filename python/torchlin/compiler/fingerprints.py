@@ -2,7 +2,8 @@
 
 The *final* key is of the IR that ``iree-compile`` reads, and so holds whatever made that IR. An
 *early* key is of a model's file or its imported form. It saves the stages in between, and so must
-stand for all the code that would have run in them.
+stand for all the code that would have run in them. A user's function may depend on anything, so a
+compile in which one ran gets no early key, and the key says which ones there were to run.
 """
 
 from __future__ import annotations
@@ -22,7 +23,8 @@ from torch_mlir.passmanager import PassManager
 from torchlin.compiler.ir_output import write_ir
 from torchlin.system import installation, settings
 from torchlin.system.memory import contents
-from torchlin_conversion import registry
+from torchlin.system.plugins import load_plugins
+from torchlin_ir import extensions
 
 _PACKAGES = ("torchlin", "torchlin_conversion", "torchlin_ir", "torchlin_schedule")
 _LIBRARIES = ("torch-mlir", "iree-base-compiler", "numpy", "ml_dtypes", "onnx")
@@ -66,11 +68,6 @@ def _source_digest() -> str:
     return _Hash([hashlib.sha256(path.read_bytes()).hexdigest() for path in _sources()]).hexdigest()
 
 
-def early_keys_hold() -> bool:
-    """Whether the code that lowers a model is known. A user's rule may depend on anything."""
-    return not registry.has_user_rules() and own_code_is_known()
-
-
 def own_code_is_known() -> bool:
     """It is not once torchlin's source has been edited under this process."""
     if settings.cache_folder() is None or not _sources():
@@ -83,6 +80,10 @@ def own_code_is_known() -> bool:
 
 def _early_hash(stage: str, options: object) -> _Hash:
     return _Hash(stage, _source_digest(), list(map(_version, _LIBRARIES)), options)
+
+
+def _model_hash(stage: str, options: object) -> _Hash:
+    return _early_hash(stage, (options, load_plugins(), extensions.registered()))
 
 
 def unit_key(name: str, target: object) -> str:
@@ -106,9 +107,9 @@ def file_stamp(model: Any) -> Stamp | None:
 
 def file_key(path: str | os.PathLike[str], options: object) -> str | None:
     """None unless ``path`` is an ONNX file. One with external data is never stored under it."""
-    if Path(path).suffix.lower() != ".onnx" or not early_keys_hold():
+    if Path(path).suffix.lower() != ".onnx" or not own_code_is_known():
         return None
-    digest = _early_hash("file", options)
+    digest = _model_hash("file", options)
     try:
         digest.write(contents(Path(path), mapped=True).data)
     except OSError:
@@ -117,4 +118,4 @@ def file_key(path: str | os.PathLike[str], options: object) -> str | None:
 
 
 def imported_key(module: ir.Module, options: object) -> str | None:
-    return _early_hash("imported", options).of_ir(module.operation) if early_keys_hold() else None
+    return _model_hash("imported", options).of_ir(module.operation) if own_code_is_known() else None

@@ -20,6 +20,8 @@ class Options:
     schedule: ScheduleOptions | None = DEFAULTS
     #: More flags for ``iree-compile``.
     flags: tuple[str, ...] = ()
+    #: Those that run around the conversion.
+    passes: tuple[str, ...] = ()
 
 
 def _check_choice(name: str, value: object, choices: Sequence[str]) -> None:
@@ -44,6 +46,7 @@ def compile_options(
     precision: str = "highest",
     quantize: str | None = None,
     flags: Sequence[str] = (),
+    passes: Sequence[str] = (),
 ) -> Options:
     """A precision is a permission, which IREE's own kernels pass up. ``quantize`` is an order."""
     chosen = schedule_options(winograd, precision, quantize)
@@ -52,4 +55,4 @@ def compile_options(
     if quantize is not None and not is_scheduled:
         reason = "it is turned off" if found.is_cpu else f"the target is {target}"
         raise UsageError(f"quantize needs the kernels of the CPU schedule, but {reason}")
-    return Options(found, chosen if is_scheduled else None, tuple(flags))
+    return Options(found, chosen if is_scheduled else None, tuple(flags), tuple(passes))

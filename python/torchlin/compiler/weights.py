@@ -7,7 +7,7 @@ user's own tensors, and one with other values can take its place.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from torch_mlir import ir
@@ -15,7 +15,7 @@ from torch_mlir import ir
 from torchlin.errors import ModelError
 from torchlin_conversion import literals
 from torchlin_conversion.builders.tensor import FOLD_LIMIT, Tensor
-from torchlin_conversion.driver import convert_to_linalg, op_name
+from torchlin_conversion.driver import op_name
 from torchlin_conversion.report import LoweringError
 from torchlin_conversion.torch_types import load_casts, tensor_type_of
 from torchlin_ir import constants, emit
@@ -110,7 +110,7 @@ def _global(name: str, tensor: Tensor) -> ir.Operation:
     )
 
 
-def lower_without_weights(imported: ir.Module, guards: bool) -> Separated:
+def lower_without_weights(imported: ir.Module, lower: Callable[[ir.Module], None]) -> Separated:
     """Converts ``imported``. If an op is refused, it tries again with that op's constants in."""
     if archived_sizes(imported):
         raise ModelError("the module already has its weights in an archive")
@@ -120,7 +120,7 @@ def lower_without_weights(imported: ir.Module, guards: bool) -> Separated:
         with imported.context, ir.Location.unknown():
             done = _separate(copy_of(imported), readers)
         try:
-            convert_to_linalg(done.module.operation, guards=guards)
+            lower(done.module)
         except LoweringError as error:
             if (refused := {item.op for item in error.refused}) <= readers:
                 raise

@@ -24,8 +24,9 @@ from torchlin.errors import ModelError
 from torchlin.frontends.torch import gradients, private
 from torchlin.frontends.torch.decompose import decompositions
 from torchlin.frontends.torch.strides import reads_at_fixed_offset
+from torchlin.passes.lowering import checked_passes
 
-_OPTIONS = ("threads", "schedule", "winograd", "precision", "freeze")
+_OPTIONS = ("threads", "schedule", "winograd", "precision", "freeze", "passes")
 #: They choose between Inductor's techniques, and all mean the same here.
 _MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
@@ -66,10 +67,9 @@ def _guard_offsets(graph: Any) -> None:
             private.install_guard(offset.make_guard(private.equality_guard))
 
 
-def _settings(graph: Any, options: Mapping[str, Any], freeze: bool, is_backward: bool) -> Settings:
+def _weights(graph: Any) -> set[str]:
     inputs = graph.find_nodes(op="placeholder")
-    weights = set() if is_backward else {inputs[n].name for n in private.weight_positions()}
-    return Settings(options, weights, freeze)
+    return {inputs[n].name for n in private.weight_positions()}
 
 
 def backend(
@@ -96,6 +96,7 @@ def backend(
         replace_written_unfolds(module)
         keep_eagers_resizing(module)
     given = dict(options or {})
+    passes = checked_passes(given.pop("passes", ()))
     freezes = given.pop("freeze", True)
 
     def compile_one(module: Any, _: Any, freeze: bool = False, is_backward: bool = False) -> Any:
@@ -105,7 +106,8 @@ def backend(
             check_written_inputs(module.graph, examples)
         private.keep_saved_tensors()
         with private.with_real_tensors():
-            run = compile_graph(module, _settings(module.graph, given, freeze, is_backward))
+            weights = set() if is_backward else _weights(module.graph)
+            run = compile_graph(module, Settings(given, weights, freeze, passes))
         boxed: Any = functools.partial(run)
         boxed._boxed_call = True
         return boxed

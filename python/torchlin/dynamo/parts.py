@@ -18,7 +18,7 @@ from torchlin.frontends.torch import private
 from torchlin.frontends.torch.graph import import_graph
 from torchlin.frontends.torch.nodes import SYMBOLIC
 from torchlin.frontends.torch.strides import base_of, inverse_of, memory_order, transposition
-from torchlin_conversion.driver import convert_to_linalg
+from torchlin.passes.lowering import lower_module
 from torchlin_conversion.report import LoweringError
 from torchlin_ir.float_mode import default_float_mode
 
@@ -32,6 +32,7 @@ class Settings:
     #: The parameters and buffers that the graph leaves alone, and whether they may be compiled in.
     weights: Collection[str]
     freeze: bool
+    passes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,7 @@ class CompiledPart:
         inputs = [nodes[n] for n in self._used if n not in weights]
         constants = self._empty | {nodes[n]: weight for n, weight in weights.items()}
         module = import_graph(self._graph, inputs, self._computed, constants)
-        convert_to_linalg(module.operation, guards=False)
+        lower_module(module, self._settings.passes)
         return module
 
     @default_float_mode()

@@ -12,6 +12,7 @@ from torch_mlir import ir
 
 from torchlin.errors import ModelError
 from torchlin.system.files import check_readable
+from torchlin.system.plugins import load_plugins
 from torchlin_ir.float_mode import default_float_mode
 
 _BY_SUFFIX = {".onnx": "onnx", ".pt2": "torch", ".mlir": "mlir", ".mlirbc": "mlir"}
@@ -31,11 +32,13 @@ def framework_of(model: Any) -> str:
     classes = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(model).__mro__}
     if type(model).__name__ == "ModelProto":
         return "onnx"
+    if isinstance(model, ir.Module):
+        return "mlir"
     if classes & {("torch", "Module"), ("torch", "ExportedProgram")}:
         return "torch"
     raise ModelError(
         f"an object of type {type(model).__name__} is not a model: expected an nn.Module, "
-        f"an ExportedProgram, an onnx.ModelProto, or {_EXPECTED}"
+        f"an ExportedProgram, an onnx.ModelProto, a torch_mlir.ir.Module, or {_EXPECTED}"
     )
 
 
@@ -51,6 +54,7 @@ def import_model(
 
     If ``mapped``, its weights may be those in its file, which must then outlast it unchanged.
     """
+    load_plugins()
     framework = framework_of(model)
     if not isinstance(args, (tuple, list, Mapping)):
         args = (args,)
@@ -72,4 +76,4 @@ def import_model(
         return import_onnx(model, kwargs or args, mapped)
     from torchlin.frontends.mlir import import_mlir
 
-    return import_mlir(Path(model))
+    return import_mlir(model if isinstance(model, ir.Module) else Path(model))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import contextlib
+import io
 import re
 import tempfile
 from pathlib import Path
@@ -77,6 +78,19 @@ def _parse(path: Path) -> ir.Module:
             raise ModelError(printable(said)) from None
 
 
+def _copied(given: ir.Module) -> ir.Module:
+    """Copies a module into a context of our own. Ops of the user's dialects stay as they are."""
+    context = new_context()
+    context.allow_unregistered_dialects = True
+    try:
+        given.operation.verify()
+        given.operation.write_bytecode(file := io.BytesIO())
+        return ir.Module.parse(file.getvalue(), context)
+    except ir.MLIRError as error:
+        said = [first.message[:300] for first in error.error_diagnostics[:1]]
+        raise ModelError(printable(": ".join(["the module is not valid", *said]))) from None
+
+
 def _unwrap(module: ir.Module) -> None:
     """A module that holds just another stands for that one."""
     while len(ops := emit.operations(module.body)) == 1 and ops[0].name == "builtin.module":
@@ -121,16 +135,18 @@ def prepare(module: ir.Operation) -> None:
             PassManager.parse(f"builtin.module(func.func({','.join(passes)}))").run(module)
 
 
-def import_mlir(path: Path) -> ir.Module:
-    """The file's module. A sole public function is named ``main``; several keep their names."""
-    module = _parse(path)
+def import_mlir(source: Path | ir.Module) -> ir.Module:
+    """A module of our own. A sole public function is named ``main``; several keep their names."""
+    is_file = isinstance(source, Path)
+    module = _parse(source) if is_file else _copied(source)
+    title = f"'{source}'" if is_file else "the module"
     with module.context:
         _unwrap(module)
         if not (public := list(public_functions(module))):
-            raise ModelError(printable(f"'{path}' has no public function"))
+            raise ModelError(printable(f"{title} has no public function"))
         if is_scheduled(module.operation):
             if any(op.name.startswith("torch") for op in emit.walk(module.operation)):
-                raise ModelError(printable(f"'{path}' mixes Torch ops with IREE's own"))
+                raise ModelError(printable(f"{title} mixes Torch ops with IREE's own"))
             return module
         if len(public) == 1:
             _name_main(module, public[0])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from collections.abc import Sequence
 
-from torchlin.opt import passes
+from torchlin.passes.steps import HELP
 
 MARKER = "// -----"
 _SWITCHES = {
@@ -34,7 +34,7 @@ def _parser() -> tuple[argparse.ArgumentParser, set[str]]:
         "torchlin-opt",
         usage="%(prog)s [FILE|-] [-o FILE] [options] [--PASS[=OPTIONS] ...]",
         description="Runs passes on MLIR. Options take one dash or two.",
-        epilog=f"passes:\n{passes.HELP}\n  any other pass that --list-passes names",
+        epilog=f"passes:\n{HELP}\n  any other pass that --list-passes names",
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )

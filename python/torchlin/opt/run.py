@@ -13,14 +13,15 @@ from typing import BinaryIO
 from torch_mlir import _mlir_libs, ir
 
 from torchlin.compiler.ir_output import open_output, write_ir
-from torchlin.compiler.plugins import load_patterns
 from torchlin.errors import ModelError, UsageError
 from torchlin.frontends.mlir import new_context
-from torchlin.opt import passes
 from torchlin.opt.arguments import parse_arguments
 from torchlin.opt.diagnostics import Diagnostic, mismatches
 from torchlin.opt.watching import Watcher, print_ir
+from torchlin.passes.steps import Step, listing, steps_of
+from torchlin.system.plugins import load_patterns, load_plugins
 from torchlin_conversion.report import LoweringError, printable
+from torchlin_ir import extensions
 from torchlin_ir.errors import TorchlinError
 from torchlin_ir.float_mode import default_float_mode
 
@@ -43,7 +44,7 @@ def _chunks(source: bytes, marker: str | None) -> Iterator[bytes]:
 
 
 class _Run:
-    def __init__(self, options: argparse.Namespace, steps: Sequence[passes.Step]) -> None:
+    def __init__(self, options: argparse.Namespace, steps: Sequence[Step]) -> None:
         self.options = options
         self.steps = steps
         self.name = "<stdin>" if options.file == "-" else options.file
@@ -124,29 +125,36 @@ def _version() -> str:
     from importlib.metadata import version
 
     ours = f"torchlin-opt {version('torchlin')}\ntorch-mlir {version('torch-mlir')}\n"
-    return ours + _upstream_says("--version")
+    plugins = "".join(f"plug-in {title}\n" for title in load_plugins())
+    return ours + plugins + _upstream_says("--version")
 
 
 def run_command(words: Sequence[str], alone: bool = False) -> int:
     """``alone`` says that nothing else in the process uses MLIR."""
     try:
         options, flags = parse_arguments(words)
+        plugins = load_plugins()
         for path in options.load_patterns:
             load_patterns(path)
         if options.version or options.list_passes:
-            listed = "" if options.version else passes.listing(_upstream_says("--list-passes"))
+            listed = "" if options.version else listing(_upstream_says("--list-passes"))
             print(listed or _version(), end="", flush=True)
             return 0
-        if alone and not options.load_patterns:
+        if alone and not options.load_patterns and not plugins:
             # The bindings would import a class for every op of each dialect. Only users need them.
             _mlir_libs._mlir.globals.dialect_search_modules = []
-        steps = passes.steps_of(flags, options.pass_pipeline)
+        steps = steps_of(flags, options.pass_pipeline)
         with open_output(options.output) as output:
             if not _Run(options, steps).all(output):
                 raise _Failed
     except (_Failed, BrokenPipeError):
         return 1
     except TorchlinError as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
+        print("error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
+    except Exception as error:
+        if not extensions.is_from_users_code(error):
+            raise
+        print(extensions.users_traceback(error), file=sys.stderr)
+        return 1
     return 0

@@ -15,7 +15,7 @@ from torch_mlir import ir
 
 from torchlin.compiler.ir_output import write_ir
 from torchlin.errors import OutputError
-from torchlin.opt.passes import Step, check_known
+from torchlin.passes.steps import Step, check_known
 from torchlin.system.files import atomic_write
 from torchlin_ir.errors import TorchlinError
 

@@ -16,6 +16,18 @@ func.func @arithmetic_on_sizes_cancels(%x: !torch.vtensor<[?,6],f32>) -> !torch.
 
 // -----
 
+// torch-mlir's importer writes Python's % as fmod: -7 % 4 is 1.
+// CHECK-LABEL: func @remainder_of_sizes_has_the_divisors_sign
+// CHECK:       arith.constant 1 : i64
+func.func @remainder_of_sizes_has_the_divisors_sign() -> !torch.int {
+  %n = torch.constant.int -7
+  %four = torch.constant.int 4
+  %y = torch.operator "torch.aten.fmod.int"(%n, %four) : (!torch.int, !torch.int) -> !torch.int
+  return %y : !torch.int
+}
+
+// -----
+
 // CHECK-LABEL: func @dynamic_size_is_a_dim
 // CHECK-SAME:    %[[X:[^:]+]]: tensor<3x?xf32>
 // CHECK-DAG:   %[[ONE:.+]] = arith.constant 1 : index

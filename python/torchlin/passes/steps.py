@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -12,12 +13,13 @@ from torch_mlir.passmanager import PassManager
 
 from torchlin.errors import UsageError
 from torchlin.frontends.mlir import prepare
-from torchlin.opt.calls import keep_as_calls
-from torchlin.opt.finite import replace_infinities
-from torchlin.opt.user_passes import USER_PASSES, read_option, take_options
+from torchlin.passes.calls import keep_as_calls
+from torchlin.passes.finite import replace_infinities
+from torchlin.passes.user_passes import USER_PASSES, Stage, read_option
+from torchlin.system.plugins import load_plugins
 from torchlin_conversion.driver import convert_to_linalg
 from torchlin_conversion.iree_faults import GUARDS, guard_for_iree
-from torchlin_ir import emit
+from torchlin_ir import emit, extensions
 from torchlin_ir.maths.expansion import expand_math
 
 HELP = """\
@@ -36,6 +38,7 @@ HELP = """\
                            quantize=int8 print-plan']
                         the CPU schedule, for these LLVM features (default: this machine's);
                         print-plan prints its steps as comments, and leaves the Linalg"""
+CONVERSION = "convert-torch-to-linalg"
 _ONNX_PIPELINE = "torch-onnx-to-torch-backend-pipeline"
 _UPSTREAMS_OPTIONS = (
     "allow-non-finites", "backend-legal-ops", "decompose-complex-ops", "extra-library",
@@ -51,6 +54,10 @@ _Asked = tuple[str, str, tuple[str, ...]]
 class Step:
     name: str
     run: _Pass
+    #: As a pipeline spells it inside ``builtin.module(...)``.
+    text: str
+    #: Where ``passes=`` runs it. None of them if it has no place there.
+    stages: tuple[Stage, ...]
 
 
 def _switch(options: dict[str, str], name: str) -> bool:
@@ -92,10 +99,12 @@ def _calls(options: dict[str, str]) -> _Pass:
 
 
 def _users(name: str, options: dict[str, str]) -> _Pass:
-    keywords = take_options(name, options)
+    found = USER_PASSES[name][0]
+    keywords = found.keywords(name, options)
 
     def run(module: ir.Operation) -> None:
-        USER_PASSES[name](module, **keywords)
+        with extensions.users_code(f"the pass {name}"):
+            found.function(module, **keywords)
         module.verify()
 
     return run
@@ -145,7 +154,7 @@ def _schedule(options: dict[str, str]) -> _Pass:
 
 
 _OURS: dict[str, Callable[[dict[str, str]], _Pass]] = {
-    "convert-torch-to-linalg": _conversion,
+    CONVERSION: _conversion,
     "torch-backend-to-linalg-on-tensors-backend-pipeline": _conversion,
     _ONNX_PIPELINE: _onnx_preparation,
     "torchlin-keep-as-calls": _calls,
@@ -160,27 +169,45 @@ def _trial_context() -> ir.Context:
     return emit.new_context()
 
 
+def _spelled(name: str, options: str) -> str:
+    return f"{name}{{{options.strip()}}}" if options else name
+
+
+def _stages(name: str) -> tuple[Stage, ...]:
+    if name in USER_PASSES:
+        return (USER_PASSES[name][0].stage,)
+    if _OURS.get(name) in (_conversion, _schedule):
+        return ()
+    return ("torch",) if re.search("torch-|keep-as-calls", name) else ("linalg",)
+
+
 def _python_step(name: str, options: str) -> Step:
     """It takes the whole module wherever it is nested, to inline calls."""
     given = {key: value for key, _, value in (word.partition("=") for word in options.split())}
     run = _users(name, given) if name in USER_PASSES else _OURS[name](given)
     if given:
         raise UsageError(f"{name} has no option '{next(iter(given))}'")
-    return Step(name, run)
+    return Step(name, run, _spelled(name, options), _stages(name))
 
 
 def _mlir_step(name: str, options: str, anchors: tuple[str, ...], nest: bool) -> Step:
-    element = f"{name}{{{options}}}" if options else name
+    element = _spelled(name, options)
     pipeline = "".join(f"{anchor}(" for anchor in anchors) + element + ")" * len(anchors)
     try:
-        PassManager.parse(pipeline, _trial_context())
+        parsed = PassManager.parse(pipeline, _trial_context())
     except ValueError as error:
         if nest and (inner := re.search(r"restricted to '([\w.]+)'", str(error))):
             return _mlir_step(name, options, (*anchors, inner[1]), nest=False)
         if "does not refer to a registered pass" in str(error):
-            raise UsageError(f"there is no option or pass '{name}'") from None
+            close = difflib.get_close_matches(name, [*_OURS, *USER_PASSES], 1, 0.7)
+            guess = f": did you mean '{close[0]}'?" if close else ""
+            raise UsageError(f"there is no option or pass '{name}'{guess}") from None
         raise UsageError(f"cannot use {element}: {' '.join(str(error).split())}") from None
-    return Step(name, lambda module: PassManager.parse(pipeline, module.context).run(module))
+
+    def run(module: ir.Operation) -> None:
+        PassManager.parse(pipeline, module.context).run(module)
+
+    return Step(name, run, str(parsed).partition("(")[2][:-1], _stages(name))
 
 
 def check_known(name: str) -> None:
@@ -191,7 +218,8 @@ def check_known(name: str) -> None:
 def listing(upstream: str) -> str:
     """What ``--list-passes`` prints: the passes in Python, and then the rest of MLIR's."""
     lines = ["Passes in Python:", HELP]
-    for name, function in USER_PASSES.items():
+    for name in USER_PASSES:
+        function = USER_PASSES[name][0].function
         lines += [f"  --{name}", " " * 24 + (function.__doc__ or "").strip().partition("\n")[0]]
     names = "|".join(map(re.escape, [*_OURS, *USER_PASSES]))
     return "\n".join([*lines, re.sub(rf"(?m)^  --({names}) .*\n(   .*\n)*", "", upstream)])
@@ -213,7 +241,7 @@ def _flatten(text: str, anchors: tuple[str, ...]) -> Iterator[_Asked]:
     for element in filter(None, _elements(text)):
         if nested := re.fullmatch(r"([\w.]+)\s*\((.*)\)", element, re.DOTALL):
             yield from _flatten(nested[2], (*anchors, nested[1]))
-        elif single := re.fullmatch(r"([\w-]+)\s*(?:\{(.*)\})?", element, re.DOTALL):
+        elif single := re.fullmatch(r"(\w[\w-]*)\s*(?:\{(.*)\})?", element, re.DOTALL):
             yield single[1], single[2] or "", anchors
         else:
             raise UsageError(f"cannot read '{element}' in the pipeline")
@@ -233,7 +261,17 @@ def _asked(flags: Sequence[tuple[str, str]], pipeline: str | None) -> list[_Aske
 
 def steps_of(flags: Sequence[tuple[str, str]], pipeline: str | None) -> list[Step]:
     """The steps for flags of the form ``--name=options``, or for ``--pass-pipeline``."""
-    asked, in_python = _asked(flags, pipeline), {*_OURS, *USER_PASSES}
+    return _steps(_asked(flags, pipeline), nest=pipeline is None)
+
+
+def listed_steps(passes: Sequence[str]) -> list[Step]:
+    """The steps for ``passes=``. Each entry is written as in a pipeline."""
+    load_plugins()
+    return _steps([x for text in passes for x in _flatten(text, ("builtin.module",))], nest=True)
+
+
+def _steps(asked: Sequence[_Asked], nest: bool) -> list[Step]:
+    in_python = {*_OURS, *USER_PASSES}
     if any(re.search("torch-(backend-)?to-(tosa|stablehlo)", name) for name, _, _ in asked):
         in_python.remove(_ONNX_PIPELINE)  # Those back ends know only aten.
     if any(name in ("one-shot-bufferize", "torchlin-schedule-cpu") for name, _, _ in asked):
@@ -249,6 +287,6 @@ def steps_of(flags: Sequence[tuple[str, str]], pipeline: str | None) -> list[Ste
     return [
         _python_step(name, options)
         if name in in_python
-        else _mlir_step(name, options, anchors, nest=pipeline is None)
+        else _mlir_step(name, options, anchors, nest)
         for name, options, anchors in asked
     ]
