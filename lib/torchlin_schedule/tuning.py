@@ -43,6 +43,8 @@ PARTIAL_SUM = 1024
 #: ``exp``, ``erf`` and ``tanh`` are long chains of dependent ops, and a CPU looks too few ops
 #: ahead to overlap two. So this many vectors go through them side by side.
 SIDE_BY_SIDE = 4
+#: An expression of more nodes than this, such as a special function, is taken for such a chain.
+LONG_EXPRESSION = 120
 
 # GEMM with B prepacked, or in place
 
@@ -324,7 +326,9 @@ SORT_COST = 8
 # Planning
 
 #: A longer body of a Linalg op runs as scalar code, which bounds the size of the vector code.
-MOST_BODY_OPS = 300
+MOST_BODY_OPS = 4000
+#: The same for the ops that its unrolled loops come to.
+MOST_UNROLLED_OPS = 300
 #: A loop in a body is unrolled into vector code if it has at most this many steps.
 MOST_UNROLLED_STEPS = 8
 #: Fewer bytes of quantized weights are widened at compile time, since they would save little.

@@ -3,10 +3,12 @@
 from unittest import mock
 
 from hypothesis import strategies as st
+from torch.export import Dim
 
 import torchlin
 from support import emulated
 from support.host import HOST
+from support.with_torch import Function
 from torchlin.api import compile_lowered
 from torchlin.compiler.scheduling import apply_schedule, planned
 from torchlin.system.targets import find_target
@@ -33,7 +35,17 @@ def plan_of(model, machine=None, args=(), **options):
 def scheduled(proto, machine=None, winograd=True, threads=2, **options):
     """The model compiled with the tiles of ``machine``, and the kind of each of its steps."""
     module = torchlin.lower(proto, guards=False)
-    chosen = options_of(winograd=winograd, **options)
+    return _with_kinds(module, machine, options_of(winograd=winograd, **options), threads)
+
+
+def scheduled_function(fn, args, machine=None, dynamic=None):
+    """The same for a function of PyTorch's tensors. ``dynamic`` lists some axes of each."""
+    shapes = dynamic and (tuple(dict.fromkeys(axes, Dim.AUTO) for axes in dynamic),)
+    module = torchlin.lower(Function(fn), args, dynamic_shapes=shapes, guards=False)
+    return _with_kinds(module, machine, options_of(), 2)
+
+
+def _with_kinds(module, machine, chosen, threads):
     schedule = planned(module.operation, machine or HOST, chosen)
     assert not schedule.left
     kinds = [step.kind for step in schedule.steps]

@@ -7,6 +7,7 @@ import operator
 from torch_mlir import ir
 
 from torchlin_conversion.builders.checks import same_size
+from torchlin_conversion.builders.conversions import complex_parts
 from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.elementwise import broadcast_access, broadcast_shapes, elementwise
 from torchlin_conversion.builders.reduce import SUM, reduce
@@ -16,7 +17,7 @@ from torchlin_conversion.builders.tensor import Shape, Tensor
 from torchlin_conversion.builders.weights import stays_transposed
 from torchlin_ir.dtypes import DType
 from torchlin_ir.errors import Misfit
-from torchlin_ir.scalar import Number, Scalar, where
+from torchlin_ir.scalar import Number, Scalar, make_complex, where
 from torchlin_ir.size import Dim, product
 
 
@@ -49,12 +50,23 @@ def _can_be_joined(batch: Shape) -> bool:
     return sum(isinstance(size, Dim) for size in batch) < 2
 
 
+def _by_parts(a: Tensor, b: Tensor) -> Tensor:
+    """Multiplies complex matrices by four real products."""
+    a_real, a_imag = complex_parts(a)
+    b_real, b_imag = complex_parts(b)
+    real = elementwise(operator.sub, matmul(a_real, b_real), matmul(a_imag, b_imag))
+    imag = elementwise(operator.add, matmul(a_real, b_imag), matmul(a_imag, b_real))
+    return elementwise(make_complex, real, imag)
+
+
 @fusible
 def matmul(a: Tensor, b: Tensor, dtype: DType | None = None) -> Tensor:
     """NumPy's ``matmul``, summed in the accumulator type of ``dtype`` (by default ``a``'s)."""
     dtype = dtype or a.dtype
     if not a.rank or not b.rank:
         raise Misfit("a matrix product needs operands of rank 1 or more")
+    if dtype.is_complex:
+        return _by_parts(a.to(dtype), b.to(dtype))
     if a.rank == b.rank == 1:
         length = same_size(a.shape[0], b.shape[0], "the lengths of the vectors")
         a, b = (x.sized([length]).to(dtype.accumulator) for x in (a, b))

@@ -6,6 +6,7 @@ import functools
 import operator
 
 from torchlin_conversion.builders.checks import require
+from torchlin_conversion.builders.composite import composite
 from torchlin_conversion.builders.elementwise import elementwise, generate
 from torchlin_conversion.builders.reshape import reshape, unsqueeze
 from torchlin_conversion.builders.slicing import select
@@ -30,14 +31,21 @@ def part_type(dtype: DType) -> DType:
     return F32 if dtype is C64 else F64
 
 
+def complex_parts(x: Tensor) -> tuple[Tensor, Tensor]:
+    return elementwise(lambda z: z.real, x), elementwise(lambda z: z.imag, x)
+
+
 def as_pairs(x: Tensor) -> Tensor:
     """A complex tensor with a last axis for the real and the imaginary part."""
 
     def part(z: Scalar, _: Scalar) -> Scalar:
         return where(equal(loop_index(x.rank, 2), 0), z.real, z.imag)
 
-    out = blank([*x.shape, 2], part_type(x.dtype))
-    return generic(out.rank, [(x, range(x.rank))], [(out, range(out.rank))], part)[0]
+    def body(x: Tensor) -> list[Tensor]:
+        out = blank([*x.shape, 2], part_type(x.dtype))
+        return generic(out.rank, [(x, range(x.rank))], [(out, range(out.rank))], part)
+
+    return composite("view_as_real", body, x)[0]
 
 
 def from_pairs(x: Tensor) -> Tensor:

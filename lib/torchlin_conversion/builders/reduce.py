@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from torchlin_conversion.builders.checks import require
+from torchlin_conversion.builders.conversions import complex_parts
 from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.reshape import reshape, unsqueeze
 from torchlin_conversion.builders.structured import generic, loop_index
 from torchlin_conversion.builders.tensor import Tensor, filled, full
 from torchlin_ir.dtypes import BOOL, C64, C128, I32, I64, DType
-from torchlin_ir.scalar import Number, Scalar, maximum, minimum, where
+from torchlin_ir.scalar import Number, Scalar, make_complex, maximum, minimum, where
 from torchlin_ir.size import Dim, Size, bounds, product, to_index
 
 #: Past this many terms, a sum in single precision loses digits if it is added up in order.
@@ -64,6 +65,9 @@ def reduce(
     gone, dtype = reduced_axes(x, axes), dtype or x.dtype
     if not gone:
         return x.to(dtype)
+    if reducer is SUM and dtype.is_complex:
+        parts = (reduce(part, gone, SUM, keep) for part in complex_parts(x.to(dtype)))
+        return elementwise(make_complex, *parts)
     kept = [axis for axis in range(x.rank) if axis not in gone]
     if x.known is not None and x.rank == 1 and x.known.size <= 8 and not dtype.is_float:
         total = Scalar.of(reducer.identity(dtype), dtype)  # Such as the product of a shape.

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from torchlin_ir.floats import is_finite, is_infinite, polynomial
-from torchlin_ir.maths.functions import cos, exp, log, sqrt
-from torchlin_ir.maths.loops import iterate
-from torchlin_ir.maths.trigonometry import sin_cos
+from torchlin_ir.maths.functions import exp, log, sqrt
+from torchlin_ir.maths.loops import amended, iterate
+from torchlin_ir.maths.trigonometry import sin_cos, sin_cos_pi
 from torchlin_ir.scalar import Scalar, where
 
 #: From here on, Hankel's asymptotic series reach full precision.
@@ -34,8 +34,8 @@ def _waves(order: float, x: Scalar) -> tuple[Scalar, Scalar]:
     return height * (p * c - q * s), height * (p * s + q * c)
 
 
-def _ordinary(order: int, x: Scalar) -> tuple[Scalar, Scalar]:
-    """``J`` and ``Y`` for ``x >= 0``.
+def _ordinary(order: int, x: Scalar, kind: int) -> Scalar:
+    """``J`` for the first ``kind`` and ``Y`` for the second, at ``x >= 0``.
 
     Miller's backward recurrence gives ``J_k / (x/2)**k`` up to one factor, and Neumann's series
     give ``Y`` from those. Each sum over ``k`` is a polynomial in ``x*x/4``.
@@ -60,9 +60,8 @@ def _ordinary(order: int, x: Scalar) -> tuple[Scalar, Scalar]:
         if order
         else logarithm * j - 2 * y / norm
     )
-    far_j, far_y = _waves(order, x)
     y = where(x == 0, -math.inf, y * (2 / math.pi))
-    return where(x < _LARGE, j, far_j), where(x < _LARGE, y, far_y)
+    return amended(j if kind == 1 else y, x >= _LARGE, lambda _: _waves(order, x)[kind - 1])
 
 
 def _with_parity(order: int, x: Scalar, of_magnitude: Scalar) -> Scalar:
@@ -70,11 +69,11 @@ def _with_parity(order: int, x: Scalar, of_magnitude: Scalar) -> Scalar:
 
 
 def first_kind(order: int, x: Scalar) -> Scalar:
-    return _with_parity(order, x, _ordinary(order, abs(x))[0])
+    return _with_parity(order, x, _ordinary(order, abs(x), 1))
 
 
 def second_kind(order: int, x: Scalar) -> Scalar:
-    return where(x < 0, math.nan, _ordinary(order, abs(x))[1])
+    return where(x < 0, math.nan, _ordinary(order, abs(x), 2))
 
 
 def _series_factors(order: int, count: int) -> list[float]:
@@ -122,12 +121,15 @@ def airy(x: Scalar) -> Scalar:
     waves = root / 2 * (j - y / math.sqrt(3))
     # Ai(x) * exp(phase) * pi is the integral of exp(-sqrt(x) * t**2) * cos(t**3 / 3) from 0 on.
     h, width = 0.2, 1 / sqrt(root)
+    half_turns = width * width * width / (3 * math.pi)
 
-    def step(u: Scalar, total: Scalar) -> tuple[Scalar, Scalar]:
-        t = u * width
-        return u + h, total + exp(-u * u) * cos(t * t * t / 3)
+    def step(u: Scalar, bell: Scalar, ratio: Scalar, total: Scalar) -> tuple[Scalar, ...]:
+        """``bell`` is ``exp(-u * u)``, and ``ratio`` is that of the next one to it."""
+        term = bell * sin_cos_pi(u * u * u * half_turns)[1]
+        return u + h, bell * ratio, ratio * math.exp(-2 * h * h), total + term
 
-    _, total = iterate(lambda u, _: (u < 6.3) & (x > 2), step, x.like(h), x.like(0.5))
+    first = map(x.like, (h, math.exp(-h * h), math.exp(-3 * h * h), 0.5))
+    total = iterate(lambda u, *_: (u < 5.5) & (x > 2), step, *first)[-1]
     decay = total * width * (h / math.pi) * exp(-phase)
     return where(is_finite(x), where(x < -7, waves, where(x > 2, decay, near)), math.nan)
 

@@ -4,12 +4,35 @@ from __future__ import annotations
 
 import math
 
-from torchlin_ir.dtypes import F32
+from torchlin_ir.dtypes import F32, F64
 from torchlin_ir.floats import copy_sign, polynomial, terms
 from torchlin_ir.maths.exponential import exp, exp_of_square, log
-from torchlin_ir.scalar import Scalar, maximum, minimum, where
+from torchlin_ir.maths.loops import amended
+from torchlin_ir.scalar import Scalar, minimum, where
 
 _ROOT_PI = math.sqrt(math.pi)
+# With w = -log(1 - y*y), these interpolate erfinv(y) / y at Chebyshev's nodes. Up to w = 5 it is a
+# polynomial in w - 2.5. From there to 745 it is sqrt(w) times one in w**-0.25 - 0.5, to 1e-8.
+_CENTRE = {
+    F32: (
+        1.50140936, 0.246640279, -0.00417739288, -0.00125272639, 0.000218349386, -4.97241969e-06,
+        -3.46398527e-06, 4.68131348e-07, 2.33359672e-08, -8.93192597e-09,
+    ),
+    F64: (
+        1.501409351110792, 0.246640276744167, -0.004177317724382887, -0.0012527079078109066,
+        0.00021825026433935945, -4.996079599279791e-06, -3.416619584862394e-06,
+        4.78725219198754e-07, 1.3416788811913557e-08, -1.0861169521763927e-08,
+        9.073147838739175e-10, 1.1960729171935375e-10, -3.110795974484731e-11,
+        9.114669783363668e-13, 5.3717803411669e-13, -7.610626530191807e-14, -3.177077584174987e-15,
+        1.8941456297431503e-15, -1.0138086192836234e-16, -2.6645648809770092e-17,
+        2.538203868845463e-18, 1.64533799430872e-19,
+    ),
+}  # fmt: skip
+_TAIL = (
+    0.9599459437, -0.1981885836, -0.1175381889, 0.7278758015, 1.198304946, 4.997473807, 64.71651916,
+    389.7087358, 211.7181775, -10910.58179, -46906.08009, 85396.18698, 1037201.508, 1285678.461,
+    -8281163.755, -26819020.01, -4689065.39, 76340813.55, 83233266.79,
+)  # fmt: skip
 
 
 def _series(x: Scalar) -> Scalar:
@@ -57,20 +80,19 @@ def erfcx(x: Scalar) -> Scalar:
 
 def _inverse(y: Scalar, rest: Scalar) -> Scalar:
     """``erfinv(y)``. ``rest`` is ``1 - |y|``, which the caller may know to more digits."""
-    c = [1.0]
-    for k in terms(y, 11, 26)[1:]:
-        c.append(sum(c[m] * c[k - 1 - m] / ((m + 1) * (2 * m + 1)) for m in range(k)))
-    u = y * (_ROOT_PI / 2)
-    series = u * polynomial(u * u, (factor / (2 * k + 1) for k, factor in enumerate(c)))
-    # Newton's method on log(erfc(x)), from Winitzki's estimate, which has two digits right.
-    target, a = log(rest), 0.147
-    w = -(target + log(2 - rest))
-    t = 2 / (math.pi * a) - w * 0.5
-    x = ((t * t + w / a).apply("math.sqrt") - t).apply("math.sqrt")
-    for _ in terms(y, 2, 3):
-        scaled = _scaled_tail(maximum(x, 0.4))
-        x = x + (log(scaled) - x * x - target) * scaled * (_ROOT_PI / 2)
-    return where(abs(y) < 0.5, series, copy_sign(where(target == -math.inf, math.inf, x), y))
+    w = -log(rest * (2 - rest))
+    root = w.apply("math.sqrt")
+    far = abs(y) * root * polynomial(1 / root.apply("math.sqrt") - 0.5, _TAIL)
+
+    def refined(x: Scalar) -> Scalar:
+        """Takes one step of Newton's method on ``log(erfc(x))``, which doubles the digits."""
+        scaled = _scaled_tail(x)
+        return x + (log(scaled) - x * x - log(rest)) * scaled * (_ROOT_PI / 2)
+
+    if y.dtype is F64:
+        far = amended(far, w >= 5, refined)
+    near = y * polynomial(w - 2.5, _CENTRE[y.dtype])
+    return where(w < 5, near, copy_sign(where(w == math.inf, w, far), y))
 
 
 def erfinv(y: Scalar) -> Scalar:

@@ -10,14 +10,17 @@ import numpy as np
 
 from torchlin_ir.dtypes import I32
 from torchlin_ir.floats import copy_sign, is_finite, is_infinite, is_whole, polynomial
-from torchlin_ir.maths.functions import erfc, exp, log, log1p, power, round_even, sqrt
-from torchlin_ir.maths.loops import iterate
+from torchlin_ir.maths.functions import erfc, exp, log, power, round_even, sqrt
+from torchlin_ir.maths.integers import repeated_product
+from torchlin_ir.maths.loops import amended, iterate
 from torchlin_ir.maths.trigonometry import sin_cos_pi
 from torchlin_ir.scalar import Scalar, maximum, minimum, where
 
 #: From here on, the asymptotic series reach full precision.
 _LARGE = 10
 _EPSILON = 2.0**-53
+#: A whole exponent below this is multiplied out. Each unit of it adds a rounding error.
+_MULTIPLIED_OUT = 32
 
 
 @functools.cache
@@ -49,20 +52,22 @@ def _lgamma_of_positive(x: Scalar) -> Scalar:
     n = round_even(x)
     z = x - n
     factors = [1 - np.euler_gamma, *((-1) ** k * _zeta_less_one(k) / k for k in range(2, 28))]
-    product = where(n == 0, z, 1)
+    product = where(n == 0, z * (1 + z), where(n == 1, x, 1))
     for k in range(2, _LARGE):
         product = where(n > k, product * (z + k), product)
     large = x >= _LARGE
     logarithm = log(where(large, x, product))
-    small = z * polynomial(z, factors) + where(n < 2, -logarithm - log1p(z), logarithm)
+    small = z * polynomial(z, factors) + where(n < 2, -logarithm, logarithm)
     stirling = (x - 0.5) * (logarithm - 1) + (math.log(2 * math.pi) - 1) / 2 + _stirling_rest(x)
     return where(large, stirling, small)
 
 
 def lgamma(x: Scalar) -> Scalar:
+    def reflected(direct: Scalar) -> Scalar:
+        return math.log(math.pi) - log(abs(sin_cos_pi(x)[0])) - direct
+
     direct = _lgamma_of_positive(where(x < 0, 1 - x, x))
-    reflected = math.log(math.pi) - log(abs(sin_cos_pi(x)[0])) - direct
-    return where(is_infinite(x), math.inf, where(x < 0, reflected, direct))
+    return where(is_infinite(x), math.inf, amended(direct, x < 0, reflected))
 
 
 def _is_pole(x: Scalar) -> Scalar:
@@ -81,19 +86,27 @@ def digamma(x: Scalar) -> Scalar:
     return where(x == 0, copy_sign(x.like(math.inf), -x), result)
 
 
+def _inverse_power(a: Scalar, s: Scalar) -> Scalar:
+    """``a**-s``. A polygamma function's ``s`` is a whole constant, and is multiplied out."""
+    if s.is_constant and s.known in range(1, _MULTIPLIED_OUT):
+        return repeated_product(1 / a, int(s.known))
+    return power(a, -s)
+
+
 def zeta(s: Scalar, q: Scalar) -> Scalar:
     """Hurwitz's zeta function: the first terms one by one, the rest by Euler-Maclaurin."""
     undefined = (s < 1) | ((q < 0) & ~is_whole(s) & ~_is_pole(q))
     infinite = (s == 1) | _is_pole(q)
     end = where(undefined | infinite | (q > 2.0**50), q, maximum(q, 0) + _LARGE)
     w, total = iterate(
-        lambda a, _: a < end, lambda a, part: (a + 1, part + power(a, -s)), q, q.like(0)
+        lambda a, _: a < end, lambda a, part: (a + 1, part + _inverse_power(a, s)), q, q.like(0)
     )
-    first, series = power(w, -s), q.like(0)
+    first, series = _inverse_power(w, s), q.like(0)
+    step = 1 / w
     for k in range(24, 0, -2):
         factor = float(_bernoulli(k) / math.factorial(k))
-        series = series * ((s + (k - 1)) / w) * ((s + k) / w) + factor
-    tail = power(w, 1 - s) / (s - 1) + where(first == 0, 0, first * (0.5 + series * s / w))
+        series = series * (((s + (k - 1)) * step) * ((s + k) * step)) + factor
+    tail = _inverse_power(w, s - 1) / (s - 1) + where(first == 0, 0, first * (0.5 + series * s / w))
     return where(undefined, math.nan, where(infinite, math.inf, total + tail))
 
 

@@ -23,3 +23,12 @@ def iterate(
     with emit.body(loop, types, 1) as arguments:
         emit.op("scf.yield", [x.value for x in step(*typed(arguments))])
     return typed(list(loop.results))
+
+
+def amended(x: Scalar, condition: Scalar, change: Callable[[Scalar], Scalar]) -> Scalar:
+    """Gives ``change(x)`` if ``condition`` holds, and else ``x`` without the cost of that.
+
+    It is a loop of one step or none, which a vector skips if none of its lanes needs it.
+    """
+    done = Scalar.of(False)
+    return iterate(lambda _, is_due: is_due, lambda x, _: (change(x), done), x, condition)[0]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 #: Kernels with vectors hold these as their bits, and only move and convert them.
 HALVES = ("f16", "bf16")
-#: Kernels with vectors only move these.
+#: Kernels with vectors hold these as their bits too, and compute on their parts.
 COMPLEX = ("complex<f32>", "complex<f64>")
+COMPLEX_PARTS = ("complex.re", "complex.im")
 BYTES = {
     "i1": 1, "i8": 1, "i16": 2, "i32": 4, "i64": 8, "f16": 2, "bf16": 2, "f32": 4, "f64": 8,
     "complex<f32>": 8, "complex<f64>": 16,
@@ -24,6 +25,11 @@ def identity(combiner: str, element: str) -> float | None:
         "arith.addf": 0.0, "arith.maximumf": -float("inf"), "arith.minimumf": float("inf"),
         "arith.addi": 0, "arith.maxsi": -half, "arith.minsi": half - 1, "arith.maxui": 0,
     }.get(combiner)  # fmt: skip
+
+
+def part_of(element: str) -> str:
+    """Gives the type of a complex number's parts. Any other type stays as it is."""
+    return element.removeprefix("complex<").removesuffix(">")
 
 
 def per_line(element: str) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import DType, stored_as
 from torchlin_ir.size import Dim, Size, product
-from torchlin_schedule.graph.elements import BYTES, HALVES
+from torchlin_schedule.graph.elements import BYTES, COMPLEX_PARTS, HALVES, part_of
 from torchlin_schedule.graph.layout import Shape, View
 
 
@@ -60,6 +60,7 @@ class Expr:
     - "argument": ``detail`` is the position of a block argument.
     - "extract": ``detail`` is a ``Load`` with one stride an axis, and ``args`` are indices into it.
     - "reduce": ``detail`` is the op that combines ``args[0]`` along the reduced axes.
+    - "while": ``detail`` is a ``While``, and the number of the carried value that it gives.
     - "load", "position": see ``Leaf``.
 
     In a body that was just read, the ``detail`` of "size", "scalar" and "extract" is still a value
@@ -73,6 +74,19 @@ class Expr:
 
     def is_literal(self, number: float) -> bool:
         return self.op == "literal" and self.detail == number
+
+
+@dataclass(frozen=True)
+class While:
+    """A loop that each element runs: ``carried = steps`` while ``condition`` holds.
+
+    Its expressions are over ``parameters``, which stand for the ``args`` of a "while" node. The
+    first of them are carried, one for each of ``steps``.
+    """
+
+    parameters: tuple[Expr, ...]
+    condition: Expr
+    steps: tuple[Expr, ...]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -136,6 +150,13 @@ def widened_element(element: str) -> str:
 
 def widened(expr: Expr) -> Expr:
     return Expr("arith.extf", "f32", (expr,)) if expr.element in HALVES else expr
+
+
+def complex_part(z: Expr, number: int) -> Expr:
+    """Gives the real part of ``z`` for 0, and the imaginary one for 1."""
+    if z.op == "complex.create":
+        return z.args[number]
+    return Expr(COMPLEX_PARTS[number], part_of(z.element), (z,))
 
 
 def compact(array: Array) -> Array:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from torch_mlir import ir
 
 from torchlin_ir.composites import COMPOSITE, is_composite, settings_of
-from torchlin_schedule.planning import sorting
+from torchlin_schedule.planning import complex_numbers, sorting
 from torchlin_schedule.planning.call import Call, CompositePlanner
 from torchlin_schedule.planning.scope import Scope
 
 #: By the composite's name. Each file of planners has a table of its own.
 COMPOSITES: dict[str, CompositePlanner] = {
     **sorting.COMPOSITES,
+    **complex_numbers.COMPOSITES,
 }
 
 

@@ -8,8 +8,8 @@ from torch_mlir import ir
 
 from torchlin_ir import emit
 from torchlin_schedule import tuning
-from torchlin_schedule.graph.elements import COMPLEX, DIVISIONS, HALVES
-from torchlin_schedule.graph.expression import Expr, literal
+from torchlin_schedule.graph.elements import COMPLEX, COMPLEX_PARTS, DIVISIONS, HALVES
+from torchlin_schedule.graph.expression import Expr, While, literal
 from torchlin_schedule.reading.code import is_known
 from torchlin_schedule.reading.values import Unsupported, element_of, is_index, number_of
 
@@ -36,6 +36,8 @@ _VECTOR_OPS = {
 
 def _has_vector_form(op: ir.Operation, element: str) -> bool:
     source = element_of(op.operands[0]) if len(op.operands) else ""
+    if op.name in ("complex.create", *COMPLEX_PARTS):
+        return True
     if source not in HALVES and element not in HALVES:
         plain = op.name in _VECTOR_OPS and is_known(op)
         return plain and (element not in COMPLEX or op.name == "arith.select")
@@ -58,6 +60,7 @@ class _BodyReader:
     def __init__(self) -> None:
         self.found: dict[ir.Value, Expr] = {}
         self.ops_left = tuning.MOST_BODY_OPS
+        self.unrolled_ops_left = tuning.MOST_UNROLLED_OPS
 
     def value(self, value: ir.Value) -> Expr:
         if value not in self.found:
@@ -68,11 +71,15 @@ class _BodyReader:
         self.found.update(zip(block.arguments, arguments, strict=True))
         *ops, end = emit.operations(block)
         self.ops_left -= len(ops)
-        if self.ops_left < 0:
+        if block.owner.name == "scf.for":
+            self.unrolled_ops_left -= len(ops)
+        if min(self.ops_left, self.unrolled_ops_left) < 0:
             raise Unsupported("a long body")
         for op in ops:
             if op.name == "scf.for":
                 self.found.update(zip(op.results, self._unrolled(op), strict=True))
+            elif op.name == "scf.while":
+                self.found.update(zip(op.results, _LoopReader(self).read(op), strict=True))
             elif len(op.results) != 1 or len(op.regions):
                 raise Unsupported(op.name)
             elif op.name != "arith.constant":
@@ -112,6 +119,43 @@ class _BodyReader:
             raise Unsupported(f"{op.name} on {element}")
         predicate = op.attributes["predicate"].value if "predicate" in op.attributes else None
         return Expr(op.name, element, tuple(map(self.value, op.operands)), predicate)
+
+
+class _LoopReader(_BodyReader):
+    """Reads an ``scf.while`` that only computes. What it takes from outside becomes a parameter."""
+
+    def __init__(self, outer: _BodyReader) -> None:
+        super().__init__()
+        self.outer = outer
+        #: Each parameter, and what it starts as.
+        self.given: dict[Expr, Expr] = {}
+
+    def _parameter(self, start: Expr) -> Expr:
+        parameter = Expr("parameter", start.element, (), len(self.given))
+        self.given[parameter] = start
+        return parameter
+
+    def value(self, value: ir.Value) -> Expr:
+        if value not in self.found:
+            outside = self.outer.value(value)
+            self.found[value] = outside if outside.op == "literal" else self._parameter(outside)
+        return self.found[value]
+
+    def _node(self, op: ir.Operation) -> Expr:
+        if op.name in ("linalg.index", "tensor.extract"):
+            raise Unsupported("a loop that reads a tensor")
+        return super()._node(op)
+
+    def read(self, op: ir.Operation) -> list[Expr]:
+        carried = [self._parameter(self.outer.value(x)) for x in op.operands]
+        test, step = (region.blocks[0] for region in op.regions)
+        condition, *passed = self.block(test, carried)
+        if not set(passed) <= set(carried):
+            raise Unsupported("a loop that computes in its condition")
+        steps = self.block(step, passed)
+        loop = While(tuple(self.given), condition, tuple(steps))
+        args = tuple(self.given.values())
+        return [Expr("while", x.element, args, (loop, x.detail)) for x in passed]
 
 
 def read_body(block: ir.Block) -> list[Expr]:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
+from torch_mlir import ir
+
 from torchlin_ir import emit
 from torchlin_schedule import tuning
-from torchlin_schedule.graph.elements import DIVISIONS, HALVES
-from torchlin_schedule.graph.expression import Expr, nodes
+from torchlin_schedule.graph.elements import COMPLEX_PARTS, DIVISIONS, HALVES
+from torchlin_schedule.graph.expression import Expr, While, complex_part, nodes
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.tiles.vector import (
     Vector,
@@ -17,6 +19,7 @@ from torchlin_schedule.tiles.vector import (
     fma,
     full,
     held_as,
+    interleave,
     intrinsic,
     rounded,
     where,
@@ -45,8 +48,10 @@ INPUTS = ("load", "position", "size", "scalar", "extract")
 
 def side_by_side(expr: Expr) -> int:
     """Tells how many vectors of ``expr`` to compute as one."""
-    ops = {node.op for node in nodes(expr)}
-    is_long = ops & {"math.exp", "math.erf", "math.tanh"} and "extract" not in ops
+    steps = nodes(expr)
+    ops = {node.op for node in steps}
+    has_chain = ops & {"math.exp", "math.erf", "math.tanh"} or len(steps) > tuning.LONG_EXPRESSION
+    is_long = has_chain and "extract" not in ops
     return tuning.SIDE_BY_SIDE if is_long else 1
 
 
@@ -180,6 +185,7 @@ class Evaluator:
         steps = nodes(root, values)
         self._powers = _softmax_powers(steps)
         self._sums = _added_to_one(steps)
+        self._loops: dict[tuple[Expr, ...], list[Vector]] = {}
         #: Each node comes after its arguments.
         self.missing = [node for node in steps if node not in values]
 
@@ -192,7 +198,45 @@ class Evaluator:
             return _exp_beside_one(values[self._sums[node]]) + 1.0
         if node in self._powers:
             return bounded_exp(values[node.args[0]])
+        if node.op in COMPLEX_PARTS:
+            part = complex_part(node.args[0], COMPLEX_PARTS.index(node.op))
+            if part in values:
+                return values[part]
+        if node.op == "while":
+            loop, number = node.detail
+            key = (loop.condition, *node.args)
+            if key not in self._loops:
+                self._loops[key] = self._in_lockstep(loop, [values[arg] for arg in node.args])
+            return self._loops[key][number]
         return self._alone(node, [values[arg] for arg in node.args])
+
+    def _in_lockstep(self, loop: While, given: Sequence[Vector]) -> list[Vector]:
+        """Runs ``loop`` until its last lane is done. The others keep their values meanwhile."""
+        initial = given[: len(loop.steps)]
+
+        def computed(roots: Sequence[Expr], carried: Sequence[Vector]) -> list[Vector]:
+            values = dict(zip(loop.parameters, [*carried, *given[len(carried) :]], strict=True))
+            for root in roots:
+                evaluator = Evaluator(self._machine, root, self._width, values)
+                for node in evaluator.missing:
+                    values[node] = evaluator.compute(node)
+            return [values[root] for root in roots]
+
+        state = [*initial, *computed([loop.condition], initial)]
+        types = [x.ssa.type for x in state]
+
+        def as_state(values: Sequence[ir.Value]) -> list[Vector]:
+            return [Vector(ssa, x.width, x.element) for ssa, x in zip(values, state, strict=True)]
+
+        op = emit.op("scf.while", [x.ssa for x in state], types, 2)
+        with emit.body(op, types) as arguments:
+            busy = as_state(arguments)[-1]
+            emit.op("scf.condition", [busy.any().scalar(), *arguments])
+        with emit.body(op, types, 1) as arguments:
+            *old, busy = as_state(arguments)
+            new = [where(busy, *pair) for pair in zip(computed(loop.steps, old), old, strict=True)]
+            emit.op("scf.yield", [x.ssa for x in (*new, *computed([loop.condition], new))])
+        return as_state(list(op.results))[:-1]
 
     def _alone(self, node: Expr, args: list[Vector]) -> Vector:
         if node.op == "literal":
@@ -201,6 +245,11 @@ class Evaluator:
             return args[0].widened(node.args[0].element)
         if node.op == "arith.truncf" and node.element == "f16":
             return args[0].cast("truncf", "f16").cast("bitcast", "i16")
+        if node.op in COMPLEX_PARTS:
+            lanes = range(COMPLEX_PARTS.index(node.op), 2 * self._width, 2)
+            return args[0].bitcast(node.element).shuffle(lanes)
+        if node.op == "complex.create":
+            return interleave(*args).bitcast(held_as(node.element))
         if node.op in SPECIAL:
             return operation(self._machine, node.op, *args)
         if node.op in ("arith.maximumf", "arith.minimumf"):

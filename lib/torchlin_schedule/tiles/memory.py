@@ -6,7 +6,7 @@ from torch_mlir import ir
 
 from torchlin_ir import emit
 from torchlin_ir.size import Dim, Size, minimum, terms
-from torchlin_schedule.graph.elements import BYTES, COMPLEX
+from torchlin_schedule.graph.elements import BYTES, COMPLEX, part_of
 from torchlin_schedule.tiles import llvm
 from torchlin_schedule.tiles.indices import Indices
 from torchlin_schedule.tiles.vector import Vector, first_lanes, full, held_as, splat, zeros
@@ -64,6 +64,12 @@ class Memory:
         """Loads ``width`` lanes. If ``active`` is given, no element past that many is read."""
         if stride == 0:
             loaded = splat(self._scalar(offset), width)
+        elif stride == 1 and self.element in COMPLEX:
+            parts = self.as_type(part_of(self.element), offset)
+            loaded = parts.load(0, 2 * width, _twice(active)).bitcast(self._stored)
+        elif stride == 2 and active is None:  # The halves overlap, to end at the last lane.
+            low, high = (self.load(offset + n, width) for n in (0, width - 1))
+            return low.shuffle((n + (n >= width) for n in range(0, 2 * width, 2)), high)
         elif stride != 1:  # An idle lane repeats the last active one, which may lie before lane 0.
             steps = (n if active is None else minimum(n, active - 1) for n in range(width))
             lanes = (self._scalar(offset + n * stride) for n in steps)
@@ -91,7 +97,10 @@ class Memory:
             x = x.cast("extui", "i8")
         if x.element != self._stored:
             raise TypeError(f"a vector of {x.element} is stored to memory of {self.element}")
-        if active is None:
+        if self.element in COMPLEX:
+            parts = self.as_type(part_of(self.element), offset)
+            parts.store(0, x.bitcast(parts.element), _twice(active))
+        elif active is None:
             llvm.store(self._at(offset), x.ssa, self._alignment)
         else:
             mask = self._mask(x.width, active)
@@ -120,19 +129,19 @@ class Memory:
         write_scalar(self._at(offset), value)
 
 
+def _twice(active: Size | None) -> Size | None:
+    return None if active is None else 2 * active
+
+
 def _prefetch(place: ir.Value, level: int) -> None:
     read, hint, data = (emit.integer(n, 32) for n in (0, 4 - level, 1))
     emit.op("llvm.intr.prefetch", [place], rw=read, hint=hint, cache=data)
 
 
-def _part(element: str) -> str:
-    return element.removeprefix("complex<").removesuffix(">")
-
-
 def read_scalar(place: ir.Value, element: str) -> ir.Value:
     if element in COMPLEX:
-        parts = (llvm.offset(place, n, _part(element)) for n in (0, 1))
-        values = (read_scalar(each, _part(element)) for each in parts)
+        parts = (llvm.offset(place, n, part_of(element)) for n in (0, 1))
+        values = (read_scalar(each, part_of(element)) for each in parts)
         return emit.value("complex.create", emit.type_(element), *values)
     if element == "i1":
         operands = read_scalar(place, "i8"), llvm.constant(0, "i8")
@@ -145,8 +154,8 @@ def write_scalar(place: ir.Value, value: ir.Value) -> None:
     element = emit.name_of(value.type)
     if element in COMPLEX:
         for n, name in enumerate(("re", "im")):
-            part = emit.value(f"complex.{name}", emit.type_(_part(element)), value)
-            write_scalar(llvm.offset(place, n, _part(element)), part)
+            part = emit.value(f"complex.{name}", emit.type_(part_of(element)), value)
+            write_scalar(llvm.offset(place, n, part_of(element)), part)
     elif element == "i1":
         llvm.store(place, emit.value("arith.extui", emit.type_("i8"), value), 1)
     else:

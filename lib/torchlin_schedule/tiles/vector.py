@@ -294,6 +294,11 @@ def concat(parts: Sequence[Vector]) -> Vector:
     return low.shuffle(range(2 * low.width), concat(parts[half:]))
 
 
+def interleave(a: Vector, b: Vector) -> Vector:
+    """Takes a lane of ``a`` and a lane of ``b`` in turn."""
+    return a.shuffle((n // 2 + a.width * (n % 2) for n in range(2 * a.width)), b)
+
+
 def transpose(rows: Sequence[Vector]) -> list[Vector]:
     """Transposes a square block whose side is a power of two, by repeated interleaving."""
     side = len(rows)

@@ -37,8 +37,8 @@ func.func @special_functions_are_computed_in_f64(%x: !torch.vtensor<[?],f32>) ->
 // CHECK:         %[[NEGATIVE:.+]] = arith.cmpf olt, %[[WIDE]], %[[ZERO]] : f64
 // CHECK:         %[[MIRRORED:.+]] = arith.subf %[[ONE]], %[[WIDE]] : f64
 // CHECK:         arith.select %[[NEGATIVE]], %[[MIRRORED]], %[[WIDE]] : f64
-// CHECK:         %[[CHOSEN:.+]] = arith.select %[[NEGATIVE]], %{{.+}} : f64
-// CHECK:         %[[CHOSEN2:.+]] = arith.select %{{.+}}, %[[INF]], %[[CHOSEN]] : f64
+// CHECK:         scf.while {{.*}} = %[[NEGATIVE]])
+// CHECK:         %[[CHOSEN2:.+]] = arith.select %{{.+}}, %[[INF]], %{{.+}} : f64
 // CHECK:         %[[NARROW:.+]] = arith.truncf %[[CHOSEN2]] : f64 to f32
 // CHECK:         linalg.yield %[[NARROW]] : f32
 // CHECK:       return %[[Y]] :

@@ -30,3 +30,16 @@ func.func @calls_out(%x: tensor<4xf32>) -> tensor<4xf32> {
   %y = call @elsewhere(%x) : (tensor<4xf32>) -> tensor<4xf32>
   return %y : tensor<4xf32>
 }
+
+// -----
+
+// The parts of complex numbers are vectors.
+// CHECK-LABEL: // rotation:
+// CHECK-NEXT:  view_as_real output_0:f32[64,2] <- {{.*}}mul
+// CHECK-NEXT:  weights:
+func.func @rotation(%x: !torch.vtensor<[64,2],f32>, %w: !torch.vtensor<[64],complex<f32>>) -> !torch.vtensor<[64,2],f32> {
+  %z = torch.aten.view_as_complex %x : !torch.vtensor<[64,2],f32> -> !torch.vtensor<[64],complex<f32>>
+  %p = torch.aten.mul.Tensor %z, %w : !torch.vtensor<[64],complex<f32>>, !torch.vtensor<[64],complex<f32>> -> !torch.vtensor<[64],complex<f32>>
+  %y = torch.aten.view_as_real %p : !torch.vtensor<[64],complex<f32>> -> !torch.vtensor<[64,2],f32>
+  return %y : !torch.vtensor<[64,2],f32>
+}
