@@ -17,9 +17,3 @@ STATE = "torchlin.state"
 IN_PLACE = "torchlin.in_place"
 #: A call that fails with this message, and the number of an argument, wants that one to be longer.
 NO_ROOM = "torchlin: no room in state "
-#: On the op that gives a scatter's result: its ``axis``, ``combiner`` and ``include_old``,
-#: and as ``update`` the value of all updates if that is one constant.
-SCATTER = "torchlin.scatter"
-#: On a read inside such an op: whether it is of the "keys", the "updates", or the "starts" of the
-#: sorted keys. The op that gives those then reads the keys.
-SCATTER_PART = "torchlin.scatter_part"

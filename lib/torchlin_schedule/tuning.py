@@ -323,6 +323,24 @@ LEAST_CANDIDATES = 64
 #: Sorting an element takes about as long as elementwise work on this many.
 SORT_COST = 8
 
+# Scans, compaction and searches
+
+#: A scan across rows reads this many side by side. More would be too many streams to prefetch.
+SCAN_ROWS = 4
+#: The totals of a block of columns stay in L1. If the blocks are few, they are narrower, so that
+#: threads can share them.
+SCAN_MOST_COLUMNS = 1024
+SCAN_LEAST_COLUMNS = 384
+SCAN_ENOUGH_BLOCKS = 4
+#: Finding the true ones among this many bools takes as long as an elementwise op on one element.
+BOOLS_PER_ELEMENT = 2
+#: Each run of a repeat writes at most this many elements in vain, to save a mispredicted branch.
+REPEAT_MOST_USUAL = 32
+#: The rows of a table are prefetched this many ahead, which covers the latency of main memory.
+ROWS_LEAD = 16
+#: The vectors of binary searches that hide the latency of each other's gathers.
+SEARCH_VECTORS = 2
+
 # Planning
 
 #: A longer body of a Linalg op runs as scalar code, which bounds the size of the vector code.

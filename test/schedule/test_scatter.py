@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import torchlin
-from support.scheduled import machines, plan_of, scheduled
+from support.scheduled import by_portable_bodies, check_composite, machines, plan_of, scheduled
 from support.with_onnx import assert_same, model, node
+from support.with_torch import Function
 
 UFUNCS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
@@ -44,7 +45,51 @@ def test_updates_apply_in_turn(machine, how, dtype, shape, count, axis, by_rows,
         UFUNCS[how].at(expected, tuple(at), u)
     compiled, kinds = scheduled(proto, machine)
     assert_same(compiled(x, i, u), [expected, x], 0, 0)
+    assert_same(by_portable_bodies(proto, machine)(x, i, u), [expected, x], 0, 0)
     assert "scatter" in kinds and "general" not in kinds
+
+
+@given(
+    machines,
+    st.sampled_from(["mean", "sum", "prod", "amin"]),
+    st.sampled_from([torch.float32, torch.int32, torch.bfloat16, torch.uint8]),
+    st.booleans(),
+    st.booleans(),
+    st.booleans(),
+)
+def test_indices_may_cover_only_a_corner(machine, how, dtype, include, by_rows, is_dynamic):
+    def reduced(x, i, u):
+        i = i[:, :1].expand(-1, 20) if by_rows else i
+        return [y.scatter_reduce(0, i, u, how, include_self=include) for y in (x, x[:, :20])]
+
+    x, u = (torch.randint(1, 3, shape).to(dtype) for shape in ([30, 23], [45, 25]))
+    check_composite("scatter", reduced, [x, torch.randint(25, [40, 18]), u], machine, is_dynamic)
+
+
+def test_bools_and_complex_numbers_combine():
+    def combined(x, i, u):
+        flags = (x.real > 0).index_add(0, i, u.real > 1)
+        product = x.scatter_reduce(0, i[:, None].expand_as(u), u, "prod", include_self=False)
+        return flags, x.index_add(0, i, u), product
+
+    x, u = (torch.randn(n, 19, dtype=torch.complex64) for n in (12, 20))
+    check_composite("scatter", combined, [x, torch.randint(10, [20]), u])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_gradients_of_an_embedding(dtype):
+    def gradients(rows, ids):
+        backward = torch.ops.aten.embedding_dense_backward
+        return backward(rows, ids, 300, 2, False), backward(rows, ids, 300, -1, True)
+
+    rows = torch.randint(4, [3, 10, 20]).to(dtype)
+    check_composite("scatter", gradients, [rows, torch.randperm(30).view(3, 10) // 2])
+
+
+def test_a_result_is_copied_only_once():
+    args = torch.randn(50, 20), torch.arange(9), torch.randn(9, 20)
+    steps = plan_of(Function(lambda x, i, u: x.index_add(0, i, u)), args=args).steps
+    assert [step.kind for step in steps][-2:] == ["copy", "scatter"]
 
 
 @pytest.mark.parametrize("how", ["sum", "prod", "amax"])

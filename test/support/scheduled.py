@@ -2,11 +2,12 @@
 
 from unittest import mock
 
+import torch
 from hypothesis import strategies as st
 from torch.export import Dim
 
 import torchlin
-from support import emulated
+from support import emulated, with_torch
 from support.host import HOST
 from support.with_torch import Function
 from torchlin.api import compile_lowered
@@ -88,3 +89,15 @@ def by_portable_bodies(proto, machine=None):
     """The model compiled as if no composite had a kernel."""
     with mock.patch.dict(COMPOSITES, clear=True):
         return scheduled(proto, machine)[0]
+
+
+def check_composite(kind, fn, args, machine=None, is_dynamic=False, **tolerance):
+    """``fn`` gives eager's results with the kernel ``kind``, and with the portable bodies."""
+    free = [{n: torch.export.Dim.AUTO for n, size in enumerate(x.shape) if size > 1} for x in args]
+    shapes = (tuple(free),) if is_dynamic else None
+    program = torch.export.export(with_torch.Function(fn), tuple(args), dynamic_shapes=shapes)
+    compiled, kinds = scheduled(program, machine)
+    assert kind in kinds
+    for each in compiled, by_portable_bodies(program, machine):
+        with_torch.assert_same(each(*args), fn(*args), **tolerance)
+    return compiled

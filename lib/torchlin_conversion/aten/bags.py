@@ -1,46 +1,27 @@
 """Reductions over runs of rows: embedding bags and segments."""
 
 import math
-from collections.abc import Callable
+import operator
 
 from torchlin_conversion.builders.checks import require, same_size
-from torchlin_conversion.builders.control import for_loop
-from torchlin_conversion.builders.elementwise import generate
-from torchlin_conversion.builders.gather import checked_indices, lane, require_all
+from torchlin_conversion.builders.elementwise import elementwise
+from torchlin_conversion.builders.gather import checked_indices
 from torchlin_conversion.builders.reduce import MAX, MIN, PRODUCT, SUM
-from torchlin_conversion.builders.reshape import checked_size
+from torchlin_conversion.builders.reshape import reshape, unsqueeze
 from torchlin_conversion.builders.scan import cumulative
-from torchlin_conversion.builders.scatter import Update
-from torchlin_conversion.builders.slicing import by_axis, narrow, pad
+from torchlin_conversion.builders.segments import reduce_runs, run_lengths
+from torchlin_conversion.builders.selection import read
+from torchlin_conversion.builders.slicing import pad
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import I64
 from torchlin_ir.errors import Refusal
-from torchlin_ir.scalar import Number, Scalar, clamp, where
-from torchlin_ir.size import Size
+from torchlin_ir.scalar import Number, Scalar, maximum, where
 
+#: The modes of a bag, beside 0 for a sum.
+_MEAN = 1
+_MAX = 2
 _REDUCERS = {"sum": SUM, "mean": SUM, "prod": PRODUCT, "max": MAX, "min": MIN}
-
-
-def _count_runs(offsets: Tensor, total: Size) -> Size:
-    """Checks the offsets along the last axis, which end with the end of the last run."""
-    count = checked_size(offsets.shape[-1] - 1, "the number of runs")
-    starts, ends = narrow(offsets, -1, 0, count), narrow(offsets, -1, 1, count)
-    message = "the offsets fall, or are out of range"
-    require_all(lambda a, b: (a >= 0) & (a <= b) & (b <= total), starts, ends, message=message)
-    return count
-
-
-def _over_run(
-    offset: Callable[[Size], Scalar],
-    run: Size,
-    total: Size,
-    start: Scalar,
-    step: Callable[..., list[Scalar]],
-) -> list[Scalar]:
-    """Carries a total and a count through ``step(row, total, count)``."""
-    first, end = (clamp(offset(run + n), 0, total) for n in (0, 1))
-    return for_loop((end - first).size, [start, 0], lambda n, *state: step(first + n, *state))
 
 
 @lowers("aten._embedding_bag", "aten._embedding_bag_forward_only", "aten.embedding_bag.padding_idx")
@@ -59,22 +40,28 @@ def embedding_bag(
     require(mode in range(3), f"the mode {mode} is not known")
     rows, number = checked_indices(indices, table.shape[0], negative=False), indices.numel
     ends = offsets.to(I64) if has_last_offset else pad(offsets.to(I64), [0], [1], number)
-    how, wide = Update(("sum", "mean", "max")[mode], include_old=False), table.dtype.accumulator
+    reducer, wide = MAX if mode == _MAX else SUM, table.dtype.accumulator
+    counts = run_lengths(ends, number)
+    terms = read(table, 0, rows).to(wide)
     if weights is not None:
         same_size(weights.numel, number, "the numbers of weights and of indices")
+        terms = elementwise(operator.mul, terms, reshape(weights.to(wide), [number, 1]))
+    if padding is not None and padding >= 0:
+        counts = reduce_runs(elementwise(lambda row: row != padding, rows, dtype=I64), ends, SUM)
+        nothing = reducer.identity(wide)
+        terms = elementwise(
+            lambda term, row: where(row == padding, nothing, term), terms, unsqueeze(rows, 1)
+        )
 
-    def element(bag: Size, column: Size) -> Scalar:
-        def step(i: Scalar, total: Scalar, count: Scalar) -> list[Scalar]:
-            value = table[rows[i], column].to(wide)
-            after = how.step(
-                total, count, value if weights is None else value * weights[i].to(wide)
-            )
-            skipped = rows[i] == (-1 if padding is None else padding)
-            return [where(skipped, *pair) for pair in zip((total, count), after, strict=True)]
+    def finished(total: Scalar, count: Scalar) -> Scalar:
+        if mode == _MEAN:
+            return total / maximum(count, 1).to(wide)
+        return where(count > 0, total, 0)
 
-        return how.finish(*_over_run(ends.__getitem__, bag, number, Scalar.of(0, wide), step))
-
-    return generate([_count_runs(ends, number), table.shape[1]], table.dtype, element)
+    totals = reduce_runs(terms, ends, reducer)
+    if mode in (_MEAN, _MAX):
+        totals = elementwise(finished, totals, unsqueeze(counts, 1))
+    return totals.to(table.dtype)
 
 
 @lowers("aten.segment_reduce")
@@ -98,17 +85,14 @@ def segment_reduce(
     for a, b in zip(offsets.shape[:-1], x.shape, strict=False):
         same_size(a, b, "the leading sizes")
     ends, reducer = offsets.to(I64), _REDUCERS[name]
-    start = Scalar.of(reducer.identity(wide) if initial is None else initial, wide)
+    counts = run_lengths(ends, x.shape[axis])
 
-    def element(*at: Size) -> Scalar:
-        def step(i: Scalar, total: Scalar, count: Scalar) -> list[Scalar]:
-            return [reducer.combine(total, lane(x, at, axis)(i).to(wide)), count + 1]
-
-        total, count = _over_run(
-            lane(ends, at[: axis + 1], axis), at[axis], x.shape[axis], start, step
-        )
+    def finished(total: Scalar, count: Scalar) -> Scalar:
+        if initial is not None:
+            total = reducer.combine(Scalar.of(initial, wide), total)
         if name != "mean":
             return total
         return where(count > 0, total / count.to(wide), math.nan if initial is None else total)
 
-    return generate(by_axis([axis], [_count_runs(ends, x.shape[axis])], x.shape), x.dtype, element)
+    counts = reshape(counts, [*counts.shape, *[1] * (x.rank - counts.rank)])
+    return elementwise(finished, reduce_runs(x, ends, reducer), counts, dtype=x.dtype)

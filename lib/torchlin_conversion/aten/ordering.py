@@ -10,27 +10,29 @@ from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.gather import lane, look_up, read_along, take_along
 from torchlin_conversion.builders.reduce import MAX, PRODUCT, SUM, Reducer, reduce
 from torchlin_conversion.builders.reshape import flatten, squeeze
-from torchlin_conversion.builders.scan import cumulative, running_extreme
+from torchlin_conversion.builders.scan import cumulative, running_extreme, running_log_sum_exp
+from torchlin_conversion.builders.search import search_sorted
 from torchlin_conversion.builders.slicing import narrow
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.operands import Site
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import I64
 from torchlin_ir.errors import Refusal
-from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Number, Scalar, equal, where
 from torchlin_ir.size import Size
-
-_LOG_SUM_EXP = Reducer("logsumexp", lambda _: -math.inf, functions.log_add_exp)
 
 
 @lowers("aten.cumsum", reducer=SUM)
 @lowers("aten.cumprod", reducer=PRODUCT)
-@lowers("aten.logcumsumexp", "aten._logcumsumexp", reducer=_LOG_SUM_EXP)
 def running_total(
     x: Tensor, dim: int, _dtype: Any = None, *, site: Site, reducer: Reducer
 ) -> Tensor:
     return cumulative(x, dim, reducer, site.dtype)
+
+
+@lowers("aten.logcumsumexp", "aten._logcumsumexp")
+def logcumsumexp(x: Tensor, dim: int, *, site: Site) -> Tensor:
+    return running_log_sum_exp(x.to(site.dtype), dim)
 
 
 @lowers("aten.cummax", largest=True)
@@ -139,7 +141,7 @@ def searchsorted(
     for a, b in zip(ordered.shape[:-1], wanted.shape, strict=False):
         same_size(a, b, "the leading sizes")
     ordered = ordered if sorter is None else take_along(ordered, sorter, -1, negative=False)
-    return build.search_sorted(ordered.to(dtype), wanted, right or side == "right").to(site.dtype)
+    return search_sorted(ordered.to(dtype), wanted, right or side == "right").to(site.dtype)
 
 
 @lowers("aten.bucketize.Tensor", "aten.bucketize.Scalar")

@@ -2,18 +2,18 @@
 
 from torchlin_conversion.builders import indexing
 from torchlin_conversion.builders.checks import require, same_size
-from torchlin_conversion.builders.control import branch
 from torchlin_conversion.builders.elementwise import (
     broadcast_shapes,
     broadcast_to,
     elementwise,
     generate,
 )
-from torchlin_conversion.builders.gather import checked_indices, look_up, require_all, take
-from torchlin_conversion.builders.reduce import MAX, MIN, SUM, reduce
-from torchlin_conversion.builders.reshape import checked_size, flatten, reshape
-from torchlin_conversion.builders.scan import cumulative
+from torchlin_conversion.builders.gather import checked_indices, require_all
+from torchlin_conversion.builders.reduce import MAX, MIN, reduce
+from torchlin_conversion.builders.reshape import checked_size, flatten, reshape, unsqueeze
 from torchlin_conversion.builders.scatter import REPLACE, Update, histogram, put_along, put_points
+from torchlin_conversion.builders.scatter import scatter as scatter_along
+from torchlin_conversion.builders.selection import expanded, read
 from torchlin_conversion.builders.slicing import by_axis
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.operands import Site
@@ -114,50 +114,39 @@ def masked_scatter(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     old, chosen, new = (
         flatten(t) for t in (broadcast_to(x, shape), broadcast_to(mask, shape), source)
     )
-    wanted = reduce(chosen, None, SUM, dtype=I64).item()
-    require(wanted <= new.numel, "the source has fewer elements than the mask selects")
-
-    def element(_: list[Size], kept: Scalar, takes: Scalar, count: Scalar) -> Scalar:
-        takes &= count <= new.numel
-        return branch(takes, lambda: [new[count - 1]], lambda: [kept])[0]
-
-    inputs = [(t, [0]) for t in (old, chosen, cumulative(chosen, 0, SUM, I64))]
-    return reshape(look_up(old.shape, x.dtype, inputs, element), shape)
+    return reshape(expanded(old, chosen, new), shape)
 
 
 @lowers("aten.embedding_dense_backward")
 def embedding_backward(
     gradient: Tensor, indices: Tensor, rows: Size, padding: Size, by_frequency: bool
 ) -> Tensor:
-    width = gradient.shape[-1]
-    how = Update("mean" if by_frequency else "sum", include_old=False)
-    updates = reshape(gradient, [indices.numel, width])
-    count = indices.numel
-    if bounds(rows)[0] > max(2 * min(bounds(count)[1], _MANY_INDICES), _FEW_ROWS):
-        # Most rows get nothing. Each other one is summed in the slot of its last index.
-        places = generate([count], I64, lambda n: n)
-        slots = _put_slices(full([rows], count, I64), 0, indices, places, REPLACE)
-        zeros = full([count + 1, width], 0, gradient.dtype)
-        sums = _put_slices(zeros, 0, take(slots, flatten(indices), 0, False), updates, how)
-        inputs = [(slots, [0])]
-        return look_up(
-            [rows, width],
-            sums.dtype,
-            inputs,
-            lambda at, n: where(equal(at[0], padding), 0, sums[[n, at[1]]]),
-        )
-    table = _put_slices(full([rows, width], 0, gradient.dtype), 0, indices, updates, how)
-    inputs = [(table, [0, 1])]
-    return look_up(
-        table.shape, table.dtype, inputs, lambda at, e: where(equal(at[0], padding), 0, e)
-    )
+    count, width = indices.numel, gradient.shape[-1]
+    how = Update("mean", include_old=False) if by_frequency else Update("sum")
+    updates = reshape(gradient, [count, width])
+    keys = checked_indices(flatten(indices), rows, negative=False)
+    keys = elementwise(lambda key: where(key == padding, -1, key), keys)  # A scatter ignores -1.
+
+    def summed(number: Size, places: Tensor) -> Tensor:
+        zeros = full([number, width], 0, gradient.dtype)
+        return scatter_along(zeros, 0, unsqueeze(places, 1), updates, how)
+
+    is_one_pass = gradient.dtype is gradient.dtype.accumulator and not by_frequency
+    if is_one_pass or bounds(rows)[0] <= max(2 * min(bounds(count)[1], _MANY_INDICES), _FEW_ROWS):
+        return summed(rows, keys)
+    # Most rows get nothing. Each other one is summed in the slot of its last index.
+    numbers = generate([count], I64, lambda n: n)
+    slots = scatter_along(full([rows], count, I64), 0, keys, numbers, REPLACE)
+    places = elementwise(lambda key: where(key < 0, -1, slots[maximum(key, 0)]), keys)
+    return read(summed(count + 1, places), 0, slots)
 
 
 @lowers("aten.bincount")
 def bincount(x: Tensor, weights: Tensor | None, least: Size, site: Site) -> Tensor:
     bins = x.to(I64)
-    require_all(lambda n: (n >= 0) & (n < MAX_SIZE), bins, message="a value is out of range")
-    size = checked_size(maximum(reduce(bins, None, MAX).item() + 1, least).size)
+    largest = reduce(elementwise(lambda n: where(n < 0, MAX_SIZE, n), bins), None, MAX).item()
+    require(largest < MAX_SIZE, "a value is out of range")
+    size = checked_size(maximum(largest + 1, least).size)
     if weights is None:
         return histogram(bins, size).to(site.dtype)
     return _put_slices(full([size], 0, site.dtype), 0, bins, weights.to(site.dtype), Update("sum"))

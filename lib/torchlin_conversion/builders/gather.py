@@ -30,11 +30,13 @@ def require_all(holds: Callable[..., Scalar], *tensors: Tensor, message: str) ->
         require(reduce(failed, None, MAX).item() <= 0, message)
 
 
-def checked_indices(indices: Tensor, size: Size, negative: bool = True) -> Tensor:
+def checked_indices(
+    indices: Tensor, size: Size, negative: bool = True, clamped: bool = True
+) -> Tensor:
     """``indices`` as i64 in [0, size). One that is out of range stops the model with an error.
 
-    ``negative`` lets indices count from the end. The result is also clamped, so that no access is
-    out of bounds even in a build that strips assertions.
+    ``negative`` lets indices count from the end. The result is also ``clamped``, so that no access
+    is out of bounds even in a build that strips assertions.
     """
     if not indices.dtype.is_integer:
         raise Refusal(f"indices must be integers, not {indices.dtype}")
@@ -53,7 +55,8 @@ def checked_indices(indices: Tensor, size: Size, negative: bool = True) -> Tenso
 
     def inside(given: Scalar) -> Scalar:
         i = given.to(I64)
-        return clamp(where(i < 0, i + size, i) if negative else i, 0, size - 1)
+        i = where(i < 0, i + size, i) if negative else i
+        return clamp(i, 0, size - 1) if clamped else i
 
     return elementwise(inside, indices)
 

@@ -9,7 +9,7 @@ from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.convolution import convolution
 from torchlin_conversion.builders.elementwise import generate
 from torchlin_conversion.builders.pooling import flat_index
-from torchlin_conversion.builders.reduce import SUM, Reducer
+from torchlin_conversion.builders.reduce import SUM
 from torchlin_conversion.builders.resample import (
     LINEAR,
     Filter,
@@ -42,7 +42,6 @@ def value_at(
     point: Sequence[Scalar],
     kernel: Filter = LINEAR,
     move: Callable[[Scalar, Size], Scalar] = lambda cell, _: cell,
-    reducer: Reducer = SUM,
 ) -> Scalar:
     """Interpolates the trailing axes at ``point``. ``move`` may redirect a cell along its axis."""
 
@@ -53,7 +52,7 @@ def value_at(
             value *= kernel.weight(abs(at - cell))
         return value
 
-    return fold_taps([2 * kernel.radius] * len(point), point[0].dtype, reducer, term)
+    return fold_taps([2 * kernel.radius] * len(point), point[0].dtype, SUM, term)
 
 
 def require_cells(x: Tensor) -> None:

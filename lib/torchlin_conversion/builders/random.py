@@ -20,7 +20,8 @@ from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.elementwise import elementwise, generate
 from torchlin_conversion.builders.reduce import MAX, SUM, any_true, reduce
 from torchlin_conversion.builders.scan import cumulative
-from torchlin_conversion.builders.sort import search_sorted, sort
+from torchlin_conversion.builders.search import search_sorted
+from torchlin_conversion.builders.sort import sort
 from torchlin_conversion.builders.tensor import Shape, Tensor
 from torchlin_ir import emit
 from torchlin_ir.dtypes import BOOL, C64, F32, F64, I32, I64, U64, DType

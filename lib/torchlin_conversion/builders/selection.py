@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from torchlin_conversion.builders.checks import require
+from torchlin_conversion.builders.composite import composite
+from torchlin_conversion.builders.control import branch
 from torchlin_conversion.builders.elementwise import elementwise, generate
 from torchlin_conversion.builders.gather import look_up
 from torchlin_conversion.builders.reduce import SUM, reduce
@@ -12,7 +15,7 @@ from torchlin_conversion.builders.scan import cumulative
 from torchlin_conversion.builders.sort import count_leading
 from torchlin_conversion.builders.tensor import Shape, Tensor, full
 from torchlin_ir import size
-from torchlin_ir.dtypes import BOOL, I64
+from torchlin_ir.dtypes import BOOL, I32, I64
 from torchlin_ir.scalar import Scalar, where
 from torchlin_ir.size import Dim, Size, bounds, product, to_index
 
@@ -24,20 +27,58 @@ def read(x: Tensor, axis: int, indices: Tensor) -> Tensor:
     return look_up(shape, x.dtype, inputs, lambda at, i: x[[*at[:axis], i, *at[axis + 1 :]]])
 
 
+def _searched_ends(ends: Tensor, total: Size) -> list[Tensor]:
+    def element(place: Size) -> Scalar:
+        return count_leading(0, ends.shape[0], lambda i: ends[i] <= place)
+
+    return [generate([total], I64, element)]
+
+
 def repeated_positions(counts: Tensor, total: Size) -> Tensor:
     """Each index ``i``, ``counts[i]`` times over. Past their sum comes the length of ``counts``."""
+    if 0 in (total, counts.shape[0]):
+        return full([total], 0, I64)
     ends = cumulative(counts, 0, SUM, I64)
-    return generate([total], I64, lambda k: count_leading(0, ends.shape[0], lambda i: ends[i] <= k))
+    return composite("repeated_positions", _searched_ends, ends, total)[0]
+
+
+def true_count(flags: Tensor) -> Size:
+    """The number of true elements."""
+    most = bounds(flags.numel)[1]
+    total = reduce(flags, None, SUM, dtype=I32 if most <= I32.highest else I64).item().size
+    return Dim.of(to_index(total), 0, most) if isinstance(total, Dim) else total
 
 
 def true_positions(mask: Tensor) -> Tensor:
     """The row-major positions of the elements that are not zero."""
     if mask.is_constant:
         return Tensor.constant(np.flatnonzero(mask.array), I64)
-    ones = flatten(mask.to(BOOL).to(I64))
-    total = reduce(ones, None, SUM).item().size
-    count = Dim.of(to_index(total), 0, bounds(mask.numel)[1]) if isinstance(total, Dim) else total
-    return repeated_positions(ones, count)
+    if 0 in mask.shape:
+        return full([0], 0, I64)
+
+    def body(flags: Tensor, count: Size) -> list[Tensor]:
+        return _searched_ends(cumulative(flags, 0, SUM, I64), count)
+
+    flags = flatten(mask.to(BOOL))
+    return composite("true_positions", body, flags, true_count(flags))[0]
+
+
+def expanded(x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    """The vector ``x``, with the first elements of ``source`` in turn where ``mask`` is true."""
+    wanted = Scalar.of(true_count(mask))
+    require(wanted <= source.numel, "the source has fewer elements than the mask selects")
+    if 0 in (*x.shape, *source.shape):
+        return x
+
+    def body(old: Tensor, flags: Tensor, new: Tensor) -> list[Tensor]:
+        def element(_: list[Size], kept: Scalar, takes: Scalar, count: Scalar) -> Scalar:
+            takes &= count <= new.numel
+            return branch(takes, lambda: [new[count - 1]], lambda: [kept])[0]
+
+        inputs = [(t, [0]) for t in (old, flags, cumulative(flags, 0, SUM, I64))]
+        return [look_up(old.shape, old.dtype, inputs, element)]
+
+    return composite("masked_expand", body, x, mask, source)[0]
 
 
 def unravel(flat: Tensor, shape: Shape) -> list[Tensor]:

@@ -17,7 +17,7 @@ from torchlin_conversion.builders.control import for_loop, while_loop
 from torchlin_conversion.builders.elementwise import elementwise, generate
 from torchlin_conversion.builders.gather import lane, look_up, read_along
 from torchlin_conversion.builders.reduce import MIN, reduce
-from torchlin_conversion.builders.reshape import checked_size, flatten, reshape
+from torchlin_conversion.builders.reshape import checked_size
 from torchlin_conversion.builders.scan import doublings
 from torchlin_conversion.builders.slicing import narrow
 from torchlin_conversion.builders.tensor import Tensor, full
@@ -177,18 +177,3 @@ def sorting_order(keys: Tensor, axis: int) -> Tensor:
     if keys.is_constant:
         return Tensor.constant(keys.array.argsort(axis, "stable"), I64)
     return sort(keys, axis)[1]
-
-
-def search_sorted(ordered: Tensor, values: Tensor, right: bool = False) -> Tensor:
-    """Where each of ``values`` would go in the last axis of ``ordered``, left or right of ties.
-
-    ``ordered`` is a vector, or has the leading axes of ``values``. Both have one dtype.
-    """
-    wanted = flatten(values) if ordered.rank == 1 else values
-
-    def element(*at: Size) -> Scalar:
-        value, read = wanted[at], lane(ordered, at, ordered.rank - 1)
-        follows = operator.gt if right else operator.ge
-        return count_leading(0, ordered.shape[-1], lambda i: ~follows(read(i), value))
-
-    return reshape(generate(wanted.shape, I64, element), values.shape)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from torch_mlir import ir
 
 from torchlin_ir.composites import COMPOSITE, is_composite, settings_of
-from torchlin_schedule.planning import complex_numbers, sorting
+from torchlin_schedule.planning import complex_numbers, gathering, scans, scatter, sorting
 from torchlin_schedule.planning.call import Call, CompositePlanner
 from torchlin_schedule.planning.scope import Scope
 
@@ -13,6 +13,9 @@ from torchlin_schedule.planning.scope import Scope
 COMPOSITES: dict[str, CompositePlanner] = {
     **sorting.COMPOSITES,
     **complex_numbers.COMPOSITES,
+    **gathering.COMPOSITES,
+    **scans.COMPOSITES,
+    **scatter.COMPOSITES,
 }
 
 

@@ -66,10 +66,18 @@ def _is_new(plan: Plan, buffer: Buffer) -> bool:
     return bool(writers) and all(isinstance(x, (Step, Put, FusedJob)) for x in writers)
 
 
-def _output(scope: Scope, value: ir.Value, name: str, given: set[Slot]) -> Port:
+def _start_as_copy(plan: Plan, buffer: Buffer) -> None:
+    """Fills ``buffer`` by a copy if it would take over another's memory, which a result cannot."""
+    plan.items[:] = [
+        x.copy if isinstance(x, Overwrite) and x.new is buffer else x for x in plan.items
+    ]
+
+
+def _output(scope: Scope, value: ir.Value, name: str, given: set[Slot], has_state: bool) -> Port:
     """Stores a result in a dense buffer of its own.
 
-    ``given`` has the sizes of the inputs, and the buffers that are results already.
+    ``given`` has the sizes of the inputs, and the buffers that are results already. With
+    ``has_state``, the writes that lead to the result may still move into the memory of a state.
     """
     _check_port(value)
     if not is_tensor(value):
@@ -78,6 +86,8 @@ def _output(scope: Scope, value: ir.Value, name: str, given: set[Slot]) -> Port:
     x = scope.tensor(value)
     dense = x.stored_in_order(plan, range(len(x.shape)))
     is_early = given.issuperset(slots_in(*x.shape))
+    if is_early and not has_state:
+        _start_as_copy(plan, dense.buffer)
     if dense.buffer in given or not _is_new(plan, dense.buffer):
         out = new_tensor(dense.element, dense.view)
         copy = elementwise_step("copy", [Store(dense, out)])
@@ -120,7 +130,9 @@ def plan_function(
     given = set(slots_in(*(size for port in inputs for size in port.shape or ())))
     outputs = []
     aliases: list[Buffer] = []
-    for n, value in enumerate(walk(scope, blocks[0])):
+    results = walk(scope, blocks[0])
+    has_state = any(IN_PLACE in _notes(function, "res_attrs", n) for n in range(len(results)))
+    for n, value in enumerate(results):
         notes = _notes(function, "res_attrs", n)
         state = inputs[notes[IN_PLACE].value] if IN_PLACE in notes else None
         with at(place(value.location)):
@@ -128,6 +140,6 @@ def plan_function(
                 outputs.append(Port(state.value, state.shape, is_early=True))
             else:
                 label = _name(function, "res_attrs", n, "output")
-                outputs.append(_output(scope, value, label, given))
+                outputs.append(_output(scope, value, label, given, has_state))
     body = Body([], plan.items, [port.value for port in outputs])
     return Function(name, body, inputs, outputs, scope.shared.state, aliases=aliases)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from torchlin_ir.size import Size, product
+from torchlin_ir.size import Size, minimum, product
 from torchlin_schedule import tuning
 from torchlin_schedule.graph.elements import COMPLEX
 from torchlin_schedule.graph.expression import (
@@ -187,11 +187,30 @@ def mapped(
     return Lazy(shape, expr)
 
 
+def _without_repeats(terms: Lazy, axes: Sequence[int]) -> Lazy:
+    """Keeps one element of each of ``axes`` that is a broadcast, which an extreme cannot tell."""
+    if terms.border or terms.reduction or waiting(terms.expr):
+        return terms
+    every = views(terms.expr)
+    sizes = tuple(
+        minimum(size, 1) if n in axes and not any(view.varies(n) for view in every) else size
+        for n, size in enumerate(terms.shape)
+    )
+    if sizes == terms.shape:
+        return terms
+    origin, steps = [0] * len(sizes), [1] * len(sizes)
+    expr = viewed(terms.expr, lambda view: view.sliced(origin, sizes, steps))
+    return terms if expr is None else Lazy(sizes, expr)
+
+
 def reduced_along(
     plan: Plan, terms: Lazy, combiner: str, axes: Iterable[int], shape: Shape
 ) -> Lazy:
     """Reduces ``terms`` along ``axes``. ``shape`` is any arrangement of the other axes."""
-    reduction = Reduction(terms.shape, tuple(axes))
+    axes = tuple(axes)
+    if "add" not in combiner and product(shape) == 1:
+        terms = _without_repeats(terms, axes)
+    reduction = Reduction(terms.shape, axes)
     if terms.border or terms.collapsed or terms.reduction not in (None, reduction):
         terms.stored(plan)
     if (staged := in_two_stages(plan, terms, combiner, reduction.axes, shape)) is not None:

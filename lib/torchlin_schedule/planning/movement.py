@@ -106,8 +106,14 @@ def _write(scope: Scope, kind: str, out: Load, starts: Shape, steps: Shape, part
     write_parts(scope.plan, kind, [Store(part.plain(scope.plan), out.through(view))])
 
 
-def _as_own(scope: Scope, x: Lazy) -> Load:
+def as_own(scope: Scope, x: Lazy) -> Load:
     """Makes a dense tensor with the elements of ``x``, which may be written to."""
+    is_computed = not isinstance(x.expr, Load) and not waiting(x.expr) and not x.is_quantized
+    is_one_number = isinstance(x.expr, Load) and x.is_constant and x.expr.buffer.size == 1
+    if (is_computed or is_one_number) and x.reduction is None:
+        new = new_tensor(x.expr.element, View.dense(x.shape, x.order(scope.plan)))
+        write_parts(scope.plan, "elementwise", [Store(x.expr, new)])
+        return new
     stored = x.stored(scope.plan).view
     is_whole = all(stored.varies(n) or size == 1 for n, size in enumerate(x.shape))
     old = x.stored_in_order(scope.plan, stored.order() if is_whole else range(len(x.shape)))
@@ -122,7 +128,7 @@ def overwritten(scope: Scope, value: ir.Value) -> Load:
     op = producer(value)
     if op is not None and op.name == "tensor.empty":
         return new_tensor(x.expr.element, View.dense(x.shape))
-    return _as_own(scope, x)
+    return as_own(scope, x)
 
 
 def _insert_slice(scope: Scope, op: ir.Operation) -> None:
@@ -156,7 +162,7 @@ def _pad(scope: Scope, op: ir.Operation) -> None:
         return
     if inside or end.operands[0] in list(op.regions[0].blocks[0].arguments):
         raise Unsupported("padding that is computed")
-    out = _as_own(scope, linalg.filled(scope, end.operands[0], shape))
+    out = as_own(scope, linalg.filled(scope, end.operands[0], shape))
     _write(scope, "insert", out, before, [1] * len(shape), source)
     scope[op.result] = Lazy(shape, out)
 

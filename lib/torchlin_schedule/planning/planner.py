@@ -12,7 +12,6 @@ from torchlin_schedule.graph.plan import at
 from torchlin_schedule.planning import control, linalg, movement, scalars
 from torchlin_schedule.planning.composites import plan_composite
 from torchlin_schedule.planning.constant_sums import constant_sum
-from torchlin_schedule.planning.scatter import plan_scatter
 from torchlin_schedule.planning.scope import Scope, uniform
 from torchlin_schedule.planning.slices import Slices
 from torchlin_schedule.planning.values import Lazy
@@ -71,8 +70,7 @@ def _plan(scope: Scope, op: ir.Operation, found: Structured | str | None) -> Non
     elif isinstance(found, Structured) and (known := constant_sum(scope, found)) is not None:
         scope[op.result] = known
     elif found is not None:
-        if not plan_scatter(scope, op):
-            linalg.plan_linalg(scope, op, found)
+        linalg.plan_linalg(scope, op, found)
     elif name == "func.call" and plan_composite(scope, op):
         pass
     elif name in _PLANNERS:

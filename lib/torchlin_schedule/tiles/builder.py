@@ -101,6 +101,19 @@ class KernelBuilder(Flow):
             yield Lanes(n * width, width)
         yield from self.last_vector(size, width)
 
+    def wide_vectors(self, size: Size, registers: int) -> Iterator[Lanes]:
+        """Loops as ``vectors`` does, with up to ``registers`` of f32 side by side as one vector."""
+        width = self.machine.lanes
+        wide = registers * width
+        done = size // wide * wide if isinstance(size, Dim) and registers > 1 else 0
+        if done == 0:
+            yield from self.vectors(size, wide)
+            return
+        for n in self.range(size // wide):
+            yield Lanes(n * wide, wide)
+        for lanes in self.vectors(self.pin(size % wide), width):
+            yield lanes.shifted(done)
+
     def masked_vectors(self, size: Size, width: int) -> Iterator[Lanes]:
         """Loops as ``vectors`` does, but the last vector is masked and never narrow."""
         for lanes in self.vectors(size, width):

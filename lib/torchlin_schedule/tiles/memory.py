@@ -9,7 +9,7 @@ from torchlin_ir.size import Dim, Size, minimum, terms
 from torchlin_schedule.graph.elements import BYTES, COMPLEX, part_of
 from torchlin_schedule.tiles import llvm
 from torchlin_schedule.tiles.indices import Indices
-from torchlin_schedule.tiles.vector import Vector, first_lanes, full, held_as, splat, zeros
+from torchlin_schedule.tiles.vector import Vector, first_lanes, full, held_as, splat, where, zeros
 
 
 class Memory:
@@ -91,6 +91,11 @@ class Memory:
         mask = full(1, width, "i1").ssa if active is None else self._mask(width, active)
         places = llvm.offset(self._start, offsets.ssa, self._stored)
         return self._as_loaded(self._masked("gather", places, mask, width))
+
+    def expand(self, offset: Size, mask: Vector, others: Vector) -> Vector:
+        """Loads consecutive elements into the lanes where ``mask`` holds, and reads no more."""
+        loaded = self._masked("expandload", self._at(offset), mask.ssa, mask.width)
+        return where(mask, self._as_loaded(loaded), others)
 
     def store(self, offset: Size, x: Vector, active: Size | None = None) -> None:
         if self.element == "i1":

@@ -1,20 +1,16 @@
 // RUN: torchlin-opt %s --convert-torch-to-linalg=guards=false --split-input-file --verify-diagnostics | FileCheck %s
 
 // CHECK-LABEL: func @bag_sums_the_weighted_rows_of_its_run
-// CHECK-SAME:    %[[TABLE:[^:]+]]: tensor<10x4xf32>, %[[IDS:[^:]+]]: tensor<?xi64>, %{{[^:]+}}: tensor<3xi64>, %[[WEIGHTS:[^:]+]]: tensor<?xf32>
+// CHECK-SAME:    %[[TABLE:[^:]+]]: tensor<10x4xf32>
 // CHECK:       cf.assert %{{.+}}, "an index is out of range for size 10"
-// CHECK:       %[[SAFE:.+]] = linalg.generic {{.*}} ins(%[[IDS]] :
-// CHECK:       cf.assert %{{.+}}, "the numbers of weights and of indices differ"
 // CHECK:       cf.assert %{{.+}}, "the offsets fall, or are out of range"
-// CHECK:       %[[Y:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<2x4xf32>)
-// CHECK:         %[[COLUMN:.+]] = linalg.index 1
-// CHECK:           %[[ID:.+]] = tensor.extract %[[SAFE]][%{{.+}}]
-// CHECK:           %[[ROW:.+]] = arith.index_cast %[[ID]] :
-// CHECK:           %[[ENTRY:.+]] = tensor.extract %[[TABLE]][%[[ROW]], %[[COLUMN]]]
-// CHECK:           %[[WEIGHT:.+]] = tensor.extract %[[WEIGHTS]][%{{.+}}]
-// CHECK:           %[[PRODUCT:.+]] = arith.mulf %[[ENTRY]], %[[WEIGHT]] : f32
-// CHECK:           arith.addf %{{.+}}, %[[PRODUCT]] : f32
-// CHECK:       return %[[Y]] :
+// CHECK:         tensor.extract %[[TABLE]][
+// CHECK:       cf.assert %{{.+}}, "the numbers of weights and of indices differ"
+// CHECK:         arith.mulf
+// CHECK:       call @segment_reduce({{.*}}) : (tensor<1x?x4xf32>, tensor<1x3xi64>) -> tensor<1x2x4xf32>
+// CHECK:       func private @segment_reduce({{.*}} attributes {combiner = "sum"
+// CHECK:         scf.for
+// CHECK:           arith.addf
 func.func @bag_sums_the_weighted_rows_of_its_run(
     %table: !torch.vtensor<[10,4],f32>, %ids: !torch.vtensor<[?],si64>, %offsets: !torch.vtensor<[3],si64>,
     %weights: !torch.vtensor<[?],f32>)
@@ -32,27 +28,14 @@ func.func @bag_sums_the_weighted_rows_of_its_run(
 // -----
 
 // CHECK-LABEL: func @segment_maximum_starts_from_its_initial
-// CHECK-SAME:    %[[X:[^:]+]]: tensor<6xf32>, %[[OFFSETS:[^:]+]]: tensor<3xi64>
 // CHECK-DAG:   %[[FIVE:.+]] = arith.constant 5.000000e+00 : f32
-// CHECK-DAG:   %[[ZERO_INDEX:.+]] = arith.constant 0 : index
-// CHECK-DAG:   %[[ONE:.+]] = arith.constant 1 : index
-// CHECK-DAG:   %[[SIX:.+]] = arith.constant 6 : i64
-// CHECK-DAG:   %[[ZERO_I64:.+]] = arith.constant 0 : i64
-// CHECK:       %[[STARTS:.+]] = tensor.extract_slice %[[OFFSETS]][0] [2] [1]
-// CHECK:       %[[ENDS:.+]] = tensor.extract_slice %[[OFFSETS]][1] [2] [1]
-// CHECK:       linalg.generic {{.*}} ins(%[[STARTS]], %[[ENDS]] :
-// CHECK-NEXT:  ^bb0(%[[STARTS_I:[^:]+]]: i64, %[[ENDS_I:[^:]+]]: i64
-// CHECK:         arith.cmpi sge, %[[STARTS_I]], %[[ZERO_I64]] : i64
-// CHECK:         arith.cmpi sle, %[[STARTS_I]], %[[ENDS_I]] : i64
-// CHECK:         arith.cmpi sle, %[[ENDS_I]], %[[SIX]] : i64
 // CHECK:       cf.assert %{{.+}}, "the offsets fall, or are out of range"
-// CHECK:       %[[Y:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<2xf32>)
-// CHECK:         tensor.extract %[[OFFSETS]][%{{.+}}]
-// CHECK:         tensor.extract %[[OFFSETS]][%{{.+}}]
-// CHECK:         scf.for %{{.+}} = %[[ZERO_INDEX]] to %{{.+}} step %[[ONE]] iter_args(%[[CARRIED:[^ ]+]] = %[[FIVE]], %{{.+}} = %[[ZERO_I64]]) -> (f32, i64)
-// CHECK:           %[[READ:.+]] = tensor.extract %[[X]][%{{.+}}]
-// CHECK:           arith.maximumf %[[CARRIED]], %[[READ]] : f32
-// CHECK:       return %[[Y]] :
+// CHECK:       call @segment_reduce(
+// CHECK:         arith.maximumf %{{.+}}, %[[FIVE]] : f32
+// CHECK:       return {{.*}} : tensor<2xf32>
+// CHECK:       func private @segment_reduce({{.*}} attributes {combiner = "max"
+// CHECK:         scf.for
+// CHECK:           arith.maximumf
 func.func @segment_maximum_starts_from_its_initial(
     %x: !torch.vtensor<[6],f32>, %offsets: !torch.vtensor<[3],si64>) -> !torch.vtensor<[2],f32> {
   %max = torch.constant.str "max"

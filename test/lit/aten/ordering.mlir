@@ -15,10 +15,13 @@ func.func @sort_takes_a_kernel_for_each_doubling(%x: !torch.vtensor<[1000],f32>)
 // -----
 
 // CHECK-LABEL: func @short_half_scan_is_one_pass_in_f32
-// CHECK-NOT:   scf.for
 // CHECK:       arith.extf
-// CHECK:       scf.for {{.*}} -> (f32)
+// CHECK:       call @scan({{.*}}) : (tensor<8xf32>) -> tensor<8xf32>
 // CHECK:       arith.truncf
+// CHECK:       func private @scan({{.*}} attributes {axis = 0 : i64, combiner = "sum", exclusive = false, reverse = false
+// CHECK:         linalg.generic
+// CHECK:           scf.for {{.*}} -> (f32)
+// CHECK-NOT:     linalg.generic
 func.func @short_half_scan_is_one_pass_in_f32(%x: !torch.vtensor<[8],f16>) -> !torch.vtensor<[8],f16> {
   %axis = torch.constant.int 0
   %none = torch.constant.none
@@ -29,11 +32,10 @@ func.func @short_half_scan_is_one_pass_in_f32(%x: !torch.vtensor<[8],f16>) -> !t
 // -----
 
 // CHECK-LABEL: func @running_product_multiplies
-// CHECK-SAME:    %[[X:[^:]+]]: tensor<?x8xf32>
-// CHECK:       scf.for
-// CHECK:           %[[READ:.+]] = tensor.extract %[[X]][%{{.+}}]
-// CHECK:           arith.mulf %{{.+}}, %[[READ]] : f32
-// CHECK:       return {{.*}} : tensor<?x8xf32>
+// CHECK:       %[[Y:.+]] = call @scan(%arg0)
+// CHECK:       return %[[Y]] : tensor<?x8xf32>
+// CHECK:       func private @scan({{.*}} attributes {axis = 1 : i64, combiner = "product"
+// CHECK:         arith.mulf
 func.func @running_product_multiplies(%x: !torch.vtensor<[?,8],f32>) -> !torch.vtensor<[?,8],f32> {
   %int1 = torch.constant.int 1
   %none = torch.constant.none
@@ -45,11 +47,10 @@ func.func @running_product_multiplies(%x: !torch.vtensor<[?,8],f32>) -> !torch.v
 // -----
 
 // CHECK-LABEL: func @running_maximum_keeps_its_index
-// CHECK-SAME:    %[[X:[^:]+]]: tensor<8xf32>
-// CHECK:       arith.maximumf
-// CHECK:       arith.maxsi
-// CHECK:         tensor.extract %[[X]][%{{.+}}]
-// CHECK:       return {{.*}} : tensor<8xf32>, tensor<8xi64>
+// CHECK:       %[[PEAKS:.+]] = call @scan(%arg0)
+// CHECK:       %[[RECORDS:.+]] = linalg.generic {{.*}} ins(%arg0, %[[PEAKS]] :
+// CHECK:       %[[INDICES:.+]] = call @scan{{.*}}(%[[RECORDS]])
+// CHECK:       return %[[PEAKS]], %[[INDICES]] : tensor<8xf32>, tensor<8xi64>
 func.func @running_maximum_keeps_its_index(
     %x: !torch.vtensor<[8],f32>) -> (!torch.vtensor<[8],f32>, !torch.vtensor<[8],si64>) {
   %int0 = torch.constant.int 0
@@ -192,20 +193,14 @@ func.func @mode_prefers_the_longest_run(%x: !torch.vtensor<[8],si32>) -> !torch.
 // -----
 
 // CHECK-LABEL: func @search_from_the_right_passes_equal_elements
-// CHECK-SAME:    %[[ORDERED:[^:]+]]: tensor<100xf32>, %[[VALUES:[^:]+]]: tensor<?xf32>
-// CHECK-DAG:   %[[ONE:.+]] = arith.constant 1 : i64
-// CHECK:       %[[Y:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<?xi64>)
-// CHECK:         %[[WANTED:.+]] = tensor.extract %[[VALUES]][%{{.+}}]
+// CHECK:       call @search_sorted({{.*}}) : (tensor<1x100xf32>, tensor<1x?xf32>) -> tensor<1x?xi64>
+// CHECK:       func private @search_sorted({{.*}} attributes {right = true
 // CHECK:         scf.while
-// CHECK:           %[[SUM:.+]] = arith.addi
-// CHECK:           %[[HALVED:.+]] = arith.shrsi %[[SUM]], %[[ONE]] : i64
-// CHECK:           %[[MIDDLE:.+]] = arith.index_cast %[[HALVED]] :
-// CHECK:           %[[PROBE:.+]] = tensor.extract %[[ORDERED]][%[[MIDDLE]]]
-// CHECK:           %[[PAST:.+]] = arith.cmpf ogt, %[[PROBE]], %[[WANTED]] : f32
-// CHECK:           %[[NEXT:.+]] = arith.addi %[[HALVED]], %[[ONE]] : i64
+// CHECK:           %[[HALVED:.+]] = arith.shrsi
+// CHECK:           %[[PAST:.+]] = arith.cmpf ogt
+// CHECK:           %[[NEXT:.+]] = arith.addi %[[HALVED]]
 // CHECK:           arith.select %[[PAST]], %{{.+}}, %[[NEXT]] : i64
 // CHECK:           arith.select %[[PAST]], %[[HALVED]], %{{.+}} : i64
-// CHECK:       return %[[Y]] :
 func.func @search_from_the_right_passes_equal_elements(
     %ordered: !torch.vtensor<[100],f32>, %values: !torch.vtensor<[?],f32>) -> !torch.vtensor<[?],si64> {
   %false = torch.constant.bool false
@@ -220,16 +215,11 @@ func.func @search_from_the_right_passes_equal_elements(
 // -----
 
 // CHECK-LABEL: func @bucketize_stops_at_an_equal_edge
-// CHECK-SAME:    %[[VALUES:[^:]+]]: tensor<4xf32>, %[[EDGES:[^:]+]]: tensor<100xf32>
-// CHECK:       %[[PLACES:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<4xi64>)
-// CHECK:         %[[WANTED:.+]] = tensor.extract %[[VALUES]][%{{.+}}]
+// CHECK:       call @search_sorted({{.*}}) : (tensor<1x100xf32>, tensor<1x4xf32>) -> tensor<1x4xi64>
+// CHECK:         arith.trunci %{{.+}} : i64 to i32
+// CHECK:       func private @search_sorted({{.*}} attributes {right = false
 // CHECK:         scf.while
-// CHECK:           %[[EDGE:.+]] = tensor.extract %[[EDGES]][%{{.+}}]
-// CHECK:           arith.cmpf oge, %[[EDGE]], %[[WANTED]] : f32
-// CHECK:       %[[Y:.+]] = linalg.generic {{.*}} ins(%[[PLACES]] :
-// CHECK-NEXT:  ^bb0(%[[PLACES_I:[^:]+]]: i64
-// CHECK:         arith.trunci %[[PLACES_I]] : i64 to i32
-// CHECK:       return %[[Y]] :
+// CHECK:           arith.cmpf oge
 func.func @bucketize_stops_at_an_equal_edge(
     %values: !torch.vtensor<[4],f32>, %edges: !torch.vtensor<[100],f32>) -> !torch.vtensor<[4],si32> {
   %true = torch.constant.bool true

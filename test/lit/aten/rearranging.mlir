@@ -223,7 +223,7 @@ func.func @dynamic_as_strided_is_checked(%x: !torch.vtensor<[?],f32>) -> !torch.
 // CHECK:         %[[CAST:.+]] = arith.index_cast %[[SUM]] :
 // CHECK:         linalg.yield %[[CAST]] : i64
 // CHECK:       tensor.collapse_shape %[[X]] {{\[}}[0, 1]]
-// CHECK:       tensor.extract
+// CHECK:       call @scatter(
 // CHECK:       %[[Y:.+]] = tensor.expand_shape %{{.+}} {{\[}}[0, 1]] {{.*}} into tensor<4x5xf32>
 // CHECK:       return %[[Y]] :
 func.func @as_strided_scatter_writes_the_flat_tensor(

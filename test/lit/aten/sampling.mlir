@@ -72,21 +72,14 @@ func.func @affine_grid_multiplies_by_theta(%theta: !torch.vtensor<[1,2,3],f32>) 
 // -----
 
 // CHECK-LABEL: func @roi_align_averages_its_samples
-// CHECK-SAME:    %{{[^:]+}}: tensor<2x3x8x8xf32>, %[[ROIS:[^:]+]]: tensor<4x5xf32>
 // CHECK-DAG:   %[[FOUR:.+]] = arith.constant 4.000000e+00 : f32
-// CHECK-DAG:   %[[HALF:.+]] = arith.constant 5.000000e-01 : f32
-// CHECK-DAG:   %[[ONE:.+]] = arith.constant 1 : index
-// CHECK:       %[[BOXES:.+]] = tensor.extract_slice %[[ROIS]][0, 1] [4, 4] [1, 1]
-// CHECK:       tensor.extract_slice %[[ROIS]][0, 0] [4, 1] [1, 1]
 // CHECK:       cf.assert %{{.+}}, "an index is out of range for size 2"
-// CHECK:       %[[Y:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<4x3x2x2xf32>)
-// CHECK:         %[[REGION:.+]] = linalg.index 0
-// CHECK:         %[[TOP:.+]] = tensor.extract %[[BOXES]][%[[REGION]], %[[ONE]]]
-// CHECK:         %[[SCALED:.+]] = arith.mulf %[[TOP]], %[[HALF]] : f32
-// CHECK:         arith.subf %[[SCALED]], %[[HALF]] : f32
-// CHECK:         %[[MEAN:.+]] = arith.divf %{{.+}}, %[[FOUR]] : f32
-// CHECK:         linalg.yield %[[MEAN]] : f32
+// CHECK:       %[[SUMS:.+]] = call @pool_regions(%arg0, {{.*}}tensor<4x2x4xi64>, tensor<4x2x4xf32>, tensor<4x2xi64>) -> tensor<4x3x2x2xf32>
+// CHECK:       %[[Y:.+]] = linalg.generic {{.*}} ins(%[[SUMS]]
+// CHECK:         arith.divf %{{.+}}, %[[FOUR]] : f32
 // CHECK:       return %[[Y]] :
+// CHECK:       func private @pool_regions({{.*}} attributes {combiner = "sum"
+// CHECK:         arith.addf
 func.func @roi_align_averages_its_samples(
     %x: !torch.vtensor<[2,3,8,8],f32>, %rois: !torch.vtensor<[4,5],f32>) -> !torch.vtensor<[4,3,2,2],f32> {
   %float0.5 = torch.constant.float 0.5
@@ -101,24 +94,12 @@ func.func @roi_align_averages_its_samples(
 // -----
 
 // CHECK-LABEL: func @roi_pool_takes_the_maximum_of_each_bin
-// CHECK-SAME:    %[[X:[^:]+]]: tensor<2x3x8x8xf32>, %[[ROIS:[^:]+]]: tensor<4x5xf32>
-// CHECK-DAG:   %[[MINUS_INF:.+]] = arith.constant 0xFF800000 : f32
-// CHECK-DAG:   %[[ZERO_INDEX:.+]] = arith.constant 0 : index
-// CHECK-DAG:   %[[ZERO_F32:.+]] = arith.constant 0.000000e+00 : f32
-// CHECK-DAG:   %[[HALF:.+]] = arith.constant 5.000000e-01 : f32
-// CHECK-DAG:   %[[ONE:.+]] = arith.constant 1 : index
-// CHECK:       %[[BOXES:.+]] = tensor.extract_slice %[[ROIS]][0, 1] [4, 4] [1, 1]
 // CHECK:       cf.assert %{{.+}}, "an index is out of range for size 2"
-// CHECK:       %[[Y:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<4x3x2x2xf32>)
-// CHECK:         %[[REGION:.+]] = linalg.index 0
-// CHECK:         %[[TOP:.+]] = tensor.extract %[[BOXES]][%[[REGION]], %[[ONE]]]
-// CHECK:         arith.mulf %[[TOP]], %[[HALF]] : f32
-// CHECK:         %[[FOR:.+]] = scf.for %{{.+}} = %[[ZERO_INDEX]] to %{{.+}} step %[[ONE]] iter_args(%{{.+}} = %[[MINUS_INF]]) -> (f32)
-// CHECK:             %[[CELL:.+]] = tensor.extract %[[X]][%{{.+}}]
-// CHECK:             arith.maximumf %{{.+}}, %[[CELL]] : f32
-// CHECK:         %[[CHOSEN:.+]] = arith.select %{{.+}}, %[[FOR]], %[[ZERO_F32]] : f32
-// CHECK:         linalg.yield %[[CHOSEN]] : f32
+// CHECK:       %[[Y:.+]] = call @pool_regions(%arg0, {{.*}} -> tensor<4x3x2x2xf32>
 // CHECK:       return %[[Y]] :
+// CHECK:       func private @pool_regions({{.*}} attributes {combiner = "max"
+// CHECK:         scf.for
+// CHECK:           arith.maximumf
 func.func @roi_pool_takes_the_maximum_of_each_bin(
     %x: !torch.vtensor<[2,3,8,8],f32>, %rois: !torch.vtensor<[4,5],f32>) -> !torch.vtensor<[4,3,2,2],f32> {
   %float0.5 = torch.constant.float 0.5

@@ -31,16 +31,15 @@ func.func @scatter_checks_its_indices(
 // -----
 
 // CHECK-LABEL: func @scatter_add_adds
-// CHECK-SAME:    %{{[^:]+}}: tensor<10xf32>, %[[AT:[^:]+]]: tensor<3xi64>
 // CHECK-DAG:   %[[TEN:.+]] = arith.constant 10 : i64
 // CHECK-DAG:   %[[ZERO:.+]] = arith.constant 0 : i64
-// CHECK:       linalg.generic {{.*}} ins(%[[AT]] :
-// CHECK-NEXT:  ^bb0(%[[AT_I:[^:]+]]: i64
-// CHECK:         arith.cmpi sge, %[[AT_I]], %[[ZERO]] : i64
-// CHECK:         arith.cmpi slt, %[[AT_I]], %[[TEN]] : i64
+// CHECK:         arith.cmpi sge, %[[AT:.+]], %[[ZERO]] : i64
+// CHECK:         arith.cmpi slt, %[[AT]], %[[TEN]] : i64
 // CHECK:       cf.assert %{{.+}}, "an index is out of range for size 10"
-// CHECK:       arith.addf
+// CHECK:       call @scatter(
 // CHECK:       return {{.*}} : tensor<10xf32>
+// CHECK:       func private @scatter({{.*}} attributes {axis = {{.*}}combiner = "sum"
+// CHECK:         arith.addf
 func.func @scatter_add_adds(
     %x: !torch.vtensor<[10],f32>, %at: !torch.vtensor<[3],si64>, %new: !torch.vtensor<[3],f32>)
     -> !torch.vtensor<[10],f32> {
@@ -54,14 +53,13 @@ func.func @scatter_add_adds(
 // -----
 
 // CHECK-LABEL: func @index_add_scales_its_source
-// CHECK-SAME:    %{{[^:]+}}: tensor<10x4xf32>, %{{[^:]+}}: tensor<3xi64>, %[[NEW:[^:]+]]: tensor<3x4xf32>
-// CHECK-DAG:   %[[TWO:.+]] = arith.constant 2.000000e+00 : f32
-// CHECK:       linalg.generic {{.*}} ins(%[[NEW]] :
-// CHECK-NEXT:  ^bb0(%[[NEW_I:[^:]+]]: f32
-// CHECK:         arith.mulf %[[NEW_I]], %[[TWO]] : f32
+// CHECK:       %[[TWO:.+]] = arith.constant 2.000000e+00 : f32
+// CHECK:         arith.mulf %{{.+}}, %[[TWO]] : f32
 // CHECK:       cf.assert %{{.+}}, "an index is out of range for size 10"
-// CHECK:       arith.addf
+// CHECK:       call @scatter(
 // CHECK:       return {{.*}} : tensor<10x4xf32>
+// CHECK:       func private @scatter({{.*}} attributes {axis = {{.*}}combiner = "sum"
+// CHECK:         arith.addf
 func.func @index_add_scales_its_source(
     %x: !torch.vtensor<[10,4],f32>, %at: !torch.vtensor<[3],si64>, %new: !torch.vtensor<[3,4],f32>)
     -> !torch.vtensor<[10,4],f32> {
@@ -77,9 +75,10 @@ func.func @index_add_scales_its_source(
 
 // CHECK-LABEL: func @index_reduce_takes_the_maximum
 // CHECK:       cf.assert %{{.+}}, "an index is out of range for size 10"
-// CHECK-NOT:   arith.addf
-// CHECK:       arith.maximumf
+// CHECK:       call @scatter(
 // CHECK:       return {{.*}} : tensor<10x4xf32>
+// CHECK:       func private @scatter({{.*}} attributes {axis = {{.*}}combiner = "max"
+// CHECK:         arith.maximumf
 func.func @index_reduce_takes_the_maximum(
     %x: !torch.vtensor<[10,4],f32>, %at: !torch.vtensor<[3],si64>, %new: !torch.vtensor<[3,4],f32>)
     -> !torch.vtensor<[10,4],f32> {
@@ -140,22 +139,13 @@ func.func @put_indexes_the_flat_tensor(
 
 // CHECK-LABEL: func @masked_scatter_reads_the_source_in_turn
 // CHECK-SAME:    %[[X:[^:]+]]: tensor<8xf32>, %[[MASK:[^:]+]]: tensor<8xi1>, %[[SOURCE:[^:]+]]: tensor<5xf32>
-// CHECK-DAG:   %[[ONE:.+]] = arith.constant 1 : i64
-// CHECK-DAG:   %[[FIVE:.+]] = arith.constant 5 : i64
-// CHECK:       %[[COUNT:.+]] = linalg.generic {{.*}}["reduction"]} ins(%[[MASK]] : {{.*}}) outs({{.*}} : tensor<i64>)
-// CHECK:       %[[WANTED:.+]] = tensor.extract %[[COUNT]][]
-// CHECK:       %[[TEST:.+]] = arith.cmpi sle, %[[WANTED]], %[[FIVE]] : i64
-// CHECK:       cf.assert %[[TEST]], "the source has fewer elements than the mask selects"
-// CHECK:       %[[Y:.+]] = linalg.generic {{.*}} ins(%[[X]], %[[MASK]], %{{.+}} :
-// CHECK-NEXT:  ^bb0(%[[X_I:[^:]+]]: f32, %{{[^:]+}}: i1, %[[ELEMENT:[^:]+]]: i64
-// CHECK:         scf.if %{{.+}} -> (f32)
-// CHECK:           %[[POSITION:.+]] = arith.subi %[[ELEMENT]], %[[ONE]] : i64
-// CHECK:           %[[CAST:.+]] = arith.index_cast %[[POSITION]] :
-// CHECK:           %[[NEW:.+]] = tensor.extract %[[SOURCE]][%[[CAST]]]
-// CHECK:           scf.yield %[[NEW]] : f32
-// CHECK:         } else {
-// CHECK:           scf.yield %[[X_I]] : f32
+// CHECK:       linalg.generic {{.*}}["reduction"]} ins(%[[MASK]] :
+// CHECK:       cf.assert %{{.+}}, "the source has fewer elements than the mask selects"
+// CHECK:       %[[Y:.+]] = call @masked_expand(%[[X]], %[[MASK]], %[[SOURCE]])
 // CHECK:       return %[[Y]] :
+// CHECK:       func private @masked_expand(
+// CHECK:         call @scan(
+// CHECK:         scf.if
 func.func @masked_scatter_reads_the_source_in_turn(
     %x: !torch.vtensor<[8],f32>, %mask: !torch.vtensor<[8],i1>, %source: !torch.vtensor<[5],f32>)
     -> !torch.vtensor<[8],f32> {
@@ -167,18 +157,15 @@ func.func @masked_scatter_reads_the_source_in_turn(
 // -----
 
 // CHECK-LABEL: func @embedding_gradient_is_zero_in_the_padding_row
-// CHECK-DAG:   %[[ZERO:.+]] = arith.constant 0.000000e+00 : f32
 // CHECK-DAG:   %[[TWO:.+]] = arith.constant 2 : i64
+// CHECK-DAG:   %[[NOWHERE:.+]] = arith.constant -1 : i64
 // CHECK:       cf.assert %{{.+}}, "an index is out of range for size 10"
-// CHECK:       arith.addf
-// CHECK:       %[[Y:.+]] = linalg.generic
-// CHECK-NEXT:  ^bb0(%[[ELEMENT:[^:]+]]: f32
-// CHECK:         %[[I:.+]] = linalg.index 0
-// CHECK:         %[[CAST:.+]] = arith.index_cast %[[I]] :
-// CHECK:         %[[PADDING:.+]] = arith.cmpi eq, %[[CAST]], %[[TWO]] : i64
-// CHECK:         %[[CHOSEN:.+]] = arith.select %[[PADDING]], %[[ZERO]], %[[ELEMENT]] : f32
-// CHECK:         linalg.yield %[[CHOSEN]] : f32
-// CHECK:       return %[[Y]] :
+// CHECK:         %[[PADDING:.+]] = arith.cmpi eq, %[[ID:.+]], %[[TWO]] : i64
+// CHECK:         arith.select %[[PADDING]], %[[NOWHERE]], %[[ID]] : i64
+// CHECK:       call @scatter(
+// CHECK:       return {{.*}} : tensor<10x4xf32>
+// CHECK:       func private @scatter({{.*}} attributes {axis = {{.*}}combiner = "sum"
+// CHECK:         arith.addf
 func.func @embedding_gradient_is_zero_in_the_padding_row(
     %grad: !torch.vtensor<[3,4],f32>, %ids: !torch.vtensor<[3],si64>) -> !torch.vtensor<[10,4],f32> {
   %int10 = torch.constant.int 10
@@ -193,17 +180,17 @@ func.func @embedding_gradient_is_zero_in_the_padding_row(
 // -----
 
 // CHECK-LABEL: func @bincount_is_as_long_as_its_largest_value
-// CHECK-SAME:    %[[X:[^:]+]]: tensor<8xi64>
 // CHECK-DAG:   %[[FIVE:.+]] = arith.constant 5 : i64
 // CHECK-DAG:   %[[ONE:.+]] = arith.constant 1 : i64
-// CHECK:       cf.assert %{{.+}}, "a value is out of range"
-// CHECK:       %[[MAXIMUM:.+]] = linalg.generic {{.*}}["reduction"]} ins(%[[X]] : {{.*}}) outs({{.*}} : tensor<i64>)
-// CHECK-NEXT:  ^bb0(%[[X_I:[^:]+]]: i64, %[[SO_FAR:[^:]+]]: i64
-// CHECK:         arith.maxsi %[[SO_FAR]], %[[X_I]] : i64
+// CHECK:       %[[MAXIMUM:.+]] = linalg.generic {{.*}}["reduction"]}
 // CHECK:       %[[LARGEST:.+]] = tensor.extract %[[MAXIMUM]][]
+// CHECK:       cf.assert %{{.+}}, "a value is out of range"
 // CHECK:       %[[BINS:.+]] = arith.addi %[[LARGEST]], %[[ONE]] : i64
 // CHECK:       arith.maxsi %[[BINS]], %[[FIVE]] : i64
+// CHECK:       call @scatter(
 // CHECK:       return {{.*}} : tensor<?xi64>
+// CHECK:       func private @scatter({{.*}} attributes {axis = {{.*}}combiner = "sum"
+// CHECK:         arith.addi
 func.func @bincount_is_as_long_as_its_largest_value(%x: !torch.vtensor<[8],si64>) -> !torch.vtensor<[?],si64> {
   %none = torch.constant.none
   %int5 = torch.constant.int 5

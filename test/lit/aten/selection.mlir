@@ -2,15 +2,14 @@
 
 // CHECK-LABEL: func @nonzero_has_a_row_for_each_true_element
 // CHECK-SAME:    %[[X:[^:]+]]: tensor<8xf32>
-// CHECK-DAG:   %[[ZERO:.+]] = arith.constant 0.000000e+00 : f32
 // CHECK:       %[[TRUTHS:.+]] = linalg.generic {{.*}} ins(%[[X]] :
-// CHECK-NEXT:  ^bb0(%[[X_I:[^:]+]]: f32
-// CHECK:         arith.cmpf une, %[[X_I]], %[[ZERO]] : f32
-// CHECK:       %[[ONES:.+]] = linalg.generic {{.*}} ins(%[[TRUTHS]] :
-// CHECK:       linalg.generic {{.*}}["reduction"]} ins(%[[ONES]] : {{.*}}) outs({{.*}} : tensor<i64>)
-// CHECK-NEXT:  ^bb0(%[[ONES_I:[^:]+]]: i64, %[[SO_FAR:[^:]+]]: i64
-// CHECK:         arith.addi %[[SO_FAR]], %[[ONES_I]] : i64
+// CHECK:         arith.cmpf une
+// CHECK:       linalg.generic {{.*}}["reduction"]} ins(%[[TRUTHS]] :
+// CHECK:       call @true_positions(%[[TRUTHS]], %{{.+}}) : (tensor<8xi1>, index) -> tensor<?xi64>
 // CHECK:       return {{.*}} : tensor<?x1xi64>
+// CHECK:       func private @true_positions(
+// CHECK:         call @scan(
+// CHECK:         scf.while
 func.func @nonzero_has_a_row_for_each_true_element(%x: !torch.vtensor<[8],f32>) -> !torch.vtensor<[?,1],si64> {
   %y = torch.aten.nonzero %x : !torch.vtensor<[8],f32> -> !torch.vtensor<[?,1],si64>
   return %y : !torch.vtensor<[?,1],si64>
@@ -21,7 +20,7 @@ func.func @nonzero_has_a_row_for_each_true_element(%x: !torch.vtensor<[8],f32>) 
 // CHECK-LABEL: func @static_nonzero_fills_what_is_left
 // CHECK-DAG:   %[[MINUS_ONE:.+]] = arith.constant -1 : i64
 // CHECK-DAG:   %[[EIGHT:.+]] = arith.constant 8 : i64
-// CHECK:       %[[PLACES:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<3xi64>)
+// CHECK:       %[[PLACES:.+]] = call @repeated_positions({{.*}} -> tensor<3xi64>
 // CHECK:       %[[COLUMN:.+]] = tensor.expand_shape %[[PLACES]] {{\[}}[0, 1]] {{.*}} into tensor<3x1xi64>
 // CHECK:       %[[Y:.+]] = linalg.generic {{.*}} ins(%{{.+}}, %[[COLUMN]] :
 // CHECK-NEXT:  ^bb0(%[[ELEMENT:[^:]+]]: i64, %[[COLUMN_I:[^:]+]]: i64
@@ -44,8 +43,7 @@ func.func @static_nonzero_fills_what_is_left(%x: !torch.vtensor<[8],f32>) -> !to
 // CHECK:       %[[WIDE_MASK:.+]] = linalg.generic
 // CHECK-SAME:      affine_map<(d0) -> (0)>
 // CHECK-SAME:      ins(%[[MASK]] :
-// CHECK:       %[[ONES:.+]] = linalg.generic {{.*}} ins(%[[WIDE_MASK]] :
-// CHECK:       linalg.generic {{.*}}["reduction"]} ins(%[[ONES]] : {{.*}}) outs({{.*}} : tensor<i64>)
+// CHECK:       call @true_positions(%[[WIDE_MASK]],
 // CHECK:       %[[Y:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<?xf32>)
 // CHECK-NEXT:  ^bb0(%[[ELEMENT:[^:]+]]: i64
 // CHECK:         %[[POSITION:.+]] = arith.index_cast %[[ELEMENT]] :
@@ -83,7 +81,7 @@ func.func @repeat_interleave_checks_its_output_size(%counts: !torch.vtensor<[3],
 // CHECK-LABEL: func @unique_gives_only_what_is_asked_for
 // CHECK-SAME:    %[[X:[^:]+]]: tensor<8xi32>
 // CHECK:       %[[SORTED:.+]]:2 = call @sort(%[[X]])
-// CHECK:       scf.for
+// CHECK:       call @true_positions(
 // CHECK:       %[[VALUES:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<?xi32>)
 // CHECK-NEXT:  ^bb0(%[[ELEMENT:[^:]+]]: i64
 // CHECK:         %[[POSITION:.+]] = arith.index_cast %[[ELEMENT]] :

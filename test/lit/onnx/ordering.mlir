@@ -1,9 +1,10 @@
 // RUN: torchlin-opt %s --convert-torch-to-linalg=guards=false --split-input-file --verify-diagnostics --mlir-print-local-scope | FileCheck %s
 
 // CHECK-LABEL: func @running_sum_adds
-// CHECK:       scf.for
-// CHECK:       arith.addf
-// CHECK:       return %{{.+}} : tensor<?x5xf32>
+// CHECK:       %[[Y:.+]] = call @scan(%arg0)
+// CHECK:       return %[[Y]] : tensor<?x5xf32>
+// CHECK:       func private @scan({{.*}} attributes {axis = 1 : i64, combiner = "sum"
+// CHECK:         arith.addf
 func.func @running_sum_adds(%x: !torch.vtensor<[?,5],f32>) -> !torch.vtensor<[?,5],f32>
     attributes {torch.onnx_meta.opset_version = 21 : si64} {
   %axis = torch.vtensor.literal(dense<1> : tensor<si64>) : !torch.vtensor<[],si64>
@@ -15,10 +16,9 @@ func.func @running_sum_adds(%x: !torch.vtensor<[?,5],f32>) -> !torch.vtensor<[?,
 // -----
 
 // CHECK-LABEL: func @exclusive_running_product_starts_from_one
-// CHECK:       arith.constant {{.*}}1.000000e+00
-// CHECK:       scf.for
-// CHECK:       arith.mulf
-// CHECK:       return %{{.+}} : tensor<5xf32>
+// CHECK:       func private @scan({{.*}} attributes {axis = 0 : i64, combiner = "product", exclusive = true
+// CHECK:         arith.constant {{.*}}1.000000e+00
+// CHECK:         arith.mulf
 func.func @exclusive_running_product_starts_from_one(%x: !torch.vtensor<[5],f32>) -> !torch.vtensor<[5],f32>
     attributes {torch.onnx_meta.opset_version = 26 : si64} {
   %axis = torch.vtensor.literal(dense<0> : tensor<si64>) : !torch.vtensor<[],si64>
@@ -32,9 +32,11 @@ func.func @exclusive_running_product_starts_from_one(%x: !torch.vtensor<[5],f32>
 // CHECK-LABEL: func @run_time_axis_is_checked
 // CHECK:       cf.assert %{{.+}}, "an axis is repeated or out of range for rank 2"
 // CHECK:       scf.if
-// CHECK:       arith.addf
+// CHECK:         call @scan
 // CHECK:       } else {
-// CHECK:       arith.addf
+// CHECK:         call @scan
+// CHECK-DAG:   attributes {axis = 0
+// CHECK-DAG:   attributes {axis = 1
 func.func @run_time_axis_is_checked(%x: !torch.vtensor<[3,5],f32>, %axis: !torch.vtensor<[],si64>)
     -> !torch.vtensor<[3,5],f32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
   %y = torch.operator "onnx.CumSum"(%x, %axis)

@@ -2,9 +2,7 @@
 
 // CHECK-LABEL: func @image_of_each_region_is_checked
 // CHECK:       cf.assert %{{.+}}, "an index is out of range
-// CHECK:       %[[Y:.+]] = linalg.generic {{.*}} outs(%{{.+}} : tensor<5x3x1x1xf32>)
-// CHECK:         scf.for
-// CHECK:       return %[[Y]]
+// CHECK:       call @pool_regions(%arg0, {{.*}} -> tensor<5x3x1x1xf32>
 func.func @image_of_each_region_is_checked(%x: !torch.vtensor<[1,3,8,8],f32>, %boxes: !torch.vtensor<[5,4],f32>, %images: !torch.vtensor<[5],si64>) -> !torch.vtensor<[5,3,1,1],f32>
     attributes {torch.onnx_meta.opset_version = 19 : si64} {
   %y = torch.operator "onnx.RoiAlign"(%x, %boxes, %images)
@@ -65,15 +63,14 @@ func.func @affine_grid_maps_the_centres_of_cells(%theta: !torch.vtensor<[1,2,3],
 // The first column names the image. An empty bin gives 0.
 // CHECK-LABEL: func @region_maximum_scales_its_boxes
 // CHECK-DAG:   %[[SCALE:.+]] = arith.constant 2.500000e-01 :
-// CHECK-DAG:   %[[ZERO:.+]] = arith.constant 0.000000e+00 :
-// CHECK:       %[[BOXES:.+]] = tensor.extract_slice %arg1[0, 1] [5, 4]
+// CHECK:       tensor.extract_slice %arg1[0, 1] [5, 4]
 // CHECK:       cf.assert %{{.+}}, "an index is out of range for size 1"
-// CHECK:       linalg.generic {{.*}}outs(%{{.+}} : tensor<5x3x2x2xf32>)
-// CHECK:         %[[EDGE:.+]] = tensor.extract %[[BOXES]][
-// CHECK:         arith.mulf %[[EDGE]], %[[SCALE]] :
-// CHECK:         %[[CELL:.+]] = tensor.extract %arg0[
-// CHECK:         arith.maximumf %{{.+}}, %[[CELL]] :
-// CHECK:         arith.select %{{.+}}, %{{.+}}, %[[ZERO]] :
+// CHECK:         arith.mulf %{{.+}}, %[[SCALE]] :
+// CHECK:       call @pool_regions(%arg0,
+// CHECK:       func private @pool_regions(
+// CHECK:         %[[ZERO:.+]] = arith.constant 0.000000e+00 :
+// CHECK:         %[[TERM:.+]] = arith.select %{{.+}}, %{{.+}}, %[[ZERO]] :
+// CHECK:         arith.maximumf %{{.+}}, %[[TERM]] :
 func.func @region_maximum_scales_its_boxes(%x: !torch.vtensor<[1,3,8,8],f32>, %regions: !torch.vtensor<[5,5],f32>)
     -> !torch.vtensor<[5,3,2,2],f32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
   %y = torch.operator "onnx.MaxRoiPool"(%x, %regions)

@@ -2,8 +2,10 @@
 
 // CHECK-LABEL: func @elements_are_checked_and_then_added
 // CHECK:       cf.assert %{{.+}}, "an index is out of range for size 5"
-// CHECK:       arith.addf
-// CHECK:       return %{{.+}} : tensor<3x5xf32>
+// CHECK:       call @scatter(
+// CHECK:       return {{.*}} : tensor<3x5xf32>
+// CHECK:       func private @scatter({{.*}} attributes {axis = {{.*}}combiner = "sum"
+// CHECK:         arith.addf
 func.func @elements_are_checked_and_then_added(%x: !torch.vtensor<[3,5],f32>, %indices: !torch.vtensor<[3,2],si64>,
     %updates: !torch.vtensor<[3,2],f32>) -> !torch.vtensor<[3,5],f32>
     attributes {torch.onnx_meta.opset_version = 21 : si64} {
@@ -17,8 +19,10 @@ func.func @elements_are_checked_and_then_added(%x: !torch.vtensor<[3,5],f32>, %i
 
 // CHECK-LABEL: func @points_multiply_whole_rows
 // CHECK:       cf.assert %{{.+}}, "an index is out of range"
-// CHECK:       arith.mulf
-// CHECK:       return %{{.+}} : tensor<?x5xf32>
+// CHECK:       call @scatter(
+// CHECK:       return {{.*}} : tensor<?x5xf32>
+// CHECK:       func private @scatter({{.*}} attributes {axis = {{.*}}combiner = "product"
+// CHECK:         arith.mulf
 func.func @points_multiply_whole_rows(%x: !torch.vtensor<[?,5],f32>, %indices: !torch.vtensor<[2,1],si64>,
     %updates: !torch.vtensor<[2,5],f32>) -> !torch.vtensor<[?,5],f32>
     attributes {torch.onnx_meta.opset_version = 21 : si64} {

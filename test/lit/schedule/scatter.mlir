@@ -3,7 +3,7 @@
 // Nothing is sorted.
 // CHECK-LABEL: // add_rows:
 // CHECK-NOT:   general
-// CHECK:       scatter {{.*}} addf
+// CHECK:       scatter {{.*}} sum
 // CHECK-NOT:   general
 func.func @add_rows(%x: !torch.vtensor<[100,32],f32>, %i: !torch.vtensor<[?,1],si64>, %u: !torch.vtensor<[?,32],f32>)
     -> !torch.vtensor<[100,32],f32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
