@@ -5,7 +5,7 @@ from __future__ import annotations
 from torch_mlir import ir
 
 from torchlin_ir import emit
-from torchlin_ir.composites import calls_in, composites_of, enclosing_module
+from torchlin_ir.composites import calls_in, composites_of, enclosing_module, inline_call
 
 
 def _erase_unused(module: ir.Operation) -> None:
@@ -63,22 +63,6 @@ def simplify_composites(root: ir.Operation) -> bool:
     return changed
 
 
-def _inline(call: ir.Operation, function: ir.Operation) -> None:
-    block = function.regions[0].blocks[0]
-    *ops, terminator = emit.operations(block)
-    copies = dict(zip(block.arguments, call.operands, strict=True))
-    for op in ops:
-        clone = op.clone(ir.InsertionPoint(call)).operation
-        for inner in emit.walk(clone):
-            inner.location = call.location
-            for position, value in enumerate(list(inner.operands)):
-                inner.operands[position] = copies.get(value, value)
-        copies.update(zip(op.results, clone.results, strict=True))
-    for result, returned in zip(call.results, terminator.operands, strict=True):
-        result.replace_all_uses_with(copies[returned])
-    call.erase()
-
-
 def inline_composites(root: ir.Operation) -> bool:
     """Puts each composite's body in the place of its calls. True if there was one."""
     changed = False
@@ -88,7 +72,7 @@ def inline_composites(root: ir.Operation) -> bool:
             if not (calls := _own_calls(root, module)):
                 break
             for call in calls:
-                _inline(call, symbols[call.attributes["callee"].value])
+                inline_call(call, symbols[call.attributes["callee"].value])
             changed = True
         _erase_unused(module)
     return changed

@@ -64,3 +64,20 @@ def calls_in(root: ir.Operation, symbols: dict[str, ir.Operation]) -> list[ir.Op
     """Lists the calls of ``symbols`` inside ``root``, in order."""
     ops = emit.walk(root) if symbols else []
     return [op for op in ops if op.name == "func.call" and op.attributes["callee"].value in symbols]
+
+
+def inline_call(call: ir.Operation, function: ir.Operation) -> None:
+    """Puts the body of ``function`` in the place of ``call``."""
+    block = function.regions[0].blocks[0]
+    *ops, terminator = emit.operations(block)
+    copies = dict(zip(block.arguments, call.operands, strict=True))
+    for op in ops:
+        clone = op.clone(ir.InsertionPoint(call)).operation
+        for inner in emit.walk(clone):
+            inner.location = call.location
+            for position, value in enumerate(list(inner.operands)):
+                inner.operands[position] = copies.get(value, value)
+        copies.update(zip(op.results, clone.results, strict=True))
+    for result, returned in zip(call.results, terminator.operands, strict=True):
+        result.replace_all_uses_with(copies[returned])
+    call.erase()

@@ -244,8 +244,10 @@ ATTENTION_COST = 0.5
 #: The keys and the queries in a block of the backward pass, whose P and dS then fit in L2.
 BACKWARD_KEYS = 128
 BACKWARD_QUERIES = 96
-#: A task of the backward pass takes a whole head, so fewer would leave threads idle.
-BACKWARD_LEAST_HEADS = 4
+#: With fewer heads than this, several tasks of the backward pass share the keys of each.
+BACKWARD_TASKS = 8
+#: Attention for at most this many queries may store its scores, which a slice can move up past.
+FEW_QUERIES = 64
 
 # Convolutions and pooling
 

@@ -1,17 +1,31 @@
-"""Scaled dot-product attention."""
+"""Scaled dot-product attention, and ``flex_attention``."""
 
-from torchlin_conversion.builders.attention import causal_mask, masked, repeat_heads, scaled_scores
-from torchlin_conversion.builders.contraction import matmul
-from torchlin_conversion.builders.elementwise import elementwise
-from torchlin_conversion.builders.normalization import log_sum_exp, softmax
+import math
+
+from torchlin_conversion.builders.attention import (
+    Attended,
+    Scores,
+    attend,
+    attend_with_statistics,
+    attention_by,
+    attention_gradients,
+    attention_operands,
+    repeat_heads,
+    scale_or_default,
+)
+from torchlin_conversion.builders.checks import require
+from torchlin_conversion.builders.elementwise import elementwise, generate
 from torchlin_conversion.builders.reduce import SUM, reduce
-from torchlin_conversion.builders.reshape import reshape, swap_axes, unsqueeze
+from torchlin_conversion.builders.reshape import reshape
 from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.operands import Ints, Site
 from torchlin_conversion.registry import lowers
-from torchlin_ir.errors import Refusal
-from torchlin_ir.maths import functions
-from torchlin_ir.scalar import Number, Scalar, where
-from torchlin_ir.size import maximum
+from torchlin_ir.errors import Misfit, Refusal
+from torchlin_ir.scalar import Number, Scalar, equal, where
+from torchlin_ir.size import Size
+
+#: In a block mask's table. It has 0 for a hidden block, and 1 where the mask function decides.
+_FULL_BLOCK = 2
 
 
 def _scores(
@@ -21,13 +35,13 @@ def _scores(
     dropout_p: float,
     is_causal: bool,
     scale: Number | None,
-) -> Tensor:
+) -> Scores:
     if dropout_p:
         raise Refusal("attention with dropout is not supported", "call model.eval() first")
-    scores = scaled_scores(query, key, scale)
+    scores = Scores.of(query, key, scale)
     if is_causal:
-        scores = masked(scores, causal_mask(*scores.shape[-2:]))
-    return scores if mask is None else masked(scores, mask)
+        scores = scores.causal()
+    return scores if mask is None else scores.masked(mask)
 
 
 @lowers("aten.scaled_dot_product_attention")
@@ -44,8 +58,7 @@ def attention(
     if enable_gqa:
         key, value = (repeat_heads(x, query.shape[-3]) for x in (key, value))
     scores = _scores(query, key, attn_mask, dropout_p, is_causal, scale)
-    weights = softmax(scores, -1, masked_rows_are_zero=attn_mask is not None)
-    return matmul(weights, value, query.dtype)
+    return attend(scores, value, masked_rows_are_zero=attn_mask is not None).to(query.dtype)
 
 
 @lowers("aten._scaled_dot_product_flash_attention_for_cpu")
@@ -60,9 +73,8 @@ def flash_attention(
 ) -> tuple[Tensor, Tensor]:
     key, value = (repeat_heads(x, query.shape[-3]) for x in (key, value))
     scores = _scores(query, key, attn_mask, dropout_p, is_causal, scale)
-    weights = softmax(scores, -1, masked_rows_are_zero=attn_mask is not None)
-    totals = elementwise(lambda a: where(a == a.dtype.lowest, 0, a), log_sum_exp(scores, [-1]))
-    return matmul(weights, value, query.dtype), totals
+    attended = attend_with_statistics(scores, value, masked_rows_are_zero=attn_mask is not None)
+    return attended.result.to(query.dtype), attended.log_totals(if_hidden=0)
 
 
 def _over_groups(gradient: Tensor, x: Tensor) -> Tensor:
@@ -88,19 +100,53 @@ def flash_attention_backward(
     scale: Number | None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The weights are computed again, from the scores and the logarithms of their totals."""
-    wide = query.dtype.accumulator
-    g, q = gradient.to(wide), query.to(wide)
-    k, v = (repeat_heads(x.to(wide), query.shape[-3]) for x in (key, value))
-    scores = _scores(q, k, attn_mask, dropout_p, is_causal, scale)
-    weights = elementwise(lambda a, total: functions.exp(a - total), scores, unsqueeze(totals, -1))
-    means = reduce(elementwise(lambda a, b: a * b, g, result.to(wide)), [-1], SUM, keep=True)
-    if scale is None:
-        scale = 1 / functions.sqrt(Scalar.of(maximum(query.shape[-1], 1), wide))
-    factor, for_weights = Scalar.of(scale, wide), matmul(g, swap_axes(v, -1, -2))
-    slopes = elementwise(lambda w, a, mean: w * (a - mean) * factor, weights, for_weights, means)
-    for_key, for_value = matmul(swap_axes(slopes, -1, -2), q), matmul(swap_axes(weights, -1, -2), g)
-    return (
-        matmul(slopes, k, query.dtype),
-        _over_groups(for_key, key),
-        _over_groups(for_value, value),
-    )
+    keys, values = (repeat_heads(x, query.shape[-3]) for x in (key, value))
+    scores = _scores(query, keys, attn_mask, dropout_p, is_causal, scale)
+    factor = scale_or_default(query, scale)
+    for_q, for_k, for_v = attention_gradients(scores, values, factor, result, gradient, totals)
+    return for_q.to(query.dtype), _over_groups(for_k, key), _over_groups(for_v, value)
+
+
+def _check_table(table: Tensor, block_size: Ints, scores: Scores) -> None:
+    if table.rank != 4 or len(block_size) != 2 or min(block_size) < 1:
+        raise Misfit(f"{table} is no table of blocks of {list(block_size)}")
+    for count, size in zip(table.shape[:2], scores.shape, strict=False):
+        require(count == 1 or equal(count, size), "the block mask does not fit the batch or heads")
+    for count, step, size in zip(table.shape[2:], block_size, scores.shape[2:], strict=True):
+        require(Scalar.of(count * step) >= size, "the block mask does not cover all the scores")
+
+
+@lowers("higher_order.flex_attention")
+def flex_attention(
+    site: Site, query: Tensor, key: Tensor, value: Tensor, table: Tensor | None, block_size: Ints
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Its graph takes the products, and gives the scores and the mask function's verdict.
+
+    The statistics are logarithms to the base 2.
+    """
+    key, value = (repeat_heads(x, query.shape[-3]) for x in (key, value))
+    plain = Scores.of(query, key, 1)
+    operands = attention_operands(plain, value)
+    if table is not None:
+        _check_table(table, block_size, plain)
+        operands.append(table)
+
+    def scores_of(dots: Tensor, table: Tensor | None = None) -> Tensor:
+        scores, is_kept = site.graphs[0](dots)
+        if table is None:
+            return elementwise(lambda a, keep: where(keep, a, a.dtype.lowest), scores, is_kept)
+
+        def kind_at(*at: Size) -> Scalar:
+            lead = [0 if count == 1 else n for count, n in zip(table.shape[:2], at, strict=False)]
+            return table[[*lead, at[2] // block_size[0], at[3] // block_size[1]]]
+
+        def element(score: Scalar, keep: Scalar, kind: Scalar) -> Scalar:
+            return where(kind + keep.to(kind.dtype) >= _FULL_BLOCK, score, score.dtype.lowest)
+
+        return elementwise(element, scores, is_kept, generate(dots.shape, table.dtype, kind_at))
+
+    blocks = None if table is None else list(block_size)
+    attended = Attended(*attention_by(scores_of, operands, True, True, blocks))
+    statistics = attended.log_totals(if_hidden=-math.inf), attended.peaks
+    in_bits = (elementwise(lambda a: a / math.log(2), x) for x in statistics)
+    return attended.result.to(query.dtype), next(in_bits), next(in_bits)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.elementwise import broadcast_to
 from torchlin_conversion.builders.reshape import reshape, swap_axes
-from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.builders.tensor import Shape, Tensor
 from torchlin_ir.errors import Misfit
 from torchlin_ir.scalar import equal
 from torchlin_ir.size import Size
@@ -24,12 +24,12 @@ def merge_heads(x: Tensor) -> Tensor:
     return reshape(swap_axes(x, 1, 2), [batch, length, heads * depth])
 
 
-def fitted_bias(bias: Tensor, scores: Tensor) -> Tensor:
-    """``bias`` as a term for ``scores``. Only its batch and its heads may broadcast."""
+def fitted_bias(bias: Tensor, shape: Shape) -> Tensor:
+    """``bias`` as a term for scores of ``shape``. Only its batch and its heads may broadcast."""
     if bias.rank != 4:
         raise Misfit(f"the attention bias must have rank 4, but is {bias}")
-    for given, wanted in zip(bias.shape[2:], scores.shape[2:], strict=True):
+    for given, wanted in zip(bias.shape[2:], shape[2:], strict=True):
         same_size(given, wanted, "the sizes of the attention bias and of the scores")
-    lead = [1 if n == 1 else m for n, m in zip(bias.shape[:2], scores.shape, strict=False)]
-    bias = bias.sized([*bias.shape[:2], *scores.shape[2:]])
-    return broadcast_to(bias, [*lead, *scores.shape[2:]])
+    lead = [1 if n == 1 else m for n, m in zip(bias.shape[:2], shape, strict=False)]
+    bias = bias.sized([*bias.shape[:2], *shape[2:]])
+    return broadcast_to(bias, [*lead, *shape[2:]])

@@ -1,18 +1,15 @@
 """Attention. Its relatives, such as RotaryEmbedding, are expanded from their function bodies."""
 
-from torchlin_conversion.builders.attention import masked, repeat_heads, scaled_scores
+from torchlin_conversion.builders.attention import Scores, attend, repeat_heads
 from torchlin_conversion.builders.checks import require, same_size
-from torchlin_conversion.builders.contraction import matmul
-from torchlin_conversion.builders.elementwise import elementwise, generate
 from torchlin_conversion.builders.normalization import softmax
-from torchlin_conversion.builders.reshape import flatten, reshape, swap_axes
+from torchlin_conversion.builders.reshape import reshape, swap_axes
 from torchlin_conversion.builders.slicing import concat, pad
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import BOOL, F64, I64, DType
 from torchlin_ir.errors import Misfit, Refusal
-from torchlin_ir.maths import functions
-from torchlin_ir.scalar import Scalar
+from torchlin_ir.scalar import Scalar, where
 from torchlin_ir.size import Size
 
 
@@ -35,21 +32,23 @@ def _padded(mask: Tensor, keys: Size) -> Tensor:
     return pad(mask, none, [*none[1:], keys - mask.shape[-1]], hidden)
 
 
-def _band(scores: Tensor, cached: Size, lengths: Tensor | None, left: int, right: int) -> Tensor:
-    """Which keys a query sees: ``left`` and ``right`` of its own position, where -1 is no limit."""
-    batch, _, queries, keys = scores.shape
+def _band(scores: Scores, cached: Size, lengths: Tensor | None, left: int, right: int) -> Scores:
+    """Hides all but the keys ``left`` and ``right`` of a query's position, where -1 is no limit."""
+    batch, _, queries, _ = scores.shape
+    terms = []
     if lengths is not None:
         same_size(lengths.numel, batch, "the numbers of key lengths and of sequences")
-        lengths = flatten(lengths).to(I64)
+        terms.append(reshape(lengths.to(I64), [batch, 1, 1, 1]))
 
-    def sees(*at: Size) -> Scalar:
-        key, visible, offset = Scalar.of(at[-1]), Scalar.of(True), Scalar.of(cached)
-        if lengths is not None:
-            visible, offset = key < lengths[at[0]], lengths[at[0]] - queries
-        ahead = key - (offset + at[-2])
-        return visible & (left < 0 or ahead >= -left) & (right < 0 or ahead <= right)
+    def kept(score: Scalar, i: Size, j: Size, length: Scalar | None = None) -> Scalar:
+        key, visible, offset = Scalar.of(j), Scalar.of(True), Scalar.of(cached)
+        if length is not None:
+            visible, offset = key < length, length - queries
+        ahead = key - (offset + i)
+        sees = visible & (left < 0 or ahead >= -left) & (right < 0 or ahead <= right)
+        return where(sees, score, score.dtype.lowest)
 
-    return generate([queries, keys] if lengths is None else [batch, 1, queries, keys], BOOL, sees)
+    return scores.by_position(kept, *terms)
 
 
 @lowers("onnx.Attention", since=23)
@@ -78,17 +77,19 @@ def attention(
         raise Refusal("nonpad_kv_seqlen cannot be combined with past_key")
     query = _split_heads(q, q_num_heads)
     key, value = _split_heads(k, kv_num_heads, past_key), _split_heads(v, kv_num_heads, past_value)
-    raw = capped = scaled_scores(query, repeat_heads(key, query.shape[1]), scale)
-    if softcap > 0:
-        capped = elementwise(lambda a: functions.tanh(a / softcap) * softcap, raw)
-    scores = capped if attn_mask is None else masked(capped, _padded(attn_mask, key.shape[2]))
+    raw = Scores.of(query, repeat_heads(key, query.shape[1]), scale)
+    capped = raw.capped(softcap)
+    scores = capped if attn_mask is None else capped.masked(_padded(attn_mask, key.shape[2]))
     left, right = left_window_size, 0 if is_causal else right_window_size
     if nonpad_kv_seqlen is not None or max(left, right) >= 0:
         cached = 0 if past_key is None else past_key.shape[2]
-        scores = masked(scores, _band(scores, cached, nonpad_kv_seqlen, left, right))
-    exact = scores.to(F64) if softmax_precision is F64 else scores
-    weights = softmax(exact, -1, masked_rows_are_zero=scores is not capped).to(scores.dtype)
-    y = matmul(weights, repeat_heads(value, query.shape[1]), q.dtype)
+        scores = _band(scores, cached, nonpad_kv_seqlen, left, right)
+    exact = scores.widened(F64) if softmax_precision is F64 else scores
+    is_masked = scores is not capped
+    y = attend(exact, repeat_heads(value, query.shape[1]), is_masked).to(q.dtype)
     if q.rank == 3:
         y = reshape(swap_axes(y, 1, 2), [y.shape[0], y.shape[2], y.shape[1] * y.shape[3]])
-    return y, key, value, (raw, capped, scores, weights)[qk_matmul_output_mode].to(q.dtype)
+    shown = (raw, capped, scores, exact)[qk_matmul_output_mode].stored()
+    if qk_matmul_output_mode == 3:
+        shown = softmax(shown, -1, is_masked)
+    return y, key, value, shown.to(q.dtype)

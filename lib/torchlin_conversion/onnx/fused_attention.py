@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-from torchlin_conversion.builders.attention import LOWEST_SCORE, masked, scaled_scores
+from torchlin_conversion.builders.attention import LOWEST_SCORE, Scores, attend
 from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.contraction import matmul, scaled_sum
 from torchlin_conversion.builders.elementwise import broadcast_to, elementwise, generate
 from torchlin_conversion.builders.gather import checked_indices, look_up
 from torchlin_conversion.builders.heads import fitted_bias, merge_heads, split_heads
-from torchlin_conversion.builders.normalization import softmax
 from torchlin_conversion.builders.reshape import checked_size, reshape, unsqueeze
 from torchlin_conversion.builders.slicing import concat, insert, narrow, select, split
 from torchlin_conversion.builders.tensor import Tensor
@@ -37,7 +36,7 @@ def _within_lengths(ends: Tensor, batch: Size, keys: Size) -> Tensor:
     return generate([batch, keys], BOOL, kept)
 
 
-def _padding(mask: Tensor, scores: Tensor, filtered: float) -> Tensor:
+def _padding(mask: Tensor, scores: Scores, filtered: float) -> Tensor:
     """What ``mask`` adds to the scores."""
     batch, _, queries, keys = scores.shape
     if mask.rank not in (1, 2, 3):
@@ -53,11 +52,12 @@ def _padding(mask: Tensor, scores: Tensor, filtered: float) -> Tensor:
     return unsqueeze(terms.sized(shape), *range(1, 5 - mask.rank))
 
 
-def _causal(scores: Tensor, cached: Size, hidden: float) -> Tensor:
+def _causal(scores: Scores, cached: Size, hidden: float) -> Scores:
     """Gives later keys the score ``hidden``. A single query sees every key, even without a past."""
     alone = equal(scores.shape[2], 1)
-    sees = generate(scores.shape[2:], BOOL, lambda i, j: alone | (Scalar.of(j) <= i + cached))
-    return elementwise(lambda score, seen: where(seen, score, hidden), scores, sees)
+    return scores.by_position(
+        lambda score, i, j: where(alone | (Scalar.of(j) <= i + cached), score, hidden)
+    )
 
 
 def _attend(
@@ -84,18 +84,18 @@ def _attend(
         same_size(x.shape[0], q.shape[0], "the batch sizes of the query, the key and the value")
         same_size(x.shape[1], q.shape[1], "the numbers of heads")
     k, v = (x.sized([*q.shape[:2], *x.shape[2:]]) for x in (k, v))
-    scores = scaled_scores(q, k, scale or None)
+    scores = Scores.of(q, k, scale or None)
     if mask is not None:
-        scores = masked(scores, _padding(mask, scores, filtered))
+        scores = scores.masked(_padding(mask, scores, filtered))
     may_hide_all = bias is not None or (mask is not None and filtered <= LOWEST_SCORE)
     if causal:
         # ONNX Runtime's later keys have a finite score, which shows if all earlier ones are hidden.
         # Elsewhere -inf gives the same values, and lets the kernel skip them.
         scores = _causal(scores, cached, LOWEST_SCORE if may_hide_all else scores.dtype.lowest)
     if bias is not None:
-        scores = masked(scores, fitted_bias(bias, scores))
-    weights = softmax(scores, -1, masked_rows_are_zero=may_hide_all)
-    return merge_heads(matmul(weights, v, q.dtype)), k, v, scores.to(q.dtype)
+        scores = scores.masked(fitted_bias(bias, scores.shape))
+    y = attend(scores, v, masked_rows_are_zero=may_hide_all).to(q.dtype)
+    return merge_heads(y), k, v, scores.stored().to(q.dtype)
 
 
 def _unpacked(x: Tensor, count: int) -> list[Tensor]:

@@ -2,14 +2,19 @@
 
 from dataclasses import dataclass
 
-from torchlin_conversion.builders.attention import LOWEST_SCORE, masked, repeat_heads, scaled_scores
+from torchlin_conversion.builders.attention import (
+    LOWEST_SCORE,
+    Scores,
+    attend,
+    attend_with_statistics,
+    repeat_heads,
+)
 from torchlin_conversion.builders.checks import require, same_size
-from torchlin_conversion.builders.contraction import matmul
 from torchlin_conversion.builders.elementwise import broadcast_to, elementwise, generate
 from torchlin_conversion.builders.gather import look_up, require_all
 from torchlin_conversion.builders.heads import fitted_bias, merge_heads, split_heads
 from torchlin_conversion.builders.normalization import rms_normalize, scale_and_shift, softmax
-from torchlin_conversion.builders.reshape import checked_size, flatten, reshape
+from torchlin_conversion.builders.reshape import checked_size, flatten, reshape, unsqueeze
 from torchlin_conversion.builders.rotary import angles_at, rotate
 from torchlin_conversion.builders.slicing import concat, cut, narrow, split
 from torchlin_conversion.builders.state import is_state, written
@@ -18,7 +23,7 @@ from torchlin_conversion.registry import lowers
 from torchlin_ir import size
 from torchlin_ir.dtypes import I32, I64
 from torchlin_ir.errors import Misfit, Refusal
-from torchlin_ir.maths.functions import tanh
+from torchlin_ir.maths.functions import exp
 from torchlin_ir.scalar import Scalar, clamp, equal, minimum, where
 from torchlin_ir.size import Size
 
@@ -181,7 +186,7 @@ class _Step:
         shape = [batch, heads, length, depth]
         return look_up(shape, new.dtype, sources, lambda at, n: rows[at[0], at[1], n, at[3]])
 
-    def masked(self, scores: Tensor, causal: bool, window: int, hidden: float) -> Tensor:
+    def masked(self, scores: Scores, causal: bool, window: int, hidden: float) -> Scores:
         """``scores``, with ``hidden`` for the keys that a query does not see."""
 
         def end_of(b: Size, _: Size, query: Size, __: Size) -> Scalar:
@@ -192,10 +197,8 @@ class _Step:
                 (end > key) & (window < 0 or end - min(window, _LONGEST) <= key), score, hidden
             )
 
-        keys = generate([self.total], I32, lambda key: key)
-        return elementwise(
-            kept, scores, keys, generate([self.batch, 1, self.tokens, 1], I32, end_of)
-        )
+        ends = generate([self.batch, 1, self.tokens, 1], I32, end_of)
+        return scores.by_position(lambda a, _, j, end: kept(a, Scalar.of(j, I32), end), ends)
 
 
 def _projections(
@@ -222,6 +225,19 @@ def _weights(scores: Tensor, sinks: Tensor | None, may_hide_all: bool) -> Tensor
         return softmax(scores, -1, masked_rows_are_zero=may_hide_all)
     column = broadcast_to(reshape(sinks.to(scores.dtype), [-1, 1, 1]), [*scores.shape[:3], 1])
     return narrow(_weights(concat([scores, column], 3), None, may_hide_all), 3, 0, scores.shape[3])
+
+
+def _attend(scores: Scores, values: Tensor, sinks: Tensor | None, may_hide_all: bool) -> Tensor:
+    """Gives the result for ``_weights``: the sinks only scale each row of it."""
+    if sinks is None:
+        return attend(scores, values, may_hide_all)
+    y, peaks, totals = attend_with_statistics(scores, values, masked_rows_are_zero=True)
+
+    def share(peak: Scalar, total: Scalar, sink: Scalar) -> Scalar:
+        return where(peak == peak.dtype.lowest, 0, total / (total + exp(sink - peak)))
+
+    shares = elementwise(share, peaks, totals, reshape(sinks.to(scores.dtype), [-1, 1]))
+    return elementwise(lambda a, factor: a * factor, y, unsqueeze(shares, -1))
 
 
 def _named_inputs(inputs: tuple[Tensor | None, ...]) -> list[Tensor | None]:
@@ -279,18 +295,17 @@ def group_query_attention(
         q, k = (rotate(x, *angles, rotary_interleaved) for x in (q, k))
     present = step.appended(past_k, k), step.appended(past_v, v)
     keys, values = (repeat_heads(narrow(x, 2, 0, step.total), num_heads) for x in present)
-    scores = scaled_scores(q, keys, scale or None)
-    if softcap > 0:
-        scores = elementwise(lambda a: tanh(a / softcap) * softcap, scores)
+    scores = Scores.of(q, keys, scale or None).capped(softcap)
     if bias is not None:
-        scores = masked(scores, fitted_bias(cut(bias, -1, 0, step.total), scores))
+        scores = scores.masked(fitted_bias(cut(bias, -1, 0, step.total), scores.shape))
         if softcap <= 0 and not qk_output:  # ONNX Runtime's flash kernel, which lacks these two.
-            scores = elementwise(lambda a: where(a <= LOWEST_SCORE, a.dtype.lowest, a), scores)
+            scores = scores.mapped(lambda a: where(a <= LOWEST_SCORE, a.dtype.lowest, a))
     if sinks is None and smooth_softmax == 1:
         sinks = full([1], 0, q.dtype)
     visible = step.masked(scores, causal, local_window_size, scores.dtype.lowest)
-    weights = _weights(visible, sinks, may_hide_all=bias is not None)
-    y = merge_heads(matmul(weights, values, q.dtype))
+    y = merge_heads(_attend(visible, values, sinks, may_hide_all=bias is not None).to(q.dtype))
+    if not qk_output:
+        return y, *present
     if qk_output == 1:
-        weights = step.masked(scores, causal, local_window_size, 0)
-    return (y, *present, weights.to(q.dtype)) if qk_output else (y, *present)
+        return y, *present, step.masked(scores, causal, local_window_size, 0).stored().to(q.dtype)
+    return y, *present, _weights(visible.stored(), sinks, bias is not None).to(q.dtype)

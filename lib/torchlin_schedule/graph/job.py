@@ -92,10 +92,6 @@ class Job(ABC):
     def steps(self, epilogue: Epilogue, context: JobContext) -> list[Step]:
         """Chooses the kernels that fill ``epilogue.out``, and packs their weights."""
 
-    def batched_factors(self) -> tuple[Load, Load] | None:
-        """Gives [batch, M, K] and [batch, K, N], if it is such a product of run-time tensors."""
-        return None
-
     def note_state(self, buffers: Iterable[Buffer]) -> None:  # noqa: B027
         """Learns that ``buffers`` hold a session's state. Most jobs have no use for that."""
 

@@ -13,7 +13,6 @@ from torchlin_schedule.graph.zeros import rectified
 from torchlin_schedule.kernels.elementwise import elementwise_step
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.options import ScheduleOptions
-from torchlin_schedule.passes.attention_gradient import fuse_attention_gradients
 from torchlin_schedule.passes.padding import into_padding
 
 
@@ -54,19 +53,15 @@ def choose_kernels(
         for value in body.results:
             users[value].append(Item())  # Whatever follows the body.
         later: list[Item] = []
-        whole: dict[Item, FusedJob] = {}
         for item in reversed(body.items):
             steps: Sequence[Item] = [item]
             if isinstance(item, FusedJob):
                 run = into_padding(item, users[item.epilogue.out.buffer], later)
                 with at(run.job.place):
                     steps = run.job.steps(run.epilogue, context)
-                if len(steps) == 1:
-                    whole[steps[0]] = run
             for step in reversed(steps):
                 later.append(step)
                 for buffer in {x for x in step.uses() if isinstance(x, Buffer)}:
                     users[buffer].append(step)
         body.items = later[::-1]
-        fuse_attention_gradients(machine, body, whole, users)
     return context

@@ -1,21 +1,21 @@
-"""Recognises a GEMM, a softmax and another GEMM as attention."""
+"""Lays out the operands of attention, and recognises it where a model spells it out."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from torchlin_ir.size import Dim, bounds
+from torchlin_ir.size import bounds
 from torchlin_schedule import tuning
-from torchlin_schedule.graph.expression import Expr, Leaf, Load, loads, nodes, replaced, waiting
+from torchlin_schedule.graph.expression import Expr, Leaf, Load, nodes, replaced, waiting
 from torchlin_schedule.graph.layout import View
-from torchlin_schedule.graph.plan import Declined, Plan
+from torchlin_schedule.graph.plan import Plan
 from torchlin_schedule.kernels.attention.job import Attention
-from torchlin_schedule.kernels.attention.operands import MOST_FEATURES, AttentionOperands, Guard
+from torchlin_schedule.kernels.attention.operands import AttentionOperands, Guard
 from torchlin_schedule.kernels.gemm.jobs import Product
 from torchlin_schedule.planning.contraction import Contraction, Proposal
 from torchlin_schedule.planning.fusion import indexed
 from torchlin_schedule.planning.masks import without_squares
-from torchlin_schedule.planning.storage import store_in_order, with_unit_stride
+from torchlin_schedule.planning.storage import store, store_in_order, with_unit_stride
 from torchlin_schedule.planning.values import Reduction
 
 #: Predicates of ``arith.cmpf``.
@@ -28,6 +28,15 @@ def _reduces(node: Expr, combiner: str, term: Expr) -> bool:
     return node.op == "reduce" and node.detail == combiner and node.args[0] is term
 
 
+def _is_sum_of(total: Expr, term: Expr) -> bool:
+    """A long sum is accumulated in f64, and then rounded."""
+    if total.op != "arith.truncf" or total.args[0].op != "reduce":
+        return _reduces(total, "arith.addf", term)
+    (wide,) = total.args[0].args
+    is_widened = wide.op == "arith.extf" and wide.args[0] is term
+    return is_widened and _reduces(total.args[0], "arith.addf", wide)
+
+
 def _softmax_of(expr: Expr) -> tuple[Expr, Guard] | None:
     """Finds the scores, if ``expr`` is their softmax, perhaps with zeros in place of NaN."""
     condition = None
@@ -36,7 +45,7 @@ def _softmax_of(expr: Expr) -> tuple[Expr, Guard] | None:
     if expr.op != "arith.divf":
         return None
     power, total = expr.args
-    if not _reduces(total, "arith.addf", power):
+    if not _is_sum_of(total, power):
         return None
     if power.op != "math.exp" or power.args[0].op != "arith.subf":
         return None
@@ -52,22 +61,47 @@ def _softmax_of(expr: Expr) -> tuple[Expr, Guard] | None:
     return (score, "nan") if tests_for_nan else None
 
 
-def _strided(plan: Plan, x: Load) -> Load:
+def strided_matrices(plan: Plan, x: Load) -> Load:
     """Gives ``x`` one stride along its positions, and one along its features."""
     if all(len(axis) <= 1 for axis in x.view.axes[-2:]):
         return x
     return store_in_order(plan, x.view.shape, x, range(len(x.view.axes)))
 
 
-def _has_vectors_along(score: Expr, axis: int) -> bool:
-    """Tells whether the positions in ``score`` have one stride. Its loads can be copied."""
-    positions = (x for x in nodes(score) if isinstance(x, Leaf) and not isinstance(x, Load))
-    return all(len(x.view.axes[axis]) <= 1 for x in positions)
+def with_vectors_along(plan: Plan, score: Expr, axis: int) -> Expr:
+    """Copies those leaves of ``score`` that have no single stride along ``axis``, or a long one."""
+    changes: dict[Expr, Expr] = {}
+    for x in nodes(score):
+        if isinstance(x, Load):
+            changes[x] = with_unit_stride(plan, x, axis)
+        elif isinstance(x, Leaf) and len(x.view.axes[axis]) > 1:
+            changes[x] = with_unit_stride(plan, store(plan, x.view.shape, x), axis)
+    return replaced(score, changes)
+
+
+def attention_job(plan: Plan, given: AttentionOperands) -> Attention:
+    """Lays out operands that are in memory, for the prefill kernel, the decode kernel, or both."""
+    score = without_squares(plan, given.score)
+    given = replace(
+        given,
+        queries=with_unit_stride(plan, strided_matrices(plan, given.queries), -1),
+        keys=strided_matrices(plan, given.keys),
+        values=strided_matrices(plan, given.values),
+        score=score,
+    )
+    lanes = plan.machine.width_of(given.element)
+    queries, keys = (x.view.shape[-2] for x in (given.queries, given.keys))
+    least, most = bounds(queries)
+    # Where queries and keys are as many, a short call is little work and needs no decode kernel.
+    decodes = most < lanes or (least < lanes and queries != keys)
+    for_decode = with_vectors_along(plan, score, -1) if decodes else None
+    for_prefill = with_vectors_along(plan, score, -2) if most >= lanes else None
+    return Attention(given, for_prefill, for_decode)
 
 
 @dataclass(frozen=True)
 class AttentionProposal(Proposal):
-    """Flash attention, with a kernel for prefill, for decode, or for both."""
+    """Flash attention, in the place of two GEMMs and a softmax."""
 
     problem: Contraction
     #: The GEMM of queries and keys.
@@ -75,28 +109,21 @@ class AttentionProposal(Proposal):
     score: Expr
     dot: Expr
     guard: Guard
-    prefills: bool
-    decodes: bool
     cost: float
-
-    def _score_along(self, plan: Plan, axis: int) -> Expr:
-        return replaced(self.score, {x: with_unit_stride(plan, x, axis) for x in loads(self.score)})
 
     def build(self, plan: Plan) -> Expr:
         rank = self.problem.rank
         *batch, query, last = range(rank)
         a, b = self.product.a, self.product.given_b
-        queries = with_unit_stride(plan, a.through(a.view.permuted([*batch, query, rank])), -1)
-        keys = _strided(plan, b.through(b.view.permuted([*batch, last, rank])))
+        queries = a.through(a.view.permuted([*batch, query, rank]))
+        keys = b.through(b.view.permuted([*batch, last, rank]))
         factor = self.problem.b.as_floats(plan, beside_windows=False)
         factor.tensor.stored(plan)
         values = indexed(plan, factor.tensor, factor.access, self.problem.loops)
         assert isinstance(values, Load)
-        values = _strided(plan, values.through(values.view.permuted([*batch, rank, last])))
+        values = values.through(values.view.permuted([*batch, rank, last]))
         given = AttentionOperands(queries, keys, values, self.score, self.dot, self.guard)
-        for_decode = self._score_along(plan, last) if self.decodes else None
-        for_prefill = self._score_along(plan, query) if self.prefills else None
-        return Attention(given, for_prefill, for_decode).result()
+        return attention_job(plan, given).result()
 
 
 def _product_behind(score: Expr, shape: tuple[object, ...]) -> Product | None:
@@ -113,7 +140,7 @@ def _product_behind(score: Expr, shape: tuple[object, ...]) -> Product | None:
     return None if job.a.view.varies(rank - 1) or job.given_b.view.varies(rank - 2) else job
 
 
-def propose(plan: Plan, problem: Contraction) -> Proposal | Declined | None:
+def propose(plan: Plan, problem: Contraction) -> Proposal | None:
     """Proposes flash attention, if A is a softmax over a GEMM."""
     rank = problem.rank
     if problem.element != "f32" or problem.is_swapped or not problem.has_columns:
@@ -133,18 +160,7 @@ def propose(plan: Plan, problem: Contraction) -> Proposal | Declined | None:
     product = _product_behind(given_score, weights.shape)
     if product is None:
         return None
-    lanes = plan.machine.lanes
-    sizes = product.a.view.shape[-1], problem.loops[last]
-    if any(isinstance(n, Dim) or not lanes <= n <= MOST_FEATURES for n in sizes):
-        return Declined("attention", f"heads need a static size from {lanes} to {MOST_FEATURES}")
     dot = Expr("argument", "f32")
-    score = without_squares(plan, replaced(given_score, dict.fromkeys(waiting(given_score), dot)))
-    least, most = bounds(problem.loops[query])
-    if not _has_vectors_along(score, query if most >= lanes else last):
-        return Declined("attention", "the mask has no single stride along a vector")
-    prefills = most >= lanes
-    # Where queries and keys are as many, a short call is little work and needs no decode kernel.
-    may_be_short = most < lanes or (least < lanes and problem.loops[query] != problem.loops[rank])
-    decodes = may_be_short and _has_vectors_along(score, last)
+    score = replaced(given_score, dict.fromkeys(waiting(given_score), dot))
     cost = tuning.ATTENTION_COST * problem.gemm_cost(plan.machine)
-    return AttentionProposal(problem, product, score, dot, guard, prefills, decodes, cost)
+    return AttentionProposal(problem, product, score, dot, guard, cost)

@@ -5,13 +5,21 @@ from __future__ import annotations
 from torch_mlir import ir
 
 from torchlin_ir.composites import COMPOSITE, is_composite, settings_of
-from torchlin_schedule.planning import complex_numbers, gathering, scans, scatter, sorting
+from torchlin_schedule.planning import (
+    attention_calls,
+    complex_numbers,
+    gathering,
+    scans,
+    scatter,
+    sorting,
+)
 from torchlin_schedule.planning.call import Call, CompositePlanner
 from torchlin_schedule.planning.scope import Scope
 
 #: By the composite's name. Each file of planners has a table of its own.
 COMPOSITES: dict[str, CompositePlanner] = {
     **sorting.COMPOSITES,
+    **attention_calls.COMPOSITES,
     **complex_numbers.COMPOSITES,
     **gathering.COMPOSITES,
     **scans.COMPOSITES,

@@ -29,7 +29,7 @@ from torchlin_schedule.reading.structured import Structured, indexing_of
 from torchlin_schedule.reading.values import Unsupported, element_of, is_tensor
 
 
-def _resolved(scope: Scope, body: Expr, loops: Shape) -> Expr:
+def resolved(scope: Scope, body: Expr, loops: Shape) -> Expr:
     """Puts what the plan knows in place of the IR's values and loops in ``body``."""
     made: dict[Expr, Expr] = {}
     for node in nodes(body):
@@ -61,7 +61,7 @@ def _uniformly(expr: Expr, shape: Shape) -> Lazy:
 def filled(scope: Scope, element: ir.Value, shape: Shape) -> Lazy:
     """Makes a tensor whose elements are all the scalar ``element``."""
     if element_of(element) not in COMPLEX:
-        return _uniformly(_resolved(scope, outer_scalar(element), shape), shape)
+        return _uniformly(resolved(scope, outer_scalar(element), shape), shape)
     out = new_tensor(element_of(element), View(()))
     code = Code(Block((), (Instruction("linalg.yield", (0,), ()),)), {0: scope.scalar(element)})
     scope.plan.add(general_step(code, [], [], [], [Indexed(out, ())], "a complex number"))
@@ -116,7 +116,7 @@ def _general(scope: Scope, op: ir.Operation, reason: str) -> None:
 def _reduction(scope: Scope, op: Structured, operands: list[Lazy], loops: Shape, rank: int) -> Lazy:
     plan = scope.plan
     shape = tuple(loops[:rank])
-    body = _resolved(scope, op.body, loops)
+    body = resolved(scope, op.body, loops)
     expr: Expr | None = None
     if op.kind == "reduce":
         found = fusion.reduced(plan, body, op.combiner, operands[0], op.accesses[0], shape)
@@ -139,7 +139,7 @@ def _in_vectors(scope: Scope, op: Structured) -> Lazy:
     start = scope.tensor(op.output)
     shape = start.shape
     if op.kind == "map":
-        body = _resolved(scope, op.body, shape)
+        body = resolved(scope, op.body, shape)
         if not any(node.op == "extract" for node in nodes(body)):
             result = fusion.mapped(plan, body, operands, op.accesses, shape)
             return _uniformly(result.expr, shape) if result.expr.op == "literal" else result

@@ -49,6 +49,10 @@ def _reshaped_shape(scope: Scope, op: ir.Operation, source: Shape) -> list[Size]
     return list(map(scope.size, sizes.operands))
 
 
+def reshaped_shape(scope: Scope, op: ir.Operation, source: Shape) -> tuple[Size, ...]:
+    return typed_shape(op.result, _reshaped_shape(scope, op, source))
+
+
 def _renamed(op: ir.Operation, source: Lazy, shape: Shape) -> Lazy:
     """Restates the sizes of ``source`` in terms of ``shape``, to which it is expanded.
 
@@ -67,7 +71,7 @@ def _renamed(op: ir.Operation, source: Lazy, shape: Shape) -> Lazy:
 def _reshape(scope: Scope, op: ir.Operation) -> None:
     element_of(op.result)  # Refuses a type that no buffer holds.
     source = scope.tensor(op.operands[0])
-    shape = typed_shape(op.result, _reshaped_shape(scope, op, source.shape))
+    shape = reshaped_shape(scope, op, source.shape)
     scope[op.result] = fusion.rearranged(scope.plan, _renamed(op, source, shape), shape)
 
 

@@ -87,6 +87,8 @@ def walk(scope: Scope, block: ir.Block) -> list[ir.Value]:
     slices = Slices(ops, structured)
     for op in ops[:-1]:
         with at(scope.shared.place or place(op.location)):
+            if scope.shared.intercept and scope.shared.intercept(scope, op, structured.get(op)):
+                continue
             if not slices.plan(scope, op):
                 _plan(scope, op, structured.get(op))
             for result in op.results:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from torch_mlir import ir
@@ -43,6 +44,8 @@ class Surroundings:
     calling: list[str] = field(default_factory=list)
     #: While the body of a composite is planned, which several ops may share: the call's place.
     place: str = ""
+    #: Is offered each op first, with its form in vectors, and tells whether it has planned it.
+    intercept: Callable[[Scope, ir.Operation, Any], bool] | None = None
 
 
 def uniform(element: str, shape: Shape, number: complex = 0) -> Load:

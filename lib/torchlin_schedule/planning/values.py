@@ -123,6 +123,8 @@ class Lazy:
         """Stores the tensor in a dense buffer, with its axes nested in ``order``."""
         if self.border is not None:
             return self.become(self._padded(plan, order))
+        if waiting(self.expr) and self.likely_view() != (view := View.dense(self.shape, order)):
+            self.stored_into(plan, new_tensor(self.expr.element, view))
         if self.reduction is not None or waiting(self.expr) or self.is_quantized:
             self.stored(plan)
         with at(self.place):

@@ -13,8 +13,10 @@ from typing import TypeAlias
 from torch_mlir import ir
 
 from torchlin_ir import emit
+from torchlin_ir.composites import COMPOSITE, calls_in, composites_of, inline_call
 from torchlin_ir.size import Dim, Size, dynamic_part, static_part
-from torchlin_schedule.reading.portable import sizes_of
+from torchlin_schedule import tuning
+from torchlin_schedule.reading.portable import restore, sizes_of
 from torchlin_schedule.reading.slices import extracted, mixed, with_placement
 from torchlin_schedule.reading.structured import indexing_of
 from torchlin_schedule.reading.values import Unsupported, number_of, producer
@@ -23,13 +25,19 @@ from torchlin_schedule.reading.values import Unsupported, number_of, producer
 _Axes: TypeAlias = dict[int, int]
 
 
+def _bound(size: Size) -> float | None:
+    """Finds a number that ``size`` is, or is clamped to."""
+    if not isinstance(size, Dim):
+        return size
+    op = producer(size.atom.args[0]) if size.atom else None
+    return number_of(op.operands[1]) if op and op.name == "arith.minsi" else None
+
+
 def _is_short(size: Size, whole: int) -> bool:
     """Tells whether a slice keeps at most half an axis, or a bounded part of a dynamic one."""
     if not isinstance(size, Dim):
         return size > 0 and (whole == emit.DYNAMIC or 2 * size <= whole)
-    op = producer(size.atom.args[0]) if size.atom else None
-    is_bounded = op and op.name == "arith.minsi" and number_of(op.operands[1]) is not None
-    return whole == emit.DYNAMIC and bool(is_bounded)
+    return whole == emit.DYNAMIC and _bound(size) is not None
 
 
 def _through_reshape(op: ir.Operation, axis: int) -> _Axes | None:
@@ -175,6 +183,36 @@ def _short_axes(cut: ir.Operation) -> Iterator[tuple[int, list[list[Size]]]]:
             yield axis, placement
 
 
+def _open_attention(
+    function: ir.Operation,
+    cut: ir.Operation,
+    axis: int,
+    found: dict[ir.Operation, tuple[int, _Axes]],
+) -> bool:
+    """Inlines an attention whose queries ``cut`` would reach, so that it can move on past it."""
+    symbols = composites_of(function.parent)
+    for user, (_, axes) in [(cut, (axis, {0: axis})), *found.items()]:
+        for x, own in ((user.operands[n], own) for n, own in axes.items()):
+            call = producer(x)
+            if call is None or call.name != "func.call" or len(call.results) != 1:
+                continue
+            callee = symbols.get(call.attributes["callee"].value)
+            if callee is None or callee.attributes[COMPOSITE].value != "attention":
+                continue
+            inner = [symbols[op.attributes["callee"].value] for op in calls_in(callee, symbols)]
+            by_position = any(op.name == "linalg.index" for f in inner for op in emit.walk(f))
+            readers = {use.owner.operation for use in x.uses} - {cut, *found}
+            if by_position or readers or own != x.type.rank - 2:
+                continue
+            earlier = set(calls_in(function, symbols))
+            inline_call(call, callee)
+            for op in set(calls_in(function, symbols)) - earlier:
+                inline_call(op, symbols[op.attributes["callee"].value])
+            restore(function)
+            return True
+    return False
+
+
 def keep_only_needed_rows(function: ir.Operation) -> None:
     """Moves slices up in ``function``, wherever that saves work in a GEMM. No value changes."""
     ops = emit.operations(function.regions[0].blocks[0])
@@ -182,6 +220,9 @@ def keep_only_needed_rows(function: ir.Operation) -> None:
     for cut in [op for op in ops if op.name == "tensor.extract_slice"]:
         for axis, (starts, sizes, steps) in _short_axes(cut):
             found = _ops_before(cut, axis, order, ops)
+            is_few = (_bound(sizes[axis]) or 0) <= tuning.FEW_QUERIES
+            if is_few and _open_attention(function, cut, axis, found):
+                return keep_only_needed_rows(function)
             linalg_ops = (op for op in found if op.name.startswith("linalg."))
             if not any(_is_product(_loops(op) or []) for op in linalg_ops):
                 continue

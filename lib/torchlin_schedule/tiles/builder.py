@@ -20,7 +20,7 @@ from torchlin_schedule.tiles import arithmetic, llvm
 from torchlin_schedule.tiles.flow import Flow
 from torchlin_schedule.tiles.memory import Memory, read_scalar
 from torchlin_schedule.tiles.tensor import Lanes, Tensor
-from torchlin_schedule.tiles.vector import Vector, concat, first_lanes, iota, splat
+from torchlin_schedule.tiles.vector import Vector, concat, first_lanes, iota, splat, where
 
 #: A kernel's function takes its arguments' address, the task's number, and scratch memory.
 PARAMETERS = ("!llvm.ptr", "i64", "!llvm.ptr")
@@ -51,6 +51,17 @@ class Clamped(NamedTuple):
 def _first_lane(view: View, index: Shape, lanes: Lanes) -> Size:
     assert len(view.axes[-1]) <= 1
     return view.address([*index, 0]) + lanes.start * view.stride(-1)
+
+
+def _takes_two_values(index: Expr, width: int) -> bool:
+    """Tells whether ``index`` counts blocks of positions, none of them shorter than a vector."""
+    if index.op != "arith.divui":
+        return False
+    position, size = index.args
+    is_counted = (
+        isinstance(position, Leaf) and position.op == "position" and position.view.is_unit(-1)
+    )
+    return is_counted and size.op == "literal" and size.detail >= width
 
 
 class KernelBuilder(Flow):
@@ -208,14 +219,27 @@ class KernelBuilder(Flow):
                 step += arg.view.stride(-1) * stride
             elif any(view.varies(-1) for view in views(arg)):
                 scattered.append(values[arg] * self._ramp(stride, 0, lanes.width))
+                last = axis
             elif stride != 0:
                 first += self.as_index(values[arg]) * stride
         if not scattered:
             return self.memory(source.buffer).load(first, lanes.width, lanes.active, step)
+        if step == 0 and len(scattered) == 1 and _takes_two_values(node.args[last], lanes.width):
+            return self._one_of_two(source, first, last, values[node.args[last]])
         offsets = self._ramp(first, step, lanes.width)
         for part in scattered:
             offsets += part
         return self.memory(source.buffer).gather(offsets, lanes.active)
+
+    def _one_of_two(self, source: Load, first: Size, axis: int, indices: Vector) -> Vector:
+        """Gathers along ``axis`` with two loads, since each index is the first or one more."""
+        low = self.as_index(indices)
+        places = (minimum(low + n, source.view.shape[axis] - 1) for n in (0, 1))
+        memory = self.memory(source.buffer)
+        a, b = (
+            memory.broadcast(first + n * source.view.stride(axis), indices.width) for n in places
+        )
+        return where(indices.equals(indices.broadcast(indices.width)), a, b)
 
     def _input(
         self, node: Expr, index: Shape, lanes: Lanes, values: Mapping[Expr, Vector]

@@ -1,11 +1,13 @@
 // RUN: torchlin-opt %s --convert-torch-to-linalg=guards=false --split-input-file --verify-diagnostics --mlir-print-local-scope | FileCheck %s
 
 // CHECK-LABEL: func @half_attention_keeps_its_scores_in_f32
-// CHECK:       %[[KEYS:.+]] = linalg.transpose ins(%arg0
-// CHECK:       %[[SCORES:.+]] = linalg.batch_matmul ins(%arg0, %[[KEYS]] {{.*}} -> tensor<2x5x5xf32>
-// CHECK:       linalg.generic {{.*}} ins(%[[SCORES]]
-// CHECK:         math.exp {{.*}} : f32
-// CHECK:       linalg.batch_matmul ins(%{{.+}}, %arg0 : tensor<2x5x5xf32>, tensor<2x5x4xf16>)
+// CHECK:       call @attention(%arg0, %arg0, %arg0) {{.*}} -> tensor<2x5x4xf32>
+// CHECK:       func private @attention(
+// CHECK:       %[[KEYS:.+]] = linalg.transpose ins(%arg1
+// CHECK:       %[[DOTS:.+]] = linalg.batch_matmul ins(%arg0, %[[KEYS]] {{.*}} -> tensor<2x5x5xf32>
+// CHECK:       call @attention_scores(%[[DOTS]])
+// CHECK:       math.exp {{.*}} : f32
+// CHECK:       linalg.batch_matmul ins(%{{.+}}, %arg2 : tensor<2x5x5xf32>, tensor<2x5x4xf16>)
 func.func @half_attention_keeps_its_scores_in_f32(%x: !torch.vtensor<[2,5,4],f16>) -> !torch.vtensor<[2,5,4],f16> {
   %none = torch.constant.none
   %false = torch.constant.bool false
@@ -17,28 +19,22 @@ func.func @half_attention_keeps_its_scores_in_f32(%x: !torch.vtensor<[2,5,4],f16
 // -----
 
 // CHECK-LABEL: func @causal_attention_masks_later_keys
-// CHECK-SAME:    %[[Q:[^:]+]]: tensor<2x3x4xf32>, %[[K:[^:]+]]: tensor<2x5x4xf32>, %[[V:[^:]+]]: tensor<2x5x6xf32>
+// CHECK:       %[[Y:.+]] = call @attention(%arg0, %arg1, %arg2)
+// CHECK:       return %[[Y]] :
+// CHECK:       func private @attention_scores({{.*}} {torchlin.composite = "attention_scores"}
 // CHECK-DAG:   %[[MINUS_INF:.+]] = arith.constant 0xFF800000 : f32
 // CHECK-DAG:   %[[QUARTER:.+]] = arith.constant 2.500000e-01 : f32
-// CHECK:       %[[KEYS:.+]] = linalg.transpose ins(%[[K]] : {{.*}}) outs({{.*}} : tensor<2x4x5xf32>) permutation = [0, 2, 1]
-// CHECK:       %[[SCORES:.+]] = linalg.batch_matmul ins(%[[Q]], %[[KEYS]] : {{.*}}) outs({{.*}} : tensor<2x3x5xf32>)
-// CHECK:       %[[SCALED:.+]] = linalg.generic {{.*}} ins(%[[SCORES]] :
-// CHECK-NEXT:  ^bb0(%[[SCORES_I:[^:]+]]: f32
-// CHECK:         arith.mulf %[[SCORES_I]], %[[QUARTER]] : f32
-// CHECK:       %[[CAUSAL:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<3x5xi1>)
-// CHECK:         %[[QUERY:.+]] = linalg.index 0
-// CHECK:         %[[KEY:.+]] = linalg.index 1
-// CHECK:         %[[J:.+]] = arith.index_cast %[[KEY]] :
-// CHECK:         %[[I:.+]] = arith.index_cast %[[QUERY]] :
-// CHECK:         %[[TEST:.+]] = arith.cmpi sle, %[[J]], %[[I]] : i64
-// CHECK:         linalg.yield %[[TEST]] : i1
-// CHECK:       linalg.generic {{.*}} ins(%[[SCALED]], %[[CAUSAL]] :
-// CHECK-NEXT:  ^bb0(%[[SCALED_I:[^:]+]]: f32, %[[CAUSAL_I:[^:]+]]: i1
-// CHECK:         arith.select %[[CAUSAL_I]], %[[SCALED_I]], %[[MINUS_INF]] : f32
-// CHECK:         math.exp
-// CHECK:         arith.divf
-// CHECK:       %[[Y:.+]] = linalg.batch_matmul ins(%{{.+}}, %[[V]] : {{.*}}) outs({{.*}} : tensor<2x3x6xf32>)
-// CHECK:       return %[[Y]] :
+// CHECK:       %[[QUERY:.+]] = linalg.index 1
+// CHECK:       %[[KEY:.+]] = linalg.index 2
+// CHECK:       %[[SCALED:.+]] = arith.mulf %{{.+}}, %[[QUARTER]] : f32
+// CHECK:       %[[J:.+]] = arith.index_cast %[[KEY]] :
+// CHECK:       %[[I:.+]] = arith.index_cast %[[QUERY]] :
+// CHECK:       %[[TEST:.+]] = arith.cmpi sle, %[[J]], %[[I]] : i64
+// CHECK:       arith.select %[[TEST]], %[[SCALED]], %[[MINUS_INF]] : f32
+// CHECK:       func private @attention({{.*}} {masked_rows_are_zero = false, torchlin.composite = "attention"}
+// CHECK:       math.exp
+// CHECK:       arith.divf
+// CHECK:       linalg.batch_matmul ins(%{{.+}}, %arg2 : {{.*}}) outs({{.*}} : tensor<2x3x6xf32>)
 func.func @causal_attention_masks_later_keys(
     %q: !torch.vtensor<[2,3,4],f32>, %k: !torch.vtensor<[2,5,4],f32>, %v: !torch.vtensor<[2,5,6],f32>)
     -> !torch.vtensor<[2,3,6],f32> {
@@ -56,27 +52,18 @@ func.func @causal_attention_masks_later_keys(
 // -----
 
 // CHECK-LABEL: func @dynamic_attention_adds_a_float_mask
-// CHECK-SAME:    %[[Q:[^:]+]]: tensor<2x3x4xf32>, %{{[^:]+}}: tensor<2x?x4xf32>, %[[V:[^:]+]]: tensor<2x?x6xf32>, %[[MASK:[^:]+]]: tensor<3x1xf32>
-// CHECK-DAG:   %[[MINUS_INF:.+]] = arith.constant 0xFF800000 : f32
-// CHECK-DAG:   %[[HALF:.+]] = arith.constant 5.000000e-01 : f32
-// CHECK-DAG:   %[[ZERO:.+]] = arith.constant 0.000000e+00 : f32
-// CHECK:       %[[SCORES:.+]] = linalg.batch_matmul ins(%[[Q]], %{{.+}} : {{.*}}) outs({{.*}} : tensor<2x3x?xf32>)
-// CHECK:       %[[SCALED:.+]] = linalg.generic {{.*}} ins(%[[SCORES]] :
-// CHECK-NEXT:  ^bb0(%[[SCORES_I:[^:]+]]: f32
-// CHECK:         arith.mulf %[[SCORES_I]], %[[HALF]] : f32
-// CHECK:       linalg.generic
-// CHECK-SAME:      affine_map<(d0, d1, d2) -> (d0, d1, d2)>
-// CHECK-SAME:      affine_map<(d0, d1, d2) -> (d1, 0)>
-// CHECK-SAME:      ins(%[[SCALED]], %[[MASK]] :
-// CHECK-NEXT:  ^bb0(%[[SCALED_I:[^:]+]]: f32, %[[MASK_I:[^:]+]]: f32
-// CHECK:         arith.addf %[[SCALED_I]], %[[MASK_I]] : f32
-// CHECK:         math.exp
-// CHECK:         %[[MASKED:.+]] = arith.cmpf oeq, %{{.+}}, %[[MINUS_INF]] : f32
-// CHECK:         %[[QUOTIENT:.+]] = arith.divf
-// CHECK:         arith.select %[[MASKED]], %[[ZERO]], %[[QUOTIENT]] : f32
-// CHECK:       cf.assert %{{.+}}, "the inner sizes of the matrix product differ"
-// CHECK:       %[[Y:.+]] = linalg.batch_matmul ins(%{{.+}}, %[[V]] : {{.*}}) outs({{.*}} : tensor<2x3x6xf32>)
-// CHECK:       return %[[Y]] :
+// CHECK:       cf.assert %{{.+}}, "the numbers of keys and of values differ"
+// CHECK:       %[[MASK:.+]] = tensor.expand_shape %arg3
+// CHECK:       call @attention(%arg0, %arg1, %arg2, %[[MASK]])
+// CHECK:       func private @attention_scores(
+// CHECK:       %[[HALF:.+]] = arith.constant 5.000000e-01 : f32
+// CHECK:       %[[SCALED:.+]] = arith.mulf %{{.+}}, %[[HALF]] : f32
+// CHECK:       arith.addf %[[SCALED]], %{{.+}} : f32
+// CHECK:       func private @attention({{.*}} {masked_rows_are_zero = true,
+// CHECK-NOT:   cf.assert
+// CHECK:       %[[MASKED:.+]] = arith.cmpf oeq
+// CHECK:       %[[QUOTIENT:.+]] = arith.divf
+// CHECK:       arith.select %[[MASKED]], %{{.+}}, %[[QUOTIENT]] : f32
 func.func @dynamic_attention_adds_a_float_mask(
     %q: !torch.vtensor<[2,3,4],f32>, %k: !torch.vtensor<[2,?,4],f32>, %v: !torch.vtensor<[2,?,6],f32>,
     %mask: !torch.vtensor<[3,1],f32>)
@@ -93,15 +80,10 @@ func.func @dynamic_attention_adds_a_float_mask(
 // -----
 
 // CHECK-LABEL: func @flash_attention_gives_the_log_of_each_total
-// CHECK-DAG:   %[[MINUS_INF:.+]] = arith.constant 0xFF800000 : f32
-// CHECK-DAG:   %[[ZERO:.+]] = arith.constant 0.000000e+00 : f32
-// CHECK:         math.exp
-// CHECK-NOT:   linalg.batch_matmul
-// CHECK:       %[[Y:.+]] = linalg.generic {{.*}} ins(%{{.+}} : tensor<1x2x3xf32>) outs({{.*}} : tensor<1x2x3xf32>)
-// CHECK-NEXT:  ^bb0(%[[ELEMENT:[^:]+]]: f32
-// CHECK:         %[[EMPTY:.+]] = arith.cmpf oeq, %[[ELEMENT]], %[[MINUS_INF]] : f32
-// CHECK:         %[[CHOSEN:.+]] = arith.select %[[EMPTY]], %[[ZERO]], %[[ELEMENT]] : f32
-// CHECK:         linalg.yield %[[CHOSEN]] : f32
+// CHECK:       %[[PARTS:.+]]:3 = call @attention(
+// CHECK:       %[[Y:.+]] = linalg.generic {{.*}} ins(%[[PARTS]]#1, %[[PARTS]]#2 :
+// CHECK:       math.log
+// CHECK:       arith.select
 // CHECK:       return %[[Y]] :
 func.func @flash_attention_gives_the_log_of_each_total(
     %q: !torch.vtensor<[1,2,3,4],f32>, %k: !torch.vtensor<[1,2,5,4],f32>, %v: !torch.vtensor<[1,2,5,4],f32>)
@@ -143,9 +125,11 @@ func.func @heads_that_do_not_group(%q: !torch.vtensor<[1,3,5,4],f32>, %k: !torch
 // -----
 
 // CHECK-LABEL: func @gradients_compute_the_weights_again_and_sum_over_a_group
-// CHECK:       -> tensor<1x4x3x5xf32>
+// CHECK:       call @attention_gradient(
 // CHECK:       tensor<1x2x2x5x8xf32>
 // CHECK:       return {{.*}} : tensor<1x4x3x8xf32>, tensor<1x2x5x8xf32>, tensor<1x2x5x8xf32>
+// CHECK:       func private @attention_gradient(
+// CHECK:       call @attention_scores({{.*}} -> tensor<1x4x3x5xf32>
 func.func @gradients_compute_the_weights_again_and_sum_over_a_group(
     %q: !torch.vtensor<[1,4,3,8],f32>, %k: !torch.vtensor<[1,2,5,8],f32>, %totals: !torch.vtensor<[1,4,3],f32>)
     -> (!torch.vtensor<[1,4,3,8],f32>, !torch.vtensor<[1,2,5,8],f32>, !torch.vtensor<[1,2,5,8],f32>) {
@@ -162,10 +146,11 @@ func.func @gradients_compute_the_weights_again_and_sum_over_a_group(
 // -----
 
 // CHECK-LABEL: func @batch_and_heads_are_one_axis_of_the_products
+// CHECK:       func private @attention(
 // CHECK:       %[[ROWS:.+]] = tensor.collapse_shape %arg0 {{\[\[}}0, 1], [2], [3]] : {{.*}} into tensor<?x5x4xf32>
 // CHECK:       %[[SCORES:.+]] = linalg.batch_matmul ins(%[[ROWS]],
 // CHECK:       tensor.expand_shape %[[SCORES]] {{.*}} into tensor<?x3x5x5xf32>
-// CHECK:       %[[SUMS:.+]] = linalg.batch_matmul ins(%{{.+}}, %[[ROWS]] :
+// CHECK:       %[[SUMS:.+]] = linalg.batch_matmul
 // CHECK:       %[[Y:.+]] = tensor.expand_shape %[[SUMS]]
 // CHECK:       return %[[Y]]
 func.func @batch_and_heads_are_one_axis_of_the_products(%x: !torch.vtensor<[?,3,5,4],f32>) -> !torch.vtensor<[?,3,5,4],f32> {
@@ -174,4 +159,31 @@ func.func @batch_and_heads_are_one_axis_of_the_products(%x: !torch.vtensor<[?,3,
   %p = torch.constant.float 0.0
   %y = torch.aten.scaled_dot_product_attention %x, %x, %x, %none, %p, %false, %none, %false : !torch.vtensor<[?,3,5,4],f32>, !torch.vtensor<[?,3,5,4],f32>, !torch.vtensor<[?,3,5,4],f32>, !torch.none, !torch.float, !torch.bool, !torch.none, !torch.bool -> !torch.vtensor<[?,3,5,4],f32>
   return %y : !torch.vtensor<[?,3,5,4],f32>
+}
+
+// -----
+
+// CHECK-LABEL: func @flex
+// CHECK:       call @attention(%arg0, %arg0, %arg0, %arg1)
+// CHECK:       func private @attention_scores(
+// CHECK:         math.tanh
+// CHECK:         tensor.extract %arg1
+// CHECK:       func private @attention({{.*}} {block_size = [128, 128], masked_rows_are_zero = true,
+!x = !torch.vtensor<[1,2,256,16],f32>
+!row = !torch.vtensor<[1,2,256],f32>
+!scores = !torch.vtensor<[1,2,256,256],f32>
+!verdicts = !torch.vtensor<[1,2,256,256],i1>
+!table = !torch.vtensor<[1,1,2,2],si32>
+func.func @flex(%x: !x, %table: !table) -> !x {
+  %zero = torch.constant.int 0
+  %side = torch.constant.int 128
+  %size = torch.prim.ListConstruct %side, %side : (!torch.int, !torch.int) -> !torch.list<int>
+  %y:3 = torch.operator "torch.higher_order.flex_attention"(%x, %x, %x, %table, %size)
+      : (!x, !x, !x, !table, !torch.list<int>) -> (!x, !row, !row) {
+  ^bb0(%dots: !scores):
+    %scores = torch.aten.tanh %dots : !scores -> !scores
+    %kept = torch.aten.gt.Scalar %dots, %zero : !scores, !torch.int -> !verdicts
+    torch.operator_terminator %scores, %kept : !scores, !verdicts
+  }
+  return %y#0 : !x
 }

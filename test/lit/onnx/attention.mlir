@@ -19,15 +19,14 @@ func.func @scores_are_scaled_by_the_root_of_the_depth(%q: !torch.vtensor<[1,2,3,
 // -----
 
 // CHECK-LABEL: func @causal_mask_counts_the_cached_keys
-// CHECK-DAG:   %[[HIDDEN:.+]] = arith.constant 0xFF800000 :
 // CHECK:       %[[CACHED:.+]] = tensor.dim %arg2, %c2
 // CHECK:       %[[KEYS:.+]] = tensor.concat dim(2) %arg2, %arg1 :
-// CHECK:       linalg.generic {{.*}}outs(%{{.+}} : tensor<3x?xi1>)
-// CHECK:         %[[CACHED]],
-// CHECK:         arith.cmpi sle
-// CHECK:         arith.select %{{.+}}, %{{.+}}, %[[HIDDEN]] :
-// CHECK:         math.exp
-// CHECK:       return %{{.+}}, %[[KEYS]],
+// CHECK:       %[[Y:.+]] = call @attention(%arg0, %[[KEYS]], %[[KEYS]], %[[CACHED]])
+// CHECK:       return %[[Y]], %[[KEYS]],
+// CHECK:       func private @attention_scores(
+// CHECK:       %[[HIDDEN:.+]] = arith.constant 0xFF800000 :
+// CHECK:       arith.cmpi sle
+// CHECK:       arith.select %{{.+}}, %{{.+}}, %[[HIDDEN]] :
 func.func @causal_mask_counts_the_cached_keys(%q: !torch.vtensor<[1,2,3,16],f32>, %k: !torch.vtensor<[1,2,3,16],f32>,
     %past: !torch.vtensor<[1,2,?,16],f32>)
     -> (!torch.vtensor<[1,2,3,16],f32>, !torch.vtensor<[1,2,?,16],f32>, !torch.vtensor<[1,2,?,16],f32>)
@@ -47,7 +46,8 @@ func.func @causal_mask_counts_the_cached_keys(%q: !torch.vtensor<[1,2,3,16],f32>
 // CHECK-DAG:   %[[HIDDEN:.+]] = arith.constant 0xFF800000 :
 // CHECK:       %[[MASK:.+]] = tensor.pad %arg2 low[0, 0] high[0, 1]
 // CHECK:         tensor.yield %[[HIDDEN]] :
-// CHECK:       linalg.generic {{.*}}ins(%{{.+}}, %[[MASK]] :
+// CHECK:       %[[TERM:.+]] = tensor.expand_shape %[[MASK]]
+// CHECK:       call @attention(%arg0, %arg1, %arg1, %[[TERM]])
 // CHECK:         arith.addf
 // CHECK:         math.exp
 func.func @short_mask_hides_the_remaining_keys(%q: !torch.vtensor<[1,2,3,16],f32>, %k: !torch.vtensor<[1,2,5,16],f32>,
@@ -62,15 +62,14 @@ func.func @short_mask_hides_the_remaining_keys(%q: !torch.vtensor<[1,2,3,16],f32
 // -----
 
 // CHECK-LABEL: func @heads_are_split_from_the_last_axis_and_scores_capped
-// CHECK-DAG:   %[[CAP:.+]] = arith.constant 3.000000e+01 :
 // CHECK:       %[[HEADS:.+]] = tensor.expand_shape %arg0 {{.*}}into tensor<1x3x2x16xf32>
 // CHECK:       linalg.transpose ins(%[[HEADS]] {{.*}}permutation = [0, 2, 1, 3]
+// CHECK:       %[[Y:.+]] = tensor.collapse_shape {{.*}}tensor<1x3x2x16xf32> into tensor<1x3x32xf32>
+// CHECK:       return %[[Y]] :
+// CHECK:       %[[CAP:.+]] = arith.constant 3.000000e+01 :
 // CHECK:       %[[SMALL:.+]] = arith.divf %{{.+}}, %[[CAP]] :
 // CHECK:       %[[BOUNDED:.+]] = math.tanh %[[SMALL]] :
 // CHECK:       arith.mulf %[[BOUNDED]], %[[CAP]] :
-// CHECK:       math.exp
-// CHECK:       %[[Y:.+]] = tensor.collapse_shape {{.*}}tensor<1x3x2x16xf32> into tensor<1x3x32xf32>
-// CHECK:       return %[[Y]] :
 func.func @heads_are_split_from_the_last_axis_and_scores_capped(%q: !torch.vtensor<[1,3,32],f32>,
     %k: !torch.vtensor<[1,5,16],f32>) -> !torch.vtensor<[1,3,32],f32>
     attributes {torch.onnx_meta.opset_version = 23 : si64} {

@@ -6,7 +6,7 @@
 // CHECK:       %[[VALID:.+]] = tensor.extract_slice %[[PAST]][0, 0, 0, 0]
 // CHECK:       %[[PRESENT:.+]] = tensor.concat dim(2) %[[VALID]]
 // CHECK:       tensor.extract_slice %[[PRESENT]][0, 0, 0, 0]
-// CHECK:       math.exp
+// CHECK:       call @attention(
 // CHECK:       return %{{.+}}, %[[PRESENT]],
 func.func @new_keys_follow_the_valid_part_of_the_past(%q: !torch.vtensor<[1,1,32],f32>, %k: !torch.vtensor<[1,1,16],f32>, %v: !torch.vtensor<[1,1,16],f32>, %pk: !torch.vtensor<[1,2,?,8],f32>, %pv: !torch.vtensor<[1,2,?,8],f32>, %last: !torch.vtensor<[1],si32>, %total: !torch.vtensor<[],si32>)
     -> (!torch.vtensor<[1,1,32],f32>, !torch.vtensor<[1,2,?,8],f32>, !torch.vtensor<[1,2,?,8],f32>) attributes {torch.onnx_meta.opset_version = 21 : si64} {

@@ -37,8 +37,8 @@ func.func @one_row_by_columns(%x: !torch.vtensor<[1,1024],f32>, %w: !torch.vtens
 // No matrix of scores is stored.
 // CHECK-LABEL: // attention_gradient:
 // CHECK-NEXT:  reduce t1:f32[1,4,200,1]
-// CHECK-NEXT:  attention_gradient {{.*}} fma 6x16 4 tasks + mul, sub, exp
-// CHECK-NEXT:  weights:
+// CHECK-NEXT:  attention_gradient {{.*}} fma 6x16 8 tasks + mul, sub
+// CHECK-NOT:   200,200
 !t = !torch.vtensor<[1,4,200,32],f32>
 func.func @attention_gradient(%g: !t, %q: !t, %k: !t, %v: !t, %y: !t, %totals: !torch.vtensor<[1,4,200],f32>) -> (!t, !t, !t) {
   %none = torch.constant.none

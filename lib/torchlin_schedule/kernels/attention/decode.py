@@ -12,27 +12,31 @@ block once for all the heads that share it. The blocks do not depend on the numb
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from torchlin_ir.size import Size, ceil_div, minimum
+from torchlin_ir.size import Size, ceil_div, maximum, minimum
 from torchlin_schedule import tuning
 from torchlin_schedule.graph.elements import per_line
 from torchlin_schedule.graph.expression import Load, views
 from torchlin_schedule.graph.kernel import Kernel
+from torchlin_schedule.graph.layout import estimate
 from torchlin_schedule.graph.traits import Fused
 from torchlin_schedule.kernels.attention import masking
 from torchlin_schedule.kernels.attention.operands import (
     LOWEST,
     AttentionOperands,
     Guard,
+    feature_vectors,
+    is_usual,
     normalized,
     shift_for,
+    softmax_exp,
 )
 from torchlin_schedule.kernels.gemm.blocking import RegisterTile, RowTiles
 from torchlin_schedule.kernels.gemm.matmul import matmul
 from torchlin_schedule.kernels.gemm.microkernels.fma import Fma
-from torchlin_schedule.tiles.arithmetic import bounded_exp
 from torchlin_schedule.tiles.builder import KernelBuilder
 from torchlin_schedule.tiles.flow import Span
 from torchlin_schedule.tiles.tensor import Lanes, Tensor
@@ -65,7 +69,7 @@ class _BlockPrefetcher:
 
     def issue(self, step: Size, steps: int = 1) -> None:
         view = self.rows.view
-        if not view.is_unit(1):
+        if not view.is_unit(1) or not is_usual(view.shape[1], 1):
             return
         line = per_line(self.rows.element)
         keys_per_stream = _KEYS // tuning.ATTENTION_STREAMS
@@ -77,6 +81,22 @@ class _BlockPrefetcher:
             place = (first + n) * line + (first + n) // lines_per_key * gap
             for stream in range(tuning.ATTENTION_STREAMS):
                 self.rows[stream * keys_per_stream].prefetch(place)
+
+
+def _disjoint_vectors(k: KernelBuilder, size: Size, width: int) -> Iterable[Lanes]:
+    """Loops over vectors that cover a head without overlap."""
+    if not is_usual(size, 1):
+        return k.masked_vectors(size, width)
+    lefts = range(int(size), 0, -width)
+    return [Lanes(size - left, width, left if left < width else None) for left in lefts]
+
+
+def _or_zeros(k: KernelBuilder, x: Tensor, lanes: Lanes) -> Vector:
+    """Loads a vector whose idle lanes are 0, whatever the stride."""
+    loaded = x.load_widened(lanes)
+    if lanes.active is None or x.view.stride(0) == 1:
+        return loaded
+    return where(k.mask(lanes.width, lanes.active), loaded, 0)
 
 
 class _Query(NamedTuple):
@@ -98,18 +118,24 @@ class Decode(Kernel):
     skips: bool
 
     @property
-    def features(self) -> int:
-        return int(self.given.values.view.shape[2])
+    def features(self) -> Size:
+        return self.given.values.view.shape[2]
+
+    def _width(self, k: KernelBuilder) -> int:
+        return k.machine.width_of(self.given.element)
+
+    def _full(self, number: float, width: int) -> Vector:
+        return full(number, width, self.given.element)
 
     def task(self, k: KernelBuilder) -> None:
         heads, length, _ = self.given.queries.view.shape
         key_count = self.given.keys.view.shape[1]
         group, block = k.coordinates(k.task, [heads // self.group, ceil_div(key_count, _KEYS)])
         keys = k.block(block, _KEYS, key_count)
-        scores = k.scratch("f32", self.group, _KEYS)
+        scores = k.scratch(self.given.element, self.group, _KEYS)
         for number in k.range(length):
             query = _Query(group * self.group, number, keys)
-            with k.when(self.skips and self._is_hidden(k, query)):
+            with k.when(self._is_hidden(k, query)):
                 self._leave_empty(k, query)
             with k.otherwise():
                 self._score(k, query, scores)
@@ -122,7 +148,7 @@ class Decode(Kernel):
     def _score(self, k: KernelBuilder, query: _Query, scores: Tensor) -> None:
         """Computes S, with keys in the lanes. Meanwhile it fetches the values."""
         given = self.given
-        width = k.machine.lanes
+        width = self._width(k)
         span = query.keys
         values = k.tensor(given.values)[query.first_head].part(span.start, span.size)
         prefetcher = _BlockPrefetcher(k, values, _KEYS // width * self.group)
@@ -143,10 +169,10 @@ class Decode(Kernel):
         """Multiplies one query by a vector of keys, whichever way those are contiguous."""
         q = k.tensor(self.given.queries)[index]
         source = k.tensor(self.given.keys)[query.first_head]
-        size = int(q.shape[0])
+        size = q.shape[0]
         width = lanes.width
         if not source.view.is_unit(1) and source.view.is_unit(0):
-            chains = k.vars([zeros(width)] * tuning.ADDITION_CHAINS)
+            chains = k.vars([self._full(0, width)] * tuning.ADDITION_CHAINS)
             for feature in k.range(size):
                 x = source.transposed()[feature].load_widened(lanes)
                 oldest, *others = (chain.value for chain in chains)
@@ -154,28 +180,27 @@ class Decode(Kernel):
                 for chain, total in zip(chains, rotated, strict=True):
                     chain.value = total
             return add_all(chain.value for chain in chains)
-        sums = [zeros(width)] * width
-        for start in range(0, size, width):
-            features = Lanes(start, width, size - start if start + width > size else None)
-            x = q.load(features)
-            pairs = zip(keys, sums, strict=True)
-            sums = [fma(x, source[key].load_widened(features), total) for key, total in pairs]
-        return sum_each(sums)
+        sums = k.vars([self._full(0, width)] * width)
+        for features in _disjoint_vectors(k, size, width):
+            x = _or_zeros(k, q, features)
+            for key, total in zip(keys, sums, strict=True):
+                total.value = fma(x, _or_zeros(k, source[key], features), total.value)
+        return sum_each([total.value for total in sums])
 
     def _exponentiate(self, k: KernelBuilder, query: _Query, scores: Tensor) -> None:
         """Turns S into P, and stores each head's peak and total."""
-        width = k.machine.lanes
+        width = self._width(k)
         vectors = ceil_div(query.keys.size, width)
         for head in k.range(self.group):
-            peaks = k.var(full(LOWEST, width))
+            peaks = k.var(self._full(LOWEST, width))
             for n in k.range(vectors):  # A NaN is passed over here, and shows in the total.
                 peaks.value = at_least(peaks.value, scores[head].load(Lanes(n * width, width)))
             peak = peaks.value.reduce("arith.maximumf")
             shift = shift_for(peak.broadcast(width))
-            totals = k.var(zeros(width))
+            totals = k.var(self._full(0, width))
             for n in k.range(vectors):
                 lanes = Lanes(n * width, width)
-                powers = bounded_exp(scores[head].load(lanes) - shift)
+                powers = softmax_exp(scores[head].load(lanes) - shift)
                 scores[head].store(lanes, powers)
                 totals.value += powers
             part = self._part(k, query, head)
@@ -187,41 +212,51 @@ class Decode(Kernel):
         span = query.keys
         values = k.tensor(self.given.values)[query.first_head].part(span.start, span.size)
         next_keys = k.tensor(self.given.keys)[query.first_head].part(span.start + _KEYS, _KEYS)
-        panels = int(self.tile.panels(self.features))
-        key_by_key = Fma("f32", unroll=1)
+        panels = self.tile.panels(self.features)
+        key_by_key = Fma(self.given.element, unroll=1)
         for _, heads in RowTiles(self.group, self.tile.mr, overlap=False).each(k):
             for panel in k.range(panels):
                 lanes = self.tile.lanes(k, panel, self.features)
-                ahead = [_BlockPrefetcher(k, next_keys, panels * _KEYS, panel * _KEYS)]
+                ahead = [_BlockPrefetcher(k, next_keys, estimate(panels) * _KEYS, panel * _KEYS)]
                 sums = matmul(
                     k, scores, heads, values, lanes, prefetchers=ahead, microkernel=key_by_key
                 )
                 for head, row in zip(heads, sums, strict=True):
                     self._part(k, query, head).store_all(lanes, row)
 
-    def _is_hidden(self, k: KernelBuilder, query: _Query) -> Vector:
+    def _is_hidden(self, k: KernelBuilder, query: _Query) -> Vector | bool:
         """Tells whether the mask hides the block. The very first key bounds the peak from below."""
         given = self.given
-        width = k.machine.lanes
+        if given.blocks is not None:
+            is_listed = k.var(zeros(1, "i1"))
+            for head in k.range(query.first_head, query.first_head + self.group):
+                own = Span(query.number, 1)
+                is_listed.value |= masking.is_listed(k, given.blocks, head, own, query.keys)
+            return is_listed.value ^ 1
+        if not self.skips:
+            return False
+        width = self._width(k)
         span = query.keys
         hidden = k.var(full(1, width, "i1"))
         for head in k.range(self.group if any(x.varies(0) for x in views(given.score)) else 1):
             index = [query.first_head + head, query.number]
-            low, high = masking.score_range(k, given, index, Lanes(0, 1), full(masking.UNREAD, 1))
+            unread = self._full(masking.UNREAD, 1)
+            low, high = masking.score_range(k, given, index, Lanes(0, 1), unread)
             peak = low.apply("arith.minimumf", high).broadcast(width)
             for n in k.range(ceil_div(span.size, width)):
                 lanes = Lanes(span.start + n * width, width, span.size - n * width)
-                bound = full(masking.UNREAD, width)
+                bound = unread.broadcast(width)
                 hidden.value &= masking.are_hidden(k, given, index, lanes, bound, peak)
         return hidden.value.all()
 
     def _leave_empty(self, k: KernelBuilder, query: _Query) -> None:
-        width = k.machine.lanes
+        width = self._width(k)
         for head in k.range(self.group):
             part = self._part(k, query, head)
-            part.fill(Lanes.covering(self.features, width), zeros(width))
-            part.store(Lanes(self.features, 1), full(LOWEST, 1))
-            part.store(Lanes(self.features + 1, 1), zeros(1))
+            for lanes in feature_vectors(k, self.features, width):
+                part.store(lanes, self._full(0, width))
+            part.store(Lanes(self.features, 1), self._full(LOWEST, 1))
+            part.store(Lanes(self.features + 1, 1), self._full(0, 1))
 
 
 @dataclass(frozen=True)
@@ -230,29 +265,42 @@ class JoinBlocks(Fused):
 
     parts: Load
     guard: Guard
+    statistics: Load | None
 
     def task(self, k: KernelBuilder) -> None:
         heads, length, features = self.epilogue.out.view.shape
         blocks = self.parts.view.shape[2]
-        width = k.machine.lanes
-        every = Lanes.covering(int(features), width)
-        for index in k.share_grid([heads, length]):
-            parts = k.tensor(self.parts)[index]
-            top = k.var(full(LOWEST, width))
+        width = k.machine.width_of(self.parts.element)
+        zero = zeros(width, self.parts.element)
+        for head, query in k.share_grid([heads, length]):
+            parts = k.tensor(self.parts)[head, query]
+            top = k.var(zero.like(LOWEST))
             for block in k.range(blocks):
                 top.value = at_least(top.value, parts[block].broadcast(features, width))
             shift = shift_for(top.value)
-            for first in range(0, len(every), tuning.ATTENTION_JOINED_VECTORS):
-                lanes = every[first : first + tuning.ATTENTION_JOINED_VECTORS]
+            for lanes in self._groups(k, features, width):
                 # With no keys the total is 1, so that the result is 0.
-                total = k.var(where(k.mask(width, blocks * width), zeros(width), 1))
-                sums = k.vars([zeros(width)] * len(lanes))
+                total = k.var(where(k.mask(width, blocks * width), zero, 1))
+                sums = k.vars([zero] * len(lanes))
                 for block in k.range(blocks):
                     part = parts[block]
-                    weight = bounded_exp(part.broadcast(features, width) - shift)
+                    weight = softmax_exp(part.broadcast(features, width) - shift)
                     total.value = fma(weight, part.broadcast(features + 1, width), total.value)
                     for each, x in zip(sums, part.load_all(lanes), strict=True):
                         each.value = fma(weight, x, each.value)
                 results = normalized([each.value for each in sums], total.value, self.guard)
                 for some, x in zip(lanes, results, strict=True):
-                    k.finish(self.epilogue, index, some, x)
+                    k.finish(self.epilogue, [head, query], some, x)
+                if self.statistics is not None:
+                    for n, x in enumerate((top.value, total.value)):
+                        k.tensor(self.statistics)[head, n].store(Lanes(query, 1), x.shuffle([0]))
+
+    @staticmethod
+    def _groups(k: KernelBuilder, features: Size, width: int) -> Iterable[list[Lanes]]:
+        """Loops over as many vectors of a row as fit in registers, and does so at least once."""
+        if not is_usual(features, width):
+            starts = (n * width for n in k.range(maximum(ceil_div(features, width), 1)))
+            return ([Lanes(start, width, features - start)] for start in starts)
+        every = Lanes.covering(int(features), width)
+        most = tuning.ATTENTION_JOINED_VECTORS
+        return [every[first : first + most] for first in range(0, len(every), most)]

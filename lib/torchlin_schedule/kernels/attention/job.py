@@ -8,14 +8,14 @@ from dataclasses import replace
 
 from torchlin_ir.size import Size, bounds, ceil_div, minimum, product
 from torchlin_schedule import tuning
-from torchlin_schedule.graph.expression import Buffer, Expr, new_tensor, regrouped
+from torchlin_schedule.graph.expression import Buffer, Expr, Load, new_tensor, regrouped
 from torchlin_schedule.graph.job import Job, JobContext
 from torchlin_schedule.graph.kernel import Epilogue
 from torchlin_schedule.graph.layout import View, estimate
 from torchlin_schedule.graph.plan import Step
 from torchlin_schedule.kernels.attention.decode import MOST_HEADS, Decode, JoinBlocks
 from torchlin_schedule.kernels.attention.masking import can_hide
-from torchlin_schedule.kernels.attention.operands import AttentionOperands
+from torchlin_schedule.kernels.attention.operands import AttentionOperands, is_usual, workspace_for
 from torchlin_schedule.kernels.attention.pair_prefill import PairPrefill
 from torchlin_schedule.kernels.attention.prefill import Prefill, panels_per_task
 from torchlin_schedule.kernels.gemm.config import choose_tile
@@ -42,6 +42,29 @@ def _flops(given: AttentionOperands) -> Size:
     return 2 * product([heads, length, keys, features + value_features])
 
 
+def heads_beside_features(rank: int) -> list[int]:
+    """Orders [batch axes..., position, feature] as the layers around attention have them."""
+    return [0, rank - 2, *range(1, rank - 2), rank - 1] if rank > 3 else list(range(rank))
+
+
+def by_heads(view: View) -> View:
+    """Joins all axes but the last two."""
+    rank = len(view.axes) - 2
+    return view.grouped([range(rank), [rank], [rank + 1]])
+
+
+def load_by_heads(x: Load) -> Load:
+    return x.through(by_heads(x.view))
+
+
+def _skipping(given: AttentionOperands, skips: bool) -> list[str]:
+    return ["skips hidden blocks"] if given.blocks else ["skips hidden keys"] * skips
+
+
+def _written(*tensors: Load | None) -> list[Load]:
+    return [x for x in tensors if x is not None]
+
+
 class Attention(Job):
     """Each kernel has a score of its own, for vectors along the queries or along the keys.
 
@@ -51,11 +74,8 @@ class Attention(Job):
     def __init__(
         self, given: AttentionOperands, prefill_score: Expr | None, decode_score: Expr | None
     ) -> None:
-        *batch, length, _ = given.queries.view.shape
-        rank = len(batch)
-        # With batch and heads, the heads go beside the features, where the next layer wants them.
-        order = [0, rank, *range(1, rank), rank + 1] if rank > 1 else range(rank + 2)
-        super().__init__([*batch, length, given.values.view.shape[-1]], order, "f32")
+        shape = [*given.queries.view.shape[:-1], given.values.view.shape[-1]]
+        super().__init__(shape, heads_beside_features(len(shape)), given.element)
         self.given = given
         self.prefill_score = prefill_score
         self.decode_score = decode_score
@@ -69,24 +89,27 @@ class Attention(Job):
     def _reads_state(self) -> bool:
         return {self.given.keys.buffer, self.given.values.buffer} <= self._state
 
-    def _by_heads(self, view: View) -> View:
-        rank = len(self.shape) - 2
-        return view.grouped([range(rank), [rank], [rank + 1]])
-
     def steps(self, epilogue: Epilogue, context: JobContext) -> list[Step]:
         machine = context.machine
-        epilogue = epilogue.viewed(self._by_heads)
-        tensors = self.given.queries, self.given.keys, self.given.values
-        queries, keys, values = (x.through(self._by_heads(x.view)) for x in tensors)
-        given = replace(self.given, queries=queries, keys=keys, values=values)
+        epilogue = epilogue.viewed(by_heads)
+        old = self.given
+        given = replace(
+            old,
+            queries=load_by_heads(old.queries),
+            keys=load_by_heads(old.keys),
+            values=load_by_heads(old.values),
+            blocks=old.blocks and replace(old.blocks, table=load_by_heads(old.blocks.table)),
+            statistics=old.statistics and load_by_heads(old.statistics),
+        )
         steps = []
         is_prefill: Size = int(self.decode_score is None)
         if self.prefill_score is not None:
-            is_prefill = is_prefill or minimum(queries.view.shape[1] // machine.lanes, 1)
-            score = regrouped(self.prefill_score, lambda x: self._by_heads(x).permuted([0, 2, 1]))
+            vectors = given.queries.view.shape[1] // machine.width_of(self.element)
+            is_prefill = is_prefill or minimum(vectors, 1)
+            score = regrouped(self.prefill_score, lambda x: by_heads(x).permuted([0, 2, 1]))
             steps += self._prefill(context, replace(given, score=score), epilogue, is_prefill)
         if self.decode_score is not None:
-            score = regrouped(self.decode_score, self._by_heads)
+            score = regrouped(self.decode_score, by_heads)
             steps += self._decode(machine, replace(given, score=score), epilogue, 1 - is_prefill)
         return steps
 
@@ -96,14 +119,17 @@ class Attention(Job):
         """Makes the step for many queries. It has no tasks if ``runs`` is 0."""
         machine = context.machine
         length, keys = given.queries.view.shape[1], given.keys.view.shape[1]
+        sizes = [x.view.shape[2] for x in (given.queries, given.values)]
         pairs = None
         if (
             context.options.precision != "highest"
             and estimate(length) >= tuning.PAIRS_LEAST_QUERIES
+            and self.element == "f32"
+            and all(is_usual(size, machine.lanes) for size in sizes)
         ):
             pairs = int16_format(machine)
-        registers = pair_registers(pairs) if pairs else Fma("f32").registers
-        tile = choose_tile(machine, tuning.ANY_ROWS, length, registers=registers)
+        registers = pair_registers(pairs) if pairs else Fma(self.element).registers
+        tile = choose_tile(machine, tuning.ANY_ROWS, length, None, self.element, registers)
         skips = bounds(keys)[1] > tuning.ATTENTION_KEYS and can_hide(given.score, given.dot, 1)
         # A cache that grows has no empty part, and beside a prompt it costs little to read.
         trusts = skips and self._reads_state and isinstance(keys, int)
@@ -112,10 +138,13 @@ class Attention(Job):
         if pairs:
             kernel = PairPrefill(given, tile, panels, skips, trusts, pairs, epilogue=epilogue)
         tasks = runs * product(kernel.grid)
-        choices = ["prefill", f"{pairs or 'fma'} {tile}", *["skips hidden keys"] * skips]
+        workspace = workspace_for(tasks, self.element, kernel.private_shapes, *sizes)
+        kernel = replace(kernel, workspace=workspace)
+        writes = _written(epilogue.out, given.statistics, workspace)
+        choices = ["prefill", f"{pairs or Fma(self.element)} {tile}", *_skipping(given, skips)]
         fused = [given.score, epilogue.expr]
         flops = runs * _flops(given)
-        return [Step("attention", kernel, [epilogue.out], tasks, choices, fused, flops)]
+        return [Step("attention", kernel, writes, tasks, choices, fused, flops)]
 
     def _decode(
         self, machine: Machine, given: AttentionOperands, epilogue: Epilogue, runs: Size
@@ -126,14 +155,16 @@ class Attention(Job):
         group = _group(given)
         blocks = ceil_div(keys, tuning.ATTENTION_KEYS)
         skips = self._reads_state and can_hide(given.score, given.dot, 2)
-        parts = new_tensor("f32", View.dense([runs * heads, length, blocks, features + 2]))
-        kernel = Decode(given, group, choose_tile(machine, group, features), parts, skips)
+        parts = new_tensor(self.element, View.dense([runs * heads, length, blocks, features + 2]))
+        tile = choose_tile(machine, group, features, accumulator=self.element)
+        kernel = Decode(replace(given, statistics=None), group, tile, parts, skips)
         tasks = runs * (heads // group) * blocks
-        choices = ["decode", f"heads in {group}s", *["skips hidden keys"] * skips]
+        choices = ["decode", f"heads in {group}s", *_skipping(given, skips)]
         rows = runs * heads * length
         joiners = minimum(task_count(rows * blocks * features), rows)
-        join = JoinBlocks(parts, given.guard, epilogue=epilogue)
+        join = JoinBlocks(parts, given.guard, given.statistics, epilogue=epilogue)
+        writes = _written(epilogue.out, given.statistics)
         return [
             Step("attention", kernel, [parts], tasks, choices, [given.score], runs * _flops(given)),
-            Step("attention", join, [epilogue.out], joiners, ["joins blocks"], [epilogue.expr]),
+            Step("attention", join, writes, joiners, ["joins blocks"], [epilogue.expr]),
         ]

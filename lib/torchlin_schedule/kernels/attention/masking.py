@@ -7,12 +7,14 @@ mask serves, be it a choice or a term, and a row that it hides altogether is com
 
 from __future__ import annotations
 
+from torchlin_ir.size import Size
 from torchlin_schedule.graph.expression import Expr, nodes, views
 from torchlin_schedule.graph.layout import Shape
-from torchlin_schedule.kernels.attention.operands import LOWEST, AttentionOperands
+from torchlin_schedule.kernels.attention.operands import LOWEST, AttentionOperands, BlockMask
 from torchlin_schedule.tiles.builder import KernelBuilder
+from torchlin_schedule.tiles.flow import Span
 from torchlin_schedule.tiles.tensor import Lanes
-from torchlin_schedule.tiles.vector import Vector, where
+from torchlin_schedule.tiles.vector import Vector, where, zeros
 
 #: Ops that are monotonic in each operand while the others stay.
 _MONOTONIC = {
@@ -20,7 +22,7 @@ _MONOTONIC = {
     *("arith.truncf", "math.tanh"),
 }
 #: ``exp`` is 0 from well above this.
-_FAR_BELOW = -110.0
+_FAR_BELOW = {"f32": -110.0, "f64": -760.0}
 #: Taken to bound the products with keys that are not read.
 UNREAD = 1e20
 
@@ -58,6 +60,16 @@ def are_hidden(
     Idle lanes say yes.
     """
     ends = score_range(k, given, index, lanes, bound)
-    first, second = ((x - peak < _FAR_BELOW) | x.equals(LOWEST) for x in ends)
+    first, second = ((x - peak < _FAR_BELOW[x.element]) | x.equals(LOWEST) for x in ends)
     hidden = first & second
     return hidden if lanes.active is None else where(k.mask(lanes.width, lanes.active), hidden, 1)
+
+
+def is_listed(k: KernelBuilder, blocks: BlockMask, head: Size, queries: Span, keys: Span) -> Vector:
+    """Tells whether a block mask has scores for any of these queries and keys."""
+    table = k.tensor(blocks.table)[head]
+    found = k.var(zeros(1, table.element))
+    for row in k.range(queries.start // blocks.height, (queries.stop - 1) // blocks.height + 1):
+        for column in k.range(keys.start // blocks.width, (keys.stop - 1) // blocks.width + 1):
+            found.value |= table[row].load(Lanes(column, 1))
+    return found.value.differs_from(0)

@@ -15,25 +15,32 @@ values are broadcast. Only the queries and the results are transposed, in regist
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from torchlin_ir.size import Dim, Size, ceil_div, minimum
 from torchlin_schedule import tuning
-from torchlin_schedule.graph.layout import estimate
+from torchlin_schedule.graph.elements import BYTES
+from torchlin_schedule.graph.expression import Load
+from torchlin_schedule.graph.layout import Shape, estimate
 from torchlin_schedule.graph.traits import Fused
 from torchlin_schedule.kernels.attention import masking
 from torchlin_schedule.kernels.attention.operands import (
     LOWEST,
     AttentionOperands,
+    feature_squares,
+    feature_vectors,
+    is_usual,
     normalized,
+    private_tensors,
     shift_for,
+    softmax_exp,
+    whole_vectors,
 )
 from torchlin_schedule.kernels.gemm.blocking import RegisterTile, RowTiles
 from torchlin_schedule.kernels.gemm.matmul import matmul
 from torchlin_schedule.kernels.gemm.prefetch import line_starts
 from torchlin_schedule.machine import Machine
-from torchlin_schedule.tiles.arithmetic import bounded_exp
 from torchlin_schedule.tiles.builder import KernelBuilder
 from torchlin_schedule.tiles.flow import Span, Var
 from torchlin_schedule.tiles.tensor import Lanes, Tensor
@@ -46,7 +53,8 @@ _STATE_ROWS = 3
 def panels_per_task(machine: Machine, given: AttentionOperands, tile: RegisterTile) -> int:
     """Chooses how many panels of queries a task takes. They share each block of keys."""
     heads, length, features = map(estimate, given.queries.view.shape)
-    panel_bytes = 4 * tile.nr * (features + int(given.values.view.shape[2]) + _STATE_ROWS)
+    rows = features + estimate(given.values.view.shape[2]) + _STATE_ROWS
+    panel_bytes = BYTES[given.element] * tile.nr * rows
     most = min(max(machine.scratch // 2 // panel_bytes, 1), tuning.ATTENTION_MOST_PANELS)
     if isinstance(given.queries.view.shape[1], Dim):
         return min(most, tuning.ATTENTION_MOST_PANELS // 2)
@@ -86,6 +94,7 @@ class Prefill(Fused):
     #: Whether blocks that the mask hides are skipped, and whether without reading them.
     skips: bool
     trusts: bool
+    workspace: Load | None = field(default=None, kw_only=True)
 
     @property
     def block_keys(self) -> int:
@@ -97,25 +106,36 @@ class Prefill(Fused):
         heads, length, _ = self.given.queries.view.shape
         return [heads, ceil_div(self.tile.panels(length), self.panels)]
 
+    @property
+    def private_shapes(self) -> list[Shape]:
+        """Lists the shapes of the panels' three tensors, and then of a block's."""
+        tile = self.tile
+        sizes = [x.view.shape[2] for x in (self.given.queries, self.given.values)]
+        heights = [*(whole_vectors(size, tile.width) for size in sizes), _STATE_ROWS]
+        of_panels: list[Shape] = [[self.panels, height, tile.nr] for height in heights]
+        return of_panels + [[self.block_keys, size] for size in (*sizes, tile.nr)]
+
+    def _full(self, number: float) -> Vector:
+        return full(number, self.tile.width, self.given.element)
+
     def task(self, k: KernelBuilder) -> None:
         tile = self.tile
-        _, length, features = self.given.queries.view.shape
-        _, key_count, value_features = self.given.values.view.shape
+        length = self.given.queries.view.shape[1]
+        key_count = self.given.keys.view.shape[1]
         head, group = k.coordinates(k.task, self.grid)
         panels = k.block(group, self.panels, tile.panels(length))
-        sizes = int(features), int(value_features)
-        areas = [k.scratch("f32", self.panels, size, tile.nr) for size in (*sizes, _STATE_ROWS)]
-        near = [k.scratch("f32", self.block_keys, size) for size in (*sizes, tile.nr)]
+        private = private_tensors(k, self.workspace, self.given.element, self.private_shapes)
+        areas, near = private[:3], private[3:]
 
         for panel in self._each_panel(k, head, panels, areas):
             self._start(k, panel)
         for span in k.blocks(key_count, self.block_keys):
             block = KeyBlock(span, *near)
             is_far = k.var(full(1, 1, "i1"))
-            squared_norms = k.vars([zeros(1)] * 2)
+            squared_norms = k.vars([zeros(1, self.given.element)] * 2)
             for panel in self._each_panel(k, head, panels, areas):
                 lanes = tile.lanes(k, panel.number, length)
-                with k.when(not self.skips or self._is_seen(k, panel, lanes, span, squared_norms)):
+                with k.when(self._is_seen(k, panel, lanes, span, squared_norms)):
                     with k.when(is_far.value):
                         self._copy_block(k, head, block)
                         is_far.value = zeros(1, "i1")
@@ -125,12 +145,13 @@ class Prefill(Fused):
         for panel in self._each_panel(k, head, panels, areas):
             self._finish(k, panel)
 
-    @staticmethod
     def _each_panel(
-        k: KernelBuilder, head: Size, panels: Span, areas: Sequence[Tensor]
+        self, k: KernelBuilder, head: Size, panels: Span, areas: Sequence[Tensor]
     ) -> Iterator[QueryPanel]:
         for n in k.range(panels.size):
             queries, outputs, state = (area[n].in_register() for area in areas)
+            queries = queries.part(0, self.given.queries.view.shape[2])
+            outputs = outputs.part(0, self.given.values.view.shape[2])
             yield QueryPanel(head, panels.start + n, queries, outputs, state[0], state[1], state[2])
 
     def _squares(
@@ -146,8 +167,8 @@ class Prefill(Fused):
             queries = [first + i for i in range(tile.width)]
             if isinstance(length, Dim):
                 queries = [minimum(query, length - 1) for query in queries]
-            for number in k.range(ceil_div(features, tile.width)):
-                yield lanes, queries, Lanes.at(number * tile.width, features, tile.width)
+            for some in feature_squares(k, features, tile.width):
+                yield lanes, queries, some
 
     def _start(self, k: KernelBuilder, panel: QueryPanel) -> None:
         """Transposes the queries of a panel into scratch memory, and clears its sums."""
@@ -156,15 +177,15 @@ class Prefill(Fused):
         length, features = source.shape
         with k.when(k.less(length, (panel.number + 1) * tile.nr)):  # Unused lanes must not be slow.
             for feature in k.range(features):
-                panel.queries[feature].fill(tile.packed_lanes, zeros(tile.width))
+                panel.queries[feature].fill(tile.packed_lanes, self._full(0))
         for lanes, queries, some in self._squares(k, panel, features):
             for n, x in enumerate(transpose([source[query].load(some) for query in queries])):
                 panel.queries[some.start + n].store(lanes, x)
         for feature in k.range(panel.outputs.shape[0]):
-            panel.outputs[feature].fill(tile.packed_lanes, zeros(tile.width))
-        panel.peaks.fill(tile.packed_lanes, full(LOWEST, tile.width))
+            panel.outputs[feature].fill(tile.packed_lanes, self._full(0))
+        panel.peaks.fill(tile.packed_lanes, self._full(LOWEST))
         # The first block scales these to 0. With no keys they stay, and the result is 0.
-        panel.totals.fill(tile.packed_lanes, full(1, tile.width))
+        panel.totals.fill(tile.packed_lanes, self._full(1))
 
     def _copy_block(self, k: KernelBuilder, head: Size, block: KeyBlock) -> None:
         """Copies keys and values, which often lie in one cache set. The last key fills a tile."""
@@ -172,7 +193,7 @@ class Prefill(Fused):
         for row in k.range(ceil_div(span.size, self.tile.mr) * self.tile.mr):
             key = k.pin(span.start + minimum(row, span.size - 1))
             for x, near in (self.given.keys, block.keys), (self.given.values, block.values):
-                for lanes in Lanes.covering(int(near.shape[1]), self.tile.width):
+                for lanes in feature_vectors(k, near.shape[1], self.tile.width):
                     near[row].store(lanes, k.tensor(x)[head, key].load_widened(lanes))
 
     def _score(
@@ -207,32 +228,36 @@ class Prefill(Fused):
 
     def _prefetch_key(self, k: KernelBuilder, head: Size, key: Size) -> None:
         for x in self.given.keys, self.given.values:
-            for feature in line_starts(x, int(x.view.shape[2])) if x.view.is_unit(2) else ():
-                k.tensor(x)[head, key].prefetch(feature)
+            if x.view.is_unit(2) and is_usual(x.view.shape[2], 1):
+                for feature in line_starts(x, int(x.view.shape[2])):
+                    k.tensor(x)[head, key].prefetch(feature)
 
     def _exponentiate(self, k: KernelBuilder, panel: QueryPanel, block: KeyBlock) -> None:
         """Turns S into P, and updates the decays and the totals."""
         for n in k.range(self.tile.vectors):
             lanes = Lanes(n * self.tile.width, self.tile.width)
             shift = shift_for(panel.peaks.load(lanes))
-            decay = bounded_exp(panel.decays.load(lanes) - shift)
-            total = k.var(panel.totals.load(lanes) * decay)
+            decay = softmax_exp(panel.decays.load(lanes) - shift)
+            total = k.var(self._full(0))
             for row in k.range(block.span.size):
-                power = bounded_exp(block.scores[row].load(lanes) - shift)
+                power = softmax_exp(block.scores[row].load(lanes) - shift)
                 block.scores[row].store(lanes, power)
                 total.value += power
             panel.decays.store(lanes, decay)
-            panel.totals.store(lanes, total.value)
+            panel.totals.store(lanes, fma(panel.totals.load(lanes), decay, total.value))
 
     def _add_values(self, k: KernelBuilder, panel: QueryPanel, block: KeyBlock) -> None:
         """Rescales O, and adds the values, weighted by P."""
         packed = self.tile.packed_lanes
         powers = block.scores.part(0, block.span.size)
         for _, features in RowTiles(panel.outputs.shape[0], self.tile.mr, overlap=False).each(k):
+            sums = matmul(k, block.values.transposed(), features, powers, packed)
             decays = panel.decays.load_all(packed)
-            earlier = [panel.outputs[feature].load_all(packed) for feature in features]
-            initial = [[x * decay for x, decay in zip(row, decays, strict=True)] for row in earlier]
-            sums = matmul(k, block.values.transposed(), features, powers, packed, initial=initial)
+            # All are read before any is written, since the last tile may repeat a feature.
+            sums = [
+                list(map(fma, panel.outputs[feature].load_all(packed), decays, row))
+                for feature, row in zip(features, sums, strict=True)
+            ]
             for feature, row in zip(features, sums, strict=True):
                 panel.outputs[feature].store_all(packed, row)
 
@@ -244,6 +269,12 @@ class Prefill(Fused):
             # A row that repeats the last query comes first, so that the query's own lane stays.
             for query, x in reversed(list(zip(queries, rows, strict=True))):
                 k.finish(self.epilogue, [panel.head, query], some, x)
+        if self.given.statistics is not None:
+            out = k.tensor(self.given.statistics)[panel.head]
+            places = self.tile.lanes(k, panel.number, out.shape[1])
+            for n, x in enumerate((panel.peaks, panel.totals)):
+                # Vectors past the last query have stepped back, and hold nothing: they go first.
+                out[n].store_all(places[::-1], x.load_all(self.tile.packed_lanes)[::-1])
 
     # Skipping hidden blocks
 
@@ -254,15 +285,21 @@ class Prefill(Fused):
         lanes: list[Lanes],
         keys: Span,
         squared_norms: Sequence[Var[Vector]],
-    ) -> Vector:
+    ) -> Vector | bool:
         """Tells whether a block of keys may add anything to any query of the panel."""
+        if self.given.blocks is not None:
+            stop = minimum((panel.number + 1) * self.tile.nr, self.given.queries.view.shape[1])
+            queries = Span(lanes[0].start, stop - lanes[0].start)
+            return masking.is_listed(k, self.given.blocks, panel.head, queries, keys)
+        if not self.skips:
+            return True
         width = self.tile.width
         peaks = panel.peaks.load_all(self.tile.packed_lanes)
         is_seen = k.var(full(1, 1, "i1"))
         # A look at one key rules most blocks out. The first always counts: it starts the totals.
-        glance = self._hides(k, panel, lanes, keys.start, [zeros(width)] * len(lanes), peaks)
+        glance = self._hides(k, panel, lanes, keys.start, [self._full(0)] * len(lanes), peaks)
         with k.when(k.less(0, keys.start)), k.when(glance.all()):
-            limits = [full(masking.UNREAD, width)] * len(lanes)
+            limits = [self._full(masking.UNREAD)] * len(lanes)
             hidden = k.var(full(1, width, "i1"))
             if not self.trusts:
                 self._measure(k, panel.head, keys, squared_norms)
@@ -296,9 +333,9 @@ class Prefill(Fused):
         width = self.tile.width
         with k.when(squared_norms[0].value.equals(0)):
             for x, result in zip((self.given.keys, self.given.values), squared_norms, strict=True):
-                sums = k.vars([full(1, width)] * tuning.FMA_CHAINS)
+                sums = k.vars([self._full(1)] * tuning.FMA_CHAINS)
                 for key in k.range(keys.start, keys.stop):
-                    for n, lanes in enumerate(Lanes.covering(int(x.view.shape[2]), width)):
+                    for n, lanes in enumerate(feature_vectors(k, x.view.shape[2], width)):
                         part = k.tensor(x)[head, key].load_widened(lanes)
                         chain = sums[n % len(sums)]
                         chain.value = fma(part, part, chain.value)
@@ -312,7 +349,7 @@ class Prefill(Fused):
 
     def _squared_norms(self, k: KernelBuilder, panel: QueryPanel) -> list[Vector]:
         """Bounds the squared norm of each query."""
-        norms = k.vars([full(1, self.tile.width)] * self.tile.vectors)
+        norms = k.vars([self._full(1)] * self.tile.vectors)
         for feature in k.range(panel.queries.shape[0]):
             row = panel.queries[feature].load_all(self.tile.packed_lanes)
             for norm, x in zip(norms, row, strict=True):

@@ -315,18 +315,6 @@ class RuntimeProduct(Product):
             if size != 1
         )
 
-    def batched_factors(self) -> tuple[Load, Load] | None:
-        rank = len(self.shape)
-        if rank < 3 or len(self.a.view.axes) != rank + 1 or self.a.element != "f32":
-            return None
-        if self.column != rank - 1 or self.b.view.varies(rank - 2):
-            return None
-        a = self.a.view.grouped([range(rank - 2), [rank - 2], [rank]])
-        b = self.b.view.grouped([range(rank - 2), [rank], [rank - 1]])
-        if any(len(axis) > 1 for view in (a, b) for axis in view.axes[1:]):
-            return None
-        return self.a.through(a), self.b.through(b)
-
     @property
     def _b_bytes(self) -> int:
         """Estimates the bytes of B in one batch."""

@@ -1,9 +1,9 @@
-"""``flex_attention`` as a graph of plain ops, by PyTorch's own definition."""
+"""``flex_attention`` as graphs of plain ops: one for its scores, and one for its blocks."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -21,54 +21,74 @@ def _listed(counts: Any, indices: Any, columns: Any) -> Any:
     return ((indices[..., None] == torch.arange(columns)) & is_used[..., None]).any(-2)
 
 
-def _with_tables(blocks: Sequence[Any], keys: Any, captured: Sequence[Any]) -> tuple[Any, Any]:
-    """A mask function and its tensors: all of a full block, and what counts in a partial one."""
-    counts, indices, full_counts, full_indices, height, width, function = blocks
-    if isinstance(width, int) and width >= _NO_BLOCKS:
-        return function, captured
+def _table(blocks: Sequence[Any], keys: Any) -> Any:
+    """For each block: 0 if it is hidden, 1 if the mask function decides, and 2 if it is full."""
+    counts, indices, full_counts, full_indices, _, width, _ = blocks
     columns = (keys + width - 1) // width
-    partial = _listed(counts, indices, columns)
-    full = torch.zeros_like(partial)
-    if full_counts is not None:
-        full = _listed(full_counts, full_indices, columns)
-
-    def mask(batch: Any, head: Any, i: Any, j: Any, partial: Any, full: Any, *rest: Any) -> Any:
-        def has(table: Any) -> Any:
-            block = [batch % table.shape[0], head % table.shape[1], i // height, j // width]
-            return torch.ops.aten.index(table, block)
-
-        return has(full) | (has(partial) & function(batch, head, i, j, *rest))
-
-    return mask, (partial, full, *captured)
+    table = _listed(counts, indices, columns).to(torch.int32)
+    if full_counts is None:
+        return table
+    return torch.where(_listed(full_counts, full_indices, columns), 2, table)
 
 
-def as_graph(node: Any, operand: Callable[[Any], Any]) -> tuple[Any, list[Any]]:
-    """The graph for ``node``, and the nodes that are its inputs.
+class Parts(NamedTuple):
+    """A call of ``flex_attention``. Both graphs take ``inputs``, the second after the products."""
 
-    As in Inductor's kernels, a block mask's tables say which keys count. Eager mode ignores them.
-    """
-    query, key, value, score, blocks, scale, options, for_score, for_mask = node.args
-    blocks = (*blocks[2:6], *blocks[-3:])  # The other tables are these, transposed.
-    arguments = (query, key, value, score, blocks, scale, options, for_score, for_mask)
-    leaves = [x for x in private.tree_leaves(arguments) if isinstance(x, torch.fx.Node)]
-    inputs = [x for x in dict.fromkeys(leaves) if x not in (score, blocks[-1])]
-    examples = [x.meta["val"] for x in inputs]
+    inputs: list[Any]
+    #: None without a block mask.
+    table: Any
+    block_size: list[Any]
+    #: Gives the scores, and which of them the mask function keeps.
+    scores: Any
 
-    def attend(*given: Any) -> Any:
-        values = dict(zip(inputs, given, strict=True))
-        q, k, v, modify, tables, *settings, captured = torch.fx.node.map_arg(
-            arguments, lambda x: values[x] if x in values else operand(x)
-        )
-        mask, captured = _with_tables(tables, k.shape[-2], captured)
-        return private.math_attention(q, k, v, modify, (mask,), *settings, captured)
 
-    trace = private.make_fx(attend, decompositions())
+def _traced(function: Callable[..., Any], examples: Sequence[Any]) -> Any:
+    trace = private.make_fx(function, decompositions())
     try:
         with (
             private.detect_fake_mode(examples),
             private.enable_python_dispatcher(),
             torch.no_grad(),
         ):
-            return trace(*examples), inputs
+            return trace(*examples)
     except RuntimeError as error:
         raise ModelError(f"its functions cannot be traced: {str(error)[:300]}") from None
+
+
+def parts_of(node: Any, operand: Callable[[Any], Any]) -> Parts:
+    """Takes ``node`` apart.
+
+    As in Inductor's kernels, a block mask's tables say which keys count. Eager mode ignores them.
+    """
+    query, key, _, score, blocks, scale, _, for_score, for_mask = node.args
+    blocks = (*blocks[2:6], *blocks[-3:])  # The other tables are these, transposed.
+    arguments = (key, blocks, score, scale, for_score, for_mask)
+    leaves = [x for x in private.tree_leaves(arguments) if isinstance(x, torch.fx.Node)]
+    inputs = [x for x in dict.fromkeys(leaves) if x not in (score, blocks[-1])]
+    examples = [x.meta["val"] for x in inputs]
+
+    def bound(given: Sequence[Any]) -> Any:
+        values = dict(zip(inputs, given, strict=True))
+        return torch.fx.node.map_arg(arguments, lambda x: values[x] if x in values else operand(x))
+
+    def table(*given: Any) -> Any:
+        keys, tables, *_ = bound(given)
+        return _table(tables, keys.shape[-2])
+
+    def scores(dots: Any, *given: Any) -> tuple[Any, Any]:
+        _, tables, modify, factor, of_score, of_mask = bound(given)
+        modify = private.vmap_over_scores(modify, prefix=(0,), suffix=(None,) * len(of_score))
+        keeps = private.vmap_over_scores(tables[-1], prefix=(), suffix=(None,) * len(of_mask))
+        positions = [torch.arange(size) for size in dots.shape]
+        with private.indexing_as_index_op():
+            modified = modify(dots * factor, *positions, *of_score)
+            return modified.to(dots.dtype), keeps(*positions, *of_mask)
+
+    q, k = query.meta["val"], key.meta["val"]
+    with private.detect_fake_mode(examples):
+        wide = torch.promote_types(q.dtype, torch.float32)
+        dots = torch.empty([*q.shape[:-1], k.shape[-2]], dtype=wide)
+    height, width = operand(blocks[4:6])
+    has_blocks = not (isinstance(width, int) and width >= _NO_BLOCKS)
+    tables = _traced(table, examples) if has_blocks else None
+    return Parts(inputs, tables, [height, width], _traced(scores, [dots, *examples]))

@@ -161,8 +161,10 @@ class NodeImporter:
             case "invoke_subgraph", [body, _, *captured]:
                 return self._inline(body, captured)
             case "flex_attention", _:
-                graph, inputs = flex.as_graph(node, self.operand)
-                return self._inline(graph, self.operand(inputs))
+                parts = flex.parts_of(node, self.operand)
+                captured, graphs = self.operand(parts.inputs), [parts.scores]
+                table = parts.table and self._inline(parts.table, captured)[0]
+                operands = [*arguments[:3], table, list_of(parts.block_size, "int")]
             case "with_effects", [token, op, *rest] if is_check(op):
                 call(rule_name(op), self.operand(in_schema_order(op, rest, node.kwargs)), [])
                 return [token, None]

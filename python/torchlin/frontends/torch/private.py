@@ -40,10 +40,10 @@ _HOMES = {
     "enable_python_dispatcher": "torch._dispatch.python",
     "equality_guard": "torch._dynamo.guards:GuardBuilder.EQUALS_MATCH",
     "install_guard": "torch._dynamo.guards",
+    "indexing_as_index_op": "torch._dynamo._trace_wrapped_higher_order_op:TransformGetItemToIndex",
     "is_nested_int": "torch.fx.experimental.symbolic_shapes",
     "load_pt2": "torch.export.pt2_archive._package",
     "make_fx": "torch.fx.experimental.proxy_tensor",
-    "math_attention": "torch._higher_order_ops.flex_attention",
     "no_python_dispatcher": "torch._dispatch.python",
     "remove_effect_tokens": "torch.export._remove_effect_tokens_pass:_remove_effect_tokens",
     "shape_environment": "torch.export.exported_program:_get_shape_env",
@@ -54,6 +54,7 @@ _HOMES = {
     "tree_map": "torch.utils._pytree",
     "tree_structure": "torch.utils._pytree",
     "tree_unflatten": "torch.utils._pytree",
+    "vmap_over_scores": "torch.nn.attention.flex_attention:_vmap_for_bhqkv",
     "with_real_tensors": "torch._subclasses.fake_tensor:unset_fake_temporarily",
 }
 
