@@ -116,3 +116,19 @@ def test_a_slice_of_a_few_queries_moves_up_past_attention():
     torch.testing.assert_close(
         torchlin.compile(Function(first), inputs)(*inputs), first(*inputs), rtol=1e-4, atol=1e-4
     )
+
+
+def test_flex_attention_under_torch_compile_with_dynamic_sizes():
+    def attend(q, k, v, blocks):
+        return flex_attention(q, k, v, lambda score, b, h, i, j: score + (j - i) * h / 99, blocks)
+
+    compiled = torch.compile(attend, backend="torchlin", dynamic=True, fullgraph=True)
+    for length, size in (300, 128), (200, 128), (200, 32):
+        near = create_block_mask(_is_near, None, None, length, length, "cpu", BLOCK_SIZE=size)
+        inputs = *torch.randn(3, 2, 3, length, 16), near
+        with torch.no_grad():
+            assert_close([compiled(*inputs)], [attend(*inputs)])
+
+
+def _is_near(batch, head, i, j):
+    return (i - j).abs() < 50

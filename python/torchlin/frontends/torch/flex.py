@@ -37,7 +37,7 @@ class Parts(NamedTuple):
     inputs: list[Any]
     #: None without a block mask.
     table: Any
-    block_size: list[Any]
+    block_size: list[int]
     #: Gives the scores, and which of them the mask function keeps.
     scores: Any
 
@@ -88,7 +88,7 @@ def parts_of(node: Any, operand: Callable[[Any], Any]) -> Parts:
     with private.detect_fake_mode(examples):
         wide = torch.promote_types(q.dtype, torch.float32)
         dots = torch.empty([*q.shape[:-1], k.shape[-2]], dtype=wide)
-    height, width = operand(blocks[4:6])
-    has_blocks = not (isinstance(width, int) and width >= _NO_BLOCKS)
-    tables = _traced(table, examples) if has_blocks else None
+    # Under ``torch.compile`` these may be symbols. Asking for their values makes a guard.
+    height, width = (int(x.meta["val"] if isinstance(x, torch.fx.Node) else x) for x in blocks[4:6])
+    tables = _traced(table, examples) if width < _NO_BLOCKS else None
     return Parts(inputs, tables, [height, width], _traced(scores, [dots, *examples]))
