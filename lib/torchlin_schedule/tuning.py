@@ -117,6 +117,18 @@ SPARSE_LEAD_ROWS = 2
 #: The time of such a GEMM over a dense one's, with the zeros of a typical ReLU.
 SPARSE_COST = 0.7 / 0.9
 
+# Linear attention
+
+#: The vectors of a state's columns that one task takes. With keys of 128, they fill most of L1.
+LINEAR_ATTENTION_VECTORS = 4
+
+# Grouped GEMM
+
+#: A group's work is cut into at least this many tasks, since one group may have most of the rows.
+GROUP_PIECES = 4
+#: A GEMV prefetches weights that are contiguous along N this many steps along K ahead.
+ROW_MAJOR_LEAD = 4
+
 # Weight-only quantization
 
 #: A dequantized block has at least this KC, or the accumulators would move too often.
@@ -129,6 +141,8 @@ GROUP_MC = 192
 GROUP_B_BYTES = 16384
 #: A GEMV prefetches each stream of codes into L1 this many bytes ahead.
 CODES_LEAD_BYTES = 384
+#: The nodes of a formula for a code that AVX2 computes as fast as it looks the code up.
+SHORT_FORMULA = 6
 #: With fewer codes in a block, the parameters take most of the space.
 LEAST_QUANTIZATION_BLOCK = 8
 #: The time of a GEMM on quantized weights over one on widened ones, which are more to read.

@@ -7,7 +7,7 @@ import pytest
 import onnx
 import torchlin
 from support.onnx_cases import Cases, Dynamic, Weight
-from support.scheduled import plan_of
+from support.scheduled import MACHINES, plan_of, scheduled
 from support.with_onnx import assert_same, model, node
 from torchlin_conversion.report import LoweringError
 from torchlin_schedule.machine import Machine
@@ -95,3 +95,29 @@ def test_a_large_weight_of_four_bits_has_its_values_for_every_reader(kind):
     y, wide, turned = torchlin.compile(proto)(x)
     assert_same([y, wide], [x @ np.float32(values / 2), np.int32(values)], 1e-4, 1e-3)
     np.testing.assert_array_equal(turned.astype(np.int64), values.T)
+
+
+def bnb4(c, x, depth, columns, block, is_constant=True, **attributes):
+    given = octets(c, -(-depth * columns // 2)), scales(c, -(-depth * columns // block))
+    given = given if is_constant else [each.array for each in given]
+    c.add("MatMulBnb4", x, *given, K=depth, N=columns, block_size=block, **attributes)
+
+
+def test_bitsandbytes_levels_in_blocks_that_may_cross_rows():
+    c = Cases()
+    bnb4(c, c.floats(3, 64), 64, 24, 64, quant_type=1)
+    bnb4(c, c.floats(2, 9, 96), 96, 40, 64, quant_type=0)
+    bnb4(c, c.floats(1, 21), 21, 17, 16, quant_type=1)
+    bnb4(c, c.floats(4, 24), 32, 24, 16, quant_type=1, transB=0)
+    bnb4(c, c.floats(4, 32), 32, 24, 64, is_constant=False, quant_type=0, training_mode=1)
+    c.check()
+
+
+@pytest.mark.parametrize("machine", MACHINES, ids=lambda machine: f"{machine.lanes} lanes")
+def test_bitsandbytes_weights_stay_packed(machine):
+    c = Cases()
+    bnb4(c, Dynamic(x := c.floats(9, 128), "n"), 128, 40, 64, quant_type=1)
+    compiled, kinds = scheduled(c.model(), machine)
+    assert kinds == ["matmul_w4"]
+    for rows in 1, 9:
+        assert_same(compiled(x[:rows]), [c.expected()[0][:rows]])

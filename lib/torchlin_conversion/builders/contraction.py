@@ -59,6 +59,14 @@ def _by_parts(a: Tensor, b: Tensor) -> Tensor:
     return elementwise(make_complex, real, imag)
 
 
+def as_stored(matrices: Tensor) -> Tensor:
+    """Spares constant weights a transposed copy, where the schedule will pack them anyway."""
+    if not matrices.is_constant or not stays_transposed(matrices.array):
+        return matrices
+    *batch, rows, columns = range(matrices.rank)
+    return transposed(Tensor.constant(matrices.array.mT, matrices.dtype), [*batch, columns, rows])
+
+
 @fusible
 def matmul(a: Tensor, b: Tensor, dtype: DType | None = None) -> Tensor:
     """NumPy's ``matmul``, summed in the accumulator type of ``dtype`` (by default ``a``'s)."""
@@ -86,8 +94,7 @@ def matmul(a: Tensor, b: Tensor, dtype: DType | None = None) -> Tensor:
     if a.shape[:-2] == b.shape[:-2] and has_named_form(a, b) and _can_be_joined(batch):
         joined = [product(batch)] if batch else []
         a, b = with_batch(a, joined), with_batch(b, joined)
-        if not n and b.is_constant and stays_transposed(b.array):
-            b = transposed(Tensor.constant(b.array.T, b.dtype), [1, 0])
+        b = b if n else as_stored(b)
         sums = named_product(a, b, SUM.start([*joined, rows, columns], dtype.accumulator))
         return with_batch(sums, batch).to(dtype)
     start = SUM.start([*batch, rows, columns], dtype.accumulator)

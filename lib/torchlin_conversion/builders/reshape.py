@@ -265,3 +265,12 @@ def space_to_depth(x: Tensor, block: int, by_channel: bool) -> Tensor:
     order = [0, 1, 3, 5, 2, 4] if by_channel else [0, 3, 5, 1, 2, 4]
     moved = permute(reshape(x, [product(lead), channels, rows, block, columns, block]), order)
     return reshape(moved, [*lead, channels * block * block, rows, columns])
+
+
+def shaped(x: Tensor, shape: Shape, name: str) -> Tensor:
+    """``x``, which must have ``shape``, in those very sizes. An error calls it ``name``."""
+    if x.rank != len(shape):
+        raise Misfit(f"{name} must have rank {len(shape)}, not be {x}")
+    for pair in zip(x.shape, shape, strict=True):
+        same_size(*pair, f"the sizes of {name} and what the other operands imply")
+    return x.sized(shape)

@@ -72,10 +72,10 @@ def storing(keeps_layouts: bool = False) -> Iterator[Store]:
 
 
 def stays_transposed(array: Array) -> bool:
-    """Whether a matrix is better stored as its transpose, which is how it lies in memory."""
+    """Whether matrices are better stored as their transposes, which is how they lie in memory."""
     store = _store.get()
     is_large = array.size > constants.INLINE_LIMIT and not array.flags.c_contiguous
-    return store is not None and store.keeps_layouts and is_large and array.flags.f_contiguous
+    return store is not None and store.keeps_layouts and is_large and array.mT.flags.c_contiguous
 
 
 def stored(array: Array, element: ir.Type) -> ir.Attribute:

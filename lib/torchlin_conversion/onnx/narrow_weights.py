@@ -1,4 +1,6 @@
-"""ONNX Runtime's MatMulNBits and GatherBlockQuantized. Their weights stay packed."""
+"""ONNX Runtime's MatMulNBits, MatMulBnb4 and GatherBlockQuantized. Their weights stay packed."""
+
+import math
 
 import numpy as np
 
@@ -25,7 +27,16 @@ from torchlin_ir.scalar import Scalar, equal, where
 from torchlin_ir.size import ceil_div
 
 #: The ``accuracy_level`` that allows 8-bit activations.
-_INT8 = 4
+INT8_ACCURACY = 4
+_FP4 = (0, 1 / 192, 2 / 3, 1, 1 / 3, 1 / 2, 1 / 6, 1 / 4)
+#: What each code of bitsandbytes stands for, by ``quant_type``: FP4, and NF4.
+_BNB_LEVELS = {
+    0: (*_FP4, *(-level for level in _FP4)),
+    1: (
+        -1, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.091050036, 0,
+        0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1,
+    ),
+}  # fmt: skip
 
 
 def _shaped(x: Tensor, shape: list[int], name: str) -> Tensor:
@@ -99,13 +110,52 @@ def mat_mul_n_bits(
         weights = dequantize_blocks(b, bits, scales, zero)
         if missing := blocks * block_size - K:
             x = pad(x, [0] * x.rank, [*[0] * (x.rank - 1), missing])
-        if accuracy_level == _INT8:
+        if accuracy_level == INT8_ACCURACY:
             return scaled_sum(product_in_bytes(x, weights, block_size), 1, bias, 1, a.dtype)
     else:
         ints = narrow(dequantize_blocks(b, bits, full([], 1, F32), full([], 0, U8)), 1, 0, K)
         groups = cut(flatten(g_idx), 0, 0, K)
         weights = _scaled(ints, *(take(x, groups, 1, negative=False) for x in (scales, zero)))
     return scaled_sum(matmul(x, swap_axes(weights, 0, 1)), 1, bias, 1, a.dtype)
+
+
+def _low_bits_first(packed: Tensor) -> Tensor:
+    if packed.is_constant:
+        return Tensor.constant(packed.array << 4 | packed.array >> 4)
+    return elementwise(lambda byte: byte << 4 | byte >> 4, packed)
+
+
+@lowers("com.microsoft.MatMulBnb4")
+def mat_mul_bnb4(
+    a: Tensor,
+    b: Tensor,
+    absmax: Tensor,
+    *,
+    K: int,
+    N: int,
+    block_size: int,
+    quant_type: int,
+    transB: bool = True,
+    training_mode: bool = False,
+) -> Tensor:
+    """A block may run on into the next row. ``training_mode`` changes only the gradient."""
+    if b.dtype is not U8 or quant_type not in _BNB_LEVELS or min(K, N, block_size) < 1:
+        raise Refusal("it needs bytes, a quant_type of 0 or 1, and positive K, N and block_size")
+    packed = _low_bits_first(_shaped(b, [ceil_div(N * K, 2)], "B"))
+    block = math.gcd(K, block_size)
+    blocks = [N, K // block]
+    owners = Tensor.constant(np.arange(0, N * K, block).reshape(blocks) // block_size)
+    absmax = _shaped(absmax, [ceil_div(N * K, block_size)], "absmax")
+    scales = Tensor.constant(absmax.array[owners.array]) if absmax.is_constant else None
+    codes, bits = (unpack(packed, 4, N * K), 8) if block % 2 else (packed, 4)
+    weights = dequantize_blocks(
+        reshape(codes, [*blocks, -1]),
+        bits,
+        scales or take(absmax, owners, 0),
+        full([], 0, U8),
+        _BNB_LEVELS[quant_type],
+    )
+    return matmul(a.to(F32), swap_axes(weights, 0, 1) if transB else weights).to(a.dtype)
 
 
 def _rows(data: Tensor, indices: Tensor, axis: int, bits: int) -> Tensor:

@@ -25,8 +25,8 @@ from torchlin_schedule.graph.expression import (
 )
 from torchlin_schedule.graph.layout import Shape, common_runs, refined
 
-#: Of ``arith.cmpf``, the predicate "unordered or not equal".
-_UNEQUAL = 13
+#: The predicate "not equal" of each comparison. For floats it holds if they are unordered.
+_UNEQUAL = {"arith.cmpf": 13, "arith.cmpi": 1}
 
 
 def _signed(x: Array) -> Array:
@@ -50,14 +50,14 @@ _OPS: dict[str, Callable[..., Any]] = {
     "arith.subi": lambda a, b: _signed(a) - _signed(b),
     "arith.muli": lambda a, b: _signed(a) * _signed(b),
     "arith.shrsi": lambda a, b: _signed(a) >> b, "arith.cmpf": np.not_equal,
-    "arith.shrui": lambda a, b: _unsigned(a) >> _unsigned(b),
+    "arith.shrui": lambda a, b: _unsigned(a) >> _unsigned(b), "arith.cmpi": np.not_equal,
     "arith.trunci": np.asarray, "arith.truncf": np.asarray, "arith.bitcast": np.asarray,
 }  # fmt: skip
 
 
 def _can_fold(node: Expr) -> bool:
-    if node.op == "arith.cmpf":
-        return bool(node.detail == _UNEQUAL)
+    if node.op in _UNEQUAL:
+        return bool(node.detail == _UNEQUAL[node.op])
     return node.op in _OPS or node.op == "literal"
 
 

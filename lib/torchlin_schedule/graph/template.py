@@ -23,6 +23,18 @@ Argument: TypeAlias = Buffer | Variable | Atom
 _T = TypeVar("_T")
 _PLAIN = (int, float, str, range, np.generic, type(None), Block)
 
+#: What the symbol of a ``local_size`` stands for.
+_LOCAL = object()
+
+
+def local_size(low: int, high: int) -> Dim:
+    """Makes a size that is no argument: the kernel finds it, and gives it to ``k.define``."""
+    return Dim.of(_LOCAL, low, high)
+
+
+def _is_local(x: Argument) -> bool:
+    return isinstance(x, Atom) and x.args[0] is _LOCAL
+
 
 @functools.cache
 def _fields(kind: type) -> tuple[str, ...]:
@@ -37,7 +49,7 @@ class Template:
         self._nodes: dict[Expr, int] = {}
         self._words: list[object] = []
         self._visit(description)
-        self.arguments = list(self._numbers)
+        self.arguments = [x for x in self._numbers if not _is_local(x)]
         self.key = hashlib.sha256(repr(self._words).encode()).hexdigest()
         del self._words, self._nodes
 
@@ -118,7 +130,7 @@ def abstracted(description: _T, template: Template) -> tuple[_T, list[Argument]]
 
     def renamed(size: Dim) -> Size:
         return sum(
-            factor * product(Dim({(atoms[atom],): 1}) for atom in monomial)
+            factor * product(Dim({(atoms.get(atom, atom),): 1}) for atom in monomial)
             for monomial, factor in size.terms.items()
         )
 

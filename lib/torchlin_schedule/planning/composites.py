@@ -9,6 +9,8 @@ from torchlin_schedule.planning import (
     attention_calls,
     complex_numbers,
     gathering,
+    grouped,
+    linear_attention,
     scans,
     scatter,
     sorting,
@@ -18,6 +20,8 @@ from torchlin_schedule.planning.scope import Scope
 
 #: By the composite's name. Each file of planners has a table of its own.
 COMPOSITES: dict[str, CompositePlanner] = {
+    **grouped.COMPOSITES,
+    **linear_attention.COMPOSITES,
     **sorting.COMPOSITES,
     **attention_calls.COMPOSITES,
     **complex_numbers.COMPOSITES,

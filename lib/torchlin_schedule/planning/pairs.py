@@ -52,9 +52,8 @@ def _cost(problem: Contraction) -> float:
     return cost
 
 
-def _has_ordinary_weights(problem: Contraction) -> bool:
+def has_ordinary_weights(weights: Expr) -> bool:
     """Tells whether a constant B is finite, and too small for a scale to overflow."""
-    weights = problem.b.tensor.expr
     array = weights.array() if isinstance(weights, Load) else None
     if array is None:
         return True
@@ -91,7 +90,7 @@ def propose(plan: Plan, problem: Contraction) -> Proposal | Declined | None:
     cost = _cost(problem)
     if cost > tuning.PAIRS_MARGIN or problem.gemm_cost(plan.machine) > 1:
         return Declined(str(format_), "f32 is as fast")
-    if format_.is_scaled and not _has_ordinary_weights(problem):
+    if format_.is_scaled and not has_ordinary_weights(problem.b.tensor.expr):
         return Declined(str(format_), "some weights are huge, or not finite")
     if not format_.is_scaled and _is_tied(plan, problem):
         return Declined(str(format_), "a look-up shares the weights")

@@ -8,7 +8,7 @@ They then go to the weight-only kernels, with A rounded to bytes in groups.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -57,29 +57,53 @@ def _rounded(weights: Array, depth: int, block: int, bits: int) -> tuple[Array, 
     return codes, np.concatenate(scales)
 
 
+def _depth(plan: Plan, weights: Array) -> int:
+    """Gives K, with the zeros that fill its last group."""
+    is_native = dot_product_for(plan.machine).is_native
+    return round_up(weights.shape[1], LARGEST_GROUP if is_native else 1)
+
+
+def obstacle(plan: Plan, weights: Array) -> str | None:
+    """Says why [N, K] weights stay as they are, if they do."""
+    columns, depth = weights.shape
+    if columns < tuning.LEAST_QUANTIZED_COLUMNS or depth < tuning.LEAST_QUANTIZED_TERMS:
+        return f"{depth} by {columns} weights are too few to gain"
+    if not np.isfinite(weights).all():
+        return "a weight is not finite"
+    if plan.options.quantize == "int4" and _depth(plan, weights) % LARGEST_GROUP:
+        return "a partial block, and no instruction for bytes"
+    return None
+
+
+def quantized(plan: Plan, weights: Array) -> QuantizedWeights:
+    """Rounds [N, K] weights as the plan's options ask."""
+    depth = _depth(plan, weights)
+    is_int4 = plan.options.quantize == "int4"
+    bits, block, element = (4, LARGEST_GROUP, "bf16") if is_int4 else (8, depth, "f32")
+    codes, scales = _rounded(weights, depth, block, bits)
+    code = Expr("argument", "i32", (), 0)
+    scale = Expr("argument", element, (), 1)
+    weight = Expr("arith.mulf", "f32", (Expr("arith.sitofp", "f32", (code,)), widened(scale)))
+    least = -(2 ** (bits - 1))
+    formula = Formula(weight, code, (scale,), least)
+    return QuantizedWeights(formula, codes, 1, bits, least, [scales], block)
+
+
 @dataclass(frozen=True)
 class Quantizing(Proposal):
     problem: Contraction
     column: int
-    #: As [N, K], and K with the zeros that fill its last group.
+    #: As [N, K].
     weights: Array
-    depth: int
     cost: float
 
     def build(self, plan: Plan) -> Expr:
-        code = Expr("argument", "i32", (), 0)
-        number = Expr("arith.sitofp", "f32", (code,))
-        if plan.options.quantize == "int4":
-            codes, scales = _rounded(self.weights, self.depth, LARGEST_GROUP, 4)
-            scale = Expr("argument", "bf16", (), 1)
-            weight = Expr("arith.mulf", "f32", (number, widened(scale)))
-            formula = Formula(weight, code, (scale,), -8)
-            return self._product(
-                plan, QuantizedWeights(formula, codes, 1, 4, -8, [scales], LARGEST_GROUP)
-            )
-        codes, scales = _rounded(self.weights, self.depth, self.depth, 8)
-        formula = Formula(number, code, (), -128)
-        sums = self._product(plan, QuantizedWeights(formula, codes, 1, 8, -128, [], self.depth))
+        weights = quantized(plan, self.weights)
+        if weights.bits == 4:
+            return self._product(plan, weights)
+        (scales,) = weights.parameters
+        unscaled = replace(weights.formula, weight=weights.formula.factors()[0], parameters=())
+        sums = self._product(plan, replace(weights, formula=unscaled, parameters=[]))
         strides = [int(axis == self.column) for axis in range(self.problem.rank)]
         by_column = load(Buffer.constant(scales), View.strided(self.problem.shape, strides))
         return Expr("arith.mulf", "f32", (sums, by_column))
@@ -100,13 +124,6 @@ def propose(plan: Plan, problem: Contraction) -> Proposal | Declined | None:
     weights = matrix.array() if isinstance(matrix, Load) else None
     if weights is None:
         return Declined(kind, "the weights are not one matrix")
-    columns, depth = weights.shape
-    if columns < tuning.LEAST_QUANTIZED_COLUMNS or depth < tuning.LEAST_QUANTIZED_TERMS:
-        return Declined(kind, f"{depth} by {columns} weights are too few to gain")
-    if not np.isfinite(weights).all():
-        return Declined(kind, "a weight is not finite")
-    if dot_product_for(plan.machine).is_native:
-        depth = round_up(depth, LARGEST_GROUP)
-    elif wanted == "int4" and depth % LARGEST_GROUP:
-        return Declined(kind, "a partial block, and no instruction for bytes")
-    return Quantizing(problem, column, weights, depth, tuning.QUANTIZED_COST)
+    if (reason := obstacle(plan, weights)) is not None:
+        return Declined(kind, reason)
+    return Quantizing(problem, column, weights, tuning.QUANTIZED_COST)

@@ -74,6 +74,29 @@ def _matrix(plan: Plan, x: Lazy, problem: Contraction, groups: list[list[int]]) 
     return dense.through(View.dense(a.view.grouped(groups).shape))
 
 
+def _takes_groups_of(weights: QuantizedWeights, size: Size) -> bool:
+    if LARGEST_GROUP % size or weights.block % size or size * weights.bits % WORD_BITS:
+        return False
+    return addend_of(weights.formula) is not None
+
+
+def pays_to_round(plan: Plan, weights: QuantizedWeights) -> bool:
+    """Tells whether ``weights`` are multiplied faster by an A that is rounded to bytes."""
+    size = math.gcd(weights.block, LARGEST_GROUP)
+    is_native = dot_product_for(plan.machine).is_native
+    return is_native and size >= tuning.LEAST_ROUNDED_GROUP and _takes_groups_of(weights, size)
+
+
+def rounded_rows(plan: Plan, a: Load, weights: QuantizedWeights) -> Load:
+    """Stores ``a``, which is [M, K], as bytes in the groups that ``weights`` take."""
+    size = math.gcd(weights.block, LARGEST_GROUP)
+    step = a.view.stride(1)
+    along_k = View.strided([weights.k // size, size], [size * step, step])
+    view = View((a.view.axes[0], *along_k.axes), a.view.offset)
+    parts = rounded_in_groups(widened(a.through(view)))
+    return _records(plan, parts, view.shape, int(a.view.shape[1]), weights.bits)
+
+
 @dataclass(frozen=True)
 class WeightOnlyProposal(Proposal):
     problem: Contraction
@@ -100,12 +123,6 @@ class WeightOnlyProposal(Proposal):
         floats = _matrix(plan, x, problem, groups)
         return WeightOnlyProduct(problem.shape, order, floats, self.weights, None).result()
 
-    def _takes_groups_of(self, size: Size) -> bool:
-        weights = self.weights
-        if LARGEST_GROUP % size or weights.block % size or size * weights.bits % WORD_BITS:
-            return False
-        return addend_of(weights.formula) is not None
-
     def _in_bytes(self, plan: Plan, groups: list[list[int]]) -> Load | None:
         """Stores A as bytes, if the model rounds it so or the user allows that."""
         problem = self.problem
@@ -113,22 +130,15 @@ class WeightOnlyProposal(Proposal):
         x = problem.a.tensor
         is_plain = list(problem.a.access) == [{n: 1} for group in groups for n in group]
         if x.is_rounded and is_plain and list(map(len, groups)) == [1, 2]:
-            if not self._takes_groups_of(x.shape[-1]):
+            if not _takes_groups_of(weights, x.shape[-1]):
                 return None
             x.expr = without_jobs(plan, x.shape, x.expr)
             if x.is_rounded:
                 parts = x.expr.args[0].args[0], x.expr.args[1]
                 return _records(plan, parts, x.shape, weights.k, weights.bits)
-        size = math.gcd(weights.block, LARGEST_GROUP)
-        pays = size >= tuning.LEAST_ROUNDED_GROUP and self._takes_groups_of(size)
-        if plan.options.quantize is None or not pays:
+        if plan.options.quantize is None or not pays_to_round(plan, weights):
             return None
-        a = _matrix(plan, x, problem, groups)
-        step = a.view.stride(1)
-        along_k = View.strided([weights.k // size, size], [size * step, step])
-        view = View((a.view.axes[0], *along_k.axes), a.view.offset)
-        parts = rounded_in_groups(widened(a.through(view)))
-        return _records(plan, parts, view.shape, int(a.view.shape[1]), weights.bits)
+        return rounded_rows(plan, _matrix(plan, x, problem, groups), weights)
 
 
 def weights_as_matrix(problem: Contraction) -> tuple[int, Expr] | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from torch_mlir import ir
@@ -86,6 +87,14 @@ class KernelBuilder(Flow):
                 self._atoms[argument] = read_scalar(place, "i64")
         self.tasks = tasks
         self.task = 0 if tasks == 1 else self.symbol(task, 0, bounds(tasks)[1] - 1)
+
+    @contextmanager
+    def as_task(self, number: Size, count: Size) -> Iterator[None]:
+        """Lets the body be task ``number`` of ``count``, so that one kernel can run another."""
+        outer = self.task, self.tasks
+        self.task, self.tasks = number, count
+        yield
+        self.task, self.tasks = outer
 
     # Loops
 

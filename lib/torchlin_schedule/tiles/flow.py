@@ -140,6 +140,11 @@ class Flow:
         self._atoms[symbol.atom] = value
         return symbol
 
+    def define(self, local: Dim, size: Size) -> None:
+        """Gives a ``local_size`` its value, once."""
+        assert local.atom is not None and local.atom not in self._atoms
+        self._atoms[local.atom] = self.index(size)
+
     def scalar(self, size: Size) -> Scalar:
         """Gives an index as a scalar."""
         return Scalar(self.index(size), I64)

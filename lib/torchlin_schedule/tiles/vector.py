@@ -8,7 +8,8 @@ import numpy as np
 from torch_mlir import ir
 
 from torchlin_ir import emit
-from torchlin_ir.dtypes import stored_as
+from torchlin_ir.constants import Array
+from torchlin_ir.dtypes import DType, stored_as
 from torchlin_schedule.graph.elements import BYTES, COMPLEX, HALVES
 from torchlin_schedule.tiles import llvm
 
@@ -224,11 +225,16 @@ def zeros(width: int, element: str = "f32") -> Vector:
     return full(0, width, element)
 
 
-def iota(width: int, element: str = "i64") -> Vector:
-    """Each lane's own number."""
-    numbers = np.arange(width, dtype=f"i{BYTES[element]}")
+def of_lanes(numbers: Array) -> Vector:
+    """A constant with one of ``numbers`` in each lane."""
+    width, element = len(numbers), DType.of(numbers.dtype).storage
     lanes = ir.DenseElementsAttr.get(numbers, type=vector_type(width, element))
     return Vector.made_by("arith.constant", width, element, value=lanes)
+
+
+def iota(width: int, element: str = "i64") -> Vector:
+    """Each lane's own number."""
+    return of_lanes(np.arange(width, dtype=f"i{BYTES[element]}"))
 
 
 def splat(scalar: ir.Value, width: int) -> Vector:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,9 +17,9 @@ from torchlin_conversion.builders.slicing import narrow
 from torchlin_conversion.builders.structured import blank, generic, loop_index
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_ir.constants import Array
-from torchlin_ir.dtypes import F32, I8, I32, U8
+from torchlin_ir.dtypes import BOOL, F32, I8, I32, U8
 from torchlin_ir.errors import Refusal
-from torchlin_ir.scalar import Scalar
+from torchlin_ir.scalar import Scalar, where
 from torchlin_ir.size import Size, product
 
 #: The most elements of a row that are rounded to bytes with one scale.
@@ -56,11 +57,25 @@ def packed_in_bytes(fields: Array, bits: int) -> Tensor:
     return Tensor.constant(functools.reduce(np.bitwise_or, parts), U8)
 
 
-def dequantize_blocks(packed: Tensor, bits: int, scale: Tensor, zero: Tensor) -> Tensor:
+def _level(field: Scalar, levels: Sequence[float]) -> Scalar:
+    """``levels[field]``, chosen bit by bit, so that it is arithmetic on the field alone."""
+    left = [Scalar.of(level, F32) for level in levels]
+    bit = 1
+    while len(left) > 1:
+        is_set = (field & bit).to(BOOL)
+        left = [where(is_set, odd, even) for even, odd in zip(left[::2], left[1::2], strict=True)]
+        bit *= 2
+    return left[0]
+
+
+def dequantize_blocks(
+    packed: Tensor, bits: int, scale: Tensor, zero: Tensor, levels: Sequence[float] = ()
+) -> Tensor:
     """``(field - zero) * scale`` in f32, with the last two axes of [..., blocks, bytes] merged.
 
     ``scale`` and ``zero`` broadcast to [..., blocks]. This is one ``linalg.generic`` that reads
-    the bytes and is never evaluated here, so that the weights stay packed in the IR.
+    the bytes and is never evaluated here, so that the weights stay packed in the IR. With
+    ``levels``, a weight is ``levels[field] * scale``.
     """
     shape = [*packed.shape, fields_per_byte(bits)]
     inputs = [
@@ -72,6 +87,8 @@ def dequantize_blocks(packed: Tensor, bits: int, scale: Tensor, zero: Tensor) ->
         given = iter(rest)
         factor, point = (next(given) if x.splat is None else x.splat for x in (scale, zero))
         field = _field(byte, loop_index(packed.rank, shape[-1]), bits)
+        if levels:
+            return _level(field, levels) * factor.to(F32)
         if point.dtype.is_float:
             return (field.to(F32) - point.to(F32)) * factor.to(F32)
         return (field - point.to(I32)).to(F32) * factor.to(F32)

@@ -106,7 +106,7 @@ class TransposedOperands(GemvOperands):
             whole_steps = k.summing(whole, acc.variables, tuning.PARTIAL_SUM)
             for step in k.range(whole, ceil_div(size, width)) if is_last else whole_steps:
                 lanes = Lanes(step * width, width, size - step * width if is_last else None)
-                x = a.load(lanes)
+                x = a.load_widened(lanes)
                 for n, column in enumerate(columns):
                     acc[0, n] = fma(x, column.load_widened(lanes), acc[0, n])
         return acc

@@ -99,6 +99,9 @@ class Product(Job):
     before any copy that made N contiguous.
     """
 
+    #: Whether its step runs many such products, so that one need not be cut up for the threads.
+    is_one_of_many = False
+
     def __init__(self, shape: Shape, order: Sequence[int], a: Load, b: Load, given_b: Load) -> None:
         super().__init__(shape, order, "i32" if a.element == "i8" else widened_element(a.element))
         self.a = a
@@ -130,6 +133,7 @@ class Product(Job):
     def _problem(self, form: Form, loops: tuple[KLoop, ...]) -> GemmProblem:
         a = self._matrices(self.a)
         batch, m, n = a.view.shape
+        batch *= tuning.GEMM_TASKS if self.is_one_of_many else 1
         registers = Fma(self.element).registers
         sizes = a.buffer.size, a.view.is_unit(1)
         return GemmProblem(form, batch, m, n, loops, a.element, self.element, registers, *sizes)

@@ -13,17 +13,24 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from torchlin_ir.constants import Array
 from torchlin_ir.size import Size, ceil_div
 from torchlin_schedule import tuning
-from torchlin_schedule.graph.expression import Expr, Load
+from torchlin_schedule.graph.expression import Expr, Load, nodes
 from torchlin_schedule.kernels.gemm.blocking import KBlock
 from torchlin_schedule.kernels.gemm.gemv import GemvOperands
 from torchlin_schedule.kernels.gemm.operands import BBlock, BSource, GemmTask
 from torchlin_schedule.kernels.weight_only.weights import WORD_BITS, PackedCodes
+from torchlin_schedule.machine import Machine
 from torchlin_schedule.tiles.builder import KernelBuilder
 from torchlin_schedule.tiles.flow import Span
 from torchlin_schedule.tiles.tensor import Lanes, Tensor
-from torchlin_schedule.tiles.vector import Vector, fma, zeros
+from torchlin_schedule.tiles.vector import Vector, fma, intrinsic, of_lanes, where, zeros
+
+#: Codes of up to this many bits may index a table in registers.
+_TABLE_BITS = 4
 
 
 def _code(weights: PackedCodes, word: Vector, number: int) -> Vector:
@@ -36,6 +43,22 @@ def _code(weights: PackedCodes, word: Vector, number: int) -> Vector:
     return (word.shift_right_unsigned(number * bits) & 2**bits - 1) + offset
 
 
+def _pays_to_look_up(machine: Machine, level: Expr) -> bool:
+    """A permutation is one instruction with AVX-512. With AVX2 it beats only a long formula."""
+    is_long = len(nodes(level)) > tuning.SHORT_FORMULA
+    return machine.lanes == 16 or (machine.has("avx2") and is_long)
+
+
+def _look_up(table: Array, index: Vector) -> Vector:
+    """Picks from up to 16 floats by the low bits of each lane."""
+    entries = np.resize(table, 2**_TABLE_BITS)
+    if index.width == 16:
+        return intrinsic("llvm.x86.avx512.permvar.sf.512", 16, "f32", of_lanes(entries), index)
+    halves = (of_lanes(half) for half in np.split(entries, 2))
+    low, high = (intrinsic("llvm.x86.avx2.permps", 8, "f32", half, index) for half in halves)
+    return where(index << WORD_BITS - _TABLE_BITS < 0, high, low)
+
+
 def _dequantized(
     k: KernelBuilder,
     weights: PackedCodes,
@@ -45,6 +68,11 @@ def _dequantized(
     parameters: dict[Expr, Vector],
 ) -> Vector:
     """Computes ``part`` of the formula for one code of each word."""
+    levels = weights.formula.levels(weights.bits) if weights.bits <= _TABLE_BITS else None
+    if levels is not None and _pays_to_look_up(k.machine, levels[0]):
+        node, table = levels
+        level = _look_up(table, word.shift_right_unsigned(number * weights.bits))
+        return weights.evaluate(k, part, parameters | {node: level})
     code = _code(weights, word, number)
     return weights.evaluate(k, part, parameters | {weights.formula.code: code})
 

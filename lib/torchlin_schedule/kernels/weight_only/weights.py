@@ -19,6 +19,7 @@ from torchlin_schedule import tuning
 from torchlin_schedule.graph.addresses import divided, stepped_back, weighted
 from torchlin_schedule.graph.elements import BYTES, LINE_BYTES
 from torchlin_schedule.graph.expression import Buffer, Expr, literal, load, nodes
+from torchlin_schedule.graph.folding import fold
 from torchlin_schedule.graph.layout import View
 from torchlin_schedule.kernels.gemm.blocking import RegisterTile
 from torchlin_schedule.tiles.builder import KernelBuilder
@@ -53,6 +54,15 @@ class Formula:
                 if not self.has_code(scale):
                     return rest, scale
         return self.weight, None
+
+    def levels(self, bits: int) -> tuple[Expr, Array] | None:
+        """Finds the last f32 node that only the code decides, and its value for each code."""
+        for node in reversed(nodes(self.factors()[0])):
+            arguments = [x for x in nodes(node) if x.op == "argument"]
+            if node.element == "f32" and arguments == [self.code]:
+                table = fold(node, {self.code.detail: np.arange(2**bits) + self.offset}, [2**bits])
+                return None if table is None else (node, table)
+        return None
 
 
 @dataclass(frozen=True)

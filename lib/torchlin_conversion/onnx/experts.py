@@ -1,0 +1,252 @@
+"""ONNX Runtime's mixtures of experts, MoE and QMoE. Quantized weights stay packed."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torchlin_conversion.builders.checks import require, same_size
+from torchlin_conversion.builders.elementwise import elementwise
+from torchlin_conversion.builders.experts import Routing
+from torchlin_conversion.builders.gather import read_along
+from torchlin_conversion.builders.normalization import softmax
+from torchlin_conversion.builders.quantization.blocks import (
+    dequantize_blocks,
+    fields_per_byte,
+    unpack,
+)
+from torchlin_conversion.builders.reduce import SUM, reduce
+from torchlin_conversion.builders.reshape import reshape, shaped, swap_axes
+from torchlin_conversion.builders.slicing import flip, narrow
+from torchlin_conversion.builders.sort import sort
+from torchlin_conversion.builders.tensor import Shape, Tensor, full
+from torchlin_conversion.onnx.narrow_weights import INT8_ACCURACY
+from torchlin_conversion.registry import lowers
+from torchlin_ir.dtypes import F32, U8
+from torchlin_ir.errors import Misfit, Refusal
+from torchlin_ir.maths.activations import clip, gelu, relu, sigmoid, silu
+from torchlin_ir.scalar import Scalar, minimum, where
+from torchlin_ir.size import ceil_div, product
+
+_PLAIN: dict[str, Callable[[Scalar], Scalar]] = {
+    "relu": relu,
+    "relu2": lambda x: relu(x) * relu(x),
+    "gelu": lambda x: gelu(x, "tanh"),
+    "silu": silu,
+    "identity": lambda x: x,
+}
+_GATED = ("swiglu", "geglu")
+#: The values of ``swiglu_fusion``: where the gate and the linear part lie.
+_APART, _INTERLEAVED, _HALVES = range(3)
+
+
+class _Layer(NamedTuple):
+    #: As [expert, N, K] and [expert, N].
+    weights: Tensor
+    bias: Tensor | None
+
+
+@dataclass(frozen=True)
+class _Activation:
+    kind: str
+    fusion: int
+    alpha: float
+    beta: float
+    limit: float
+    limits_after: bool
+
+    def check(self, has_third: bool) -> None:
+        is_gated = self.kind in _GATED
+        if not is_gated and self.kind not in _PLAIN:
+            raise Refusal(f"the activation {self.kind!r} is not supported")
+        if self.fusion not in range(3) or (is_gated and has_third != (self.fusion == _APART)):
+            raise Refusal(f"{self.kind} needs either a swiglu_fusion of 1 or 2, or FC3")
+        if self.limits_after and self.kind != "swiglu":
+            raise Refusal("swiglu_limit_after_activation needs the activation 'swiglu'")
+
+    def __call__(self, first: Tensor, third: Tensor | None) -> Tensor:
+        """FC3 multiplies the activated FC1, unless FC1 holds both."""
+        if third is not None:
+            return elementwise(self._gated, first, third)
+        if self.kind in _PLAIN:
+            return elementwise(_PLAIN[self.kind], first)
+        half = first.shape[1] // 2
+        same_size(first.shape[1], 2 * half, "the features of FC1, and twice those of its gate")
+        second, step = (1, 2) if self.fusion == _INTERLEAVED else (half, 1)
+        return elementwise(self._gated, *(narrow(first, 1, n, half, step) for n in (0, second)))
+
+    def _gated(self, gate: Scalar, linear: Scalar) -> Scalar:
+        if self.kind != "swiglu":
+            return _PLAIN["gelu" if self.kind == "geglu" else self.kind](gate) * linear
+        if math.isfinite(self.limit):
+            linear = clip(linear, -self.limit, self.limit)
+            gate = gate if self.limits_after else minimum(gate, self.limit)
+        gate = gate * sigmoid(gate * self.alpha)
+        return (minimum(gate, self.limit) if self.limits_after else gate) * (linear + self.beta)
+
+
+def _scores(x: Tensor, scores: Tensor, first: Tensor) -> Tensor:
+    if x.rank not in (2, 3) or first.rank != 3:
+        raise Misfit(f"it needs tokens of rank 2 or 3 and weights of rank 3, not {x} and {first}")
+    return shaped(scores, [product(x.shape[:-1]), first.shape[0]], "the router's scores").to(F32)
+
+
+def _best(scores: Tensor, k: int, use_sparse_mixer: bool) -> tuple[Tensor, Tensor]:
+    """The ``k`` highest scores and their experts. Of equal ones, ONNX Runtime takes the later."""
+    if use_sparse_mixer:
+        raise Refusal("use_sparse_mixer is not supported: ONNX Runtime's back ends disagree on it")
+    count = scores.shape[1]
+    require((Scalar.of(count) >= k) & (k > 0), "k must be from 1 to the number of experts")
+    values, places = sort(flip(scores, [1]), 1, True, k)
+    return values, elementwise(lambda place: -place + (count - 1), places)
+
+
+def _normalized(shares: Tensor) -> Tensor:
+    totals = reduce(shares, [1], SUM, True)
+    return elementwise(lambda x, total: where(total == 0, 0, x / total), shares, totals)
+
+
+def _mixture(
+    x: Tensor,
+    chosen: Tensor,
+    shares: Tensor,
+    layers: Sequence[_Layer | None],
+    activation: _Activation,
+    may_round: bool = False,
+) -> Tensor:
+    """Takes each token through FC1, FC3 and FC2 of its ``chosen`` experts, and mixes them."""
+    first, second, third = layers
+    assert first is not None and second is not None
+    activation.check(third is not None)
+    count, features = first.weights.shape[0], x.shape[-1]
+    routing = Routing.of(chosen, count)
+
+    def linear(rows: Tensor, layer: _Layer, name: str, width: Shape = ()) -> Tensor:
+        (columns,) = width or layer.weights.shape[1:2]
+        weights = shaped(layer.weights, [count, columns, rows.shape[1]], f"{name}'s weights")
+        bias = layer.bias and shaped(layer.bias, [count, columns], f"{name}'s bias")
+        return routing.linear(rows.to(weights.dtype), swap_axes(weights, 1, 2), bias, may_round)
+
+    rows = routing.dispatch(reshape(x, [chosen.shape[0], features]))
+    gate = linear(rows, first, "FC1")
+    hidden = activation(gate, third and linear(rows, third, "FC3", gate.shape[1:]))
+    results = linear(hidden, second, "FC2", [features])
+    return reshape(routing.combine(results, shares.to(results.dtype)), x.shape).to(x.dtype)
+
+
+@lowers("com.microsoft.MoE")
+def moe(
+    x: Tensor,
+    router: Tensor,
+    weights1: Tensor,
+    bias1: Tensor | None,
+    weights2: Tensor,
+    bias2: Tensor | None = None,
+    weights3: Tensor | None = None,
+    bias3: Tensor | None = None,
+    *,
+    k: int = 1,
+    normalize_routing_weights: bool = False,
+    use_sparse_mixer: bool = False,
+    activation_type: str = "relu",
+    activation_alpha: float = 1.0,
+    activation_beta: float = 0.0,
+    swiglu_fusion: int = 0,
+    swiglu_limit: float = math.inf,
+    swiglu_limit_after_activation: bool = False,
+) -> Tensor:
+    shares, chosen = _best(softmax(_scores(x, router, weights1), 1), k, use_sparse_mixer)
+    layers = _Layer(weights1, bias1), _Layer(weights2, bias2), weights3 and _Layer(weights3, bias3)
+    clamping = swiglu_limit, swiglu_limit_after_activation
+    activation = _Activation(
+        activation_type, swiglu_fusion, activation_alpha, activation_beta, *clamping
+    )
+    shares = _normalized(shares) if normalize_routing_weights else shares
+    return _mixture(x, chosen, shares, layers, activation)
+
+
+def _dequantized(
+    packed: Tensor, scales: Tensor | None, zero_points: Tensor | None, bits: int, block_size: int
+) -> Tensor:
+    """Gives [expert, N, K] weights. Scales of rank 2 make one block of all of K."""
+    each = fields_per_byte(bits)
+    if packed.dtype is not U8 or packed.rank != 3 or not packed.is_static or scales is None:
+        raise Refusal("the weights must be bytes of rank 3 with static sizes, and have scales")
+    count, columns, length = map(int, packed.shape)
+    blocks = int(scales.shape[2]) if scales.rank == 3 else 1
+    fits = blocks > 0 and length % blocks == 0
+    if not fits or (scales.rank == 3 and block_size not in (0, length * each // blocks)):
+        raise Misfit(f"the scales {scales} do not fit the weights {packed} and block_size")
+    shape = [count, columns, blocks][: max(scales.rank, 2)]
+    scales = shaped(scales, shape, "the scales")
+    zero = full(shape, 2 ** (bits - 1), U8)
+    if zero_points is not None:
+        in_bytes = [*shape[:-1], ceil_div(shape[-1], each)]
+        zero = unpack(shaped(zero_points, in_bytes, "the zero points"), bits, shape[-1])
+    scales, zero = (reshape(x, [count, columns, blocks]) for x in (scales, zero))
+    in_blocks = reshape(packed, [count, columns, blocks, length // blocks])
+    return dequantize_blocks(in_blocks, bits, scales, zero)
+
+
+@lowers("com.microsoft.QMoE")
+def quantized_moe(
+    x: Tensor,
+    router: Tensor,
+    weights1: Tensor,
+    scales1: Tensor | None,
+    bias1: Tensor | None,
+    weights2: Tensor,
+    scales2: Tensor | None = None,
+    bias2: Tensor | None = None,
+    weights3: Tensor | None = None,
+    scales3: Tensor | None = None,
+    bias3: Tensor | None = None,
+    zero_points1: Tensor | None = None,
+    zero_points2: Tensor | None = None,
+    zero_points3: Tensor | None = None,
+    router_weights: Tensor | None = None,
+    *float_scales: Tensor | None,
+    k: int = 1,
+    normalize_routing_weights: bool = False,
+    use_sparse_mixer: bool = False,
+    activation_type: str = "relu",
+    activation_alpha: float = 1.0,
+    activation_beta: float = 0.0,
+    swiglu_fusion: int = 0,
+    swiglu_limit: float = math.inf,
+    swiglu_limit_after_activation: bool = False,
+    quant_type: str = "int",
+    expert_weight_bits: int = 4,
+    fc1_expert_weight_bits: int | None = None,
+    fc2_expert_weight_bits: int | None = None,
+    fc3_expert_weight_bits: int | None = None,
+    block_size: int = 0,
+    weights_prepacked: int = -1,
+    accuracy_level: int = 0,
+) -> Tensor:
+    """As on ONNX Runtime's CPU, the shares sum to 1 unless ``router_weights`` gives them."""
+    if quant_type != "int" or any(float_scales):
+        raise Refusal("only the quant_type 'int' is supported, with no global or activation scales")
+    if weights_prepacked not in (-1, 0):
+        raise Refusal("the weights must not be prepacked for a GPU")
+    scores = _scores(x, router, weights1)
+    best, chosen = _best(scores, k, use_sparse_mixer)
+    if router_weights is None:
+        shares = softmax(best, 1)
+    else:
+        shares = read_along(_scores(x, router_weights, weights1), chosen, 1)
+        shares = _normalized(shares) if normalize_routing_weights else shares
+    given = [
+        (weights1, scales1, zero_points1, bias1, fc1_expert_weight_bits),
+        (weights2, scales2, zero_points2, bias2, fc2_expert_weight_bits),
+        (weights3, scales3, zero_points3, bias3, fc3_expert_weight_bits),
+    ]
+    layers = [
+        w and _Layer(_dequantized(w, scales, zero, bits or expert_weight_bits, block_size), bias)
+        for w, scales, zero, bias, bits in given
+    ]
+    clamping = swiglu_limit, swiglu_limit_after_activation
+    activation = _Activation(
+        activation_type, swiglu_fusion, activation_alpha, activation_beta, *clamping
+    )
+    return _mixture(x, chosen, shares, layers, activation, accuracy_level == INT8_ACCURACY)
