@@ -25,8 +25,8 @@ from torchlin_schedule.graph.expression import (
 )
 from torchlin_schedule.graph.layout import Shape, common_runs, refined
 
-#: The predicate "not equal" of each comparison. For floats it holds if they are unordered.
-_UNEQUAL = {"arith.cmpf": 13, "arith.cmpi": 1}
+#: The one predicate of each comparison that is folded: "unordered or not equal", "signed less".
+_PREDICATES = {"arith.cmpf": 13, "arith.cmpi": 2}
 
 
 def _signed(x: Array) -> Array:
@@ -50,14 +50,15 @@ _OPS: dict[str, Callable[..., Any]] = {
     "arith.subi": lambda a, b: _signed(a) - _signed(b),
     "arith.muli": lambda a, b: _signed(a) * _signed(b),
     "arith.shrsi": lambda a, b: _signed(a) >> b, "arith.cmpf": np.not_equal,
-    "arith.shrui": lambda a, b: _unsigned(a) >> _unsigned(b), "arith.cmpi": np.not_equal,
+    "arith.shrui": lambda a, b: _unsigned(a) >> _unsigned(b),
+    "arith.cmpi": lambda a, b: _signed(a) < _signed(b),
     "arith.trunci": np.asarray, "arith.truncf": np.asarray, "arith.bitcast": np.asarray,
 }  # fmt: skip
 
 
 def _can_fold(node: Expr) -> bool:
-    if node.op in _UNEQUAL:
-        return bool(node.detail == _UNEQUAL[node.op])
+    if node.op in _PREDICATES:
+        return bool(node.detail == _PREDICATES[node.op])
     return node.op in _OPS or node.op == "literal"
 
 

@@ -136,3 +136,18 @@ func.func @unpacked_zero_points(%table: !torch.vtensor<[100,16],ui8>, %ids: !tor
          !torch.vtensor<[100,2],ui8>) -> !torch.vtensor
   return %y : !torch.vtensor
 }
+
+// -----
+
+// CHECK-LABEL: func @nf4_levels_are_chosen_from_the_packed_bytes
+// CHECK:       linalg.generic {{.*}} : tensor<8x2x8xi8>
+// CHECK-COUNT-15: arith.select
+// CHECK:       linalg.matmul
+func.func @nf4_levels_are_chosen_from_the_packed_bytes(%x: !torch.vtensor<[3,32],f32>, %b: !torch.vtensor<[128],ui8>,
+    %absmax: !torch.vtensor<[16],f32>) -> !torch.vtensor attributes {torch.onnx_meta.opset_version = 21 : si64} {
+  %y = torch.operator "onnx.MatMulBnb4"(%x, %b, %absmax)
+      {torch.onnx_meta.domain = "com.microsoft", torch.onnx.K = 32 : si64, torch.onnx.N = 8 : si64,
+       torch.onnx.block_size = 16 : si64, torch.onnx.quant_type = 1 : si64}
+      : (!torch.vtensor<[3,32],f32>, !torch.vtensor<[128],ui8>, !torch.vtensor<[16],f32>) -> !torch.vtensor
+  return %y : !torch.vtensor
+}

@@ -17,7 +17,7 @@ from torchlin_conversion.builders.slicing import narrow
 from torchlin_conversion.builders.structured import blank, generic, loop_index
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_ir.constants import Array
-from torchlin_ir.dtypes import BOOL, F32, I8, I32, U8
+from torchlin_ir.dtypes import F32, I8, I32, U8
 from torchlin_ir.errors import Refusal
 from torchlin_ir.scalar import Scalar, where
 from torchlin_ir.size import Size, product
@@ -57,15 +57,13 @@ def packed_in_bytes(fields: Array, bits: int) -> Tensor:
     return Tensor.constant(functools.reduce(np.bitwise_or, parts), U8)
 
 
-def _level(field: Scalar, levels: Sequence[float]) -> Scalar:
-    """``levels[field]``, chosen bit by bit, so that it is arithmetic on the field alone."""
-    left = [Scalar.of(level, F32) for level in levels]
-    bit = 1
-    while len(left) > 1:
-        is_set = (field & bit).to(BOOL)
-        left = [where(is_set, odd, even) for even, odd in zip(left[::2], left[1::2], strict=True)]
-        bit *= 2
-    return left[0]
+def _level(field: Scalar, levels: Sequence[float], first: int = 0) -> Scalar:
+    """``levels[field - first]``, found by bisection: it stays arithmetic on the field alone."""
+    if len(levels) == 1:
+        return Scalar.of(levels[0], F32)
+    half = len(levels) // 2
+    low, high = _level(field, levels[:half], first), _level(field, levels[half:], first + half)
+    return where(field < first + half, low, high)
 
 
 def dequantize_blocks(
