@@ -251,7 +251,8 @@ class Boundary:
         kind = builtin_type(declared)
         return [("", result.value if kind is None else unwrap(result, kind), result.dtype)]
 
-    def finish(self) -> None:
+    def finish(self, has_torch_ops: bool = False) -> None:
+        """The notes of the Torch dialect stay only for ops that a later pass is to convert."""
         for _ in self.old_arguments:
             self.block.erase_argument(0)
         attributes, inputs, outputs = self.function.attributes, self._inputs, self._outputs
@@ -263,7 +264,8 @@ class Boundary:
             elif key in attributes:
                 del attributes[key]
         for name in [name for name in attributes if name.startswith("torch.")]:
-            del attributes[name]
+            if not has_torch_ops:
+                del attributes[name]
         if any(x["kind"] != "tensor" or x["optional"] for x in inputs.layout + outputs.layout):
             layout = {"onnx": {"inputs": inputs.layout, "outputs": outputs.layout}}
             attributes["torchlin.interface"] = ir.StringAttr.get(json.dumps(layout))

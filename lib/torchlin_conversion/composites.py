@@ -5,7 +5,7 @@ from __future__ import annotations
 from torch_mlir import ir
 
 from torchlin_ir import emit
-from torchlin_ir.composites import calls_in, composites_of, enclosing_module, inline_call
+from torchlin_ir.composites import KEEP, calls_in, composites_of, enclosing_module, inline_call
 
 
 def _erase_unused(module: ir.Operation) -> None:
@@ -64,15 +64,16 @@ def simplify_composites(root: ir.Operation) -> bool:
 
 
 def inline_composites(root: ir.Operation) -> bool:
-    """Puts each composite's body in the place of its calls. True if there was one."""
+    """Puts each composite's body in the place of its calls, but no user's. True if any went."""
     changed = False
     for module in _modules(root):
         symbols = composites_of(module)
         for _ in symbols:  # Each round takes one level of nesting.
-            if not (calls := _own_calls(root, module)):
+            callees = {x: symbols[x.attributes["callee"].value] for x in _own_calls(root, module)}
+            if not (calls := [x for x, callee in callees.items() if KEEP not in callee.attributes]):
                 break
             for call in calls:
-                inline_call(call, symbols[call.attributes["callee"].value])
+                inline_call(call, callees[call])
             changed = True
         _erase_unused(module)
     return changed

@@ -8,15 +8,15 @@ A pattern reads its operands from that table, and writes its results to it.
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from torch_mlir import ir, rewrite
 from torch_mlir.passmanager import PassManager
 
-from torchlin_conversion import literals
+from torchlin_conversion import literals, partial
 from torchlin_conversion.assertions import prune_assertions
 from torchlin_conversion.aten.quantized_tensors import call_on_quantized, takes_quantized
 from torchlin_conversion.boundary import Boundary, builtin_type, unwrap, wrap
@@ -28,28 +28,26 @@ from torchlin_conversion.builders.weights import Store, Weight, storing
 from torchlin_conversion.composites import simplify_composites
 from torchlin_conversion.functions import Functions, holds_torch
 from torchlin_conversion.iree_faults import APPLIED, guard_for_iree
+from torchlin_conversion.kept_calls import OPSET, KeptOp
 from torchlin_conversion.limits import MAX_NESTING, MAX_OPS, FoldBudget, max_conversions
 from torchlin_conversion.mixed import is_torch_op
+from torchlin_conversion.names import attributes_of, is_counted, op_name, opset_of
 from torchlin_conversion.onnx.half_precision import call_in_float32, is_half_arithmetic
-from torchlin_conversion.operands import Graph, Site, call_rule
+from torchlin_conversion.operands import Graph, Site, call_rewrite, call_rule
 from torchlin_conversion.origins import Origins
-from torchlin_conversion.registry import Rule, find_rule
+from torchlin_conversion.registry import Rule, find_rule, find_rules
 from torchlin_conversion.report import LoweringError, Refused, RuleError, printable
+from torchlin_conversion.rewrites import fused
 from torchlin_conversion.torch_types import TensorType, is_torch_type, tensor_type_of
+from torchlin_conversion.user_rules import attempt
 from torchlin_ir import emit
 from torchlin_ir.constants import MissingData
-from torchlin_ir.errors import Misfit, NotConstant, Refusal, TorchlinError
-from torchlin_ir.extensions import is_from_users_code, users_code
+from torchlin_ir.errors import Decline, Misfit, NotConstant, Refusal, TorchlinError
+from torchlin_ir.extensions import events, is_from_users_code
 from torchlin_ir.locations import place
 from torchlin_ir.modules import is_scheduled
 from torchlin_ir.size import Dim
 
-_ONNX_ATTRIBUTE = "torch.onnx."
-_NEWEST_OPSET = 10_000
-#: Ops that only carry values, and are not counted as the model's operations.
-_PLUMBING = (
-    "constant.", "vtensor.literal", "prim.List", "onnx.Constant", "func.", "operator_", "torch_c.",
-)  # fmt: skip
 #: What invalid operands or attributes may cause in a rule that does not check for them.
 _RULE_FAULTS = (
     ArithmeticError, AssertionError, AttributeError, LookupError, MemoryError, RuntimeError,
@@ -74,23 +72,9 @@ def _past_limit(op: ir.Operation, reason: str) -> LoweringError:
     return LoweringError([Refused(place(op.location), op_name(op), "", reason)], 1)
 
 
-def _no_pattern(name: str, opset: int | None) -> Refusal:
+def _no_pattern(name: str, opset: int | None) -> Decline:
     known = find_rule(name) is not None
-    return Refusal(f"no pattern for this op{f' at opset {opset}' if known else ''}")
-
-
-def is_counted(name: str) -> bool:
-    return name == "onnx.ConstantOfShape" or not name.startswith(_PLUMBING)
-
-
-def op_name(op: ir.Operation) -> str:
-    """The name under which the registry knows ``op``."""
-    if op.name != "torch.operator":
-        return str(op.name).removeprefix("torch.")
-    name = str(op.attributes["name"].value)
-    if "torch.onnx_meta.domain" in op.attributes:
-        return f"{op.attributes['torch.onnx_meta.domain'].value}.{name.removeprefix('onnx.')}"
-    return name.removeprefix("torch.")
+    return Decline(f"no pattern for this op{f' at opset {opset}' if known else ''}")
 
 
 @dataclass
@@ -98,8 +82,11 @@ class _Conversion:
     """What the functions of one module share."""
 
     store: Store
-    #: The callee of each call that is inlined.
+    #: Whether an op without a rule stays, and is not refused.
+    is_partial: bool
+    #: The callee of each call that is inlined, and the op that each kept call stands for.
     inlined: dict[ir.Operation, ir.Operation] = field(default_factory=dict)
+    kept: dict[ir.Operation, KeptOp] = field(default_factory=dict)
     refused: dict[ir.Operation, Refused] = field(default_factory=dict)
     attributes: dict[ir.Attribute, Any] = field(default_factory=dict)
     counted: int = 0
@@ -126,6 +113,7 @@ class _FunctionConverter:
         self.conversions_left = conversions
         #: For each body that is being converted, its ops that do not fit their operands.
         self.misfits: list[dict[ir.Operation, Refused]] = []
+        self.has_left_ops = False
         #: The ops in the regions of Torch ops, which the rules of those ops convert.
         self.nested: set[ir.Operation] = set()
 
@@ -134,13 +122,15 @@ class _FunctionConverter:
         return Origins(self.boundary.block, self.boundary.old_arguments)
 
     def _is_ours(self, op: ir.Operation) -> bool:
-        return is_torch_op(op) or op.name == "func.return" or op in self.shared.inlined
+        if op.name == "func.call":
+            return op in self.shared.inlined or op in self.shared.kept
+        return is_torch_op(op) or op.name == "func.return"
 
     def run(self) -> None:
         with self.function.location, limited_extents(self.boundary.block):
             self._convert_ops()
         if not self.refused:
-            self.boundary.finish()
+            self.boundary.finish(has_torch_ops=self.has_left_ops)
 
     def _convert_ops(self) -> None:
         names: set[str] = set()
@@ -200,7 +190,7 @@ class _FunctionConverter:
             self.values[old] = new if is_torch_type(old.type) else unwrap(new, old.type)
 
     def _convert(self, op: ir.Operation) -> None:
-        name = op_name(op)
+        name = self.shared.kept[op].name if op in self.shared.kept else op_name(op)
         if is_counted(name):
             self.seen.add(op)
         self.conversions_left -= 1
@@ -263,6 +253,8 @@ class _FunctionConverter:
         if name == "func.return":
             if self.refused:
                 raise _Unavailable
+            if any(isinstance(x, partial.Left) for x in self._given(op)):
+                raise Refusal("a result of an op that stays needs a declared rank and element type")
             self.boundary.emit_return(self._given(op))
             return []
         if op in self.shared.inlined:
@@ -272,35 +264,66 @@ class _FunctionConverter:
             for argument, x in zip(body.blocks[0].arguments, op.operands, strict=False):
                 self.sources[argument] = self.sources.get(x, [])
             return self._graph(body)(*self._given(op))
+        if op in self.shared.kept:
+            return self._kept(op, self.shared.kept[op])
         if not is_torch_op(op):
             return self._copy(op)
         try:
-            return self._by_rule(op, name)
+            if self.has_left_ops and any(isinstance(x, partial.Left) for x in self._given(op)):
+                raise Decline("it reads a value that has no builtin type")
+            return self._by_rewrite(op, name) if fused.is_fused(op) else self._by_rule(op, name)
+        except Decline:
+            if not self.shared.is_partial:
+                raise
+            self.has_left_ops = True
+            events[f"{name}: stays"] += 1
+            return partial.leave(op, self.values)
         except MissingData:
             if (elements := literals.elements_of(op)) is None:
                 raise
             return [literals.placeholder(op, elements)]
 
-    def _by_rule(self, op: ir.Operation, name: str) -> Sequence[Any]:
-        opset = self._opset(op)
-        rule = find_rule(name, opset)
-        if rule is None:
-            raise _no_pattern(name, opset)
-        prefix = _ONNX_ATTRIBUTE if op.name == "torch.operator" else ""
-        attributes = {
-            key.removeprefix(prefix): self._attribute(op.attributes[key])
-            for key in op.attributes
-            if key.startswith(prefix) and (prefix or "." not in key)
-        }
+    def _site(self, op: ir.Operation, name: str, opset: int | None) -> Site:
         declared = [tensor_type_of(result.type) for result in op.results]
-        site = Site(name, op, opset, declared, [self._graph(region) for region in op.regions])
-        results = self._apply(rule, site, attributes)
-        for extra in list(op.results)[len(results) :]:
-            if next(iter(extra.uses), None) is not None:
-                raise Refusal(f"output {extra.result_number} is not supported")
-        if opset is None:
-            return list(map(_conform, results, declared))
-        return results
+        return Site(name, op, opset, declared, [self._graph(region) for region in op.regions])
+
+    def _by_rule(self, op: ir.Operation, name: str) -> Sequence[Any]:
+        site = self._site(op, name, opset_of(op, self.function))
+        return self._by_first_rule(site, lambda: self._operands(op), attributes_of(op))
+
+    def _by_first_rule(
+        self, site: Site, operands: Callable[[], list[Any]], attributes: Mapping[str, ir.Attribute]
+    ) -> Sequence[Any]:
+        """Tries the rules of an op in turn, until one does not decline."""
+        if not (rules := find_rules(site.name, site.opset)):
+            raise _no_pattern(site.name, site.opset)
+        values = {key: self._attribute(attribute) for key, attribute in attributes.items()}
+        for rule in rules[:-1]:
+            with suppress(Decline):
+                return self._apply(rule, site, operands(), values)
+        return self._apply(rules[-1], site, operands(), values)
+
+    def _by_rewrite(self, op: ir.Operation, name: str) -> Sequence[Any]:
+        site = self._site(op, name, opset_of(fused.root_of(op), self.function))
+        if not (rules := fused.RULES[name]):
+            raise Refusal("its rewrite is not loaded", "load the plug-in or file that made this op")
+        captures = {key: self._attribute(x) for key, x in attributes_of(op).items()}
+        names = (each.value for each in op.attributes[fused.CAPTURES])
+        captures.update(zip(names, self._operands(op), strict=True))
+        try:
+            run = functools.partial(call_rewrite, rules[0], site, captures)
+            return _checked(site, attempt(rules[0], op, run, self._operand_types(op)))
+        except Decline:
+            return site.graph(0)()
+
+    def _kept(self, call: ir.Operation, kept: KeptOp) -> Sequence[Any]:
+        opset = call.attributes[OPSET].value if OPSET in call.attributes else None
+        site = self._site(call, kept.name, opset)
+
+        def lower(operands: list[Any]) -> Sequence[Any]:
+            return self._by_first_rule(site, lambda: operands, kept.attributes)
+
+        return kept.convert(call, self._operands(call), lower)
 
     def _attribute(self, attribute: ir.Attribute) -> Any:
         """Ops that hold the same weights get the same ``Tensor``, and so those are stored once."""
@@ -309,43 +332,31 @@ class _FunctionConverter:
         value = self.shared.attributes[attribute]
         return list(value) if isinstance(value, list) else value
 
-    def _apply(self, rule: Rule, site: Site, attributes: dict[str, Any]) -> list[Any]:
+    def _apply(
+        self, rule: Rule, site: Site, operands: list[Any], attributes: dict[str, Any]
+    ) -> list[Any]:
         op = site.op
-        operands = self.folding.admit(self._operands(op))
+        operands = self.folding.admit(operands)
         call = call_in_float32 if is_half_arithmetic(rule, operands) else call_rule
         if site.opset is None and takes_quantized(op):
             call = call_on_quantized
-
-        def where() -> str:
-            return f"{place(op.location)}: {site.name} on {self._operand_types(op)}"
-
-        try:
-            with nullcontext() if rule.built_in else users_code(site.name, where):
-                returned = call(rule, site, operands, attributes)
-        except _RULE_FAULTS as error:
-            if (
-                rule.built_in
-                and not isinstance(error, TorchlinError)
-                and not is_from_users_code(error)
-            ):
-                raise RuleError.at(where(), error) from error
-            raise
-        results = list(returned) if isinstance(returned, tuple) else [returned]
-        for x in results:
-            if isinstance(x, Tensor) and x.is_static:
-                require_room(x.shape)
+        run = functools.partial(call, rule, site, operands, attributes)
+        if rule.built_in:
+            results = self._built_in(site, run)
+        else:
+            results = attempt(rule, op, run, self._operand_types(op))
         self.folding.account(operands, results)
-        return results
+        return _checked(site, results)
 
-    def _opset(self, op: ir.Operation) -> int | None:
-        if op.name != "torch.operator" or not op.attributes["name"].value.startswith("onnx."):
-            return None
-        own, outer = op.attributes, self.function.attributes
-        if "torch.onnx_meta.version" in own:
-            return int(own["torch.onnx_meta.version"].value)
-        if "torch.onnx_meta.domain" not in own and self.from_onnx:
-            return int(outer["torch.onnx_meta.opset_version"].value)
-        return _NEWEST_OPSET
+    def _built_in(self, site: Site, run: Callable[[], Any]) -> list[Any]:
+        try:
+            returned = run()
+        except _RULE_FAULTS as error:
+            if isinstance(error, TorchlinError) or is_from_users_code(error):
+                raise
+            where = f"{place(site.op.location)}: {site.name} on {self._operand_types(site.op)}"
+            raise RuleError.at(where, error) from error
+        return list(returned) if isinstance(returned, tuple) else [returned]
 
     def _graph(self, region: ir.Region) -> Graph:
         def inline(*arguments: Any) -> list[Any]:
@@ -390,7 +401,7 @@ class _FunctionConverter:
     def _refuse_unknown_inside(self, outer: ir.Operation) -> None:
         """A body that could not be converted still shows which rules are missing."""
         for op in emit.walk(outer)[1:] if len(outer.regions) else ():
-            name, opset = op_name(op), self._opset(op)
+            name, opset = op_name(op), opset_of(op, self.function)
             if name.startswith(("aten.", "onnx.")) and find_rule(name, opset) is None:
                 self.seen.add(op)
                 self._refuse(op, name, _no_pattern(name, opset))
@@ -406,6 +417,17 @@ class _FunctionConverter:
             if kind is not None and kind.rank > 1:
                 value = emit.value("builtin.unrealized_conversion_cast", kind)
                 self.values[result] = wrap(value, result.type)
+
+
+def _checked(site: Site, results: list[Any]) -> list[Any]:
+    """Holds what a rule gives to its op's results."""
+    for x in results:
+        if isinstance(x, Tensor) and x.is_static:
+            require_room(x.shape)
+    for extra in list(site.op.results)[len(results) :]:
+        if next(iter(extra.uses), None) is not None:
+            raise Refusal(f"output {extra.result_number} is not supported")
+    return list(map(_conform, results, site.results)) if site.opset is None else results
 
 
 def _conform(result: Any, declared: TensorType | None) -> Any:
@@ -438,6 +460,7 @@ def _convert_module(root: ir.Operation, shared: _Conversion) -> list[ir.Operatio
     functions.isolate(shared.refuse)
     needed, unused = functions.in_order()
     shared.inlined = functions.inlined
+    shared.kept = functions.kept
     for function in needed if len(shared.refused) == earlier else ():
         converter = _FunctionConverter(function, shared, max_conversions(size))
         converter.run()
@@ -455,6 +478,7 @@ def convert_to_linalg(
     emit_diagnostics: bool = False,
     guards: bool = True,
     keeps_layouts: bool = False,
+    is_partial: bool = False,
 ) -> None:
     """Converts a module and those inside it, or one function, in place.
 
@@ -462,11 +486,12 @@ def convert_to_linalg(
     With ``emit_diagnostics``, each is also reported as an MLIR error at its location.
     With ``guards``, ``guard_for_iree`` follows. With ``keeps_layouts``, a product's weights are not
     copied to be transposed: that is for a schedule, which packs them anyway.
+    With ``is_partial``, an op that has no rule stays, between ``torch_c`` casts.
     """
     if is_scheduled(root) and not any(map(is_torch_op, emit.walk(root))):
         return
     with emit.stage(root.context), storing(keeps_layouts) as store:
-        shared = _Conversion(store)
+        shared = _Conversion(store, is_partial)
         modules = _convert_module(root, shared)
         if refused := shared.refused:
             for op, item in refused.items() if emit_diagnostics else ():

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from torch_mlir import ir
 
 from torchlin_conversion import mixed
+from torchlin_conversion.kept_calls import OP, KeptOp
 from torchlin_ir import emit
 from torchlin_ir.errors import Refusal
 from torchlin_ir.modules import is_public
@@ -54,9 +55,11 @@ class Functions:
         self.inside = [op for function in self.torch.values() for op in self._bodies[function]]
         #: The callee of each call that is inlined.
         self.inlined: dict[ir.Operation, ir.Operation] = {}
+        #: The op that each kept call stands for.
+        self.kept: dict[ir.Operation, KeptOp] = {}
 
     def isolate(self, refuse: Callable[[ir.Operation, Refusal], None]) -> None:
-        """Leaves Torch types only on Torch ops, on returns and on the calls that are inlined."""
+        """Leaves Torch types only on Torch ops, on returns and on inlined or kept calls."""
 
         def attempt(action: Callable[[ir.Operation], None], op: ir.Operation) -> None:
             try:
@@ -64,8 +67,12 @@ class Functions:
             except Refusal as refusal:
                 refuse(op, refusal)
 
+        kept = {}
         for op in self._ops:
-            if op not in self._bodies:
+            if op not in self._bodies and _stands_for_op(op):
+                kept[op.attributes["sym_name"].value] = KeptOp.of(op)
+                op.erase()  # Each call declares it again, with the types that it finds.
+            elif op not in self._bodies:
                 attempt(_declaration, op)
         simple = {}
         for name, function in self.torch.items():
@@ -77,7 +84,9 @@ class Functions:
             if len(function.regions[0].blocks) == 1 and not any(map(holds_torch, others)):
                 simple[name] = function
         for call in [op for op in self.inside if op.name == "func.call"]:
-            if (callee := simple.get(_callee(call))) is None:
+            if _callee(call) in kept:
+                self.kept[call] = kept[_callee(call)]
+            elif (callee := simple.get(_callee(call))) is None:
                 attempt(mixed.isolate, call)
             else:
                 self.inlined[call] = callee
@@ -102,6 +111,11 @@ class Functions:
         unused = [f for f in order if callers[f] and not is_public(f) and f not in kept]
         self._bodies, self.inside = {}, []  # The conversion erases these ops.
         return [f for f in order if f not in unused], unused
+
+
+def _stands_for_op(op: ir.Operation) -> bool:
+    is_noted = op.name == "func.func" and OP in op.attributes
+    return is_noted and mixed.mentions_torch(op.attributes["function_type"])
 
 
 def _declaration(op: ir.Operation) -> None:

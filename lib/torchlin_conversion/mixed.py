@@ -29,7 +29,8 @@ def _converted(kind: ir.Type) -> ir.Type:
     return found
 
 
-def _cast(direction: str, value: ir.Value, builtin: ir.Type, result: ir.Type) -> ir.Operation:
+def cast(direction: str, value: ir.Value, builtin: ir.Type, result: ir.Type) -> ir.Operation:
+    """Emits a ``torch_c`` cast "to" or "from" the type ``builtin``."""
     if not value.context.is_registered_operation("torch_c.to_i64"):
         load_casts(value.context)
     what = "builtin_tensor" if isinstance(builtin, ir.RankedTensorType) else str(builtin)
@@ -40,8 +41,8 @@ def _retype(value: ir.Value, place: ir.InsertionPoint) -> None:
     if mentions_torch(old := value.type):
         value.set_type(new := _converted(old))
         with place:
-            cast = _cast("from", value, new, old)
-        value.replace_all_uses_except(cast.result, cast)
+            back = cast("from", value, new, old)
+        value.replace_all_uses_except(back.result, back)
 
 
 def isolate_arguments(block: ir.Block) -> None:
@@ -57,7 +58,7 @@ def isolate(op: ir.Operation) -> None:
             if mentions_torch(operand.type):
                 new = _converted(operand.type)
                 with ir.InsertionPoint(op):
-                    op.operands[position] = _cast("to", operand, new, new).result
+                    op.operands[position] = cast("to", operand, new, new).result
         for result in op.results:
             if mentions_torch(result.type):
                 _retype(result, ir.InsertionPoint.after(op))

@@ -31,7 +31,7 @@ from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.registry import Rule
 from torchlin_conversion.torch_types import ATEN_DTYPES, ONNX_DTYPES, TensorType
 from torchlin_ir.dtypes import DType
-from torchlin_ir.errors import Misfit, NotConstant, Refusal
+from torchlin_ir.errors import Decline, Misfit, NotConstant, Refusal
 from torchlin_ir.scalar import Number, Scalar
 from torchlin_ir.size import MAX_SIZE, Dim, Size, is_data
 
@@ -83,12 +83,16 @@ class Parameter(typing.NamedTuple):
 
 
 @functools.cache
-def _parameters(function: Callable[..., Any]) -> list[Parameter]:
+def parameters_of(function: Callable[..., Any]) -> list[Parameter]:
+    try:
+        found = inspect.signature(function, eval_str=True).parameters.values()
+    except NameError as error:
+        raise Refusal(f"an annotation of the rule cannot be read: {error}") from None
     return [
         Parameter(
             p.name, Any if p.annotation is p.empty else p.annotation, p.kind, p.default is p.empty
         )
-        for p in inspect.signature(function, eval_str=True).parameters.values()
+        for p in found
     ]
 
 
@@ -186,7 +190,7 @@ def call_rule(
     left, named = list(operands), dict(attributes)
     keywords = dict(rule.fixed)
     positional: list[Any] = []
-    parameters = _parameters(rule.function)
+    parameters = parameters_of(rule.function)
     variadic = any(p.kind is inspect.Parameter.VAR_POSITIONAL for p in parameters)
 
     def decode(value: Any, parameter: Parameter) -> Any:
@@ -230,3 +234,16 @@ def call_rule(
     if any(value is not None for value in left):
         raise Refusal(f"{len(operands)} operands were given, which is more than the rule takes")
     return rule.function(*positional, **keywords)
+
+
+def call_rewrite(rule: Rule, site: Site, captures: Mapping[str, Any]) -> Any:
+    """Captures bind by name. One that does not fit its annotation makes the rewrite decline."""
+    keywords = {}
+    for p in parameters_of(rule.function):
+        value = site.op if p.annotation is ir.Operation else captures.get(p.name)
+        if value is not None or p.required:
+            try:
+                keywords[p.name] = _decode(value, p.annotation, site)
+            except Refusal as refusal:
+                raise Decline(f"{p.name} {refusal.reason}") from None
+    return rule.function(**keywords)

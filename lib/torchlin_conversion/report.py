@@ -44,6 +44,10 @@ class RuleError(TorchlinError):
         )
 
 
+class PatternError(TorchlinError):
+    """A user's pattern makes no sense, or does not fit its function."""
+
+
 class LoweringError(TorchlinError):
     """Some ops cannot be lowered. ``refused`` lists them all."""
 

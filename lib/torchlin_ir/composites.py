@@ -14,12 +14,16 @@ from torchlin_ir import emit
 
 #: On a private function: the name of the op that it computes.
 COMPOSITE = "torchlin.composite"
-_OF_ANY_FUNCTION = ("sym_name", "sym_visibility", "function_type", "arg_attrs", "res_attrs")
+#: On a user's composite: nothing inlines it. This is the spelling that IREE heeds.
+KEEP = "noinline"
+OF_ANY_FUNCTION = ("sym_name", "sym_visibility", "function_type", "arg_attrs", "res_attrs", KEEP)
 
 Setting: TypeAlias = "bool | int | float | str | Sequence[Setting]"
 
 
-def to_attribute(setting: Setting) -> ir.Attribute:
+def to_attribute(setting: Setting | ir.Attribute) -> ir.Attribute:
+    if isinstance(setting, ir.Attribute):
+        return setting
     if isinstance(setting, bool):
         return ir.BoolAttr.get(setting)
     if isinstance(setting, float):
@@ -39,7 +43,7 @@ def _setting(attribute: ir.Attribute) -> Any:
 
 def settings_of(function: ir.Operation) -> dict[str, Any]:
     """Reads a composite's attributes as Python values. A list becomes a tuple."""
-    names = (x for x in function.attributes if x not in (COMPOSITE, *_OF_ANY_FUNCTION))
+    names = (x for x in function.attributes if x not in (COMPOSITE, *OF_ANY_FUNCTION))
     return {name: _setting(function.attributes[name]) for name in names}
 
 

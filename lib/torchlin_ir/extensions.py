@@ -77,7 +77,7 @@ def title_of(function: Callable[..., Any]) -> str:
 
 
 @contextmanager
-def users_code(what: str, doing: Callable[[], str] | None = None) -> Iterator[None]:
+def users_code(what: str, doing: str = "") -> Iterator[None]:
     """Counts a run of the user's function ``what``, and marks an exception as being from there."""
     events[f"{what}: runs"] += 1
     try:
@@ -85,7 +85,7 @@ def users_code(what: str, doing: Callable[[], str] | None = None) -> Iterator[No
     except Exception as error:
         if not isinstance(error, TorchlinError) and not is_from_users_code(error):
             setattr(error, _MARK, True)
-            error.add_note(f"in {what}" if doing is None else f"while lowering {doing()}")
+            error.add_note(f"while {doing}" if doing else f"in {what}")
         raise
 
 

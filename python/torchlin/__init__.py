@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from torchlin.api import compile, lower
     from torchlin.checking.api import check
     from torchlin.inference.session import InferenceSession
+    from torchlin.passes.rewrites import rewrites
     from torchlin.passes.user_passes import register_pass
     from torchlin.runtime.model import CompiledModel, load
     from torchlin_conversion.registry import lowers
@@ -30,6 +31,7 @@ __all__ = [
     "lowers",
     "onnx_backend",
     "register_pass",
+    "rewrites",
 ]
 
 # Imported on first use, so that `load` and `torchlin-opt` do not pay for the rest.
@@ -42,6 +44,7 @@ _HOMES = {
     "lower": "torchlin.api",
     "lowers": "torchlin_conversion.registry",
     "register_pass": "torchlin.passes.user_passes",
+    "rewrites": "torchlin.passes.rewrites",
 }
 
 

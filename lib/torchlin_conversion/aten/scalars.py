@@ -5,6 +5,7 @@ import operator
 from typing import Any
 
 from torchlin_conversion.aten.promotion import Element
+from torchlin_conversion.aten.symbols import learn_sizes
 from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Int64, Site, Sizes
@@ -186,4 +187,5 @@ def assert_metadata(
     if shape is not None:
         same = Scalar.of(compare_lists(shape, list(x.shape), wanted=True))
         require(same, "a tensor does not have the shape that the model expects")
+        learn_sizes(x, shape)
     return ()

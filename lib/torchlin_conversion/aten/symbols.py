@@ -16,10 +16,12 @@ from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Site
 from torchlin_conversion.registry import lowers
+from torchlin_ir import emit
 from torchlin_ir.errors import Refusal
 from torchlin_ir.scalar import Scalar, equal
 from torchlin_ir.size import MAX_SIZE, Dim, Size, bounds, ceil_div, exact_quotient, leaves
 
+_OPAQUE = ("func.call", "torch_c.to_builtin_tensor")
 _OPERATORS: dict[type, Callable[[Size, Size], Size]] = {
     ir.AffineAddExpr: operator.add,
     ir.AffineMulExpr: operator.mul,
@@ -69,7 +71,8 @@ class _Axis:
         values = [unknowns[s] if s.value is None else s.value for s in self.symbols]
         return _evaluated(self.expression, values)
 
-    def check(self) -> None:
+    def check(self) -> Size:
+        """Gives the claimed size if all its symbols are known, and else the size itself."""
         unknowns = {s: Dim.of(s, s.low, s.high) for s in self.symbols if s.value is None}
         claimed = self._claimed(unknowns)
         missing = [s for s, unknown in unknowns.items() if unknown.atom in leaves(claimed)]
@@ -77,7 +80,7 @@ class _Axis:
         message = f"a size does not fit its expression of {names}"
         if not missing:
             require(equal(self.size, claimed), message)
-            return
+            return claimed
         symbol, *others = missing
         offset = self._claimed(dict.fromkeys(unknowns, 0))
         slope = None if others else exact_quotient(claimed - offset, unknowns[symbol])
@@ -86,7 +89,7 @@ class _Axis:
             require(equal(value * slope + offset, self.size), message)
             if isinstance(slope, int):
                 symbol.take(value)
-                return
+                return self.size
             # A slope of 0 at run time tells nothing about the symbol.
             inside = (Scalar.of(value) >= symbol.low) & (Scalar.of(value) <= symbol.high)
             require(inside | equal(slope, 0), message)
@@ -94,6 +97,7 @@ class _Axis:
             _require_between(self.size, *bounds(claimed), f"a size that depends on {names}")
         for symbol in missing:
             symbol.waiting.append(self)
+        return self.size
 
 
 def _require_between(size: Size, low: float, high: float, what: str) -> None:
@@ -103,6 +107,14 @@ def _require_between(size: Size, low: float, high: float, what: str) -> None:
     if high < MAX_SIZE:
         most = int(max(high, -MAX_SIZE))
         require(Scalar.of(size) <= most, f"{what} is above its greatest value, {most}")
+
+
+def learn_sizes(x: Tensor, checked: Sequence[Size]) -> None:
+    """Lets the result of a call, or of an op that stays, go by the sizes that were checked."""
+    makers = [] if x.is_static else [emit.made_by(x.value, name) for name in _OPAQUE]
+    if any(op is not None and op.block == ir.InsertionPoint.current.block for op in makers):
+        pairs = zip(x.shape, checked, strict=True)
+        x.shape = tuple(new if type(old) is type(new) else old for old, new in pairs)
 
 
 @lowers("symbolic_int")
@@ -117,6 +129,6 @@ def bind_symbols(x: Tensor, *symbols: Any, shape_expressions: Any, site: Site) -
     if len(expressions) != x.rank or not all(isinstance(s, Symbol) for s in symbols):
         raise Refusal(f"it needs symbols, and an expression of them for each axis of {x}")
     own = [s if s.block == site.op.block else replace(s, waiting=[]) for s in symbols]
-    for size, expression in zip(x.shape, expressions, strict=True):
-        _Axis(size, expression, own).check()
+    axes = zip(x.shape, expressions, strict=True)
+    learn_sizes(x, [_Axis(size, expression, own).check() for size, expression in axes])
     return ()

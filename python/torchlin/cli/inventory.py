@@ -9,7 +9,8 @@ from torch_mlir import ir
 
 from torchlin.frontends import import_model
 from torchlin.system.plugins import load_plugins
-from torchlin_conversion.driver import convert_to_linalg, is_counted, op_name
+from torchlin_conversion.driver import convert_to_linalg
+from torchlin_conversion.names import is_counted, op_name
 from torchlin_conversion.registry import supported_ops
 from torchlin_conversion.report import LoweringError, printable
 

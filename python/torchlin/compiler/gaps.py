@@ -9,10 +9,14 @@ from torchlin_conversion.report import printable
 from torchlin_ir import constants, emit
 from torchlin_ir.locations import place
 
+_IREES = ("flow.", "hal.", "iree_", "stream.", "util.", "vm.")
+
 
 def _gap(op: ir.Operation, bodiless: set[str]) -> str | None:
     if op.name == "func.call" and (callee := op.attributes["callee"].value) in bodiless:
         return f"it calls '{callee}', which has no body"
+    if not op.context.is_registered_operation(op.name) and not op.name.startswith(_IREES):
+        return f"no pass has lowered {op.name}, which is of an unknown dialect"
     if op.name in ("arith.constant", "ml_program.global") and "value" in op.attributes:
         value = op.attributes["value"]
         if constants.resource_name(value).startswith("__elided__"):

@@ -15,7 +15,7 @@ from torch_mlir import ir
 from torchlin.errors import ModelError
 from torchlin_conversion import literals
 from torchlin_conversion.builders.tensor import FOLD_LIMIT, Tensor
-from torchlin_conversion.driver import op_name
+from torchlin_conversion.names import op_name
 from torchlin_conversion.report import LoweringError
 from torchlin_conversion.torch_types import load_casts, tensor_type_of
 from torchlin_ir import constants, emit

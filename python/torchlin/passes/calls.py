@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from torch_mlir import ir
 
-from torchlin.errors import ModelError
-from torchlin_conversion.driver import op_name
+from torchlin.errors import ModelError, UsageError
+from torchlin_conversion.kept_calls import OP, OPERANDS, OPSET, WITH_BODY
+from torchlin_conversion.names import attributes_of, is_known, no_such_op, op_name, opset_of
 from torchlin_ir import emit
+from torchlin_ir.extensions import events
 
 _SETTINGS = ("torch.constant.none", "torch.constant.str", "torch.constant.device")
 
@@ -25,29 +27,38 @@ def _flatten(value: ir.Value, passed: list[ir.Value]) -> ir.Attribute:
     return emit.integer(len(passed) - 1)
 
 
-def _module_of(op: ir.Operation) -> ir.Operation:
-    while op.name != "builtin.module":
+def _enclosing(op: ir.Operation, name: str) -> ir.Operation:
+    while op.name != name and op.parent is not None:
         op = op.parent
     return op
 
 
-def keep_as_calls(root: ir.Operation, names: Collection[str]) -> None:
-    """Replaces each op in ``names`` with a call. Ops that are alike share one declaration."""
+def _check_names(names: Collection[str], ops: Sequence[ir.Operation]) -> None:
+    """A custom op is known only by being there."""
+    for name in sorted(set(names) - set(map(op_name, ops))):
+        if not is_known(name, ops[0].context):
+            raise UsageError(f"torchlin-keep-as-calls: {no_such_op(name)}")
+
+
+def keep_as_calls(root: ir.Operation, names: Collection[str], bodies: bool = False) -> None:
+    """Replaces each op in ``names`` with a call. Ops that are alike share one declaration.
+
+    With ``bodies``, the conversion makes each function a composite.
+    """
+    ops = emit.walk(root)
+    _check_names(names, ops)
     declared: dict[tuple[object, ...], ir.Attribute] = {}
-    for op in emit.walk(root):
+    for op in ops:
         if not op.name.startswith("torch.") or (name := op_name(op)) not in names:
             continue
         if len(op.regions):
             raise ModelError(f"{name} has a body, and so cannot become a call")
-        module, results = _module_of(op), [result.type for result in op.results]
+        module, results = _enclosing(op, "builtin.module"), [result.type for result in op.results]
         passed: list[ir.Value] = []
         with op.location:
-            notes = {key: op.attributes[key] for key in op.attributes if "torch.onnx." in key}
-            notes = {key.replace("torch.onnx.", "onnx."): value for key, value in notes.items()}
-            notes["torchlin.op"] = ir.StringAttr.get(name)
-            notes["torchlin.operands"] = ir.ArrayAttr.get(
-                [_flatten(x, passed) for x in op.operands]
-            )
+            notes = {f"onnx.{key}": value for key, value in attributes_of(op).items()}
+            notes[OP] = ir.StringAttr.get(name)
+            notes[OPERANDS] = ir.ArrayAttr.get([_flatten(x, passed) for x in op.operands])
             notes["function_type"] = ir.TypeAttr.get(
                 ir.FunctionType.get([x.type for x in passed], results)
             )
@@ -61,6 +72,11 @@ def keep_as_calls(root: ir.Operation, names: Collection[str]) -> None:
                 declared[key] = ir.FlatSymbolRefAttr.get(symbols.insert(function).value)
             with ir.InsertionPoint(op):
                 call = emit.op("func.call", passed, results, callee=declared[key])
+            if (opset := opset_of(op, _enclosing(op, "func.func"))) is not None:
+                call.attributes[OPSET] = emit.integer(opset)
+            if bodies:
+                call.attributes[WITH_BODY] = ir.UnitAttr.get()
+        events[f"{name}: becomes a call"] += 1
         for old, new in zip(op.results, call.results, strict=True):
             old.replace_all_uses_with(new)
         op.erase()

@@ -23,13 +23,14 @@ from torchlin_ir import emit, extensions
 from torchlin_ir.maths.expansion import expand_math
 
 HELP = """\
-  --convert-torch-to-linalg[='allow-non-finites=false guards=false']
+  --convert-torch-to-linalg[='allow-non-finites=false guards=false partial']
   --torch-backend-to-linalg-on-tensors-backend-pipeline[=the same options]
-                        Torch dialect to portable Linalg
+                        Torch dialect to portable Linalg; partial leaves ops that have no rule
   --torch-onnx-to-torch-backend-pipeline
                         prepares imported ONNX for that conversion
-  --torchlin-keep-as-calls=ops=aten.gelu,onnx.Conv
-                        makes these ops calls of declared functions, for your own kernels
+  --torchlin-keep-as-calls='ops=aten.gelu,onnx.Conv bodies'
+                        makes these ops calls of declared functions, for your own kernels;
+                        with bodies, the functions are composites
   --torchlin-expand-math
                         math ops to plain arithmetic, for a back end that links no libm
   --torchlin-guard-for-iree[=names=uniform-sums,indices]
@@ -60,18 +61,18 @@ class Step:
     stages: tuple[Stage, ...]
 
 
-def _switch(options: dict[str, str], name: str) -> bool:
-    """Takes an option that is on by default."""
-    return read_option(name, options.pop(name, "true"), bool)
+def _switch(options: dict[str, str], name: str, default: bool = True) -> bool:
+    return read_option(name, options.pop(name, str(default)), bool)
 
 
 def _conversion(options: dict[str, str]) -> _Pass:
     allow_non_finites = _switch(options, "allow-non-finites")
     guards = _switch(options, "guards")
+    is_partial = _switch(options, "partial", False)
 
     def run(module: ir.Operation) -> None:
         prepare(module)
-        convert_to_linalg(module, emit_diagnostics=True, guards=guards)
+        convert_to_linalg(module, emit_diagnostics=True, guards=guards, is_partial=is_partial)
         if not allow_non_finites:
             replace_infinities(module)
         module.verify()
@@ -90,9 +91,10 @@ def _calls(options: dict[str, str]) -> _Pass:
     given = options.pop("ops", "").split(",")
     if not (names := {x.removeprefix("torch.").removesuffix(".default") for x in given if x}):
         raise UsageError("torchlin-keep-as-calls needs the option 'ops'")
+    bodies = _switch(options, "bodies", False)
 
     def run(module: ir.Operation) -> None:
-        keep_as_calls(module, names)
+        keep_as_calls(module, names, bodies)
         module.verify()
 
     return run
@@ -132,7 +134,7 @@ def _schedule(options: dict[str, str]) -> _Pass:
 
     given, winograd = options.pop("features", None), _switch(options, "winograd")
     features = find_target("cpu").features if given is None else re.findall(r"\w[\w.-]*", given)
-    prints = read_option("print-plan", options.pop("print-plan", "false") or "true", bool)
+    prints = _switch(options, "print-plan", False)
 
     gemm = {name: read_option(name, options.pop(name), int) for name in FORCIBLE if name in options}
     mode = {name: options.pop(name) for name in ("precision", "quantize") if name in options}
@@ -175,7 +177,7 @@ def _spelled(name: str, options: str) -> str:
 
 def _stages(name: str) -> tuple[Stage, ...]:
     if name in USER_PASSES:
-        return (USER_PASSES[name][0].stage,)
+        return USER_PASSES[name][0].stages
     if _OURS.get(name) in (_conversion, _schedule):
         return ()
     return ("torch",) if re.search("torch-|keep-as-calls", name) else ("linalg",)

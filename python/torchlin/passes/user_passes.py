@@ -21,7 +21,7 @@ Stage = Literal["torch", "linalg"]
 @dataclass(frozen=True)
 class UserPass:
     function: Callable[..., Any]
-    stage: Stage
+    stages: tuple[Stage, ...]
 
     def keywords(self, name: str, options: dict[str, str]) -> dict[str, Any]:
         """Takes the function's keyword arguments out of ``options``."""
@@ -60,7 +60,7 @@ def register_pass(name: str, *, stage: Stage = "torch") -> Callable[[_Function],
     def register(function: _Function) -> _Function:
         if not inspect.signature(function).parameters:
             raise UsageError(f"the pass {name} needs a parameter for the module")
-        USER_PASSES.add(name, UserPass(function, stage))
+        USER_PASSES.add(name, UserPass(function, (stage,)))
         return function
 
     return register

@@ -152,7 +152,22 @@ class NodeImporter:
         if len(schema.returns) == 1 and isinstance(example, (list, tuple)):
             items = call(name, operands, [type_of(example)])
             return call("prim.ListUnpack", items, [type_of(item) for item in example])
-        return _results(node, functools.partial(call, name, operands))
+        results = _results(node, functools.partial(call, name, operands))
+        if find_rule(name) is None:
+            self._declare_sizes(example, results)
+        return results
+
+    def _declare_sizes(self, example: Any, result: Any) -> None:
+        """No rule will find these sizes, and the op may yet become a call of the user's."""
+        if isinstance(example, (list, tuple)):
+            for pair in zip(example, result, strict=True):
+                self._declare_sizes(*pair)
+        elif isinstance(example, torch.Tensor):
+            dynamic = [size.node.expr for size in example.shape if isinstance(size, torch.SymInt)]
+            symbols = {str(symbol) for size in dynamic for symbol in size.free_symbols}
+            if symbols and symbols <= self.symbols.keys():
+                sizes = self.operand(list(example.shape))
+                call("aten._assert_tensor_metadata", [result, sizes, *[None] * 4], [])
 
     def _higher_order(self, node: Any) -> Any:
         """Control flow: an op with a region for each graph, which captures what does not vary."""

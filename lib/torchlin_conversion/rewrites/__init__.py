@@ -1,0 +1,1 @@
+"""Users' patterns over several ops: their language, matching, and MLIR's greedy rewriter."""
