@@ -63,17 +63,35 @@ def simplify_composites(root: ir.Operation) -> bool:
     return changed
 
 
-def inline_composites(root: ir.Operation) -> bool:
-    """Puts each composite's body in the place of its calls, but no user's. True if any went."""
+def separate_composites(root: ir.Operation) -> None:
+    """Gives each call its own function. IREE fails on one that it keeps, and that two call."""
+    for module in _modules(root):
+        functions = composites_of(module)
+        called = set()
+        pending = _own_calls(root, module) if functions else []
+        for call in pending:
+            name = call.attributes["callee"].value
+            if name in called:
+                symbols = ir.SymbolTable(module)
+                copy = functions[name].clone(ir.InsertionPoint.after(functions[name])).operation
+                call.attributes["callee"] = ir.FlatSymbolRefAttr.get(symbols.insert(copy).value)
+                functions[copy.attributes["sym_name"].value] = copy
+                pending += calls_in(copy, functions)
+            called.add(name)
+
+
+def inline_composites(root: ir.Operation, users_too: bool = False) -> bool:
+    """Puts each composite's body in the place of its calls. True if there was one."""
     changed = False
     for module in _modules(root):
         symbols = composites_of(module)
         for _ in symbols:  # Each round takes one level of nesting.
-            callees = {x: symbols[x.attributes["callee"].value] for x in _own_calls(root, module)}
-            if not (calls := [x for x, callee in callees.items() if KEEP not in callee.attributes]):
+            calls = [(x, symbols[x.attributes["callee"].value]) for x in _own_calls(root, module)]
+            calls = [pair for pair in calls if users_too or KEEP not in pair[1].attributes]
+            if not calls:
                 break
-            for call in calls:
-                inline_call(call, callees[call])
+            for call, function in calls:
+                inline_call(call, function)
             changed = True
         _erase_unused(module)
     return changed

@@ -60,6 +60,6 @@ def no_such_op(name: str) -> str:
     """Says that there is no op ``name``, and which one may be meant."""
     known = supported_ops()
     overloads = [other for other in known if other.startswith(f"{name}.")]
-    close = overloads[:4] or difflib.get_close_matches(name, known, 2, 0.8)
+    close = overloads[:4] or difflib.get_close_matches(name, known, 1, 0.8)
     guess = f": did you mean {' or '.join(close)}?" if close else ""
     return f"there is no op '{name}'{guess}"

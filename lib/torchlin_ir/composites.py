@@ -14,7 +14,7 @@ from torchlin_ir import emit
 
 #: On a private function: the name of the op that it computes.
 COMPOSITE = "torchlin.composite"
-#: On a user's composite: nothing inlines it. This is the spelling that IREE heeds.
+#: On a user's composite: it stays a call in the Linalg that we write. IREE heeds this spelling.
 KEEP = "noinline"
 OF_ANY_FUNCTION = ("sym_name", "sym_visibility", "function_type", "arg_attrs", "res_attrs", KEEP)
 

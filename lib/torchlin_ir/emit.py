@@ -15,6 +15,7 @@ from torch_mlir import ir
 from torch_mlir._mlir_libs._mlir import globals as bindings
 from torch_mlir._mlir_libs._torchMlir import register_dialect
 
+from torchlin_ir.extensions import DIALECTS
 from torchlin_ir.float_mode import default_float_mode
 
 DYNAMIC: int = ir.ShapedType.get_dynamic_size()
@@ -27,10 +28,13 @@ _types: ContextVar[dict[Any, Any] | None] = ContextVar("types", default=None)
 
 
 def new_context() -> ir.Context:
-    """A context with the Torch dialect. It has one thread, since patterns run in Python."""
+    """A context with Torch's and the users' dialects, and one thread: patterns are Python."""
     context = ir.Context()
     context.enable_multithreading(False)
     register_dialect(context)
+    for name in DIALECTS:
+        with context, ir.Location.unknown():
+            DIALECTS[name][0].load()
     return context
 
 

@@ -5,6 +5,10 @@ class TorchlinError(Exception):
     """The base of every error that torchlin raises on purpose."""
 
 
+class KernelError(TorchlinError):
+    """A user's kernel or GEMM config cannot be built."""
+
+
 class Refusal(TorchlinError):
     """Raised in a rule or builder: this op cannot be lowered, and here is why."""
 

@@ -42,6 +42,17 @@ class Table(Generic[_T]):
         return iter(sorted({*self.own, *self.installed}))
 
 
+DIALECTS: Table[Any] = Table("dialects")
+
+
+def register_dialect(dialect: _T) -> _T:
+    """Has every context load a subclass of ``torch_mlir.dialects.ext.Dialect``."""
+    if not isinstance(name := getattr(dialect, "DIALECT_NAMESPACE", None), str):
+        raise TorchlinError("register_dialect takes a subclass of torch_mlir.dialects.ext.Dialect")
+    DIALECTS.add(name, dialect)
+    return dialect
+
+
 def registered() -> list[tuple[str, str, list[int]]]:
     """Lists all that decides whether a user's function gets to run: its name, and its opset."""
     return [

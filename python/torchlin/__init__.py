@@ -10,7 +10,7 @@ from torchlin_ir.errors import TorchlinError
 from torchlin_ir.float_mode import default_float_mode
 
 if TYPE_CHECKING:
-    from torchlin import builders, onnx_backend
+    from torchlin import builders, onnx_backend, tiles
     from torchlin.api import compile, lower
     from torchlin.checking.api import check
     from torchlin.inference.session import InferenceSession
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from torchlin.passes.user_passes import register_pass
     from torchlin.runtime.model import CompiledModel, load
     from torchlin_conversion.registry import lowers
+    from torchlin_ir.extensions import register_dialect
+    from torchlin_schedule.extensions import gemm_config, kernel
 
 __all__ = [
     "CompiledModel",
@@ -26,12 +28,16 @@ __all__ = [
     "builders",
     "check",
     "compile",
+    "gemm_config",
+    "kernel",
     "load",
     "lower",
     "lowers",
     "onnx_backend",
+    "register_dialect",
     "register_pass",
     "rewrites",
+    "tiles",
 ]
 
 # Imported on first use, so that `load` and `torchlin-opt` do not pay for the rest.
@@ -40,16 +46,19 @@ _HOMES = {
     "InferenceSession": "torchlin.inference.session",
     "check": "torchlin.checking.api",
     "compile": "torchlin.api",
+    "gemm_config": "torchlin_schedule.extensions",
+    "kernel": "torchlin_schedule.extensions",
     "load": "torchlin.runtime",
     "lower": "torchlin.api",
     "lowers": "torchlin_conversion.registry",
+    "register_dialect": "torchlin_ir.extensions",
     "register_pass": "torchlin.passes.user_passes",
     "rewrites": "torchlin.passes.rewrites",
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in (*_HOMES, "builders", "onnx_backend"):
+    if name not in (*_HOMES, "builders", "onnx_backend", "tiles"):
         raise AttributeError(f"module 'torchlin' has no attribute {name!r}")
     _installation.check_system()
     with default_float_mode():  # Modules compute constants as they load.

@@ -3,6 +3,7 @@
 from torchlin_conversion.report import LoweringError as LoweringError
 from torchlin_conversion.report import PatternError as PatternError
 from torchlin_conversion.report import RuleError as RuleError
+from torchlin_ir.errors import KernelError as KernelError
 from torchlin_ir.errors import TorchlinError
 from torchlin_ir.names import UNKNOWN_PLACE
 

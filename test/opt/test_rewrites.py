@@ -8,6 +8,7 @@ from torch_mlir import ir
 
 import torchlin
 from support import with_onnx
+from support.plain import check_plain
 from support.with_onnx import node
 from support.with_torch import Function, assert_same
 from torchlin import builders as b
@@ -28,7 +29,9 @@ def forget():
 def lowered(fn, *args, passes=("mine",), dynamic=None, guards=True):
     shapes = dynamic and (dynamic,)
     module = Function(fn)
-    return str(torchlin.lower(module, args or (X,), dynamic_shapes=shapes, passes=passes, guards=guards))
+    return str(
+        torchlin.lower(module, args or (X,), dynamic_shapes=shapes, passes=passes, guards=guards)
+    )
 
 
 def linear_relu(x, weight, bias):
@@ -36,22 +39,25 @@ def linear_relu(x, weight, bias):
     return b.elementwise(lambda y, bias: b.maximum(y + bias, 0), y, bias)
 
 
-@pytest.mark.parametrize("schedule", [True, False])
-def test_a_fusion_becomes_a_composite_that_keeps_dynamic_sizes(schedule):
+@pytest.mark.parametrize("route", ["schedule", "no schedule", "plain"])
+def test_a_fusion_becomes_a_composite_that_keeps_dynamic_sizes(route):
     @torchlin.rewrites("mine", LINEAR_RELU)
     def fuse(x: b.Tensor, weight: b.Tensor, bias: b.Tensor):
         return b.composite("linear_relu", linear_relu, x, weight, bias)
 
-    weight, bias = torch.randn(4, 4), torch.randn(4)
+    x, weight, bias = (torch.randint(-3, 4, shape).float() for shape in [(7, 4), (4, 4), (4,)])
 
     def fn(x):
         return F.linear(F.linear(x, weight, bias).relu(), weight, bias).relu() + x
 
     text = lowered(fn, dynamic=BATCH)
-    assert text.count("call @linear_relu(") == 2 and "broadcast" not in text
-    options = {"dynamic_shapes": (BATCH,), "passes": ["mine"], "schedule": schedule}
-    x = torch.randn(7, 4)
-    assert_same(torchlin.compile(Function(fn), (X,), threads=1, **options)(x), fn(x))
+    assert text.count("call @linear_relu") == 2 and "broadcast" not in text
+    options = {"dynamic_shapes": (BATCH,), "passes": ["mine"]}
+    if route == "plain":
+        check_plain(torchlin.lower(Function(fn), (X,), **options), [x.numpy()], [fn(x).numpy()])
+    else:
+        options["schedule"] = route == "schedule"
+        assert_same(torchlin.compile(Function(fn), (X,), threads=1, **options)(x), fn(x))
 
 
 def test_rewrites_are_tried_in_order_and_one_that_declines_leaves_nothing():
@@ -68,7 +74,7 @@ def test_rewrites_are_tried_in_order_and_one_that_declines_leaves_nothing():
     text = lowered(lambda x: (x.exp().neg().relu(), x.sin().neg().relu()), dynamic=BATCH)
     assert "call @second(%arg0)" in text and "math.exp" not in text
     assert "left over" not in text and "call @left_over" not in text
-    assert text.count("arith.negf") == 1
+    assert text.count("arith.maximumf") == 1
 
 
 @pytest.mark.parametrize(
@@ -85,7 +91,7 @@ def test_rewrites_are_tried_in_order_and_one_that_declines_leaves_nothing():
         ("aten.neg(aten.sin(x) | aten.cos(x))", lambda x: -x.cos(), True),
         ("aten.neg(aten.sort(x, *_)[0])", lambda x: -x.sort().values, True),
         ("aten.neg(aten.sort(x, *_)[1])", lambda x: -x.sort().values, False),
-        ("aten.sum.dim_IntList(aten.stack([x, _], 0), *_)", lambda x: torch.stack([x, -x]).sum(0), True),
+        ("aten.amax(aten.stack([x, _], 0), *_)", lambda x: torch.stack([x, -x]).amax(0), True),
         ("elementwise(math.absf(arith.negf(x)))", lambda x: x.neg().abs(), False),
         ("elementwise(math.absf(elementwise(arith.negf(x))))", lambda x: x.neg().abs(), True),
     ],
@@ -95,7 +101,9 @@ def test_what_a_pattern_matches(pattern, fn, matches):
     assert ("accel.mine" in lowered(fn, guards=False)) == matches
 
 
-@pytest.mark.parametrize(("attributes", "fused"), [({}, 1), ({"alpha": 1.0}, 1), ({"alpha": 2.0}, 0)])
+@pytest.mark.parametrize(
+    ("attributes", "fused"), [({}, 1), ({"alpha": 1.0}, 1), ({"alpha": 2.0}, 0)]
+)
 def test_an_onnx_attribute_that_the_pattern_lacks_prevents_the_match(attributes, fused):
     @torchlin.rewrites("mine", "onnx.Relu(onnx.Gemm(x, weight, bias, transB=1))")
     def fuse(x: b.Tensor, weight: b.Tensor, bias: b.Tensor):
@@ -117,9 +125,13 @@ def test_onnx_attributes_are_captured_for_a_convolution():
     def fuse(x, w, bias, steps: list[int] | None, pads: list[int] | None, n: int):
         return b.elementwise(abs, b.conv(x, w, bias, steps, pads, groups=n))
 
-    x, w = (np.random.default_rng(0).normal(size=s).astype("f") for s in [(1, 2, 6, 6), (4, 2, 3, 3)])
+    x, w = (
+        np.random.default_rng(0).normal(size=s).astype("f") for s in [(1, 2, 6, 6), (4, 2, 3, 3)]
+    )
     conv = node("Conv", "x w", "c", pads=[1, 0, 2, 1])
-    relu, wanted = (with_onnx.model([conv, node(op, "c")], {"x": x}, {"w": w}) for op in ("Relu", "Abs"))
+    relu, wanted = (
+        with_onnx.model([conv, node(op, "c")], {"x": x}, {"w": w}) for op in ("Relu", "Abs")
+    )
     got = torchlin.compile(relu, passes=["mine"], threads=1)(x)
     with_onnx.assert_same(got, with_onnx.reference(wanted, [x]))
 
@@ -226,7 +238,7 @@ def test_each_pass_runs_on_its_own_side_of_the_conversion():
         ("aten.neg(x)", lambda x: b.op("my.f", x, result=x), CompileError, "has lowered my.f"),
         ("arith.negf(x)", lambda x: -x, PatternError, "never end"),
         ("arith.negf(x)", lambda x: 1 / 0, ZeroDivisionError, "division"),
-        ("elementwise(arith.negf(x))", lambda x: b.permute(x, [1, 0]), LoweringError, "declared as"),
+        ("elementwise(arith.negf(x))", lambda x: b.mean(x, [0]), LoweringError, "declared as"),
     ],
 )  # fmt: skip
 def test_a_mistake_is_named(pattern, function, kind, message):

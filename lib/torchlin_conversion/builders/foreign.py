@@ -167,7 +167,7 @@ def call(name: str, /, *operands: Any, result: Any, **attributes: Any) -> Any:
 def composite(name: str, body: Callable[..., Any], /, *operands: Any, **attributes: Any) -> Any:
     """Gives ``body(*operands)``, as a call of a function with this name and these attributes.
 
-    ``body`` returns a tensor, or a tuple of several. The call is never inlined.
+    ``body`` returns a tensor, or a tuple of several.
     """
     _check_name(name)
     if not callable(body):

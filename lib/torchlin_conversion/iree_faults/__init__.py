@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from torch_mlir import ir
 from torch_mlir.passmanager import PassManager
 
-from torchlin_conversion.composites import inline_composites
+from torchlin_conversion.composites import inline_composites, separate_composites
 from torchlin_conversion.iree_faults.assembly import guard_concats, guard_elements, guard_inserts
 from torchlin_conversion.iree_faults.bindings import guard_bindings
 from torchlin_conversion.iree_faults.complex_fills import guard_complex_fills
@@ -52,18 +52,23 @@ GUARDS = tuple(_GUARDS)
 APPLIED = "torchlin.guards"
 
 
-def guard_for_iree(root: ir.Operation, names: Iterable[str] = GUARDS) -> None:
+def guard_for_iree(
+    root: ir.Operation, names: Iterable[str] = GUARDS, inlines_all: bool = False
+) -> None:
     """Rewrites Linalg on tensors, in place, to a form that IREE compiles correctly.
 
-    The values stay the same. A guard that ``root`` already has is not applied again.
+    The values stay the same. A guard that ``root`` already has is not applied again. A user's
+    composites stay calls, unless ``inlines_all``.
     """
     wanted = set(names)
     if unknown := sorted(wanted - set(GUARDS)):
         raise ValueError(f"there is no guard '{unknown[0]}': the guards are {', '.join(GUARDS)}")
     done = [x.value for x in root.attributes[APPLIED]] if APPLIED in root.attributes else []
     with root.context, ir.Location.unknown():
-        if inline_composites(root):  # IREE would, and then fuse ops that no guard saw together.
+        # IREE would inline them too, and then fuse ops that no guard saw together.
+        if inline_composites(root, users_too=inlines_all and not done):
             PassManager.parse(f"{root.name}(cse,canonicalize,cse)").run(root)
+        separate_composites(root)
         for name in GUARDS:
             if name in wanted and name not in done:
                 _GUARDS[name](root)

@@ -217,7 +217,7 @@ class Matcher:
                 return  # It exists only inside an elementwise op.
         for way in self._any(pattern.pattern, subject, match):
             if _same(way.captures.get(pattern.name, subject), subject):
-                yield Match({pattern.name: subject, **way.captures}, match.ops)
+                yield Match({**way.captures, pattern.name: subject}, match.ops)
 
     def _op(self, pattern: Op, op: ir.Operation, match: Match) -> Iterator[Match]:
         if (name := op_name(op)) != pattern.name:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from torch_mlir import ir
 
-from torchlin_ir.composites import COMPOSITE, is_composite, settings_of
+from torchlin_ir.composites import COMPOSITE, KEEP, is_composite, settings_of
 from torchlin_schedule.planning import (
     attention_calls,
     complex_numbers,
@@ -16,7 +18,8 @@ from torchlin_schedule.planning import (
     sorting,
 )
 from torchlin_schedule.planning.call import Call, CompositePlanner
-from torchlin_schedule.planning.scope import Scope
+from torchlin_schedule.planning.scope import Meaning, Scope
+from torchlin_schedule.planning.user_kernels import plan_users_kernel
 
 #: By the composite's name. Each file of planners has a table of its own.
 COMPOSITES: dict[str, CompositePlanner] = {
@@ -36,8 +39,11 @@ def plan_composite(scope: Scope, op: ir.Operation) -> bool:
     function = scope.shared.symbols[op.attributes["callee"].value]
     if not is_composite(function):
         return False
-    planner = COMPOSITES.get(function.attributes[COMPOSITE].value)
-    meanings = planner and planner(Call(scope, op, settings_of(function)))
+    name = function.attributes[COMPOSITE].value
+    call = Call(scope, op, settings_of(function))
+    meanings: Sequence[Meaning | None] | None = plan_users_kernel(call, name, function)
+    if meanings is None and name in COMPOSITES and KEEP not in function.attributes:
+        meanings = COMPOSITES[name](call)  # Never for a user's composite, whatever its name.
     if meanings is None:
         return False
     for result, meaning in zip(op.results, meanings, strict=True):

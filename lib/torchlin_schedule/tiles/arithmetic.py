@@ -84,7 +84,7 @@ def bounded_exp(x: Vector) -> Vector:
     return rounded(series * _power_of_two(biased))
 
 
-def _exp(x: Vector) -> Vector:
+def exp(x: Vector) -> Vector:
     """Computes ``exp(x)``. The power of two comes in halves, so the result may be subnormal."""
     biased, rest = _reduced(at_most(at_least(x, -104.0), 88.8), 254, _LN2)
     half = biased.shift_right_unsigned(1)
@@ -94,7 +94,7 @@ def _exp(x: Vector) -> Vector:
 
 
 def _exp_beside_one(x: Vector) -> Vector:
-    """Gives the bits of ``_exp``, except for results too small to change a sum with 1."""
+    """Gives the bits of ``exp``, except for results too small to change a sum with 1."""
     biased, rest = _reduced(at_most(at_least(x, -40.0), 88.8), 126, _LN2)
     series = _polynomial(rest, [2 * coefficient for coefficient in _PRECISE_EXP])
     return rounded(series * _power_of_two(biased))
@@ -106,6 +106,14 @@ def _odd_ratio(x: Vector, fit: tuple[Sequence[float], Sequence[float]], limit: f
     square = x * x
     above, below = (_polynomial(square, coefficients) for coefficients in fit)
     return at_most(at_least(above * x / below, -1.0), 1.0)
+
+
+def erf(x: Vector) -> Vector:
+    return _odd_ratio(x, _ERF, 4.0)
+
+
+def tanh(x: Vector) -> Vector:
+    return _odd_ratio(x, _TANH, 10.0)
 
 
 def _whole(name: str, x: Vector) -> Vector:
@@ -138,9 +146,7 @@ def operation(machine: Machine, name: str, x: Vector, *others: Vector) -> Vector
         return _divided(name, x, *others)
     if name in _ROUNDINGS:
         return x.apply(name) if machine.rounds else _whole(name, x)
-    if name == "math.exp":
-        return _exp(x)
-    return _odd_ratio(x, _ERF, 4.0) if name == "math.erf" else _odd_ratio(x, _TANH, 10.0)
+    return {"math.exp": exp, "math.erf": erf, "math.tanh": tanh}[name](x)
 
 
 def _softmax_powers(steps: Sequence[Expr]) -> set[Expr]:

@@ -109,7 +109,7 @@ def build(
             if options.schedule:
                 weights = _schedule(module.operation, target, options.schedule, dump)
             else:
-                guard_for_iree(module.operation)
+                guard_for_iree(module.operation, inlines_all=True)
             name_places_of_checks(module)
         if not options.flags and _is_finished(module.operation):
             flags += ("--compile-from=hal",)

@@ -7,6 +7,7 @@ from torch_mlir import ir
 from torchlin.errors import CompileError
 from torchlin_conversion.report import printable
 from torchlin_ir import constants, emit
+from torchlin_ir.extensions import DIALECTS
 from torchlin_ir.locations import place
 
 _IREES = ("flow.", "hal.", "iree_", "stream.", "util.", "vm.")
@@ -15,8 +16,9 @@ _IREES = ("flow.", "hal.", "iree_", "stream.", "util.", "vm.")
 def _gap(op: ir.Operation, bodiless: set[str]) -> str | None:
     if op.name == "func.call" and (callee := op.attributes["callee"].value) in bodiless:
         return f"it calls '{callee}', which has no body"
-    if not op.context.is_registered_operation(op.name) and not op.name.startswith(_IREES):
-        return f"no pass has lowered {op.name}, which is of an unknown dialect"
+    is_unknown = not op.context.is_registered_operation(op.name) and not op.name.startswith(_IREES)
+    if is_unknown or op.name.partition(".")[0] in DIALECTS:
+        return f"no pass has lowered {op.name} to the dialects that torchlin compiles"
     if op.name in ("arith.constant", "ml_program.global") and "value" in op.attributes:
         value = op.attributes["value"]
         if constants.resource_name(value).startswith("__elided__"):

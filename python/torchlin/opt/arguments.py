@@ -11,6 +11,12 @@ MARKER = "// -----"
 _SWITCHES = {
     "version": "print the versions",
     "list-passes": "print the passes and their options",
+    "show-dialects": "print the dialects that can be read",
+    "dump-pass-pipeline": "print the pipeline to standard error before it runs",
+    "verify-roundtrip": "check that the input and the output read back, as text and as bytecode",
+    "run-reproducer": "run the pipeline that a crash reproducer holds",
+    "mlir-pass-pipeline-local-reproducer": "make the reproducer of the failing pass alone",
+    "mlir-pass-statistics": "print what each pass did to standard error",
     "emit-bytecode": "write bytecode, not text",
     "allow-unregistered-dialect": "accept ops of unknown dialects",
     "mlir-print-ir-before-all": "print the IR to standard error before each pass",
@@ -64,6 +70,11 @@ def _parser() -> tuple[argparse.ArgumentParser, set[str]]:
             for when in ("before", "after")
         ),
         add("--mlir-print-ir-tree-dir", metavar="FOLDER", help="print to files in a folder"),
+        add(
+            "--mlir-pass-pipeline-crash-reproducer",
+            metavar="FILE",
+            help="if a pass fails or crashes, leave the IR and the pipeline here",
+        ),
         add("--mlir-elide-elementsattrs-if-larger", type=int, metavar="N"),
         add("--mlir-elide-resource-strings-if-larger", type=int, metavar="N"),
         *(add(f"--{name}", action="store_true", help=text) for name, text in _SWITCHES.items()),

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import argparse
 import codecs
+import re
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,8 +19,10 @@ from torchlin.errors import ModelError, UsageError
 from torchlin.frontends.mlir import new_context
 from torchlin.opt.arguments import parse_arguments
 from torchlin.opt.diagnostics import Diagnostic, mismatches
+from torchlin.opt.reproducers import without_pipeline
+from torchlin.opt.roundtrip import verify_roundtrip
 from torchlin.opt.watching import Watcher, print_ir
-from torchlin.passes.steps import Step, listing, steps_of
+from torchlin.passes.steps import listing, pipeline_of, steps_of
 from torchlin.system.plugins import load_patterns, load_plugins
 from torchlin_conversion.report import LoweringError, printable
 from torchlin_ir import extensions
@@ -44,27 +48,37 @@ def _chunks(source: bytes, marker: str | None) -> Iterator[bytes]:
 
 
 class _Run:
-    def __init__(self, options: argparse.Namespace, steps: Sequence[Step]) -> None:
+    def __init__(self, options: argparse.Namespace, flags: Sequence[tuple[str, str]]) -> None:
         self.options = options
-        self.steps = steps
         self.name = "<stdin>" if options.file == "-" else options.file
+        self.steps = steps_of(flags, options.pass_pipeline)
+        self.raw = self._read()
+        self.source = self.raw.removeprefix(codecs.BOM_UTF8)
+        if options.run_reproducer:
+            self.source, pipeline = without_pipeline(self.source)
+            self.steps = [*steps_of([], pipeline), *self.steps]
         self.context: ir.Context | None = None
-        self.watcher = Watcher(options, steps)
+        self.watcher = Watcher(options, self.steps)
+
+    def _read(self) -> bytes:
+        try:
+            is_piped = self.options.file == "-"
+            return sys.stdin.buffer.read() if is_piped else Path(self.name).read_bytes()
+        except OSError as error:
+            raise ModelError(f"cannot read '{self.name}': {error.strerror}") from None
 
     def all(self, output: BinaryIO) -> bool:
         options = self.options
-        try:
-            raw = sys.stdin.buffer.read() if options.file == "-" else Path(self.name).read_bytes()
-        except OSError as error:
-            raise ModelError(f"cannot read '{self.name}': {error.strerror}") from None
-        source = raw.removeprefix(codecs.BOM_UTF8)
+        if options.dump_pass_pipeline:
+            title = f"Pass Manager with {len(self.steps)} passes:"
+            print(title, pipeline_of(self.steps), sep="\n", file=sys.stderr)
         # Only a parser that opens the file itself puts its name into the locations.
         by_name = options.file != "-" and Path(self.name).is_file() and self.name.isprintable()
         passed = True
-        for number, chunk in enumerate(_chunks(source, options.split_input_file)):
+        for number, chunk in enumerate(_chunks(self.source, options.split_input_file)):
             if number and not options.emit_bytecode:
                 output.write(f"{options.split_input_file}\n".encode())
-            said = self._chunk(None if by_name and chunk == raw else chunk, output)
+            said = self._chunk(None if by_name and chunk == self.raw else chunk, output)
             if options.verify_diagnostics:
                 text = chunk.decode(errors="replace")
                 said = mismatches(text, said, options.verify_diagnostics == "all")
@@ -73,7 +87,21 @@ class _Run:
             passed = passed and not any(d.severity == "error" for d in said)
         if options.mlir_timing:
             self.watcher.print_timing()
+        if options.mlir_pass_statistics:
+            self.watcher.print_statistics()
         return passed
+
+    def _transform(self, module: ir.Operation) -> None:
+        if self.options.verify_roundtrip:
+            verify_roundtrip(module)
+        try:
+            self.watcher.run_all(self.steps, module)
+        except Exception:
+            if path := self.options.mlir_pass_pipeline_crash_reproducer:
+                print(f"note: --run-reproducer repeats this failure on {path}", file=sys.stderr)
+            raise
+        if self.options.verify_roundtrip and self.steps:
+            verify_roundtrip(module)
 
     @default_float_mode()
     def _chunk(self, source: bytes | None, output: BinaryIO) -> list[Diagnostic]:
@@ -94,8 +122,7 @@ class _Run:
                 module = (
                     ir.Module.parseFile(self.name) if source is None else ir.Module.parse(source)
                 )
-                for step in self.steps:
-                    self.watcher.run(step, module.operation)
+                self._transform(module.operation)
                 if self.options.emit_bytecode:
                     write_ir(module.operation, output, bytecode=True)
                 else:
@@ -116,7 +143,7 @@ class _Run:
 
 
 def _upstream_says(flag: str) -> str:
-    """The bindings can tell neither LLVM's version nor the registered passes."""
+    """The bindings can tell neither LLVM's version nor what is registered."""
     program = Path(_mlir_libs.__file__).with_name("torch-mlir-opt")
     return subprocess.run([program, flag], capture_output=True, text=True, check=True).stdout
 
@@ -129,6 +156,28 @@ def _version() -> str:
     return ours + plugins + _upstream_says("--version")
 
 
+def _dialects() -> str:
+    """Tries the names that upstream's tool gives, and those that the bindings have classes for."""
+    context = new_context()
+    names = set(re.findall(r"\w+", _upstream_says("--show-dialects").partition(":")[2]))
+    files = Path(_mlir_libs.__file__).parents[1].glob("dialects/_*_ops_gen.py")
+    names.update(file.name[1:].removesuffix("_ops_gen.py") for file in files)
+    for name in names:
+        with suppress(ValueError):
+            context.get_dialect_descriptor(name)  # It loads the dialect, if there is one.
+    known = sorted(filter(context.is_dialect_loaded, {*names, *extensions.DIALECTS}))
+    return f"Available Dialects: {','.join(known)}\n"
+
+
+def _answer(options: argparse.Namespace) -> str | None:
+    """The text for an option that only asks something."""
+    if options.version:
+        return _version()
+    if options.list_passes:
+        return listing(_upstream_says("--list-passes"))
+    return _dialects() if options.show_dialects else None
+
+
 def run_command(words: Sequence[str], alone: bool = False) -> int:
     """``alone`` says that nothing else in the process uses MLIR."""
     try:
@@ -136,16 +185,20 @@ def run_command(words: Sequence[str], alone: bool = False) -> int:
         plugins = load_plugins()
         for path in options.load_patterns:
             load_patterns(path)
-        if options.version or options.list_passes:
-            listed = "" if options.version else listing(_upstream_says("--list-passes"))
-            print(listed or _version(), end="", flush=True)
+        if (answer := _answer(options)) is not None:
+            print(answer, end="", flush=True)
             return 0
         if alone and not options.load_patterns and not plugins:
             # The bindings would import a class for every op of each dialect. Only users need them.
             _mlir_libs._mlir.globals.dialect_search_modules = []
-        steps = steps_of(flags, options.pass_pipeline)
+        if (
+            options.mlir_pass_pipeline_local_reproducer
+            and not options.mlir_pass_pipeline_crash_reproducer
+        ):
+            raise UsageError("a local reproducer needs --mlir-pass-pipeline-crash-reproducer=FILE")
+        run = _Run(options, flags)
         with open_output(options.output) as output:
-            if not _Run(options, steps).all(output):
+            if not run.all(output):
                 raise _Failed
     except (_Failed, BrokenPipeError):
         return 1

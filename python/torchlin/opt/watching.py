@@ -1,4 +1,4 @@
-"""The ``--mlir-print-ir-*`` and ``--mlir-timing`` flags: reports on the passes as they run."""
+"""Reports on the passes as they run: their IR, times and statistics, and reproducers."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ import io
 import sys
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,9 +16,13 @@ from torch_mlir import ir
 
 from torchlin.compiler.ir_output import write_ir
 from torchlin.errors import OutputError
+from torchlin.opt.reproducers import kept_on_failure
 from torchlin.passes.steps import Step, check_known
 from torchlin.system.files import atomic_write
+from torchlin_conversion.report import printable
+from torchlin_ir import emit
 from torchlin_ir.errors import TorchlinError
+from torchlin_ir.extensions import events
 
 
 def print_ir(module: ir.Operation, output: BinaryIO, options: argparse.Namespace) -> None:
@@ -56,8 +61,31 @@ class Watcher:
         if options.mlir_print_ir_after_all or (implied and not chosen):
             self.after.update(self.seconds)
         self.files: Counter[Path] = Counter()
+        self.statistics: dict[Step, Counter[str]] = {step: Counter() for step in steps}
 
-    def run(self, step: Step, module: ir.Operation) -> None:
+    def run_all(self, steps: Sequence[Step], module: ir.Operation) -> None:
+        path = self.options.mlir_pass_pipeline_crash_reproducer
+        is_local = self.options.mlir_pass_pipeline_local_reproducer
+        for group in [[step] for step in steps] if is_local else [steps]:
+            with kept_on_failure(path, module, group) if path else nullcontext():
+                for step in group:
+                    with self._counted(step, module):
+                        self._run(step, module)
+
+    @contextmanager
+    def _counted(self, step: Step, module: ir.Operation) -> Iterator[None]:
+        if not self.options.mlir_pass_statistics:
+            yield
+            return
+        counts = self.statistics[step]
+        counts["ops before"] += len(emit.walk(module))
+        earlier = events.copy()
+        yield
+        counts["ops after"] += len(emit.walk(module))
+        counts.update(events - earlier)
+        del counts[f"the pass {step.name}: runs"]
+
+    def _run(self, step: Step, module: ir.Operation) -> None:
         if step.name in self.before:
             self._dump(step, f"Before {step.name}", module)
         on_failure = self.options.mlir_print_ir_after_failure
@@ -96,6 +124,12 @@ class Watcher:
         with atomic_write(folder / f"{self.files[folder]}_{step.name}.mlir") as file:
             file.write(text.getvalue())
         self.files[folder] += 1
+
+    def print_statistics(self) -> None:
+        lines = ["... Pass statistics report ..."]
+        for step, counts in self.statistics.items():
+            lines += [step.name, *(f"  (S) {n:6} {printable(what)}" for what, n in counts.items())]
+        print("\n".join(lines), file=sys.stderr)
 
     def print_timing(self) -> None:
         total = sum(self.seconds.values())

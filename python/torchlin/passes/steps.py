@@ -51,7 +51,7 @@ _Pass = Callable[[ir.Operation], None]
 _Asked = tuple[str, str, tuple[str, ...]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Step:
     name: str
     run: _Pass
@@ -264,6 +264,11 @@ def _asked(flags: Sequence[tuple[str, str]], pipeline: str | None) -> list[_Aske
 def steps_of(flags: Sequence[tuple[str, str]], pipeline: str | None) -> list[Step]:
     """The steps for flags of the form ``--name=options``, or for ``--pass-pipeline``."""
     return _steps(_asked(flags, pipeline), nest=pipeline is None)
+
+
+def pipeline_of(steps: Sequence[Step]) -> str:
+    """Spells ``steps`` for ``--pass-pipeline``."""
+    return f"builtin.module({','.join(step.text for step in steps)})"
 
 
 def listed_steps(passes: Sequence[str]) -> list[Step]:

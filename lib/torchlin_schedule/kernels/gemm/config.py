@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 from enum import Enum
 
 from torchlin_ir.abi import SCRATCH_BYTES
+from torchlin_ir.extensions import title_of, users_code
 from torchlin_ir.size import Dim, Size, bounds, ceil_div
 from torchlin_schedule import tuning
 from torchlin_schedule.errors import ConfigError
+from torchlin_schedule.extensions import GEMM_CONFIGS, Gemm
 from torchlin_schedule.graph.elements import BYTES, LINE_BYTES
 from torchlin_schedule.graph.layout import estimate, round_up
 from torchlin_schedule.kernels.gemm.blocking import (
@@ -400,8 +402,23 @@ def check_forced(forced: Mapping[str, int]) -> None:
     for name, size in forced.items():
         if name not in FORCIBLE:
             raise ConfigError(f"a GEMM has no size '{name}': its sizes are {', '.join(FORCIBLE)}")
-        if not 1 <= size <= FORCIBLE[name]:
-            raise ConfigError(f"a GEMM's {name} is from 1 to {FORCIBLE[name]}, and not {size}")
+        if not isinstance(size, int) or not 1 <= size <= FORCIBLE[name]:
+            raise ConfigError(f"a GEMM's {name} is from 1 to {FORCIBLE[name]}, and not {size!r}")
+
+
+def forced_for(problem: GemmProblem, machine: Machine, given: Mapping[str, int]) -> dict[str, int]:
+    """Adds to the sizes in ``given`` those of the first ``gemm_config`` that has any."""
+    sizes = (problem.batch, problem.m, problem.n, terms_of(problem.loops))
+    batch, m, n, k = (None if isinstance(size, Dim) else size for size in sizes)
+    for function in GEMM_CONFIGS["gemm"]:
+        with users_code(f"the GEMM config {title_of(function)}"):
+            forced = function(Gemm(batch, m, n, k, problem.element, machine.lanes))
+        if isinstance(forced, Mapping):
+            check_forced(forced)
+            return {**forced, **given}
+        if forced is not None:
+            raise ConfigError(f"{title_of(function)} must return a dict of sizes, or None")
+    return dict(given)
 
 
 def _with_forced(problem: GemmProblem, config: GemmConfig, forced: Mapping[str, int]) -> GemmConfig:
@@ -420,6 +437,7 @@ def _with_forced(problem: GemmProblem, config: GemmConfig, forced: Mapping[str, 
 
 def choose(problem: GemmProblem, machine: Machine, forced: Mapping[str, int]) -> GemmConfig:
     """Chooses a config whose scratch memory fits. ``forced`` has some of ``FORCIBLE``."""
+    forced = forced_for(problem, machine, forced)
     tile = _tile_for(problem, machine, forced)
     config = _with_forced(problem, _BLOCKS[problem.form](problem, machine, tile), forced)
     while (needed := scratch_bytes(problem, config)) > SCRATCH_BYTES:

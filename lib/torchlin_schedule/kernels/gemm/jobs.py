@@ -50,6 +50,7 @@ from torchlin_schedule.kernels.gemm.config import (
     GemmProblem,
     choose,
     choose_tile,
+    forced_for,
     pays_to_skip_zeros,
 )
 from torchlin_schedule.kernels.gemm.driver import Gemm
@@ -196,12 +197,12 @@ class ConstantProduct(Product):
             return epilogue.split_scale([*self.batch, self.column])
         return np.ones(()), epilogue
 
-    def _skips_zeros(self, context: JobContext, weights: Array) -> bool:
+    def _skips_zeros(self, problem: GemmProblem, context: JobContext, weights: Array) -> bool:
         batch, m, n = self._matrices(self.a).view.shape
         return (
             self.a.buffer in context.rectified
             and context.uses[self.weights_key] == 1
-            and context.forced.get("mr", 1) == 1
+            and forced_for(problem, context.machine, context.forced).get("mr", 1) == 1
             and (self.a.element, self.b.element, batch) == ("f32", "f32", 1)
             and not (self.is_matmul and isinstance(m, Dim))  # They may be as few as one.
             and pays_to_skip_zeros(context.machine, m, n, self._loops(1))
@@ -213,7 +214,7 @@ class ConstantProduct(Product):
         machine = context.machine
         weights = self._weights()
         problem = self._problem(Form.PREPACKED, self._loops(1))
-        if self._skips_zeros(context, weights):
+        if self._skips_zeros(problem, context, weights):
             problem = replace(problem, form=Form.NONZEROS, k_unit=LISTING_WIDTH)
         else:
             problem = self._with_panels(problem, context)
