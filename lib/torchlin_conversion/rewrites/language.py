@@ -81,14 +81,13 @@ def _op(node: ast.Call, result: int) -> Op:
     name = ast.unparse(node.func).removeprefix("torch.").removeprefix("ops.")
     if not isinstance(node.func, ast.Attribute) or not name.replace(".", "_").isidentifier():
         raise PatternError(f"an op has a dialect, as in aten.relu or onnx.Relu, unlike {name}")
-    *first, last = node.args or [None]
-    more = isinstance(last, ast.Starred) and _is_wildcard(last.value)
+    more = any(isinstance(x, ast.Starred) and _is_wildcard(x.value) for x in node.args[-1:])
     others = [word.value for word in node.keywords if word.arg is None]
     if not all(map(_is_wildcard, others)):
         raise PatternError("only **_ stands for further attributes")
     return Op(
         name.removesuffix(".default"),
-        tuple(_read(x) for x in (first if more else node.args) if x is not None),
+        tuple(map(_read, node.args[:-1] if more else node.args)),
         {word.arg: _read(word.value) for word in node.keywords if word.arg is not None},
         more,
         bool(others),
