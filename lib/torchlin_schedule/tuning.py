@@ -357,6 +357,24 @@ ROWS_LEAD = 16
 #: The vectors of binary searches that hide the latency of each other's gathers.
 SEARCH_VECTORS = 2
 
+# Linear algebra
+
+#: Up to this many rows and columns, a vector takes one element of several matrices. From here on,
+#: blocks waste little on padding, and their products reuse what they load.
+MOST_INTERLEAVED_SIDE = 16
+#: A factorization updates the rest of its matrix after this many columns. A strip of as many rows
+#: stays in L1.
+PANEL_COLUMNS = 128
+#: The vectors in a row of a tile. With eight rows, three take 24 of AVX-512's 32 registers.
+MOST_STRIP_VECTORS = 3
+
+# Fourier transforms
+
+#: The butterflies that are unrolled for a dynamic length. The last one that fits is taken.
+RUN_TIME_RADICES = (2, 3, 4, 5, 8)
+#: Transforming an element takes about as long as elementwise work on this many.
+FFT_COST = 4
+
 # Planning
 
 #: A longer body of a Linalg op runs as scalar code, which bounds the size of the vector code.

@@ -85,9 +85,11 @@ def windows(draw, most_taps=4):
     }, sizes
 
 
-def by_portable_bodies(proto, machine=None):
-    """The model compiled as if no composite had a kernel."""
+def by_portable_bodies(proto, machine=None, args=None, dynamic=None):
+    """The model compiled as if no composite had a kernel. With ``args``, it is a function."""
     with mock.patch.dict(COMPOSITES, clear=True):
+        if args is not None:
+            return scheduled_function(proto, args, machine, dynamic)[0]
         return scheduled(proto, machine)[0]
 
 

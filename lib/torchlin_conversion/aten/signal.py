@@ -4,8 +4,7 @@ from typing import Any
 
 from torchlin_conversion.builders.checks import require, require_sizes
 from torchlin_conversion.builders.elementwise import elementwise, generate
-from torchlin_conversion.builders.fourier import complex_of, cosine_window, fourier, parts_of
-from torchlin_conversion.builders.reshape import squeeze
+from torchlin_conversion.builders.fourier import cosine_window, divided, fourier
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.operands import Ints, Site
 from torchlin_conversion.registry import lowers
@@ -22,45 +21,38 @@ def _normalized(x: Tensor, count: Size, mode: int) -> Tensor:
     require(mode in range(len(_NORMS)), f"the normalization {mode} is not known")
     if mode == 0:
         return x
-    divisor = Scalar.of(count, x.dtype)
-    divisor = functions.sqrt(divisor) if mode == 1 else divisor
-    return elementwise(lambda a: a / divisor, x)
+    divisor = Scalar.of(count, x.dtype).real
+    return divided(x, functions.sqrt(divisor) if mode == 1 else divisor)
 
 
 @lowers("aten._fft_c2c")
 def complex_to_complex(x: Tensor, dim: Ints, normalization: int, forward: bool) -> Tensor:
-    signal = parts_of(x)
-    for axis in dim:
-        signal = fourier(signal, x.axis(axis), inverse=not forward)
-    return complex_of(_normalized(signal, product(x.shape[axis] for axis in dim), normalization))
+    for axis in reversed(dim):
+        x = fourier(x, axis, inverse=not forward)
+    return _normalized(x, product(x.shape[axis] for axis in dim), normalization)
 
 
 @lowers("aten._fft_r2c")
 def real_to_complex(x: Tensor, dim: Ints, normalization: int, onesided: bool) -> Tensor:
-    signal = fourier(parts_of(x), x.axis(dim[-1]), half=onesided)
+    signal = fourier(x, dim[-1], half=onesided)
     for axis in dim[:-1]:
-        signal = fourier(signal, x.axis(axis))
-    return complex_of(_normalized(signal, product(x.shape[axis] for axis in dim), normalization))
+        signal = fourier(signal, axis)
+    return _normalized(signal, product(x.shape[axis] for axis in dim), normalization)
 
 
 @lowers("aten._fft_c2r")
 def complex_to_real(x: Tensor, dim: Ints, normalization: int, last_dim_size: Size) -> Tensor:
-    signal = parts_of(x)
     for axis in dim[:-1]:
-        signal = fourier(signal, x.axis(axis), inverse=True)
-    signal = fourier(signal, x.axis(dim[-1]), last_dim_size, inverse=True, half=True)
-    return squeeze(
-        _normalized(signal, product(signal.shape[x.axis(n)] for n in dim), normalization), -1
-    )
+        x = fourier(x, axis, inverse=True)
+    signal = fourier(x, dim[-1], last_dim_size, inverse=True, half=True)
+    return _normalized(signal, product(signal.shape[axis] for axis in dim), normalization)
 
 
 @lowers("aten.fft_rfft")
 def rfft(x: Tensor, n: Size | None, dim: int, norm: str | None, site: Site) -> Tensor:
     require(norm is None or norm in _NORMS, f"the normalization {norm!r} is not known")
-    real = x.to(Scalar.of(0, site.dtype).real.dtype)
-    signal = fourier(parts_of(real), x.axis(dim), n, half=True)
-    mode = _NORMS.index(norm or "backward")
-    return complex_of(_normalized(signal, x.shape[dim] if n is None else n, mode))
+    signal = fourier(x.to(Scalar.of(0, site.dtype).real.dtype), dim, n, half=True)
+    return _normalized(signal, x.shape[dim] if n is None else n, _NORMS.index(norm or "backward"))
 
 
 @lowers("aten.fft_fftfreq", half=False)

@@ -3,6 +3,8 @@
 Singular vectors and eigenvectors are refused: each has a sign that only LAPACK's own steps decide.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from torchlin_conversion.builders import spectral as build
@@ -36,21 +38,21 @@ def _only_values(
 
 @lowers("aten.linalg_svdvals")
 def svdvals(a: Tensor, _driver: str | None, site: Site) -> Tensor:
-    return unstack(build.singular_values(stack(a)), a.shape[:-2], site.dtype)
+    return unstack(build.singular_values(stack(a), a.dtype), a.shape[:-2], site.dtype)
 
 
 @lowers("aten._linalg_svd")
 def svd(
     a: Tensor, _full: bool, compute_uv: bool, _driver: str | None, site: Site
 ) -> tuple[Tensor, ...]:
-    values = unstack(build.singular_values(stack(a)), a.shape[:-2], F64)
+    values = unstack(build.singular_values(stack(a), a.dtype), a.shape[:-2], F64)
     return _only_values(site, values, 1, compute_uv, "torch.linalg.svdvals and pinv are supported")
 
 
 @lowers("aten.linalg_eigvalsh")
 def eigvalsh(a: Tensor, uplo: str, site: Site) -> Tensor:
     require(uplo.upper() in ("L", "U"), f"the triangle {uplo!r} is not known")
-    values = build.eigenvalues(hermitian(stack(a), uplo.upper() == "U"))
+    values = build.eigenvalues(hermitian(stack(a), uplo.upper() == "U"), a.dtype)
     return unstack(values, a.shape[:-2], site.dtype)
 
 
@@ -61,23 +63,10 @@ def eigh(a: Tensor, uplo: str, compute_v: bool, site: Site) -> tuple[Tensor, ...
     )
 
 
-def _pseudo_inverse(
-    a: Tensor, atol: Tensor | None, rtol: Tensor | None, is_hermitian: bool
-) -> tuple[Tensor, Tensor]:
-    """The default ``rtol`` is epsilon times the longer side, or 0 where ``atol`` is positive."""
-    batch, matrix = a.shape[:-2], hermitian(stack(a)) if is_hermitian else stack(a)
-    atol = full([], 0, F64) if atol is None else atol.to(F64)
-    if rtol is None:
-        default = Scalar.of(maximum(*a.shape[-2:]), F64) * float(np.finfo(a.dtype.numpy).eps)
-        rtol = elementwise(lambda given: where(given > 0, 0, default), atol)
-    return build.pseudo_inverse(
-        matrix, broadcast_to(atol, batch), broadcast_to(rtol.to(F64), batch)
-    )
-
-
-@lowers("aten.linalg_pinv.atol_rtol_tensor", "aten.linalg_pinv.atol_rtol_float", result=0)
-@lowers("aten.linalg_matrix_rank.atol_rtol_tensor", result=1)
-@lowers("aten.linalg_matrix_rank.atol_rtol_float", result=1)
+@lowers("aten.linalg_pinv.atol_rtol_tensor", compute=build.pseudo_inverse)
+@lowers("aten.linalg_pinv.atol_rtol_float", compute=build.pseudo_inverse)
+@lowers("aten.linalg_matrix_rank.atol_rtol_tensor", compute=build.rank)
+@lowers("aten.linalg_matrix_rank.atol_rtol_float", compute=build.rank)
 def pinv_or_rank(
     a: Tensor,
     atol: Tensor | None,
@@ -85,14 +74,21 @@ def pinv_or_rank(
     is_hermitian: bool,
     site: Site,
     *,
-    result: int,
+    compute: Callable[[Tensor, Tensor, Tensor], Tensor],
 ) -> Tensor:
-    return unstack(_pseudo_inverse(a, atol, rtol, is_hermitian)[result], a.shape[:-2], site.dtype)
+    """The default ``rtol`` is epsilon times the longer side, or 0 where ``atol`` is positive."""
+    batch, matrix = a.shape[:-2], hermitian(stack(a)) if is_hermitian else stack(a)
+    atol = full([], 0, F64) if atol is None else atol.to(F64)
+    if rtol is None:
+        default = Scalar.of(maximum(*a.shape[-2:]), F64) * float(np.finfo(a.dtype.numpy).eps)
+        rtol = elementwise(lambda given: where(given > 0, 0, default), atol)
+    result = compute(matrix, broadcast_to(atol, batch), broadcast_to(rtol.to(F64), batch))
+    return unstack(result, batch, site.dtype)
 
 
 @lowers("aten.linalg_matrix_rank", "aten.linalg_matrix_rank.tol_tensor")
 def matrix_rank(a: Tensor, tol: Tensor, is_hermitian: bool, site: Site) -> Tensor:
-    return pinv_or_rank(a, tol, full([], 0, F64), is_hermitian, site, result=1)
+    return pinv_or_rank(a, tol, full([], 0, F64), is_hermitian, site, compute=build.rank)
 
 
 @lowers("aten.linalg_matrix_exp")

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from torchlin_conversion.builders.checks import require, same_size
+from torchlin_conversion.builders.composite import composite
 from torchlin_conversion.builders.control import for_loop
 from torchlin_conversion.builders.distance import squared_magnitude
 from torchlin_conversion.builders.elementwise import elementwise, generate
@@ -38,8 +40,7 @@ def _pivot_rows(a: Tensor, k: Size) -> Tensor:
     return extreme_with_index(generate(a.shape[:2], F64, size), 1, MAX)[1]
 
 
-def lu_factor(a: Tensor) -> tuple[Tensor, Tensor]:
-    """L and U in one matrix, and for each step the row, from 0, that was swapped in."""
+def _eliminated(a: Tensor) -> list[Tensor]:
     count, rows, columns = a.shape
 
     def step(k: Size, old: Tensor, pivots: Tensor) -> list[Tensor]:
@@ -59,7 +60,12 @@ def lu_factor(a: Tensor) -> tuple[Tensor, Tensor]:
         ]
 
     steps = minimum(rows, columns)
-    factors, pivots = for_loop(steps, [a, full([count, steps], 0, I64)], step)
+    return for_loop(steps, [a, full([count, steps], 0, I64)], step)
+
+
+def lu_factor(a: Tensor) -> tuple[Tensor, Tensor]:
+    """L and U in one matrix, and for each step the row, from 0, that was swapped in."""
+    factors, pivots = composite("lu", _eliminated, a)
     return factors, pivots
 
 
@@ -73,20 +79,25 @@ def first_failure(factors: Tensor, fails: Callable[[Scalar], Scalar]) -> Tensor:
     return elementwise(lambda k: where(k < side, k + 1, 0), reduce(places, [1], MIN))
 
 
-def swapped_rows(pivots: Tensor, b: Tensor, undo: bool = False) -> Tensor:
-    """``b`` after the row swaps of ``lu_factor``, or with them undone. Pivots must be in range."""
+def _gathered_rows(b: Tensor, pivots: Tensor, undo: bool) -> list[Tensor]:
     steps = pivots.shape[1]
 
     def source(n: Size, i: Size) -> Scalar:
         def step(done: Size, row: Scalar) -> list[Scalar]:
             k = done if undo else steps - 1 - done
-            other = pivots[n, k].to(I64)
+            other = pivots[n, k]
             return [where(row == k, other, where(row == other, k, row))]
 
         return for_loop(steps, [i], step)[0]
 
     sources = generate(b.shape[:2], I64, source)
-    return generate(b.shape, b.dtype, lambda n, i, j: b[n, sources[n, i], j])
+    return [generate(b.shape, b.dtype, lambda n, i, j: b[n, sources[n, i], j])]
+
+
+def swapped_rows(pivots: Tensor, b: Tensor, undo: bool = False) -> Tensor:
+    """``b`` after the row swaps of ``lu_factor``, or with them undone. Pivots must be in range."""
+    body = partial(_gathered_rows, undo=undo)
+    return composite("swap_rows", body, b, pivots.to(I64), undo=undo)[0]
 
 
 def lu_solve(factors: Tensor, pivots: Tensor, b: Tensor, by_adjoint: bool = False) -> Tensor:
@@ -118,10 +129,7 @@ def determinant(factors: Tensor, pivots: Tensor) -> Tensor:
     return elementwise(lambda a: a + 0, reduce(signed_diagonal(factors, pivots), [1], PRODUCT))
 
 
-def cholesky(a: Tensor) -> tuple[Tensor, Tensor]:
-    """The lower factor, from the lower triangle of ``a``; then LAPACK's ``info``."""
-    a = square(a)
-
+def _lower_factor(a: Tensor) -> list[Tensor]:
     def step(k: Size, old: Tensor) -> list[Tensor]:
         def element(n: Size, i: Size, j: Size) -> Scalar:
             own, lead, pivot = old[n, i, j], old[n, i, k], old[n, k, k].real
@@ -133,7 +141,12 @@ def cholesky(a: Tensor) -> tuple[Tensor, Tensor]:
         return [generate(a.shape, a.dtype, element)]
 
     side = a.shape[1]
-    lower = triangle(for_loop(side, [a], step)[0], side, side, upper=False)
+    return [triangle(for_loop(side, [a], step)[0], side, side, upper=False)]
+
+
+def cholesky(a: Tensor) -> tuple[Tensor, Tensor]:
+    """The lower factor, from the lower triangle of ``a``; then LAPACK's ``info``."""
+    (lower,) = composite("cholesky", _lower_factor, square(a))
     return lower, first_failure(lower, lambda d: ~(d.real > 0))
 
 
@@ -150,8 +163,7 @@ def _reflected(c: Tensor, reflectors: Tensor, k: Size, tau: Callable[[Size], Sca
     )
 
 
-def householder(a: Tensor) -> tuple[Tensor, Tensor]:
-    """R with the reflectors below it, and their factors ``tau``."""
+def _triangularized(a: Tensor) -> list[Tensor]:
     count, rows, columns = a.shape
 
     def step(k: Size, old: Tensor, taus: Tensor) -> list[Tensor]:
@@ -182,15 +194,17 @@ def householder(a: Tensor) -> tuple[Tensor, Tensor]:
         return [new, _with_column(taus, k, tau)]
 
     steps = minimum(rows, columns)
-    factors, taus = for_loop(steps, [a, full([count, steps], 0, a.dtype)], step)
+    return for_loop(steps, [a, full([count, steps], 0, a.dtype)], step)
+
+
+def householder(a: Tensor) -> tuple[Tensor, Tensor]:
+    """R with the reflectors below it, and their factors ``tau``."""
+    factors, taus = composite("householder", _triangularized, a)
     return factors, taus
 
 
-def times_q(reflectors: Tensor, taus: Tensor, c: Tensor, by_adjoint: bool = False) -> Tensor:
-    """``q @ c``, where ``q`` is the product of the reflectors, or its adjoint."""
+def _all_reflected(c: Tensor, reflectors: Tensor, taus: Tensor, by_adjoint: bool) -> list[Tensor]:
     steps = taus.shape[1]
-    same_size(reflectors.shape[1], c.shape[1], "the lengths of the reflectors and of the columns")
-    require(Scalar.of(steps) <= minimum(*reflectors.shape[1:]), "there are too few reflectors")
 
     def step(done: Size, old: Tensor) -> list[Tensor]:
         k = done if by_adjoint else steps - 1 - done
@@ -200,4 +214,13 @@ def times_q(reflectors: Tensor, taus: Tensor, c: Tensor, by_adjoint: bool = Fals
             )
         ]
 
-    return for_loop(steps, [c], step)[0]
+    return for_loop(steps, [c], step)
+
+
+def times_q(reflectors: Tensor, taus: Tensor, c: Tensor, by_adjoint: bool = False) -> Tensor:
+    """``q @ c``, where ``q`` is the product of the reflectors, or its adjoint."""
+    same_size(reflectors.shape[1], c.shape[1], "the lengths of the reflectors and of the columns")
+    most = minimum(*reflectors.shape[1:])
+    require(Scalar.of(taus.shape[1]) <= most, "there are too few reflectors")
+    body = partial(_all_reflected, by_adjoint=by_adjoint)
+    return composite("times_q", body, c, reflectors, taus, by_adjoint=by_adjoint)[0]

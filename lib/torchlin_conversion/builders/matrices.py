@@ -1,15 +1,19 @@
 """Stacks of matrices, and triangular systems.
 
 The linear algebra builders work on a *stack*: [matrices, rows, columns] in f64 or complex128. Each
-is a loop whose step rewrites the whole stack, so a batch costs no more steps than one matrix.
+is a composite. Its portable body is a loop whose step rewrites the whole stack, so a batch costs no
+more steps than one matrix.
 """
 
 from __future__ import annotations
 
+from functools import partial
+
 from torchlin_conversion.builders.checks import same_size
+from torchlin_conversion.builders.composite import composite
 from torchlin_conversion.builders.control import for_loop
-from torchlin_conversion.builders.elementwise import broadcast_to, generate
-from torchlin_conversion.builders.reshape import reshape
+from torchlin_conversion.builders.elementwise import broadcast_to, elementwise, generate
+from torchlin_conversion.builders.reshape import reshape, swap_axes
 from torchlin_conversion.builders.tensor import Shape, Tensor
 from torchlin_ir.dtypes import C128, F64, DType
 from torchlin_ir.errors import Misfit
@@ -41,8 +45,7 @@ def conjugate(a: Scalar) -> Scalar:
 
 
 def adjoint(a: Tensor) -> Tensor:
-    count, rows, columns = a.shape
-    return generate([count, columns, rows], a.dtype, lambda n, i, j: conjugate(a[n, j, i]))
+    return swap_axes(elementwise(conjugate, a) if a.dtype.is_complex else a, 1, 2)
 
 
 def identity(count: Size, rows: Size, columns: Size, dtype: DType) -> Tensor:
@@ -74,10 +77,8 @@ def hermitian(a: Tensor, upper: bool = False) -> Tensor:
     return generate(a.shape, a.dtype, element)
 
 
-def solve_triangular(a: Tensor, b: Tensor, upper: bool, unit: bool = False) -> Tensor:
-    """The ``x`` with ``a @ x == b``. The other triangle of ``a`` has no effect."""
-    a = square(a)
-    side = same_size(a.shape[1], b.shape[1], "the sizes of the matrix and of the right-hand side")
+def _substituted(a: Tensor, b: Tensor, upper: bool, unit: bool) -> list[Tensor]:
+    side = a.shape[1]
 
     def step(done: Size, x: Tensor) -> list[Tensor]:
         k = side - 1 - done if upper else done
@@ -89,4 +90,14 @@ def solve_triangular(a: Tensor, b: Tensor, upper: bool, unit: bool = False) -> T
 
         return [generate(x.shape, x.dtype, element)]
 
-    return for_loop(side, [b], step)[0]
+    return for_loop(side, [b], step)
+
+
+def solve_triangular(a: Tensor, b: Tensor, upper: bool, unit: bool = False) -> Tensor:
+    """The ``x`` with ``a @ x == b``. The other triangle of ``a`` has no effect."""
+    a = square(a)
+    side = same_size(a.shape[1], b.shape[1], "the sizes of the matrix and of the right-hand side")
+    a = a.sized([b.shape[0], side, side])
+    b = b.sized([b.shape[0], side, b.shape[2]])
+    body = partial(_substituted, upper=upper, unit=unit)
+    return composite("solve_triangular", body, a, b, upper=upper, unit=unit)[0]

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 
 from torchlin_conversion.builders.checks import require
+from torchlin_conversion.builders.composite import composite
 from torchlin_conversion.builders.contraction import matmul
 from torchlin_conversion.builders.control import for_loop, while_loop
 from torchlin_conversion.builders.distance import squared_magnitude, vector_norm
@@ -23,7 +24,8 @@ from torchlin_conversion.builders.slicing import concat, flip, narrow
 from torchlin_conversion.builders.sort import sort
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_ir import size
-from torchlin_ir.dtypes import F64, I32, I64, DType
+from torchlin_ir.dtypes import F64, I64, DType
+from torchlin_ir.floats import layout
 from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Scalar, clamp, equal, where
 from torchlin_ir.size import Size
@@ -58,8 +60,8 @@ def _tangents(w: Tensor, width: Size, partner: Callable[[Size], Size]) -> Tensor
     return generate(w.shape[:2], w.dtype, tangent)
 
 
-def _orthogonalized(w: Tensor, width: Size) -> Tensor:
-    """Rotates pairs of rows until their first ``width`` columns are orthogonal."""
+def _swept(w: Tensor, width: Size) -> list[Tensor]:
+    """Gives the rotated rows, and for each matrix a 1 if its last sweep still moved any."""
     rows = w.shape[1]
 
     def rotate(turn: Size, old: Tensor, moved: Tensor) -> list[Tensor]:
@@ -75,14 +77,24 @@ def _orthogonalized(w: Tensor, width: Size) -> Tensor:
         moved = elementwise(lambda m, t: where(t == 0, m, 1), moved, tangents)
         return [generate(w.shape, w.dtype, element), moved]
 
-    def sweep(done: Scalar, _: Scalar, old: Tensor) -> list[Tensor | Scalar]:
-        new, moved = for_loop(rows, [old, full(w.shape[:2], 0, I32)], rotate)
-        return [done + 1, any_true(moved), new]
+    def sweep(done: Scalar, _: Scalar, old: Tensor, *_moved: Tensor) -> list[Tensor | Scalar]:
+        new, moved = for_loop(rows, [old, still], rotate)
+        return [done + 1, any_true(moved), new, moved]
 
-    if 0 in (*w.shape, width) or rows == 1:
+    still = full(w.shape[:2], 0, I64)
+    *_, w, moved = while_loop(
+        lambda done, busy, *_: busy & (done < _MOST_SWEEPS), [0, True, w, still], sweep
+    )
+    return [w, elementwise(lambda m: m > 0, reduce(moved, [1], SUM, keep=True), dtype=I64)]
+
+
+def _orthogonalized(w: Tensor, width: Size) -> Tensor:
+    """Rotates pairs of rows until their first ``width`` columns are orthogonal."""
+    if 0 in (*w.shape, width) or w.shape[1] == 1:
         return w
-    _, busy, w = while_loop(lambda done, busy, _: busy & (done < _MOST_SWEEPS), [0, True, w], sweep)
-    require(~busy, "the singular values did not converge")
+    limits = {"cosine": _COSINE, "negligible": _NEGLIGIBLE, "sweeps": _MOST_SWEEPS}
+    w, unfinished = composite("orthogonalize", _swept, w, width, **limits)
+    require(~any_true(unfinished), "the singular values did not converge")
     return w
 
 
@@ -97,48 +109,68 @@ def _unit_columns(a: Tensor) -> tuple[Tensor, Tensor]:
     return elementwise(lambda x, top: x / top.to(x.dtype), swap_axes(a, 1, 2), peak), peak
 
 
-def singular_values(a: Tensor) -> Tensor:
-    """In descending order."""
+def _singular_values(a: Tensor) -> Tensor:
     columns, peak = _unit_columns(adjoint(a) if _is_wide(a) else a)
     lengths = vector_norm(_orthogonalized(columns, columns.shape[2]), 2, [2], keep=True)
     values = squeeze(elementwise(lambda s, top: s * top, lengths, peak), 2)
     return narrow(sort(values, 1, descending=True)[0], 1, 0, size.minimum(*a.shape[1:]))
 
 
-def eigenvalues(a: Tensor) -> Tensor:
-    """Of a Hermitian matrix, ascending. Shifted to be positive, they are its singular values."""
+def _eigenvalues(a: Tensor) -> Tensor:
+    """Shifted to be positive, they are the singular values."""
     shift = reduce(vector_norm(a, 1, [2]), [1], MAX)
     positive = generate(
         a.shape, a.dtype, lambda n, i, j: a[n, i, j] + where(equal(i, j), shift[n], 0).to(a.dtype)
     )
-    values = flip(singular_values(positive), [1])
+    values = flip(_singular_values(positive), [1])
     return elementwise(lambda s, c: s - c, values, unsqueeze(shift, 1))
 
 
-def pseudo_inverse(a: Tensor, absolute: Tensor, relative: Tensor) -> tuple[Tensor, Tensor]:
-    """Also gives the rank. Singular values within either tolerance, one a matrix, count as 0."""
+def _digits(dtype: DType) -> int:
+    return layout(Scalar.of(0, dtype).real).fraction_bits + 1
+
+
+def singular_values(a: Tensor, dtype: DType) -> Tensor:
+    """In descending order. They need only the digits of ``dtype``, in which they will be used."""
+    digits = _digits(dtype)
+    return composite("singular_values", lambda x: [_singular_values(x)], a, digits=digits)[0]
+
+
+def eigenvalues(a: Tensor, dtype: DType) -> Tensor:
+    """Of a Hermitian matrix, ascending. They need only the digits of ``dtype``."""
+    return composite("eigenvalues", lambda x: [_eigenvalues(x)], a, digits=_digits(dtype))[0]
+
+
+def _significant(values: Tensor, absolute: Tensor, relative: Tensor) -> Tensor:
+    """Tells which singular values are above both tolerances, of which each matrix has its own."""
+
+    def counts(s: Scalar, most: Scalar, atol: Scalar, rtol: Scalar) -> Scalar:
+        return ~((s <= atol) | (s <= most * rtol) | (s <= most * math.sqrt(_NEGLIGIBLE)))
+
+    tolerances = (reshape(t, [values.shape[0], 1]) for t in (absolute, relative))
+    return elementwise(counts, values, reduce(values, [1], MAX, keep=True), *tolerances)
+
+
+def rank(a: Tensor, absolute: Tensor, relative: Tensor) -> Tensor:
+    return reduce(_significant(singular_values(a, F64), absolute, relative), [1], SUM, dtype=I64)
+
+
+def pseudo_inverse(a: Tensor, absolute: Tensor, relative: Tensor) -> Tensor:
+    """Singular values within either tolerance count as 0."""
     if _is_wide(a):
-        inverse, rank = pseudo_inverse(adjoint(a), absolute, relative)
-        return adjoint(inverse), rank
+        return adjoint(pseudo_inverse(adjoint(a), absolute, relative))
     count, rows, columns = a.shape
     scaled, peak = _unit_columns(a)
     w = _orthogonalized(concat([scaled, identity(count, columns, columns, a.dtype)], 2), rows)
     left, right = narrow(w, 2, 0, rows), narrow(w, 2, rows, columns)
-    values = vector_norm(left, 2, [2], keep=True)
+    lengths = vector_norm(left, 2, [2], keep=True)
+    values = squeeze(elementwise(lambda s, top: s * top, lengths, peak), 2)
 
-    def counts(s: Scalar, most: Scalar, top: Scalar, atol: Scalar, rtol: Scalar) -> Scalar:
-        return ~((s * top <= atol) | (s <= most * rtol) | (s * s <= _NEGLIGIBLE))
+    def inverted(u: Scalar, s: Scalar, top: Scalar, keep: Scalar) -> Scalar:
+        return where(keep & ~(s * s <= _NEGLIGIBLE), conjugate(u) / (s * s * top).to(u.dtype), 0)
 
-    tolerances = (reshape(t, [count, 1, 1]) for t in (absolute, relative))
-    kept = elementwise(counts, values, reduce(values, [1], MAX, keep=True), peak, *tolerances)
-    left = elementwise(
-        lambda u, s, top, keep: where(keep, conjugate(u) / (s * s * top).to(u.dtype), 0),
-        left,
-        values,
-        peak,
-        kept,
-    )
-    return matmul(swap_axes(right, 1, 2), left), reduce(kept, [1, 2], SUM, dtype=I64)
+    kept = unsqueeze(_significant(values, absolute, relative), 2)
+    return matmul(swap_axes(right, 1, 2), elementwise(inverted, left, lengths, peak, kept))
 
 
 def exponential(a: Tensor) -> Tensor:

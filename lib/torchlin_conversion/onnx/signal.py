@@ -1,16 +1,29 @@
 """Fourier transforms, window functions and the mel filter bank."""
 
 from torchlin_conversion.builders.checks import require, same_size
-from torchlin_conversion.builders.elementwise import elementwise, generate
-from torchlin_conversion.builders.fourier import cosine_window, fourier
-from torchlin_conversion.builders.reshape import unsqueeze
+from torchlin_conversion.builders.conversions import as_pairs, from_pairs
+from torchlin_conversion.builders.elementwise import generate
+from torchlin_conversion.builders.fourier import cosine_window, divided, fourier
+from torchlin_conversion.builders.reshape import squeeze, unsqueeze
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import F32, F64, DType
-from torchlin_ir.errors import Misfit
+from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Scalar, maximum, where
 from torchlin_ir.size import Size
+
+
+def _numbers(x: Tensor, axis: int) -> Tensor:
+    """Reads a signal whose last axis has one part, or a real and an imaginary one."""
+    if x.rank < 2 or x.shape[-1] not in (1, 2) or axis == x.rank - 1:
+        raise Refusal(f"{x} needs a last axis of static size 1 or 2, which is not transformed")
+    x = x.to(x.dtype.accumulator)
+    return squeeze(x, -1) if x.shape[-1] == 1 else from_pairs(x)
+
+
+def _parts(x: Tensor, dtype: DType) -> Tensor:
+    return (as_pairs(x) if x.dtype.is_complex else unsqueeze(x, -1)).to(dtype)
 
 
 @lowers("onnx.DFT", default_axis=1)
@@ -27,10 +40,10 @@ def dft(
     axis = x.axis(default_axis if axis is None else axis)
     if dft_length is None and inverse and onesided:
         dft_length = 2 * (x.shape[axis] - 1)
-    result = fourier(x, axis, dft_length, inverse, onesided)
-    if not inverse:
-        return result.to(x.dtype)
-    return elementwise(lambda a: a / result.shape[axis], result, dtype=x.dtype)
+    result = fourier(_numbers(x, axis), axis, dft_length, inverse, onesided)
+    if inverse:
+        result = divided(result, Scalar.of(result.shape[axis], x.dtype.accumulator))
+    return _parts(result, x.dtype)
 
 
 @lowers("onnx.STFT")
@@ -58,7 +71,7 @@ def stft(
         return value if window is None else value * window[k].to(wide)
 
     frames = generate([batch, (samples - length) // frame_step + 1, length, parts], wide, sample)
-    return fourier(frames, 2, half=onesided).to(x.dtype)
+    return _parts(fourier(_numbers(frames, 2), 2, half=onesided), x.dtype)
 
 
 @lowers("onnx.HannWindow", weights=[0.5, -0.5])

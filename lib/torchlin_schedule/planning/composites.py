@@ -8,8 +8,10 @@ from torch_mlir import ir
 
 from torchlin_ir.composites import COMPOSITE, KEEP, is_composite, settings_of
 from torchlin_schedule.planning import (
+    algebra,
     attention_calls,
     complex_numbers,
+    fourier,
     gathering,
     grouped,
     linear_attention,
@@ -25,12 +27,14 @@ from torchlin_schedule.planning.user_kernels import plan_users_kernel
 COMPOSITES: dict[str, CompositePlanner] = {
     **grouped.COMPOSITES,
     **linear_attention.COMPOSITES,
+    **algebra.COMPOSITES,
     **sorting.COMPOSITES,
     **attention_calls.COMPOSITES,
     **complex_numbers.COMPOSITES,
     **gathering.COMPOSITES,
     **scans.COMPOSITES,
     **scatter.COMPOSITES,
+    **fourier.COMPOSITES,
 }
 
 

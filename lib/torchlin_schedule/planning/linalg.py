@@ -26,7 +26,7 @@ from torchlin_schedule.planning.weight_only import quantized_element
 from torchlin_schedule.reading.body import outer_scalar
 from torchlin_schedule.reading.code import read_block
 from torchlin_schedule.reading.structured import Structured, indexing_of
-from torchlin_schedule.reading.values import Unsupported, element_of, is_tensor
+from torchlin_schedule.reading.values import Unsupported, element_of, is_tensor, number_of
 
 
 def resolved(scope: Scope, body: Expr, loops: Shape) -> Expr:
@@ -60,7 +60,7 @@ def _uniformly(expr: Expr, shape: Shape) -> Lazy:
 
 def filled(scope: Scope, element: ir.Value, shape: Shape) -> Lazy:
     """Makes a tensor whose elements are all the scalar ``element``."""
-    if element_of(element) not in COMPLEX:
+    if element_of(element) not in COMPLEX or number_of(element) is not None:
         return _uniformly(resolved(scope, outer_scalar(element), shape), shape)
     out = new_tensor(element_of(element), View(()))
     code = Code(Block((), (Instruction("linalg.yield", (0,), ()),)), {0: scope.scalar(element)})

@@ -55,8 +55,10 @@ def element_of(value: ir.Value) -> str:
 
 
 def number_of(value: ir.Value) -> float | None:
-    """Gives the value of a real scalar constant."""
+    """Gives the value of a scalar constant that is real, or a complex 0."""
     op = producer(value)
+    if op is not None and op.name == "complex.create":
+        return 0 if all(repr(number_of(part)) == "0.0" for part in op.operands) else None
     if op is None or op.name != "arith.constant" or is_tensor(value):
         return None
     return None if element_of(value) in COMPLEX else op.attributes["value"].value

@@ -37,6 +37,13 @@ class Memory:
         """Moves the pointer, and keeps it in a register of its own."""
         return Memory(self._index, llvm.in_register(self._at(offset)), self.element)
 
+    def or_else(self, condition: ir.Value | bool, other: Memory) -> Memory:
+        """Gives this memory if ``condition`` holds, and else ``other``."""
+        if isinstance(condition, bool):
+            return self if condition else other
+        start = emit.value("arith.select", llvm.pointer(), condition, self._start, other._start)
+        return Memory(self._index, start, self.element)
+
     def as_type(self, element: str, offset: Size = 0) -> Memory:
         """Views the bytes from ``offset`` on as another element type."""
         return Memory(self._index, self._at(offset), element)

@@ -27,8 +27,7 @@ func.func @errors_are_asserted_under_the_name_of_the_caller(%info: !torch.vtenso
 // CHECK:       linalg.generic {{.*}} ins(%[[A]] :
 // CHECK-NEXT:  ^bb0(%[[A_I:[^:]+]]: f32
 // CHECK:         arith.extf %[[A_I]] : f32 to f64
-// CHECK:       scf.for
-// CHECK:         math.absf
+// CHECK:       call @lu(
 // CHECK:         %[[SUM:.+]] = arith.addi %{{.+}}, %[[ONE]] : i64
 // CHECK:         %[[NARROW:.+]] = arith.trunci %[[SUM]] : i64 to i32
 // CHECK:         linalg.yield %[[NARROW]] : i32
@@ -48,8 +47,7 @@ func.func @pivots_count_from_one(%a: !torch.vtensor<[3,3],f32>) -> !torch.vtenso
 // CHECK-DAG:   %[[ONE:.+]] = arith.constant 1.000000e+00 : f64
 // CHECK-DAG:   %[[ZERO_F64:.+]] = arith.constant 0.000000e+00 : f64
 // CHECK-DAG:   %[[ZERO_INDEX:.+]] = arith.constant 0 : index
-// CHECK:       scf.for
-// CHECK:       scf.yield
+// CHECK:       call @lu(
 // CHECK:       linalg.generic {{.*}} outs({{.*}} : tensor<1x3x3xf64>)
 // CHECK:         %[[I:.+]] = linalg.index 1
 // CHECK:         %[[J:.+]] = linalg.index 2
@@ -74,7 +72,7 @@ func.func @lower_factor_has_a_unit_diagonal(%a: !torch.vtensor<[3,3],f32>) -> !t
 // CHECK-LABEL: func @unpacked_upper_factor_is_a_triangle
 // CHECK-DAG:   %[[ZERO_F64:.+]] = arith.constant 0.000000e+00 : f64
 // CHECK-DAG:   %[[ZERO_INDEX:.+]] = arith.constant 0 : index
-// CHECK-NOT:   scf.for
+// CHECK-NOT:   call @
 // CHECK:       %[[UPPER:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<1x3x3xf64>)
 // CHECK:         %[[I:.+]] = linalg.index 1
 // CHECK:         %[[J:.+]] = linalg.index 2
@@ -111,7 +109,7 @@ func.func @unpacked_upper_factor_is_a_triangle(
 // CHECK:         %[[WIDE:.+]] = arith.extsi %[[FROM_ZERO_I]] : i32 to i64
 // CHECK:         arith.cmpi sge, %[[WIDE]], %[[ZERO]] : i64
 // CHECK:       cf.assert %{{.+}}, "an index is out of range for size 3"
-// CHECK:       arith.divf
+// CHECK:       call @swap_rows(
 // CHECK:       return {{.*}} : tensor<3x2xf32>
 func.func @lu_solve_checks_its_pivots(
     %factors: !torch.vtensor<[3,3],f32>, %pivots: !torch.vtensor<[3],si32>, %b: !torch.vtensor<[3,2],f32>)
@@ -131,9 +129,9 @@ func.func @lu_solve_checks_its_pivots(
 // CHECK:       linalg.generic {{.*}} ins(%[[A]] :
 // CHECK-NEXT:  ^bb0(%[[A_I:[^:]+]]: f32
 // CHECK:         arith.extf %[[A_I]] : f32 to f64
-// CHECK:       scf.for
+// CHECK:       call @lu(
 // CHECK:       cf.assert %{{.+}}, "a matrix is singular"
-// CHECK:       scf.for
+// CHECK:       call @solve_triangular
 // CHECK:       %[[Y:.+]] = tensor.collapse_shape %{{.+}} {{\[}}[0, 1, 2]] {{.*}} into tensor<3xf32>
 // CHECK:       return %[[Y]] :
 func.func @solve_asserts_that_the_matrix_is_regular(
@@ -148,9 +146,9 @@ func.func @solve_asserts_that_the_matrix_is_regular(
 
 // CHECK-LABEL: func @inverse_checks_a_dynamic_matrix
 // CHECK:       cf.assert %{{.+}}, "the sides of a square matrix differ"
-// CHECK:       scf.for
+// CHECK:       call @lu(
 // CHECK:       cf.assert %{{.+}}, "a matrix is singular"
-// CHECK:       scf.for
+// CHECK:       call @solve_triangular
 // CHECK:       return {{.*}} : tensor<?x?xf32>
 func.func @inverse_checks_a_dynamic_matrix(%a: !torch.vtensor<[?,?],f32>) -> !torch.vtensor<[?,?],f32> {
   %y = torch.operator "torch.aten.linalg_inv"(%a) : (!torch.vtensor<[?,?],f32>) -> !torch.vtensor<[?,?],f32>
@@ -161,7 +159,7 @@ func.func @inverse_checks_a_dynamic_matrix(%a: !torch.vtensor<[?,?],f32>) -> !to
 
 // CHECK-LABEL: func @determinant_is_the_product_of_the_diagonal
 // CHECK-DAG:   %[[ONE:.+]] = arith.constant 1.000000e+00 : f64
-// CHECK:       scf.for
+// CHECK:       call @lu(
 // CHECK:         arith.negf
 // CHECK:       %[[ONES:.+]] = linalg.fill ins(%[[ONE]] : {{.*}}) outs({{.*}} : tensor<2xf64>)
 // CHECK:       linalg.generic {{.*}}["parallel", "reduction"]} {{.*}} outs(%[[ONES]] : tensor<2xf64>)
@@ -180,7 +178,7 @@ func.func @determinant_is_the_product_of_the_diagonal(%a: !torch.vtensor<[2,3,3]
 
 // CHECK-LABEL: func @slogdet_sums_logarithms
 // CHECK-DAG:   %[[ZERO:.+]] = arith.constant 0.000000e+00 : f64
-// CHECK:       scf.for
+// CHECK:       call @lu(
 // CHECK:       %[[ZEROS:.+]] = linalg.fill ins(%[[ZERO]] : {{.*}}) outs({{.*}} : tensor<2xf64>)
 // CHECK:       %[[SUMS:.+]] = linalg.generic {{.*}}["parallel", "reduction"]} {{.*}} outs(%[[ZEROS]] : tensor<2xf64>)
 // CHECK-NEXT:  ^bb0(%[[ELEMENT:[^:]+]]: f64, %[[SO_FAR:[^:]+]]: f64
@@ -198,18 +196,21 @@ func.func @slogdet_sums_logarithms(%a: !torch.vtensor<[2,3,3],f32>) -> !torch.vt
 
 // CHECK-LABEL: func @triangular_system_divides_by_the_diagonal
 // CHECK-SAME:    %[[A:[^:]+]]: tensor<3x3xf32>
-// CHECK-DAG:   %[[TWO:.+]] = arith.constant 2 : index
-// CHECK-DAG:   %[[ZERO:.+]] = arith.constant 0 : index
 // CHECK:       %[[WIDE:.+]] = linalg.generic {{.*}} ins(%[[A]] :
 // CHECK-NEXT:  ^bb0(%[[A_I:[^:]+]]: f32
 // CHECK:         arith.extf %[[A_I]] : f32 to f64
 // CHECK:       %[[MATRIX:.+]] = tensor.expand_shape %[[WIDE]] {{\[}}[0, 1], [2]] {{.*}} into tensor<1x3x3xf64>
+// CHECK:       call @solve_triangular(%[[MATRIX]],
+// CHECK:       func private @solve_triangular(%[[TRIANGLE:[^:]+]]:
+// CHECK-SAME:    unit = false, upper = true
+// CHECK-DAG:   %[[TWO:.+]] = arith.constant 2 : index
+// CHECK-DAG:   %[[ZERO:.+]] = arith.constant 0 : index
 // CHECK:       scf.for
 // CHECK:           %[[STEP:.+]] = arith.subi %[[TWO]], %{{.+}} : index
 // CHECK:           %[[SIDE:.+]] = tensor.extract %{{.+}}[%[[ZERO]], %[[STEP]], %{{.+}}]
-// CHECK:           %[[PIVOT:.+]] = tensor.extract %[[MATRIX]][%[[ZERO]], %[[STEP]], %[[STEP]]]
+// CHECK:           %[[PIVOT:.+]] = tensor.extract %[[TRIANGLE]][%[[ZERO]], %[[STEP]], %[[STEP]]]
 // CHECK:           %[[SOLVED:.+]] = arith.divf %[[SIDE]], %[[PIVOT]] : f64
-// CHECK:           %[[ENTRY:.+]] = tensor.extract %[[MATRIX]][%[[ZERO]], %{{.+}}, %[[STEP]]]
+// CHECK:           %[[ENTRY:.+]] = tensor.extract %[[TRIANGLE]][%[[ZERO]], %{{.+}}, %[[STEP]]]
 // CHECK:           %[[PRODUCT:.+]] = arith.mulf %[[ENTRY]], %[[SOLVED]] : f64
 // CHECK:           arith.subf %{{.+}}, %[[PRODUCT]] : f64
 func.func @triangular_system_divides_by_the_diagonal(
@@ -225,12 +226,13 @@ func.func @triangular_system_divides_by_the_diagonal(
 // -----
 
 // CHECK-LABEL: func @unit_triangle_needs_no_division
-// CHECK:       scf.for
-// CHECK-NOT:   arith.divf
-// CHECK:           %[[PRODUCT:.+]] = arith.mulf
-// CHECK:           arith.subf %{{.+}}, %[[PRODUCT]] : f64
-// CHECK-NOT:   arith.divf
 // CHECK:       return {{.*}} : tensor<3x2xf32>
+// CHECK:       func private @solve_triangular({{.*}} unit = true
+// CHECK-NOT:   arith.divf
+// CHECK:       %[[PRODUCT:.+]] = arith.mulf
+// CHECK:       arith.subf %{{.+}}, %[[PRODUCT]] : f64
+// CHECK-NOT:   arith.divf
+// CHECK:       return
 func.func @unit_triangle_needs_no_division(
     %b: !torch.vtensor<[3,2],f32>, %a: !torch.vtensor<[3,3],f32>) -> !torch.vtensor<[3,2],f32> {
   %true = torch.constant.bool true
@@ -244,10 +246,12 @@ func.func @unit_triangle_needs_no_division(
 // -----
 
 // CHECK-LABEL: func @cholesky_asserts_that_the_matrix_is_definite
-// CHECK:       scf.for
-// CHECK:           %[[ROOT:.+]] = math.sqrt
-// CHECK:           arith.divf %{{.+}}, %[[ROOT]] : f64
+// CHECK:       call @cholesky(
 // CHECK:       cf.assert %{{.+}}, "a matrix is not positive definite"
+// CHECK:       func private @cholesky(
+// CHECK:       scf.for
+// CHECK:       %[[ROOT:.+]] = math.sqrt
+// CHECK:       arith.divf %{{.+}}, %[[ROOT]] : f64
 func.func @cholesky_asserts_that_the_matrix_is_definite(%a: !torch.vtensor<[3,3],f32>) -> !torch.vtensor<[3,3],f32> {
   %false = torch.constant.bool false
   %y = torch.operator "torch.aten.linalg_cholesky"(%a, %false)
@@ -258,10 +262,8 @@ func.func @cholesky_asserts_that_the_matrix_is_definite(%a: !torch.vtensor<[3,3]
 // -----
 
 // CHECK-LABEL: func @cholesky_solve_substitutes_twice
-// CHECK:       scf.for
-// CHECK:       arith.divf {{.*}} : f64
-// CHECK:       scf.for
-// CHECK:       arith.divf {{.*}} : f64
+// CHECK:       %[[HALFWAY:.+]] = call @solve_triangular
+// CHECK:       call @solve_triangular{{.*}}, %[[HALFWAY]])
 // CHECK:       return {{.*}} : tensor<3x2xf32>
 func.func @cholesky_solve_substitutes_twice(
     %b: !torch.vtensor<[3,2],f32>, %factor: !torch.vtensor<[3,3],f32>) -> !torch.vtensor<[3,2],f32> {
@@ -284,8 +286,8 @@ func.func @cholesky_solve_substitutes_twice(
 // CHECK:         %[[READ:.+]] = tensor.extract %[[MATRIX]][%[[ZERO_INDEX]], %[[I]], %[[I]]]
 // CHECK:         arith.cmpf oeq, %[[READ]], %[[ZERO_F64]] : f64
 // CHECK:       cf.assert %{{.+}}, "a matrix is singular"
-// CHECK:       scf.for
-// CHECK:       scf.for
+// CHECK:       call @solve_triangular
+// CHECK:       call @solve_triangular
 func.func @cholesky_inverse_asserts_a_diagonal_without_zeros(
     %factor: !torch.vtensor<[3,3],f32>) -> !torch.vtensor<[3,3],f32> {
   %false = torch.constant.bool false
@@ -297,10 +299,11 @@ func.func @cholesky_inverse_asserts_a_diagonal_without_zeros(
 // -----
 
 // CHECK-LABEL: func @geqrf_gives_a_factor_for_each_reflector
-// CHECK:       scf.for
-// CHECK:         math.sqrt
-// CHECK:         arith.divf
+// CHECK:       call @householder({{.*}} -> (tensor<1x4x3xf64>, tensor<1x3xf64>)
 // CHECK:       return {{.*}} : tensor<3xf32>
+// CHECK:       scf.for
+// CHECK:       math.sqrt
+// CHECK:       arith.divf
 func.func @geqrf_gives_a_factor_for_each_reflector(%a: !torch.vtensor<[4,3],f32>) -> !torch.vtensor<[3],f32> {
   %y:2 = torch.operator "torch.aten.geqrf"(%a)
       : (!torch.vtensor<[4,3],f32>) -> (!torch.vtensor<[4,3],f32>, !torch.vtensor<[3],f32>)
@@ -334,7 +337,7 @@ func.func @mode_r_gives_an_empty_q(
 // CHECK-DAG:   %[[THREE:.+]] = arith.constant 3 : i64
 // CHECK:       %[[TEST:.+]] = arith.cmpi sle, %{{.+}}, %[[THREE]] : i64
 // CHECK:       cf.assert %[[TEST]], "there are too few reflectors"
-// CHECK:       scf.for
+// CHECK:       call @times_q(
 // CHECK:       return {{.*}} : tensor<4x3xf32>
 func.func @householder_product_checks_the_number_of_reflectors(
     %a: !torch.vtensor<[4,3],f32>, %tau: !torch.vtensor<[?],f32>) -> !torch.vtensor<[4,3],f32> {
@@ -350,7 +353,7 @@ func.func @householder_product_checks_the_number_of_reflectors(
 // CHECK:       %[[CAST:.+]] = arith.index_cast
 // CHECK:       %[[TEST:.+]] = arith.cmpi eq, %[[CAST]], %[[FOUR]] : i64
 // CHECK:       cf.assert %[[TEST]], "the lengths of the reflectors and of the columns differ"
-// CHECK:       scf.for
+// CHECK:       call @times_q(
 // CHECK:       return {{.*}} : tensor<4x2xf32>
 func.func @ormqr_checks_the_length_of_the_columns(
     %a: !torch.vtensor<[4,3],f32>, %tau: !torch.vtensor<[3],f32>, %c: !torch.vtensor<[?,2],f32>)

@@ -1,23 +1,10 @@
 // RUN: torchlin-opt %s --convert-torch-to-linalg=guards=false --split-input-file --verify-diagnostics | FileCheck %s
 
 // CHECK-LABEL: func @short_transform_is_a_product_with_a_table
-// CHECK-SAME:    %[[Z:[^:]+]]: tensor<?x4xcomplex<f32>>
-// CHECK-DAG:   %[[ONE:.+]] = arith.constant 1 : index
-// CHECK-DAG:   %[[ZERO:.+]] = arith.constant 0 : index
-// CHECK:       %[[PAIRS:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<?x4x2xf32>)
-// CHECK:         %[[ELEMENT:.+]] = tensor.extract %[[Z]][%{{.+}}]
-// CHECK:         %[[RE2:.+]] = complex.re %[[ELEMENT]] :
-// CHECK:         %[[IM2:.+]] = complex.im %[[ELEMENT]] :
-// CHECK:         arith.select %{{.+}}, %[[RE2]], %[[IM2]] : f32
-// CHECK:       %[[FLAT:.+]] = tensor.collapse_shape %[[PAIRS]] {{\[}}[0], [1, 2]]
-// CHECK:       %[[SUMS:.+]] = linalg.matmul ins(%[[FLAT]], %{{.+}} : tensor<?x8xf32>, tensor<8x8xf32>) outs({{.*}} : tensor<?x8xf32>)
-// CHECK:       %[[PARTS:.+]] = tensor.expand_shape %[[SUMS]] {{\[}}[0], [1, 2]] {{.*}} into tensor<?x4x2xf32>
-// CHECK:       %[[Y:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<?x4xcomplex<f32>>)
-// CHECK:         %[[RE:.+]] = tensor.extract %[[PARTS]][%{{.+}}, %[[ZERO]]]
-// CHECK:         %[[IM:.+]] = tensor.extract %[[PARTS]][%{{.+}}, %[[ONE]]]
-// CHECK:         %[[NUMBER:.+]] = complex.create %[[RE]], %[[IM]] :
-// CHECK:         linalg.yield %[[NUMBER]] :
-// CHECK:       return %[[Y]] :
+// CHECK:       %[[ROOTS:.+]] = arith.constant {{.*}} : tensor<4x2xf32>
+// CHECK:       call @dft(%{{.+}}, %[[ROOTS]]) {{.*}} -> tensor<?x4x1xcomplex<f32>>
+// CHECK:       func private @dft({{.*}} {half = false, inverse = false
+// CHECK:       linalg.matmul ins(%{{.+}} : tensor<?x8xf32>, tensor<8x8xf32>)
 func.func @short_transform_is_a_product_with_a_table(
     %z: !torch.vtensor<[?,4],complex<f32>>) -> !torch.vtensor<[?,4],complex<f32>> {
   %int1 = torch.constant.int 1
@@ -33,17 +20,8 @@ func.func @short_transform_is_a_product_with_a_table(
 // -----
 
 // CHECK-LABEL: func @one_sided_transform_keeps_half
-// CHECK-SAME:    %[[X:[^:]+]]: tensor<3x8xf32>
-// CHECK-DAG:   %[[ONE:.+]] = arith.constant 1 : index
-// CHECK-DAG:   %[[ZERO:.+]] = arith.constant 0 : index
-// CHECK:       %[[SUMS:.+]] = linalg.matmul ins(%[[X]], %{{.+}} : tensor<3x8xf32>, tensor<8x10xf32>) outs({{.*}} : tensor<3x10xf32>)
-// CHECK:       %[[PARTS:.+]] = tensor.expand_shape %[[SUMS]] {{\[}}[0], [1, 2]] {{.*}} into tensor<3x5x2xf32>
-// CHECK:       %[[Y:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<3x5xcomplex<f32>>)
-// CHECK:         %[[RE:.+]] = tensor.extract %[[PARTS]][%{{.+}}, %[[ZERO]]]
-// CHECK:         %[[IM:.+]] = tensor.extract %[[PARTS]][%{{.+}}, %[[ONE]]]
-// CHECK:         %[[NUMBER:.+]] = complex.create %[[RE]], %[[IM]] :
-// CHECK:         linalg.yield %[[NUMBER]] :
-// CHECK:       return %[[Y]] :
+// CHECK:       call @dft({{.*}} : (tensor<3x8x1xf32>, tensor<8x2xf32>) -> tensor<3x5x1xcomplex<f32>>
+// CHECK:       func private @dft({{.*}} {half = true, inverse = false
 func.func @one_sided_transform_keeps_half(%x: !torch.vtensor<[3,8],f32>) -> !torch.vtensor<[3,5],complex<f32>> {
   %int1 = torch.constant.int 1
   %int0 = torch.constant.int 0
@@ -58,16 +36,9 @@ func.func @one_sided_transform_keeps_half(%x: !torch.vtensor<[3,8],f32>) -> !tor
 
 // CHECK-LABEL: func @inverse_divides_by_the_length
 // CHECK-DAG:   %[[EIGHT:.+]] = arith.constant 8.000000e+00 : f32
-// CHECK:       %[[PADDED:.+]] = tensor.pad %{{.+}} low[0, 0, 0] high[0, 3, 0]
-// CHECK:       %[[FLAT:.+]] = tensor.collapse_shape %[[PADDED]] {{\[}}[0], [1, 2]]
-// CHECK:       %[[SUMS:.+]] = linalg.matmul ins(%[[FLAT]], %{{.+}} : {{.*}}) outs({{.*}} : tensor<3x16xf32>)
-// CHECK:       %[[PARTS:.+]] = tensor.expand_shape %[[SUMS]] {{\[}}[0], [1, 2]] {{.*}} into tensor<3x8x2xf32>
-// CHECK:       %[[REALS:.+]] = tensor.extract_slice %[[PARTS]][0, 0, 0] [3, 8, 1] [1, 1, 1]
-// CHECK:       %[[SIGNAL:.+]] = linalg.generic {{.*}} ins(%[[REALS]] :
-// CHECK-NEXT:  ^bb0(%[[REALS_I:[^:]+]]: f32
-// CHECK:         arith.divf %[[REALS_I]], %[[EIGHT]] : f32
-// CHECK:       %[[Y:.+]] = tensor.collapse_shape %[[SIGNAL]] {{\[}}[0], [1, 2]]
-// CHECK:       return %[[Y]] :
+// CHECK:       call @dft({{.*}} : (tensor<3x5x1xcomplex<f32>>, tensor<8x2xf32>) -> tensor<3x8x1xf32>
+// CHECK:       arith.divf %{{.+}}, %[[EIGHT]] : f32
+// CHECK:       func private @dft({{.*}} {half = true, inverse = true
 func.func @inverse_divides_by_the_length(%z: !torch.vtensor<[3,5],complex<f32>>) -> !torch.vtensor<[3,8],f32> {
   %int1 = torch.constant.int 1
   %int2 = torch.constant.int 2
@@ -81,20 +52,11 @@ func.func @inverse_divides_by_the_length(%z: !torch.vtensor<[3,5],complex<f32>>)
 // -----
 
 // CHECK-LABEL: func @orthonormal_transform_divides_by_the_root
-// CHECK-SAME:    %[[X:[^:]+]]: tensor<3x4xf32>
-// CHECK-DAG:   %[[ONE:.+]] = arith.constant 1 : index
-// CHECK-DAG:   %[[ZERO:.+]] = arith.constant 0 : index
 // CHECK-DAG:   %[[TWO:.+]] = arith.constant 2.000000e+00 : f32
-// CHECK:       %[[SUMS:.+]] = linalg.matmul ins(%[[X]], %{{.+}} : {{.*}}) outs({{.*}} : tensor<3x6xf32>)
-// CHECK:       %[[PARTS:.+]] = tensor.expand_shape %[[SUMS]] {{\[}}[0], [1, 2]] {{.*}} into tensor<3x3x2xf32>
-// CHECK:       %[[SCALED:.+]] = linalg.generic {{.*}} ins(%[[PARTS]] :
-// CHECK-NEXT:  ^bb0(%[[PARTS_I:[^:]+]]: f32
-// CHECK:         arith.divf %[[PARTS_I]], %[[TWO]] : f32
-// CHECK:       %[[Y:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<3x3xcomplex<f32>>)
-// CHECK:         %[[RE:.+]] = tensor.extract %[[SCALED]][%{{.+}}, %[[ZERO]]]
-// CHECK:         %[[IM:.+]] = tensor.extract %[[SCALED]][%{{.+}}, %[[ONE]]]
-// CHECK:         complex.create %[[RE]], %[[IM]] :
-// CHECK:       return %[[Y]] :
+// CHECK:       call @dft(
+// CHECK:       %[[RE:.+]] = arith.divf %{{.+}}, %[[TWO]] : f32
+// CHECK:       %[[IM:.+]] = arith.divf %{{.+}}, %[[TWO]] : f32
+// CHECK:       complex.create %[[RE]], %[[IM]] :
 func.func @orthonormal_transform_divides_by_the_root(
     %x: !torch.vtensor<[3,4],f32>) -> !torch.vtensor<[3,3],complex<f32>> {
   %none = torch.constant.none

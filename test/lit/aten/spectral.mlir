@@ -1,16 +1,16 @@
 // RUN: torchlin-opt %s --convert-torch-to-linalg=guards=false --split-input-file --verify-diagnostics | FileCheck %s
 
 // CHECK-LABEL: func @singular_values_assert_convergence
-// CHECK-SAME:    %[[A:[^:]+]]: tensor<4x3xf32>
+// CHECK-SAME:  %[[A:[^:]+]]: tensor<4x3xf32>
 // CHECK:       linalg.generic {{.*}} ins(%[[A]] :
-// CHECK-NEXT:  ^bb0(%[[A_I:[^:]+]]: f32
-// CHECK:         arith.extf %[[A_I]] : f32 to f64
-// CHECK:       scf.while
-// CHECK:       cf.assert {{.*}} "the singular values did not converge"
-// CHECK:       linalg.generic {{.*}} outs({{.*}} : tensor<1x3x1xf64>)
-// CHECK-NEXT:  ^bb0(%[[ELEMENT:[^:]+]]: f64
-// CHECK:         math.sqrt %[[ELEMENT]] : f64
+// CHECK:       arith.extf %{{.+}} : f32 to f64
+// CHECK:       call @singular_values(
 // CHECK:       return {{.*}} : tensor<3xf32>
+// CHECK:       func private @orthogonalize(
+// CHECK:       scf.while
+// CHECK:       func private @singular_values({{.*}} {digits = 24 :
+// CHECK:       call @orthogonalize(
+// CHECK:       cf.assert {{.*}} "the singular values did not converge"
 func.func @singular_values_assert_convergence(%a: !torch.vtensor<[4,3],f32>) -> !torch.vtensor<[3],f32> {
   %none = torch.constant.none
   %y = torch.operator "torch.aten.linalg_svdvals"(%a, %none)
@@ -21,10 +21,7 @@ func.func @singular_values_assert_convergence(%a: !torch.vtensor<[4,3],f32>) -> 
 // -----
 
 // CHECK-LABEL: func @unused_singular_vectors_are_no_obstacle
-// CHECK:       scf.while
-// CHECK:       linalg.generic {{.*}} outs({{.*}} : tensor<1x3x1xf64>)
-// CHECK-NEXT:  ^bb0(%[[ELEMENT:[^:]+]]: f64
-// CHECK:         math.sqrt %[[ELEMENT]] : f64
+// CHECK:       call @singular_values(
 // CHECK:       %[[Y:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<3xf32>)
 // CHECK-NEXT:  ^bb0(%[[ELEMENT2:[^:]+]]: f64
 // CHECK:         arith.truncf %[[ELEMENT2]] : f64 to f32
@@ -52,7 +49,7 @@ func.func @unused_singular_vectors_are_no_obstacle(%a: !torch.vtensor<[4,3],f32>
 // CHECK:         %[[ABOVE:.+]] = arith.cmpi slt, %[[ROW]], %[[COLUMN]] : i64
 // CHECK:         %[[MIRRORED:.+]] = tensor.extract %{{.+}}[%[[ZERO]], %[[J]], %[[I]]]
 // CHECK:         arith.select %[[ABOVE]], %[[OWN]], %[[MIRRORED]] : f64
-// CHECK:       scf.while
+// CHECK:       call @eigenvalues(
 // CHECK:       return {{.*}} : tensor<3xf32>
 func.func @eigenvalues_read_one_triangle(%a: !torch.vtensor<[3,3],f32>) -> !torch.vtensor<[3],f32> {
   %U = torch.constant.str "U"
@@ -65,18 +62,11 @@ func.func @eigenvalues_read_one_triangle(%a: !torch.vtensor<[3,3],f32>) -> !torc
 
 // CHECK-LABEL: func @rank_counts_values_above_the_tolerance
 // CHECK-DAG:   %[[QUARTER:.+]] = arith.constant 2.500000e-01 : f64
-// CHECK:       cf.assert %{{.+}}, "the singular values did not converge"
-// CHECK:       %[[LENGTHS:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<1x3x1xf64>)
-// CHECK-NEXT:  ^bb0(%[[ELEMENT:[^:]+]]: f64
-// CHECK:         math.sqrt %[[ELEMENT]] : f64
-// CHECK:       %[[COUNTS:.+]] = linalg.generic {{.*}} ins(%[[LENGTHS]], %{{.+}} :
-// CHECK-NEXT:  ^bb0(%[[LENGTHS_I:[^:]+]]: f64, %{{[^:]+}}: f64, %[[ELEMENT2:[^:]+]]: f64
-// CHECK:         %[[VALUE:.+]] = arith.mulf %[[LENGTHS_I]], %[[ELEMENT2]] : f64
-// CHECK:         arith.cmpf ole, %[[VALUE]], %[[QUARTER]] : f64
-// CHECK:       %[[RANK:.+]] = linalg.generic {{.*}}["parallel", "reduction", "reduction"]} ins(%[[COUNTS]] : {{.*}}) outs({{.*}} : tensor<1xi64>)
-// CHECK-NEXT:  ^bb0(%[[COUNTS_I:[^:]+]]: i1, %[[SO_FAR:[^:]+]]: i64
-// CHECK:         %[[WIDE:.+]] = arith.extui %[[COUNTS_I]] : i1 to i64
-// CHECK:         arith.addi %[[SO_FAR]], %[[WIDE]] : i64
+// CHECK:       %[[VALUES:.+]] = call @singular_values(
+// CHECK:       %[[COUNTS:.+]] = linalg.generic {{.*}} ins(%[[VALUES]], %{{.+}} :
+// CHECK-NEXT:  ^bb0(%[[VALUE:[^:]+]]: f64
+// CHECK:       arith.cmpf ole, %[[VALUE]], %[[QUARTER]] : f64
+// CHECK:       %[[RANK:.+]] = linalg.generic {{.*}}["parallel", "reduction"]} ins(%[[COUNTS]] : {{.*}}) outs({{.*}} : tensor<1xi64>)
 // CHECK:       %[[Y:.+]] = tensor.collapse_shape %[[RANK]] []
 // CHECK:       return %[[Y]] :
 func.func @rank_counts_values_above_the_tolerance(%a: !torch.vtensor<[4,3],f32>) -> !torch.vtensor<[],si64> {

@@ -76,8 +76,7 @@ func.func @repeated_label_reads_the_diagonal(%x: !torch.vtensor<[3,3],f32>) -> !
 // Elimination is done in f64, with the largest pivot. Each exchange of rows changes the sign.
 // CHECK-LABEL: func @determinant_is_a_product_of_pivots
 // CHECK:       arith.extf %{{.+}} : f32 to f64
-// CHECK:       scf.for
-// CHECK:       math.absf
+// CHECK:       call @lu(
 // CHECK:       %[[PIVOT:.+]] = tensor.extract %{{.+}}[%{{.+}}, %[[I:[a-z0-9_]+]], {{.*}}: tensor<?x3x3xf64>
 // CHECK:       %[[FLIPPED:.+]] = arith.negf %[[PIVOT]] :
 // CHECK:       arith.select %{{.+}}, %[[PIVOT]], %[[FLIPPED]] :

@@ -1,10 +1,11 @@
 // RUN: torchlin-opt %s --convert-torch-to-linalg=guards=false --split-input-file --verify-diagnostics --mlir-print-local-scope | FileCheck %s
 
 // CHECK-LABEL: func @transform_of_400_is_two_small_products
-// CHECK:       linalg.matmul {{.*}}tensor<20x40xf32>) outs
-// CHECK:       linalg.matmul {{.*}}tensor<40x40xf32>) outs
-// CHECK-NOT:   linalg.matmul
-// CHECK:       return
+// CHECK:       call @dft{{.*}} -> tensor<3x20x20xcomplex<f32>>
+// CHECK:       call @dft{{.*}} -> tensor<3x20x20xcomplex<f32>>
+// CHECK:       return {{.*}} : tensor<3x400x2xf32>
+// CHECK-DAG:   linalg.matmul {{.*}}tensor<20x40xf32>) outs
+// CHECK-DAG:   linalg.matmul {{.*}}tensor<40x40xf32>) outs
 func.func @transform_of_400_is_two_small_products(%x: !torch.vtensor<[3,400,1],f32>) -> !torch.vtensor<[3,400,2],f32>
     attributes {torch.onnx_meta.opset_version = 19 : si64} {
   %y = torch.operator "onnx.DFT"(%x) : (!torch.vtensor<[3,400,1],f32>) -> !torch.vtensor<[3,400,2],f32>
@@ -15,9 +16,8 @@ func.func @transform_of_400_is_two_small_products(%x: !torch.vtensor<[3,400,1],f
 
 // Four real samples give three frequencies, each with two parts.
 // CHECK-LABEL: func @one_sided_transform_keeps_half
-// CHECK:       %[[TABLE:.+]] = arith.constant dense<{{.*}}> : tensor<4x6xf32>
-// CHECK:       %[[PRODUCT:.+]] = linalg.matmul ins(%{{.+}}, %[[TABLE]] :
-// CHECK:       %[[Y:.+]] = tensor.expand_shape %[[PRODUCT]] {{.*}}into tensor<?x3x2xf32>
+// CHECK:       call @dft({{.*}} -> tensor<?x3x1xcomplex<f32>>
+// CHECK:       %[[Y:.+]] = call @view_as_real({{.*}} -> tensor<?x3x2xf32>
 // CHECK:       return %[[Y]] :
 func.func @one_sided_transform_keeps_half(%x: !torch.vtensor<[?,4,1],f32>) -> !torch.vtensor<[?,3,2],f32>
     attributes {torch.onnx_meta.opset_version = 21 : si64} {
@@ -30,10 +30,10 @@ func.func @one_sided_transform_keeps_half(%x: !torch.vtensor<[?,4,1],f32>) -> !t
 
 // CHECK-LABEL: func @inverse_transform_divides_by_the_length
 // CHECK-DAG:   %[[LENGTH:.+]] = arith.constant 4.000000e+00 :
-// CHECK:       linalg.matmul ins(%{{.+}} : tensor<3x8xf32>, tensor<8x8xf32>)
-// CHECK:       %[[Y:.+]] = linalg.generic
-// CHECK:         arith.divf %{{.+}}, %[[LENGTH]] :
-// CHECK:       return %[[Y]] : tensor<3x4x2xf32>
+// CHECK:       call @dft(
+// CHECK:       arith.divf %{{.+}}, %[[LENGTH]] :
+// CHECK:       return %{{.+}} : tensor<3x4x2xf32>
+// CHECK:       func private @dft({{.*}} inverse = true
 func.func @inverse_transform_divides_by_the_length(%x: !torch.vtensor<[3,4,2],f32>) -> !torch.vtensor<[3,4,2],f32>
     attributes {torch.onnx_meta.opset_version = 21 : si64} {
   %y = torch.operator "onnx.DFT"(%x) {torch.onnx.inverse = 1 : si64}
@@ -52,7 +52,7 @@ func.func @inverse_transform_divides_by_the_length(%x: !torch.vtensor<[3,4,2],f3
 // CHECK:         %[[SAMPLE:.+]] = tensor.extract %arg0[%c0, %[[AT]], %c0]
 // CHECK:         %[[WEIGHT:.+]] = tensor.extract %arg1[%[[K]]]
 // CHECK:         arith.mulf %[[SAMPLE]], %[[WEIGHT]] :
-// CHECK:       linalg.matmul
+// CHECK:       call @dft(
 // CHECK:       return %{{.+}} : tensor<1x3x3x2xf32>
 func.func @frames_overlap_and_are_windowed(%x: !torch.vtensor<[1,10,1],f32>, %window: !torch.vtensor<[4],f32>)
     -> !torch.vtensor<[1,3,3,2],f32> attributes {torch.onnx_meta.opset_version = 21 : si64} {
@@ -143,7 +143,7 @@ func.func @mel_bands_are_triangles() -> !torch.vtensor<[9,2],f32>
 // -----
 
 // CHECK-LABEL: func @newer_transform_takes_the_last_axis_by_default
-// CHECK:       linalg.matmul ins(%{{.+}} : tensor<15x4xf32>, tensor<4x6xf32>)
+// CHECK:       call @dft({{.*}} : (tensor<15x4x1xf32>,
 // CHECK:       return %{{.+}} : tensor<3x5x3x2xf32>
 func.func @newer_transform_takes_the_last_axis_by_default(%x: !torch.vtensor<[3,5,4,1],f32>)
     -> !torch.vtensor<[3,5,3,2],f32> attributes {torch.onnx_meta.opset_version = 20 : si64} {

@@ -1,0 +1,1 @@
+"""The fast Fourier transform, with a signal in each lane."""
