@@ -95,6 +95,19 @@ def test_a_branch_that_was_taken_on_a_size_is_checked(saved, tmp_path):
         compiled(torch.ones(6))
 
 
+@pytest.mark.parametrize("asked", [0, 1])
+def test_a_branch_is_checked_if_its_size_later_equals_another(asked):
+    def fn(*inputs):
+        scale = 1 if inputs[asked].shape[0] % 3 == 1 else 2
+        return (inputs[0] + inputs[1]) * scale
+
+    shapes = (({0: Dim.AUTO},) * 2,)
+    compiled = torchlin.compile(Function(fn), (torch.ones(4), torch.ones(4)), dynamic_shapes=shapes)
+    assert_same(compiled(torch.ones(7), torch.ones(7)), fn(torch.ones(7), torch.ones(7)))
+    with pytest.raises(RunError, match=r"exported for sizes with .*% 3"):
+        compiled(torch.ones(5), torch.ones(5))
+
+
 def test_control_flow():
     def fn(x, limit):
         def inner(x):

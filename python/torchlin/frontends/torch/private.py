@@ -126,6 +126,11 @@ def static_value(environment: Any, expression: Any) -> Any:
     return _field(environment, "_maybe_evaluate_static")(expression)
 
 
+def in_final_symbols(environment: Any, expression: Any) -> Any:
+    """Rewrites ``expression`` by the equalities that the trace has found."""
+    return _field(environment, "replace")(expression)
+
+
 def size_hint(environment: Any, size: Any) -> Any:
     """``size`` for the example inputs."""
     return size.xreplace(_field(environment, "backed_var_to_val"))

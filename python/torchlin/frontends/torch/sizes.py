@@ -228,9 +228,11 @@ class DynamicSizes:
                     require(holds, f"{size} must be at {word} {limit}")
             seen.add(size.expression)
         for guard in self._environment.guards if self._environment else ():
-            # Other symbols stand for strides, which a compiled model does not have.
-            if {str(symbol) for symbol in guard.expr.free_symbols} <= importer.symbols.keys():
-                code = printer.doprint(guard.expr)
+            # A guard may name a symbol that the trace has since found equal to another.
+            condition = private.in_final_symbols(self._environment, guard.expr)
+            names = {str(symbol) for symbol in condition.free_symbols}
+            if names and names <= importer.symbols.keys():  # Others stand for strides.
+                code = printer.doprint(condition)
                 message = f"the model was exported for sizes with {self._named(code)}"
                 require(evaluate(code, importer.symbols), message)
         terms = dict(self._terms(importer)) if saved_guards else {}
