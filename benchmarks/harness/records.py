@@ -16,6 +16,10 @@ DYNAMIC = f"{OURS}, dynamic"
 HIGH, MEDIUM, INT8, INT4 = (f"{OURS} {mode}" for mode in ("high", "medium", "int8", "int4"))
 #: A peer at a lower precision, which is shown with its error, whatever that is.
 OPENVINO_DEFAULT = "openvino default"
+#: A loop around one of torchlin's sessions, as the peer of transformers' ``generate``.
+BARE_SESSION = "bare session"
+#: The step in which a new process loads a model and answers once.
+FIRST_ANSWER = "first answer"
 
 
 def runtime_of(contender: str) -> str:

@@ -21,7 +21,7 @@ _PREPARING_PATIENCE = 1800
 
 @dataclass(frozen=True)
 class Settings:
-    #: Holds what is prepared once. Nothing in it depends on torchlin.
+    #: Holds what is prepared once. Only a compile cache in it depends on torchlin.
     models: Path
     #: Holds what this run compiles.
     scratch: Path

@@ -1,7 +1,4 @@
-"""Transcribes a sentence with whisper-tiny, in eager PyTorch and through a session.
-
-It shows how to divide an encoder-decoder model into a plain call and a session.
-"""
+"""Transcribes a sentence with whisper-tiny, in eager PyTorch and through a session."""
 
 from __future__ import annotations
 

@@ -29,6 +29,7 @@ def blocks(results: Results) -> dict[str, str]:
         "modes by model": modes.models(results),
         "decoding": tables.decoding(results),
         "exported": tables.exported(results),
+        "optimize": tables.optimized(results),
         "torch_compile": tables.torch_compile(results),
         "ops": sweep.summary(results),
         "slowest ops": sweep.slowest(results, _SLOWEST_OPS),

@@ -6,7 +6,17 @@ import statistics
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from benchmarks.harness.records import HIGH, INT4, OPENVINO_DEFAULT, OURS, Race, Record, Results
+from benchmarks.harness.records import (
+    BARE_SESSION,
+    FIRST_ANSWER,
+    HIGH,
+    INT4,
+    OPENVINO_DEFAULT,
+    OURS,
+    Race,
+    Record,
+    Results,
+)
 from benchmarks.report import markdown
 from benchmarks.report.markdown import each_race, milliseconds, number, speeds, table
 
@@ -70,6 +80,29 @@ def exported(results: Results) -> str:
         for name, record in results.section("exported").items()
     )
     return table(["Case", "torchlin, ms", "Over eager mode", "What it is"], rows)
+
+
+def _first_answers(race: Race) -> str:
+    return ", ".join(f"{race.entries[x].median:.1f}" for x in (OURS, "eager"))
+
+
+def optimized(results: Results) -> str:
+    headings = ["Case", "torchlin, ms", "Over eager mode", "Over ONNX Runtime"]
+    headings += ["Over a bare session", "First answer of torchlin and eager mode, s", "What it is"]
+    rows = (
+        [
+            f"`{name}`",
+            each_race(record, milliseconds),
+            *(
+                speeds(record, peer) if any(peer in x.entries for x in record.races) else ""
+                for peer in ("eager", "onnxruntime", BARE_SESSION)
+            ),
+            "".join(_first_answers(x) for x in record.races if x.step == FIRST_ANSWER),
+            record.case.about,
+        ]
+        for name, record in results.section("optimize").items()
+    )
+    return table(headings, rows)
 
 
 def _peaks(record: Record) -> str:

@@ -8,6 +8,7 @@ NAMES = (
     "calls",
     "decoding",
     "exported",
+    "optimize",
     "ops",
     "torch_compile",
 )

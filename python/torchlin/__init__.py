@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from torchlin import builders, onnx_backend, tiles
     from torchlin.api import compile, lower
     from torchlin.checking.api import check
+    from torchlin.huggingface.api import optimize
     from torchlin.inference.session import InferenceSession
     from torchlin.passes.rewrites import rewrites
     from torchlin.passes.user_passes import register_pass
@@ -34,6 +35,7 @@ __all__ = [
     "lower",
     "lowers",
     "onnx_backend",
+    "optimize",
     "register_dialect",
     "register_pass",
     "rewrites",
@@ -51,6 +53,7 @@ _HOMES = {
     "load": "torchlin.runtime",
     "lower": "torchlin.api",
     "lowers": "torchlin_conversion.registry",
+    "optimize": "torchlin.huggingface.api",
     "register_dialect": "torchlin_ir.extensions",
     "register_pass": "torchlin.passes.user_passes",
     "rewrites": "torchlin.passes.rewrites",

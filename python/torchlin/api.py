@@ -58,9 +58,18 @@ def lower(
 @default_float_mode()
 @emit.in_bulk()
 def artifact_of(
-    model: Any, args: Any, kwargs: Any, shapes: Any, options: Options, state: Pairs = ()
+    model: Any,
+    args: Any,
+    kwargs: Any,
+    shapes: Any,
+    options: Options,
+    state: Pairs = (),
+    key: str | None = None,
 ) -> Artifact:
-    """Looks in the cache at the earliest point that has a key; ``build`` looks once more."""
+    """Looks in the cache at the earliest point that has a key; ``build`` looks once more.
+
+    With a ``key``, under which the caller has looked already, the result is stored under that.
+    """
     as_it_is = isinstance(args, (tuple, list)) and not args and not kwargs and shapes is None
     stamp = fingerprints.file_stamp(model)
     users_runs = extensions.events.total()
@@ -69,7 +78,9 @@ def artifact_of(
         return found
     progress.stage("importing")
     held = [import_model(model, args, shapes, kwargs, mapped=True)]
-    if early_key is None or EXTERNAL_DATA in held[0].operation.attributes:
+    if key is not None:
+        early_key = key
+    elif early_key is None or EXTERNAL_DATA in held[0].operation.attributes:
         early_key = fingerprints.imported_key(held[0], (options, state))
         if early_key is not None and (found := cache.follow(early_key)):
             return found

@@ -6,6 +6,7 @@ import importlib.util
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from torchlin.bench import upstream
@@ -27,7 +28,7 @@ def _torch_compile(workload: Any, threads: int) -> Runner:
     return runner
 
 
-def _onnxruntime(workload: Workload, threads: int) -> Runner:
+def onnxruntime_session(path: Path, threads: int) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -35,9 +36,11 @@ def _onnxruntime(workload: Workload, threads: int) -> Runner:
     options.log_severity_level = 4
     # Its workers spin during a call, as they do by default, but not after it.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(
-        workload.onnx_file(), options, providers=["CPUExecutionProvider"]
-    )
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def _onnxruntime(workload: Workload, threads: int) -> Runner:
+    session = onnxruntime_session(workload.onnx_file(), threads)
     feeds = dict(zip([x.name for x in session.get_inputs()], workload.arrays(), strict=True))
     return Runner(lambda: session.run(None, feeds))
 

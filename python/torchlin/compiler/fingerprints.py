@@ -117,5 +117,10 @@ def file_key(path: str | os.PathLike[str], options: object) -> str | None:
     return digest.hexdigest()
 
 
+def described_key(facts: object, options: object) -> str | None:
+    """For a model that ``facts`` stand for in full, so that it need not be exported."""
+    return _model_hash("described", (facts, options)).hexdigest() if own_code_is_known() else None
+
+
 def imported_key(module: ir.Module, options: object) -> str | None:
     return _model_hash("imported", options).of_ir(module.operation) if own_code_is_known() else None

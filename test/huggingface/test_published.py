@@ -1,0 +1,18 @@
+"""Published models give eager's answers through the libraries' own calls."""
+
+import numpy as np
+import pytest
+
+import torchlin
+from benchmarks.models.served import SERVICES
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", SERVICES)
+def test_one_added_line_keeps_the_answers(name, tmp_path):
+    service = SERVICES[name][0](tmp_path)
+    got = service.answer(torchlin.optimize(service.model, threads=1))
+    for ours, eagers in zip(got, service.answer(service.model), strict=True):
+        assert eagers.size
+        tolerance = 1e-4 if eagers.dtype.kind == "f" else 0
+        np.testing.assert_allclose(ours, eagers, tolerance, tolerance, strict=True)
