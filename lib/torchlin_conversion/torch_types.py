@@ -95,8 +95,13 @@ def is_torch_type(kind: ir.Type) -> bool:
 
 
 def load_casts(context: ir.Context) -> None:
-    """Loads the dialect ``torch_c``. The bindings reach it only as a dependency of a pass."""
+    """Loads the dialect ``torch_c``."""
+    load_dialects_of(context, "torch-func-backend-type-conversion")
+
+
+def load_dialects_of(context: ir.Context, pipeline: str) -> None:
+    """The bindings reach torch-mlir's other dialects only as dependencies of a pass."""
     with context, ir.Location.unknown():
         nothing = ir.Module.create()
-        passes = PassManager.parse("builtin.module(torch-func-backend-type-conversion)")
+        passes = PassManager.parse(f"builtin.module({pipeline})")
         passes.run(nothing.operation)

@@ -6,7 +6,7 @@ Ops are made by name: the generated dialect modules take longer to import than `
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -150,3 +150,17 @@ def made_by(value: ir.Value, name: str) -> ir.Operation | None:
     """The op that gives ``value``, if it is of this name."""
     op = None if isinstance(value.owner, ir.Block) else value.owner.operation
     return op if op is not None and op.name == name else None
+
+
+def cloned(
+    ops: Sequence[ir.Operation], given: Mapping[ir.Value, ir.Value]
+) -> dict[ir.Value, ir.Value]:
+    """Emits copies of ``ops`` that use ``given`` values. Maps each old value to its new one."""
+    copies = dict(given)
+    for op in ops:
+        clone = op.clone().operation
+        for inner in walk(clone):
+            for position, value in enumerate(list(inner.operands)):
+                inner.operands[position] = copies.get(value, value)
+        copies.update(zip(op.results, clone.results, strict=True))
+    return copies

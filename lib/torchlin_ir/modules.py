@@ -18,10 +18,14 @@ def is_public(op: ir.Operation) -> bool:
     return "sym_visibility" not in attributes or attributes["sym_visibility"].value == "public"
 
 
-def public_functions(module: ir.Module) -> dict[str, ir.Operation]:
+def _top_level(module: ir.Module | ir.Operation) -> list[ir.Operation]:
+    return emit.operations(module.operation.regions[0].blocks[0])
+
+
+def public_functions(module: ir.Module | ir.Operation) -> dict[str, ir.Operation]:
     return {
         op.attributes["sym_name"].value: op
-        for op in emit.operations(module.body)
+        for op in _top_level(module)
         if op.name == "func.func" and len(op.regions[0].blocks) and is_public(op)
     }
 
@@ -61,10 +65,10 @@ def parameter(name: str, kind: ir.Type) -> ir.Attribute:
     return ir.Attribute.parse(f'#flow.parameter.named<"{escaped}"> : {kind}')
 
 
-def archived_sizes(module: ir.Module) -> dict[str, int]:
+def archived_sizes(module: ir.Module | ir.Operation) -> dict[str, int]:
     """The bytes of each weight that ``module`` expects in a parameter archive."""
     sizes = {}
-    for op in emit.operations(module.body) if module.context.allow_unregistered_dialects else ():
+    for op in _top_level(module) if module.context.allow_unregistered_dialects else ():
         if op.name != "ml_program.global" or "value" not in op.attributes:
             continue
         value, kind = op.attributes["value"], op.attributes["type"].value

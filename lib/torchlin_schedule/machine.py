@@ -39,6 +39,10 @@ class Machine:
         return self.is_arm or self.has("sse4.1") or self.has("avx2")
 
     @property
+    def has_fma(self) -> bool:
+        return self.is_arm or self.has("avx2") or self.lanes == 16
+
+    @property
     def scratch(self) -> int:
         """Counts the bytes that a task may keep for itself, so that they stay in L2."""
         return self.cache * 7 // 16

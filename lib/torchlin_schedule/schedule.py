@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torch_mlir import ir
 
@@ -25,10 +25,11 @@ from torchlin_schedule.passes.tied import share_tables
 from torchlin_schedule.passes.weights import place_weights
 from torchlin_schedule.planning.function import plan_function
 from torchlin_schedule.printing import described
-from torchlin_schedule.reading.foreign import normalize
 from torchlin_schedule.reading.portable import restore
 from torchlin_schedule.reading.rows import keep_only_needed_rows
-from torchlin_schedule.reading.values import Unsupported
+
+#: Kernels compute these on half types in f32, which gives the same bits.
+_ARITHMETIC = ("arith.addf", "arith.subf", "arith.mulf", "arith.divf", "math.fma")
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,8 @@ class Schedule:
     machine: Machine
     functions: list[Function]
     weights: Weights
-    #: The functions that are left to IREE's own compiler, each with what no kernel does.
-    left: dict[str, str]
+    #: The functions that are left to IREE's own compiler, each with the reason.
+    left: dict[str, str] = field(default_factory=dict)
 
     @property
     def steps(self) -> list[Step]:
@@ -70,40 +71,23 @@ def _add_clock(function: Function, old: ir.Operation) -> None:
 def plan_cpu(
     module: ir.Operation, machine: Machine, options: ScheduleOptions = DEFAULTS
 ) -> Schedule:
-    """Plans a module. It stays Linalg with the same values, though some forms are rewritten."""
+    """Plans a module. It stays Linalg with the same values, though some forms are rewritten.
+
+    Raises ``Unsupported`` if it holds something that no kernel does.
+    """
     check_forced(dict(options.gemm))
-    expand_math(module)
+    expand_math(module, widened=_ARITHMETIC)
     symbols = _top_level(module)
-    functions = []
-    left = {}
     constants: dict[ir.Attribute, Load] = {}
     bodies = [op for op in symbols.values() if op.name == "func.func" and len(op.regions[0].blocks)]
-
-    def planned(function: ir.Operation) -> Function:
-        try:
-            return plan_function(function, Plan(machine, options), symbols, constants)
-        except Unsupported:
-            for each in bodies:
-                normalize(each)
-            return plan_function(function, Plan(machine, options), symbols, constants)
-
     with emit.stage(module.context):
         for function in bodies:
             restore(function)
             keep_only_needed_rows(function)
-        for function in filter(is_public, bodies):
-            try:
-                functions.append(planned(function))
-            except Unsupported as error:
-                left[function.attributes["sym_name"].value] = str(error)
-        called = {
-            op.attributes["callee"].value
-            for function in (bodies if left else ())
-            for op in emit.walk(function)
-            if op.name == "func.call"
-        }
-    left |= {f.name: "a caller that has no plan" for f in functions if f.name in called}
-    functions = [function for function in functions if function.name not in left]
+        functions = [
+            plan_function(function, Plan(machine, options), symbols, constants)
+            for function in filter(is_public, bodies)
+        ]
     share_tables(functions, choose_kernels(functions, machine, options).matrices)
     for function in functions:
         remove_dead_items(function)
@@ -111,7 +95,7 @@ def plan_cpu(
         join_chains(function, machine)
         overwrite_residuals(function)
         place_memory(function)
-    return Schedule(machine, functions, place_weights(functions), left)
+    return Schedule(machine, functions, place_weights(functions))
 
 
 def emit_schedule(
@@ -137,8 +121,6 @@ def emit_schedule(
         emit_module(
             module, schedule.machine, schedule.functions, schedule.weights, library, stand_in
         )
-        if schedule.left:  # Those functions may use any private symbol.
-            return
         state = {name for function in schedule.functions for name in function.state}
         planned = {function.name for function in schedule.functions}
         for name, op in symbols.items():

@@ -3,7 +3,7 @@
 from torch_mlir import ir
 
 from torchlin.api import compile_lowered
-from torchlin_ir import emit
+from torchlin.frontends.mlir import new_context
 
 #: ``x + y`` on two f32[n,4]. It stops unless ``x`` is empty or starts with less than 1000.
 ADD = """
@@ -26,4 +26,4 @@ func.func @main(%x: tensor<?x4xf32> {torchlin.name = "x", torchlin.sizes = ["n",
 
 
 def compile_text(text, threads=1, **options):
-    return compile_lowered(ir.Module.parse(text, emit.new_context()), threads=threads, **options)
+    return compile_lowered(ir.Module.parse(text, new_context()), threads=threads, **options)

@@ -8,6 +8,7 @@ from torch_mlir import ir
 from torch_mlir.passmanager import PassManager
 
 from torchlin_conversion.composites import inline_composites, separate_composites
+from torchlin_conversion.foreign import normalize
 from torchlin_conversion.iree_faults.assembly import guard_concats, guard_elements, guard_inserts
 from torchlin_conversion.iree_faults.bindings import guard_bindings
 from torchlin_conversion.iree_faults.complex_fills import guard_complex_fills
@@ -25,7 +26,14 @@ from torchlin_conversion.iree_faults.uniform_sums import guard_uniform_sums
 from torchlin_conversion.iree_faults.windows import guard_windows
 from torchlin_ir.maths.expansion import expand_math
 
+
+def _guard_foreign_forms(root: ir.Operation) -> None:
+    if normalize(root):
+        inline_composites(root)
+
+
 _GUARDS: dict[str, Callable[[ir.Operation], None]] = {
+    "foreign-forms": _guard_foreign_forms,
     "math": expand_math,
     "late-checks": guard_late_checks,
     "concats": guard_concats,

@@ -3,7 +3,7 @@
 IREE overwrites an input of the model that a ``tensor.insert_slice`` writes into, and gives wrong
 values for a strided one that is then padded. It mistypes a ``tensor.concat`` whose dynamic sizes
 have a static sum. It miscompiles a ``tensor.from_elements`` of booleans, or of rank 2 or more,
-and has no ``tensor.splat``.
+and has no ``tensor.splat``. A ``tensor.insert`` also writes the elements after its own.
 """
 
 from __future__ import annotations
@@ -88,6 +88,13 @@ def _of_kind(root: ir.Operation, name: str) -> list[ir.Operation]:
 
 
 def guard_inserts(root: ir.Operation) -> None:
+    for op in _of_kind(root, "tensor.insert"):
+        element, target, *at = op.operands
+        with ir.InsertionPoint(op), op.location:
+            x, ones = Tensor.wrap(target), [1] * len(at)
+            part = Tensor.of([Scalar(element, x.dtype)], x.dtype, ())
+            result = _merged(x, part, list(map(Dim.of, at)), ones, ones)
+        _replace(op, result)
     merged: set[ir.Value] = set()
     for op in _of_kind(root, "tensor.insert_slice"):
         starts, sizes, steps = _placement(op)

@@ -15,7 +15,6 @@ from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.iree_faults.look_ups import hidden
 from torchlin_conversion.iree_faults.reading import (
     behind_views,
-    cloned,
     is_tensor,
     producer,
 )
@@ -82,7 +81,7 @@ class _Splitter:
             **emit.segments(len(inputs), len(outputs)),
         )
         with emit.body(part, [x.type for x in (*elements, *values)]) as arguments:
-            copies = cloned(ops, dict(zip(elements, arguments, strict=False)))
+            copies = emit.cloned(ops, dict(zip(elements, arguments, strict=False)))
             emit.op("linalg.yield", [copies.get(x, x) for x in values])
         return list(part.results)
 

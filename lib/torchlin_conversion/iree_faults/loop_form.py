@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 from torch_mlir import ir
 
-from torchlin_conversion.iree_faults.reading import cloned, is_tensor
+from torchlin_conversion.iree_faults.reading import is_tensor
 from torchlin_ir import emit
 from torchlin_ir.dtypes import BOOL, I64
 from torchlin_ir.scalar import Scalar
@@ -35,7 +35,7 @@ def _has_form(loop: ir.Operation) -> bool:
 def _inlined(block: ir.Block, arguments: Sequence[ir.Value]) -> list[ir.Value]:
     """Emits a copy of ``block``, and gives the operands of its terminator."""
     *ops, end = emit.operations(block)
-    copies = cloned(ops, dict(zip(block.arguments, arguments, strict=True)))
+    copies = emit.cloned(ops, dict(zip(block.arguments, arguments, strict=True)))
     return [copies.get(value, value) for value in end.operands]
 
 

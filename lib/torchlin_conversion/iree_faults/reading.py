@@ -1,9 +1,8 @@
-"""What several guards ask about the IR, and their way to copy a part of it."""
+"""What several guards ask about the IR."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
 
 from torch_mlir import ir
 
@@ -50,17 +49,3 @@ def behind_views(value: ir.Value) -> ir.Value:
     while producer(value) in VIEWS:
         value = value.owner.operands[0]
     return value
-
-
-def cloned(
-    ops: Sequence[ir.Operation], given: Mapping[ir.Value, ir.Value]
-) -> dict[ir.Value, ir.Value]:
-    """Emits copies of ``ops`` that use ``given`` values. Maps each old value to its new one."""
-    copies = dict(given)
-    for op in ops:
-        clone = op.clone().operation
-        for inner in emit.walk(clone):
-            for position, value in enumerate(list(inner.operands)):
-                inner.operands[position] = copies.get(value, value)
-        copies.update(zip(op.results, clone.results, strict=True))
-    return copies

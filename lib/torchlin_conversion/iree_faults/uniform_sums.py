@@ -19,7 +19,6 @@ from torchlin_conversion.builders.structured import blank, generic
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.iree_faults.opaque import Opaque
 from torchlin_conversion.iree_faults.reading import (
-    cloned,
     functions,
     host_ops,
     is_tensor,
@@ -95,7 +94,9 @@ def _disguise_terms(op: ir.Operation, terms: list[_Term], zero: Tensor) -> ir.Op
     old = op.regions[0].blocks[0]
     with emit.body(new, [emit.type_("i32"), *(x.type for x in old.arguments)]) as arguments:
         always = (Scalar(arguments[0], I32) == 0).value
-        copies = cloned(emit.operations(old), dict(zip(old.arguments, arguments[1:], strict=True)))
+        copies = emit.cloned(
+            emit.operations(old), dict(zip(old.arguments, arguments[1:], strict=True))
+        )
     for original, position in terms:
         adding = copies[original.result].owner.operation
         term, neutral = adding.operands[position], int(adding.name.startswith("arith.mul"))

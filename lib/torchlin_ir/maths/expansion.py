@@ -82,6 +82,8 @@ def _rounded_to_bf16(x: Scalar) -> Scalar:
 
 def _is_expanded(op: ir.Operation) -> bool:
     element = emit.name_of(op.result.type)
+    if "roundingmode" in op.attributes:
+        return False
     if op.name in _CASTS:
         return element == "bf16"
     if element in _HALVES:

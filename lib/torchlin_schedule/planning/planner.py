@@ -64,6 +64,8 @@ def _is_empty(value: ir.Value) -> bool:
 
 def _plan(scope: Scope, op: ir.Operation, found: Structured | str | None) -> None:
     name = op.name
+    if not scope.plan.machine.has_fma and any(x.name == "math.fma" for x in emit.walk(op)):
+        raise Unsupported("math.fma on a CPU without a fused multiply-add")
     if len(op.results) == 1 and _is_empty(op.result) and name not in control.PLANNERS:
         shape = tuple(op.result.type.shape)
         scope[op.result] = Lazy(shape, uniform(element_of(op.result), shape))

@@ -6,7 +6,7 @@ from torch_mlir import ir
 
 from torchlin_ir.size import Dim, maximum, minimum
 from torchlin_schedule.graph.code import Block, Code, Defined, Instruction
-from torchlin_schedule.graph.expression import Buffer, Variable, load, new_tensor
+from torchlin_schedule.graph.expression import Buffer, Expr, Variable, load, new_tensor
 from torchlin_schedule.graph.layout import View
 from torchlin_schedule.graph.plan import Compute, Put
 from torchlin_schedule.planning import control
@@ -66,6 +66,13 @@ def _insert(scope: Scope, op: ir.Operation) -> None:
     scope[op.result] = Lazy(out.view.shape, out)
 
 
+def _bitcast(scope: Scope, op: ir.Operation) -> None:
+    x, element = scope.tensor(op.operands[0]), element_of(op.result)
+    bits = x.stored(scope.plan)
+    expr = bits if bits.element == element else Expr("arith.bitcast", element, (bits,))
+    scope[op.result] = Lazy(x.shape, expr)
+
+
 def _state(scope: Scope, op: ir.Operation, value: ir.Value) -> Buffer:
     name = str(op.attributes["global"].value)
     if str(value.type) not in _STATE:
@@ -95,6 +102,7 @@ PLANNERS = {
     "cf.assert": plan_check,
     "tensor.from_elements": _from_elements,
     "tensor.insert": _insert,
+    "tensor.bitcast": _bitcast,
     "ml_program.global_load": _global_load,
     "ml_program.global_load_const": _global_load,
     "ml_program.global_store": _global_store,

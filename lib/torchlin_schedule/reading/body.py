@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from torch_mlir import ir
 
 from torchlin_ir import emit
+from torchlin_ir.dtypes import stored_as
+from torchlin_ir.scalar import Scalar
 from torchlin_schedule import tuning
 from torchlin_schedule.graph.elements import COMPLEX, COMPLEX_PARTS, DIVISIONS, HALVES
 from torchlin_schedule.graph.expression import Expr, While, literal
@@ -27,8 +29,8 @@ _VECTOR_OPS = {
     *(
         f"math.{name}"
         for name in (
-            "absf", "absi", "ceil", "copysign", "ctlz", "erf", "exp", "floor", "roundeven", "rsqrt",
-            "sqrt", "tanh",
+            "absf", "absi", "ceil", "copysign", "ctlz", "erf", "exp", "floor", "fma", "roundeven",
+            "rsqrt", "sqrt", "tanh",
         )
     ),
 }  # fmt: skip
@@ -42,7 +44,7 @@ def _has_vector_form(op: ir.Operation, element: str) -> bool:
         plain = op.name in _VECTOR_OPS and is_known(op)
         return plain and (element not in COMPLEX or op.name == "arith.select")
     converts = (op.name, element) == ("arith.extf", "f32") or (source, element) == ("f32", "f16")
-    return converts or op.name in ("arith.bitcast", "arith.select")
+    return (converts and is_known(op)) or op.name in ("arith.bitcast", "arith.select")
 
 
 def outer_scalar(value: ir.Value) -> Expr:
@@ -115,6 +117,8 @@ class _BodyReader:
             # An integer that f32 would round is infinite in f16.
             wide = Expr(op.name, "f32", (self.value(op.operands[0]),))
             return Expr("arith.truncf", element, (wide,))
+        if op.name == "arith.truncf" and (number := number_of(op.operands[0])) is not None:
+            return literal(Scalar.of(number, stored_as(element)).known, element)
         if not _has_vector_form(op, element):
             raise Unsupported(f"{op.name} on {element}")
         predicate = op.attributes["predicate"].value if "predicate" in op.attributes else None

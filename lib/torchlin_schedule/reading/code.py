@@ -30,7 +30,9 @@ _KNOWN = {
 }  # fmt: skip
 _BY_TYPE = {
     **dict.fromkeys(("math.exp", "math.erf", "math.tanh"), ("f32",)),
-    **dict.fromkeys(("math.floor", "math.ceil", "math.roundeven", "arith.mulf"), ("f32", "f64")),
+    **dict.fromkeys(
+        ("math.floor", "math.ceil", "math.roundeven", "math.fma", "arith.mulf"), ("f32", "f64")
+    ),
 }
 _CONSTANTS = ("arith.constant", "complex.constant")
 
@@ -38,6 +40,8 @@ _CONSTANTS = ("arith.constant", "complex.constant")
 def is_known(op: ir.Operation) -> bool:
     """Tells whether the scalar op ``op`` can be emitted."""
     name = op.name
+    if "roundingmode" in op.attributes:
+        return False
     if name in _BY_TYPE:
         return element_of(op.result) in _BY_TYPE[name]
     return name in _KNOWN or (name.startswith("arith.") and name != "arith.remf")
@@ -71,7 +75,8 @@ class _CodeReader:
             self.captured[self.define(op.result).number] = source.view.shape[int(axis)]
             return []
         if not is_known(op) or any(map(is_tensor, op.results)):
-            raise Unsupported(f"the op {op.name} in scalar code")
+            mode = " with a rounding mode" * ("roundingmode" in op.attributes)
+            raise Unsupported(f"the op {op.name}{mode} in scalar code")
         attributes = tuple((name, str(op.attributes[name])) for name in op.attributes)
         if op.name == "arith.constant" and is_index(op.result):
             attributes = (("value", f"{op.attributes['value'].value} : i64"),)

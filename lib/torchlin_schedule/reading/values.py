@@ -10,6 +10,7 @@ from torch_mlir import ir
 from torchlin_ir import emit
 from torchlin_ir.size import Size, bounds, maximum, minimum
 from torchlin_schedule.graph.elements import BYTES, COMPLEX
+from torchlin_schedule.graph.plan import here
 
 _ARITHMETIC: dict[str, Callable[[Size, Size], Size]] = {
     "arith.addi": operator.add,
@@ -29,6 +30,11 @@ SIZE_OPS = {*_ARITHMETIC, *_DIVISIONS}
 class Unsupported(Exception):
     """Says what could not be read."""
 
+    def __init__(self, what: str) -> None:
+        super().__init__(what)
+        #: Where in the model, if an op was being planned.
+        self.place = here()
+
 
 def producer(value: ir.Value) -> ir.Operation | None:
     owner = value.owner
@@ -44,11 +50,13 @@ def is_index(value: ir.Value) -> bool:
 
 
 def element_of(value: ir.Value) -> str:
-    """Gives the type of a scalar, or of a tensor's elements. An index is an i64."""
+    """Gives the type of a scalar, or of a tensor's elements. An index is an i64, a ui8 an i8."""
     kind = value.type
     if isinstance(kind, ir.RankedTensorType) and kind.encoding is None:
         kind = kind.element_type
     element = "i64" if isinstance(kind, ir.IndexType) else emit.name_of(kind)
+    if isinstance(kind, ir.IntegerType) and not kind.is_signless:
+        element = element[1:]
     if element not in BYTES:
         raise Unsupported(f"the type {value.type}")
     return element

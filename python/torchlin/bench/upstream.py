@@ -9,9 +9,12 @@ from __future__ import annotations
 import subprocess
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from iree import runtime as rt
+from torch_mlir import ir
+from torch_mlir.passmanager import PassManager
 
 from torchlin.artifact import vm_instance
 from torchlin.bench.workload import Runner
@@ -21,14 +24,16 @@ from torchlin.runtime.devices import open_device
 from torchlin.runtime.ports import Converter
 from torchlin.system import settings
 from torchlin.system.targets import compiler_program
+from torchlin_ir import emit
 
 _FLAGS = (
     "--iree-hal-target-device=local",
     "--iree-hal-local-target-device-backends=llvm-cpu",
     "--iree-llvmcpu-target-cpu=host",
     "--iree-input-demote-f64-to-f32=false",
-    "--iree-opt-data-tiling",
 )
+_ONNX_PIPELINE = """builtin.module(
+    torch-onnx-to-torch-backend-pipeline, torch-backend-to-linalg-on-tensors-backend-pipeline)"""
 
 
 def _step(name: str, command: Sequence[object]) -> None:
@@ -49,17 +54,29 @@ def _converter(array: Any) -> Converter:
 
 
 def start(workload: Any, threads: int) -> Runner:
-    source, product = workload.folder / "upstream.mlir", workload.folder / "upstream.vmfb"
+    source = workload.folder / "upstream.mlir"
     if workload.framework == "onnx":
         importer = ["-m", "iree.compiler.tools.import_onnx", workload.onnx_file(), "-o", source]
         _step("import", [sys.executable, *importer])
     else:
-        _step("lowering", [sys.executable, "-P", __file__, workload.saved_program(), source])
-    _step("compiler", [compiler_program(), source, "-o", product, *_FLAGS])
+        write_linalg(workload.saved_program(), source)
+    return plain_runner(source, workload, threads, ["--iree-opt-data-tiling"])
+
+
+def write_linalg(model: Path, target: Path) -> None:
+    """Writes torch-mlir's Linalg of a ``.pt2`` or ``.onnx`` file, as bytecode."""
+    _step("lowering", [sys.executable, "-P", __file__, model, target])
+
+
+def plain_runner(source: Path, workload: Any, threads: int, flags: Sequence[str] = ()) -> Runner:
+    """Compiles a file of MLIR with ``iree-compile`` alone, and runs it on IREE's runtime."""
+    product = source.with_suffix(".vmfb")
+    _step("compiler", [compiler_program(), source, "-o", product, *_FLAGS, *flags])
     device = open_device(None, threads)
     module = rt.VmModule.copy_buffer(vm_instance(), product.read_bytes())
     context = rt.VmContext(vm_instance(), [device.module, module])
-    name = next(n for n in module.function_names if n != "__init" and "$" not in n)
+    names = [n for n in module.function_names if n != "__init" and "$" not in n]
+    name = "main" if "main" in names else names[0]
     main, arrays = module.lookup_function(name), workload.arrays()
     kinds = [_converter(array).element_type for array in arrays]
 
@@ -80,14 +97,38 @@ def start(workload: Any, threads: int) -> Runner:
     return Runner(call, results)
 
 
-def _lower_program(source: str, target: str) -> None:
-    import torch
+def lowered_program(program: Any) -> ir.Module:
+    """Lowers an ``ExportedProgram`` by torch-mlir's own passes."""
     from torch_mlir import fx
 
-    module = fx.export_and_import(torch.export.load(source), output_type="linalg-on-tensors")
+    return fx.export_and_import(program, output_type="linalg-on-tensors")
+
+
+def lowered_graph(model: Any) -> ir.Module:
+    """Lowers a ``ModelProto`` by torch-mlir's own passes."""
+    from torch_mlir.extras.onnx_importer import ModelInfo, NodeImporter
+
+    import onnx
+
+    info = ModelInfo(onnx.shape_inference.infer_shapes(model, data_prop=True))
+    module = info.create_module(context=emit.new_context())
+    NodeImporter.define_function(info.main_graph, module.operation).import_all()
+    PassManager.parse(_ONNX_PIPELINE, module.context).run(module.operation)
+    return module
+
+
+def _write_lowered(source: str, target: str) -> None:
+    if source.endswith(".onnx"):
+        import onnx
+
+        module = lowered_graph(onnx.load(source))
+    else:
+        import torch
+
+        module = lowered_program(torch.export.load(source))
     with open(target, "wb") as file:
         module.operation.write_bytecode(file)
 
 
 if __name__ == "__main__":
-    _lower_program(*sys.argv[1:])
+    _write_lowered(*sys.argv[1:])

@@ -62,7 +62,7 @@ def _schedule(
     machine = Machine.with_features(target.features)
     schedule = planned(module, machine, options)
     dump.plan(schedule)
-    is_hollow = schedule.weights.size > STAND_IN and not schedule.left and not dump
+    is_hollow = schedule.weights.size > STAND_IN and not dump
     apply_schedule(module, schedule, target, dump, stand_in=STAND_IN * is_hollow)
     return schedule.weights if is_hollow else None
 

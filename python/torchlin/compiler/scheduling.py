@@ -11,33 +11,54 @@ from torchlin.compiler.dump import NO_DUMP, Dump
 from torchlin.compiler.objects import objects_for
 from torchlin.errors import CompileError
 from torchlin.system.targets import Target
+from torchlin_conversion.foreign import normalize
 from torchlin_conversion.iree_faults import guard_for_iree
 from torchlin_conversion.iree_faults.lifting import lift_guards
 from torchlin_conversion.iree_faults.long_sums import widen_for_schedule
+from torchlin_conversion.report import printable
 from torchlin_ir.float_mode import default_float_mode
+from torchlin_ir.modules import archived_sizes, public_functions
+from torchlin_ir.names import UNKNOWN_PLACE
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.options import DEFAULTS, ScheduleOptions
 from torchlin_schedule.passes.oversized import oversized
+from torchlin_schedule.passes.weights import place_weights
+from torchlin_schedule.reading.values import Unsupported
 from torchlin_schedule.schedule import Schedule, emit_schedule, plan_cpu
 
 #: On a scheduled module: the architecture and the features that its code needs.
 _NEEDS = "torchlin.needs"
 
 
+def _left_to_iree(module: ir.Operation, machine: Machine, options: ScheduleOptions) -> Schedule:
+    if options.quantize:
+        warnings.warn("quantize does not reach the functions that are left to IREE", stacklevel=1)
+    left = dict.fromkeys(public_functions(module), "weights in an archive")
+    guard_for_iree(module)
+    return Schedule(machine, [], place_weights([]), left)
+
+
 @default_float_mode()
 def planned(
     module: ir.Operation, machine: Machine, options: ScheduleOptions = DEFAULTS
 ) -> Schedule:
-    """The module has its guards afterwards only if IREE is to compile some of it."""
+    """Plans ``module``, or refuses it with what no kernel does.
+
+    Kernels pack their weights, so a module whose weights are in an archive is left to IREE.
+    """
     progress.stage("planning")
+    if archived_sizes(module):
+        return _left_to_iree(module, machine, options)
     lift_guards(module)
+    normalize(module, for_schedule=True)
     widen_for_schedule(module)
-    schedule = plan_cpu(module, machine, options)
-    if schedule.left:
-        guard_for_iree(module)
-        schedule = plan_cpu(module, machine, options) if schedule.functions else schedule
-    if options.quantize and schedule.left:
-        warnings.warn("quantize does not reach the functions that are left to IREE", stacklevel=1)
+    try:
+        schedule = plan_cpu(module, machine, options)
+    except Unsupported as error:
+        where = "" if error.place in ("", UNKNOWN_PLACE) else f" at {error.place}"
+        refusal = printable(f"the CPU schedule cannot take {error}{where}")
+        hint = "hint: schedule=False, or --no-schedule, leaves the whole model to IREE's compiler"
+        raise CompileError(f"{refusal}\n  {hint}") from None
     for message in oversized(schedule.functions, schedule.weights):
         warnings.warn(message, stacklevel=1)
     return schedule

@@ -53,7 +53,7 @@ def compiled(
     target = options.target
     machine, signature = Machine.with_features(target.features), signature_of(module)
     plan = planned(module.operation, machine, options.schedule) if options.schedule else None
-    if plan is None or plan.left or set(plan.functions[0].state) - {*counters(module.operation)}:
+    if plan is None or set(plan.functions[0].state) - {*counters(module.operation)}:
         return RuntimeFunction(module, orders, threads=threads, **given)
     (function,) = plan.functions
     with objects_for(target, NO_DUMP) as library:

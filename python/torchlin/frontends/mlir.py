@@ -17,7 +17,7 @@ from torchlin.errors import ModelError
 from torchlin.frontends.upstream_onnx import restore_domains, restore_resizes
 from torchlin_conversion.registry import find_rule, supported_ops
 from torchlin_conversion.report import printable
-from torchlin_conversion.torch_types import load_casts
+from torchlin_conversion.torch_types import load_casts, load_dialects_of
 from torchlin_ir import emit
 from torchlin_ir.modules import archived_sizes, is_scheduled, public_functions
 
@@ -35,9 +35,10 @@ def _bracket_depth(text: bytes) -> int:
 
 
 def new_context() -> ir.Context:
-    """A context for IR from elsewhere, which may hold ``torch_c`` casts."""
+    """A context for IR from elsewhere, which may hold ``torch_c`` casts and ``tm_tensor`` ops."""
     context = emit.new_context()
     load_casts(context)
+    load_dialects_of(context, "func.func(convert-torch-to-tmtensor)")
     return context
 
 

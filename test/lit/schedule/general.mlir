@@ -23,16 +23,6 @@ func.func @foreign_forms(%x: tensor<4x8xf32>) -> tensor<4x8xf32> {
 
 // -----
 
-func.func private @elsewhere(tensor<4xf32>) -> tensor<4xf32>
-// What no kernel does is left to IREE, and the plan says why.
-// CHECK: calls_out: left to IREE, because of the call of 'elsewhere'
-func.func @calls_out(%x: tensor<4xf32>) -> tensor<4xf32> {
-  %y = call @elsewhere(%x) : (tensor<4xf32>) -> tensor<4xf32>
-  return %y : tensor<4xf32>
-}
-
-// -----
-
 // The parts of complex numbers are vectors.
 // CHECK-LABEL: // rotation:
 // CHECK-NEXT:  view_as_real output_0:f32[64,2] <- {{.*}}mul
