@@ -288,7 +288,7 @@ class _FunctionConverter:
         return Site(name, op, opset, declared, [self._graph(region) for region in op.regions])
 
     def _by_rule(self, op: ir.Operation, name: str) -> Sequence[Any]:
-        site = self._site(op, name, opset_of(op, self.function))
+        site = self._site(op, name, opset_of(op))
         return self._by_first_rule(site, lambda: self._operands(op), attributes_of(op))
 
     def _by_first_rule(
@@ -304,7 +304,7 @@ class _FunctionConverter:
         return self._apply(rules[-1], site, operands(), values)
 
     def _by_rewrite(self, op: ir.Operation, name: str) -> Sequence[Any]:
-        site = self._site(op, name, opset_of(fused.root_of(op), self.function))
+        site = self._site(op, name, opset_of(fused.root_of(op)))
         if not (rules := fused.RULES[name]):
             raise Refusal("its rewrite is not loaded", "load the plug-in or file that made this op")
         captures = {key: self._attribute(x) for key, x in attributes_of(op).items()}
@@ -401,7 +401,7 @@ class _FunctionConverter:
     def _refuse_unknown_inside(self, outer: ir.Operation) -> None:
         """A body that could not be converted still shows which rules are missing."""
         for op in emit.walk(outer)[1:] if len(outer.regions) else ():
-            name, opset = op_name(op), opset_of(op, self.function)
+            name, opset = op_name(op), opset_of(op)
             if name.startswith(("aten.", "onnx.")) and find_rule(name, opset) is None:
                 self.seen.add(op)
                 self._refuse(op, name, _no_pattern(name, opset))

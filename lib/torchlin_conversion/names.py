@@ -31,10 +31,13 @@ def op_name(op: ir.Operation) -> str:
     return name.removeprefix("torch.")
 
 
-def opset_of(op: ir.Operation, function: ir.Operation) -> int | None:
-    """The opset of the ONNX domain of ``op``, which stands in ``function``; None if not ONNX's."""
+def opset_of(op: ir.Operation) -> int | None:
+    """The opset of the ONNX domain of ``op``; None if it is not ONNX's."""
     if op.name != "torch.operator" or not op.attributes["name"].value.startswith("onnx."):
         return None
+    function = op
+    while function.name != "func.func" and function.parent is not None:
+        function = function.parent
     own, outer = op.attributes, function.attributes
     if "torch.onnx_meta.version" in own:
         return int(own["torch.onnx_meta.version"].value)

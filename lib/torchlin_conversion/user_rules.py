@@ -13,7 +13,7 @@ from torchlin_conversion.builders.foreign import tentatively
 from torchlin_conversion.registry import Rule
 from torchlin_conversion.torch_types import tensor_type_of
 from torchlin_ir.errors import Decline, Refusal
-from torchlin_ir.extensions import events, title_of, users_code
+from torchlin_ir.extensions import events, title_of, users_code, users_line
 from torchlin_ir.locations import place
 
 
@@ -34,6 +34,10 @@ def attempt(rule: Rule, op: ir.Operation, run: Callable[[], Any], types: str = "
             returned = run()
     except Decline as decline:
         events[f"{rule.name}: declines, as {decline.reason}"] += 1
+        raise
+    except Refusal as refusal:
+        if refusal.hint is None and (line := users_line(refusal)):
+            refusal.hint = f"that is from {title}, at {line}"
         raise
     results = list(returned) if isinstance(returned, tuple) else [returned]
     if returned is None and not len(op.results):

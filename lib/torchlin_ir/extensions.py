@@ -13,6 +13,8 @@ from torchlin_ir.errors import TorchlinError
 
 _T = TypeVar("_T")
 _MARK = "_from_users_code"
+_OURS = ("torchlin", "torchlin_conversion", "torchlin_ir", "torchlin_schedule")
+_LIBRARIES = ("click", "contextlib", "importlib", "runpy", "torch_mlir", "typer")
 
 #: How often each user's function has run, and what came of it. The counts only grow.
 events: Counter[str] = Counter()
@@ -104,16 +106,22 @@ def is_from_users_code(error: BaseException) -> bool:
     return hasattr(error, _MARK)
 
 
-def users_traceback(error: BaseException) -> str:
-    """Formats ``error`` with the user's frames alone: not ours, nor those of our callers."""
+def _users_frames(error: BaseException) -> traceback.StackSummary:
+    """Leaves out of a traceback our own frames, and those of our callers."""
     frames = list(traceback.walk_tb(error.__traceback__))
     packages = [frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in frames]
-    ours = {"torchlin", "torchlin_conversion", "torchlin_ir", "torchlin_schedule"}
-    hidden = ours | {"click", "contextlib", "importlib", "runpy", "torch_mlir", "typer"}
-    first = next((n for n, package in enumerate(packages) if package in ours), 0)
-    shown = [
-        x for x, name in zip(frames[first:], packages[first:], strict=True) if name not in hidden
-    ]
-    lines = traceback.StackSummary.extract(iter(shown)).format()
+    first = next((n for n, package in enumerate(packages) if package in _OURS), 0)
+    shown = (frames[n] for n in range(first, len(frames)) if packages[n] not in _OURS + _LIBRARIES)
+    return traceback.StackSummary.extract(shown)
+
+
+def users_line(error: BaseException) -> str:
+    """Names the last line of the user's code that ``error`` has passed, if there is one."""
+    return "".join(f"{frame.filename}:{frame.lineno}" for frame in _users_frames(error)[-1:])
+
+
+def users_traceback(error: BaseException) -> str:
+    """Formats ``error`` with the user's frames alone."""
+    lines = _users_frames(error).format()
     lines = ["Traceback (most recent call last):\n", *lines] if lines else []
     return "".join([*lines, *traceback.format_exception_only(error)]).rstrip()

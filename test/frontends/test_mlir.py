@@ -35,6 +35,17 @@ class Net(nn.Module):
         return doubled.split(40, 2)[1].reshape(x.shape[0] * 2, -1), y.argmax(-1)
 
 
+def test_upstreams_remainder_of_sizes_is_pythons():
+    class Padded(nn.Module):
+        def forward(self, x):
+            return nn.functional.pad(x, (0, -x.shape[0] % 4))
+
+    module = fx.export_and_import(Padded(), torch.ones(7), dynamic_shapes=({0: Dim.AUTO},))
+    compiled = torchlin.compile(module, threads=1)
+    for x in torch.ones(7), torch.ones(10):
+        assert_same(compiled(x), Padded()(x))
+
+
 @pytest.mark.parametrize("output_type", ["raw", pytest.param("torch", marks=pytest.mark.full)])
 def test_upstreams_export_runs_at_other_sizes(output_type, tmp_path):
     torch.manual_seed(0)

@@ -118,6 +118,23 @@ def test_an_onnx_attribute_that_the_pattern_lacks_prevents_the_match(attributes,
     with_onnx.assert_same(got, with_onnx.reference(proto, [x]))
 
 
+@pytest.mark.parametrize("opset", [11, 13])
+def test_an_absent_attribute_has_the_default_of_its_opset(opset):
+    torchlin.rewrites("mine", "onnx.Softmax(x, axis=-1)")(lambda x: b.call("last", x, result=x))
+    proto = with_onnx.model([node("Softmax", "x")], {"x": np.ones((2, 3, 4), "f")}, opset=opset)
+    assert ("call @last" in str(torchlin.lower(proto, passes=["mine"]))) == (opset == 13)
+
+
+def test_a_dynamic_op_without_a_rule_can_be_fused_away():
+    @torch.library.custom_op("test_rewrites::odd", mutates_args=())
+    def odd(x: torch.Tensor) -> torch.Tensor:
+        return x.clone()
+
+    odd.register_fake(torch.empty_like)
+    torchlin.rewrites("mine", "aten.neg(test_rewrites.odd(x))")(lambda x: b.elementwise(abs, x))
+    assert "math.absf" in lowered(lambda x: -odd(x), dynamic=BATCH)
+
+
 def test_onnx_attributes_are_captured_for_a_convolution():
     pattern = "onnx.Relu(onnx.Conv(x, w, bias, strides=steps, pads=pads, group=n, kernel_shape=_))"
 
@@ -168,11 +185,14 @@ def test_after_the_conversion_a_pattern_matches_linalg_and_the_ops_in_its_bodies
     def subtract(x: b.Tensor, w: b.Tensor, bias: b.Tensor):
         return b.elementwise(lambda y, bias: y - bias, b.matmul(x, w), bias)
 
-    torchlin.rewrites("mine", "math.sin(x)")(lambda x: b.cos(x))
+    @torchlin.rewrites("mine", "math.sin(x)", "arith.divf(math.sin(x), scale)")
+    def cosine(x: b.Scalar, scale: b.Scalar | None = None):
+        return b.cos(x) if scale is None else b.cos(x) * scale
+
     args = X, torch.randn(4, 5), torch.randn(3, 1)
-    model = Function(lambda x, w, c: (x @ w + c).sin())
+    model = Function(lambda x, w, c: (x @ w + c).sin() / 3)
     got = torchlin.compile(model, args, passes=["mine"], threads=1)(*args)
-    assert_same(got, (X @ args[1] - args[2]).cos())
+    assert_same(got, (X @ args[1] - args[2]).cos() * 3)
 
 
 def test_a_rewrite_may_work_with_mlirs_own_values():
@@ -194,6 +214,14 @@ def test_a_rule_that_declines_leaves_the_op_to_the_next():
 
     got = torchlin.compile(Function(lambda x: (x.relu(), x[0].relu())), (X,), threads=1)(X)
     assert_same(got, (torch.full_like(X, 7), X[0].relu()))
+
+
+def test_a_rewrite_that_is_defined_again_replaces_the_old_one():
+    for name in "old", "new":
+        cell = f"def fuse(x): return b.call({name!r}, x, result=x)"
+        exec(cell, space := {"b": b, "__name__": "notebook"})
+        torchlin.rewrites("mine", "aten.neg(x)")(space["fuse"])
+    assert "call @new" in lowered(torch.neg)
 
 
 def test_torch_compile_runs_passes():

@@ -14,6 +14,7 @@ from torchlin_schedule.machine import Machine
 from torchlin_schedule.schedule import plan_cpu
 
 X = torch.linspace(-2, 2, 12).view(3, 4)
+FOUR = t.Lanes(0, 4)
 DYNAMIC = (({0: torch.export.Dim("m"), 1: torch.export.Dim("n")},),)
 
 
@@ -129,15 +130,18 @@ def test_a_kernel_that_declines_leaves_the_composite_to_the_next(negated):
     [
         (lambda k, x: None, "does not fit negate: too many positional arguments"),
         (lambda k, x, out: x, "must store its results"),
-        (lambda k, x, out: out[0].store(t.Lanes(0, 4), t.zeros(4) + t.zeros(8)), "invalid IR"),
-        (lambda k, x, out: out.store(t.Lanes(0, 4), t.zeros(4)), "has 2 axes"),
-        (lambda k, x, out: out[0].store(t.Lanes(0, 4), t.zeros(4, "f64")), "not 4 lanes of f64"),
-        (lambda k, x, out: out[0].store(t.Lanes(0, 4), t.zeros(8)), "8 lanes"),
-        (lambda k, x, out: x[0].store(t.Lanes(0, 4), t.zeros(4)), "writes to an operand"),
+        (lambda k, x, out: out[0].store(FOUR, t.zeros(4) + t.zeros(8)), "invalid IR"),
+        (lambda k, x, out: out.store(FOUR, t.zeros(4)), "has 2 axes"),
+        (lambda k, x, out: out[0].store(FOUR, t.zeros(4, "f64")), "not 4 lanes of f64"),
+        (lambda k, x, out: out[0].store(FOUR, t.zeros(8)), "8 lanes"),
+        (lambda k, x, out: x[0].store(FOUR, t.zeros(4)), "writes to an operand"),
         (lambda k, x, out: None, "result 0 is never stored to"),
         (lambda k, x, out: x[3], "operand 0 is accessed outside an axis of size 3"),
         (lambda k, x, out: x[0].load(t.Lanes(1, 4)), "outside an axis of size 4"),
-        (lambda k, x, out: x[0, 0], "no axis left"),
+        (lambda k, x, out: x[0, 0], r"test_kernels.py:\d+: .* no axis left"),
+        (lambda k, x, out: [range(i) for i in k.range(9)], "loop with k.range"),
+        (lambda k, x, out: out[0].store(FOUR, x[0].load(FOUR).apply("math.log")), "C library"),
+        (lambda k, x, out: out[0].store(FOUR, [x[i].load(FOUR) for i in k.range(3)][-1]), "k.var"),
     ],
 )
 def test_a_mistake_in_a_kernel_is_named(negated, function, message):

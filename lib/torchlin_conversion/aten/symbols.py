@@ -19,7 +19,7 @@ from torchlin_conversion.registry import lowers
 from torchlin_ir import emit
 from torchlin_ir.errors import Refusal
 from torchlin_ir.scalar import Scalar, equal
-from torchlin_ir.size import MAX_SIZE, Dim, Size, bounds, ceil_div, exact_quotient, leaves
+from torchlin_ir.size import MAX_SIZE, Dim, Size, bounds, ceil_div, exact_quotient, is_data, leaves
 
 _OPAQUE = ("func.call", "torch_c.to_builtin_tensor")
 _OPERATORS: dict[type, Callable[[Size, Size], Size]] = {
@@ -114,7 +114,9 @@ def learn_sizes(x: Tensor, checked: Sequence[Size]) -> None:
     makers = [] if x.is_static else [emit.made_by(x.value, name) for name in _OPAQUE]
     if any(op is not None and op.block == ir.InsertionPoint.current.block for op in makers):
         pairs = zip(x.shape, checked, strict=True)
-        x.shape = tuple(new if type(old) is type(new) else old for old, new in pairs)
+        x.shape = tuple(
+            new if type(old) is type(new) and not is_data(new) else old for old, new in pairs
+        )
 
 
 @lowers("symbolic_int")

@@ -30,15 +30,17 @@ from torchlin_conversion.torch_types import is_torch_type
 from torchlin_conversion.user_rules import attempt
 from torchlin_ir import emit
 from torchlin_ir.composites import KEEP
+from torchlin_ir.dtypes import stored_as
 from torchlin_ir.errors import Decline, Refusal
 from torchlin_ir.extensions import events, title_of
 from torchlin_ir.locations import place
+from torchlin_ir.scalar import Scalar
 from torchlin_ir.size import Dim, Size, to_index
 
 #: Ops that cost nothing to repeat, and so may have users outside a match.
 _SHARED = ("linalg.fill", "tensor.empty", "arith.constant", "torch.prim.ListConstruct")
-#: It only describes its operand, and goes with it.
-_NOTE = "torch.bind_symbolic_shape"
+#: They only describe their first operand, and go with it.
+_NOTES = ("bind_symbolic_shape", "aten._assert_tensor_metadata")
 #: The dialects in which an op that nothing knows must be a misspelling. Users add to others.
 _CLOSED = ("aten", "onnx", "prim", "prims")
 #: Rounds over the module, after which the rewrites are taken to undo or to feed each other.
@@ -90,11 +92,17 @@ def _users(op: ir.Operation) -> list[ir.Operation]:
     return [use.owner.operation for result in op.results for use in result.uses]
 
 
+def _is_note(user: ir.Operation, op: ir.Operation) -> bool:
+    return op_name(user) in _NOTES and user.operands[0] in list(op.results)
+
+
 def _used_elsewhere(match: Match, around: Sequence[ir.Operation]) -> ir.Operation | None:
     """Finds a matched op whose result would still have to be computed."""
     inside = {*match.ops, *around, *(x for op in match.ops for x in emit.walk(op))}
     for op in match.ops[:-1]:
-        if op.name not in _SHARED and any(x not in inside and x.name != _NOTE for x in _users(op)):
+        if op.name not in _SHARED and any(
+            x not in inside and not _is_note(x, op) for x in _users(op)
+        ):
             return op
     return None
 
@@ -113,7 +121,9 @@ def _read(subject: Any, is_raw: bool) -> Any:
     if is_raw and isinstance(subject, ir.Value):
         return subject
     if (known := constant_of(subject)) is not UNKNOWN:
-        return known
+        kind = subject.type if isinstance(subject, ir.Value) else None
+        is_element = isinstance(kind, (ir.IntegerType, ir.FloatType))
+        return Scalar.of(known, stored_as(str(kind))) if is_element else known
     if not isinstance(subject, ir.Value) or is_torch_type(subject.type):
         return subject
     is_index = isinstance(subject.type, ir.IndexType)
@@ -206,7 +216,7 @@ class _Driver:
         self.declined.clear()  # A new op may take the address of an erased one.
         rewriter.replace_op(match.ops[-1], results)
         for op in reversed(match.ops[:-1]):
-            if all(user.name == _NOTE for user in _users(op)):
+            if all(_is_note(user, op) for user in _users(op)):
                 for gone in *_users(op), op:
                     rewriter.erase_op(gone)
 

@@ -14,7 +14,7 @@ from torch_mlir import ir
 from torchlin_conversion import literals
 from torchlin_conversion.builders.tensor import FOLD_LIMIT, Tensor
 from torchlin_conversion.mixed import is_torch_op
-from torchlin_conversion.names import attributes_of, op_name
+from torchlin_conversion.names import attributes_of, op_name, opset_of
 from torchlin_conversion.registry import find_rules
 from torchlin_conversion.report import PatternError
 from torchlin_conversion.rewrites.language import (
@@ -121,14 +121,16 @@ def _items(subject: Any) -> Sequence[Any] | None:
 
 def _defaults(op: ir.Operation) -> dict[str, Any]:
     """What an absent attribute of an ONNX op means, as far as its own rule's signature says."""
-    rules = find_rules(op_name(op))[-1:] if op.name == "torch.operator" else []
+    opset = opset_of(op)
+    rules = [] if opset is None else find_rules(op_name(op), opset)[-1:]
     parameters = [p for rule in rules for p in inspect.signature(rule.function).parameters.values()]
     return {p.name: p.default for p in parameters if p.default is not p.empty}
 
 
 def _is_default(op: ir.Operation, name: str, attribute: ir.Attribute) -> bool:
     if name in ("indexing_maps", "cast"):  # A named op prints these only if they are unusual.
-        return name not in op.get_asm(use_local_scope=True, assume_verified=True, skip_regions=True)
+        text = op.get_asm(use_local_scope=True, assume_verified=True, skip_regions=True)
+        return f"{name} =" not in text
     found = constant_of(attribute)
     if name in ("strides", "dilations", "pads") and (items := _items(attribute)) is not None:
         return set(items) == {0 if name == "pads" else 1}

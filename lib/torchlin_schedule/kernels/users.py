@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,12 +47,24 @@ class UsersKernel(Kernel):
                 f"{title} does not fit {self.composite}: {error}. "
                 f"It gets k, {len(arguments)} operands and results{named}"
             ) from None
-        with users_code(f"the kernel of {self.composite}"):
+        with users_code(f"the kernel of {self.composite}"), _closing_loops():
             if function(k, *arguments, **self.attributes) is not None:
                 raise KernelError(f"{title} must store its results, and return nothing")
         for port, x in zip(outputs, self.results, strict=True):
             if not port.is_written and 0 not in x.view.shape:
                 raise KernelError(f"{port.title} is never stored to")
+
+
+@contextmanager
+def _closing_loops() -> Iterator[None]:
+    """An open loop holds the insertion point, and the frames of a traceback may keep it open."""
+    try:
+        yield
+    except Exception as error:
+        for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+            with suppress(RuntimeError):  # It is still running.
+                frame.clear()
+        raise
 
 
 def _argument(k: KernelBuilder, x: Expr | Size, port: Port) -> Any:

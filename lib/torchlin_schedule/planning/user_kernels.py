@@ -9,8 +9,9 @@ from typing import Any
 
 from torch_mlir import ir
 
-from torchlin_ir.errors import Decline, KernelError
-from torchlin_ir.extensions import title_of
+from torchlin_ir import emit
+from torchlin_ir.errors import Decline, KernelError, NotConstant, Refusal
+from torchlin_ir.extensions import title_of, users_line
 from torchlin_ir.size import Size, leaves
 from torchlin_schedule.emitting.executables import kernel_module
 from torchlin_schedule.extensions import KERNELS
@@ -22,6 +23,11 @@ from torchlin_schedule.planning.call import Call
 from torchlin_schedule.planning.scope import Scope, typed_shape
 from torchlin_schedule.planning.values import Lazy
 from torchlin_schedule.reading.values import element_of, is_index, is_tensor
+
+_INSTRUCTIONS = {
+    f"math.{name}"
+    for name in ("absf", "absi", "ceil", "copysign", "ctlz", "floor", "fma", "roundeven", "sqrt")
+}  # fmt: skip
 
 
 def _dense(element: str, shape: Shape) -> Load:
@@ -81,12 +87,22 @@ def _attributes(call: Call) -> dict[str, Any]:
 
 def _digest(step: Step, plan: Plan, title: str) -> str:
     """Emits the kernel once, so that it can decline, and its mistakes show here."""
-    module = kernel_module("kernel", step, plan.machine)
     try:
+        module = kernel_module("kernel", step, plan.machine)
         module.verify()
+    except Decline:
+        raise
+    except (KernelError, Refusal) as error:
+        line = users_line(error)
+        hint = ": loop with k.range, and branch with k.when" * isinstance(error, NotConstant)
+        raise KernelError(f"{line}{line and ': '}{error}{hint}") from None
     except ir.MLIRError as error:
-        said = " ".join(x.message for x in error.error_diagnostics[:1])
-        raise KernelError(f"the kernel {title} emits invalid IR: {said[:500]}") from None
+        said = " ".join(x.message for x in error.error_diagnostics[:1])[:500]
+        hint = ". Only a k.var carries a value out of a loop or a branch" * ("dominate" in said)
+        raise KernelError(f"the kernel {title} emits invalid IR: {said}{hint}") from None
+    for op in emit.walk(module):
+        if op.name.startswith("math.") and op.name not in _INSTRUCTIONS:
+            raise KernelError(f"the kernel {title} has {op.name}, which would need a C library")
     return hashlib.sha256(module.get_asm(binary=True)).hexdigest()
 
 

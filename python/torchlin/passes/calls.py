@@ -11,6 +11,7 @@ from torchlin.errors import ModelError, UsageError
 from torchlin_conversion.kept_calls import OP, OPERANDS, OPSET, WITH_BODY
 from torchlin_conversion.names import attributes_of, is_known, no_such_op, op_name, opset_of
 from torchlin_ir import emit
+from torchlin_ir.composites import enclosing_module
 from torchlin_ir.extensions import events
 
 _SETTINGS = ("torch.constant.none", "torch.constant.str", "torch.constant.device")
@@ -25,12 +26,6 @@ def _flatten(value: ir.Value, passed: list[ir.Value]) -> ir.Attribute:
         return ir.ArrayAttr.get([_flatten(item, passed) for item in maker.operands])
     passed.append(value)
     return emit.integer(len(passed) - 1)
-
-
-def _enclosing(op: ir.Operation, name: str) -> ir.Operation:
-    while op.name != name and op.parent is not None:
-        op = op.parent
-    return op
 
 
 def _check_names(names: Collection[str], ops: Sequence[ir.Operation]) -> None:
@@ -53,7 +48,8 @@ def keep_as_calls(root: ir.Operation, names: Collection[str], bodies: bool = Fal
             continue
         if len(op.regions):
             raise ModelError(f"{name} has a body, and so cannot become a call")
-        module, results = _enclosing(op, "builtin.module"), [result.type for result in op.results]
+        module, results = enclosing_module(op), [result.type for result in op.results]
+        assert module is not None
         passed: list[ir.Value] = []
         with op.location:
             notes = {f"onnx.{key}": value for key, value in attributes_of(op).items()}
@@ -72,7 +68,7 @@ def keep_as_calls(root: ir.Operation, names: Collection[str], bodies: bool = Fal
                 declared[key] = ir.FlatSymbolRefAttr.get(symbols.insert(function).value)
             with ir.InsertionPoint(op):
                 call = emit.op("func.call", passed, results, callee=declared[key])
-            if (opset := opset_of(op, _enclosing(op, "func.func"))) is not None:
+            if (opset := opset_of(op)) is not None:
                 call.attributes[OPSET] = emit.integer(opset)
             if bodies:
                 call.attributes[WITH_BODY] = ir.UnitAttr.get()

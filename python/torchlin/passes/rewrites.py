@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import inspect
+import itertools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,18 +12,30 @@ from torchlin.errors import UsageError
 from torchlin.passes.user_passes import USER_PASSES, UserPass, check_pass_name
 from torchlin_conversion.rewrites.fused import RULES
 from torchlin_conversion.rewrites.greedy import Rewrite, apply_rewrites
-from torchlin_ir.extensions import title_of
+from torchlin_ir.extensions import Table, title_of
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+#: By the name of their pass.
+_REWRITES: Table[Rewrite] = Table("rewrite passes")
 
 
-class _RewritePass:
-    def __init__(self, rewrites: list[Rewrite]) -> None:
-        self.rewrites = rewrites
-        self.__doc__ = inspect.getdoc(rewrites[0].rule.function)
+def _redefines(new: Callable[..., Any], old: Callable[..., Any]) -> bool:
+    """Whether ``new`` is a later version of ``old``, as when a notebook's cell is run again."""
+    names = {(x.__module__, getattr(x, "__qualname__", id(x))) for x in (new, old)}
+    is_named = title_of(new) not in ("_", "<lambda>")
+    has_other_code = getattr(new, "__code__", None) is not getattr(old, "__code__", None)
+    return is_named and len(names) == 1 and has_other_code
 
-    def __call__(self, module: ir.Operation) -> None:
-        apply_rewrites(module, self.rewrites)
+
+def _rewrites_of(name: str) -> list[Rewrite]:
+    """Lists a program's own in the order of their definitions, and then those of plug-ins."""
+    found = [*_REWRITES.own.get(name, [])[::-1], *_REWRITES.installed.get(name, [])[::-1]]
+    functions = [each.rule.function for each in found]
+    return [
+        each
+        for n, each in enumerate(found)
+        if not any(_redefines(later, each.rule.function) for later in functions[n + 1 :])
+    ]
 
 
 def rewrites(name: str, /, *patterns: str) -> Callable[[_Function], _Function]:
@@ -41,14 +53,17 @@ def rewrites(name: str, /, *patterns: str) -> Callable[[_Function], _Function]:
     check_pass_name(name)
 
     def register(function: _Function) -> _Function:
-        earlier = [x.function for x in USER_PASSES[name][:1]]
-        others = [r for x in earlier if isinstance(x, _RewritePass) for r in x.rewrites]
         title = f"rewrite.{name}.{title_of(function).strip('<>')}"
-        taken = {other.rule.name for other in others}
-        titles = (f"{title}_{n}" if n else title for n in range(len(taken) + 1))
-        new = Rewrite.of(next(x for x in titles if x not in taken), patterns, function)
+        titles = (f"{title}_{n}" if n else title for n in itertools.count())
+        new = Rewrite.of(next(x for x in titles if x not in RULES), patterns, function)
         RULES.add(new.rule.name, new.rule)
-        USER_PASSES.add(name, UserPass(_RewritePass([*others, new]), ("torch", "linalg")))
+        _REWRITES.add(name, new)
+
+        def run(module: ir.Operation) -> None:
+            apply_rewrites(module, _rewrites_of(name))
+
+        run.__doc__ = function.__doc__ or f"rewrites {patterns[0]}"
+        USER_PASSES.add(name, UserPass(run, ("torch", "linalg")))
         return function
 
     return register
