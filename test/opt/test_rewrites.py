@@ -185,10 +185,11 @@ def test_after_the_conversion_a_pattern_matches_linalg_and_the_ops_in_its_bodies
     def subtract(x: b.Tensor, w: b.Tensor, bias: b.Tensor):
         return b.elementwise(lambda y, bias: y - bias, b.matmul(x, w), bias)
 
-    @torchlin.rewrites("mine", "math.sin(x)", "arith.divf(math.sin(x), scale)")
-    def cosine(x: b.Scalar, scale: b.Scalar | None = None):
-        return b.cos(x) if scale is None else b.cos(x) * scale
+    @torchlin.rewrites("mine", "arith.divf(x, scale)")
+    def multiply(x: b.Scalar, scale: b.Scalar):
+        return x * scale
 
+    torchlin.rewrites("mine", "math.sin(x)")(lambda x: b.cos(x))
     args = X, torch.randn(4, 5), torch.randn(3, 1)
     model = Function(lambda x, w, c: (x @ w + c).sin() / 3)
     got = torchlin.compile(model, args, passes=["mine"], threads=1)(*args)
