@@ -365,6 +365,8 @@ MOST_INTERLEAVED_SIDE = 16
 #: A factorization updates the rest of its matrix after this many columns. A strip of as many rows
 #: stays in L1.
 PANEL_COLUMNS = 128
+#: Up to this many right-hand sides, reading a triangular matrix for each beats copying it.
+FEW_COLUMNS = 2
 #: The vectors in a row of a tile. With eight rows, three take 24 of AVX-512's 32 registers.
 MOST_STRIP_VECTORS = 3
 

@@ -1,6 +1,7 @@
 """The kernels of linear algebra, against eager PyTorch and against their portable bodies."""
 
 import functools
+import itertools
 
 import pytest
 import torch
@@ -93,6 +94,36 @@ def test_static_sizes_and_portable_bodies(fn, dtype, shape):
     assert KERNELS[fn] <= set(kinds)
     assert_close(compiled(*args), fn(*args))
     assert_close(compiled(*args), by_portable_bodies(fn, args=args)(*args))
+
+
+@given(
+    machines,
+    st.sampled_from([torch.float64, torch.complex128]),
+    st.sampled_from([37, 32, 1, 150]),
+    st.sampled_from([1, 2]),
+    st.booleans(),
+)
+def test_few_right_hand_sides(machine, dtype, side, columns, unit):
+    def fn(a, b):
+        triangles = itertools.product([a, a.mT], [False, True])
+        return [linalg.solve_triangular(t, b, upper=up, unitriangular=unit) for t, up in triangles]
+
+    a, b = operands(1, side, columns, dtype)
+    a = a / side + torch.eye(side) * 2
+    compiled, kinds = scheduled_function(fn, (a, b), machine, [[1, 2], [1]] if side == 37 else None)
+    assert "solve_few_columns" in kinds
+    assert_close(compiled(a, b), fn(a, b))
+
+
+@FULL
+@pytest.mark.parametrize("scale", [1, 1e-200, 1e200])
+def test_long_matrices_of_any_scale_and_rank(scale):
+    def fn(a, b):
+        return linalg.qr(a), linalg.svdvals(a.mT), linalg.pinv(a), linalg.pinv(b.mT, rtol=1e-10)
+
+    _, a = operands(2, 90, 20, torch.float64)
+    args = a * scale, a[..., :7] @ a[:, :7] * scale
+    assert_close(scheduled_function(fn, args)[0](*args), fn(*args))
 
 
 def test_matrices_in_one_vector_stay_apart():

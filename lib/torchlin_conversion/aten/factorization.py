@@ -208,17 +208,15 @@ def cholesky_inverse(factor: Tensor, upper: bool) -> Tensor:
 
 @lowers("aten.geqrf")
 def geqrf(a: Tensor, site: Site) -> tuple[Tensor, ...]:
-    return _results(site, a.shape[:-2], *build.householder(stack(a)))
+    return _results(site, a.shape[:-2], *build.householder(stack(a), a.dtype))
 
 
 @lowers("aten.linalg_qr")
 def qr(a: Tensor, mode: str, site: Site) -> tuple[Tensor, ...]:
     require(mode in ("reduced", "complete", "r"), f"the mode {mode!r} is not known")
-    factors, taus = build.householder(stack(a))
-    count, rows, columns = factors.shape
-    side = rows if mode == "complete" else minimum(rows, columns)
-    q = build.times_q(factors, taus, identity(count, rows, side, factors.dtype))
-    q, r = _results(site, a.shape[:-2], q, triangle(factors, side, columns, upper=True))
+    matrices = stack(a)
+    side = matrices.shape[1] if mode == "complete" else minimum(*matrices.shape[1:])
+    q, r = _results(site, a.shape[:-2], *build.qr(matrices, a.dtype, side))
     return full([0], 0, a.dtype) if mode == "r" else q, r
 
 

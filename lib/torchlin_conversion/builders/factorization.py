@@ -13,15 +13,18 @@ from torchlin_conversion.builders.elementwise import elementwise, generate
 from torchlin_conversion.builders.matrices import (
     adjoint,
     conjugate,
+    identity,
     solve_triangular,
     square,
     triangle,
 )
 from torchlin_conversion.builders.reduce import MAX, MIN, PRODUCT, SUM, extreme_with_index, reduce
 from torchlin_conversion.builders.tensor import Tensor, full
-from torchlin_ir.dtypes import F64, I32, I64
+from torchlin_ir.dtypes import BOOL, C128, F64, I32, I64, DType
+from torchlin_ir.floats import power_of_two
 from torchlin_ir.maths import functions
-from torchlin_ir.scalar import Scalar, equal, where
+from torchlin_ir.maths.complex_functions import scaled
+from torchlin_ir.scalar import Scalar, clamp, equal, maximum, where
 from torchlin_ir.size import Size, minimum
 
 
@@ -197,10 +200,28 @@ def _triangularized(a: Tensor) -> list[Tensor]:
     return for_loop(steps, [a, full([count, steps], 0, a.dtype)], step)
 
 
-def householder(a: Tensor) -> tuple[Tensor, Tensor]:
-    """R with the reflectors below it, and their factors ``tau``."""
-    factors, taus = composite("householder", _triangularized, a)
-    return factors, taus
+def householder(a: Tensor, dtype: DType) -> tuple[Tensor, Tensor]:
+    """R with the reflectors below it, and their factors ``tau``.
+
+    ``dtype`` holds the elements. Squares of an f64 may leave its range, so those are scaled first.
+    """
+    if dtype not in (F64, C128) or 0 in a.shape:
+        factors, taus = composite("householder", _triangularized, a)
+        return factors, taus
+
+    def exponent_of(peak: Scalar) -> Scalar:
+        return clamp((peak.bitcast(I64) >> 52) - 1023, -1022, 1022)
+
+    def times(x: Scalar, exponent: Scalar) -> Scalar:
+        factor = power_of_two(exponent, F64)
+        return scaled(x, factor) if x.dtype.is_complex else x * factor
+
+    sizes = elementwise(lambda x: maximum(abs(x.real), abs(x.imag)), a)
+    exponents = elementwise(exponent_of, reduce(sizes, [1], MAX, keep=True))
+    unit = elementwise(lambda x, e: times(x, -e), a, exponents)
+    factors, taus = composite("householder", _triangularized, unit)
+    is_r = generate(a.shape[1:], BOOL, lambda i, j: Scalar.of(i) <= j)
+    return elementwise(lambda x, e, r: where(r, times(x, e), x), factors, exponents, is_r), taus
 
 
 def _all_reflected(c: Tensor, reflectors: Tensor, taus: Tensor, by_adjoint: bool) -> list[Tensor]:
@@ -215,6 +236,14 @@ def _all_reflected(c: Tensor, reflectors: Tensor, taus: Tensor, by_adjoint: bool
         ]
 
     return for_loop(steps, [c], step)
+
+
+def qr(a: Tensor, dtype: DType, side: Size) -> tuple[Tensor, Tensor]:
+    """The first ``side`` columns of Q, and as many rows of R."""
+    factors, taus = householder(a, dtype)
+    count, rows, columns = a.shape
+    q = times_q(factors, taus, identity(count, rows, side, a.dtype))
+    return q, triangle(factors, side, columns, upper=True)
 
 
 def times_q(reflectors: Tensor, taus: Tensor, c: Tensor, by_adjoint: bool = False) -> Tensor:

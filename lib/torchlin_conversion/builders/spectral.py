@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable
 
 from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.composite import composite
 from torchlin_conversion.builders.contraction import matmul
-from torchlin_conversion.builders.control import for_loop, while_loop
+from torchlin_conversion.builders.control import branch, for_loop, while_loop
 from torchlin_conversion.builders.distance import squared_magnitude, vector_norm
 from torchlin_conversion.builders.elementwise import elementwise, generate
+from torchlin_conversion.builders.factorization import householder, qr
 from torchlin_conversion.builders.matrices import (
     adjoint,
     conjugate,
     identity,
     identity_like,
+    solve_triangular,
     square,
+    triangle,
 )
 from torchlin_conversion.builders.reduce import MAX, SUM, any_true, reduce
 from torchlin_conversion.builders.reshape import reshape, squeeze, swap_axes, unsqueeze
@@ -34,8 +38,10 @@ from torchlin_ir.size import Size
 _COSINE, _NEGLIGIBLE = 1e-14, 1e-34
 #: Jacobi's method converges quadratically: about ten sweeps are usual.
 _MOST_SWEEPS = 60
-#: The Taylor series of a matrix of norm 1 reaches f64's precision with this many terms.
-_TERMS = 18
+#: Up to this side, a matrix gains nothing from a QR that comes first.
+_SMALL = 16
+#: The Taylor series of a matrix of norm 1 reaches f64's precision with five groups of four terms.
+_GROUPS, _GROUP = 5, 4
 
 
 def _total(count: Size, dtype: DType, term: Callable[[Size], Scalar]) -> Scalar:
@@ -102,6 +108,12 @@ def _is_wide(a: Tensor) -> bool:
     return size.bounds(a.shape[2] - a.shape[1])[0] > 0
 
 
+def _is_oblong(a: Tensor) -> bool:
+    """Tells whether a QR first is likely to pay. One dynamic side is taken to be long."""
+    short, long = sorted(size.bounds(side)[1] for side in a.shape[1:])
+    return long > max(2 * short, _SMALL) and (_is_wide(a) or isinstance(a.shape[2], int))
+
+
 def _unit_columns(a: Tensor) -> tuple[Tensor, Tensor]:
     """``a`` transposed and over its largest entry, so that no square overflows; and that entry."""
     peak = vector_norm(a, math.inf, [1, 2], keep=True)
@@ -131,7 +143,11 @@ def _digits(dtype: DType) -> int:
 
 
 def singular_values(a: Tensor, dtype: DType) -> Tensor:
-    """In descending order. They need only the digits of ``dtype``, in which they will be used."""
+    """In descending order. ``dtype`` holds the elements, and the values need only its digits."""
+    if _is_oblong(a):
+        tall = adjoint(a) if _is_wide(a) else a
+        side = size.minimum(*a.shape[1:])
+        a = triangle(householder(tall, dtype)[0], side, tall.shape[2], upper=True)
     digits = _digits(dtype)
     return composite("singular_values", lambda x: [_singular_values(x)], a, digits=digits)[0]
 
@@ -155,10 +171,7 @@ def rank(a: Tensor, absolute: Tensor, relative: Tensor) -> Tensor:
     return reduce(_significant(singular_values(a, F64), absolute, relative), [1], SUM, dtype=I64)
 
 
-def pseudo_inverse(a: Tensor, absolute: Tensor, relative: Tensor) -> Tensor:
-    """Singular values within either tolerance count as 0."""
-    if _is_wide(a):
-        return adjoint(pseudo_inverse(adjoint(a), absolute, relative))
+def _by_rotations(a: Tensor, absolute: Tensor, relative: Tensor) -> Tensor:
     count, rows, columns = a.shape
     scaled, peak = _unit_columns(a)
     w = _orthogonalized(concat([scaled, identity(count, columns, columns, a.dtype)], 2), rows)
@@ -173,6 +186,47 @@ def pseudo_inverse(a: Tensor, absolute: Tensor, relative: Tensor) -> Tensor:
     return matmul(swap_axes(right, 1, 2), elementwise(inverted, left, lengths, peak, kept))
 
 
+def pseudo_inverse(a: Tensor, absolute: Tensor, relative: Tensor) -> Tensor:
+    """Singular values within either tolerance count as 0. If there are none, R is just inverted."""
+    if _is_wide(a):
+        return adjoint(pseudo_inverse(adjoint(a), absolute, relative))
+    if 0 in a.shape or size.bounds(size.maximum(*a.shape[1:]))[1] <= _SMALL:
+        return _by_rotations(a, absolute, relative)
+    count, rows, columns = a.shape
+    side = size.minimum(rows, columns)
+    q, r = qr(a, F64, side)
+    kept = _significant(singular_values(r, F64), absolute, relative)
+    is_deficient = any_true(elementwise(operator.invert, kept))
+
+    def by_substitution() -> list[Tensor]:
+        one = identity(count, side, side, a.dtype)
+        inverse = solve_triangular(narrow(r, 2, 0, side), one, upper=True)
+        return [inverse.sized([count, columns, side])]
+
+    (inverse,) = branch(
+        is_deficient | (Scalar.of(rows) < columns),
+        lambda: [adjoint(_by_rotations(adjoint(r), absolute, relative))],
+        by_substitution,
+    )
+    return matmul(inverse, adjoint(q))
+
+
+def _taylor_series(a: Tensor) -> Tensor:
+    """Sums by Horner's rule in a power of ``a``, whose coefficients are groups of terms."""
+    powers = [identity_like(a), a]
+    while len(powers) <= _GROUP:
+        powers.append(matmul(powers[-1], a))
+
+    def group(number: int, rest: Scalar | None, *xs: Scalar) -> Scalar:
+        terms = (x * (1 / math.factorial(n)) for n, x in enumerate(xs, number * _GROUP))
+        return sum(reversed(list(terms)), xs[0].like(0) if rest is None else rest)
+
+    series = elementwise(group, _GROUPS - 1, None, *powers[:-1])
+    for number in reversed(range(_GROUPS - 1)):
+        series = elementwise(group, number, matmul(powers[-1], series), *powers[:-1])
+    return series
+
+
 def exponential(a: Tensor) -> Tensor:
     """Halves each matrix until its norm is below 1, sums the series, and squares it back."""
     a = square(a)
@@ -185,10 +239,7 @@ def exponential(a: Tensor) -> Tensor:
         return x * ((1023 - n) << 52).bitcast(F64).to(x.dtype)
 
     counts = elementwise(halvings, norm)
-    small, one = elementwise(halved, a, counts), identity_like(a)
-
-    def horner(done: Size, series: Tensor) -> list[Tensor]:
-        return [elementwise(lambda x, unit: x / (_TERMS - done) + unit, matmul(small, series), one)]
+    small = elementwise(halved, a, counts)
 
     def squared(done: Size, x: Tensor) -> list[Tensor]:
         return [elementwise(lambda n, p, q: where(n > done, p, q), counts, matmul(x, x), x)]
@@ -196,4 +247,4 @@ def exponential(a: Tensor) -> Tensor:
     if 0 in a.shape:
         return a
     most = size.maximum(reduce(counts, None, MAX).item().size, 0)
-    return for_loop(most, for_loop(_TERMS, [one], horner), squared)[0]
+    return for_loop(most, [_taylor_series(small)], squared)[0]

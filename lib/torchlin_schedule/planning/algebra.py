@@ -5,16 +5,17 @@ from __future__ import annotations
 from torchlin_ir.size import Size, bounds, maximum, minimum
 from torchlin_schedule import tuning
 from torchlin_schedule.graph.elements import COMPLEX
-from torchlin_schedule.graph.expression import Expr, complex_part, loads, regrouped, views
+from torchlin_schedule.graph.expression import Expr, complex_part, loads, permuted, regrouped, views
 from torchlin_schedule.graph.layout import estimate
 from torchlin_schedule.graph.plan import Step
 from torchlin_schedule.kernels.algebra.cholesky import Cholesky
+from torchlin_schedule.kernels.algebra.few_columns import SolveFewColumns
 from torchlin_schedule.kernels.algebra.jacobi import Orthogonalize
 from torchlin_schedule.kernels.algebra.lu import Lu, SolveTriangular, SwapRows
 from torchlin_schedule.kernels.algebra.matrix import Layout
 from torchlin_schedule.kernels.algebra.qr import Householder, TimesQ
 from torchlin_schedule.kernels.algebra.spectra import WORK_ROWS, Eigenvalues, SingularValues
-from torchlin_schedule.kernels.algebra.stacks import MatrixKernel, Operand, Stack
+from torchlin_schedule.kernels.algebra.stacks import MatrixKernel, Operand, Source, Stack
 from torchlin_schedule.kernels.tasks import task_count
 from torchlin_schedule.planning.call import Call, CompositePlanner
 from torchlin_schedule.planning.values import Lazy
@@ -39,31 +40,33 @@ class _Stacks:
     def new(self, rows: Size, columns: Size, parts: int | None = None) -> Stack:
         return Stack.new(self.layout, parts or self.parts, self.count, rows, columns)
 
-    def operand(self, number: int, as_adjoint: bool = False) -> Operand:
-        """Reads a stack of matrices, or one of vectors as matrices of one row."""
+    def source(self, number: int, is_flipped: bool = False) -> Source:
+        """Reads a stack of matrices, perhaps transposed; or one of vectors, as single rows."""
         x = self.call.tensor(number)
         expr = x.plain(self.call.plan)
         if not all(view.is_strided for view in views(expr)):
             expr = x.strided(self.call.plan)
-        axes = [[0], [], [1]] if len(x.shape) == 2 else [[0], [1], [2]]
-        axes = [axes[0], axes[2], axes[1]] if as_adjoint else axes
+        rows, columns = ([], [1]) if len(x.shape) == 2 else ([1], [2])
+        axes = [[0], columns, rows] if is_flipped else [[0], rows, columns]
         expr = regrouped(expr, lambda view: view.grouped(axes))
         if expr.element in COMPLEX:
-            imag = complex_part(expr, 1)
-            parts = [
-                complex_part(expr, 0),
-                Expr("arith.negf", "f64", (imag,)) if as_adjoint else imag,
-            ]
+            parts = [complex_part(expr, 0), complex_part(expr, 1)]
         else:
             parts = [expr if expr.element == "f64" else Expr("arith.sitofp", "f64", (expr,))]
-        rows, columns = (x.shape[axis[0]] if axis else 1 for axis in axes[1:])
+        height, width = (x.shape[axis[0]] if axis else 1 for axis in axes[1:])
         is_transposed = any(y.view.stride(1) == 1 != y.view.stride(2) for y in loads(expr))
-        return Operand(tuple(parts), self.new(rows, columns, len(parts)), is_transposed)
+        return Source(tuple(parts), (self.count, height, width), is_transposed)
+
+    def operand(self, number: int, is_flipped: bool = False) -> Operand:
+        source = self.source(number, is_flipped)
+        return Operand(source, self.new(*source.shape[1:], len(source.parts)))
 
     def add(self, kind: str, kernel: MatrixKernel) -> None:
         writes = [x for stack in kernel.stacks() for x in stack.loads]
         tasks = minimum(task_count(kernel.cost), maximum(kernel.items, 1))
-        self.call.plan.add(Step(kind, kernel, writes, tasks, [str(self.layout)], kernel.a.parts))
+        self.call.plan.add(
+            Step(kind, kernel, writes, tasks, [str(self.layout)], kernel.a.source.parts)
+        )
 
 
 def _matrices(stack: Stack) -> Lazy:
@@ -73,7 +76,7 @@ def _matrices(stack: Stack) -> Lazy:
 
 def _vectors(stack: Stack) -> Lazy:
     """Gives matrices of one row as a stack of vectors."""
-    return Lazy(stack.shape[::2], regrouped(_matrices(stack).expr, lambda x: x.permuted([0, 2])))
+    return Lazy(stack.shape[::2], permuted(_matrices(stack).expr, [0, 2]))
 
 
 def _integers(x: Lazy) -> Lazy:
@@ -96,6 +99,10 @@ def _swap_rows(call: Call) -> list[Lazy]:
 
 def _solve_triangular(call: Call) -> list[Lazy]:
     s = _Stacks(call)
+    if not s.layout.is_interleaved and bounds(call.tensor(1).shape[2])[1] <= tuning.FEW_COLUMNS:
+        few = SolveFewColumns(s.layout, s.operand(1, is_flipped=True), s.source(0), **call.settings)
+        s.add("solve_few_columns", few)
+        return [Lazy(call.tensor(1).shape, permuted(_matrices(few.a.stack).expr, [0, 2, 1]))]
     kernel = SolveTriangular(s.layout, s.operand(0), s.operand(1), **call.settings)
     s.add("solve_triangular", kernel)
     return [_matrices(kernel.b.stack)]
@@ -103,7 +110,7 @@ def _solve_triangular(call: Call) -> list[Lazy]:
 
 def _cholesky(call: Call) -> list[Lazy]:
     s = _Stacks(call)
-    kernel = Cholesky(s.layout, s.operand(0, as_adjoint=True), s.new(1, s.columns, 1))
+    kernel = Cholesky(s.layout, s.operand(0, is_flipped=True), s.new(1, s.columns, 1))
     s.add("cholesky", kernel)
     return [_matrices(kernel.a.stack)]
 

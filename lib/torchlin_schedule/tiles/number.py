@@ -35,6 +35,10 @@ class Number:
     def like(self, number: float) -> Number:
         return Number(self.real.like(number))
 
+    def lane(self, number: int) -> Number:
+        """Repeats one lane."""
+        return self.each(lambda part: part.shuffle([number] * part.width))
+
     def conjugate(self) -> Number:
         return self if self.imag is None else Number(self.real, -self.imag)
 

@@ -98,12 +98,7 @@ func.func @pseudo_inverse_has_the_transposed_shape(%a: !torch.vtensor<[?,4,3],f3
 // -----
 
 // CHECK-LABEL: func @matrix_exponential_squares_in_a_loop
-// CHECK:       scf.for
-// CHECK:         %[[TERM:.+]] = linalg.batch_matmul {{.*}} outs({{.*}} : tensor<1x3x3xf64>)
-// CHECK:         linalg.generic {{.*}} ins(%[[TERM]], %{{.+}} :
-// CHECK-NEXT:    ^bb0(%[[TERM_I:[^:]+]]: f64, %[[ELEMENT:[^:]+]]: f64
-// CHECK:           %[[QUOTIENT:.+]] = arith.divf %[[TERM_I]], %{{.+}} : f64
-// CHECK:           arith.addf %[[QUOTIENT]], %[[ELEMENT]] : f64
+// CHECK-COUNT-7: linalg.batch_matmul
 // CHECK:       scf.for
 // CHECK:         %[[SQUARE:.+]] = linalg.batch_matmul {{.*}} outs({{.*}} : tensor<1x3x3xf64>)
 // CHECK:         linalg.generic {{.*}} ins(%{{.+}}, %[[SQUARE]], %{{.+}} :

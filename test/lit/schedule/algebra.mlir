@@ -44,3 +44,13 @@ func.func @spectra(%a: !torch.vtensor<[20,20],f64>) -> (!torch.vtensor<[20],f64>
       : (!torch.vtensor<[20,20],f64>, !torch.none, !torch.none, !torch.bool) -> !torch.vtensor<[20,20],f64>
   return %e, %s, %p : !torch.vtensor<[20],f64>, !torch.vtensor<[20],f64>, !torch.vtensor<[20,20],f64>
 }
+
+// The matrix is read where it lies.
+// CHECK-LABEL: // one_column:
+// CHECK-NEXT:  solve_few_columns {{.*}} <- {{.*}}input_0
+func.func @one_column(%a: !torch.vtensor<[99,99],f32>, %b: !torch.vtensor<[99,1],f32>) -> !torch.vtensor<[99,1],f32> {
+  %true = torch.constant.bool true
+  %x = torch.operator "torch.aten.linalg_solve_triangular"(%a, %b, %true, %true, %true)
+      : (!torch.vtensor<[99,99],f32>, !torch.vtensor<[99,1],f32>, !torch.bool, !torch.bool, !torch.bool) -> !torch.vtensor<[99,1],f32>
+  return %x : !torch.vtensor<[99,1],f32>
+}

@@ -33,7 +33,7 @@ def _factor_rows(a: Matrix) -> None:
 
 @dataclass(frozen=True)
 class Cholesky(MatrixKernel):
-    """``a`` is the adjoint of the matrix, so that its upper triangle counts."""
+    """``a`` is the matrix transposed, whose upper triangle gives the conjugate factor."""
 
     roots: Stack
 
@@ -57,4 +57,4 @@ class Cholesky(MatrixKernel):
                 root = roots.load(0, j)
                 columns = a.column_numbers(j)
                 rest = pick(columns.equals(a.number(i)), root, 0)
-                a.store(i, j, pick(columns < a.number(i), a.load(i, j) * root, rest))
+                a.store(i, j, pick(columns < a.number(i), a.load(i, j).conjugate() * root, rest))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from torchlin_ir.dtypes import I32
 from torchlin_ir.scalar import Scalar
-from torchlin_ir.size import Size
+from torchlin_ir.size import Size, ceil_div, maximum
 from torchlin_schedule.kernels.algebra.matrix import Matrix
 from torchlin_schedule.kernels.algebra.spectra import any_lane
 from torchlin_schedule.kernels.algebra.stacks import Item, MatrixKernel, Stack
@@ -37,9 +37,9 @@ class Orthogonalize(MatrixKernel):
         done = k.var(Scalar(Scalar.of(0, I32).value, I32))
         for _ in k.while_(lambda: any_lane(moved.value > 0) & (done.value < self.sweeps)):
             moved.value = zero
-            for p in k.range(a.rows):
-                for q in k.range(p + 1, a.rows):
-                    moved.value = where(self._rotate(a, p, q), zero.like(1), moved.value)
+            for total in k.range(1, 2 * a.rows - 2):  # These pairs share no row, so they overlap.
+                for p in k.range(maximum(total - a.rows + 1, 0), ceil_div(total, 2)):
+                    moved.value = where(self._rotate(a, p, total - p), zero.like(1), moved.value)
             done.value += 1
         item.matrix(self.unfinished)[0, 0] = Number(moved.value)
 

@@ -58,13 +58,26 @@ class Stack:
 
 
 @dataclass(frozen=True)
-class Operand:
-    """The parts of [count, rows, columns] as expressions, and the stack that they are copied to."""
+class Source:
+    """The parts of [count, rows, columns], as expressions."""
 
     parts: tuple[Expr, ...]
-    stack: Stack
-    #: Whether neighbours in memory are those of a column.
+    shape: tuple[Size, Size, Size]
+    #: Whether its lines, which hold neighbours in memory, are columns and not rows.
     is_transposed: bool
+
+    @property
+    def order(self) -> list[int]:
+        """Lists the axes: that of the matrices, that of the lines, and that along a line."""
+        return [0, 2, 1] if self.is_transposed else [0, 1, 2]
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A source, and the stack that it is copied to."""
+
+    source: Source
+    stack: Stack
 
 
 @dataclass(frozen=True)
@@ -86,34 +99,38 @@ class Item:
         """Copies an operand, or at least a ``triangle`` of it. What pads it is 0."""
         matrix = self.matrix(operand.stack)
         if not self.layout.is_interleaved:
-            self._read_squares(operand, matrix, triangle)
+            self._read_squares(operand.source, matrix, triangle)
             return matrix
         lanes = Lanes(self.number, self.layout.width, operand.stack.shape[0] - self.number)
-        parts = [permuted(part, [1, 2, 0]) for part in operand.parts]
+        parts = [permuted(part, [1, 2, 0]) for part in operand.source.parts]
         for i, j in self.k.grid([matrix.rows, matrix.columns]):
             matrix.store(i, j, Number.of(self.k.evaluate_all(parts, [i, j], lanes, {})))
         return matrix
 
-    def _read_squares(self, operand: Operand, matrix: Matrix, triangle: Triangle | None) -> None:
+    def line(self, source: Source, number: Size, lanes: Lanes) -> Number:
+        """Reads a vector of a line, in the tiled layout. What lies outside the matrix is 0."""
         k = self.k
-        side = self.layout.side
-        order = [0, 2, 1] if operand.is_transposed else [0, 1, 2]
-        parts = [permuted(part, order) for part in operand.parts]
-        _, lines, length = (operand.stack.shape[axis] for axis in order)
+        count = source.shape[source.order[1]]
+        parts = [permuted(part, source.order) for part in source.parts]
+        is_even = count % self.layout.side == 0
+        at = [self.number, number if is_even else minimum(number, count - 1)]
+        x = Number.of(k.evaluate_all(parts, at, lanes, {}))
+        if lanes.active is not None:
+            x = pick(k.mask(lanes.width, lanes.active), x, 0)
+        is_inside = is_even or k.less(number, count)
+        return x.each(lambda part: k.select(is_inside, part, part.like(0)))
+
+    def _read_squares(self, source: Source, matrix: Matrix, triangle: Triangle | None) -> None:
+        k = self.k
+        _, lines, length = (source.shape[axis] for axis in source.order)
         for first in matrix.steps(0, lines):
-            for lanes in k.masked_vectors(length, side):
-                i, j = (lanes.start, first) if operand.is_transposed else (first, lanes.start)
+            for lanes in k.masked_vectors(length, matrix.side):
+                i, j = (lanes.start, first) if source.is_transposed else (first, lanes.start)
                 is_wanted = not triangle or k.less(j - i if triangle == "lower" else i - j, 1)
                 with k.when(is_wanted):
-                    for n in k.range(side):
-                        at = [self.number, minimum(first + n, lines - 1)]
-                        x = Number.of(k.evaluate_all(parts, at, lanes, {}))
-                        if lanes.active is not None:
-                            x = pick(k.mask(side, lanes.active), x, 0)
-                        if lines % side != 0:
-                            x = pick(matrix.number(first + n) < matrix.number(lines), x, 0)
-                        matrix.store(i + n, j, x)
-                    if operand.is_transposed:
+                    for n in k.range(matrix.side):
+                        matrix.store(i + n, j, self.line(source, first + n, lanes))
+                    if source.is_transposed:
                         matrix.store_square(i, j, transposed(matrix.load_square(i, j)))
 
 
