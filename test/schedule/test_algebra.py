@@ -68,7 +68,7 @@ def of_any_size(fn, machine, dtype, is_wide):
         pytest.param(torch.complex128, False, marks=FULL),
     ],
 )
-@pytest.mark.parametrize("fn", KERNELS)
+@pytest.mark.parametrize("fn", [systems, reflections, pytest.param(spectra, marks=FULL)])
 @given(
     machine=machines, sides=st.lists(st.sampled_from(SIDES), min_size=2, max_size=2, unique=True)
 )
@@ -96,6 +96,7 @@ def test_static_sizes_and_portable_bodies(fn, dtype, shape):
     assert_close(compiled(*args), by_portable_bodies(fn, args=args)(*args))
 
 
+@FULL
 @given(
     machines,
     st.sampled_from([torch.float64, torch.complex128]),

@@ -53,11 +53,10 @@ def test_static_lengths(machine, name, length, around, dtype, is_dynamic):
     assert_transforms(by_portable_bodies(fn, machine, (z,), [free]), fn, z)
 
 
-@pytest.mark.parametrize("route", ["kernel", pytest.param("portable", marks=FULL)])
+@FULL
+@pytest.mark.parametrize("route", ["kernel", "portable"])
 @pytest.mark.parametrize(
-    ("name", "axis"),
-    [("irfft", 1)]
-    + [pytest.param(*x, marks=FULL) for x in [("rfft", 1), ("rfft", 0), ("fft", 1), ("ifft", 0)]],
+    ("name", "axis"), [("irfft", 1), ("rfft", 1), ("rfft", 0), ("fft", 1), ("ifft", 0)]
 )
 def test_dynamic_lengths(name, axis, route):
     fn = functools.partial(TRANSFORMS[name], axis=axis)

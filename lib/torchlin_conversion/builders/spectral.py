@@ -98,8 +98,15 @@ def _orthogonalized(w: Tensor, width: Size) -> Tensor:
     """Rotates pairs of rows until their first ``width`` columns are orthogonal."""
     if 0 in (*w.shape, width) or w.shape[1] == 1:
         return w
-    limits = {"cosine": _COSINE, "negligible": _NEGLIGIBLE, "sweeps": _MOST_SWEEPS}
-    w, unfinished = composite("orthogonalize", _swept, w, width, **limits)
+    w, unfinished = composite(
+        "orthogonalize",
+        _swept,
+        w,
+        width,
+        cosine=_COSINE,
+        negligible=_NEGLIGIBLE,
+        sweeps=_MOST_SWEEPS,
+    )
     require(~any_true(unfinished), "the singular values did not converge")
     return w
 

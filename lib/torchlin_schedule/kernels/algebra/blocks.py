@@ -11,6 +11,7 @@ from torchlin_schedule.kernels.gemm.matmul import matmul
 from torchlin_schedule.tiles.flow import Span
 from torchlin_schedule.tiles.number import Number, NumberVar, pick
 from torchlin_schedule.tiles.tensor import Lanes
+from torchlin_schedule.tiles.vector import Vector
 
 Tile = list[list[Number]]
 
@@ -95,6 +96,13 @@ def substitute(
         x.store_square(0, j, rows)
 
 
+def stepped(
+    columns: Vector, j: Vector, before: Number | float, at: Number, after: Number
+) -> Number:
+    """Picks for each lane by whether its column is before ``j``, is ``j``, or comes after."""
+    return pick(columns > j, after, pick(columns.equals(j), at, before))
+
+
 def eliminate(panel: Matrix, i: Size, j: Size, ratio: Number, pivot_row: Number) -> None:
     """Takes ``ratio`` times the pivot's row from row ``i``, and keeps ``ratio`` in column ``j``.
 
@@ -105,6 +113,5 @@ def eliminate(panel: Matrix, i: Size, j: Size, ratio: Number, pivot_row: Number)
         panel.store(i, 0, ratio)
         return
     row = panel.load(i, 0)
-    columns = panel.column_numbers(0)
-    rest = pick(columns > panel.number(j), row - (ratio * pivot_row).rounded(), row)
-    panel.store(i, 0, pick(columns.equals(panel.number(j)), ratio, rest))
+    rest = row - (ratio * pivot_row).rounded()
+    panel.store(i, 0, stepped(panel.column_numbers(0), panel.number(j), row, ratio, rest))

@@ -8,11 +8,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from torchlin_ir.dtypes import I32
-from torchlin_ir.scalar import Scalar
 from torchlin_ir.size import Size, ceil_div, maximum
-from torchlin_schedule.kernels.algebra.matrix import Matrix
-from torchlin_schedule.kernels.algebra.spectra import any_lane
+from torchlin_schedule.kernels.algebra.matrix import Matrix, any_lane
 from torchlin_schedule.kernels.algebra.stacks import Item, MatrixKernel, Stack
 from torchlin_schedule.tiles.number import Number, NumberVar, pick
 from torchlin_schedule.tiles.vector import Vector, where
@@ -34,7 +31,7 @@ class Orthogonalize(MatrixKernel):
         k = a.k
         zero = a.zero().real
         moved = k.var(zero.like(1))
-        done = k.var(Scalar(Scalar.of(0, I32).value, I32))
+        done = k.var(k.scalar(0))
         for _ in k.while_(lambda: any_lane(moved.value > 0) & (done.value < self.sweeps)):
             moved.value = zero
             for total in k.range(1, 2 * a.rows - 2):  # These pairs share no row, so they overlap.

@@ -7,9 +7,12 @@ element. So a blocked algorithm becomes the plain one, on a vector of small matr
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from torchlin_ir.dtypes import BOOL
+from torchlin_ir.scalar import Scalar
 from torchlin_ir.size import Size, ceil_div
 from torchlin_schedule.graph.layout import View
 from torchlin_schedule.tiles.builder import KernelBuilder
@@ -17,6 +20,11 @@ from torchlin_schedule.tiles.memory import Memory
 from torchlin_schedule.tiles.number import Number
 from torchlin_schedule.tiles.tensor import Tensor
 from torchlin_schedule.tiles.vector import Vector, iota, splat, zeros
+
+
+def any_lane(*masks: Vector) -> Scalar:
+    """Tells whether some lane of some mask holds."""
+    return Scalar(functools.reduce(Vector.__or__, masks).any().scalar(), BOOL)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from torchlin_ir.size import Size, minimum
 from torchlin_schedule import tuning
-from torchlin_schedule.kernels.algebra.blocks import multiply, substitute, subtract_product
+from torchlin_schedule.kernels.algebra.blocks import multiply, stepped, substitute, subtract_product
 from torchlin_schedule.kernels.algebra.matrix import Matrix
 from torchlin_schedule.kernels.algebra.stacks import Item, MatrixKernel, Operand, Stack
 from torchlin_schedule.tiles.number import Number, NumberVar, pick
@@ -41,13 +41,6 @@ class Reflector(NamedTuple):
         return Reflector(
             beta, pick(is_done, one.like(0), -gap / beta), pick(is_done, one, one / gap)
         )
-
-
-def stepped(
-    columns: Vector, j: Vector, before: Number | float, at: Number, after: Number
-) -> Number:
-    """Picks for each lane by whether its column is before ``j``, is ``j``, or comes after."""
-    return pick(columns > j, after, pick(columns.equals(j), at, before))
 
 
 def _reflect_column(panel: Matrix, n: Size) -> Number:

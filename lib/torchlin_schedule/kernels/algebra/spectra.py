@@ -2,7 +2,7 @@
 
     scale the matrix by a power of two, so that no square overflows
     for each row: reflect, which leaves a tridiagonal or a bidiagonal matrix
-    for each vector of values: bisect, counting the values below a bound by Sturm's sequence
+    find its values by bisection
 
 A step's update of the matrix waits for the next step's pass over it, which then does both.
 """
@@ -10,32 +10,22 @@ A step's update of the matrix waits for the next step's pass over it, which then
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from torchlin_ir.dtypes import BOOL
-from torchlin_ir.scalar import Scalar
-from torchlin_ir.size import Size, bounds, ceil_div, minimum
-from torchlin_schedule import tuning
+from torchlin_ir.size import Size
+from torchlin_schedule.kernels.algebra.bisection import Tridiagonal
+from torchlin_schedule.kernels.algebra.blocks import stepped
 from torchlin_schedule.kernels.algebra.matrix import Matrix
-from torchlin_schedule.kernels.algebra.qr import Reflector, stepped
+from torchlin_schedule.kernels.algebra.qr import Reflector
 from torchlin_schedule.kernels.algebra.stacks import Item, MatrixKernel, Stack
 from torchlin_schedule.tiles.number import Number, NumberVar
 from torchlin_schedule.tiles.vector import Vector, at_least, at_most, where
 
 #: The rows of workspace that the kernels need.
 WORK_ROWS = 8
-#: Added to a pivot of Sturm's sequence, it changes only 0.
-_TINY = 1e-300
-#: Squares have lost values below this share of the largest, so bisection stops there.
-_FLOOR = 1e-140
 #: A factor for each row of a matrix, and a row: an outer product.
 Term = tuple[Callable[[Size], Number], Matrix]
-
-
-def any_lane(mask: Vector) -> Scalar:
-    return Scalar(mask.any().scalar(), BOOL)
 
 
 def _normalize(a: Matrix) -> Vector:
@@ -104,76 +94,12 @@ def _sweep(a: Matrix, start: Size, updates: Sequence[Term], total: Term) -> None
             sums.store(0, j, so_far)
 
 
-def _count_below(diagonal: Matrix, squares: Matrix, limits: Sequence[Vector]) -> list[Vector]:
-    """Counts the eigenvalues under each limit. ``squares[i]`` is from left of ``diagonal[i]``."""
-    k = diagonal.k
-    pivots = k.vars(x.like(1) for x in limits)
-    counts = k.vars(x.like(0) for x in limits)
-    for i in k.range(diagonal.columns):
-        for pivot, count, x in zip(pivots, counts, limits, strict=True):
-            pivot.value = diagonal[0, i].real - x - squares[0, i].real / (pivot.value + _TINY)
-            count.value = where(pivot.value < 0, count.value + 1, count.value)
-    return [count.value for count in counts]
-
-
 @dataclass(frozen=True)
 class _Spectrum(MatrixKernel):
     values: Stack
     workspace: Stack
     #: The bits of each value that are wanted.
     digits: int
-
-    def _bisect(
-        self,
-        values: Matrix,
-        diagonal: Matrix,
-        squares: Matrix,
-        rank: Callable[[Vector], Vector],
-        lowest: float,
-        scale: Vector,
-    ) -> None:
-        """Fills ``values``. Each has ``rank(its column)`` eigenvalues before it.
-
-        None is under ``lowest`` times the norm. An interval always holds its value, and may start
-        with it, so a value that is exact is found exactly.
-        """
-        k = values.k
-        total = k.var(values.zero().real)
-        for i in k.range(diagonal.columns):
-            total.value += Number(diagonal[0, i].real).squared_magnitude() + 2 * squares[0, i].real
-        norm = total.value.apply("math.sqrt") * 1.01
-        last = values.layout.padded(values.columns) - values.side
-        count = int(min(tuning.SIDE_BY_SIDE, bounds(ceil_div(values.columns, values.side))[1]))
-        for first in values.steps(0, values.columns, max(count, 1) * values.side):
-            columns = [minimum(first + n * values.side, last) for n in range(max(count, 1))]
-            final = values.number(values.columns - 1)
-            ranks = [rank(at_most(values.column_numbers(j), final)) for j in columns]
-            intervals = [k.vars([norm * lowest + (norm - norm), norm]) for _ in columns]
-
-            def middles() -> list[tuple[Vector, Vector]]:
-                return [self._middle(low.value, high.value, norm) for low, high in intervals]  # noqa: B023
-
-            for _ in k.while_(
-                lambda: any_lane(functools.reduce(operator.or_, (x for _, x in middles())))
-            ):
-                found = middles()
-                counts = _count_below(diagonal, squares, [x for x, _ in found])
-                for (low, high), (x, is_open), below, wanted in zip(
-                    intervals, found, counts, ranks, strict=True
-                ):
-                    low.value = where(is_open & (below <= wanted), x, low.value)
-                    high.value = where(is_open & (below > wanted), x, high.value)
-            for j, (low, _) in zip(columns, intervals, strict=True):
-                is_lost = abs(low.value) <= norm * _FLOOR
-                values.store(0, j, Number(where(is_lost, scale.like(0), low.value * scale)))
-
-    def _middle(self, low: Vector, high: Vector, norm: Vector) -> tuple[Vector, Vector]:
-        """Gives where to cut an interval, and whether it needs that. It nears 0 in long strides."""
-        width = high - low
-        is_near_zero = (low.equals(0) | high.equals(0)) & (width < norm * 2.0**-10)
-        middle = (low + high) * where(is_near_zero, low.like(2.0**-8), 0.5)
-        is_wide = width > at_least(abs(low) * 2.0 ** -(self.digits + 2), norm * _FLOOR)
-        return middle, is_wide & (low < middle) & (middle < high)
 
     def _rows(self, item: Item, *lengths: Size) -> list[Matrix]:
         """Takes a row of zeros of each length."""
@@ -212,7 +138,8 @@ class Eigenvalues(_Spectrum):
                 for j in v.vectors(i + 1):
                     w.store(0, j, tau * sums.load(0, j) - new_v.load(0, j) * shift)
                     v.store(0, j, new_v.load(0, j))
-        self._bisect(item.matrix(self.values), diagonal, squares, lambda j: j, -1, scale)
+        values = item.matrix(self.values)
+        Tridiagonal(diagonal, squares).eigenvalues(values, lambda j: j, self.digits, scale)
 
 
 @dataclass(frozen=True)
@@ -252,4 +179,5 @@ class SingularValues(_Spectrum):
                 for i in k.range(n + 1, a.rows):
                     share = _inner(a.row(i), u, n + 1).minus_product(v[0, i], overlap)
                     y[0, i] = tau.conjugate() * share
-        self._bisect(values, diagonal, squares, lambda j: a.number(size - 1) - j, 0, scale)
+        last = a.number(size - 1)
+        Tridiagonal(diagonal, squares).eigenvalues(values, lambda j: last - j, self.digits, scale)

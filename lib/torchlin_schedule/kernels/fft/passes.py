@@ -133,28 +133,34 @@ class Passes:
             join(radix, done, length // (done * radix), unit)
             done *= radix
 
+    def _next_factor(self, length: Size) -> Scalar:
+        """Finds an unrolled radix that divides ``length``, or else its least prime factor."""
+        k = self._k
+        factor = k.var(k.scalar(2))
+        for _ in k.while_(lambda: k.scalar(length).trunc_rem(factor.value) != 0):
+            factor.value += 1
+        for radix in tuning.RUN_TIME_RADICES:
+            with k.when(k.less(length % radix, 1)):
+                factor.value = k.scalar(radix)
+        return factor.value
+
     def _factor_and_transform(self, length: Size, unit: Size) -> None:
         k = self._k
         so_far = k.var(k.scalar(1))
         for _ in k.while_(lambda: so_far.value < k.scalar(length)):
             done = k.symbol(so_far.value.value, 1)
             left = k.pin(length // done)
-            factor = k.var(k.scalar(2))
-            for _ in k.while_(lambda: k.scalar(left).trunc_rem(factor.value) != 0):  # noqa: B023
-                factor.value += 1
-            for radix in tuning.RUN_TIME_RADICES:
-                with k.when(k.less(left % radix, 1)):
-                    factor.value = k.scalar(radix)
-            chosen = k.symbol(factor.value.value, 2)
+            factor = self._next_factor(left)
+            chosen = k.symbol(factor.value, 2)
             rest = k.pin(left // chosen)
             is_done = k.var(Scalar.of(False))
             for radix in tuning.RUN_TIME_RADICES:
-                with k.when(factor.value == radix):
+                with k.when(factor == radix):
                     self._unrolled(radix, done, rest, unit)
                     is_done.value = Scalar.of(True)
             with k.when(~is_done.value):
                 self._looped(chosen, done, rest, unit)
-            so_far.value *= factor.value
+            so_far.value *= factor
 
     def untangle(self, half: Size, scale: float) -> None:
         """Converts between a real signal's spectrum, and that of its pairs as complex numbers.
