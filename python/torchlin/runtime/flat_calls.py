@@ -25,6 +25,7 @@ class FlatFunction:
         self._instance, self._functions = instance, instance.functions
         self._signature, self._name = artifact.signature, str(artifact.function)
         self._has_general = self._name == "main" and GENERAL_FUNCTION in artifact.signatures
+        self._is_native = instance.is_native
         self._inputs = [Converter(port) for port in self._signature.inputs]
         self._outputs = [Converter(port) for port in self._signature.outputs]
         self._foreign = [n for n, port in enumerate(self._outputs) if port.is_foreign]
@@ -44,7 +45,8 @@ class FlatFunction:
             if not is_ready and type(x) is not Held:
                 if as_torch is None and is_torch(x):
                     as_torch = True
-                x = port.to_dense(x)
+                if not (self._is_native and port.is_dense_tensor(x)):
+                    x = port.to_dense(x)
             arrays.append(x)
             shapes.append(x.shape)
         checked, name = self._latest

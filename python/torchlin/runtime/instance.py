@@ -59,6 +59,8 @@ class Instance:
         #: Those that have been opened.
         self.functions: dict[str, RawFunction] = {}
         self._manifests = _manifests(artifact)
+        #: Whether no function goes through IREE's virtual machine.
+        self.is_native = self._manifests.keys() >= artifact.signatures.keys()
         self._arenas: list[Arena] = []
         self._code: LoadedCode | None = None
         self._vm: VmModule | None = None

@@ -99,6 +99,22 @@ class Converter:
         flags = array.flags
         return array if flags.c_contiguous and flags.aligned else array.copy()
 
+    def is_dense_tensor(self, given: Any) -> bool:
+        """Tells whether ``given`` is a Torch tensor whose own memory machine code can read."""
+        torch = sys.modules.get("torch")
+        if torch is None or type(given) is not torch.Tensor or given.layout is not torch.strided:
+            return False
+        if given.dtype is not getattr(torch, self.port.dtype, None) or self.is_number:
+            return False
+        is_plain = (
+            given.is_cpu and given.is_contiguous() and not (given.is_neg() or given.is_conj())
+        )
+        try:
+            address = given.data_ptr() if is_plain and not given.is_nested else 0
+        except RuntimeError:  # It has no storage, as under vmap.
+            return False
+        return address > 0 and not address % self.carrier.itemsize
+
     def check_shape(self, shape: tuple[int, ...], sizes: Sizes | None = None) -> None:
         """Checks the rank, the static sizes and then the named ones, which ``sizes`` gathers."""
         if shape == self._shape:
