@@ -277,6 +277,12 @@ CHANNELWISE_SUMS_COST = 1.5
 STRIP_POSITIONS = 8
 #: Longer windows along the last axis would unroll into too much code.
 MOST_TAPS = 32
+#: Pooling with channels first takes this many columns of its result at a time, so that the cells
+#: which they cover stay in L1. With a longer stride or dilation, they would not.
+POOLED_COLUMNS = 256
+MOST_POOLED_STEP = 8
+#: It also takes this many lines, since a load waits for the unaligned stores just before it.
+POOLED_LINES = 8
 #: Each band of a chain computes a few lines again, so there are as few as keep threads busy.
 CHAIN_BANDS = 8
 #: The lines that are computed again may be at most one in this many.
@@ -297,6 +303,9 @@ FMA_CHAINS = 8
 REDUCTION_BLOCK = 256
 #: An expression of up to this many nodes leaves registers to reduce several vectors at once.
 LIGHT_EXPRESSION = 16
+#: Short rows take each pass in blocks of up to this many rows and elements, which stay in L1.
+MOST_BLOCKED_ROWS = 16
+BLOCKED_ROWS_ELEMENTS = 2048
 #: With fewer positions, a second stage costs more than short rows do.
 TWO_STAGES_LEAST_POSITIONS = 256
 #: The first stage has blocks for the threads to share, and leaves the second little to do.
@@ -311,12 +320,18 @@ MOST_FUSED_BUFFERS = 12
 MOST_PARTS = 12
 #: A longer expression would not fit in the registers beside a square that is being transposed.
 MOST_TRANSPOSED_NODES = 8
+#: Elements that are at most this far apart are loaded as whole vectors, and then shuffled.
+MOST_SHUFFLED_STRIDE = 4
+#: Rows of up to this many elements are computed a column at a time, and then interleaved.
+MOST_INTERLEAVED = 4
 #: In vectors: a row that is shorter wastes much of each cache line, or of the time to start it.
 SHORT_ROW = 4
 #: The times that each element of an operand must be used for a spread copy of it to pay.
 WORTH_SPREADING = 64
 #: Shorter vectors do not repay a transposed copy of a look-up's source.
 WORTH_A_COPY = 8
+#: Padding from a border has code for each cell that it adds to a row, up to this many.
+MOST_BORDER_CELLS = 64
 #: An index of up to this many nodes is cheap enough to compute for each vector.
 SHORT_INDEX = 12
 #: A look-up in packed weights is strided and so slower. That pays only for a large table.

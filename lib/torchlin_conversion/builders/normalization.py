@@ -10,11 +10,11 @@ from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.reduce import MAX, SUM, mean, reduce, reduced_axes
 from torchlin_conversion.builders.reshape import along, flatten, reshape, squeeze
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_ir.dtypes import DType
+from torchlin_ir.dtypes import I32, I64, DType
 from torchlin_ir.errors import Misfit
 from torchlin_ir.maths import functions
 from torchlin_ir.scalar import Number, Scalar, equal, maximum, where
-from torchlin_ir.size import product
+from torchlin_ir.size import bounds, product
 
 
 def softmax(x: Tensor, axis: int, masked_rows_are_zero: bool = False) -> Tensor:
@@ -37,8 +37,9 @@ def log_softmax(x: Tensor, axis: int) -> Tensor:
     shifted = elementwise(lambda a, top: a - top, wide, reduce(wide, [axis], MAX, keep=True))
     powers = elementwise(lambda a: where(a == 0, 0, functions.exp(a)), shifted)
     rest = reduce(powers, [axis], SUM, keep=True)
-    ties = reduce(elementwise(lambda a: (a == 0).to(a.dtype), shifted), [axis], SUM, keep=True)
-    total = elementwise(lambda a, n: functions.log1p(a + (n - 1)), rest, ties)
+    counter = I32 if x.rank and bounds(x.shape[axis])[1] <= I32.highest else I64
+    ties = reduce(elementwise(lambda a: a == 0, shifted), [axis], SUM, True, counter)
+    total = elementwise(lambda a, n: functions.log1p(a + (n - 1).to(a.dtype)), rest, ties)
     return elementwise(lambda a, b: a - b, shifted, total, dtype=x.dtype)
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from torchlin_conversion.builders.checks import require, same_size
+from torchlin_conversion.builders.composite import composite
 from torchlin_conversion.builders.elementwise import elementwise, generate
 from torchlin_conversion.builders.extents import require_room
-from torchlin_conversion.builders.pooling import cell_counts, divide, flat_index
+from torchlin_conversion.builders.pooling import cell_counts, divide
 from torchlin_conversion.builders.reduce import SUM
 from torchlin_conversion.builders.reshape import reshape
 from torchlin_conversion.builders.scatter import Update, put_along
@@ -71,11 +72,20 @@ def from_columns(columns: Tensor, sizes: Shape, window: Window) -> Tensor:
     same_size(rows // taps * taps, rows, "whole windows and the rows of the input")
     same_size(windows, product(counts), "the columns of the input and the windows of the image")
 
-    def term(lead: Sequence[Size], position: Sequence[Size], tap: Sequence[Size]) -> Scalar:
-        row = lead[-1] * taps + flat_index(tap, window.kernel)
-        return columns[[*lead[:-1], row, flat_index(position, counts)]]
+    def body(planes: Tensor, *sizes: Size) -> list[Tensor]:
+        shape = [planes.shape[0], *sizes]
+        return [_overlap_add(shape, planes.dtype, window, lambda n, at, tap: planes[*n, *tap, *at])]
 
-    return _overlap_add([*batch, rows // taps, *sizes], columns.dtype, window, term)
+    lead = [*batch, rows // taps]
+    planes = reshape(
+        columns.to(columns.dtype.accumulator), [product(lead), *window.kernel, *counts]
+    )
+    settings = {name: getattr(window, name) for name in ("strides", "dilations", "before", "after")}
+    if all(isinstance(n, int) for each in settings.values() for n in each):
+        (image,) = composite("fold", body, planes, *sizes, **settings)
+    else:
+        (image,) = body(planes, *sizes)
+    return reshape(image, [*lead, *sizes]).to(columns.dtype)
 
 
 def window_mean_gradient(

@@ -19,7 +19,7 @@ from torchlin_conversion.builders.window import (
     is_inside,
     window_reduce,
 )
-from torchlin_ir.dtypes import I64, DType
+from torchlin_ir.dtypes import BF16, F16, F32, I64, DType
 from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.maths.functions import trunc
 from torchlin_ir.scalar import Scalar, equal, where
@@ -73,6 +73,8 @@ def window_mean(
 
 
 def window_max(x: Tensor, window: Window) -> Tensor:
+    if x.dtype in (F16, BF16):
+        return window_reduce(x.to(F32), window, MAX).to(x.dtype)
     return window_reduce(x, window, MAX)
 
 

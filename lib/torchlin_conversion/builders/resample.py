@@ -10,6 +10,7 @@ import numpy as np
 from torch_mlir import ir
 
 from torchlin_conversion.builders.checks import require
+from torchlin_conversion.builders.composite import composite
 from torchlin_conversion.builders.control import draft
 from torchlin_conversion.builders.elementwise import broadcast_to, elementwise, generate
 from torchlin_conversion.builders.reduce import MAX, SUM, reduce
@@ -26,6 +27,8 @@ from torchlin_ir.size import Size
 
 #: The longest table of indices that is computed at compile time.
 _TABLE_LIMIT = 4096
+#: A filter of up to this many taps is a plain look-up, which fuses with the ops around it.
+_NARROW_FILTER = 8
 
 
 @dataclass(frozen=True)
@@ -196,16 +199,24 @@ def _taps(
 
 def _weighted_sums(x: Tensor, axis: int, cells: Tensor, weights: Tensor) -> Tensor:
     """Sums in the type of ``weights``. A cell of weight 0 has no effect, even if it is NaN."""
-    (count, width), dtype = cells.shape, weights.dtype
 
-    def element(*at: Size) -> Scalar:
-        def term(tap: Sequence[Size]) -> Scalar:
-            cell, weight = cells[at[axis], tap[0]], weights[at[axis], tap[0]]
-            return where(weight == 0, 0, x[[*at[:axis], cell, *at[axis + 1 :]]].to(dtype)) * weight
+    def body(x: Tensor, cells: Tensor, weights: Tensor) -> list[Tensor]:
+        (count, width), dtype = cells.shape, weights.dtype
 
-        return fold_taps([width], dtype, SUM, term)
+        def element(*at: Size) -> Scalar:
+            def term(tap: Sequence[Size]) -> Scalar:
+                cell, weight = cells[at[axis], tap[0]], weights[at[axis], tap[0]]
+                read = x[[*at[:axis], cell, *at[axis + 1 :]]]
+                return where(weight == 0, 0, read.to(dtype)) * weight
 
-    return generate([*x.shape[:axis], count, *x.shape[axis + 1 :]], dtype, element)
+            return fold_taps([width], dtype, SUM, term)
+
+        return [generate([*x.shape[:axis], count, *x.shape[axis + 1 :]], dtype, element)]
+
+    if sizes.bounds(cells.shape[1])[1] <= _NARROW_FILTER or 0 in (*x.shape, *cells.shape):
+        return body(x, cells, weights)[0]
+    x = x if x.dtype.is_float and not x.dtype.is_narrow else x.to(weights.dtype)
+    return composite("resample", body, x, cells, weights, axis=axis)[0]
 
 
 def interpolate(

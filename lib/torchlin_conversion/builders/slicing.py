@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -10,12 +10,14 @@ import numpy as np
 from torch_mlir import ir
 
 from torchlin_conversion.builders.checks import require, same_size
+from torchlin_conversion.builders.composite import composite
 from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.elementwise import generate
 from torchlin_conversion.builders.extents import require_room
 from torchlin_conversion.builders.reshape import checked_size, squeeze
 from torchlin_conversion.builders.tensor import FOLD_LIMIT, Shape, Tensor, full, tensor_type
 from torchlin_ir import emit
+from torchlin_ir.borders import BORDERS
 from torchlin_ir.dtypes import I64
 from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.scalar import Number, Scalar, equal, where
@@ -169,22 +171,9 @@ def _padded_shape(x: Tensor, before: Shape, after: Shape) -> list[Size]:
     return [checked_size(n + b + a, "a size after padding") for n, b, a in amounts]
 
 
-def _reflect(index: Size, size: Size) -> Size:
-    last = maximum(size - 1, 0)
-    offset = maximum(index, -index) % maximum(2 * last, 1)
-    return minimum(offset, 2 * last - offset)
-
-
-_BORDERS: dict[str, Callable[[Size, Size], Size]] = {
-    "edge": lambda index, size: minimum(maximum(index, 0), size - 1),
-    "wrap": lambda index, size: index % size,
-    "reflect": _reflect,
-}
-
-
 def pad_from_border(x: Tensor, before: Shape, after: Shape, mode: str) -> Tensor:
     """Continues ``x`` with its own elements. ``mode`` is "edge", "wrap" or "reflect"."""
-    if mode not in _BORDERS:
+    if mode not in BORDERS:
         raise Refusal(f"the padding mode '{mode}' is not supported")
     shape = _padded_shape(x, before, after)
     for old, new in zip(x.shape, shape, strict=True):
@@ -193,11 +182,17 @@ def pad_from_border(x: Tensor, before: Shape, after: Shape, mode: str) -> Tensor
     if 0 in x.shape:
         return full(shape, 0, x.dtype)
 
-    def element(*at: Size) -> Scalar:
-        axes = zip(at, before, after, x.shape, strict=True)
-        return x[[i if b == a == 0 else _BORDERS[mode](i - b, n) for i, b, a, n in axes]]
+    def body(x: Tensor) -> list[Tensor]:
+        def element(*at: Size) -> Scalar:
+            axes = zip(at, before, after, x.shape, strict=True)
+            return x[[i if b == a == 0 else BORDERS[mode](i - b, n) for i, b, a, n in axes]]
 
-    return generate(shape, x.dtype, element)
+        return [generate(_padded_shape(x, before, after), x.dtype, element)]
+
+    low, high = ([n for n in side if isinstance(n, int) and n >= 0] for side in (before, after))
+    if len(low) == len(high) == x.rank and any(low + high):
+        return composite("pad_from_border", body, x, before=low, after=high, mode=mode)[0]
+    return body(x)[0]
 
 
 def pad_cropped(x: Tensor, before: Shape, after: Shape, mode: str) -> Tensor:

@@ -10,6 +10,7 @@ from torchlin_conversion.builders.elementwise import elementwise, generate
 from torchlin_conversion.builders.reduce import SUM
 from torchlin_conversion.builders.reshape import flatten, move_axis, reshape
 from torchlin_conversion.builders.scan import cumulative
+from torchlin_conversion.builders.scatter import Update, scatter
 from torchlin_conversion.builders.selection import read, true_positions
 from torchlin_conversion.builders.slicing import narrow, pad
 from torchlin_conversion.builders.sort import merge_order, sort, sort_key, sorting_order
@@ -40,7 +41,8 @@ class Groups:
 
 
 def _inverted(order: Tensor) -> Tensor:
-    return sorting_order(order, 0)
+    places = generate(order.shape, I64, lambda i: i)
+    return scatter(places, 0, order, places, Update("replace"))
 
 
 def _first_difference(rows: Tensor, a: Size | Scalar, b: Size | Scalar) -> list[Scalar]:

@@ -20,8 +20,6 @@ from torchlin_ir.scalar import Scalar
 
 #: On the op that rounds a widened sum to f32.
 _ROUNDS = "torchlin.rounds_long_sum"
-#: The schedule sums a softmax in f32 up to this static length, and at any dynamic one.
-_LONG_SOFTMAX = 4 * LONG_SUM
 
 
 def _addition(op: ir.Operation) -> tuple[ir.Operation, int] | None:
@@ -60,13 +58,21 @@ def _body_names(op: ir.Operation) -> list[str]:
     return [x.name for x in emit.operations(op.regions[0].blocks[0])]
 
 
-def _is_long_for_schedule(op: ir.Operation) -> bool:
-    """Tells whether ``op`` is a long sum of one tensor's elements, and no short softmax."""
-    if len(op.operands) != 2 or not _is_long(op):
-        return False
+def _is_softmax(op: ir.Operation) -> bool:
+    """Tells whether ``op`` sums ``exp(a - b)``. No term is negative, so partial sums suffice."""
     powers = emit.made_by(op.operands[0], "linalg.generic")
-    is_softmax = powers is not None and _body_names(powers)[-3:-1] == ["arith.subf", "math.exp"]
-    return not is_softmax or (_term_count(op) or 0) > _LONG_SOFTMAX
+    if powers is None or "math.exp" not in _body_names(powers)[-3:-1]:
+        return False
+    shifted = emit.made_by(powers.operands[0], "linalg.generic")
+    names = _body_names(powers)
+    if names[-2] == "arith.select" and shifted is not None:  # A log-softmax leaves its maxima out.
+        return (names[0], _body_names(shifted)[0]) == ("arith.cmpf", "arith.subf")
+    return names[-3:-1] == ["arith.subf", "math.exp"]
+
+
+def _is_long_for_schedule(op: ir.Operation) -> bool:
+    """Tells whether ``op`` is a long sum of one tensor's elements, and no softmax."""
+    return len(op.operands) == 2 and _is_long(op) and not _is_softmax(op)
 
 
 def _accumulate_in(dtype: DType, op: ir.Operation, adding: ir.Operation) -> None:

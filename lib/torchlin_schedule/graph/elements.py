@@ -18,12 +18,15 @@ DIVISIONS = {"arith.divui", "arith.remui", "arith.divsi", "arith.remsi", "arith.
 
 def identity(combiner: str, element: str) -> float | None:
     """Gives the neutral element of an op that kernels can reduce with; None for any other op."""
-    if element in ("i1", *HALVES, *COMPLEX):
+    if element in (*HALVES, *COMPLEX):
         return None
+    if element == "i1":
+        return {"arith.ori": 0, "arith.xori": 0, "arith.andi": 1}.get(combiner)
     half = 0 if element[0] == "f" else 1 << (int(element[1:]) - 1)
     return {
         "arith.addf": 0.0, "arith.maximumf": -float("inf"), "arith.minimumf": float("inf"),
         "arith.addi": 0, "arith.maxsi": -half, "arith.minsi": half - 1, "arith.maxui": 0,
+        "arith.mulf": 1.0, "arith.muli": 1, "arith.ori": 0, "arith.xori": 0,
     }.get(combiner)  # fmt: skip
 
 

@@ -209,7 +209,7 @@ def row_axis(root: Expr) -> int | None:
             is_contiguous = read.detail.view.stride(n) == 1
             if isinstance(index, Leaf) and index.op == "position" and is_contiguous:
                 axes = range(len(index.view.axes))
-                return next((axis for axis in axes if index.view.stride(axis) == 1), None)
+                return next((axis for axis in axes if index.view.stride(axis) in (1, -1)), None)
     return None
 
 

@@ -11,7 +11,7 @@ The positions of a strip share the cells that they load.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -27,12 +27,13 @@ from torchlin_schedule.graph.kernel import Epilogue
 from torchlin_schedule.graph.layout import Shape, offset_along
 from torchlin_schedule.graph.plan import Step
 from torchlin_schedule.graph.traits import Stencil
-from torchlin_schedule.graph.window import Slide, Windows
+from torchlin_schedule.graph.window import Windows
 from torchlin_schedule.kernels.gemm.packing import without_subnormals
 from torchlin_schedule.kernels.tasks import task_count
+from torchlin_schedule.kernels.window_rows import window_rows
 from torchlin_schedule.tiles.builder import KernelBuilder, Result
 from torchlin_schedule.tiles.tensor import Lanes
-from torchlin_schedule.tiles.vector import Vector, fma, full
+from torchlin_schedule.tiles.vector import Vector, combined, fma, full
 
 
 class Depthwise(Job):
@@ -75,15 +76,6 @@ class Depthwise(Job):
         choices = [f"window {'x'.join(map(str, taps)) or 1}"]
         flops = 2 * math.prod(taps) * product(self.shape)
         return [Step(kind, kernel, [epilogue.out], tasks, choices, [epilogue.expr], flops)]
-
-
-def _taps_inside(slide: Slide, position: Size, size: Size) -> tuple[Size, Size]:
-    """Gives the range of taps that fall on the input."""
-    if slide.tap_loop is None and slide.before == 0:
-        return 0, 1
-    origin = slide.source(position, 0)
-    first = ceil_div(maximum(-origin, 0), slide.dilation)
-    return first, minimum(ceil_div(maximum(size - origin, 0), slide.dilation), slide.taps)
 
 
 @dataclass(frozen=True)
@@ -134,22 +126,6 @@ class SlidingWindow(Stencil):
             for n in k.range(inner[0], inner[-1] + 1):
                 yield [n * count + i for i in range(count)]
 
-    def _rows(
-        self, k: KernelBuilder, index: Shape, slides: Sequence[Slide]
-    ) -> Iterator[tuple[Size, Size]]:
-        """Loops over the taps of ``slides`` that fall on the input: their numbers and offsets."""
-        if not slides:
-            for _ in k.range(self.windows.has_cells):
-                yield 0, self.windows.source.view.offset
-            return
-        *outer, slide = slides
-        position = index[len(outer)]
-        axis = self.windows.source.view.axes[slide.axis]
-        for number, offset in self._rows(k, index, outer):
-            for tap in k.range(*_taps_inside(slide, position, self.windows.size(slide))):
-                step = offset_along(axis, slide.source(position, tap))
-                yield number * slide.taps + tap, offset + step
-
     def _totals(
         self, k: KernelBuilder, index: Shape, positions: Shape, lanes: Lanes
     ) -> list[Vector]:
@@ -160,7 +136,7 @@ class SlidingWindow(Stencil):
         if self.bias is not None:
             initial = k.memory(self.bias).load(lanes.start, lanes.width)
         totals = k.vars([initial] * len(positions))
-        for number, offset in self._rows(k, index, outer):
+        for number, offset in window_rows(k, self.windows, index, outer):
             cells: dict[Size, Vector | None] = {}
             for tap in range(last.taps):
                 weight = None
@@ -174,7 +150,7 @@ class SlidingWindow(Stencil):
                     if (x := cells[column]) is None:
                         continue
                     if weight is None:
-                        total.value = total.value.apply(self.combiner, x)
+                        total.value = combined(self.combiner, total.value, x)
                     else:
                         total.value = fma(x, weight, total.value)
         return [total.value for total in totals]

@@ -3,26 +3,31 @@
     for each store, each row of it, and each vector of the row:  out = expr
 
 If the one input is contiguous along another axis than the output, it goes by transposed squares.
+Rows of a few elements are computed a column at a time, with vectors across them, and interleaved.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from torchlin_ir.size import Dim, bounds, ceil_div, minimum, product
 from torchlin_schedule import tuning
+from torchlin_schedule.graph.elements import BYTES
 from torchlin_schedule.graph.expression import loads, nodes, regrouped, views
 from torchlin_schedule.graph.kernel import Store
 from torchlin_schedule.graph.layout import View, common_runs, estimate, refined
 from torchlin_schedule.graph.plan import Step
 from torchlin_schedule.graph.traits import Pointwise
 from torchlin_schedule.kernels.tasks import contiguous_tail, task_count
-from torchlin_schedule.tiles.arithmetic import side_by_side
+from torchlin_schedule.machine import Machine
+from torchlin_schedule.tiles.arithmetic import row_width
 from torchlin_schedule.tiles.builder import KernelBuilder
 from torchlin_schedule.tiles.tensor import Lanes
-from torchlin_schedule.tiles.vector import transpose
+from torchlin_schedule.tiles.vector import concat, transpose
+
+_Nest = Callable[[KernelBuilder, Store], None]
 
 
 def _transposing_groups(
@@ -49,8 +54,26 @@ def _transposing_groups(
     return groups if fills_a_square and grouped.stride(2) == 1 else None
 
 
-def _with_fewest_axes(store: Store, lanes: int) -> Store:
-    """Views a store as [row, column], or as three axes if it transposes."""
+def _side(machine: Machine, store: Store) -> int:
+    """Counts the lanes along a side of a square that is transposed."""
+    return machine.lanes // 2 if BYTES[store.out.element] == 8 else machine.lanes
+
+
+def _interleaving_groups(
+    every: Sequence[View], outer: Sequence[int], inner: Sequence[int], lanes: int
+) -> list[Sequence[int]] | None:
+    """Groups the axes for ``_by_interleaving``, if ``inner`` is short."""
+    out = every[0]
+    if product(out.shape[n] for n in inner) not in range(2, 1 + tuning.MOST_INTERLEAVED):
+        return None
+    cut = len(outer) - contiguous_tail(every, outer)
+    is_long = estimate(product(out.shape[n] for n in outer[cut:])) >= lanes
+    is_dense = out.grouped([[*outer[cut:], *inner]]).is_unit(0)
+    return [outer[:cut], inner, outer[cut:]] if is_long and is_dense else None
+
+
+def _arranged(store: Store, machine: Machine) -> tuple[_Nest, Store]:
+    """Chooses the loop nest of a store, and views the store in that nest's axes."""
     every = [store.out.view, *views(store.expr)]
     runs = common_runs(store.out.view.shape, every)
     assert runs is not None
@@ -60,16 +83,38 @@ def _with_fewest_axes(store: Store, lanes: int) -> Store:
     if inner and not every[0].grouped([order[:-inner], order[-inner:]]).is_unit(-1):
         inner = 0  # A slab that is one element thick.
     groups: list[Sequence[int]] = [order[: len(order) - inner], order[len(order) - inner :]]
-    if store.expr.element == "f32" and len(nodes(store.expr)) <= tuning.MOST_TRANSPOSED_NODES:
-        groups = _transposing_groups(every, groups[1], lanes) or groups
+    nest = _by_rows
+    is_plain = all(
+        x.element != "i1" and BYTES[x.element] <= 8 for x in [store.out, *loads(store.expr)]
+    )
+    is_light = is_plain and len(nodes(store.expr)) <= tuning.MOST_TRANSPOSED_NODES
+    if is_light and (found := _transposing_groups(every, groups[1], _side(machine, store))):
+        nest, groups = _by_squares, found
+    elif is_plain and (found := _interleaving_groups(every, groups[0], groups[1], machine.lanes)):
+        nest, groups = _by_interleaving, found
     expr = regrouped(store.expr, lambda view: refined(view, runs).grouped(groups))
-    return Store(expr, store.out.through(every[0].grouped(groups)))
+    return nest, Store(expr, store.out.through(every[0].grouped(groups)))
+
+
+def _by_interleaving(k: KernelBuilder, store: Store) -> None:
+    """Emits a store over [outer, column, row], whose short rows follow each other in memory."""
+    view = store.out.view
+    outer, columns, rows = view.shape
+    count = int(columns)
+    for at, block in k.share_grid([outer, ceil_div(rows, k.machine.lanes)]):
+        down = Lanes.at(block * k.machine.lanes, rows, k.machine.lanes)
+        parts = [k.evaluate(store.expr, [at, column], down) for column in range(count)]
+        whole = concat([*parts, *parts[: -count % 2]])
+        places = (n % count * down.width + n // count for n in range(count * down.width))
+        active = None if down.active is None else down.active * count
+        first = view.address([at, 0, down.start])
+        k.memory(store.out.buffer).store(first, whole.shuffle(places), active)
 
 
 def _by_squares(k: KernelBuilder, store: Store) -> None:
     """Emits a store whose axes are: outer, contiguous in the output, contiguous in the input."""
     outer, columns, rows = store.out.view.shape
-    side = k.machine.lanes
+    side = _side(k.machine, store)
     for at, row, column in k.share_grid([outer, ceil_div(rows, side), ceil_div(columns, side)]):
         down = Lanes.at(row * side, rows, side)
         across = Lanes.at(column * side, columns, side)
@@ -85,12 +130,7 @@ def _by_rows(k: KernelBuilder, store: Store) -> None:
     expr = store.expr
     out = k.tensor(store.out)
     rows, columns = out.shape
-    width = k.machine.lanes
-    if all(x.element == "i8" for x in nodes(expr)) and all(x.view.is_unit(-1) for x in loads(expr)):
-        width = k.machine.width_of("i8")
-    is_long = estimate(columns) >= tuning.SIDE_BY_SIDE * width
-    if is_long and all(x.view.stride(-1) in (0, 1) for x in loads(expr)):
-        width *= side_by_side(expr)
+    width = row_width(k.machine, expr, columns)
 
     if estimate(rows) >= estimate(k.tasks):
         for row in k.share(rows):
@@ -114,9 +154,9 @@ class Elementwise(Pointwise):
         for part in self.parts:
             count = product(part.out.view.shape)
             if bounds(count)[1] > 0:
-                store = _with_fewest_axes(part, k.machine.lanes)
+                nest, store = _arranged(part, k.machine)
                 with k.when(k.less(0, count)):
-                    (_by_squares if len(store.out.view.axes) == 3 else _by_rows)(k, store)
+                    nest(k, store)
 
     def stores(self) -> Sequence[Store]:
         return self.parts

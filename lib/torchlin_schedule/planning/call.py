@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from torch_mlir import ir
 
-from torchlin_ir.size import Size
+from torchlin_ir.size import MAX_SIZE, Size, maximum, minimum
 from torchlin_schedule.graph.expression import Expr
 from torchlin_schedule.graph.plan import Plan
 from torchlin_schedule.planning.scope import Meaning, Scope
@@ -34,6 +34,10 @@ class Call:
 
     def size(self, operand: int) -> Size:
         return self.scope.size(self.op.operands[operand])
+
+    def count(self, operand: int) -> Size:
+        """Gives a size that the conversion has checked to be the length of an axis."""
+        return minimum(maximum(self.size(operand), 0), MAX_SIZE)
 
     def scalar(self, operand: int) -> Expr:
         """Gives a number that is no size, for a kernel to evaluate."""

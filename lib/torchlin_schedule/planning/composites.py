@@ -18,6 +18,7 @@ from torchlin_schedule.planning import (
     scans,
     scatter,
     sorting,
+    windows,
 )
 from torchlin_schedule.planning.call import Call, CompositePlanner
 from torchlin_schedule.planning.scope import Meaning, Scope
@@ -29,6 +30,7 @@ COMPOSITES: dict[str, CompositePlanner] = {
     **linear_attention.COMPOSITES,
     **algebra.COMPOSITES,
     **sorting.COMPOSITES,
+    **windows.COMPOSITES,
     **attention_calls.COMPOSITES,
     **complex_numbers.COMPOSITES,
     **gathering.COMPOSITES,

@@ -13,10 +13,11 @@ from torchlin_schedule import tuning
 from torchlin_schedule.graph.elements import identity
 from torchlin_schedule.graph.expression import Expr, Load
 from torchlin_schedule.graph.job import Job
-from torchlin_schedule.graph.layout import Shape, View, estimate
+from torchlin_schedule.graph.layout import Shape, View, estimate, nesting
 from torchlin_schedule.graph.plan import Declined, Plan
 from torchlin_schedule.graph.window import Slide, Windows
 from torchlin_schedule.kernels.depthwise import Depthwise
+from torchlin_schedule.kernels.planar_pooling import PlanarPooling
 from torchlin_schedule.kernels.winograd.job import Winograd, choose_outputs, transformable
 from torchlin_schedule.kernels.winograd.outliers import channel_factors
 from torchlin_schedule.planning.contraction import Contraction, Factor, Proposal
@@ -86,6 +87,28 @@ def _windows(
     return Windows(source.through(with_spare_axis), channel, slides)
 
 
+def _planar_windows(
+    plan: Plan, x: Lazy, slides: list[Slide], neutral: float | None
+) -> Windows | None:
+    """Prepares an input whose contiguous axis is pooled. Every axis has one of ``slides``."""
+    source = x.expr if x.border else x.stored(plan)
+    assert isinstance(source, Load)
+    view = View((*source.view.axes, ()), source.view.offset)
+    *outer, last = sorted(slides, key=lambda slide: nesting(view.stride(slide.axis)))
+    pads_bare_axis = any(
+        view.shape[n] != x.shape[n] and slide.tap_loop is None
+        for slide in slides
+        if (n := slide.axis) < len(x.shape)
+    )
+    if x.border and (x.border.fill != neutral or pads_bare_axis):
+        return None
+    is_dense = max(last.stride, last.dilation) <= tuning.MOST_POOLED_STEP
+    is_short = last.tap_loop is not None and last.taps <= tuning.MOST_TAPS
+    if not (is_dense and is_short and view.axes[last.axis] and view.is_unit(last.axis)):
+        return None
+    return Windows(source.through(view), last.axis, [*outer, last])
+
+
 def _finite_weights(problem: Contraction, wanted: Sequence[int | None]) -> Array | None:
     """Gives constant weights with an axis for each loop in ``wanted``; for None, of size 1."""
     w = problem.b.tensor.expr
@@ -112,6 +135,9 @@ def pooling(
         return plan.decline("pooling", "the window is long, or its size is dynamic")
     keeps_neutral = term.op == "argument" or (extended_argument(term) == 0 and "add" in combiner)
     neutral = identity(combiner, term.element) if keeps_neutral else None
+    planar = _planar_windows(plan, x, [*slides, Slide(channel, column, None, 1, 1, 1, 0)], neutral)
+    if planar is not None and estimate(loops[planar.slides[-1].loop]) >= plan.machine.lanes:
+        return PlanarPooling(loops[:rank], planar, term, combiner)
     windows = _windows(plan, x, channel, slides, neutral)
     return Depthwise(loops[:rank], windows, column, term, combiner, None)
 

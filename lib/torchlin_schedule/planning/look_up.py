@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 
-from torchlin_ir.size import product
+from torchlin_ir.size import Size, product
 from torchlin_schedule import tuning
-from torchlin_schedule.graph.expression import Expr, Load, nodes, views
-from torchlin_schedule.graph.layout import Shape, estimate
+from torchlin_schedule.graph.expression import Expr, Leaf, Load, nodes, replaced, views
+from torchlin_schedule.graph.layout import Shape, View, estimate
 from torchlin_schedule.graph.plan import Plan
 from torchlin_schedule.kernels.look_up import LookUp, axes_along, passes_through
 from torchlin_schedule.planning import fusion
@@ -15,11 +16,53 @@ from torchlin_schedule.planning.storage import with_unit_stride
 from torchlin_schedule.planning.values import Lazy
 from torchlin_schedule.reading.structured import Access
 
+_LINEAR = {"arith.addi": operator.add, "arith.subi": operator.sub, "arith.muli": operator.mul}
+
+
+def _as_position(index: Expr, shape: Shape) -> View | None:
+    """Gives the view whose addresses are ``index``, if that is linear in the positions."""
+    if index.op in ("literal", "size"):
+        return View.strided(shape, [0] * len(shape), index.detail)
+    if isinstance(index, Leaf):
+        return index.view if index.op == "position" and index.view.is_strided else None
+    if index.op not in _LINEAR or len(nodes(index)) > tuning.SHORT_INDEX:
+        return None
+    a, b = (_as_position(x, shape) for x in index.args)
+    if a is None or b is None:
+        return None
+    axes, combine = range(len(shape)), _LINEAR[index.op]
+    if combine is not operator.mul:
+        strides = [combine(a.stride(n), b.stride(n)) for n in axes]
+    elif any(map(a.varies, axes)) and any(map(b.varies, axes)):
+        return None
+    else:
+        strides = [a.stride(n) * b.offset + b.stride(n) * a.offset for n in axes]
+    return View.strided(shape, strides, combine(a.offset, b.offset))
+
+
+def _with_positions(body: Expr, shape: Shape) -> Expr:
+    """Makes one leaf of each linear index, such as a reversed one, so that it needs no gather."""
+    indices = (x for node in nodes(body) if node.op == "extract" for x in node.args if x.args)
+    found = {x: _as_position(x, shape) for x in indices}
+    leaves = {x: Leaf("position", "i64", view=view) for x, view in found.items() if view}
+    return replaced(body, leaves)
+
+
+def _reads_backward(read: Expr) -> bool:
+    """Tells whether an "extract" reads neighbours backward along the last loop."""
+    steps: list[Size] = []
+    for axis, index in enumerate(read.args):
+        if isinstance(index, Leaf) and index.op == "position":
+            steps.append(index.view.stride(-1) * read.detail.view.stride(axis))
+        elif any(view.varies(-1) for view in views(index)):
+            return False
+    return sum(steps) == -1
+
 
 def _as_job(plan: Plan, body: Expr, shape: Shape) -> Load | None:
     """Makes a job that finds each row once; None if the reads are better fused into their users."""
     reads = [node for node in nodes(body) if node.op == "extract"]
-    if not reads:
+    if not reads or (len(shape) and all(map(_reads_backward, reads))):
         return None
     main = max(reads, key=lambda read: estimate(product(read.detail.view.shape)))
     axes = {
@@ -60,6 +103,6 @@ def looked_up(
 ) -> Lazy:
     for operand in operands:
         operand.plain(plan)
-    result = fusion.mapped(plan, body, operands, accesses, shape)
+    result = fusion.mapped(plan, _with_positions(body, shape), operands, accesses, shape)
     job = _as_job(plan, result.expr, shape)
     return result if job is None else Lazy(result.shape, job)

@@ -45,16 +45,16 @@ def _shared_values(
     ops: Sequence[ir.Operation], structured: Mapping[ir.Operation, Structured | str]
 ) -> set[ir.Value]:
     """Finds the values that would be computed in more than one kernel unless they were stored."""
-    homes: dict[ir.Value, set[ir.Operation]] = {}
+    homes: dict[ir.Value, set[ir.Operation | ir.Value]] = {}
     for op in reversed(ops):
         found = structured.get(op)
-        home = {op}
+        home: set[ir.Operation | ir.Value] = {op}
         fuses = isinstance(found, Structured) and found.kind in ("map", "reduce")
         if fuses or op.name in movement.RESHAPES:
             later = homes.get(op.results[0], home)
             home = later if len(later) == 1 else home
-        for operand in _tensors_used(op):
-            homes.setdefault(operand, set()).update(home)
+        for operand in _tensors_used(op):  # Each result of the block has a kernel of its own.
+            homes.setdefault(operand, set()).update({operand} if op is ops[-1] else home)
     return {value for value, users in homes.items() if len(users) > 1}
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from torchlin_ir.size import MAX_SIZE, Size, bounds, maximum, minimum, product
+from torchlin_ir.size import Size, bounds, minimum, product
 from torchlin_schedule.graph.expression import Load, new_tensor, position
 from torchlin_schedule.graph.layout import View
 from torchlin_schedule.graph.plan import Check, Plan
@@ -13,10 +13,6 @@ from torchlin_schedule.planning.call import Call, CompositePlanner
 from torchlin_schedule.planning.fusion import extracted
 from torchlin_schedule.planning.storage import with_unit_stride
 from torchlin_schedule.planning.values import Lazy
-
-
-def _count(call: Call, operand: int) -> Size:
-    return minimum(maximum(call.size(operand), 0), MAX_SIZE)
 
 
 def _rows_of(plan: Plan, x: Lazy, axis: int) -> Load:
@@ -48,7 +44,7 @@ def _sort(call: Call) -> list[Lazy | None]:
 
 
 def _top_k(call: Call) -> list[Lazy | None]:
-    return _first_in_order(call, _count(call, 1), call.settings["largest"])
+    return _first_in_order(call, call.count(1), call.settings["largest"])
 
 
 def _non_max_suppression(call: Call) -> list[Lazy]:
@@ -56,7 +52,7 @@ def _non_max_suppression(call: Call) -> list[Lazy]:
     boxes = call.tensor(0).strided(plan)
     scores = _rows_of(plan, call.tensor(1), 2)
     thresholds = call.scalar(3), call.scalar(4) if len(call.op.operands) > 4 else None
-    shape = (*scores.view.shape[:2], _count(call, 2))
+    shape = (*scores.view.shape[:2], call.count(2))
     out = new_tensor("i64", View.dense(shape))
     centered = call.settings["centered"]
     plan.add(suppression_step(plan.machine, boxes, scores, thresholds, centered, out))

@@ -8,9 +8,11 @@ from collections.abc import Mapping, Sequence
 from torch_mlir import ir
 
 from torchlin_ir import emit
+from torchlin_ir.size import Size
 from torchlin_schedule import tuning
-from torchlin_schedule.graph.elements import COMPLEX_PARTS, DIVISIONS, HALVES
-from torchlin_schedule.graph.expression import Expr, While, complex_part, nodes
+from torchlin_schedule.graph.elements import BYTES, COMPLEX_PARTS, DIVISIONS, HALVES
+from torchlin_schedule.graph.expression import Expr, While, complex_part, loads, nodes
+from torchlin_schedule.graph.layout import estimate
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.tiles.vector import (
     Vector,
@@ -53,6 +55,21 @@ def side_by_side(expr: Expr) -> int:
     has_chain = ops & {"math.exp", "math.erf", "math.tanh"} or len(steps) > tuning.LONG_EXPRESSION
     is_long = has_chain and "extract" not in ops
     return tuning.SIDE_BY_SIDE if is_long else 1
+
+
+def row_width(machine: Machine, expr: Expr, length: Size) -> int:
+    """Chooses the lanes for a row of ``expr``: in a light one, narrow types fill a register."""
+    steps = nodes(expr)
+    accesses = [expr, *loads(expr)]
+    if any(node.op == "extract" for node in steps) or any(
+        x.view.stride(-1) not in (0, 1) for x in loads(expr)
+    ):
+        return machine.lanes
+    factor = side_by_side(expr)
+    if len(steps) <= tuning.LIGHT_EXPRESSION:
+        narrowest = min(BYTES[x.element] for x in accesses)
+        factor = max(factor, 4 // narrowest)
+    return machine.lanes * (factor if estimate(length) >= factor * machine.lanes else 1)
 
 
 def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
@@ -149,15 +166,23 @@ def operation(machine: Machine, name: str, x: Vector, *others: Vector) -> Vector
     return {"math.exp": exp, "math.erf": erf, "math.tanh": tanh}[name](x)
 
 
-def _softmax_powers(steps: Sequence[Expr]) -> set[Expr]:
-    """Finds each ``exp(x - max(x))``."""
-    found = set()
-    for node in steps:
-        if node.op == "math.exp" and node.args[0].op == "arith.subf":
-            x, peak = node.args[0].args
-            if peak.op == "reduce" and peak.detail == "arith.maximumf" and peak.args[0] is x:
-                found.add(node)
-    return found
+def _is_total_of(node: Expr, combiner: str, term: Expr) -> bool:
+    return node.op == "reduce" and node.detail == combiner and node.args[0] is term
+
+
+def is_softmax_power(node: Expr) -> bool:
+    """Tells whether it is ``exp(x - max(x))``."""
+    if node.op != "math.exp" or node.args[0].op != "arith.subf":
+        return False
+    x, peak = node.args[0].args
+    return _is_total_of(peak, "arith.maximumf", x)
+
+
+def is_softmax_share(node: Expr) -> bool:
+    """Tells whether it is such a power over their sum."""
+    if node.op != "arith.divf" or not is_softmax_power(node.args[0]):
+        return False
+    return _is_total_of(node.args[1], "arith.addf", node.args[0])
 
 
 def _added_to_one(steps: Sequence[Expr]) -> dict[Expr, Expr]:
@@ -189,7 +214,7 @@ class Evaluator:
         self._width = width
         self._values = values
         steps = nodes(root, values)
-        self._powers = _softmax_powers(steps)
+        self._powers = set(filter(is_softmax_power, steps))
         self._sums = _added_to_one(steps)
         self._loops: dict[tuple[Expr, ...], list[Vector]] = {}
         #: Each node comes after its arguments.

@@ -6,6 +6,7 @@ from torch_mlir import ir
 
 from torchlin_ir import emit
 from torchlin_ir.size import Dim, Size, minimum, terms
+from torchlin_schedule import tuning
 from torchlin_schedule.graph.elements import BYTES, COMPLEX, part_of
 from torchlin_schedule.tiles import llvm
 from torchlin_schedule.tiles.indices import Indices
@@ -74,9 +75,10 @@ class Memory:
         elif stride == 1 and self.element in COMPLEX:
             parts = self.as_type(part_of(self.element), offset)
             loaded = parts.load(0, 2 * width, _twice(active)).bitcast(self._stored)
-        elif stride == 2 and active is None:  # The halves overlap, to end at the last lane.
-            low, high = (self.load(offset + n, width) for n in (0, width - 1))
-            return low.shuffle((n + (n >= width) for n in range(0, 2 * width, 2)), high)
+        elif stride == -1 and active is None:
+            return self.load(offset - (width - 1), width).shuffle(reversed(range(width)))
+        elif stride in range(2, 1 + tuning.MOST_SHUFFLED_STRIDE) and active is None and width > 1:
+            return self._picked(offset, width, int(stride))
         elif stride != 1:  # An idle lane repeats the last active one, which may lie before lane 0.
             steps = (n if active is None else minimum(n, active - 1) for n in range(width))
             lanes = (self._scalar(offset + n * stride) for n in steps)
@@ -88,6 +90,16 @@ class Memory:
         else:
             loaded = self._masked("load", self._at(offset), self._mask(width, active), width)
         return self._as_loaded(loaded)
+
+    def _picked(self, offset: Size, width: int, stride: int) -> Vector:
+        """Loads the whole vectors that hold the lanes, and no element past the last lane."""
+        last = (width - 1) * stride + 1 - width
+        x = self.load(offset, width).shuffle(min(n * stride, width - 1) for n in range(width))
+        for start in (*range(width, last, width), last):
+            places = (n * stride - start for n in range(width))
+            lanes = (width + i if 0 <= i < width else n for n, i in enumerate(places))
+            x = x.shuffle(lanes, self.load(offset + start, width))
+        return x
 
     def broadcast(self, offset: Size, width: int) -> Vector:
         """Loads one element into every lane."""

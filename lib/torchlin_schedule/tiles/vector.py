@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import functools
+import math
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from torch_mlir import ir
@@ -183,14 +185,17 @@ class Vector:
 
     def reduce(self, combiner: str) -> Vector:
         """Combines the lanes in a tree, into a vector of one."""
+        if combiner in _EXTREMES:  # NaN is looked for beside the tree, which is then shorter.
+            extreme = self._folded(_EXTREMES[combiner])
+            return where(self.differs_from(self).any(), extreme.like(math.nan), extreme)
+        return self._folded(lambda a, b: a.apply(combiner, b))
+
+    def _folded(self, combine: Callable[[Vector, Vector], Vector]) -> Vector:
         x = self
         while x.width > 1 and x.width % 2 == 0:
             half = x.width // 2
-            x = x.shuffle(range(half)).apply(combiner, x.shuffle(range(half, x.width)))
-        total = x.shuffle([0])
-        for n in range(1, x.width):
-            total = total.apply(combiner, x.shuffle([n]))
-        return total
+            x = combine(x.shuffle(range(half)), x.shuffle(range(half, x.width)))
+        return functools.reduce(combine, (x.shuffle([n]) for n in range(x.width)))
 
     def sum(self) -> Vector:
         """Adds the lanes, into a vector of one."""
@@ -281,6 +286,16 @@ def at_most(x: Vector, high: Vector | float) -> Vector:
     """A minimum in one instruction. NaN in ``x`` stays, and NaN in ``high`` is ignored."""
     high = x.like(high)
     return where(high < x, high, x)
+
+
+_EXTREMES = {"arith.maximumf": at_least, "arith.minimumf": at_most}
+
+
+def combined(combiner: str, total: Vector, x: Vector) -> Vector:
+    """Takes a term into a reduction. NaN wins an extreme, and either of two zeros may."""
+    if combiner not in _EXTREMES:
+        return total.apply(combiner, x)
+    return where(total.equals(total), _EXTREMES[combiner](x, total), total)
 
 
 def add_all(vectors: Iterable[Vector]) -> Vector:
