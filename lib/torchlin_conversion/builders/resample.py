@@ -206,8 +206,8 @@ def _weighted_sums(x: Tensor, axis: int, cells: Tensor, weights: Tensor) -> Tens
         def element(*at: Size) -> Scalar:
             def term(tap: Sequence[Size]) -> Scalar:
                 cell, weight = cells[at[axis], tap[0]], weights[at[axis], tap[0]]
-                read = x[[*at[:axis], cell, *at[axis + 1 :]]]
-                return where(weight == 0, 0, read.to(dtype)) * weight
+                place: list[Size | Scalar] = [*at[:axis], cell, *at[axis + 1 :]]
+                return where(weight == 0, 0, x[place].to(dtype)) * weight
 
             return fold_taps([width], dtype, SUM, term)
 

@@ -177,16 +177,13 @@ func.func @im2col_reads_each_window(%x: !torch.vtensor<[1,3,5,5],f32>) -> !torch
 // -----
 
 // CHECK-LABEL: func @col2im_sums_the_overlaps
-// CHECK-SAME:    %[[COLUMNS:[^:]+]]: tensor<1x12x16xf32>
-// CHECK-DAG:   %[[ZERO_F32:.+]] = arith.constant 0.000000e+00 : f32
-// CHECK-DAG:   %[[ZERO_INDEX:.+]] = arith.constant 0 : index
-// CHECK:       %[[Y:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<1x3x5x5xf32>)
+// CHECK:       call @fold(%{{.+}}, %c5, %c5) : (tensor<3x2x2x4x4xf32>, index, index) -> tensor<3x5x5xf32>
+// CHECK:       func private @fold(
 // CHECK:         scf.for
 // CHECK:             %[[INSIDE:.+]] = arith.andi
-// CHECK:             %[[CELL:.+]] = tensor.extract %[[COLUMNS]][%[[ZERO_INDEX]], %{{.+}}]
-// CHECK:             %[[TERM:.+]] = arith.select %[[INSIDE]], %[[CELL]], %[[ZERO_F32]] : f32
+// CHECK:             %[[CELL:.+]] = tensor.extract %arg0[
+// CHECK:             %[[TERM:.+]] = arith.select %[[INSIDE]], %[[CELL]], %{{.+}} : f32
 // CHECK:             arith.addf %{{.+}}, %[[TERM]] : f32
-// CHECK:       return %[[Y]] :
 func.func @col2im_sums_the_overlaps(%columns: !torch.vtensor<[1,12,16],f32>) -> !torch.vtensor<[1,3,5,5],f32> {
   %int5 = torch.constant.int 5
   %int2 = torch.constant.int 2

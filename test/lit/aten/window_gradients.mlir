@@ -145,9 +145,9 @@ func.func @maximum_gradient_adds_up_at_the_indices(
 
 // CHECK-LABEL: func @nearest_gradient_adds_up_in_each_source
 // CHECK:       %[[SOURCES:.+]] = arith.constant dense<{{.*}}[0, 0, 1, 1, 2, 2, 3, 3]]]> : tensor<1x1x8xi64>
-// CHECK:         tensor.extract %[[SOURCES]][
-// CHECK:         arith.addf
+// CHECK:       call @scatter(%{{.+}}, %[[SOURCES]], %arg0)
 // CHECK:       return {{.*}} : tensor<1x3x4xf32>
+// CHECK:       combiner = "sum"
 func.func @nearest_gradient_adds_up_in_each_source(%grad: !torch.vtensor<[1,3,8],f32>) -> !torch.vtensor<[1,3,4],f32> {
   %int8 = torch.constant.int 8
   %int1 = torch.constant.int 1

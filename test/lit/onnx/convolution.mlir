@@ -127,14 +127,14 @@ func.func @causal_convolution_continues_from_its_state(%x: !torch.vtensor<[1,3,8
 // -----
 
 // CHECK-LABEL: func @overlapping_columns_are_summed
-// CHECK:       %[[Y:.+]] = linalg.generic {{.*}}outs(%{{.+}} : tensor<1x3x5xf32>)
-// CHECK:         %[[CELL:.+]] = linalg.index 2
+// CHECK:       call @fold(%{{.+}}, %c5) : (tensor<3x2x4xf32>, index) -> tensor<3x5xf32>
+// CHECK:       func private @fold({{.*}} attributes {after = [0], before = [0], dilations = [1], strides = [1], torchlin.composite = "fold"}
+// CHECK:         %[[CELL:.+]] = linalg.index 1
 // CHECK:         scf.for %[[TAP:[a-z0-9_]+]] = %c0 to %c2 step
 // CHECK:         arith.subi %[[CELL]], %[[TAP]] :
 // CHECK:         %[[ENTRY:.+]] = tensor.extract %arg0[
 // CHECK:         %[[COUNTED:.+]] = arith.select %{{.+}}, %[[ENTRY]],
 // CHECK:         arith.addf %{{.+}}, %[[COUNTED]] :
-// CHECK:       return %[[Y]] :
 func.func @overlapping_columns_are_summed(%columns: !torch.vtensor<[1,6,4],f32>) -> !torch.vtensor<[1,3,5],f32>
     attributes {torch.onnx_meta.opset_version = 21 : si64} {
   %image_shape = torch.vtensor.literal(dense<[5]> : tensor<1xsi64>) : !torch.vtensor<[1],si64>
