@@ -21,8 +21,7 @@ from torchlin_conversion.assertions import prune_assertions
 from torchlin_conversion.aten.quantized_tensors import call_on_quantized, takes_quantized
 from torchlin_conversion.boundary import Boundary, builtin_type, unwrap, wrap
 from torchlin_conversion.builders.elementwise import strict_sizes
-from torchlin_conversion.builders.extents import admit, limited_extents, require_room
-from torchlin_conversion.builders.reshape import reshape
+from torchlin_conversion.builders.extents import admit, limited_extents
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.builders.weights import Store, Weight, storing
 from torchlin_conversion.composites import simplify_composites
@@ -37,8 +36,9 @@ from torchlin_conversion.operands import Graph, Site, call_rewrite, call_rule
 from torchlin_conversion.origins import Origins
 from torchlin_conversion.registry import Rule, find_rule, find_rules
 from torchlin_conversion.report import LoweringError, Refused, RuleError, printable
+from torchlin_conversion.results import checked_results
 from torchlin_conversion.rewrites import fused
-from torchlin_conversion.torch_types import TensorType, is_torch_type, tensor_type_of
+from torchlin_conversion.torch_types import is_torch_type, tensor_type_of
 from torchlin_conversion.user_rules import attempt
 from torchlin_ir import emit
 from torchlin_ir.constants import MissingData
@@ -46,7 +46,6 @@ from torchlin_ir.errors import Decline, Misfit, NotConstant, Refusal, TorchlinEr
 from torchlin_ir.extensions import events, is_from_users_code
 from torchlin_ir.locations import place
 from torchlin_ir.modules import is_scheduled
-from torchlin_ir.size import Dim
 
 #: What invalid operands or attributes may cause in a rule that does not check for them.
 _RULE_FAULTS = (
@@ -312,7 +311,7 @@ class _FunctionConverter:
         captures.update(zip(names, self._operands(op), strict=True))
         try:
             run = functools.partial(call_rewrite, rules[0], site, captures)
-            return _checked(site, attempt(rules[0], op, run, self._operand_types(op)))
+            return checked_results(site, attempt(rules[0], op, run, self._operand_types(op)))
         except Decline:
             return site.graph(0)()
 
@@ -346,7 +345,7 @@ class _FunctionConverter:
         else:
             results = attempt(rule, op, run, self._operand_types(op))
         self.folding.account(operands, results)
-        return _checked(site, results)
+        return checked_results(site, results)
 
     def _built_in(self, site: Site, run: Callable[[], Any]) -> list[Any]:
         try:
@@ -417,34 +416,6 @@ class _FunctionConverter:
             if kind is not None and kind.rank > 1:
                 value = emit.value("builtin.unrealized_conversion_cast", kind)
                 self.values[result] = wrap(value, result.type)
-
-
-def _checked(site: Site, results: list[Any]) -> list[Any]:
-    """Holds what a rule gives to its op's results."""
-    for x in results:
-        if isinstance(x, Tensor) and x.is_static:
-            require_room(x.shape)
-    for extra in list(site.op.results)[len(results) :]:
-        if next(iter(extra.uses), None) is not None:
-            raise Refusal(f"output {extra.result_number} is not supported")
-    return list(map(_conform, results, site.results)) if site.opset is None else results
-
-
-def _conform(result: Any, declared: TensorType | None) -> Any:
-    """Holds a rule to the result type that PyTorch computed."""
-    if declared is None or not isinstance(result, Tensor):
-        return result
-    if declared.shape == (1,) and not result.rank:  # As torch-mlir's ONNX conversion declares it.
-        result = reshape(result, [1])
-    shape = result.shape if declared.shape is None else declared.shape
-    pairs = list(zip(shape, result.shape, strict=False))
-    if (
-        len(shape) != result.rank
-        or any(isinstance(a, int) and not isinstance(b, Dim) and a != b for a, b in pairs)
-        or (declared.element is not None and declared.dtype is not result.dtype)
-    ):
-        raise Refusal(f"the rule gives {result}, but the op's result is {declared}")
-    return result.sized([b if a is None else a for a, b in pairs])
 
 
 def _convert_module(root: ir.Operation, shared: _Conversion) -> list[ir.Operation]:

@@ -133,7 +133,7 @@ def holds_sizes(annotation: Any) -> bool:
 
 
 def _decode(value: Any, annotation: Any, site: Site) -> Any:
-    if annotation is Any or (annotation is Tensor and isinstance(value, Tensor)):
+    if annotation is Any or (annotation in (Tensor, Scalar) and isinstance(value, annotation)):
         return value
     origin, options = _parts(annotation)
     if origin is Annotated:
