@@ -59,6 +59,17 @@ def in_bulk() -> Iterator[None]:
 
 
 @contextmanager
+def with_op_classes() -> Iterator[None]:
+    """Undoes ``in_bulk`` for a user's pass, which expects each op to be of its own class."""
+    folders = bindings.dialect_search_modules
+    bindings.dialect_search_modules = folders or ["torch_mlir.dialects"]
+    try:
+        yield
+    finally:
+        bindings.dialect_search_modules = folders
+
+
+@contextmanager
 def stage(context: ir.Context) -> Iterator[None]:
     """For reading or making much IR, all of it in ``context``."""
     token = _types.set({})

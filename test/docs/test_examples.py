@@ -96,3 +96,8 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"`[^`\n]*`", "", BLOCK.sub("", page.read_text(encoding="utf-8")))
     links = re.findall(r"\]\(([^):#\s]+)(?:#[^)]*)?\)", prose)
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_readme_shows_a_lit_test_that_runs():
+    shown = (ROOT / "test" / "lit" / "examples" / "readme.mlir").read_text()
+    assert f"```mlir\n{shown}```" in (ROOT / "README.md").read_text(encoding="utf-8")

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -54,3 +56,13 @@ def test_options_are_read_as_their_annotations_say(capfd):
     ]:
         assert main(["in.mlir", f"--mine={options}"]) == 2
         assert message in capfd.readouterr().err
+
+
+def test_a_pass_sees_the_bindings_classes_of_ops_in_a_compile():
+    code = """import torchlin
+@torchlin.register_pass("look", stage="linalg")
+def look(module):
+    print(type(module.regions[0].blocks[0].operations[0]).__name__)
+    raise SystemExit
+torchlin.compile("in.mlir", passes=["look"])"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "FuncOp\n"

@@ -105,7 +105,7 @@ def _users(name: str, options: dict[str, str]) -> _Pass:
     keywords = found.keywords(name, options)
 
     def run(module: ir.Operation) -> None:
-        with extensions.users_code(f"the pass {name}"):
+        with extensions.users_code(f"the pass {name}"), emit.with_op_classes():
             found.function(module, **keywords)
         module.verify()
 
