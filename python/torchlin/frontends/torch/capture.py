@@ -152,21 +152,24 @@ class _Corners:
             leaves[position] = given
         return private.tree_unflatten(leaves, tree), shapes
 
+    def _sizes(self, corner: Corner, trace: _Trace) -> Iterator[tuple[Any, Any]]:
+        """Each size of an input of ``trace``, and the same in the general trace's symbols."""
+        for node, general in zip(user_inputs(trace.program), self._inputs, strict=True):
+            shapes = (getattr(x, "shape", [x]) for x in (node.meta["val"], general))
+            for size, other in zip(*shapes, strict=True):
+                if isinstance(other, torch.SymInt):
+                    yield expression_of(size), at(corner, expression_of(other))
+
     def _names(self, corner: Corner, trace: _Trace) -> dict[Any, Any]:
         """For each symbol of ``trace``, the same size in the general trace's symbols."""
-        names = {}
-        for node, general in zip(user_inputs(trace.program), self._inputs, strict=True):
-            own = node.meta["val"]
-            pairs = zip(*(getattr(x, "shape", [x]) for x in (own, general)), strict=True)
-            for size, other in pairs:
-                if isinstance(size, torch.SymInt) and size.node.expr.is_Symbol:
-                    names[size.node.expr] = at(corner, expression_of(other))
-        return names
+        return {size: other for size, other in self._sizes(corner, trace) if size.is_Symbol}
 
     def _is_covered(self, corner: Corner, trace: _Trace, names: dict[Any, Any]) -> bool:
         """Whether each trace that would run at ``corner`` does what ``trace`` does."""
         renamed = _renaming(names, corner)
-        assumed = {at(corner, guard) for guard in _guards(self._general.program)}
+        if any(renamed(size) != other for size, other in self._sizes(corner, trace)):
+            return False
+        assumed = {sympy.true, *(at(corner, guard) for guard in _guards(self._general.program))}
         for guard in map(renamed, _guards(trace.program)):
             if guard not in assumed and not private.static_value(self._environment, guard):
                 return False
@@ -194,8 +197,13 @@ def _renaming(names: dict[Any, Any], corner: Corner) -> Any:
 
 
 def _guards(program: Any) -> list[Any]:
+    """What a trace has assumed, beside the equalities that the shapes of its inputs show.
+
+    Two traces may number their symbols differently, so only those of the shapes compare.
+    """
     environment = private.shape_environment(program.graph_module)
-    return [guard.expr for guard in environment.guards] if environment else []
+    guards = environment.guards if environment else []
+    return [private.in_final_symbols(environment, guard.expr) for guard in guards]
 
 
 def captured(model: Any, examples: Any, shapes: Any) -> tuple[Any, list[Variant]]:

@@ -136,6 +136,13 @@ def require(condition: ir.Value | None, message: str) -> None:
     emit.op("torch.runtime.assert", [condition], message=ir.StringAttr.get(message))
 
 
+def _holds_from_two_on(condition: Any) -> bool:
+    """Whether ``condition`` follows from a trace's belief that each size is at least 2."""
+    sizes = (symbol for symbol in condition.free_symbols if symbol.is_positive)
+    shifted = {size: sympy.Dummy(integer=True, nonnegative=True) + 2 for size in sizes}
+    return bool(condition.xreplace(shifted) == sympy.true)
+
+
 class DynamicSizes:
     """The dynamic sizes of a program's inputs."""
 
@@ -230,8 +237,10 @@ class DynamicSizes:
         for guard in self._environment.guards if self._environment else ():
             # A guard may name a symbol that the trace has since found equal to another.
             condition = private.in_final_symbols(self._environment, guard.expr)
-            names = {str(symbol) for symbol in condition.free_symbols}
-            if names and names <= importer.symbols.keys():  # Others stand for strides.
+            if condition != guard.expr and _holds_from_two_on(condition):
+                continue  # Had the trace known that equality sooner, it would have left no guard.
+            # Other symbols stand for strides, which a compiled model does not have.
+            if {str(symbol) for symbol in condition.free_symbols} <= importer.symbols.keys():
                 code = printer.doprint(condition)
                 message = f"the model was exported for sizes with {self._named(code)}"
                 require(evaluate(code, importer.symbols), message)
