@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+from contextvars import ContextVar
 from typing import Any
 
 import torch
@@ -35,6 +36,28 @@ def _require_inference(model: Any) -> None:
             raise ModelError(f"{name} is on {weight.device}, but the weights must be on the CPU")
 
 
+#: The methods that have looked for changes during this thread's ``generate``, if it is in one.
+_looked: ContextVar[set[CompiledMethod] | None] = ContextVar("looked", default=None)
+
+
+class Generate(Override):
+    """transformers' own ``generate``, in which a model is searched for changes only once."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+
+    @property
+    def __wrapped__(self) -> Any:
+        return type(self._model).generate.__get__(self._model)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        outer = _looked.set(set() if (looked := _looked.get()) is None else looked)
+        try:
+            return self.__wrapped__(*args, **kwargs)
+        finally:
+            _looked.reset(outer)
+
+
 class CompiledMethod(Override):
     """Takes the calls of one method of ``model``. It may be called from several threads."""
 
@@ -59,6 +82,8 @@ class CompiledMethod(Override):
         if torch.is_autocast_enabled("cpu"):
             raise UsageError("an optimized model cannot follow autocast: give optimize a precision")
         known = self._current()
+        if (looked := _looked.get()) is not None:
+            looked.add(self)
         call = Call(self._parameters, self._parameters.bind(args, kwargs))
         if call.lacks_cross_attention:
             tensors = self._run(call, *known)
@@ -70,7 +95,7 @@ class CompiledMethod(Override):
     def _current(self) -> tuple[Identity, dict[str, Programs]]:
         """Reads the model again if it may have changed, and drops the programs if it has."""
         old, programs = self._known
-        if old is not None and old.holds():
+        if old is not None and (self in (_looked.get() or ()) or old.holds()):
             return old, programs
         _require_inference(self._model)
         new = Identity(self._model)

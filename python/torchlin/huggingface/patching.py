@@ -12,7 +12,7 @@ import transformers
 
 from torchlin.errors import ModelError
 from torchlin.huggingface.copies import copy_of, watched
-from torchlin.huggingface.methods import CompiledMethod
+from torchlin.huggingface.methods import CompiledMethod, Generate
 from torchlin.huggingface.programs import Settings
 
 #: The methods that compute. ``get_text_features`` and its like do not go through ``forward``.
@@ -47,4 +47,6 @@ def patched(model: Any, settings: Settings) -> Any:
                     "a device map: optimize the model without that"
                 )
             vars(module)[name] = CompiledMethod(module, name, settings)
+        if hasattr(type(module), "generate"):
+            vars(module).setdefault("generate", Generate(module))
     return result
