@@ -30,6 +30,12 @@ def test_gamma_family():
     )
 
 
+def test_lgamma_of_float32_is_rounded_well():
+    x = torch.cat([torch.linspace(0.01, 12, 4000), torch.logspace(-30, 30, 99)])
+    got = torchlin.compile(Function(torch.lgamma), (x,), threads=1)(x)
+    assert_same(got.double(), x.double().lgamma(), rtol=0.53 * 2**-23, atol=0)
+
+
 @pytest.mark.full
 def test_trigamma():
     x = doubles(-7.3, -0.5, 1e-3, 0.5, 3, 40, 1e9)

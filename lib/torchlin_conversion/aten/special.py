@@ -12,7 +12,6 @@ from torchlin_ir.maths import bessel, gamma
 from torchlin_ir.scalar import Scalar
 
 
-@lowers("aten.lgamma", element=gamma.lgamma)
 @lowers("aten.digamma", element=gamma.digamma)
 @lowers("aten.special_zeta", "aten.special_zeta.self_scalar", element=gamma.zeta)
 @lowers("aten.special_zeta.other_scalar", element=gamma.zeta)
@@ -48,6 +47,11 @@ def special(site: Site, *operands: Operand, element: Element) -> Tensor:
         return element(*(x.to(F64) for x in elements))
 
     return pointwise(in_double, site.dtype, *operands)
+
+
+@lowers("aten.lgamma")
+def lgamma(x: Tensor, site: Site) -> Tensor:
+    return special(site, x, element=partial(gamma.lgamma, is_single=site.dtype is not F64))
 
 
 @lowers("aten.polygamma")

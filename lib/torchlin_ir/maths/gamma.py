@@ -40,33 +40,39 @@ def _zeta_less_one(s: int) -> float:
     return math.fsum([*(k**-s for k in range(2, n)), n ** (1 - s) / (s - 1), n**-s / 2, *tail])
 
 
-def _stirling_rest(x: Scalar) -> Scalar:
-    """What Stirling's formula lacks of ``lgamma(x)``."""
-    return (
-        polynomial(1 / (x * x), (float(_bernoulli(k) / (k * (k - 1))) for k in range(2, 18, 2))) / x
-    )
+def _stirling_rest(x: Scalar, count: int = 8) -> Scalar:
+    """What Stirling's formula lacks of ``lgamma(x)``, from ``count`` terms."""
+    inverse = 1 / x
+    factors = (float(_bernoulli(k) / (k * (k - 1))) for k in range(2, 2 * count + 2, 2))
+    return polynomial(inverse * inverse, factors) * inverse
 
 
-def _lgamma_of_positive(x: Scalar) -> Scalar:
+def _lgamma_of_positive(x: Scalar, is_single: bool = False) -> Scalar:
+    edge, near_terms, far_terms = (5, 14, 4) if is_single else (_LARGE, 26, 8)
     # The series about 2, with the recurrence, keeps the zeros at 1 and 2 accurate.
     n = round_even(x)
     z = x - n
-    factors = [1 - np.euler_gamma, *((-1) ** k * _zeta_less_one(k) / k for k in range(2, 28))]
+    factors = [
+        1 - np.euler_gamma,
+        *((-1) ** k * _zeta_less_one(k) / k for k in range(2, near_terms + 2)),
+    ]
     product = where(n == 0, z * (1 + z), where(n == 1, x, 1))
-    for k in range(2, _LARGE):
+    for k in range(2, edge):
         product = where(n > k, product * (z + k), product)
-    large = x >= _LARGE
+    large = x >= edge
     logarithm = log(where(large, x, product))
     small = z * polynomial(z, factors) + where(n < 2, -logarithm, logarithm)
-    stirling = (x - 0.5) * (logarithm - 1) + (math.log(2 * math.pi) - 1) / 2 + _stirling_rest(x)
-    return where(large, stirling, small)
+    stirling = (x - 0.5) * (logarithm - 1) + (math.log(2 * math.pi) - 1) / 2
+    return where(large, stirling + _stirling_rest(x, far_terms), small)
 
 
-def lgamma(x: Scalar) -> Scalar:
+def lgamma(x: Scalar, is_single: bool) -> Scalar:
+    """With ``is_single``, the result has only the nine digits that it takes to round to f32."""
+
     def reflected(direct: Scalar) -> Scalar:
         return math.log(math.pi) - log(abs(sin_cos_pi(x)[0])) - direct
 
-    direct = _lgamma_of_positive(where(x < 0, 1 - x, x))
+    direct = _lgamma_of_positive(where(x < 0, 1 - x, x), is_single)
     return where(is_infinite(x), math.inf, amended(direct, x < 0, reflected))
 
 
