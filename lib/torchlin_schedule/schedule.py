@@ -20,6 +20,7 @@ from torchlin_schedule.passes.dead import remove_dead_items
 from torchlin_schedule.passes.in_place import overwrite_residuals
 from torchlin_schedule.passes.jobs import choose_kernels
 from torchlin_schedule.passes.memory import place_memory
+from torchlin_schedule.passes.rounding import fuse_roundings
 from torchlin_schedule.passes.signs import store_bytes_as_read
 from torchlin_schedule.passes.tied import share_tables
 from torchlin_schedule.passes.weights import place_weights
@@ -92,6 +93,7 @@ def plan_cpu(
     for function in functions:
         remove_dead_items(function)
         store_bytes_as_read(function)
+        fuse_roundings(function)
         join_chains(function, machine)
         overwrite_residuals(function)
         place_memory(function)

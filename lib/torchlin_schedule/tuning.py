@@ -180,18 +180,26 @@ WORTH_A_FLIPPING_PASS = 32
 PAIRS_COST = 0.5
 #: In f32 multiply-adds: the cost of rounding an element of A, of finding a row's scale, of scaling
 #: a result, and of rounding an element of a run-time B.
-ROUNDING_COST = 4
-ROW_COST = 800
+ROUNDING_COST = 8
+ROW_COST = 600
 SCALING_COST = 4
 PACKING_COST = 8
+#: The same for bf16. A tile with few columns or terms is bound by its loads or its stores.
+NARROWING_COST = 5
 #: They are less exact, so they must be clearly faster.
 PAIRS_MARGIN = 0.75
+#: A whole buffer is rounded to bf16 if it is at most this many times what a GEMM reads of it.
+MOST_ROUNDED_OVER_READ = 4
 #: Weighs them against Winograd, which needs no padded copy and reads each cell once.
 WINDOWS_COST = 1.3
 #: The most terms that share a scale. A panel of so many stays in L2 beside the next.
 PAIRS_KC = 768
 #: Shorter runs along K would be rounded with vectors that are mostly empty.
 PAIRS_LEAST_RUN = 16
+#: Up to this many terms, the rows in the lanes of a vector stay in L1 between both passes.
+PAIRS_SHORT_ROW = 384
+#: In f32 multiply-adds: the cost for each result of one more block of K, as a pixel's scale takes.
+PIXEL_COST = 5
 #: Attention with fewer queries would lose more by rounding the keys than it gains.
 PAIRS_LEAST_QUERIES = 48
 
@@ -224,6 +232,10 @@ MOST_SPLIT_K_PARTS = 8
 WINOGRAD_FETCH_COST = 1.75
 #: In multiply-adds: the cost of transforming one point along one axis.
 WINOGRAD_TRANSFORM_COST = 9
+#: The same for rounding one term of a point to int16.
+WINOGRAD_ROUNDING_COST = 4
+#: With more terms in a window, the floats of one tile would leave L2 before they are rounded.
+WINOGRAD_MOST_PAIRS_K = 12_000
 #: Winograd is less exact and stores more, so it must be clearly faster.
 WINOGRAD_MARGIN = 0.9
 #: A task that transforms its own inputs takes at least this many tiles, if they fit.

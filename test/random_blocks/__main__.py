@@ -20,6 +20,7 @@ def _arguments():
     add = parser.add_argument
     add("--workers", type=command.at_least(1), default=2, help="seeds that run at once")
     add("--only", type=int, nargs="+", help="the numbers of the blocks to keep, from 0")
+    add("--precision", choices=["highest", "high", "medium"], default="highest")
     add("--verbose", action="store_true", help="print tracebacks")
     return parser.parse_args()
 
@@ -28,7 +29,7 @@ def _arguments():
 def _judge():
     """The judge, which the workers inherit."""
     args = _arguments()
-    return Judge(args.timeout, args.only, args.verbose)
+    return Judge(args.timeout, args.only, args.verbose, args.precision)
 
 
 def _try(seed):

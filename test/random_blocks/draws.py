@@ -27,7 +27,8 @@ class Draw:
     A seed's twin differs from it in the attribute with the number ``twist``, which is no shape.
     """
 
-    def __init__(self, seed, twist=None):
+    def __init__(self, seed, twist=None, precision="highest"):
+        self.precision = precision
         self.seed = seed
         self.twist = twist
         self.random = random.Random(seed)

@@ -146,6 +146,10 @@ def loop(d, c):
 
     def run(x, flow):
         first = (flow.given[0, 0, :3] > 0).sum(), x.contiguous(), x.contiguous() * 2
+        if x.dtype == torch.float64:  # The reference that rounds cannot look into a loop op.
+            while first[0] > 0:
+                first = step(*first)
+            return first[1]
         return torch.while_loop(lambda trips, *_: trips > 0, step, first)[1]
 
     return residual(d, run)

@@ -15,11 +15,13 @@ from random_blocks.histories import check_calls, check_sessions
 from random_blocks.judging import Wrong
 from random_blocks.nets import Net
 from random_graphs.verdicts import Verdict, isolated
+from support.scheduled import ROUNDING_COSTS
+from torchlin_schedule import tuning
 
 
-def check(seed, only=None):
+def check(seed, only=None, precision="highest"):
     """Checks a seed. Every fifth is followed by its twin, which finds nearly its kernels cached."""
-    d = Draw(seed)
+    d = Draw(seed, precision=precision)
     Net(d, only)  # Counts the attributes.
     twin = d.random.randrange(d.attributes or 1)
     for twist in [None, twin] if seed % 5 == 0 else [None]:
@@ -40,7 +42,8 @@ def _verdict_on(error):
 
 
 class Judge:
-    def __init__(self, seconds=300, only=None, verbose=False):
+    def __init__(self, seconds=300, only=None, verbose=False, precision="highest"):
+        self.precision = precision
         self.seconds = seconds
         self.only = only
         self.verbose = verbose
@@ -53,8 +56,10 @@ class Judge:
         warnings.simplefilter("ignore")
         logging.disable(logging.ERROR)
         torch.set_num_threads(1)
+        if self.precision != "highest":  # Small layers must round too.
+            vars(tuning).update(dict.fromkeys(ROUNDING_COSTS, 0))
         try:
-            check(seed, self.only)
+            check(seed, self.only, self.precision)
         except Exception as error:
             if self.verbose:
                 traceback.print_exception(error)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from support.emulated import RECENT_CPUS
 from support.host import HOST
-from support.scheduled import MACHINES, dynamic, plan_of, scheduled
+from support.scheduled import MACHINES, ROUNDING_COSTS, dynamic, plan_of, scheduled
 from support.with_onnx import assert_same, model, node
 from torchlin_schedule import tuning
 from torchlin_schedule.kernels.pairs.formats import bf16_format, int16_format
@@ -30,7 +30,7 @@ forced = st.fixed_dictionaries(
 
 @pytest.fixture(autouse=True)
 def _whatever_it_costs(monkeypatch):
-    for cost in "ROUNDING_COST", "ROW_COST", "SCALING_COST", "PACKING_COST":
+    for cost in ROUNDING_COSTS:
         monkeypatch.setattr(tuning, cost, 0)
 
 

@@ -22,6 +22,8 @@ MACHINES = [HOST, Machine(4, 32, ("neon",) if HOST.is_arm else ())]
 if HOST.has("avx2"):
     MACHINES.append(Machine.with_features(["avx2"]))
 machines = st.sampled_from(MACHINES)
+#: With these constants of ``tuning`` at 0, every product that may take 16 bits does.
+ROUNDING_COSTS = "ROUNDING_COST", "ROW_COST", "SCALING_COST", "PACKING_COST", "NARROWING_COST"
 
 
 def options_of(gemm=None, **options):

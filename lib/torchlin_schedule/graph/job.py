@@ -28,6 +28,8 @@ class PackedMatrix:
     buffer: Buffer
     width: int
     nr: int
+    #: The neighbours along K that each column has side by side.
+    together: int = 1
 
 
 @dataclass(frozen=True)

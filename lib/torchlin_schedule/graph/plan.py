@@ -330,8 +330,6 @@ class Plan:
         self.copies: dict[tuple[Buffer, View, View], Load] = {}
         #: Where each expression that waited for a job has been stored.
         self.stored: dict[Expr, Expr] = {}
-        #: What has been read at indices that are data.
-        self.tables: set[Buffer] = set()
 
     def add(self, item: Item) -> None:
         self.items.append(item)
@@ -344,5 +342,4 @@ class Plan:
         """Makes the plan of a block inside this one."""
         plan = Plan(self.machine, self.options)
         plan.copies = dict(self.copies)
-        plan.tables = self.tables
         return plan

@@ -74,6 +74,22 @@ class ReadsBytes(Fused):
         """Gives the variant that reads ``copy``, which holds its operand flipped."""
 
 
+class ByRows(Kernel):
+    """Computes each row of its result alone, so another such kernel can go on with it at once."""
+
+    @abstractmethod
+    def compute_rows(self, k: Any, start: Size, stop: Size) -> None:
+        """Emits the work of some rows."""
+
+    def rows_written(self) -> Load | None:
+        """Gives its result as [row, column], if it has that form."""
+        return None
+
+    def rows_read(self) -> Load | None:
+        """Gives its only operand in the same form."""
+        return None
+
+
 class LineKernel(Fused):
     """Can compute one line of an image at a time, so that it can be part of a chain."""
 

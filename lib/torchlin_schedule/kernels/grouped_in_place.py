@@ -15,6 +15,7 @@ from torchlin_schedule.graph.expression import Load, widened_element
 from torchlin_schedule.graph.job import Job, JobContext
 from torchlin_schedule.graph.kernel import Epilogue
 from torchlin_schedule.graph.plan import Step
+from torchlin_schedule.graph.traits import Fused
 from torchlin_schedule.kernels.gemm.blocking import RegisterTile, one_per_line
 from torchlin_schedule.kernels.gemm.gemv import (
     Gemv,
@@ -86,5 +87,6 @@ class InPlaceProduct(Job):
     def steps(self, epilogue: Epilogue, context: JobContext) -> list[Step]:
         (step,) = self.gemm.steps(epilogue, context)
         gemv = self._gemv(context.machine, epilogue)
+        assert isinstance(step.kernel, Fused)
         both = GemvOrGemm(gemv, step.kernel)
         return [replace(step, kernel=both, choices=[*step.choices, str(gemv.config)])]

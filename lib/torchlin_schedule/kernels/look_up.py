@@ -62,7 +62,8 @@ class LookUpKernel(Fused):
 
     def task(self, k: KernelBuilder) -> None:
         *outer, length = self.epilogue.out.view.shape
-        reads = [node for node in nodes(self.body) if node.op == "extract"]
+        # A read that a pass has pointed at packed weights may have no stride, and is gathered.
+        reads = [x for x in nodes(self.body) if x.op == "extract" and passes_through(x, -1)]
         outermost = [node for node in nodes(self.body, reads) if node in reads]
         indices = list(dict.fromkeys(index for read in reads for index in read.args))
         for line in k.share_grid(outer):

@@ -13,9 +13,9 @@ Vectors run along whichever axis is contiguous: a reduced one, or a kept one.
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from torchlin_ir.size import Dim, Size, bounds, ceil_div, maximum, minimum, product
 from torchlin_schedule import tuning
@@ -32,9 +32,10 @@ from torchlin_schedule.graph.expression import (
     row_axis,
     views,
 )
-from torchlin_schedule.graph.kernel import Kernel
+from torchlin_schedule.graph.kernel import Kernel, Store
 from torchlin_schedule.graph.layout import Shape, View, common_runs, estimate, refined
 from torchlin_schedule.graph.plan import Step
+from torchlin_schedule.graph.traits import ByRows, Storing
 from torchlin_schedule.kernels.tasks import contiguous_tail, task_count
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.tiles.arithmetic import is_softmax_power, is_softmax_share
@@ -80,7 +81,7 @@ class _Round(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Reducing(Kernel):
+class _Reducing(Storing):
     """The views have three axes."""
 
     expr: Expr
@@ -129,13 +130,26 @@ class _Reducing(Kernel):
         given = {} if kept is None else {kept: k.tensor(self.out)[at].load(lanes)}
         return k.evaluate(self.expr, at, lanes, {**totals, **given})
 
+    def stores(self) -> Sequence[Store]:
+        return [Store(self.expr, self.out)]
+
+    def with_stores(self, stores: Sequence[Store]) -> Self:
+        (store,) = stores
+        return replace(self, expr=store.expr, out=store.out)
+
 
 @dataclass(frozen=True)
-class RowReduction(_Reducing):
+class RowReduction(_Reducing, ByRows):
     """The axes are: kept, outer reduced, contiguous reduced."""
 
     def task(self, k: KernelBuilder) -> None:
-        rows, _, size = self.out.view.shape
+        self.compute_rows(k, *k.share_of(self.out.view.shape[0]))
+
+    def rows_written(self) -> Load | None:
+        return None if self.collapsed else self.out.through(self.out.view.grouped([[0], [1, 2]]))
+
+    def compute_rows(self, k: KernelBuilder, start: Size, stop: Size) -> None:
+        size = self.out.view.shape[2]
         width = k.machine.lanes
         if all(x.element == "i1" for x in nodes(self.expr)):
             width = k.machine.width_of("i8")
@@ -143,7 +157,6 @@ class RowReduction(_Reducing):
         block = self._block()
         known = [node for each in self.rounds for node in each.results]
         saved = {node: k.scratch(node.element, tuning.MOST_BLOCKED_ROWS) for node in known}
-        start, stop = k.share_of(rows)
         for n in k.range(ceil_div(stop - start, block)):
             first = k.pin(start + n * block)
             count = 1 if block == 1 else k.pin(minimum(block, stop - first))

@@ -16,6 +16,8 @@ from torchlin_schedule.graph.window import Slide
 from torchlin_schedule.kernels.chain import Chain
 from torchlin_schedule.machine import Machine
 
+_FLOATS = ("f32", "bf16")
+
 
 def _is_static(step: Step) -> bool:
     return not any(isinstance(x, Atom) for x in step.template.arguments)
@@ -34,7 +36,7 @@ def _by_lines(item: Item | None, lines: int, width: int) -> RowWise | None:
     """Gives the kernel of ``item`` over [line, position, column], if it has such a form."""
     if not isinstance(item, Step) or not isinstance(item.kernel, RowWise) or not _is_static(item):
         return None
-    return item.kernel.by_lines(lines, width) if item.kernel.source().element == "f32" else None
+    return item.kernel.by_lines(lines, width) if item.kernel.source().element in _FLOATS else None
 
 
 def _from_line_to_line(stencil: Stencil) -> Slide | None:
@@ -63,8 +65,8 @@ class _Joiner:
     def _passes(self, buffer: Buffer) -> bool:
         """Tells whether only its writer and one reader use it, and it is too large to be cached."""
         least = min(self.machine.cache, tuning.CHAIN_LEAST_BYTES)
-        is_large = isinstance(buffer.bytes, int) and buffer.bytes > least
-        return self.uses[buffer] == 2 and buffer.element == "f32" and is_large
+        is_large = isinstance(buffer.size, int) and 4 * buffer.size > least
+        return self.uses[buffer] == 2 and buffer.element in _FLOATS and is_large
 
     def _with_before(self, chain: Chain, item: Item | None) -> Chain | None:
         """Adds the GEMM that writes the stencil's input to ``chain``, through a ring of lines."""
@@ -88,7 +90,7 @@ class _Joiner:
         if 4 * ring * line > self.machine.scratch or repeats_much:
             return None
 
-        buffer = stand_in("f32")
+        buffer = stand_in(source.element)
         axes = list(source.view.axes)
         for other in windows.slides[:-1]:
             axes[other.axis] = tuple(Run(run.size, 0) for run in axes[other.axis])
@@ -116,7 +118,7 @@ class _Joiner:
         is_short = 4 * width * channels <= self.machine.scratch
         if not (_is_whole(out, list(range(len(outer) + 2))) and _reads_once(after) and is_short):
             return None
-        buffer = stand_in("f32")
+        buffer = stand_in(out.element)
         written = View.strided(out.view.shape, [*[0] * len(outer), channels, 1])
         return replace(
             chain,

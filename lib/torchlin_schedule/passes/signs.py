@@ -5,7 +5,7 @@ The two differ in the top bit. A GEMM can flip that as it goes, but then does so
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 
 from torchlin_schedule import tuning
@@ -14,16 +14,14 @@ from torchlin_schedule.graph.expression import (
     Expr,
     literal,
     load,
-    loads,
     new_tensor,
-    nodes,
-    replaced,
 )
 from torchlin_schedule.graph.kernel import Store
 from torchlin_schedule.graph.layout import View, estimate
-from torchlin_schedule.graph.plan import Body, Function, Item, Step, at, slots_in
-from torchlin_schedule.graph.traits import ReadsBytes, Storing
+from torchlin_schedule.graph.plan import Body, Function, Item, Step, at
+from torchlin_schedule.graph.traits import ReadsBytes
 from torchlin_schedule.kernels.elementwise import elementwise_step
+from torchlin_schedule.passes.recoding import recodable, recoded
 
 
 def _flipped(x: Expr) -> Expr:
@@ -47,33 +45,13 @@ def _flipped_as_read(item: Item) -> Buffer | None:
     return _bytes_of(item) if isinstance(kernel, ReadsBytes) and kernel.flips_bytes() else None
 
 
-def _needed_as_they_are(item: Item) -> Iterator[object]:
-    """Yields the buffers that an item cannot take or give flipped."""
-    if isinstance(item, Step) and isinstance(item.kernel, Storing):
-        yield from item.kernel.operands() - {_bytes_of(item)}
-        every = (node for store in item.kernel.stores() for node in nodes(store.expr))
-        yield from (node.detail.buffer for node in every if node.op == "extract")
-    else:
-        yield from (*item.uses(), *item.defines())
-        yield from (x for body in item.bodies() for x in (*body.parameters, *body.results))
-
-
 def _with_flipped(step: Step, buffers: Collection[Buffer]) -> Step:
     """Gives the step that reads and writes ``buffers`` flipped."""
-    kernel = step.kernel
-    assert isinstance(kernel, Storing)
-    stores = []
-    for store in kernel.stores():
-        changes: dict[Expr, Expr] = {
-            x: _flipped(x) for x in loads(store.expr) if x.buffer in buffers
-        }
-        expr = replaced(store.expr, changes)
-        stores.append(Store(_flipped(expr) if store.out.buffer in buffers else expr, store.out))
-    kernel = kernel.with_stores(stores)
+    step = recoded(step, {x: x for x in buffers}, _flipped, _flipped)
     operand = _bytes_of(step)
-    if isinstance(kernel, ReadsBytes) and operand is not None and operand in buffers:
-        kernel = kernel.reading_flipped(operand)
-    return replace(step, kernel=kernel)
+    if isinstance(step.kernel, ReadsBytes) and operand is not None and operand in buffers:
+        return replace(step, kernel=step.kernel.reading_flipped(operand))
+    return step
 
 
 def _with_own_pass(item: Item) -> list[Item]:
@@ -102,12 +80,7 @@ def _flip_in(body: Body, buffers: Collection[Buffer]) -> None:
 
 def store_bytes_as_read(function: Function) -> None:
     """Lets the writer of such a temporary flip it. Its other readers flip it back."""
-    items = list(function.body.walk())
-    wanted = set(filter(None, map(_flipped_as_read, items)))
-    if not wanted:
-        return
-    wanted &= {x for item in items for x in item.defines()}
-    wanted -= {x for item in items for x in _needed_as_they_are(item)}
-    wanted -= {*function.outside, *function.aliases, *slots_in(*function.body.results)}
-    for body in function.body.nested():
-        _flip_in(body, wanted)
+    wanted = set(filter(None, map(_flipped_as_read, function.body.walk())))
+    free = recodable(function, wanted, _bytes_of)
+    for body in function.body.nested() if wanted else ():
+        _flip_in(body, free)

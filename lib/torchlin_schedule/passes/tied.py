@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -31,8 +30,15 @@ def _packed_read(packed: Twin, read: Expr) -> Expr:
             return packed.read(weighted(zip(read.args, steps[1:], strict=True), steps[0]))
     elif view == View.dense([n, k]):
         panel, lane = divided(stepped_back(read.args[0], n, packed.width), packed.nr)
-        panels = load(packed.buffer, View.dense([ceil_div(n, packed.nr), k, packed.nr]))
-        return Expr("extract", read.element, (panel, read.args[1], lane), panels)
+        count = ceil_div(n, packed.nr)
+        together = packed.together
+        steps_in_panel = packed.buffer.size // (count * packed.nr * together)
+        panels = load(packed.buffer, View.dense([count, steps_in_panel, packed.nr * together]))
+        step = read.args[1]
+        if together > 1:
+            step, within = divided(step, together)
+            lane = weighted([(lane, together), (within, 1)])
+        return Expr("extract", read.element, (panel, step, lane), panels)
     return read
 
 
@@ -63,20 +69,13 @@ def share_tables(functions: Sequence[Function], matrices: Sequence[Twin]) -> Non
     candidates = {table: _twin(table, matrices) for table in read - packed}
     twins = {table: twin for table, twin in candidates.items() if twin is not None}
 
-    def change(in_lines: bool, node: Any) -> Any:
-        """Points one look-up at its table's twin.
-
-        A kernel that reads whole lines needs one stride along them, which bytes do not have.
-        """
-        if not isinstance(node, Expr) or node.op != "extract":
-            return node
-        twin = twins.get(node.detail.buffer)
-        if twin is None or (in_lines and isinstance(twin, PackedBytes)):
-            return node
-        return _packed_read(twin, node)
+    def change(node: Any) -> Any:
+        """Points one look-up at its table's twin."""
+        is_read = isinstance(node, Expr) and node.op == "extract"
+        twin = twins.get(node.detail.buffer) if is_read else None
+        return node if twin is None else _packed_read(twin, node)
 
     for body in (body for function in functions for body in function.body.nested()):
         for n, item in enumerate(body.items):
             if isinstance(item, Step) and not twins.keys().isdisjoint(item.reads):
-                changed = rebuilt(item.kernel, partial(change, item.kind == "look_up"))
-                body.items[n] = dataclasses.replace(item, kernel=changed)
+                body.items[n] = dataclasses.replace(item, kernel=rebuilt(item.kernel, change))

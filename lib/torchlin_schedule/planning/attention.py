@@ -11,10 +11,13 @@ from torchlin_schedule.graph.layout import View
 from torchlin_schedule.graph.plan import Plan
 from torchlin_schedule.kernels.attention.job import Attention
 from torchlin_schedule.kernels.attention.operands import AttentionOperands, Guard
+from torchlin_schedule.kernels.attention.pair_prefill import gains_from_pairs
 from torchlin_schedule.kernels.gemm.jobs import Product
+from torchlin_schedule.options import Precision
 from torchlin_schedule.planning.contraction import Contraction, Proposal
 from torchlin_schedule.planning.fusion import indexed
 from torchlin_schedule.planning.masks import without_squares
+from torchlin_schedule.planning.pairs import format_for
 from torchlin_schedule.planning.storage import store, store_in_order, with_unit_stride
 from torchlin_schedule.planning.values import Reduction
 
@@ -79,7 +82,9 @@ def with_vectors_along(plan: Plan, score: Expr, axis: int) -> Expr:
     return replaced(score, changes)
 
 
-def attention_job(plan: Plan, given: AttentionOperands) -> Attention:
+def attention_job(
+    plan: Plan, given: AttentionOperands, precision: Precision | None = None
+) -> Attention:
     """Lays out operands that are in memory, for the prefill kernel, the decode kernel, or both."""
     score = without_squares(plan, given.score)
     given = replace(
@@ -96,7 +101,9 @@ def attention_job(plan: Plan, given: AttentionOperands) -> Attention:
     decodes = most < lanes or (least < lanes and queries != keys)
     for_decode = with_vectors_along(plan, score, -1) if decodes else None
     for_prefill = with_vectors_along(plan, score, -2) if most >= lanes else None
-    return Attention(given, for_prefill, for_decode)
+    pairs = format_for(plan.machine, precision or plan.options.precision)
+    gains = gains_from_pairs(plan.machine, given)
+    return Attention(given, for_prefill, for_decode, pairs if gains else None)
 
 
 @dataclass(frozen=True)
@@ -123,7 +130,7 @@ class AttentionProposal(Proposal):
         assert isinstance(values, Load)
         values = values.through(values.view.permuted([*batch, rank, last]))
         given = AttentionOperands(queries, keys, values, self.score, self.dot, self.guard)
-        return attention_job(plan, given).result()
+        return attention_job(plan, given, self.problem.precision).result()
 
 
 def _product_behind(score: Expr, shape: tuple[object, ...]) -> Product | None:

@@ -40,7 +40,11 @@ def contracted(
     plan: Plan, op: Structured, operands: Sequence[Lazy], loops: Shape, rank: int
 ) -> Expr | None:
     """Plans ``op``, whose first ``rank`` loops are its axes. None leaves it to a reduction."""
-    problem = recognise(op, operands, loops, rank)
+    precision = plan.options.precision
+    if op.is_exact:
+        plan.decline("rounded product", "it comes before a size that the model predicts")
+        precision = "highest"
+    problem = recognise(op, operands, loops, rank, precision)
     if problem.b.has_windows:
         return plan.decline("matmul", "both operands have windows")
     answers = [propose(plan, problem) for propose in PROPOSERS]

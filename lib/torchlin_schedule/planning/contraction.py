@@ -15,6 +15,7 @@ from torchlin_schedule.graph.folding import folded
 from torchlin_schedule.graph.layout import Shape, estimate
 from torchlin_schedule.graph.plan import Plan, here
 from torchlin_schedule.machine import Machine
+from torchlin_schedule.options import Precision
 from torchlin_schedule.planning.values import Border, Lazy
 from torchlin_schedule.reading.structured import Access, Structured, extended_argument
 
@@ -92,6 +93,8 @@ class Contraction:
     element: str
     #: Whether ``a`` is the op's second operand.
     is_swapped: bool
+    #: How far its operands may be rounded.
+    precision: Precision
 
     @property
     def shape(self) -> tuple[Size, ...]:
@@ -172,7 +175,9 @@ def _without_idle_taps(problem: Contraction) -> Contraction:
     )
 
 
-def recognise(op: Structured, operands: Sequence[Lazy], loops: Shape, rank: int) -> Contraction:
+def recognise(
+    op: Structured, operands: Sequence[Lazy], loops: Shape, rank: int, precision: Precision
+) -> Contraction:
     """Reads ``op``, whose first ``rank`` loops are its result's axes."""
     terms = {extended_argument(term): term for term in op.body.args}
     first, second = (Factor(operands[n], op.accesses[n], terms[n]) for n in (0, 1))
@@ -182,6 +187,6 @@ def recognise(op: Structured, operands: Sequence[Lazy], loops: Shape, rank: int)
         a.has_windows and b.tensor.is_quantized
     ):  # No convolution takes quantized weights as they are.
         b = b.with_tensor(Lazy(b.tensor.shape, folded(b.tensor.expr, b.tensor.shape)))
-    problem = Contraction(a, b, tuple(loops), rank, op.body.element, swaps)
+    problem = Contraction(a, b, tuple(loops), rank, op.body.element, swaps, precision)
     has_filters = problem.has_columns and problem.channel is not None
     return _without_idle_taps(problem) if has_filters else problem

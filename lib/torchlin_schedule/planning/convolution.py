@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from torchlin_ir.constants import Array
-from torchlin_ir.size import Dim
+from torchlin_ir.size import Dim, product
 from torchlin_schedule import tuning
 from torchlin_schedule.graph.elements import identity
 from torchlin_schedule.graph.expression import Expr, Load
@@ -17,10 +18,12 @@ from torchlin_schedule.graph.layout import Shape, View, estimate, nesting
 from torchlin_schedule.graph.plan import Declined, Plan
 from torchlin_schedule.graph.window import Slide, Windows
 from torchlin_schedule.kernels.depthwise import Depthwise
+from torchlin_schedule.kernels.pairs.formats import PairFormat, int16_format
 from torchlin_schedule.kernels.planar_pooling import PlanarPooling
 from torchlin_schedule.kernels.winograd.job import Winograd, choose_outputs, transformable
 from torchlin_schedule.kernels.winograd.outliers import channel_factors
 from torchlin_schedule.planning.contraction import Contraction, Factor, Proposal
+from torchlin_schedule.planning.pairs import has_ordinary_weights
 from torchlin_schedule.planning.storage import with_unit_stride
 from torchlin_schedule.planning.values import Lazy
 from torchlin_schedule.reading.structured import Access, extended_argument
@@ -190,6 +193,7 @@ class WinogradProposal(Proposal):
     weights: Array
     outputs: dict[int, int]
     factors: Array
+    pairs: PairFormat | None
     cost: float
 
     def build(self, plan: Plan) -> Expr:
@@ -197,11 +201,26 @@ class WinogradProposal(Proposal):
         assert problem.channel is not None and problem.column is not None
         windows = _windows(plan, problem.a.in_f32(plan).tensor, problem.channel, self.slides, 0)
         job = Winograd(
-            problem.shape, windows, problem.column, self.weights, self.outputs, self.factors
+            problem.shape,
+            windows,
+            problem.column,
+            self.weights,
+            self.outputs,
+            self.factors,
+            self.pairs,
         )
         stored = problem.b.tensor.stored(plan)
         job.weights_key = (stored.buffer, stored.view)
         return job.result()
+
+
+def _pairs_for(plan: Plan, problem: Contraction) -> PairFormat | None:
+    """Lets "medium" round Winograd's points to int16. That is about as exact as direct bf16."""
+    is_short = estimate(product(problem.loops[problem.rank :])) <= tuning.WINOGRAD_MOST_PAIRS_K
+    may_round = (
+        problem.precision == "medium" and is_short and has_ordinary_weights(problem.b.tensor.expr)
+    )
+    return int16_format(plan.machine) if may_round else None
 
 
 def propose_winograd(plan: Plan, problem: Contraction) -> Proposal | Declined | None:
@@ -219,7 +238,9 @@ def propose_winograd(plan: Plan, problem: Contraction) -> Proposal | Declined | 
     channels, filters = problem.loops[summed], problem.loops[column]
     if isinstance(channels, Dim) or isinstance(filters, Dim) or isinstance(x.shape[channel], Dim):
         return Declined("winograd", "the channels are dynamic")
-    outputs, ratio = choose_outputs(plan.machine.lanes, problem.loops, slides, channels, filters)
+    tiled = partial(choose_outputs, plan.machine.lanes, problem.loops, slides, channels, filters)
+    options = {pairs: tiled(pairs is not None) for pairs in (None, _pairs_for(plan, problem))}
+    pairs, (outputs, ratio) = min(options.items(), key=lambda option: option[1][1])
     if ratio >= tuning.WINOGRAD_MARGIN:
         return Declined("winograd", "a direct convolution is as fast")
     weights = _finite_weights(problem, [*(slide.tap_loop for slide in slides), summed, column])
@@ -229,4 +250,4 @@ def propose_winograd(plan: Plan, problem: Contraction) -> Proposal | Declined | 
     if (factors := channel_factors(weights)) is None:
         return Declined("winograd", "the filters share too few channels to notice outliers")
     cost = problem.gemm_cost(plan.machine) * ratio / tuning.WINOGRAD_MARGIN
-    return WinogradProposal(problem, slides, weights, outputs, factors, cost)
+    return WinogradProposal(problem, slides, weights, outputs, factors, pairs, cost)

@@ -45,9 +45,7 @@ def resolved(scope: Scope, body: Expr, loops: Shape) -> Expr:
             if table.is_quantized:
                 made[node] = quantized_element(table.expr, args)
             else:
-                source = table.strided(scope.plan)
-                scope.plan.tables.add(source.buffer)
-                made[node] = fusion.extracted(source, args)
+                made[node] = fusion.extracted(table.strided(scope.plan), args)
         else:
             made[node] = Expr(node.op, node.element, args, node.detail)
     return made[body]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from torch_mlir import ir
 
@@ -15,6 +16,7 @@ from torchlin_schedule.planning.constant_sums import constant_sum
 from torchlin_schedule.planning.scope import Scope, uniform
 from torchlin_schedule.planning.slices import Slices
 from torchlin_schedule.planning.values import Lazy
+from torchlin_schedule.reading.sized import before_computed_sizes
 from torchlin_schedule.reading.structured import Structured, read_structured
 from torchlin_schedule.reading.values import Unsupported, element_of, is_tensor
 
@@ -58,6 +60,17 @@ def _shared_values(
     return {value for value, users in homes.items() if len(users) > 1}
 
 
+def _exact_products(
+    ops: Sequence[ir.Operation], structured: Mapping[ir.Operation, Structured | str]
+) -> dict[ir.Operation, Structured]:
+    """Marks the products that no precision may round."""
+    products = {
+        op: x for op, x in structured.items() if isinstance(x, Structured) and x.kind == "contract"
+    }
+    early = before_computed_sizes(ops, products) if products else ()
+    return {op: replace(products[op], is_exact=True) for op in early if op in products}
+
+
 def _is_empty(value: ir.Value) -> bool:
     return is_tensor(value) and value.type.has_static_shape and 0 in value.type.shape
 
@@ -85,6 +98,8 @@ def walk(scope: Scope, block: ir.Block) -> list[ir.Value]:
     """Plans ``block``, and gives the operands of its terminator."""
     ops = emit.operations(block)
     structured = {op: _read(op) for op in ops if op.name.startswith("linalg.")}
+    if scope.plan.options.precision != "highest":
+        structured |= _exact_products(ops, structured)
     shared = _shared_values(ops, structured)
     slices = Slices(ops, structured)
     for op in ops[:-1]:

@@ -43,6 +43,8 @@ class Structured:
     combiner: str = ""
     #: Whether the output holds other values than the combiner's neutral one to start from.
     has_start: bool = False
+    #: Whether a product stays in f32 at any precision: see ``sized``.
+    is_exact: bool = False
 
 
 def _affine(expression: ir.AffineExpr) -> Affine:

@@ -274,8 +274,8 @@ class Evaluator:
             return full(node.detail, self._width, node.element)
         if node.op == "arith.extf" and node.args[0].element in HALVES:
             return args[0].widened(node.args[0].element)
-        if node.op == "arith.truncf" and node.element == "f16":
-            return args[0].cast("truncf", "f16").cast("bitcast", "i16")
+        if node.op == "arith.truncf" and node.element in HALVES:
+            return args[0].cast("truncf", node.element).cast("bitcast", "i16")
         if node.op in COMPLEX_PARTS:
             lanes = range(COMPLEX_PARTS.index(node.op), 2 * self._width, 2)
             return args[0].bitcast(node.element).shuffle(lanes)

@@ -330,15 +330,18 @@ def transpose(rows: Sequence[Vector]) -> list[Vector]:
     return list(rows)
 
 
-def sum_each(vectors: Sequence[Vector]) -> Vector:
-    """Puts the sum of the lanes of ``vectors[n]`` in lane ``n``. They are as many as the lanes."""
+def reduce_each(vectors: Sequence[Vector], combiner: str) -> Vector:
+    """Puts the bits of ``vectors[n].reduce`` in lane ``n``. They are as many as the lanes."""
     width = len(vectors)
-    bit = 1
-    while len(vectors) > 1:
+    while bit := len(vectors) // 2:
         own, other = (
             [(n ^ flip) + width * bool(n & bit) for n in range(width)] for flip in (0, bit)
         )
-        pairs = zip(vectors[::2], vectors[1::2], strict=True)
-        vectors = [a.shuffle(own, b) + a.shuffle(other, b) for a, b in pairs]
-        bit *= 2
+        pairs = zip(vectors[:bit], vectors[bit:], strict=True)
+        vectors = [a.shuffle(own, b).apply(combiner, a.shuffle(other, b)) for a, b in pairs]
     return vectors[0]
+
+
+def sum_each(vectors: Sequence[Vector]) -> Vector:
+    """Puts the sum of the lanes of ``vectors[n]`` in lane ``n``."""
+    return reduce_each(vectors, "arith.addf" if vectors[0].is_float else "arith.addi")

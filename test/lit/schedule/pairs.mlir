@@ -21,7 +21,7 @@ func.func @layer(%x: !torch.vtensor<[128,384],f32>) -> !torch.vtensor<[128,1536]
 }
 
 // ZEN-LABEL:   // brain:
-// ZEN-NEXT:    matmul {{.*}} vdpbf16ps {{.*}} packs A and B
+// ZEN-NEXT:    matmul {{.*}} vdpbf16ps {{.*}} packs B
 // INTEL-LABEL: // brain:
 // INTEL:       matmul {{.*}} fma
 // ARM-LABEL:   // brain:

@@ -11,16 +11,16 @@ from torchlin_schedule import tuning
 from torchlin_schedule.graph.expression import Buffer, Expr, Load, new_tensor, regrouped
 from torchlin_schedule.graph.job import Job, JobContext
 from torchlin_schedule.graph.kernel import Epilogue
-from torchlin_schedule.graph.layout import View, estimate
+from torchlin_schedule.graph.layout import View
 from torchlin_schedule.graph.plan import Step
 from torchlin_schedule.kernels.attention.decode import MOST_HEADS, Decode, JoinBlocks
 from torchlin_schedule.kernels.attention.masking import can_hide
-from torchlin_schedule.kernels.attention.operands import AttentionOperands, is_usual, workspace_for
+from torchlin_schedule.kernels.attention.operands import AttentionOperands, workspace_for
 from torchlin_schedule.kernels.attention.pair_prefill import PairPrefill
 from torchlin_schedule.kernels.attention.prefill import Prefill, panels_per_task
 from torchlin_schedule.kernels.gemm.config import choose_tile
 from torchlin_schedule.kernels.gemm.microkernels.fma import Fma
-from torchlin_schedule.kernels.pairs.formats import int16_format
+from torchlin_schedule.kernels.pairs.formats import PairFormat
 from torchlin_schedule.kernels.pairs.microkernel import pair_registers
 from torchlin_schedule.kernels.tasks import task_count
 from torchlin_schedule.machine import Machine
@@ -68,17 +68,22 @@ def _written(*tensors: Load | None) -> list[Load]:
 class Attention(Job):
     """Each kernel has a score of its own, for vectors along the queries or along the keys.
 
-    One is None if its kernel is not wanted.
+    One is None if its kernel is not wanted. Prefill rounds its operands to ``pairs``.
     """
 
     def __init__(
-        self, given: AttentionOperands, prefill_score: Expr | None, decode_score: Expr | None
+        self,
+        given: AttentionOperands,
+        prefill_score: Expr | None,
+        decode_score: Expr | None,
+        pairs: PairFormat | None,
     ) -> None:
         shape = [*given.queries.view.shape[:-1], given.values.view.shape[-1]]
         super().__init__(shape, heads_beside_features(len(shape)), given.element)
         self.given = given
         self.prefill_score = prefill_score
         self.decode_score = decode_score
+        self.pairs = pairs
         self._state: set[Buffer] = set()
 
     def note_state(self, buffers: Iterable[Buffer]) -> None:
@@ -120,14 +125,7 @@ class Attention(Job):
         machine = context.machine
         length, keys = given.queries.view.shape[1], given.keys.view.shape[1]
         sizes = [x.view.shape[2] for x in (given.queries, given.values)]
-        pairs = None
-        if (
-            context.options.precision != "highest"
-            and estimate(length) >= tuning.PAIRS_LEAST_QUERIES
-            and self.element == "f32"
-            and all(is_usual(size, machine.lanes) for size in sizes)
-        ):
-            pairs = int16_format(machine)
+        pairs = self.pairs
         registers = pair_registers(pairs) if pairs else Fma(self.element).registers
         tile = choose_tile(machine, tuning.ANY_ROWS, length, None, self.element, registers)
         skips = bounds(keys)[1] > tuning.ATTENTION_KEYS and can_hide(given.score, given.dot, 1)

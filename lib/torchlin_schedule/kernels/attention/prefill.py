@@ -14,6 +14,7 @@ values are broadcast. Only the queries and the results are transposed, in regist
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -233,25 +234,36 @@ class Prefill(Fused):
                     k.tensor(x)[head, key].prefetch(feature)
 
     def _exponentiate(self, k: KernelBuilder, panel: QueryPanel, block: KeyBlock) -> None:
-        """Turns S into P, and updates the decays and the totals."""
-        for n in k.range(self.tile.vectors):
-            lanes = Lanes(n * self.tile.width, self.tile.width)
+        """Turns S into P, and updates the decays and the totals. Vectors go side by side."""
+        width = self.tile.width * math.gcd(self.tile.vectors, tuning.SIDE_BY_SIDE)
+        for n in k.range(self.tile.nr // width):
+            lanes = Lanes(n * width, width)
             shift = shift_for(panel.peaks.load(lanes))
             decay = softmax_exp(panel.decays.load(lanes) - shift)
-            total = k.var(self._full(0))
-            for row in k.range(block.span.size):
-                power = softmax_exp(block.scores[row].load(lanes) - shift)
-                block.scores[row].store(lanes, power)
-                total.value += power
+            total = self._powers(k, block, lanes, shift)
             panel.decays.store(lanes, decay)
-            panel.totals.store(lanes, fma(panel.totals.load(lanes), decay, total.value))
+            panel.totals.store(lanes, fma(panel.totals.load(lanes), decay, total))
+
+    def _powers(self, k: KernelBuilder, block: KeyBlock, lanes: Lanes, shift: Vector) -> Vector:
+        """Turns S into P, and gives each query's sum."""
+        total = k.var(shift.like(0))
+        for row in k.range(block.span.size):
+            power = softmax_exp(block.scores[row].load(lanes) - shift)
+            block.scores[row].store(lanes, power)
+            total.value += power
+        return total.value
+
+    def _weighted_values(
+        self, k: KernelBuilder, block: KeyBlock, features: Sequence[Size]
+    ) -> list[list[Vector]]:
+        powers = block.scores.part(0, block.span.size)
+        return matmul(k, block.values.transposed(), features, powers, self.tile.packed_lanes)
 
     def _add_values(self, k: KernelBuilder, panel: QueryPanel, block: KeyBlock) -> None:
         """Rescales O, and adds the values, weighted by P."""
         packed = self.tile.packed_lanes
-        powers = block.scores.part(0, block.span.size)
         for _, features in RowTiles(panel.outputs.shape[0], self.tile.mr, overlap=False).each(k):
-            sums = matmul(k, block.values.transposed(), features, powers, packed)
+            sums = self._weighted_values(k, block, features)
             decays = panel.decays.load_all(packed)
             # All are read before any is written, since the last tile may repeat a feature.
             sums = [

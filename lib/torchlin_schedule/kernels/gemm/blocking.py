@@ -10,6 +10,7 @@ from typing import NamedTuple
 from torchlin_ir.size import Dim, Size, bounds, ceil_div, maximum, minimum, product
 from torchlin_schedule import tuning
 from torchlin_schedule.graph.elements import per_line
+from torchlin_schedule.graph.layout import round_up
 from torchlin_schedule.tiles.builder import KernelBuilder
 from torchlin_schedule.tiles.flow import Span
 from torchlin_schedule.tiles.tensor import Lanes
@@ -230,15 +231,18 @@ class KBlocks:
         """Counts the steps in one turn of the loop that is cut."""
         return math.prod(int(loop.size) for loop in self.loops[self.level + 1 :])
 
-    def even_kc(self) -> int:
-        """Gives the largest KC up to this one that cuts the loop into about equal parts."""
+    def even_kc(self, unit: int = 1) -> int:
+        """Gives the largest KC up to this one that cuts the loop into about equal parts.
+
+        The innermost loop is cut at multiples of ``unit``.
+        """
         size = self.loops[self.level].size
         turns = self.turns
         if isinstance(size, int):
             least = ceil_div(size, turns)
             count = next((n for n in range(least, 2 * least) if size % n == 0), least)
             turns = ceil_div(size, count)
-        return turns * self.inner_steps
+        return round_up(turns, unit) if self.inner_steps == 1 else turns * self.inner_steps
 
     def block(self, k: KernelBuilder, number: Size) -> KBlock:
         if (self.count == 1 and isinstance(terms_of(self.loops), int)) or self.kc is None:

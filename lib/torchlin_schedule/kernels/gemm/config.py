@@ -279,7 +279,7 @@ def _blocks_for_ready_b(problem: GemmProblem, machine: Machine, tile: RegisterTi
         lead=tuning.MEMORY_LATENCY_STEPS // problem.k * tile.mr,
         prefetches_b=problem.form is Form.PREPACKED and tiles > 1 and is_fetched,
         packs_a=rounds_own_rows,
-        resumes=not problem.rounds_a and bounds(terms_of(problem.loops))[1] <= tuning.LONG_SUM,
+        resumes=problem.kc is None and bounds(terms_of(problem.loops))[1] <= tuning.LONG_SUM,
     )
 
 
@@ -314,7 +314,7 @@ def _blocks_for_packing(problem: GemmProblem, machine: Machine, tile: RegisterTi
     inner = problem.loops[-1]
     is_long = bounds(problem.m)[1] <= tuning.LONG_KC_ROWS and inner.b == 1
     most_kc = min(tuning.LONG_PACKED_KC if is_long else tuning.PACKED_KC, room // tile.nr)
-    kc = KBlocks(problem.loops, most_kc).even_kc()
+    kc = KBlocks(problem.loops, most_kc).even_kc(problem.k_unit or 1)
     widest = min(room // tile.nr // kc, panels)
     tallest = tuning.PACKED_MC // tile.mr
     a_is_far = estimate(inner.a) >= tuning.FAR_STRIDE

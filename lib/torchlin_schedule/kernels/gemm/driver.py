@@ -276,11 +276,13 @@ class Gemm(WritesOnce, ReadsBytes, RowWise):
             return None
         if (batch, m) != (1, lines * width) or not isinstance(self.a, StridedA):
             return None
+        if KBlocks(self.loops, self.config.kc).count != 1:
+            return None
         parts = self.a.tensor, self.epilogue.expr, self.epilogue.out
         a, expr, out = (viewed(x, lambda view: view.reshaped([lines, width, n])) for x in parts)
         if not isinstance(a, Load) or expr is None or not isinstance(out, Load):
             return None
-        config = replace(self.config, kc=None, lead=0, prefetches_b=False)
+        config = replace(self.config, lead=0, prefetches_b=False)
         epilogue = Epilogue(expr, self.epilogue.result, out)
         return replace(self.reading(a), config=config, epilogue=epilogue)
 

@@ -13,13 +13,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from torchlin_ir.size import Dim, Size, bounds, ceil_div, maximum, minimum
 from torchlin_schedule import tuning
-from torchlin_schedule.graph.expression import Load
-from torchlin_schedule.graph.kernel import Epilogue, Kernel
+from torchlin_schedule.graph.expression import Buffer, Load
+from torchlin_schedule.graph.kernel import Epilogue, Kernel, Store
 from torchlin_schedule.graph.layout import estimate
-from torchlin_schedule.graph.traits import Fused
+from torchlin_schedule.graph.traits import Fused, Storing
 from torchlin_schedule.kernels.gemm.blocking import KLoop, KRange, RegisterTile
 from torchlin_schedule.kernels.gemm.microkernels.base import Accumulators, ATile, BPanel
 from torchlin_schedule.kernels.gemm.microkernels.fma import Fma
@@ -174,11 +175,11 @@ class Gemv(Fused):
 
 
 @dataclass(frozen=True)
-class GemvOrGemm(Kernel):
+class GemvOrGemm(Storing):
     """Picks by the number of rows when it runs. Both read the same packed weights."""
 
     gemv: Gemv
-    gemm: Kernel
+    gemm: Fused
 
     def task(self, k: KernelBuilder) -> None:
         with k.when(k.less(self.gemv.config.rows, self.gemv.epilogue.out.view.shape[1])):
@@ -186,8 +187,17 @@ class GemvOrGemm(Kernel):
         with k.otherwise():
             self.gemv.task(k)
 
+    def stores(self) -> Sequence[Store]:
+        return [*self.gemv.stores(), *self.gemm.stores()]
 
-def by_rows(gemv: Gemv, gemm: Kernel, gemm_tasks: Size) -> tuple[Kernel, Size]:
+    def with_stores(self, stores: Sequence[Store]) -> Self:
+        return type(self)(self.gemv.with_stores(stores[:1]), self.gemm.with_stores(stores[1:]))
+
+    def operands(self) -> set[Buffer]:
+        return self.gemv.operands() | self.gemm.operands()
+
+
+def by_rows(gemv: Gemv, gemm: Fused, gemm_tasks: Size) -> tuple[Kernel, Size]:
     """Gives the kernel for all the numbers of rows that may come, and its tasks."""
     m = gemv.epilogue.out.view.shape[1]
     if bounds(m)[1] <= gemv.config.rows:

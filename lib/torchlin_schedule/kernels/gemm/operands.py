@@ -74,7 +74,9 @@ class ASource(ABC):
 
 
 @dataclass
-class _RowsInPlace(ABlock):
+class RowsInPlace(ABlock):
+    """Rows whose block of K begins at ``start``."""
+
     matrix: Tensor
     start: Size
     strides: Sequence[Size]
@@ -103,7 +105,7 @@ class StridedA(ASource):
     def block(self, k: KernelBuilder, task: GemmTask, block: KBlock) -> ABlock:
         strides = [loop.a for loop in block.span.loops]
         matrix = k.tensor(self.tensor)[task.batch]
-        return _RowsInPlace(matrix, block.span.start.a, strides, task.config)
+        return RowsInPlace(matrix, block.span.start.a, strides, task.config)
 
 
 @dataclass

@@ -7,12 +7,15 @@ fit. By Cauchy and Schwarz no sum of products can then overflow 32 bits, whateve
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
 from torchlin_ir.constants import Array
+from torchlin_ir.dtypes import BF16
+from torchlin_ir.size import ceil_div
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.tiles.vector import Vector, at_least, fma, intrinsic, where
 
@@ -27,6 +30,10 @@ _SQUARABLE = 1e-15, 1e15
 _LEAST_SCALE = 1e-37
 #: By lanes.
 _PMADDWD = {4: "llvm.x86.sse2.pmadd.wd", 8: "llvm.x86.avx2.pmadd.wd"}
+
+
+def words_of(terms: int) -> int:
+    return ceil_div(terms, 2)
 
 
 @dataclass(frozen=True)
@@ -48,12 +55,20 @@ class PairFormat(ABC):
         """Adds the two products in each word of ``a`` and ``b`` to a lane of ``total``."""
 
     @abstractmethod
-    def encode(self, x: Vector, reciprocal: Vector) -> Vector:
-        """Gives i32 lanes whose low halves hold the f32 ``x``, over its scale."""
+    def encode(self, x: Vector, reciprocal: Vector | None = None) -> Vector:
+        """Gives i16 lanes that hold the f32 ``x``, over its scale if it has one."""
+
+    @abstractmethod
+    def paired(self, rows: Sequence[Vector], reciprocal: Vector | None = None) -> Vector:
+        """Gives words that hold a lane of each of two ``rows``; or of one, and a 0."""
 
     @abstractmethod
     def encode_weights(self, blocks: Array) -> tuple[Array, Array]:
-        """Gives the 16 bits of each of [..., K, NR] weights, and each column's scale."""
+        """Gives the 16 bits of each of [..., K, NR] weights, and their scales if it has any."""
+
+    def room(self, terms: int) -> int:
+        """Counts the words for a vector of ``terms`` elements, and for its scale."""
+        return words_of(terms) + self.is_scaled
 
     def __str__(self) -> str:
         return self.name
@@ -77,8 +92,17 @@ class Int16(PairFormat):
     accumulator = "i32"
     is_scaled = True
 
-    def encode(self, x: Vector, reciprocal: Vector) -> Vector:
+    @staticmethod
+    def _in_low_halves(x: Vector, reciprocal: Vector | None) -> Vector:
+        assert reciprocal is not None
         return fma(x, reciprocal, _ROUNDER).bitcast("i32")
+
+    def encode(self, x: Vector, reciprocal: Vector | None = None) -> Vector:
+        return self._in_low_halves(x, reciprocal).cast("trunci", "i16")
+
+    def paired(self, rows: Sequence[Vector], reciprocal: Vector | None = None) -> Vector:
+        low, *high = (self._in_low_halves(x, reciprocal) for x in rows)
+        return low & 0xFFFF | high[0] << 16 if high else low & 0xFFFF
 
     def encode_weights(self, blocks: Array) -> tuple[Array, Array]:
         blocks = blocks.astype(np.float32, copy=False)
@@ -118,7 +142,7 @@ class Pmaddwd(Int16):
 
 @dataclass(frozen=True)
 class BFloat16(PairFormat):
-    """For operands that are bf16 already. The instructions take subnormal numbers as 0."""
+    """Needs no scale, so each element is rounded alone. The instructions take subnormals as 0."""
 
     accumulator = "f32"
     is_scaled = False
@@ -128,11 +152,17 @@ class BFloat16(PairFormat):
         operands = (Vector.made_by("llvm.bitcast", 2 * x.width, "bf16", x.ssa) for x in (a, b))
         return intrinsic(self.instruction, total.width, "f32", total, *operands)
 
-    def encode(self, x: Vector, reciprocal: Vector) -> Vector:
-        return x.bitcast("i32").shift_right_unsigned(16)
+    def encode(self, x: Vector, reciprocal: Vector | None = None) -> Vector:
+        return x.cast("truncf", "bf16").cast("bitcast", "i16")
+
+    def paired(self, rows: Sequence[Vector], reciprocal: Vector | None = None) -> Vector:
+        """Rounds by the bits, with ties away from 0. That is faster than to shuffle halves."""
+        low, *high = (where(x.equals(x), x.bitcast("i32") + 0x8000, x.bitcast("i32")) for x in rows)
+        low = low.shift_right_unsigned(16)
+        return low | high[0] & ~0xFFFF if high else low
 
     def encode_weights(self, blocks: Array) -> tuple[Array, Array]:
-        return blocks.view(np.uint16), np.ones(blocks[..., :1, :].shape, np.float32)
+        return blocks.astype(BF16.numpy).view(np.uint16), np.ones(blocks[..., :0, :].shape)
 
 
 @dataclass(frozen=True)

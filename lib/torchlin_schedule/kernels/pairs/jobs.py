@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from torchlin_ir.size import bounds, maximum, minimum
+from torchlin_ir.constants import Array
+from torchlin_ir.size import bounds, exact_quotient, maximum, minimum, product
 from torchlin_schedule import tuning
-from torchlin_schedule.graph.expression import Load, new_tensor, stand_in
-from torchlin_schedule.graph.job import JobContext
-from torchlin_schedule.graph.kernel import Epilogue
-from torchlin_schedule.graph.layout import Shape, View, estimate
+from torchlin_schedule.graph.expression import Expr, Load, load, new_tensor, stand_in
+from torchlin_schedule.graph.job import JobContext, PackedMatrix
+from torchlin_schedule.graph.kernel import Epilogue, Store
+from torchlin_schedule.graph.layout import Run, Shape, View, estimate
 from torchlin_schedule.graph.plan import Step
-from torchlin_schedule.kernels.gemm.blocking import KBlocks, KLoop, terms_of
+from torchlin_schedule.kernels.elementwise import elementwise_step
+from torchlin_schedule.kernels.gemm.blocking import KBlocks, KLoop, RegisterTile, terms_of
 from torchlin_schedule.kernels.gemm.config import Form, GemmProblem, choose
 from torchlin_schedule.kernels.gemm.driver import Gemm
 from torchlin_schedule.kernels.gemm.jobs import ConstantProduct, RuntimeProduct
@@ -22,6 +25,7 @@ from torchlin_schedule.kernels.pairs.formats import PairFormat
 from torchlin_schedule.kernels.pairs.microkernel import PairMicrokernel, pair_registers
 from torchlin_schedule.kernels.pairs.operands import (
     BlockRoundedA,
+    HalvesInPlace,
     PairOperands,
     PrepackedWords,
     RoundedA,
@@ -30,17 +34,41 @@ from torchlin_schedule.kernels.pairs.operands import (
     TaskRoundedA,
     TransposedRoundedA,
 )
-from torchlin_schedule.kernels.pairs.rounding import rounded_panels, words_of
+from torchlin_schedule.kernels.pairs.rounding import rounded_panels
 from torchlin_schedule.kernels.tasks import task_count
 
 
-def _in_pairs(problem: GemmProblem, format_: PairFormat) -> GemmProblem:
-    return replace(problem, element="i16", registers=pair_registers(format_), k_unit=2)
+def _in_pairs(problem: GemmProblem, format_: PairFormat, in_place: bool) -> GemmProblem:
+    element = "bf16" if in_place else "i16"
+    return replace(problem, element=element, registers=pair_registers(format_), k_unit=2)
 
 
 def _has_long_runs(loops: Sequence[KLoop]) -> bool:
     """Tells whether the rows of A can be rounded with whole vectors."""
     return loops[-1].a == 1 and estimate(loops[-1].size) >= tuning.PAIRS_LEAST_RUN
+
+
+def _has_whole_words(format_: PairFormat, loops: Sequence[KLoop]) -> bool:
+    """Tells whether an A in bf16 can be multiplied where it lies."""
+    return not format_.is_scaled and loops[-1].a == 1 and bounds(loops[-1].size % 2) == (0, 0)
+
+
+def _rescaled(view: View, old: int, new: int) -> View | None:
+    """Gives ``view`` for pixels of ``new`` elements, if it only steps by pixels of ``old``."""
+    steps = {view.offset, *(run.stride for axis in view.axes for run in axis)}
+    moved = {x: n * new for x in steps if (n := exact_quotient(x, old)) is not None}
+    if len(moved) < len(steps):
+        return None
+    axes = (tuple(Run(run.size, moved[run.stride]) for run in axis) for axis in view.axes)
+    return View(tuple(axes), moved[view.offset])
+
+
+class _Input(NamedTuple):
+    """How a GEMM gets its A: the source, the loops along K in it, and the step that fills it."""
+
+    source: ASource
+    loops: tuple[KLoop, ...]
+    steps: Sequence[Step] = ()
 
 
 class ConstantPairProduct(ConstantProduct):
@@ -52,49 +80,120 @@ class ConstantPairProduct(ConstantProduct):
 
     def steps(self, epilogue: Epilogue, context: JobContext) -> list[Step]:
         machine = context.machine
+        a = self._matrices(self.a)
         loops = self._loops(1)
-        if self.a.element == "f32" and not _has_long_runs(loops):
+        is_gemm = bounds(a.view.shape[1])[1] > self._gemv_rows
+        ready = (self._as_halves(a, loops) or self._by_pixels(a)) if is_gemm else None
+        if ready is None and a.element == "f32" and not _has_long_runs(loops):
             return super().steps(epilogue, context)
-        # KC follows from K alone, so that a row's result does not depend on the number of rows.
-        kc = KBlocks(loops, tuning.PAIRS_KC).even_kc()
-        k_blocks = KBlocks(loops, kc)
-        problem = replace(_in_pairs(self._problem(Form.PREPACKED, loops), self.format), kc=kc)
-        config = choose(self._with_panels(problem, context), machine, context.forced)
+        loops = ready.loops if ready else loops
+        k_blocks = self._k_blocks(loops, ready is not None and self.format.is_scaled)
+        kc = k_blocks.kc
+        assert kc is not None
+        problem = _in_pairs(self._problem(Form.PREPACKED, loops), self.format, ready is not None)
+        problem = self._with_panels(replace(problem, kc=kc), context)
+        config = choose(problem, machine, context.forced)
+        if ready is None and is_gemm and not config.packs_a:
+            ready = self._by_rows(a, k_blocks)
+        ready = ready or _Input(TaskRoundedA(a, self.format, stand_in("i32")), loops)
 
         scale, epilogue = self._split_scale(epilogue, context)
-        panels = prepack(self._weights(), config.tile, self._by_column(scale))
-        cut = int(terms_of(loops[k_blocks.level :]))
-        b = PrepackedWords(PrepackedB.of(rounded_panels(self.format, panels, cut, kc)).tensor)
-
-        a = self._matrices(self.a)
-        inside = epilogue.viewed(self._as_matrices)
-        source: ASource = TaskRoundedA(a, self.format, stand_in("i32"))
-        steps = []
-        if not config.packs_a and bounds(problem.m)[1] > self._gemv_rows:
-            steps.append(self._rounding_step(a, k_blocks))
-            source = RoundedA(steps[0].writes[0])
+        b = self._packed(scale, config.tile, k_blocks, context)
         microkernel = PairMicrokernel.of(self.format, kc)
-        gemm = Gemm(config, microkernel, source, b, loops, epilogue=inside)
+        inside = epilogue.viewed(self._as_matrices)
+        gemm = Gemm(config, microkernel, ready.source, b, ready.loops, epilogue=inside)
         if not self.is_matmul:
-            return [*steps, self._gemm_step(gemm, epilogue)]
-        factors = PairOperands(config.tile, self.format, a, b, loops, kc)
-        return [*steps, self._step_by_rows(machine, gemm, factors, epilogue)]
+            return [*ready.steps, self._gemm_step(gemm, epilogue)]
+        rows = ready.source.tensor if isinstance(ready.source, HalvesInPlace) else a
+        factors = PairOperands(config.tile, self.format, rows, b, loops, kc)
+        return [*ready.steps, self._step_by_rows(machine, gemm, factors, epilogue)]
 
     @property
     def _gemv_rows(self) -> int:
         return tuning.GEMV_ROWS if self.is_matmul else 0
 
-    def _rounding_step(self, a: Load, k_blocks: KBlocks) -> Step:
-        """Makes the step that rounds A. It has no rows if the GEMV is to run."""
+    def _k_blocks(self, loops: Sequence[KLoop], within_runs: bool = False) -> KBlocks:
+        """KC follows from K alone, so that a row's result does not depend on the number of rows."""
+        cut = KBlocks(loops[-1:] if within_runs else loops, tuning.PAIRS_KC)
+        return KBlocks(loops, cut.even_kc(1 if self.format.is_scaled else 2))
+
+    def _packed(
+        self, scale: Array, tile: RegisterTile, k_blocks: KBlocks, context: JobContext
+    ) -> PrepackedWords:
+        """Rounds and packs the weights. Where that loses nothing, a look-up may share them."""
         assert k_blocks.kc is not None
-        batch, m, _ = a.view.shape
-        shape = [batch, m, k_blocks.count, words_of(k_blocks.kc) + 1]
+        weights = self._weights()
+        panels = prepack(weights, tile, self._by_column(scale))
+        cut = int(terms_of(k_blocks.loops[k_blocks.level :]))
+        words = rounded_panels(self.format, panels, cut, k_blocks.kc)
+        if self.format.is_scaled or self.b.element != "bf16":
+            return PrepackedWords(PrepackedB.of(words).tensor)
+        b = PrepackedWords(PrepackedB.of(words.view(weights.dtype)).tensor)
+        if len(weights) == len(self.runs) == 1:
+            context.matrices.append(
+                PackedMatrix(weights[0], b.tensor.buffer, tile.width, tile.nr, 2)
+            )
+        return b
+
+    def _as_halves(self, a: Load, loops: tuple[KLoop, ...]) -> _Input | None:
+        """Reads A in bf16 where it lies. One in f32 gets a step that rounds its whole buffer."""
+        if not _has_whole_words(self.format, loops):
+            return None
+        if a.element == "bf16":
+            return _Input(HalvesInPlace(a), loops)
+        read = estimate(product(a.view.shape[:2]) * terms_of(loops))
+        if estimate(a.buffer.size) > tuning.MOST_ROUNDED_OVER_READ * read:
+            return None
+        whole = load(a.buffer, View.dense([a.buffer.size]))
+        copy = new_tensor("bf16", whole.view)
+        step = elementwise_step("round", [Store(Expr("arith.truncf", "bf16", (whole,)), copy)])
+        return _Input(HalvesInPlace(load(copy.buffer, a.view)), loops, [step])
+
+    def _by_pixels(self, a: Load) -> _Input | None:
+        """Rounds each pixel of a convolution once, if that repays the shorter blocks of K."""
+        along_k, _ = self._along_k()
+        *taps, channels = (run for axis in along_k.axes for run in axis)
+        size, n = channels.size, estimate(self.shape[self.column])
+        if not (self.format.is_scaled and taps and channels.stride == 1 and isinstance(size, int)):
+            return None
+        pixels = exact_quotient(a.buffer.size, size)
+        windows = product(a.view.shape[:2]) * product(run.size for run in taps)
+        if pixels is None or self.is_matmul:
+            return None
+        saved = 1 - estimate(pixels) / max(estimate(windows), 1)
+        if saved * tuning.ROUNDING_COST / n <= tuning.PIXEL_COST / size:
+            return None
+        k_blocks = self._k_blocks([KLoop(size, 1, 1)])
+        step = self._rounding_step(load(a.buffer, View.strided([pixels, 1], [size, 0])), k_blocks)
+        words = step.writes[0]
+        view = View((*a.view.axes, *((run,) for run in taps)), a.view.offset)
+        moved = _rescaled(view, size, int(product(words.view.shape[1:])))
+        if moved is None:
+            return None
+        outer = (KLoop(run.size, run.stride, 0) for (run,) in moved.axes[3:])
+        rows = load(words.buffer, View(moved.axes[:3], moved.offset))
+        source = RoundedA(rows, self.format, int(k_blocks.count))
+        return _Input(source, (*outer, KLoop(size, 0, 0)), [step])
+
+    def _by_rows(self, a: Load, k_blocks: KBlocks) -> _Input:
+        """Rounds each row of A in a step, which has no tasks if the GEMV is to run."""
+        batch, m, n = a.view.shape
+        step = self._rounding_step(a.through(a.view.grouped([[0, 1], [2]])), k_blocks)
+        step.tasks *= minimum(maximum(m - self._gemv_rows, 0), 1)
+        words = step.writes[0]
+        pitch = product(words.view.shape[1:])
+        rows = words.through(View.strided([batch, m, n], [m * pitch, pitch, 0]))
+        loops = tuple(loop._replace(a=0) for loop in k_blocks.loops)
+        return _Input(RoundedA(rows, self.format, int(k_blocks.count)), loops, [step])
+
+    def _rounding_step(self, rows: Load, k_blocks: KBlocks) -> Step:
+        assert k_blocks.kc is not None
+        count = rows.view.shape[0]
+        shape = [count, k_blocks.count, self.format.room(k_blocks.kc)]
         words = new_tensor("i32", View.dense(shape))
-        tasks = task_count(batch * m * terms_of(k_blocks.loops))
-        tasks *= minimum(maximum(m - self._gemv_rows, 0), 1)
-        return Step(
-            "round", RoundRows(self.format, a, words, k_blocks.loops, k_blocks.kc), [words], tasks
-        )
+        rows = rows.through(rows.view.grouped([[0], []]))
+        kernel = RoundRows(self.format, rows, words, k_blocks.loops, k_blocks.kc)
+        return Step("round", kernel, [words], task_count(count * terms_of(k_blocks.loops)))
 
 
 class RuntimePairProduct(RuntimeProduct):
@@ -113,20 +212,21 @@ class RuntimePairProduct(RuntimeProduct):
     def steps(self, epilogue: Epilogue, context: JobContext) -> list[Step]:
         a = self._matrices(self.a)
         by_columns = a.view.is_unit(1) and not _has_long_runs(self.loops)
-        if self.a.element == "f32" and not (by_columns or _has_long_runs(self.loops)):
+        if a.element == "f32" and not (by_columns or _has_long_runs(self.loops)):
             return super().steps(epilogue, context)
-        problem = _in_pairs(self._problem(Form.PACKED, self.loops), self.format)
+        in_place = a.element == "bf16" and _has_whole_words(self.format, self.loops)
+        problem = _in_pairs(self._problem(Form.PACKED, self.loops), self.format, in_place)
         config = choose(
             replace(problem, a_is_transposed=by_columns), context.machine, context.forced
         )
         assert config.kc is not None
-        kc = max(config.kc, 2)  # A block is rounded in place, and takes a word and a scale.
+        rounding = TransposedRoundedA if by_columns else BlockRoundedA
         gemm = Gemm(
-            replace(config, kc=kc),
-            PairMicrokernel.of(self.format, kc),
-            (TransposedRoundedA if by_columns else BlockRoundedA)(a, self.format),
+            config,
+            PairMicrokernel.of(self.format, config.kc),
+            HalvesInPlace(a) if in_place else rounding(a, self.format),
             RoundedB(self._matrices(self.b), self.format),
             self.loops,
             epilogue=epilogue.viewed(self._as_matrices),
         )
-        return [self._gemm_step(gemm, epilogue, "packs A and B")]
+        return [self._gemm_step(gemm, epilogue, "packs B" if in_place else "packs A and B")]

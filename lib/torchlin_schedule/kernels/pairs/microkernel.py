@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from torchlin_ir.size import Size, ceil_div, product
 from torchlin_schedule import tuning
-from torchlin_schedule.kernels.gemm.blocking import KLoop, KRange
+from torchlin_schedule.kernels.gemm.blocking import KRange, dense_strides
 from torchlin_schedule.kernels.gemm.microkernels.base import (
     Accumulators,
     ATile,
@@ -15,8 +15,7 @@ from torchlin_schedule.kernels.gemm.microkernels.base import (
     RegisterUse,
 )
 from torchlin_schedule.kernels.gemm.microkernels.fma import Fma
-from torchlin_schedule.kernels.pairs.formats import PairFormat
-from torchlin_schedule.kernels.pairs.rounding import words_of
+from torchlin_schedule.kernels.pairs.formats import PairFormat, words_of
 from torchlin_schedule.tiles.vector import Vector, rounded
 
 
@@ -41,8 +40,14 @@ class PairMicrokernel(Fma):
     def span_of(
         self, sizes: Sequence[Size], a_strides: Sequence[Size], b_strides: Sequence[Size]
     ) -> KRange:
-        """Takes two terms in a step. Its sources have just one stride, from word to word."""
-        return KRange((KLoop(ceil_div(product(sizes), 2), a_strides[-1], b_strides[-1]),))
+        """Takes two terms in a step. Rounded rows have one stride, from word to word.
+
+        An A in place has one for each loop, and the innermost of those has an even size.
+        """
+        if len(a_strides) == 1:
+            sizes = [product(sizes)]
+        words = [*sizes[:-1], ceil_div(sizes[-1], 2)]
+        return super().span_of(words, a_strides, dense_strides(words, b_strides[-1]))
 
     def multiply_add(self, a: Vector, b: Vector, total: Vector) -> Vector:
         return self.format.multiply_add(a, b, total)

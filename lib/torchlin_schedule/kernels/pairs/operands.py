@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from torchlin_ir.size import Size, ceil_div
+from torchlin_ir.size import Size, ceil_div, maximum
 from torchlin_schedule import tuning
+from torchlin_schedule.graph.elements import BYTES
 from torchlin_schedule.graph.expression import Buffer, Load
-from torchlin_schedule.graph.kernel import Kernel
-from torchlin_schedule.graph.layout import View
+from torchlin_schedule.graph.layout import Run, View, merged
+from torchlin_schedule.graph.traits import ByRows
 from torchlin_schedule.kernels.gemm.blocking import (
     KBlock,
     KBlocks,
     KLoop,
+    KRange,
     RowTile,
     odd_lines,
 )
@@ -26,14 +28,16 @@ from torchlin_schedule.kernels.gemm.operands import (
     GemmTask,
     PackedB,
     PrepackedB,
+    RowsInPlace,
+    StridedA,
 )
-from torchlin_schedule.kernels.pairs.formats import PairFormat
+from torchlin_schedule.kernels.pairs.formats import PairFormat, words_of
 from torchlin_schedule.kernels.pairs.microkernel import PairMicrokernel
-from torchlin_schedule.kernels.pairs.rounding import round_columns, round_row, words_of
+from torchlin_schedule.kernels.pairs.rounding import round_columns, round_row, round_rows
 from torchlin_schedule.tiles.builder import KernelBuilder
 from torchlin_schedule.tiles.flow import Span
 from torchlin_schedule.tiles.tensor import Lanes, Tensor
-from torchlin_schedule.tiles.vector import zeros
+from torchlin_schedule.tiles.vector import Vector, zeros
 
 # A
 
@@ -52,14 +56,34 @@ class _RowsOfWords(ABlock):
         return ATile(self.words.memory, offsets)
 
 
+class _HalvesTile(ATile):
+    def broadcast(self, row: int, offset: Size, width: int) -> Vector:
+        return self.memory.as_type("i32", self.rows[row] + offset).broadcast(0, width)
+
+
+class _RowsOfHalves(RowsInPlace):
+    def tile(self, k: KernelBuilder, rows: RowTile) -> ATile:
+        halves = super().tile(k, rows)
+        return _HalvesTile(halves.memory, halves.rows)
+
+
+@dataclass(frozen=True)
+class HalvesInPlace(StridedA):
+    """A is bf16, in runs of an even length. So its neighbours are words as they lie."""
+
+    def block(self, k: KernelBuilder, task: GemmTask, block: KBlock) -> ABlock:
+        strides = [*(loop.a for loop in block.span.loops[:-1]), 2]
+        matrix = k.tensor(self.tensor)[task.batch]
+        return _RowsOfHalves(matrix, block.span.start.a, strides, task.config)
+
+
 def _round_blocks(
-    k: KernelBuilder, format_: PairFormat, row: Tensor, k_blocks: KBlocks, out: Tensor
+    k: KernelBuilder, format_: PairFormat, a: Tensor, rows: Span, k_blocks: KBlocks, out: Tensor
 ) -> None:
-    """Rounds all of one row of A to ``out``, which is [block, word]."""
+    """Rounds all of some rows of A. ``out`` is [row, block, word], and starts at their first."""
     assert k_blocks.kc is not None
-    start = k.pin(row.view.offset)
     for block in k_blocks.each(k):
-        round_row(k, format_, row.memory, start, block.span, out[block.number], k_blocks.kc)
+        round_rows(k, format_, a, rows, block.span, _in_block(out, block.number), k_blocks.kc)
 
 
 def _in_block(words: Tensor, number: Size) -> Tensor:
@@ -68,30 +92,47 @@ def _in_block(words: Tensor, number: Size) -> Tensor:
 
 
 @dataclass(frozen=True)
-class RoundRows(Kernel):
+class RoundRows(ByRows):
     """Rounds A in a step of its own, where the tasks of a GEMM share their rows."""
 
     format: PairFormat
-    #: As [batch, M, anything] and [batch, M, block, word].
+    #: As [row, anything] and [row, block, word].
     a: Load
     out: Load
     loops: tuple[KLoop, ...]
     kc: int
 
     def task(self, k: KernelBuilder) -> None:
-        k_blocks = KBlocks(self.loops, self.kc)
-        for index in k.share_grid(self.a.view.shape[:2]):
-            _round_blocks(
-                k, self.format, k.tensor(self.a)[index], k_blocks, k.tensor(self.out)[index]
-            )
+        self.compute_rows(k, *k.share_of(self.a.view.shape[0]))
+
+    def compute_rows(self, k: KernelBuilder, start: Size, stop: Size) -> None:
+        for some in k.blocks(maximum(stop - start, 0), k.machine.lanes):
+            rows = Span(k.pin(start + some.start), some.size)
+            out = k.tensor(self.out).part(rows.start, rows.size)
+            k_blocks = KBlocks(self.loops, self.kc)
+            _round_blocks(k, self.format, k.tensor(self.a), rows, k_blocks, out)
+
+    def rows_read(self) -> Load | None:
+        if [loop.a for loop in self.loops] != [1]:
+            return None
+        row = merged([Run(self.loops[0].size, 1)])
+        return self.a.through(View((self.a.view.axes[0], row), self.a.view.offset))
 
 
 @dataclass(frozen=True)
 class RoundedA(ASource):
-    """Its tensor is what ``RoundRows`` has written."""
+    """Its tensor views what ``RoundRows`` has written, whose rows have ``blocks`` blocks.
+
+    Those may be a convolution's pixels. The GEMM's outer loops along K then go from one to another.
+    """
+
+    format: PairFormat
+    blocks: int
 
     def block(self, k: KernelBuilder, task: GemmTask, block: KBlock) -> ABlock:
-        return _RowsOfWords(_in_block(k.tensor(self.tensor)[task.batch], block.number), 0)
+        assert task.config.kc is not None
+        start = block.span.start.a + block.number % self.blocks * self.format.room(task.config.kc)
+        return RowsInPlace(k.tensor(self.tensor)[task.batch], k.pin(start), [1], task.config)
 
 
 @dataclass(frozen=True)
@@ -101,18 +142,15 @@ class TaskRoundedA(ASource):
     format: PairFormat
     words: Buffer
 
-    @staticmethod
-    def _shape(task: GemmTask) -> tuple[int, int, int]:
+    def _shape(self, task: GemmTask) -> tuple[int, int, int]:
         assert task.config.kc is not None
-        return task.config.mc, int(task.k_blocks.count), words_of(task.config.kc) + 1
+        return task.config.mc, int(task.k_blocks.count), self.format.room(task.config.kc)
 
     def begin(self, k: KernelBuilder, task: GemmTask) -> None:
         words = k.scratch("i32", *self._shape(task))
         k.bind(self.words, words.memory)
         rows = task.row_tiles.rows_of(k, task.tiles)
-        for n in k.range(rows.size):
-            row = k.tensor(self.tensor)[task.batch, rows.start + n]
-            _round_blocks(k, self.format, row, task.k_blocks, words[n])
+        _round_blocks(k, self.format, k.tensor(self.tensor)[task.batch], rows, task.k_blocks, words)
 
     def block(self, k: KernelBuilder, task: GemmTask, block: KBlock) -> ABlock:
         words = Tensor(k.memory(self.words), View.dense(self._shape(task)))
@@ -127,42 +165,41 @@ class BlockRoundedA(ASource):
     format: PairFormat
 
     def block(self, k: KernelBuilder, task: GemmTask, block: KBlock) -> ABlock:
-        kc = task.config.kc
-        assert kc is not None
-        source = k.tensor(self.tensor)[task.batch]
-        words = k.scratch("i32", task.config.mc, words_of(kc) + 1)
+        assert task.config.kc is not None
         rows = task.row_tiles.rows_of(k, task.tiles)
-        for n in k.range(rows.size):
-            start = k.pin(source[rows.start + n].view.offset)
-            round_row(k, self.format, source.memory, start, block.span, words[n], kc)
+        a = k.tensor(self.tensor)[task.batch]
+        words = self._rounded(k, a, rows, block.span, task.config.mc, task.config.kc)
         return _RowsOfWords(words, rows.start)
+
+    def _rounded(
+        self, k: KernelBuilder, a: Tensor, rows: Span, span: KRange, mc: int, kc: int
+    ) -> Tensor:
+        """Gives one block as [row, word], in scratch memory."""
+        words = k.scratch("i32", mc, self.format.room(kc))
+        round_rows(k, self.format, a, rows, span, words, kc)
+        return words
 
 
 @dataclass(frozen=True)
-class TransposedRoundedA(ASource):
+class TransposedRoundedA(BlockRoundedA):
     """The same for an A that is contiguous along M. A block is copied, and rounded as B's is."""
 
-    format: PairFormat
-
-    def block(self, k: KernelBuilder, task: GemmTask, block: KBlock) -> ABlock:
-        kc = task.config.kc
-        assert kc is not None
-        source = k.tensor(self.tensor)[task.batch]
+    def _rounded(
+        self, k: KernelBuilder, a: Tensor, rows: Span, span: KRange, mc: int, kc: int
+    ) -> Tensor:
         width = k.machine.lanes
-        pitch = odd_lines(task.config.mc, "f32")
-        copy = k.scratch("f32", kc + 1, pitch)
-        rows = task.row_tiles.rows_of(k, task.tiles)
-        first = k.pin(source[rows.start].view.offset)
-        ahead = tuning.PACKING_LEAD * block.span.loops[-1].a
-        for step in block.span.steps(k):
+        copy = k.scratch("f32", kc + 1, odd_lines(mc, "f32"))
+        first = k.pin(a[rows.start].view.offset)
+        ahead = tuning.PACKING_LEAD * span.loops[-1].a
+        for step in span.steps(k):
             for lanes in k.masked_vectors(rows.size, width):
                 offset = first + step.a + lanes.start
-                source.memory.prefetch(offset + ahead)
-                x = source.memory.load(offset, width, lanes.active).widened(source.element)
+                a.memory.prefetch(offset + ahead)
+                x = a.memory.load(offset, width, lanes.active).widened(a.element)
                 copy[step.number].store(Lanes(lanes.start, width), x)
         for n in k.range(ceil_div(rows.size, width)):
-            round_columns(k, self.format, copy, [Lanes(n * width, width)], block.span.terms, kc)
-        return _RowsOfWords(copy.as_type("i32").transposed(), rows.start)
+            round_columns(k, self.format, copy, [Lanes(n * width, width)], span.terms, kc)
+        return copy.as_type("i32").transposed()
 
 
 # B
@@ -170,11 +207,16 @@ class TransposedRoundedA(ASource):
 
 @dataclass(frozen=True)
 class PrepackedWords(PrepackedB):
-    """Each panel holds what ``rounded_panels`` gives."""
+    """Each panel holds what ``rounded_panels`` gives: as words, or as bf16 for a look-up."""
+
+    def words(self, k: KernelBuilder) -> Tensor:
+        batch, count, size = self.tensor.view.shape
+        view = View.dense([batch, count, size * BYTES[self.tensor.element] // 4])
+        return Tensor(k.memory(self.tensor.buffer).as_type("i32"), view)
 
     def block(self, k: KernelBuilder, task: GemmTask, block: KBlock, panels: Span) -> BBlock:
-        _, _, pitch = self.tensor.view.shape
-        first = k.tensor(self.tensor)[task.batch, panels.start]
+        first = self.words(k)[task.batch, panels.start]
+        (pitch,) = first.shape
         start = first.view.offset + block.number * (pitch // task.k_blocks.count)
         return BBlock(first.memory, start, [task.config.nr], pitch)
 
@@ -214,10 +256,10 @@ class PairOperands(GemvOperands):
         microkernel = PairMicrokernel.of(self.format, self.kc, unroll=1)
         k_blocks = KBlocks(self.loops, self.kc)
         lanes = self.tile.packed_lanes
-        weights = k.tensor(self.b.tensor)
+        weights = self.b.words(k)
         starts = [k.pin(weights[batch, panel].view.offset) for panel in panels]
         columns = [x.shifted(start) for start in starts for x in lanes]
-        words = k.scratch("i32", words_of(self.kc) + 1)
+        words = k.scratch("i32", self.format.room(self.kc))
         for row in k.range(rows):
             for stream in range(len(panels)):
                 sums[row, stream].fill(lanes, zeros(self.tile.width))

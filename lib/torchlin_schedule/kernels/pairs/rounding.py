@@ -3,7 +3,7 @@
     first pass:   the sum of the squares, and the largest magnitude, which give the scale
     second pass:  each element over the scale, rounded
 
-The words of a vector are followed by its scale, at ``words_of(kc)`` for blocks of up to ``kc``.
+In int16, the words of a vector are followed by its scale, at ``words_of(kc)``.
 """
 
 from __future__ import annotations
@@ -17,18 +17,16 @@ from torchlin_ir.size import Size, bounds, ceil_div
 from torchlin_schedule import tuning
 from torchlin_schedule.graph.layout import Run, View, estimate, round_up
 from torchlin_schedule.kernels.gemm.blocking import KRange, terms_of
-from torchlin_schedule.kernels.pairs.formats import PairFormat, scale_for
+from torchlin_schedule.kernels.pairs.formats import PairFormat, scale_for, words_of
 from torchlin_schedule.kernels.tasks import power_of_two_below
 from torchlin_schedule.tiles.builder import KernelBuilder
+from torchlin_schedule.tiles.flow import Span
 from torchlin_schedule.tiles.memory import Memory
 from torchlin_schedule.tiles.tensor import Lanes, Tensor
-from torchlin_schedule.tiles.vector import Vector, fma, full, zeros
+from torchlin_schedule.tiles.vector import Vector, fma, full, reduce_each, sum_each, zeros
 
 _MAGNITUDE_BITS = 2**31 - 1
-
-
-def words_of(terms: int) -> int:
-    return ceil_div(terms, 2)
+_MAX = "arith.maxsi"
 
 
 class Norms:
@@ -41,14 +39,19 @@ class Norms:
     def add(self, x: Vector) -> None:
         self._squares.value = fma(x, x, self._squares.value)
         magnitudes = x.bitcast("i32") & _MAGNITUDE_BITS
-        self._peaks.value = self._peaks.value.apply("arith.maxsi", magnitudes)
+        self._peaks.value = self._peaks.value.apply(_MAX, magnitudes)
 
     def scale_of_each_lane(self, terms: int) -> Vector:
         return scale_for(self._squares.value, self._peaks.value.bitcast("f32"), terms)
 
-    def scale_of_all(self, terms: int) -> Vector:
-        peak = self._peaks.value.reduce("arith.maxsi").bitcast("f32")
-        return scale_for(self._squares.value.sum(), peak, terms)
+    def folded(self, width: int) -> tuple[Vector, Vector]:
+        """Gives the squares and the peaks in ``width`` lanes, by the first steps of ``reduce``."""
+        squares, peaks = self._squares.value, self._peaks.value
+        while squares.width > width:
+            low, high = range(squares.width // 2), range(squares.width // 2, squares.width)
+            squares = squares.shuffle(low) + squares.shuffle(high)
+            peaks = peaks.shuffle(low).apply(_MAX, peaks.shuffle(high))
+        return squares, peaks
 
 
 def _runs(
@@ -59,6 +62,43 @@ def _runs(
     for step in KRange(tuple(outer), span.start).steps(k):
         view = View(((Run(inner.size, inner.a),),), start + step.a)
         yield step.number * inner.size, Tensor(source, view)
+
+
+def _row_width(k: KernelBuilder, span: KRange) -> int:
+    """Chooses the lanes that a row is read in: several registers, for independent additions."""
+    chains = estimate(span.loops[-1].size) // (2 * k.machine.lanes)
+    return k.machine.lanes * power_of_two_below(min(chains, tuning.ADDITION_CHAINS))
+
+
+def _measured(k: KernelBuilder, source: Memory, start: Size, span: KRange) -> Norms:
+    width = _row_width(k, span)
+    norms = Norms(k, width)
+    for _, run in _runs(k, source, start, span):
+        for lanes in k.masked_vectors(run.shape[0], width):
+            norms.add(run.load_widened(lanes))
+    return norms
+
+
+def _encode_row(
+    k: KernelBuilder,
+    format_: PairFormat,
+    source: Memory,
+    start: Size,
+    span: KRange,
+    out: Tensor,
+    reciprocal: Vector,
+) -> None:
+    width = max(_row_width(k, span), 2 * k.machine.lanes)
+    reciprocal = reciprocal.broadcast(width)
+    halves = out.memory.as_type("i16", out.view.offset)
+    is_ready = source.element == "bf16" and not format_.is_scaled
+    for first, run in _runs(k, source, start, span):
+        for lanes in k.masked_vectors(run.shape[0], width):
+            x = run.load(lanes) if is_ready else format_.encode(run.load_widened(lanes), reciprocal)
+            halves.store(first + lanes.start, x, lanes.active)
+    if bounds(terms_of(span.loops) % 2) != (0, 0):
+        with k.when(k.less(0, span.terms % 2)):
+            halves.store(span.terms, zeros(1, "i16"))
 
 
 def round_row(
@@ -74,25 +114,60 @@ def round_row(
 
     ``out`` may begin where the row does.
     """
-    length = span.loops[-1].size
-    chains = min(max(estimate(length) // (2 * k.machine.lanes), 1), tuning.ADDITION_CHAINS)
-    width = k.machine.lanes * power_of_two_below(chains)
-    scale = full(1, 1)
-    if format_.is_scaled:
-        norms = Norms(k, width)
-        for _, run in _runs(k, source, start, span):
-            for lanes in k.masked_vectors(length, width):
-                norms.add(run.load_widened(lanes))
-        scale = norms.scale_of_all(kc)
-    reciprocal = (1 / scale).broadcast(width)
-    halves = out.memory.as_type("i16", out.view.offset)
-    for first, run in _runs(k, source, start, span):
-        for lanes in k.masked_vectors(length, width):
-            x = format_.encode(run.load_widened(lanes), reciprocal)
-            halves.store(first + lanes.start, x.cast("trunci", "i16"), lanes.active)
-    if bounds(terms_of(span.loops) % 2) != (0, 0):
-        halves.store(span.terms, zeros(1, "i16"))
+    if not format_.is_scaled:
+        return _encode_row(k, format_, source, start, span, out, full(1, 1))
+    squares, peak = _measured(k, source, start, span).folded(1)
+    scale = scale_for(squares, peak.bitcast("f32"), kc)
+    _encode_row(k, format_, source, start, span, out, 1 / scale)
     out.store(Lanes(words_of(kc), 1), scale.bitcast("i32"))
+
+
+def round_rows(
+    k: KernelBuilder, format_: PairFormat, a: Tensor, rows: Span, span: KRange, out: Tensor, kc: int
+) -> None:
+    """Rounds ``rows`` of ``a`` as ``round_row`` does, bit for bit, to the first rows of ``out``.
+
+    Finding a scale takes as long as a few vectors do. So short rows find theirs side by side.
+    """
+    source = a.memory
+    if not format_.is_scaled or kc > tuning.PAIRS_SHORT_ROW:
+        for n in k.range(rows.size):
+            round_row(k, format_, source, k.pin(a[rows.start + n].view.offset), span, out[n], kc)
+        return
+    width = k.machine.lanes
+    whole = Lanes(0, width)
+    for group in k.blocks(rows.size, width):
+        squares, peaks, found = (k.scratch(x, width, width) for x in ("f32", "i32", "f32"))
+        for n in k.range(group.size):
+            start = k.pin(a[rows.start + group.start + n].view.offset)
+            for kept, x in zip(
+                (squares, peaks), _measured(k, source, start, span).folded(width), strict=True
+            ):
+                kept[n].store(whole, x)
+        for n in k.range(group.size, width):
+            squares[n].store(whole, zeros(width))
+            peaks[n].store(whole, zeros(width, "i32"))
+        scales = scale_for(
+            sum_each([squares[n].load(whole) for n in range(width)]),
+            reduce_each([peaks[n].load(whole) for n in range(width)], _MAX).bitcast("f32"),
+            kc,
+        )
+        found[0].store(whole, scales)
+        found[1].store(whole, 1 / scales)
+        for n in k.range(group.size):
+            row = group.start + n
+            scale, reciprocal = (found[i].load(Lanes(n, 1)) for i in (0, 1))
+            start = k.pin(a[rows.start + row].view.offset)
+            _encode_row(k, format_, source, start, span, out[row], reciprocal)
+            out[row].store(Lanes(words_of(kc), 1), scale.bitcast("i32"))
+
+
+def pairs_of(k: KernelBuilder, terms: Size) -> Iterator[tuple[Size, list[Size]]]:
+    """Loops over the words along K, each with its two terms. The last may have only one."""
+    for pair in k.range(terms // 2):
+        yield pair, [2 * pair, 2 * pair + 1]
+    for pair in k.range(terms // 2, ceil_div(terms, 2)):
+        yield pair, [2 * pair]
 
 
 def round_columns(
@@ -116,20 +191,13 @@ def round_columns(
                 each.add(x)
         scales = [each.scale_of_each_lane(kc) for each in norms]
     reciprocals = [1 / scale for scale in scales]
-    whole = terms // 2
-    for pairs, count in (k.range(whole), 2), (k.range(whole, ceil_div(terms, 2)), 1):
-        for pair in pairs:
-            for lanes, reciprocal in zip(columns, reciprocals, strict=True):
-                rows = (block[2 * pair + n].load(lanes) for n in range(count))
-                low, *high = (format_.encode(x, reciprocal) for x in rows)
-                words[pair].store(lanes, paired(low, *high))
-    block[words_of(kc)].store_all(columns, scales)
+    for pair, rows in pairs_of(k, terms):
+        for lanes, reciprocal in zip(columns, reciprocals, strict=True):
+            floats = [block[row].load(lanes) for row in rows]
+            words[pair].store(lanes, format_.paired(floats, reciprocal))
+    if format_.is_scaled:
+        block[words_of(kc)].store_all(columns, scales)
     return words
-
-
-def paired(low: Vector, high: Vector | None = None) -> Vector:
-    """Joins the low halves of two vectors' lanes. Without ``high``, the other half is 0."""
-    return low & 0xFFFF if high is None else low & 0xFFFF | high << 16
 
 
 def rounded_panels(format_: PairFormat, panels: Array, cut: int, kc: int) -> Array:
@@ -139,14 +207,14 @@ def rounded_panels(format_: PairFormat, panels: Array, cut: int, kc: int) -> Arr
     """
     batch, count, terms, nr = panels.shape
     blocks = terms // cut * ceil_div(cut, kc)
-    words = np.empty((batch, count, blocks, words_of(kc) + 1, nr), np.uint32)
+    words = np.empty((batch, count, blocks, format_.room(kc), nr), np.uint32)
     for index in np.ndindex(batch, count):  # Panel by panel, while each is in the cache.
         panel = panels[index].reshape(-1, cut, nr)
         if cut % kc:
             panel = np.pad(panel, [(0, 0), (0, round_up(cut, kc) - cut), (0, 0)])
         halves, scales = format_.encode_weights(panel.reshape(blocks, kc, nr))
         out = words[index]
-        out[:, :-1] = halves[:, ::2]
+        out[:, : words_of(kc)] = halves[:, ::2]
         out[:, : kc // 2] |= halves[:, 1::2].astype(np.uint32) << 16
-        out[:, -1:] = scales.astype(np.float32).view(np.uint32)
+        out[:, words_of(kc) :] = scales.astype(np.float32).view(np.uint32)
     return words.view(np.int32)

@@ -3,6 +3,7 @@
 for each tap along the other axes, and each vector of channels:
     points = B^T cells B
 note whether the tile is safe
+in int16, round each point along K
 """
 
 from __future__ import annotations
@@ -18,9 +19,13 @@ from torchlin_schedule.graph.expression import Buffer
 from torchlin_schedule.graph.kernel import Kernel
 from torchlin_schedule.graph.layout import View, offset_along, round_up
 from torchlin_schedule.graph.window import Windows
+from torchlin_schedule.kernels.gemm.blocking import KLoop, KRange
+from torchlin_schedule.kernels.pairs.formats import PairFormat, words_of
+from torchlin_schedule.kernels.pairs.rounding import round_rows
 from torchlin_schedule.kernels.winograd.outliers import SquaredNorms, Squares
 from torchlin_schedule.kernels.winograd.transforms import down_columns, forward
 from torchlin_schedule.tiles.builder import Clamped, KernelBuilder
+from torchlin_schedule.tiles.flow import Span
 from torchlin_schedule.tiles.memory import Memory
 from torchlin_schedule.tiles.tensor import Lanes, Tensor
 from torchlin_schedule.tiles.vector import Vector, zeros
@@ -39,7 +44,7 @@ def without_padding(x: Vector, cells: Sequence[Clamped]) -> Vector:
 class TileBlock(NamedTuple):
     """A block of transformed tiles."""
 
-    #: As [point, tile, K].
+    #: As [point, tile, K], or in int16 as [point, tile, word].
     points: Tensor
     #: For each tile, what ``SquaredNorms.excess`` gave.
     excess: Tensor
@@ -57,6 +62,8 @@ class InputTiles:
     block: int
     #: What ``channel_factors`` gave.
     factors: Buffer
+    #: What the points are rounded to, if anything.
+    pairs: PairFormat | None
 
     @property
     def count(self) -> Size:
@@ -71,8 +78,18 @@ class InputTiles:
         return int(self.windows.source.view.shape[self.windows.channels])
 
     @property
+    def steps(self) -> int:
+        """Counts the steps of the microkernel along K."""
+        return words_of(self.terms) if self.pairs else self.terms
+
+    @property
+    def row_size(self) -> int:
+        """Counts the floats or the words that one point of one tile takes."""
+        return self.pairs.room(self.terms) if self.pairs else self.terms
+
+    @property
     def _plane(self) -> int:
-        return round_up(self.block * self.terms, SKEW) + SKEW
+        return round_up(self.block * self.row_size, SKEW) + SKEW
 
     @property
     def block_size(self) -> int:
@@ -80,10 +97,11 @@ class InputTiles:
 
     def block_at(self, memory: Memory, number: Size) -> TileBlock:
         start = number * self.block_size
-        shape = [self.points, self.block, self.terms]
-        points = View.strided(shape, [self._plane, self.terms, 1], start)
+        shape = [self.points, self.block, self.row_size]
+        points = View.strided(shape, [self._plane, self.row_size, 1], start)
         excess = View.strided([self.block], [1], start + self.points * self._plane)
-        return TileBlock(Tensor(memory, points), Tensor(memory, excess))
+        of_points = memory.as_type("i32") if self.pairs else memory
+        return TileBlock(Tensor(of_points, points), Tensor(memory, excess))
 
     def place(self, k: KernelBuilder, number: Size) -> list[Size]:
         """Finds a tile. Those that overlap follow each other, so shared cells are fetched once."""
@@ -109,6 +127,15 @@ class InputTiles:
 
     def transform(self, k: KernelBuilder, number: Size, out: TileBlock, row: Size) -> None:
         """Transforms one tile into ``row`` of a block."""
+        points = Tensor(out.points.memory, out.points.view.permuted([1, 0, 2]))[row]
+        floats = k.scratch("f32", self.points, self.terms) if self.pairs else points
+        out.excess.store(Lanes(row, 1), self._transform(k, number, floats))
+        if self.pairs:
+            along_k = KRange((KLoop(self.terms, 1, 0),))
+            round_rows(k, self.pairs, floats, Span(0, self.points), along_k, points, self.terms)
+
+    def _transform(self, k: KernelBuilder, number: Size, out: Tensor) -> Vector:
+        """Transforms one tile to [point, K], and gives its excess."""
         windows = self.windows
         place = self.place(k, number)
         lines = [
@@ -130,14 +157,14 @@ class InputTiles:
                 points = self._points(k, lines, Lanes(origin + lanes.start, width), squares)
                 for point, x in enumerate(points):
                     terms = lanes.shifted(tap * self.channels)
-                    out.points[point, row].store(terms, without_padding(x, outer))
+                    out[point].store(terms, without_padding(x, outer))
                 starts = lanes.start, self.channels + lanes.start
                 factors = (k.memory(self.factors).load(start, width) for start in starts)
                 norms.add([without_padding(x, outer) for x in squares.totals()], *factors)
         if windows.has_cells != 1:
             for plane, term in k.grid([self.points * (1 - windows.has_cells), self.terms]):
-                out.points[plane, row].store(Lanes(term, 1), zeros(1))
-        out.excess.store(Lanes(row, 1), norms.excess(self.points))
+                out[plane].store(Lanes(term, 1), zeros(1))
+        return norms.excess(self.points)
 
     def _points(
         self, k: KernelBuilder, lines: Sequence[Sequence[Clamped]], lanes: Lanes, squares: Squares

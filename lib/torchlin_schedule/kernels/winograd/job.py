@@ -6,6 +6,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -21,6 +22,9 @@ from torchlin_schedule.graph.window import Slide, Windows
 from torchlin_schedule.kernels.gemm.blocking import RegisterTile
 from torchlin_schedule.kernels.gemm.config import choose_tile
 from torchlin_schedule.kernels.gemm.packing import prepack
+from torchlin_schedule.kernels.pairs.formats import PairFormat
+from torchlin_schedule.kernels.pairs.microkernel import pair_registers
+from torchlin_schedule.kernels.pairs.rounding import rounded_panels
 from torchlin_schedule.kernels.tasks import task_count
 from torchlin_schedule.kernels.winograd.inputs import SKEW, InputTiles, TransformInputs
 from torchlin_schedule.kernels.winograd.kernel import WinogradKernel
@@ -43,6 +47,7 @@ def _cost(
     channels: int,
     filters: int,
     outputs: dict[int, int],
+    in_pairs: bool,
 ) -> float:
     """Estimates the time with these tiles, in multiply-adds. No ``outputs`` is a direct one."""
     sizes = (ceil_div(estimate(shape[s.loop]), outputs.get(n, 1)) for n, s in enumerate(slides))
@@ -51,20 +56,25 @@ def _cost(
     terms = channels * math.prod(s.taps for n, s in enumerate(slides) if n not in outputs)
     products = math.hypot(tiles, tuning.WINOGRAD_FETCH_COST * max(lanes, 8)) * terms * filters
     transforms = tuning.WINOGRAD_TRANSFORM_COST * tiles * (terms + filters) * len(outputs)
+    if in_pairs:
+        rounding = tiles * (tuning.WINOGRAD_ROUNDING_COST * terms + tuning.SCALING_COST * filters)
+        products = tuning.PAIRS_COST * products + rounding
     return points * (products + transforms)
 
 
 def choose_outputs(
-    lanes: int, shape: Shape, slides: Sequence[Slide], channels: int, filters: int
+    lanes: int, shape: Shape, slides: Sequence[Slide], channels: int, filters: int, in_pairs: bool
 ) -> tuple[dict[int, int], float]:
-    """Chooses a tile's outputs along each slide. Gives them, and the time over a direct one's."""
+    """Chooses a tile's outputs along each slide. Gives them, and the time over direct f32's."""
     some = transformable(slides)
     options = [
         {n: m for n, m in zip(some, sizes, strict=True) if m > 1}
         for sizes in itertools.product((1, 2, 4), repeat=len(some))
     ]
-    costs = [_cost(lanes, shape, slides, channels, filters, outputs) for outputs in options]
-    return options[costs.index(min(costs))], min(costs) / costs[0]
+    direct, *tiled = options
+    cost = partial(_cost, lanes, shape, slides, channels, filters)
+    best = min(tiled, key=lambda outputs: cost(outputs, in_pairs))
+    return best, cost(best, in_pairs) / cost(direct, False)
 
 
 def _choose_block(
@@ -106,12 +116,14 @@ class Winograd(Job):
         weights: Array,
         outputs: dict[int, int],
         channel_factors: Array,
+        pairs: PairFormat | None,
     ) -> None:
         super().__init__(shape, [*(slide.loop for slide in windows.slides), column], "f32")
         self.windows = windows
         self.weights = weights
         self.outputs = outputs
         self.channel_factors = channel_factors
+        self.pairs = pairs
         self.points = math.prod(m + 2 for m in outputs.values())
         self.terms = weights[..., 0].size // 3 ** len(outputs)
 
@@ -127,7 +139,10 @@ class Winograd(Job):
             for start in range(0, leading.shape[1], _PART):
                 part = slice(start, start + _PART)
                 result[n, :, part] = matrix @ leading[:, part].astype(np.float64)
-        return result.reshape(len(taps), self.points, self.terms, -1)
+        points = result.reshape(len(taps), self.points, self.terms, -1)
+        if self.pairs is None:
+            return points
+        return rounded_panels(self.pairs, points, self.terms, self.terms)[:, :, 0]
 
     def steps(self, epilogue: Epilogue, context: JobContext) -> list[Step]:
         machine = context.machine
@@ -135,10 +150,12 @@ class Winograd(Job):
         slides = enumerate(self.windows.slides)
         grid = tuple(ceil_div(self.shape[s.loop], self.outputs.get(n, 1)) for n, s in slides)
         count = product(grid)
-        tile = choose_tile(machine, count, filters)
-        block, transforms = _choose_block(machine, tile, count, self.points, self.terms, filters)
+        registers = pair_registers(self.pairs) if self.pairs else None
+        tile = choose_tile(machine, count, filters, registers=registers)
+        row = self.pairs.room(self.terms) if self.pairs else self.terms
+        block, transforms = _choose_block(machine, tile, count, self.points, row, filters)
         factors = Buffer.constant(self.channel_factors, "packed")
-        tiles = InputTiles(self.windows, self.outputs, grid, self.terms, block, factors)
+        tiles = InputTiles(self.windows, self.outputs, grid, self.terms, block, factors, self.pairs)
 
         scale: Array = np.ones((), np.float32)
         if context.uses[self.weights_key] == 1:
@@ -164,7 +181,10 @@ class Winograd(Job):
         )
         if 8 * kernel.look_ahead.prefetch_list.size > machine.cache // 8:
             kernel = replace(kernel, prefetches=False)
-        choices = [f"F({'x'.join(map(str, self.outputs.values()))}, 3)", f"fma {tile}"]
+        choices = [
+            f"F({'x'.join(map(str, self.outputs.values()))}, 3)",
+            f"{self.pairs or 'fma'} {tile}",
+        ]
         flops = 2 * product(self.shape) * self.weights[..., 0].size
         tasks = product(kernel.grid)
         steps.append(

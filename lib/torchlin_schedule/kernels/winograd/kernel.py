@@ -25,6 +25,7 @@ from torchlin_schedule.kernels.gemm.matmul import matmul
 from torchlin_schedule.kernels.gemm.microkernels.base import Accumulators, ATile, BPanel
 from torchlin_schedule.kernels.gemm.microkernels.fma import Fma
 from torchlin_schedule.kernels.gemm.prefetch import StreamPrefetcher
+from torchlin_schedule.kernels.pairs.microkernel import PairMicrokernel
 from torchlin_schedule.kernels.winograd.inputs import SKEW, InputTiles, TileBlock, without_padding
 from torchlin_schedule.kernels.winograd.look_ahead import LookAhead
 from torchlin_schedule.kernels.winograd.transforms import backward, down_columns
@@ -55,7 +56,7 @@ class WinogradKernel(WritesOnce):
     tile: RegisterTile
     #: What ``TransformInputs`` has written. Without it, a task transforms a block itself.
     inputs: Buffer | None
-    #: As [panel, point, K, NR], and untransformed as [panel, tap, channel, NR].
+    #: As [panel, point, K or word, NR], and untransformed as [panel, tap, channel, NR].
     weights: Load
     taps: Load
     #: Whether the tensors are too large to be in the cache.
@@ -124,17 +125,26 @@ class WinogradKernel(WritesOnce):
         elif block.size != tiles.block:
             used = minimum(ceil_div(block.size, max(row_tiles.height - 1, 1)), row_tiles.count)
         rate = ceil_div(tile.nr, int(row_tiles.count))
-        lead = max(tiles.terms * tile.nr, tuning.WINOGRAD_WEIGHTS_LEAD)
+        lead = max(tiles.steps * tile.nr, tuning.WINOGRAD_WEIGHTS_LEAD)
+        microkernel = PairMicrokernel.of(tiles.pairs, tiles.terms) if tiles.pairs else None
         addresses = self.look_ahead.addresses(k, block.number, panel)
         for point in k.range(tiles.points):
-            weights = k.tensor(self.weights)[panel, point]
+            weights = k.tensor(self.weights)[panel, point].part(0, tiles.steps)
             for turn, rows in row_tiles.each(k, Span(0, used)):
-                start = weights.view.offset + lead + turn * tiles.terms * rate
+                start = weights.view.offset + lead + turn * tiles.steps * rate
                 listed = self.look_ahead.prefetch_list.during(
                     addresses, point * row_tiles.count + turn
                 )
                 ahead = [StreamPrefetcher(weights.memory, start, rate), *listed]
-                sums = matmul(k, inputs[point], rows, weights, tile.packed_lanes, prefetchers=ahead)
+                sums = matmul(
+                    k,
+                    inputs[point],
+                    rows,
+                    weights,
+                    tile.packed_lanes,
+                    prefetchers=ahead,
+                    microkernel=microkernel,
+                )
                 for row, vectors in zip(rows, sums, strict=True):
                     products[point, row].store_all(tile.packed_lanes, vectors)
 

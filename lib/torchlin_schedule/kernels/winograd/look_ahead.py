@@ -63,7 +63,7 @@ class LookAhead:
     def prefetch_list(self) -> PrefetchList:
         for_inputs = self._tiles_ahead * math.prod(self._new_cells) * len(self._input_lines)
         calls = self.tiles.points * ceil_div(self.tiles.block, self.tile.mr)
-        return PrefetchList(self._for_outputs + for_inputs, calls, self.tiles.terms)
+        return PrefetchList(self._for_outputs + for_inputs, calls, self.tiles.steps)
 
     def addresses(self, k: KernelBuilder, block: Size, panel: Size) -> Memory:
         """Makes the list in scratch memory."""
