@@ -6,7 +6,16 @@ import functools
 from dataclasses import dataclass
 
 from benchmarks.harness.records import Case
-from benchmarks.models import detection, images, segmentation, sparse, speech, text, video
+from benchmarks.models import (
+    detection,
+    images,
+    segmentation,
+    selecting,
+    sparse,
+    speech,
+    text,
+    video,
+)
 from benchmarks.models.writers import Writer, downloaded, exported, quantized
 
 
@@ -104,6 +113,20 @@ _IRREGULAR = {
     ),
     "graphsage": Model("GraphSAGE, on 2,708 nodes and 10,556 edges", _legacy(sparse.graphsage)),
 }
+_SELECTING = {
+    "dgcnn": Model("DGCNN, cut down to 3 layers, on 1,024 points", _legacy(selecting.dgcnn)),
+    "faster_rcnn": Model(
+        "Faster R-CNN with a small backbone and 100 regions, on 384 x 384",
+        _legacy(selecting.faster_rcnn),
+    ),
+    "experts": Model("Two layers of 8 experts, on 256 tokens", _legacy(selecting.experts)),
+    "nerf": Model("NeRF with a small field, on 512 rays", _legacy(selecting.nerf)),
+    "superpoint": Model(
+        "SuperPoint with a small backbone and 256 keypoints, on 240 x 320",
+        _legacy(selecting.superpoint),
+    ),
+    "pillars": Model("PointPillars, cut down, on 20,000 points", _legacy(selecting.pillars)),
+}
 _INT8 = {
     "resnet50_int8": Model("ResNet-50", quantized(exported(images.resnet50)), is_pretrained=True),
     "mobilenet_v2_int8": Model(
@@ -116,6 +139,7 @@ _KINDS = {
     "convolutional": _CONVOLUTIONAL,
     "transformers": _TRANSFORMERS,
     "irregular": _IRREGULAR,
+    "selecting": _SELECTING,
     "int8": _INT8,
 }
 MODELS = {name: model for models in _KINDS.values() for name, model in models.items()}

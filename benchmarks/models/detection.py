@@ -83,7 +83,7 @@ class Yolo(nn.Module):
         return torch.cat([boxes, cells[:, 64:].sigmoid()], 1)
 
 
-class _Suppression(torch.autograd.Function):
+class Suppression(torch.autograd.Function):
     """Exports as NonMaxSuppression. Its result in PyTorch only gives the tracer a shape."""
 
     @staticmethod
@@ -114,7 +114,7 @@ class Detections(nn.Module):
         boxes = torch.cat(corners, 1) * self.strides
         scores, classes = cells[:, 4:].max(1)
         apart = boxes + 4.0 * _SIDE * classes[:, None]  # No two classes overlap.
-        kept = _Suppression.apply(apart[None], scores[None, None], *self.limits)[:, 2]
+        kept = Suppression.apply(apart[None], scores[None, None], *self.limits)[:, 2]
         return boxes[kept], scores[kept], classes[kept]
 
 

@@ -30,6 +30,7 @@ _ROWS = [
     _Row("**{} networks in f32**", "inference", FLOAT_KINDS, ONNX_PEERS),
     _Row("", "inference", FLOAT_KINDS, ("onnxruntime",)),
     _Row("", "inference", FLOAT_KINDS, (OPENVINO_DEFAULT,)),
+    _Row("{} more that sort, scan and select", "inference", ["selecting"], ONNX_PEERS),
     _Row("{} networks in int8", "inference", ["int8"], ONNX_PEERS),
     _Row("", "inference", ["int8"], ("onnxruntime",)),
     _Row("Decoding SmolLM2-135M in f32", "decoding", ["f32"], _LANGUAGE_PEERS, "decoding"),

@@ -24,7 +24,7 @@ def blocks(results: Results) -> dict[str, str]:
     return {
         "headline": paragraphs(headline(results), tables.compile_time(results)),
         "chart": chart(results) and "![Each model's speed over its fastest peer's](speed.svg)",
-        **{kind: tables.models(results, kind) for kind in (*FLOAT_KINDS, "int8")},
+        **{kind: tables.models(results, kind) for kind in (*FLOAT_KINDS, "selecting", "int8")},
         "modes": modes.summary(results),
         "modes by model": modes.models(results),
         "decoding": tables.decoding(results),

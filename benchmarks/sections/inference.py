@@ -33,7 +33,7 @@ def build(name: str, settings: Settings) -> None:
 
 
 def _modes(name: str, settings: Settings) -> list[str]:
-    if not settings.has_peers or CASES[name].kind == "int8":
+    if not settings.has_peers or CASES[name].kind in ("int8", "selecting"):
         return []
     return [HIGH, MEDIUM, INT8] if name == _SENTENCES else [HIGH, MEDIUM]
 
