@@ -149,6 +149,16 @@ def test_a_long_softmax_keeps_its_digits_in_one_kernel():
         torch.testing.assert_close(compiled(x).double(), fn(x.double(), 1), rtol=2e-6, atol=0)
 
 
+def test_one_channel_is_pooled_along_its_rows_whatever_its_layout():
+    def peaks(x):
+        return F.max_pool2d(F.pixel_shuffle(x, 8), 9, 1, 4)
+
+    x = torch.randn(1, 64, 5, 7)
+    program = exported(peaks, x, False)
+    assert "channels first" in plan_of(program).steps[-1].choices
+    torch.testing.assert_close(scheduled(program)[0](x), peaks(x))
+
+
 def test_sizes_of_one_name_do_not_split_a_softmax():
     proto = model([node("Softmax", "x")], {"x": numbered((4, 4))}, shapes={"x": ["n", "n"]})
     assert [step.kind for step in plan_of(proto).steps] == ["reduce"]

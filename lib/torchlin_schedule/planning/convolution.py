@@ -93,9 +93,15 @@ def _windows(
 def _planar_windows(
     plan: Plan, x: Lazy, slides: list[Slide], neutral: float | None
 ) -> Windows | None:
-    """Prepares an input whose contiguous axis is pooled. Every axis has one of ``slides``."""
+    """Prepares an input whose contiguous axis is pooled, or whose channels are too few for vectors.
+
+    Every axis has one of ``slides``, and the channels have the last.
+    """
     source = x.expr if x.border else x.stored(plan)
     assert isinstance(source, Load)
+    pooled = [slide.axis for slide in slides if slide.tap_loop is not None]
+    if pooled and estimate(x.shape[slides[-1].axis]) < tuning.FEW_CHANNELS:
+        source = with_unit_stride(plan, source, max(pooled))
     view = View((*source.view.axes, ()), source.view.offset)
     *outer, last = sorted(slides, key=lambda slide: nesting(view.stride(slide.axis)))
     pads_bare_axis = any(
