@@ -368,17 +368,17 @@ SORT_COST = 8
 
 # Scans, compaction and searches
 
-#: A scan across rows reads this many side by side. More would be too many streams to prefetch.
-SCAN_ROWS = 4
-#: The totals of a block of columns stay in L1. If the blocks are few, they are narrower, so that
-#: threads can share them.
-SCAN_MOST_COLUMNS = 1024
-SCAN_LEAST_COLUMNS = 384
-SCAN_ENOUGH_BLOCKS = 4
+#: A scan across rows keeps the totals of this many columns in L1, and reads the rows in turn.
+SCAN_COLUMNS = 1024
+#: With fewer columns it would wait for those totals, so they stay in registers for this many rows.
+SCAN_NARROW = 64
+SCAN_NARROW_ROWS = 32
 #: Finding the true ones among this many bools takes as long as an elementwise op on one element.
 BOOLS_PER_ELEMENT = 2
 #: Each run of a repeat writes at most this many elements in vain, to save a mispredicted branch.
 REPEAT_MOST_USUAL = 32
+#: A gather finds where a block of this many rows starts only once, since that takes divisions.
+GATHER_ROWS = 16
 #: The rows of a table are prefetched this many ahead, which covers the latency of main memory.
 ROWS_LEAD = 16
 #: The vectors of binary searches that hide the latency of each other's gathers.

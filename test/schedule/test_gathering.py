@@ -1,11 +1,13 @@
-"""The kernels for bags, searches and regions, and their portable bodies, against the peers."""
+"""The kernels that read where data says, and their portable bodies, against the peers."""
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
+import torchlin
 from support.scheduled import by_portable_bodies, check_composite, machines, scheduled
 from support.with_onnx import assert_same, model, node, reference
 
@@ -100,3 +102,30 @@ def test_regions(machine, mode, ratio, channels, count, bins, is_dynamic):
     expected = reference(proto, inputs.values())
     for each in compiled, by_portable_bodies(proto, machine):
         assert_same(each(*inputs.values()), expected)
+
+
+@given(
+    machines,
+    st.sampled_from([np.float32, np.bool_, np.int64, np.float16]),
+    st.sampled_from([(3, 40, 50), (9000,), (2100, 2)]),
+    st.integers(0, 2),
+    st.sampled_from([np.int64, np.int32]),
+    st.booleans(),
+)
+def test_gathers_check_each_index(machine, dtype, shape, axis, index_type, is_dynamic):
+    axis %= len(shape)
+    numbers = np.random.default_rng(shape)
+    x = numbers.integers(0, 3, [11 if n == axis else size for n, size in enumerate(shape)])
+    inputs = {"x": x.astype(dtype), "i": numbers.integers(-11, 11, shape).astype(index_type)}
+    free = {name: [f"{name}{n}" for n in range(len(shape))] for name in inputs if is_dynamic}
+    proto = model([node("GatherElements", "x i", axis=axis)], inputs, shapes=free)
+    compiled, kinds = scheduled(proto, machine)
+    assert "gather" in kinds
+    x, i = inputs.values()
+    for each in compiled, by_portable_bodies(proto, machine):
+        assert_same(each(x, i), [np.take_along_axis(x, i, axis)])
+        for wrong in 11, -12, np.iinfo(index_type).min:
+            outside = i.copy()
+            outside.flat[-1] = wrong
+            with pytest.raises(torchlin.TorchlinError, match="out of range"):
+                each(x, outside)

@@ -86,6 +86,17 @@ def test_gradients_of_an_embedding(dtype):
     check_composite("scatter", gradients, [rows, torch.randperm(30).view(3, 10) // 2])
 
 
+@pytest.mark.parametrize("is_dynamic", [False, True])
+def test_few_slices_of_a_long_tensor(is_dynamic):
+    def updated(x, i, u):
+        half = x.bfloat16().index_add(1, i, u.bfloat16())
+        return half, x.index_reduce(1, i, u, "mean")
+
+    x, u = torch.randint(9, [2, 500, 5]).float(), torch.randint(9, [2, 6, 5]).float()
+    i = torch.tensor([499, 0, 7, 0, 0, 499])
+    check_composite("scatter", updated, [x, i, u], is_dynamic=is_dynamic)
+
+
 def test_a_result_is_copied_only_once():
     args = torch.randn(50, 20), torch.arange(9), torch.randn(9, 20)
     steps = plan_of(Function(lambda x, i, u: x.index_add(0, i, u)), args=args).steps

@@ -6,25 +6,21 @@ from torchlin_conversion.builders.elementwise import (
     broadcast_shapes,
     broadcast_to,
     elementwise,
-    generate,
 )
 from torchlin_conversion.builders.gather import checked_indices, require_all
 from torchlin_conversion.builders.reduce import MAX, MIN, reduce
 from torchlin_conversion.builders.reshape import checked_size, flatten, reshape, unsqueeze
 from torchlin_conversion.builders.scatter import REPLACE, Update, histogram, put_along, put_points
 from torchlin_conversion.builders.scatter import scatter as scatter_along
-from torchlin_conversion.builders.selection import expanded, read
+from torchlin_conversion.builders.selection import expanded
 from torchlin_conversion.builders.slicing import by_axis
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.operands import Site
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import I64
 from torchlin_ir.scalar import Number, Scalar, equal, maximum, minimum, where
-from torchlin_ir.size import MAX_SIZE, Size, bounds
+from torchlin_ir.size import MAX_SIZE, Size
 
-#: A dynamic number of indices is taken to be at most this.
-_MANY_INDICES = 4096
-_FEW_ROWS = 64
 _KINDS = {"add": "sum", "multiply": "product", "prod": "product", "amax": "max", "amin": "min"}
 
 
@@ -126,19 +122,8 @@ def embedding_backward(
     updates = reshape(gradient, [count, width])
     keys = checked_indices(flatten(indices), rows, negative=False)
     keys = elementwise(lambda key: where(key == padding, -1, key), keys)  # A scatter ignores -1.
-
-    def summed(number: Size, places: Tensor) -> Tensor:
-        zeros = full([number, width], 0, gradient.dtype)
-        return scatter_along(zeros, 0, unsqueeze(places, 1), updates, how)
-
-    is_one_pass = gradient.dtype is gradient.dtype.accumulator and not by_frequency
-    if is_one_pass or bounds(rows)[0] <= max(2 * min(bounds(count)[1], _MANY_INDICES), _FEW_ROWS):
-        return summed(rows, keys)
-    # Most rows get nothing. Each other one is summed in the slot of its last index.
-    numbers = generate([count], I64, lambda n: n)
-    slots = scatter_along(full([rows], count, I64), 0, keys, numbers, REPLACE)
-    places = elementwise(lambda key: where(key < 0, -1, slots[maximum(key, 0)]), keys)
-    return read(summed(count + 1, places), 0, slots)
+    zeros = full([rows, width], 0, gradient.dtype)
+    return scatter_along(zeros, 0, unsqueeze(keys, 1), updates, how)
 
 
 @lowers("aten.bincount")

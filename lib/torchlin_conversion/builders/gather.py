@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from torchlin_conversion.builders.checks import require, same_size
+from torchlin_conversion.builders.composite import composite
 from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.elementwise import broadcast_to, elementwise
 from torchlin_conversion.builders.linalg import Access
@@ -18,7 +19,10 @@ from torchlin_conversion.builders.tensor import FOLD_LIMIT, Shape, Tensor, full
 from torchlin_ir.dtypes import I32, I64, DType
 from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.scalar import Scalar, clamp, equal, where
-from torchlin_ir.size import Dim, Size
+from torchlin_ir.size import Dim, Size, bounds
+
+#: Fewer indices are quick to check apart, and their gather is better fused with what follows.
+_MANY_INDICES = 4096
 
 
 def require_all(holds: Callable[..., Scalar], *tensors: Tensor, message: str) -> None:
@@ -28,6 +32,16 @@ def require_all(holds: Callable[..., Scalar], *tensors: Tensor, message: str) ->
         require(not failed.array.any(), message)
     elif 0 not in failed.shape:
         require(reduce(failed, None, MAX).item() <= 0, message)
+
+
+def _is_in_range(given: Scalar, size: Size, negative: bool) -> Scalar:
+    return (given.to(I64) >= (-size if negative else 0)) & (given.to(I64) < size)
+
+
+def _from_start(given: Scalar, size: Size, negative: bool, clamped: bool) -> Scalar:
+    i = given.to(I64)
+    i = where(i < 0, i + size, i) if negative else i
+    return clamp(i, 0, size - 1) if clamped else i
 
 
 def checked_indices(
@@ -51,14 +65,8 @@ def checked_indices(
         if not isinstance(size, Dim) or least >= 0:
             return Tensor.constant(array if least >= 0 else array % int(size))
     else:
-        require_all(lambda i: (i.to(I64) >= low) & (i.to(I64) < size), indices, message=message)
-
-    def inside(given: Scalar) -> Scalar:
-        i = given.to(I64)
-        i = where(i < 0, i + size, i) if negative else i
-        return clamp(i, 0, size - 1) if clamped else i
-
-    return elementwise(inside, indices)
+        require_all(lambda i: _is_in_range(i, size, negative), indices, message=message)
+    return elementwise(_from_start, indices, size, negative, clamped)
 
 
 def look_up(
@@ -121,7 +129,21 @@ def take_along(x: Tensor, indices: Tensor, axis: int, negative: bool = True) -> 
     """For each element of ``indices``, the element of ``x`` with that index along ``axis``."""
     axis = x.axis(axis)
     require_within(x, indices, axis)
-    return read_along(x, checked_indices(indices, x.shape[axis], negative), axis)
+    size = x.shape[axis]
+    is_few = indices.known is not None or bounds(indices.numel)[1] < _MANY_INDICES
+    if is_few or indices.dtype.kind != "int" or 0 in x.shape:
+        return read_along(x, checked_indices(indices, size, negative), axis)
+
+    def body(source: Tensor, given: Tensor) -> list[Tensor]:
+        length = source.shape[axis]
+        failed = elementwise(lambda i: ~_is_in_range(i, length, negative), given, dtype=I32)
+        inside = elementwise(_from_start, given, length, negative, True)
+        return [read_along(source, inside, axis), reduce(failed, None, MAX)]
+
+    require((Scalar.of(size) > 0) | equal(indices.numel, 0), out_of_range(size))
+    result, failed = composite("gather", body, x, indices, axis=axis, negative=negative)
+    require(failed.item() <= 0, out_of_range(size))
+    return result
 
 
 def read_along(x: Tensor, indices: Tensor, axis: int) -> Tensor:

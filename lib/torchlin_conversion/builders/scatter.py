@@ -24,6 +24,7 @@ from torchlin_conversion.builders.gather import (
     require_within,
 )
 from torchlin_conversion.builders.reshape import flatten, reshape
+from torchlin_conversion.builders.selection import read
 from torchlin_conversion.builders.slicing import by_axis, extract, insert, narrow
 from torchlin_conversion.builders.sort import count_leading, sorting_order
 from torchlin_conversion.builders.state import is_state, written
@@ -31,11 +32,14 @@ from torchlin_conversion.builders.tensor import Shape, Tensor, full
 from torchlin_ir import scalar
 from torchlin_ir.dtypes import I64
 from torchlin_ir.errors import Refusal
-from torchlin_ir.scalar import Scalar, where
+from torchlin_ir.scalar import Scalar, clamp, where
 from torchlin_ir.size import Size, bounds, minimum, product
 
 #: Up to this many updates along the axis, trying each is cheaper than sorting them.
 _FEW = 16
+#: A dynamic number of indices is taken to be at most this.
+_MANY = 4096
+_FEW_SLICES = 64
 _COMBINE: dict[str, Callable[[Scalar, Scalar], Scalar]] = {
     "replace": lambda _, new: new,
     "sum": operator.add,
@@ -118,19 +122,10 @@ def _averaged(x: Tensor, axis: int, indices: Tensor, updates: Tensor, include_ol
     return elementwise(mean, totals, counts, dtype=x.dtype)
 
 
-def scatter(x: Tensor, axis: int, indices: Tensor, updates: Tensor, how: Update) -> Tensor:
-    """``x`` with ``updates`` applied at the i64 ``indices`` along ``axis``.
-
-    Along another axis, indices of size 1 serve all of ``x``, and any others its start. ``updates``
-    has size 1 there, or is long enough. An index that is out of range is ignored.
-    """
-    if updates.dtype is not x.dtype:
-        raise Refusal(f"{x} cannot be updated with {updates}")
-    if 0 in (*indices.shape, *x.shape, *updates.shape):
-        return x
+def _combined(x: Tensor, axis: int, indices: Tensor, updates: Tensor, how: Update) -> Tensor:
     wide = x.dtype.accumulator
     if how.kind != "replace" and wide is not x.dtype:
-        return scatter(x.to(wide), axis, indices, updates.to(wide), how).to(x.dtype)
+        return _combined(x.to(wide), axis, indices, updates.to(wide), how).to(x.dtype)
     if how.kind == "mean":
         return _averaged(x, axis, indices, updates, how.include_old)
     if updates.shape[axis] == 1:
@@ -145,6 +140,43 @@ def scatter(x: Tensor, axis: int, indices: Tensor, updates: Tensor, how: Update)
         shared=[n for n, size in enumerate(indices.shape) if size == 1 and n != axis],
         unsigned=x.dtype.kind == "uint",
     )[0]
+
+
+def _is_sparse(x: Tensor, axis: int, indices: Tensor) -> bool:
+    """Whether each index is for a whole slice of ``x``, and most slices are likely to get none."""
+    count = indices.shape[axis]
+    is_long = bounds(x.shape[axis])[1] > max(2 * min(bounds(count)[1], _MANY), _FEW_SLICES)
+    return indices.numel == count and is_long and x.rank > 1
+
+
+def _in_slots(x: Tensor, axis: int, indices: Tensor, updates: Tensor, how: Update) -> Tensor:
+    """Combines each slice's updates in the slot of its last index, and touches no other slice."""
+    keys, size = flatten(indices), x.shape[axis]
+    numbers = generate(keys.shape, I64, lambda n: n)
+    owners = scatter(full([size], 0, I64), 0, keys, numbers, REPLACE)
+    inside = elementwise(lambda key: clamp(key, 0, size - 1), keys)
+    slots = read(owners, 0, inside)
+    targets = elementwise(lambda a, b, slot: where(a == b, slot, -1), keys, inside, slots)
+    totals = _combined(read(x, axis, inside), axis, reshape(targets, indices.shape), updates, how)
+    return scatter(x, axis, indices, read(totals, axis, slots), REPLACE)
+
+
+def scatter(x: Tensor, axis: int, indices: Tensor, updates: Tensor, how: Update) -> Tensor:
+    """``x`` with ``updates`` applied at the i64 ``indices`` along ``axis``.
+
+    Along another axis, indices of size 1 serve all of ``x``, and any others its start. ``updates``
+    has size 1 there, or is long enough. An index that is out of range is ignored.
+    """
+    if updates.dtype is not x.dtype:
+        raise Refusal(f"{x} cannot be updated with {updates}")
+    if 0 in (*indices.shape, *x.shape, *updates.shape):
+        return x
+    # These take further passes over every element that they might change.
+    has_passes = how.kind == "mean" or (
+        how.kind != "replace" and x.dtype.accumulator is not x.dtype
+    )
+    way = _in_slots if has_passes and _is_sparse(x, axis, indices) else _combined
+    return way(x, axis, indices, updates, how)
 
 
 def put_along(

@@ -8,7 +8,16 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from torchlin_schedule.graph.elements import COMPLEX
-from torchlin_schedule.tiles.vector import Vector, fma, full, held_as, rounded, where
+from torchlin_schedule.tiles.vector import (
+    Vector,
+    at_least,
+    at_most,
+    fma,
+    full,
+    held_as,
+    rounded,
+    where,
+)
 
 #: A value while it is combined: a vector, or two for a complex number and for an affine map.
 Parts: TypeAlias = Sequence[Vector]
@@ -88,7 +97,7 @@ class Combiner:
         if self.name == "affine":
             return [a * b, fma(earlier[1], b, later[1])]
         if self.name != "product":
-            return [where((b >= a if self.name == "max" else b <= a) | b.differs_from(b), b, a)]
+            return [where(a.equals(a), (at_least if self.name == "max" else at_most)(b, a), a)]
         if self.element in COMPLEX:
             return [a * b - earlier[1] * later[1], a * later[1] + earlier[1] * b]
         return [rounded(a * b)]

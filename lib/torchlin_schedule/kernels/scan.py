@@ -2,7 +2,7 @@
 
     along the scanned axis:                  across it:
     for each row of this task:               for each block of columns of this task:
-        for each vector of the row:              for each few rows, and each vector of the block:
+        for each vector of the row:              for each band of rows, and each vector of it:
             scan its lanes, in log steps             take the vector's totals from scratch
             result = epilogue(carry + those)         for each of the rows:
             carry += the last of those                   result = epilogue(totals += terms)
@@ -21,7 +21,7 @@ from torchlin_schedule.graph.elements import BYTES
 from torchlin_schedule.graph.expression import Expr, regrouped, views
 from torchlin_schedule.graph.job import Job, JobContext
 from torchlin_schedule.graph.kernel import Epilogue
-from torchlin_schedule.graph.layout import Shape, View, estimate
+from torchlin_schedule.graph.layout import Shape, View
 from torchlin_schedule.graph.plan import Step
 from torchlin_schedule.graph.traits import Fused
 from torchlin_schedule.kernels.combiners import Combiner, Parts
@@ -101,24 +101,24 @@ class RowScan(_ScanKernel):
 class ColumnScan(_ScanKernel):
     """The views are of [outer, position, column]."""
 
-    #: The columns in a block.
-    block: int
-
     def task(self, k: KernelBuilder) -> None:
         outer, size, columns = self.epilogue.out.view.shape
         combiner = self.how.combiner
         width = k.machine.lanes
-        kept = [k.scratch(x.element, self.block) for x in combiner.neutral(1)]
-        for at, number in k.share_grid([outer, ceil_div(columns, self.block)]):
-            block = k.block(number, self.block, columns)
+        is_narrow = minimum(maximum(tuning.SCAN_NARROW - columns, 0), 1)
+        rows = k.pin(1 + is_narrow * (tuning.SCAN_NARROW_ROWS - 1))
+        kept = [k.scratch(x.element, tuning.SCAN_COLUMNS) for x in combiner.neutral(1)]
+        for at, number in k.share_grid([outer, ceil_div(columns, tuning.SCAN_COLUMNS)]):
+            block = k.block(number, tuning.SCAN_COLUMNS, columns)
             for lanes in k.vectors(block.size, width):
                 for memory, x in zip(kept, combiner.neutral(lanes.width), strict=True):
                     memory.store(Lanes(lanes.start, lanes.width), x)
-            for rows in k.blocks(size, tuning.SCAN_ROWS):
+            for band in k.range(ceil_div(size, rows)):
+                stop = band + 1 if rows == 1 else minimum((band + 1) * rows, size)
                 for lanes in k.vectors(block.size, width):
                     place = Lanes(lanes.start, lanes.width)
                     totals = k.vars(memory.load(place) for memory in kept)
-                    for step in k.range(rows.start, rows.stop):
+                    for step in k.range(band * rows, stop):
                         row = size - 1 - step if self.how.reverse else step
                         self._vector(k, [at, row], lanes.shifted(block.start), totals)
                     for memory, total in zip(kept, totals, strict=True):
@@ -162,10 +162,8 @@ class Scan(Job):
         parts = stored.out.view.shape[0]
         kernel: _ScanKernel = RowScan(terms, self.how, epilogue=stored)
         if columns:
-            is_plenty = estimate(parts) >= tuning.SCAN_ENOUGH_BLOCKS
-            block = tuning.SCAN_MOST_COLUMNS if is_plenty else tuning.SCAN_LEAST_COLUMNS
-            kernel = ColumnScan(terms, self.how, block, epilogue=stored)
-            parts *= ceil_div(stored.out.view.shape[2], block)
+            kernel = ColumnScan(terms, self.how, epilogue=stored)
+            parts *= ceil_div(stored.out.view.shape[2], tuning.SCAN_COLUMNS)
         tasks = minimum(task_count(product(self.shape)), maximum(parts, 1))
         choices = [self.how.combiner.name, "by columns" if columns else "by rows"]
         return [Step("scan", kernel, [epilogue.out], tasks, choices, fused)]

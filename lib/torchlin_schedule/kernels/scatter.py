@@ -51,18 +51,20 @@ class Scatter(Kernel):
         for row, part in k.share_grid([outer, self.parts]):
             first = k.pin(minimum(part * each, columns))
             length = columns if self.parts == 1 else k.pin(minimum(each, columns - first))
-            for update in k.range(self.count * minimum(length, 1)):
-                if any(view.varies(2) for view in views(self.keys)):
-                    for column in k.range(first, first + length):
+            count = self.count * minimum(length, 1)
+            if any(view.varies(2) for view in views(self.keys)):
+                for update in k.range(count):
+                    for column in k.unrolled(first, length, tuning.UNROLL):
                         self._apply(k, row, update, column, 1)
-                else:
+            else:
+                for update in k.unrolled(0, count, tuning.UNROLL if columns == 1 else 1):
                     self._apply(k, row, update, first, length)
 
     def _apply(self, k: KernelBuilder, row: Size, update: Size, first: Size, length: Size) -> None:
         """Applies an update to ``length`` columns that have one key."""
-        key = k.as_index(k.evaluate(self.keys, [row, update], Lanes(first, 1)), -float("inf"))
-        with k.when(k.less(-1, key)), k.when(k.less(key, self.out.view.shape[1])):
-            out = k.tensor(self.out)[row, key]
+        key = k.evaluate(self.keys, [row, update], Lanes(first, 1))
+        with k.when(k.is_inside(key, self.out.view.shape[1])):
+            out = k.tensor(self.out)[row, k.as_index(key)]
             for vector in k.vectors(length, k.machine.lanes):
                 lanes = vector.shifted(first)
                 out.store(lanes, self._updated(k, [row, update], lanes, out))

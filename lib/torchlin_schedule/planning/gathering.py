@@ -5,13 +5,27 @@ from __future__ import annotations
 from torchlin_ir.size import product
 from torchlin_schedule import tuning
 from torchlin_schedule.graph.layout import estimate
+from torchlin_schedule.kernels.gather import gather_step
 from torchlin_schedule.kernels.regions import RegionPooling, Regions, Taps
 from torchlin_schedule.kernels.search import Search, Sorted
 from torchlin_schedule.kernels.segments import SegmentReduction
+from torchlin_schedule.planning import fusion
 from torchlin_schedule.planning.call import Call, CompositePlanner
 from torchlin_schedule.planning.operands import combiner_of, over
 from torchlin_schedule.planning.storage import with_unit_stride
 from torchlin_schedule.planning.values import Lazy
+
+
+def _gather(call: Call) -> list[Lazy] | None:
+    """Leaves indices that are the same along a row to the body, which reads whole vectors."""
+    indices = call.tensor(1).strided(call.plan)
+    if indices.view.stride(-1) != 1 or call.tensor(0).is_quantized:
+        return None
+    x = call.tensor(0).strided(call.plan)
+    step = gather_step(x, indices, call.settings["axis"], call.settings["negative"])
+    call.plan.add(step)
+    out, failures = (Lazy(each.view.shape, each) for each in step.writes)
+    return [out, fusion.reduced_along(call.plan, failures, "arith.maxsi", [0], ())]
 
 
 def _segment_reduce(call: Call) -> list[Lazy]:
@@ -47,6 +61,7 @@ def _pool_regions(call: Call) -> list[Lazy]:
 
 
 COMPOSITES: dict[str, CompositePlanner] = {
+    "gather": _gather,
     "segment_reduce": _segment_reduce,
     "search_sorted": _search_sorted,
     "pool_regions": _pool_regions,

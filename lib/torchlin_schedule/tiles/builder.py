@@ -10,6 +10,8 @@ from torch_mlir import ir
 
 from torchlin_ir import emit
 from torchlin_ir.abi import ARGUMENT_BYTES, SCRATCH_BYTES
+from torchlin_ir.dtypes import U64
+from torchlin_ir.scalar import Scalar
 from torchlin_ir.size import MAX_SIZE, Dim, Size, bounds, ceil_div, maximum, minimum, product
 from torchlin_schedule.graph.elements import BYTES, HALVES, LINE_BYTES
 from torchlin_schedule.graph.expression import Buffer, Expr, Leaf, Load, Variable, nodes, views
@@ -157,6 +159,10 @@ class KernelBuilder(Flow):
         if x.element != "i64":
             lane = emit.value("arith.extsi", llvm.word(), lane)
         return self.symbol(lane, low, MAX_SIZE if low == 0 else -low)
+
+    def is_inside(self, x: Vector, size: Size) -> Scalar:
+        """Tells in one comparison whether lane 0 of the i64 ``x`` is an index below ``size``."""
+        return Scalar(x.scalar(), U64) < Scalar(self.index(size), U64)
 
     def mask(self, width: int, active: Size) -> Vector:
         """Makes a mask of the first ``active`` lanes."""

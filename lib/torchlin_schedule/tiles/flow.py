@@ -244,6 +244,13 @@ class Flow:
             loop.erase()
             self._assign_results(carried, carrying)
 
+    def unrolled(self, start: Size, count: Size, times: int) -> Iterator[Size]:
+        """Loops over ``count`` indices from ``start``, with ``times`` copies of the body a step."""
+        for n in self.range(count // times):
+            yield from (start + n * times + copy for copy in range(times))
+        for n in self.range(count % times):
+            yield start + count // times * times + n
+
     def grid(self, sizes: Shape) -> Iterator[list[Size]]:
         """Nests a loop for each size, the outermost first."""
         if not sizes:

@@ -36,3 +36,15 @@ func.func @aligned(%x: !torch.vtensor<[1,64,40,48],f32>, %boxes: !torch.vtensor<
       : (!torch.vtensor<[1,64,40,48],f32>, !torch.vtensor<[50,4],f32>, !torch.vtensor<[50],si64>) -> !torch.vtensor<[50,64,7,7],f32>
   return %y : !torch.vtensor<[50,64,7,7],f32>
 }
+
+// The indices are read once. The reduction is over one flag for each task.
+// CHECK-LABEL: // elements: 2 steps
+// CHECK-NEXT:  gather {{.*}}:f32[200,100], [[FLAGS:t[0-9]+]]:i32
+// CHECK-NEXT:  reduce {{.*}} <- [[FLAGS]]
+func.func @elements(%x: !torch.vtensor<[200,30],f32>, %at: !torch.vtensor<[200,100],si64>) -> !torch.vtensor<[200,100],f32> {
+  %int1 = torch.constant.int 1
+  %false = torch.constant.bool false
+  %y = torch.aten.gather %x, %int1, %at, %false
+      : !torch.vtensor<[200,30],f32>, !torch.int, !torch.vtensor<[200,100],si64>, !torch.bool -> !torch.vtensor<[200,100],f32>
+  return %y : !torch.vtensor<[200,100],f32>
+}
