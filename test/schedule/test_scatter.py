@@ -97,6 +97,20 @@ def test_few_slices_of_a_long_tensor(is_dynamic):
     check_composite("scatter", updated, [x, i, u], is_dynamic=is_dynamic)
 
 
+def test_histograms():
+    def counted(x, weights, edges):
+        return (
+            torch.histogram(x.nan_to_num(), 8),
+            torch.histogram(x, 16, range=(-2, 2), weight=weights, density=True),
+            torch.histogram(x, edges),
+            torch.histogram(weights * 0, 3),
+        )
+
+    x, edges = torch.randint(-12, 13, [9, 50]) / 4, torch.tensor([-1, 0, 0, 0.3, 2])
+    x[0, 0] = torch.nan
+    check_composite("scatter", counted, [x, torch.rand(9, 50), edges])
+
+
 def test_a_result_is_copied_only_once():
     args = torch.randn(50, 20), torch.arange(9), torch.randn(9, 20)
     steps = plan_of(Function(lambda x, i, u: x.index_add(0, i, u)), args=args).steps

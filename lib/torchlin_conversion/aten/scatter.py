@@ -8,14 +8,16 @@ from torchlin_conversion.builders.elementwise import (
     elementwise,
 )
 from torchlin_conversion.builders.gather import checked_indices, require_all
-from torchlin_conversion.builders.reduce import MAX, MIN, reduce
+from torchlin_conversion.builders.ranges import spaced
+from torchlin_conversion.builders.reduce import MAX, MIN, SUM, reduce
 from torchlin_conversion.builders.reshape import checked_size, flatten, reshape, unsqueeze
 from torchlin_conversion.builders.scatter import REPLACE, Update, histogram, put_along, put_points
 from torchlin_conversion.builders.scatter import scatter as scatter_along
+from torchlin_conversion.builders.search import search_sorted
 from torchlin_conversion.builders.selection import expanded
-from torchlin_conversion.builders.slicing import by_axis
+from torchlin_conversion.builders.slicing import by_axis, narrow
 from torchlin_conversion.builders.tensor import Tensor, full
-from torchlin_conversion.operands import Site
+from torchlin_conversion.operands import Floats, Site
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import I64
 from torchlin_ir.scalar import Number, Scalar, equal, maximum, minimum, where
@@ -137,18 +139,24 @@ def bincount(x: Tensor, weights: Tensor | None, least: Size, site: Site) -> Tens
     return _put_slices(full([size], 0, site.dtype), 0, bins, weights.to(site.dtype), Update("sum"))
 
 
+def _range_of(values: Tensor, given: Floats | None) -> list[Tensor]:
+    """The ``given`` ends of a histogram, or else those of ``values``."""
+    ends = [
+        reduce(values, None, MAX if n else MIN)
+        if given is None
+        else full([], given[n], values.dtype)
+        for n in (0, 1)
+    ]
+    is_empty = equal(values.numel, 0)
+    require_all(lambda a, b: (a - a == b - b) | is_empty, *ends, message="the range is not finite")
+    return ends
+
+
 @lowers("aten.histc")
 def histc(x: Tensor, bins: int, low: float, high: float) -> Tensor:
     require(bins > 0 and low <= high and x.dtype.is_float, "histc needs floats, bins and a range")
     wide = flatten(x.to(x.dtype.accumulator))
-    from_data = low == high and 0 not in x.shape
-    ends = [
-        reduce(wide, None, r) if from_data else full([], n, wide.dtype)
-        for r, n in ((MIN, low), (MAX, high))
-    ]
-    require_all(
-        lambda a, b: (a - a == b - b) | equal(x.numel, 0), *ends, message="the range is not finite"
-    )
+    ends = _range_of(wide, None if low == high and 0 not in x.shape else [low, high])
 
     def bin_of(element: Scalar, a: Scalar, b: Scalar) -> Scalar:
         a, b = where(a == b, a - 1, a), where(a == b, b + 1, b)
@@ -156,3 +164,48 @@ def histc(x: Tensor, bins: int, low: float, high: float) -> Tensor:
         return minimum(where(inside, (element - a) * bins / (b - a), -1).to(I64), bins - 1)
 
     return histogram(elementwise(bin_of, wide, *ends), bins).to(x.dtype)
+
+
+@lowers("aten.histogram.bins_tensor")
+def histogram_between(
+    x: Tensor, edges: Tensor, weights: Tensor | None, density: bool
+) -> tuple[Tensor, Tensor]:
+    """A bin holds its lower edge, and the last one its upper edge too."""
+    is_fit = x.dtype.is_float and edges.dtype is x.dtype and edges.rank == 1
+    require(is_fit, "a histogram needs floats, and a vector of edges of their type")
+    count = checked_size(edges.shape[0] - 1, "the number of bins")
+    require(Scalar.of(count) > 0, "a histogram needs a bin")
+    values, wide = flatten(x), x.dtype.accumulator
+    bins = elementwise(
+        lambda place, value, last: where(value == last, count, place) - 1,
+        search_sorted(edges, values, right=True),
+        values,
+        narrow(edges, 0, count, 1),
+    )
+    if weights is None:
+        totals = histogram(bins, count).to(wide)
+    else:
+        same_size(weights.numel, x.numel, "the numbers of weights and of values")
+        shares = flatten(weights.to(wide))
+        totals = scatter_along(full([count], 0, wide), 0, bins, shares, Update("sum"))
+    if density:
+        lower, upper = (narrow(edges, 0, n, count).to(wide) for n in (0, 1))
+        whole = reduce(totals, None, SUM)
+        totals = elementwise(lambda n, of, a, b: n / of / (b - a), totals, whole, lower, upper)
+    return totals.to(x.dtype), edges
+
+
+@lowers("aten.histogram.bin_ct")
+def even_histogram(
+    x: Tensor, bins: int, given: Floats | None, weights: Tensor | None, density: bool
+) -> tuple[Tensor, Tensor]:
+    is_range = given is None or (len(given) == 2 and given[0] <= given[1])
+    require(
+        bins > 0 and is_range and x.dtype.is_float, "a histogram needs floats, bins and a range"
+    )
+    low, high = (end.item() for end in _range_of(flatten(x.to(x.dtype.accumulator)), given))
+    if given is None:
+        low, high = where(equal(x.numel, 0), 0, low), where(equal(x.numel, 0), 1, high)
+    margin = where(low == high, low.like(0.5), 0)
+    edges = spaced(bins + 1, low - margin, high + margin).to(x.dtype)
+    return histogram_between(x, edges, weights, density)

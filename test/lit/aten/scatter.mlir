@@ -232,6 +232,37 @@ func.func @histc_scales_each_element_to_its_bin(%x: !torch.vtensor<[8],f32>) -> 
 
 // -----
 
+// CHECK-LABEL: func @histogram_searches_its_edges
+// CHECK:       call @search_sorted(
+// CHECK:       call @scatter({{.*}} -> tensor<4xi64>
+// CHECK:       return %{{.+}}, %{{.+}} : tensor<4xf32>, tensor<5xf32>
+func.func @histogram_searches_its_edges(%x: !torch.vtensor<[8],f32>, %edges: !torch.vtensor<[5],f32>)
+    -> (!torch.vtensor<[4],f32>, !torch.vtensor<[5],f32>) {
+  %none = torch.constant.none
+  %false = torch.constant.bool false
+  %y:2 = torch.operator "torch.aten.histogram.bins_tensor"(%x, %edges, %none, %false)
+      : (!torch.vtensor<[8],f32>, !torch.vtensor<[5],f32>, !torch.none, !torch.bool)
+      -> (!torch.vtensor<[4],f32>, !torch.vtensor<[5],f32>)
+  return %y#0, %y#1 : !torch.vtensor<[4],f32>, !torch.vtensor<[5],f32>
+}
+
+// -----
+
+// CHECK-LABEL: func @even_histogram_takes_its_range_from_the_data
+// CHECK:       cf.assert %{{.+}}, "the range is not finite"
+// CHECK:       call @search_sorted({{.*}}) : (tensor<1x5xf32>, tensor<1x8xf32>)
+func.func @even_histogram_takes_its_range_from_the_data(%x: !torch.vtensor<[8],f32>) -> !torch.vtensor<[4],f32> {
+  %int4 = torch.constant.int 4
+  %none = torch.constant.none
+  %false = torch.constant.bool false
+  %y:2 = torch.operator "torch.aten.histogram.bin_ct"(%x, %int4, %none, %none, %false)
+      : (!torch.vtensor<[8],f32>, !torch.int, !torch.none, !torch.none, !torch.bool)
+      -> (!torch.vtensor<[4],f32>, !torch.vtensor<[5],f32>)
+  return %y#0 : !torch.vtensor<[4],f32>
+}
+
+// -----
+
 func.func @unknown_reduction(
     %x: !torch.vtensor<[10],f32>, %at: !torch.vtensor<[3],si64>, %new: !torch.vtensor<[3],f32>) {
   %int0 = torch.constant.int 0
