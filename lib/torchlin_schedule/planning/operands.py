@@ -19,7 +19,7 @@ def over(plan: Plan, x: Lazy, space: Shape, axis: int | None = None) -> Expr:
     sizes = [1 if size == 1 else wanted for size, wanted in zip(x.shape, space, strict=True)]
     part = Lazy(tuple(sizes), sliced(plan, x, [0] * len(sizes), sizes, [1] * len(sizes)))
     if axis is not None and any(len(view.axes[axis]) > 1 for view in views(part.expr)):
-        part.strided(plan)
+        part = Lazy(part.shape, part.strided(plan))
     access = [{} if size == 1 else {n: 1} for n, size in enumerate(sizes)]
     return fusion.indexed(plan, part, access, space)
 
