@@ -24,6 +24,13 @@ LAYOUTS = {
 QUICK = ("nested", "one_row")
 
 
+def test_only_an_extreme_may_skip_what_a_broadcast_repeats():
+    def totals(x):
+        return [f(x[:, None].expand(3, 4)) for f in (torch.amax, torch.prod, torch.sum)]
+
+    with_torch.check(totals, torch.tensor([1.0, 2.0, -1.5]))
+
+
 @pytest.mark.parametrize(
     "name", [pytest.param(x, marks=() if x in QUICK else pytest.mark.full) for x in LAYOUTS]
 )

@@ -104,18 +104,17 @@ class ColumnScan(_ScanKernel):
     def task(self, k: KernelBuilder) -> None:
         outer, size, columns = self.epilogue.out.view.shape
         combiner = self.how.combiner
-        width = k.machine.lanes
         is_narrow = minimum(maximum(tuning.SCAN_NARROW - columns, 0), 1)
         rows = k.pin(1 + is_narrow * (tuning.SCAN_NARROW_ROWS - 1))
         kept = [k.scratch(x.element, tuning.SCAN_COLUMNS) for x in combiner.neutral(1)]
         for at, number in k.share_grid([outer, ceil_div(columns, tuning.SCAN_COLUMNS)]):
             block = k.block(number, tuning.SCAN_COLUMNS, columns)
-            for lanes in k.vectors(block.size, width):
+            for lanes in k.wide_vectors(block.size, 1):
                 for memory, x in zip(kept, combiner.neutral(lanes.width), strict=True):
                     memory.store(Lanes(lanes.start, lanes.width), x)
             for band in k.range(ceil_div(size, rows)):
                 stop = band + 1 if rows == 1 else minimum((band + 1) * rows, size)
-                for lanes in k.vectors(block.size, width):
+                for lanes in k.wide_vectors(block.size, 1):
                     place = Lanes(lanes.start, lanes.width)
                     totals = k.vars(memory.load(place) for memory in kept)
                     for step in k.range(band * rows, stop):

@@ -54,6 +54,8 @@ class SearchKernel(Fused):
         steps = k.as_index(64 - size.apply("math.ctlz"))
         for row, block in k.share_grid([rows, ceil_div(count, width)]):
             lanes = Lanes.at(block * width, count, width)
+            if isinstance(count, int) and count < width:  # A loop carries a power of two whole.
+                lanes = Lanes(0, 1 << (count - 1).bit_length(), count)
             line = k.tensor(self.ordered.rows)[row]
             memory = line.memory.after(line.view.offset)
             wanted = self._comparable(k.evaluate(self.values, [row], lanes))

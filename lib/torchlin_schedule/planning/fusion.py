@@ -208,7 +208,7 @@ def reduced_along(
 ) -> Lazy:
     """Reduces ``terms`` along ``axes``. ``shape`` is any arrangement of the other axes."""
     axes = tuple(axes)
-    if "add" not in combiner and product(shape) == 1:
+    if combiner.startswith(("arith.max", "arith.min")) and product(shape) == 1:
         terms = _without_repeats(terms, axes)
     reduction = Reduction(terms.shape, axes)
     if terms.border or terms.collapsed or terms.reduction not in (None, reduction):

@@ -124,17 +124,17 @@ class KernelBuilder(Flow):
         yield from self.last_vector(size, width)
 
     def wide_vectors(self, size: Size, registers: int) -> Iterator[Lanes]:
-        """Loops as ``vectors`` does, with up to ``registers`` of f32 side by side as one vector."""
-        width = self.machine.lanes
-        wide = registers * width
-        done = size // wide * wide if isinstance(size, Dim) and registers > 1 else 0
-        if done == 0:
-            yield from self.vectors(size, wide)
-            return
+        """Loops as ``vectors`` does, with up to ``registers`` of f32 side by side as one vector.
+
+        Each width is a power of two, so that a loop can carry the vector in registers.
+        """
+        wide = registers * self.machine.lanes
         for n in self.range(size // wide):
             yield Lanes(n * wide, wide)
-        for lanes in self.vectors(self.pin(size % wide), width):
-            yield lanes.shifted(done)
+        rest = self.pin(size % wide)
+        width = self.machine.lanes if isinstance(rest, Dim) else 1 << max(rest - 1, 0).bit_length()
+        for lanes in self.masked_vectors(rest, width):
+            yield lanes.shifted(size - rest)
 
     def masked_vectors(self, size: Size, width: int) -> Iterator[Lanes]:
         """Loops as ``vectors`` does, but the last vector is masked and never narrow."""
