@@ -133,6 +133,9 @@ ROW_MAJOR_LEAD = 4
 
 #: A dequantized block has at least this KC, or the accumulators would move too often.
 LEAST_DEQUANTIZED_KC = 128
+#: With this many columns, as in logits, a panel's stores miss the cache. So a tile prefetches and
+#: stores its own results while others multiply, which takes more code than one loop at the end.
+FAR_ROWS = 2048
 #: By registers: MR and the vectors of a tile for A in quantized groups. Each result has two
 #: accumulators: one of integers for the group, and one of floats.
 GROUP_TILES = {16: (4, 2), 32: (6, 2)}

@@ -62,7 +62,7 @@ def test_qmoe_with_each_width_block_and_routing():
 
 
 def test_qmoe_in_halves_and_with_rounded_activations():
-    """ONNX Runtime also rounds them for weights of two bits."""
+    """ONNX Runtime also rounds them for weights of two bits, and for blocks of eight bits."""
     c = Cases()
     half = {"dtype": np.float16}
     c.add("QMoE", *tokens(c, 5, **half), *quantized_layers(c, **half), k=2, **SWIGLU)
@@ -70,6 +70,8 @@ def test_qmoe_in_halves_and_with_rounded_activations():
     c.add("QMoE", *tokens(c, 20), *layers, k=2, block_size=32, accuracy_level=4, **SWIGLU)
     layers = quantized_layers(c, 2, 32, zero_points=True)
     c.add("QMoE", *tokens(c, 13), *layers, k=2, block_size=32, expert_weight_bits=2, **SWIGLU)
+    layers = quantized_layers(c, 8, 32)
+    c.add("QMoE", *tokens(c, 13), *layers, k=2, block_size=32, expert_weight_bits=8, **SWIGLU)
     c.check(rtol=1e-2, atol=2e-2)
 
 

@@ -44,6 +44,8 @@ class _Layer(NamedTuple):
     #: As [expert, N, K] and [expert, N].
     weights: Tensor
     bias: Tensor | None
+    #: Whether its input may be rounded to bytes.
+    may_round: bool = False
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,6 @@ def _mixture(
     shares: Tensor,
     layers: Sequence[_Layer | None],
     activation: _Activation,
-    may_round: bool = False,
 ) -> Tensor:
     """Takes each token through FC1, FC3 and FC2 of its ``chosen`` experts, and mixes them."""
     first, second, third = layers
@@ -125,7 +126,8 @@ def _mixture(
         (columns,) = width or layer.weights.shape[1:2]
         weights = shaped(layer.weights, [count, columns, rows.shape[1]], f"{name}'s weights")
         bias = layer.bias and shaped(layer.bias, [count, columns], f"{name}'s bias")
-        return routing.linear(rows.to(weights.dtype), swap_axes(weights, 1, 2), bias, may_round)
+        weights = swap_axes(weights, 1, 2)
+        return routing.linear(rows.to(weights.dtype), weights, bias, layer.may_round)
 
     rows = routing.dispatch(reshape(x, [chosen.shape[0], features]))
     gate = linear(rows, first, "FC1")
@@ -217,9 +219,9 @@ def quantized_moe(
     swiglu_limit_after_activation: bool = False,
     quant_type: str = "int",
     expert_weight_bits: int = 4,
-    fc1_expert_weight_bits: int | None = None,
-    fc2_expert_weight_bits: int | None = None,
-    fc3_expert_weight_bits: int | None = None,
+    fc1_expert_weight_bits: int = 0,
+    fc2_expert_weight_bits: int = 0,
+    fc3_expert_weight_bits: int = 0,
     block_size: int = 0,
     weights_prepacked: int = -1,
     accuracy_level: int = 0,
@@ -236,17 +238,22 @@ def quantized_moe(
     else:
         shares = read_along(_scores(x, router_weights, weights1), chosen, 1)
         shares = _normalized(shares) if normalize_routing_weights else shares
-    given = [
-        (weights1, scales1, zero_points1, bias1, fc1_expert_weight_bits),
-        (weights2, scales2, zero_points2, bias2, fc2_expert_weight_bits),
-        (weights3, scales3, zero_points3, bias3, fc3_expert_weight_bits),
-    ]
-    layers = [
-        w and _Layer(_dequantized(w, scales, zero, bits or expert_weight_bits, block_size), bias)
-        for w, scales, zero, bias, bits in given
-    ]
+
+    def layer(
+        packed: Tensor, scales: Tensor | None, zero: Tensor | None, bias: Tensor | None, bits: int
+    ) -> _Layer:
+        """The schema gives blocks of eight bits a rounded input at every ``accuracy_level``."""
+        bits = bits or expert_weight_bits
+        may_round = accuracy_level == INT8_ACCURACY or (bits == 8 and block_size > 0)
+        return _Layer(_dequantized(packed, scales, zero, bits, block_size), bias, may_round)
+
+    layers = (
+        layer(weights1, scales1, zero_points1, bias1, fc1_expert_weight_bits),
+        layer(weights2, scales2, zero_points2, bias2, fc2_expert_weight_bits),
+        weights3 and layer(weights3, scales3, zero_points3, bias3, fc3_expert_weight_bits),
+    )
     clamping = swiglu_limit, swiglu_limit_after_activation
     activation = _Activation(
         activation_type, swiglu_fusion, activation_alpha, activation_beta, *clamping
     )
-    return _mixture(x, chosen, shares, layers, activation, accuracy_level == INT8_ACCURACY)
+    return _mixture(x, chosen, shares, layers, activation)

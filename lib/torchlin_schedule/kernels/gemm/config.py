@@ -350,6 +350,8 @@ def _blocks_for_quantized(problem: GemmProblem, machine: Machine, tile: Register
     config = _config(problem, tile, mc // tile.mr, ceil_div(panels, shares), kc)
     if problem.form is Form.GROUPS:
         return replace(config, lead=tile.mr, resumes=True)
+    if estimate(problem.n) >= tuning.FAR_ROWS:
+        return replace(config, lead=2 * tile.mr)
     return replace(config, lead=None, defers_epilogue=True)
 
 
