@@ -112,3 +112,21 @@ def test_weights_can_be_swapped_after_a_call(graphs):
         for weight in model.parameters():
             torch.utils.swap_tensors(weight, nn.Parameter(torch.randn_like(weight)))
     assert input_counts(graphs) == [1, 3]
+
+
+@torch.no_grad()
+def test_the_weights_of_experts_are_an_input(graphs):
+    """A hash of them in each call would read every expert."""
+
+    class Experts(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weights = nn.Parameter(torch.randint(-2, 3, (4, 128, 64)).bfloat16())
+
+        def forward(self, x, ends):
+            return torch._grouped_mm(x, self.weights.mT, ends)
+
+    model = Experts()
+    inputs = torch.randint(-2, 3, (3, 64)).bfloat16(), torch.tensor([1, 1, 2, 3]).int()
+    assert_same(compile_(model)(*inputs), model(*inputs))
+    assert input_counts(graphs) == [3]

@@ -25,7 +25,15 @@ Run = Callable[[Sequence[Any]], Any]
 _SMALL = 1 << 16
 #: One graph is compiled with the weights of at most this many modules.
 _MOST_MODULES = 8
-_PRODUCTS = (aten.mm.default, aten.addmm.default, aten.bmm.default, aten.baddbmm.default)
+#: By name, since transformers' op exists only once that is imported.
+_PRODUCTS = (
+    "aten.mm.default",
+    "aten.addmm.default",
+    "aten.bmm.default",
+    "aten.baddbmm.default",
+    "aten._grouped_mm.default",
+    "transformers.grouped_mm_fallback.default",
+)
 
 
 def _readers(node: Any) -> list[Any]:
@@ -43,7 +51,7 @@ def _pays(node: Any) -> bool:
     example = node.meta.get("val")
     return is_one_block(example) and not all(
         reader.target is aten.embedding.default
-        or (reader.target in _PRODUCTS and example.nbytes >= _SMALL)
+        or (str(reader.target) in _PRODUCTS and example.nbytes >= _SMALL)
         for reader in _readers(node)
     )
 
