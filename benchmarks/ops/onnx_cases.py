@@ -45,6 +45,7 @@ _BYTES = integers(0, 256, *TOKENS.shape).typed("u8")
 _BYTE_IMAGES = integers(0, 256, *IMAGES.shape).typed("u8")
 _TABLE = normal(Free(1000), 64)
 _SEQUENCE = normal(Free(64), 1, 256)
+_TOKEN_AND_PROMPT = (1, "of a token"), (LENGTH, "")
 _PADS = [1, 1, 1, 1]
 #: The scale and zero point of unsigned activations, and of signed weights.
 _ACTIVATION = float32(0.05), uint8(128)
@@ -110,6 +111,47 @@ def _nbits(rows: Any, note: str) -> OnnxCase:
     scales = uniform(0.005, 0.01, 3072 * 24).stored()
     sizes = {"K": 768, "N": 3072, "bits": 4, "block_size": 32, "accuracy_level": 4}
     return op(_MS + "MatMulNBits", rows, packed, scales, note=note, check="rounded", **sizes)
+
+
+def _logits() -> OnnxCase:
+    """A head as Optimum's files have it: for every token, and with no ``accuracy_level``."""
+    packed = integers(0, 256, 16384, 18, 16).typed("u8").stored()
+    operands = normal(LENGTH, 576), packed, uniform(0.005, 0.01, 16384 * 18).stored()
+    return op(_MS + "MatMulNBits", *operands, note="of logits", K=576, N=16384, block_size=32)
+
+
+def _bnb4(rows: Any, note: str) -> OnnxCase:
+    packed = integers(0, 256, 3072 * 384).typed("u8").stored()
+    operands = rows, packed, uniform(0.05, 0.1, 3072 * 12).stored()
+    return op(_MS + "MatMulBnb4", *operands, note=note, K=768, N=3072, block_size=64, quant_type=1)
+
+
+def _experts(tokens: int, note: str, is_quantized: bool) -> OnnxCase:
+    """Four of 16 experts, of the size of Granite's."""
+    operands: list[Any] = [normal(tokens, 1024), normal(tokens, 16)]
+    for depth in 1024, 512:
+        if is_quantized:
+            operands.append(integers(0, 256, 16, 1024, depth // 2).typed("u8").stored())
+            operands += [uniform(0.005, 0.01, 16, 1024, depth // 32).stored(), None]
+        else:
+            operands += [normal(16, 1024, depth, deviation=depth**-0.5).stored(), None]
+    options: dict[str, Any] = {"k": 4, "activation_type": "swiglu", "swiglu_fusion": 1}
+    if is_quantized:
+        return op(_MS + "QMoE", *operands, note=note, block_size=32, **options)
+    return op(_MS + "MoE", *operands, note=note, **options)
+
+
+def _gated_delta(tokens: int, note: str) -> OnnxCase:
+    heads = [normal(1, tokens, 2048, deviation=128**-0.5)] * 3
+    gates = uniform(-0.5, 0, 1, tokens, 16), uniform(0, 1, 1, tokens, 16)
+    operands = *heads, normal(1, 16, 128, 128), *gates
+    sizes = {"q_num_heads": 16, "kv_num_heads": 16}
+    return op(_MS + "LinearAttention", *operands, note=note, outputs=2, **sizes)
+
+
+def _causal_conv(tokens: int, note: str) -> OnnxCase:
+    operands = normal(1, 6144, tokens), weight(6144, 1, 4), None, normal(1, 6144, 3)
+    return op(_MS + "CausalConvWithState", *operands, note=note, outputs=2, activation="silu")
 
 
 CASES: dict[str, list[OnnxCase]] = {
@@ -187,6 +229,11 @@ CASES: dict[str, list[OnnxCase]] = {
     "experimental": [
         op("ImageScaler", normal(1, 3, Free(416), Free(416)), scale=0.5, bias=_numbers(3), opset=8),
     ],
+    "experts": [
+        _experts(tokens, note, is_quantized)
+        for is_quantized in (False, True)
+        for tokens, note in _TOKEN_AND_PROMPT
+    ],
     "features": [
         op(_ML + "Scaler", _TABLE, offset=_numbers(64), scale=_numbers(64)),
         op(_ML + "Normalizer", _TABLE, norm="L2"),
@@ -254,7 +301,13 @@ CASES: dict[str, list[OnnxCase]] = {
         op("And", *[mask(0.5, *SCORES.shape)] * 2, types="bool"),
     ],
     "loss": [op("SoftmaxCrossEntropyLoss", normal(LENGTH, 8000), indices(8000, LENGTH))],
-    "narrow_weights": [_nbits(normal(1, 768), "of a row"), _nbits(normal(LENGTH, 768), "")],
+    "narrow_weights": [
+        _nbits(normal(1, 768), "of a row"),
+        _nbits(normal(LENGTH, 768), ""),
+        _logits(),
+        _bnb4(normal(1, 768), "of a row"),
+        _bnb4(normal(LENGTH, 768), ""),
+    ],
     "normalization": [
         op("Softmax", SCORES, types=_FLOATS),
         op("Softmax", IMAGES, note="across channels", axis=1),
@@ -347,6 +400,11 @@ CASES: dict[str, list[OnnxCase]] = {
     "recurrent": [
         op("LSTM", _SEQUENCE, weight(1, 1024, 256), weight(1, 1024, 256), hidden_size=256),
         op("GRU", normal(Free(64), 16, 256), *[weight(1, 768, 256)] * 2, hidden_size=256),
+    ],
+    "recurrent_layers": [
+        case(tokens, note)
+        for case in (_gated_delta, _causal_conv)
+        for tokens, note in _TOKEN_AND_PROMPT
     ],
     "reduction": [
         op("ReduceMean", TOKENS, [2], note="of the last axis", types=_FLOATS),
