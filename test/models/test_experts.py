@@ -58,7 +58,7 @@ def test_compiled_once_for_any_length(family):
         assert_same(compiled(ids), model(ids), rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("family", families("mixtral"))
+@pytest.mark.parametrize("family", families(None))
 def test_under_torch_compile(family):
     model, ids = Hidden(family), torch.randint(50, (2, 6))
     torch.compiler.reset()

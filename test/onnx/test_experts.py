@@ -62,7 +62,7 @@ def test_qmoe_with_each_width_block_and_routing():
 
 
 def test_qmoe_in_halves_and_with_rounded_activations():
-    """ONNX Runtime also rounds them for weights of two bits, and for blocks of eight bits."""
+    """Blocks of eight bits always get them. With two bits, ONNX Runtime is less exact."""
     c = Cases()
     half = {"dtype": np.float16}
     c.add("QMoE", *tokens(c, 5, **half), *quantized_layers(c, **half), k=2, **SWIGLU)
@@ -75,7 +75,7 @@ def test_qmoe_in_halves_and_with_rounded_activations():
     c.check(rtol=1e-2, atol=2e-2)
 
 
-@pytest.mark.parametrize("schedule", [True, False])
+@pytest.mark.parametrize("schedule", [True, pytest.param(False, marks=pytest.mark.full)])
 def test_any_number_of_tokens(schedule):
     c = Cases()
     x, scores = tokens(c, 40)
@@ -106,6 +106,7 @@ GPU_FORMS = [
 ]
 
 
+@pytest.mark.full
 def test_the_gates_that_onnx_runtime_has_only_on_gpus():
     c, expected = Cases(), []
     x, scores = tokens(c, 4)

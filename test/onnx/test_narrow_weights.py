@@ -1,4 +1,4 @@
-"""MatMulNBits and GatherBlockQuantized, against ONNX Runtime."""
+"""MatMulNBits, MatMulBnb4 and GatherBlockQuantized, against ONNX Runtime."""
 
 import ml_dtypes
 import numpy as np
@@ -113,11 +113,18 @@ def test_bitsandbytes_levels_in_blocks_that_may_cross_rows():
 
 
 def test_bitsandbytes_weights_that_are_not_transposed():
-    """ONNX Runtime's CPU kernel reads past its operand here, so the other form is the reference."""
+    """ONNX Runtime's CPU kernel gives other values here, so the other form is the reference."""
     forward, backward = Cases(), Cases()
     bnb4(forward, np.eye(32, dtype=np.float32), 32, 24, 16, quant_type=1)
     bnb4(backward, np.eye(24, dtype=np.float32), 32, 24, 16, quant_type=1, transB=0)
     backward.check([forward.expected()[0].T])
+
+
+def test_a_head_with_far_rows_stores_from_its_tiles():
+    c = Cases()
+    weights = octets(c, 2070, 5, 16), scales(c, 2070 * 5)
+    c.add("MatMulNBits", Dynamic(c.floats(15, 160), "n"), *weights, K=160, N=2070, block_size=32)
+    c.check(atol=1e-4)
 
 
 @pytest.mark.parametrize("machine", MACHINES, ids=lambda machine: f"{machine.lanes} lanes")

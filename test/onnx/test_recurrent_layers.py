@@ -51,10 +51,19 @@ def test_the_kernel_at_any_size(machine, depth, width, shared):
     assert_same([state], [inputs[3]], 0, 0)
 
 
+@pytest.mark.full
 def test_the_portable_loop():
     c = Cases()
     attention(c, heads=(4, 2, 2))
     check_model(c.model(), list(c.inputs.values()), schedule=False)
+
+
+@pytest.mark.full
+def test_features_of_any_size():
+    c = Cases()
+    attention(c, heads=(4, 2, 2))
+    c.shapes = {name: ["?"] * x.ndim for name, x in c.inputs.items()}
+    c.check()
 
 
 def test_causal_convolution_in_both_layouts():
@@ -83,8 +92,8 @@ def test_what_onnx_runtime_has_only_on_gpus_is_refused(name):
         ({"state_window": 2}, "state_window"),
         ({"update_rule": "other"}, "'other' is unknown"),
         ({"heads": (3, 2, 2)}, "a multiple of 2"),
-        ({"heads": (4, 4, 2)}, "only the query"),
-        ({"decays": 3}, "features of the decay"),
+        ({"heads": (4, 4, 2)}, "the sizes of the key"),
+        ({"decays": 3}, "broadcast"),
     ],
 )
 def test_attention_that_does_not_fit_is_refused(options, message):

@@ -3,7 +3,7 @@
 import pytest
 import torch
 import transformers.integrations.moe  # noqa: F401  Its op takes any sizes, unlike aten's.
-from hypothesis import example, given
+from hypothesis import given
 from hypothesis import strategies as st
 
 from support.host import HOST
@@ -33,6 +33,14 @@ def program(counts, left, k, n, dtype=torch.float32, is_constant=True, by_column
     return torch.export.export(Experts(weights, is_constant, by_columns), args), args
 
 
+def check_exactly(machine, *case):
+    exported, args = program(*case)
+    compiled, kinds = scheduled(exported, machine)
+    assert "grouped_matmul" in kinds
+    assert_same(compiled(*args), exported.module()(*args), rtol=0, atol=0)
+
+
+@pytest.mark.full
 @given(
     machines,
     st.lists(st.sampled_from([0, 1, 2, 3, 5, 13, 210]), min_size=1, max_size=6),
@@ -43,14 +51,21 @@ def program(counts, left, k, n, dtype=torch.float32, is_constant=True, by_column
     st.booleans(),
     st.booleans(),
 )
-@example(HOST, [0, 1, 2, 7, 0, 4], 2, 70, 300, torch.float32, False, False)
-@example(HOST, [3, 0, 9, 1], 1, 64, 45, torch.bfloat16, False, True)
-@example(HOST, [3, 0, 200, 1], 1, 96, 150, torch.bfloat16, True, False)
 def test_any_groups(machine, counts, left, k, n, dtype, is_constant, by_columns):
-    exported, args = program(counts, left, k, n, dtype, is_constant, by_columns)
-    compiled, kinds = scheduled(exported, machine)
-    assert "grouped_matmul" in kinds
-    assert_same(compiled(*args), exported.module()(*args), rtol=0, atol=0)
+    check_exactly(machine, counts, left, k, n, dtype, is_constant, by_columns)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        ([0, 1, 2, 7, 0, 4], 2, 70, 300, torch.float32, False, False),
+        ([3, 0, 9, 1], 1, 64, 45, torch.bfloat16, False, True),
+        ([3, 0, 200, 1], 1, 96, 150, torch.bfloat16, True, False),
+    ],
+    ids=["row-major", "transposed", "packed"],
+)
+def test_empty_short_and_long_groups(case):
+    check_exactly(HOST, *case)
 
 
 @pytest.mark.parametrize(
@@ -78,6 +93,11 @@ def test_a_group_reads_no_other_weights():
     _, (x, ends, weights) = program([2, 0, 9], 0, 32, 48, by_columns=False)
     weights[1] = torch.nan
     assert check(grouped_mm, x, weights, ends)(x, weights, ends).isfinite().all()
+
+
+def test_weights_that_are_one_number():
+    _, (x, ends, _) = program([2, 0, 9], 1, 32, 48)
+    check(lambda x, ends: grouped_mm(x, torch.full((3, 32, 48), 2.0), ends), x, ends)
 
 
 def test_an_epilogue_whose_rows_are_nested():

@@ -43,7 +43,7 @@ def _by_rows(a: Tensor, b: Tensor, ends: Tensor, dtype: DType) -> Tensor:
     count = same_size(b.shape[0], ends.numel, "the numbers of matrices and of offsets")
     depth = same_size(a.shape[1], b.shape[1], "the inner sizes of the matrix product")
     a, b = a.sized([a.shape[0], depth]), b.sized([count, depth, b.shape[2]])
-    return grouped_matmul(a, b, _checked_ends(ends, a.shape[0])).to(dtype)
+    return grouped_matmul(a, b, _checked_ends(ends, a.shape[0]).sized([count])).to(dtype)
 
 
 @lowers("aten._grouped_mm")

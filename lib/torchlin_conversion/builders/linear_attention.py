@@ -26,7 +26,7 @@ class Tokens(NamedTuple):
     query: Tensor
     key: Tensor
     value: Tensor
-    #: A factor for each feature of the key, or one for all.
+    #: A factor for each feature of the key.
     decay: Tensor | None = None
     #: It has one feature.
     beta: Tensor | None = None

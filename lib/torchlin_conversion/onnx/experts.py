@@ -1,7 +1,7 @@
 """ONNX Runtime's mixtures of experts, MoE and QMoE. Quantized weights stay packed."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -112,14 +112,15 @@ def _mixture(
     x: Tensor,
     chosen: Tensor,
     shares: Tensor,
-    layers: Sequence[_Layer | None],
+    layers: tuple[_Layer, _Layer, _Layer | None],
     activation: _Activation,
 ) -> Tensor:
     """Takes each token through FC1, FC3 and FC2 of its ``chosen`` experts, and mixes them."""
     first, second, third = layers
-    assert first is not None and second is not None
     activation.check(third is not None)
-    count, features = first.weights.shape[0], x.shape[-1]
+    count, _, features = first.weights.shape
+    features = same_size(x.shape[-1], features, "the features of the tokens and of FC1's weights")
+    x = x.sized([*x.shape[:-1], features])
     routing = Routing.of(chosen, count)
 
     def linear(rows: Tensor, layer: _Layer, name: str, width: Shape = ()) -> Tensor:
@@ -131,7 +132,7 @@ def _mixture(
 
     rows = routing.dispatch(reshape(x, [chosen.shape[0], features]))
     gate = linear(rows, first, "FC1")
-    hidden = activation(gate, third and linear(rows, third, "FC3", gate.shape[1:]))
+    hidden = activation(gate, None if third is None else linear(rows, third, "FC3", gate.shape[1:]))
     results = linear(hidden, second, "FC2", [features])
     return reshape(routing.combine(results, shares.to(results.dtype)), x.shape).to(x.dtype)
 
@@ -158,7 +159,8 @@ def moe(
     swiglu_limit_after_activation: bool = False,
 ) -> Tensor:
     shares, chosen = _best(softmax(_scores(x, router, weights1), 1), k, use_sparse_mixer)
-    layers = _Layer(weights1, bias1), _Layer(weights2, bias2), weights3 and _Layer(weights3, bias3)
+    third = None if weights3 is None else _Layer(weights3, bias3)
+    layers = _Layer(weights1, bias1), _Layer(weights2, bias2), third
     clamping = swiglu_limit, swiglu_limit_after_activation
     activation = _Activation(
         activation_type, swiglu_fusion, activation_alpha, activation_beta, *clamping
@@ -247,11 +249,12 @@ def quantized_moe(
         may_round = accuracy_level == INT8_ACCURACY or (bits == 8 and block_size > 0)
         return _Layer(_dequantized(packed, scales, zero, bits, block_size), bias, may_round)
 
-    layers = (
-        layer(weights1, scales1, zero_points1, bias1, fc1_expert_weight_bits),
-        layer(weights2, scales2, zero_points2, bias2, fc2_expert_weight_bits),
-        weights3 and layer(weights3, scales3, zero_points3, bias3, fc3_expert_weight_bits),
-    )
+    first = layer(weights1, scales1, zero_points1, bias1, fc1_expert_weight_bits)
+    second = layer(weights2, scales2, zero_points2, bias2, fc2_expert_weight_bits)
+    third = None
+    if weights3 is not None:
+        third = layer(weights3, scales3, zero_points3, bias3, fc3_expert_weight_bits)
+    layers = first, second, third
     clamping = swiglu_limit, swiglu_limit_after_activation
     activation = _Activation(
         activation_type, swiglu_fusion, activation_alpha, activation_beta, *clamping

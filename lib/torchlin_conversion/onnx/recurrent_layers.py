@@ -3,9 +3,9 @@
 They are LinearAttention, in ONNX's form and in ONNX Runtime's, and the latter's causal convolution.
 """
 
-import math
+from typing import NamedTuple
 
-from torchlin_conversion.builders.checks import same_size
+from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.elementwise import broadcast_to, elementwise
 from torchlin_conversion.builders.linear_attention import Tokens, linear_attention
 from torchlin_conversion.builders.reshape import reshape, shaped, swap_axes
@@ -15,8 +15,9 @@ from torchlin_conversion.operands import Site
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import F32
 from torchlin_ir.errors import Misfit, Refusal
-from torchlin_ir.maths.functions import exp
-from torchlin_ir.size import product
+from torchlin_ir.maths.functions import exp, sqrt
+from torchlin_ir.scalar import Scalar, equal
+from torchlin_ir.size import Size, product
 
 #: For each ``update_rule``: whether it takes a decay, and whether it takes a beta.
 _RULES = {
@@ -27,59 +28,68 @@ _RULES = {
 }
 
 
-def _quotient(whole: int, part: int, what: str) -> int:
-    if min(whole, part) < 1 or whole % part:
-        raise Misfit(f"{what} must be a multiple of {part}, and not {whole}")
-    return whole // part
+class _Heads(NamedTuple):
+    """The counts of heads. The state has those of the values."""
+
+    query: int
+    key: int
+    value: int
 
 
-def _by_head(x: Tensor, like: Tensor, features: int, heads: int, name: str) -> Tensor:
-    """Splits [batch, token, all features] among ``heads``. Neighbours share what is too few."""
+def _share(whole: Size, parts: int, what: str) -> Size:
+    require(parts > 0, "the numbers of heads must be positive")
+    require(equal(whole % parts, 0), f"{what} must be a multiple of {parts}")
+    return whole // parts
+
+
+def _by_head(x: Tensor, like: Tensor, own: int, heads: int, name: str) -> Tensor:
+    """Deals the ``own`` heads of [batch, token, features] out to ``heads``, which may share one."""
     x = shaped(x, [*like.shape[:2], x.shape[-1]], name).to(F32)
-    own = _quotient(int(x.shape[2]), features, f"the features of {name}")
+    features = _share(x.shape[2], own, f"the features of {name}")
     if own >= heads:
-        rows = _quotient(own, heads, f"the heads of {name}")
+        rows = _share(own, heads, f"the heads of {name}")
         return reshape(x, [*x.shape[:2], heads, rows, features])
-    copies = _quotient(heads, own, "the heads of the state")
+    copies = _share(heads, own, "the heads of the state")
     each = reshape(x, [*x.shape[:2], own, 1, features])
     shared = broadcast_to(each, [*x.shape[:2], own, copies, features])
     return reshape(shared, [*x.shape[:2], heads, 1, features])
 
 
+def _in_heads(tokens: Tokens, heads: _Heads) -> Tokens:
+    like, count = tokens.query, heads.value
+    query = _by_head(like, like, heads.query, count, "the query")
+    value = _by_head(tokens.value, like, count, count, "the value")
+    shape = [*query.shape[:3], 1, query.shape[4]]
+    key = shaped(_by_head(tokens.key, like, heads.key, count, "the key"), shape, "the key")
+    decay, beta = tokens.decay, tokens.beta
+    if decay is not None:
+        factors = elementwise(exp, decay.to(F32))
+        decay = broadcast_to(_by_head(factors, like, count, count, "the decay"), shape)
+    if beta is not None:
+        beta = _by_head(broadcast_to(beta, shape[:3]), like, count, count, "beta")
+    return Tokens(query, key, value, decay, beta)
+
+
 def _attend(
     tokens: Tokens,
     past: Tensor | None,
-    query_heads: int,
-    heads: int,
+    heads: _Heads,
     update_rule: str,
     scale: float,
     keeps_states: bool = False,
 ) -> list[Tensor]:
-    """``tokens`` are [batch, token, all features], and the state has ``heads``."""
-    query, key, value, decay, beta = tokens
-    if _RULES.get(update_rule) != (decay is not None, beta is not None):
+    """``tokens`` are [batch, token, all features]."""
+    if _RULES.get(update_rule) != (tokens.decay is not None, tokens.beta is not None):
         raise Refusal(f"the update_rule {update_rule!r} is unknown, or takes other operands")
     if any(x.rank != 3 for x in tokens if x is not None):
         raise Misfit("its operands must have rank 3, apart from the state")
-    depth = _quotient(int(query.shape[2]), query_heads, "the features of the query")
-    width = _quotient(int(value.shape[2]), heads, "the features of the value")
-    if decay is not None:
-        per_head = 1 if decay.shape[2] == heads else depth
-        same_size(decay.shape[2], heads * per_head, "the features of the decay and of the state")
-        decay = _by_head(elementwise(exp, decay.to(F32)), query, per_head, heads, "the decay")
-    split = Tokens(
-        _by_head(query, query, depth, heads, "the query"),
-        _by_head(key, query, depth, heads, "the key"),
-        _by_head(value, query, width, heads, "the value"),
-        decay,
-        beta and _by_head(beta, query, 1, heads, "beta"),
-    )
-    if any(x.shape[3] != 1 for x in split[1:] if x is not None):
-        raise Misfit(f"only the query may have more than the {heads} heads of the state")
-    shape = [query.shape[0], heads, depth, width]
+    query, split = tokens.query, _in_heads(tokens, heads)
+    depth = split.key.shape[4]
+    shape = [query.shape[0], heads.value, depth, split.value.shape[4]]
     state = full(shape, 0, F32) if past is None else shaped(past, shape, "the state").to(F32)
     out, *states = linear_attention(state, split, keeps_states)
-    out = elementwise(lambda x: x * (scale or 1 / math.sqrt(depth)), out, dtype=query.dtype)
+    factor = scale or 1 / sqrt(Scalar.of(depth).to(F32))
+    out = elementwise(lambda x: x * factor, out, dtype=query.dtype)
     merged = reshape(out, [*out.shape[:2], product(out.shape[2:])])
     return [merged, *(x.to((past or query).dtype) for x in states)]
 
@@ -103,8 +113,8 @@ def standard_linear_attention(
 ) -> tuple[Tensor, ...]:
     """``chunk_size`` is only a hint."""
     tokens = Tokens(query, key, value, decay, beta)
-    heads = v_num_heads or kv_num_heads
-    return tuple(_attend(tokens, past, q_num_heads, heads, update_rule, scale, site.asks_for(2)))
+    heads = _Heads(q_num_heads, kv_num_heads, v_num_heads or kv_num_heads)
+    return tuple(_attend(tokens, past, heads, update_rule, scale, site.asks_for(2)))
 
 
 def _require_no_window(state_window: int) -> None:
@@ -132,7 +142,12 @@ def runtime_linear_attention(
     _require_no_window(state_window)
     decays, corrects = _RULES.get(update_rule, (True, True))
     tokens = Tokens(query, key, value, decay if decays else None, beta if corrects else None)
-    return tuple(_attend(tokens, past, q_num_heads, kv_num_heads, update_rule, scale))
+    sizes = [x.shape[2] if x.rank == 3 else None for x in (query, key)]
+    key_heads = kv_num_heads
+    if isinstance(sizes[0], int) and isinstance(sizes[1], int) and sizes[0]:
+        key_heads = q_num_heads * sizes[1] // sizes[0]
+    heads = _Heads(q_num_heads, key_heads, kv_num_heads)
+    return tuple(_attend(tokens, past, heads, update_rule, scale))
 
 
 def _channels_first(x: Tensor) -> Tensor:

@@ -45,11 +45,8 @@ class Group(NamedTuple):
 
     def rows_of(self, view: View) -> View:
         """Cuts the first axis of ``view``, which has one stride, down to the group."""
-        others = len(view.axes) - 1
-        starts, sizes = [self.first, *[0] * others], [self.rows, *view.shape[1:]]
-        part = view.sliced(starts, sizes, [1] * len(sizes))
-        assert part is not None
-        return part
+        rows = View.strided([self.rows], [view.stride(0)])
+        return View((*rows.axes, *view.axes[1:]), view.offset + self.first * view.stride(0))
 
 
 class Stack(NamedTuple):

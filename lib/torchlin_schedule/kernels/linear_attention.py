@@ -64,7 +64,7 @@ class LinearAttention(Kernel):
     def _step(self, k: KernelBuilder, state: Tensor, at: list[Size], columns: list[Lanes]) -> None:
         width, packed = self.panel.width, self.panel.packed_lanes
         key = k.tensor(self.key)[at][0].in_register()
-        decay = self.decay and k.tensor(self.decay)[at][0].in_register()
+        decay = None if self.decay is None else k.tensor(self.decay)[at][0].in_register()
         queries, out = k.tensor(self.query)[at], k.tensor(self.out)[at]
 
         def decayed(row: Size) -> list[Vector]:

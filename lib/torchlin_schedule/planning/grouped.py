@@ -130,9 +130,11 @@ def plan_grouped_matmul(call: Call) -> list[Lazy] | None:
     count, _, n = b.shape
     if call.element(0) != "f32":
         return plan.decline(_KIND, f"it adds up {call.element(0)}")
-    if any(isinstance(size, Dim) or size < 2 for size in b.shape[1:]) or not isinstance(count, int):
-        return plan.decline(_KIND, "the weights have dynamic sizes, or are vectors")
-    group = Group.among(count)
+    if any(isinstance(size, Dim) for size in (*b.shape, *ends.shape)):
+        return plan.decline(_KIND, "the weights have dynamic sizes")
+    if count == 0 or min(map(int, b.shape[1:])) < 2:
+        return plan.decline(_KIND, "the weights are no matrices")
+    group = Group.among(int(count))
     weights = _narrow_weights(plan, b) if int(n) >= plan.machine.lanes else None
     if weights is None:
         product_of = _float_products(call, group)
