@@ -194,18 +194,39 @@ def test_generations_run_side_by_side(llama, is_new):
 
 
 @full
+@pytest.mark.parametrize(("pytorchs", "own"), [(2, None), (2, 1), (1, 2)])
+def test_on_pytorchs_threads_and_on_more(pytorchs, own):
+    model = encoder(hidden_size=256, intermediate_size=1024, initializer_range=0.05)
+    before = torch.get_num_threads()
+    torch.set_num_threads(pytorchs)
+    try:
+        fast = torchlin.optimize(model, threads=own)
+        with ThreadPoolExecutor(2) as pool:
+            got = list(pool.map(lambda rows: fast(**text(rows, 99)), [4, 5]))
+        assert_alike(got, [model(**text(rows, 99)) for rows in (4, 5)])
+    finally:
+        torch.set_num_threads(before)
+
+
+@full
 @pytest.mark.parametrize(
     "model",
     [
         lambda: decoder("gpt2"),
+        lambda: decoder(num_hidden_layers=12, initializer_range=0.1),
+        lambda: decoder(
+            "qwen3_moe", num_experts=4, num_experts_per_tok=2, moe_intermediate_size=32
+        ),
         lambda: decoder("mistral", sliding_window=5),
         lambda: decoder("gemma2", sliding_window=4, num_hidden_layers=2),
     ],
-    ids=["gpt2", "mistral", "gemma2"],
+    ids=["gpt2", "deep", "experts", "mistral", "gemma2"],
 )
 def test_other_decoders(model):
     fast, model = both(model())
     same_generation(fast, model, **text(1, 1), max_new_tokens=12)
+    cache = fast.generate(**text(1, 3), max_new_tokens=2, return_dict_in_generate=True).cache
+    assert all(state.in_place for state in cache.holding.session._stepper.states)
     same_generation(fast, model, **text(3, 9, "left"), num_beams=2)
     same_generation(fast, model, **text(1, 9), prompt_lookup_num_tokens=3, max_new_tokens=20)
     assert_alike(two_turns(model, fast), two_turns(model, model))

@@ -17,14 +17,12 @@ import torch
 
 from torchlin.artifact import Artifact
 from torchlin.errors import InputError
-from torchlin.frontends.torch import private
 from torchlin.interface.signature import Port, Signature, tensor_text
 from torchlin.runtime.arenas import Arena
-from torchlin.runtime.devices import open_device, thread_count
+from torchlin.runtime.devices import open_device
 from torchlin.runtime.native import LoadedCode, NativeFunction, Shape
+from torchlin.runtime.torch_threads import use_torch_threads
 from torchlin.runtime.vm import new_context
-from torchlin.runtime.workers import function_address
-from torchlin.system.host import is_forked
 from torchlin.system.locks import Mutex
 from torchlin.system.memory import anonymous, ask_for_huge_pages
 from torchlin_ir import abi
@@ -69,11 +67,7 @@ class _TorchHost:
         return functools.partial(torch.empty, shape, dtype=dtype, device="cpu")
 
     def prepare(self, words: memoryview) -> None:
-        if not is_forked():
-            words[abi.PARALLEL_FOR] = function_address(private.parallel_for())
-        else:  # After a fork, OpenMP would wait for its parent's threads.
-            threads = min(torch.get_num_threads(), self._most_threads)
-            self._code.use_pool(words, thread_count(threads))
+        use_torch_threads(self._code, words, self._most_threads)
 
 
 class DirectFunction:

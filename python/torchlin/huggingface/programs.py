@@ -23,6 +23,8 @@ from torchlin.huggingface.calls import Call
 from torchlin.huggingface.identity import Identity
 from torchlin.huggingface.tracing import Axis, Traced, dynamic_axes, result_of
 from torchlin.runtime import CompiledModel
+from torchlin.runtime.instance import Instance
+from torchlin.runtime.torch_threads import TorchThreadsInstance
 from torchlin.system.locks import Mutex
 
 #: Each has a copy of the weights. A further one takes the place of the last.
@@ -39,12 +41,18 @@ class Settings:
     threads: int | None
     seed: int
 
+    def started(self, artifact: Artifact) -> CompiledModel:
+        """Starts a model on PyTorch's threads, unless it is to have more than those."""
+        needs_more = (self.threads or 0) > torch.get_num_threads()
+        kind = Instance if needs_more else TorchThreadsInstance
+        return CompiledModel(artifact, _instance=kind(artifact, self.threads, self.seed))
+
 
 class _Program:
     """One compiled form."""
 
     def __init__(self, artifact: Artifact, settings: Settings) -> None:
-        self._compiled = CompiledModel(artifact, settings.threads, settings.seed)
+        self._compiled = settings.started(artifact)
         ports = self._compiled.signature.inputs
         self._shapes = {x.name.removeprefix("inputs."): x.shape or [] for x in ports}
 

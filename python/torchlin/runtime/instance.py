@@ -93,16 +93,20 @@ class Instance:
     def _new_function(self, name: str, signature: Signature) -> RawFunction:
         function: RawFunction
         if manifest := self._manifests.get(name):
-            code = self._code = self._code or self._load()
-            threads = thread_count(self._threads) if manifest.is_parallel else 1
-            host = NumpyHost(code, threads, self._arenas)
-            function = NativeFunction(code, manifest, signature, host)
+            self._code = self._code or self._load()
+            function = self._native(self._code, manifest, signature)
         else:
             self._vm = self._vm or VmModule(self._artifact, self._threads)
             function = VmFunction(self._vm, name, signature)
         if self._artifact.build.stateful:
             return functools.partial(self._calling.run, function)
         return function
+
+    def _native(
+        self, code: LoadedCode, manifest: abi.Manifest, signature: Signature
+    ) -> RawFunction:
+        threads = thread_count(self._threads) if manifest.is_parallel else 1
+        return NativeFunction(code, manifest, signature, NumpyHost(code, threads, self._arenas))
 
     def _load(self) -> LoadedCode:
         device = open_device(None, 1)
