@@ -417,6 +417,11 @@ MOST_UNROLLED_OPS = 300
 MOST_UNROLLED_STEPS = 8
 #: Fewer bytes of quantized weights are widened at compile time, since they would save little.
 LEAST_QUANTIZED_BYTES = 256
+#: A constant that is computed at compile time has at most this many elements for each of its
+#: operands': a word holds no more codes. A larger one, such as a mask, is computed in each call.
+MOST_UNPACKING = 32
+#: The longest table of positions that is spelled out, so that a gather from it is constant.
+MOST_FOLDED_POSITIONS = 1 << 18
 #: A broadcast constant of up to this many elements is spelled out in the file, which saves a step.
 MOST_BROADCAST_ELEMENTS = 1024
 #: The items among which the step that wrote a convolution's input is looked for. Looking through

@@ -12,21 +12,24 @@ from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import stored_as
 from torchlin_schedule import tuning
 from torchlin_schedule.graph.expression import (
-    Buffer,
     Expr,
     Leaf,
     Load,
     compact,
     constant,
-    load,
     nodes,
     replaced,
     views,
 )
-from torchlin_schedule.graph.layout import Shape, common_runs, refined
+from torchlin_schedule.graph.layout import Shape, View, common_runs, refined
 
-#: The one predicate of each comparison that is folded: "unordered or not equal", "signed less".
-_PREDICATES = {"arith.cmpf": 13, "arith.cmpi": 2}
+#: Of ``arith.cmpf``, the predicate "unordered or not equal".
+_UNEQUAL = 13
+#: The predicates of ``arith.cmpi``, by their numbers. The last four are unsigned.
+_COMPARISONS = (np.equal, np.not_equal, *[np.less, np.less_equal, np.greater, np.greater_equal] * 2)
+_FIRST_UNSIGNED = 6
+#: The types that may hold codes.
+INTEGERS = ("i8", "i16", "i32", "i64")
 
 
 def _signed(x: Array) -> Array:
@@ -35,6 +38,14 @@ def _signed(x: Array) -> Array:
 
 def _unsigned(x: Array) -> Array:
     return x.view(f"u{x.itemsize}")
+
+
+def _on_unsigned(function: Callable[..., Array]) -> Callable[..., Array]:
+    return lambda *operands: function(*map(_unsigned, operands))
+
+
+def _truncated(a: Array, b: Array) -> Array:
+    return (a - np.fmod(a, b)) // b
 
 
 # Each gives a value that is then converted to the op's result type.
@@ -51,15 +62,34 @@ _OPS: dict[str, Callable[..., Any]] = {
     "arith.muli": lambda a, b: _signed(a) * _signed(b),
     "arith.shrsi": lambda a, b: _signed(a) >> b, "arith.cmpf": np.not_equal,
     "arith.shrui": lambda a, b: _unsigned(a) >> _unsigned(b),
-    "arith.cmpi": lambda a, b: _signed(a) < _signed(b),
+    "arith.shli": np.left_shift, "arith.divsi": _truncated, "arith.remsi": np.fmod,
+    "arith.divui": _on_unsigned(np.floor_divide), "arith.remui": _on_unsigned(np.remainder),
+    "arith.minui": _on_unsigned(np.minimum), "arith.maxui": _on_unsigned(np.maximum),
+    "arith.minsi": lambda a, b: np.minimum(_signed(a), _signed(b)),
+    "arith.maxsi": lambda a, b: np.maximum(_signed(a), _signed(b)),
+    "arith.floordivsi": np.floor_divide,
     "arith.trunci": np.asarray, "arith.truncf": np.asarray, "arith.bitcast": np.asarray,
 }  # fmt: skip
 
 
 def _can_fold(node: Expr) -> bool:
-    if node.op in _PREDICATES:
-        return bool(node.detail == _PREDICATES[node.op])
-    return node.op in _OPS or node.op == "literal"
+    if node.op == "arith.cmpf":
+        return bool(node.detail == _UNEQUAL)
+    if node.op == "extract":
+        return node.detail.buffer.array is not None and _is_static(node.detail)
+    return node.op in _OPS or node.op in ("literal", "arith.cmpi")
+
+
+def _computed(node: Expr, args: Sequence[Array]) -> Any:
+    if node.op == "literal":
+        return node.detail
+    if node.op == "extract":  # An index may be out of range where a select ignores the element.
+        table = node.detail.array()
+        return table[tuple(x.clip(0, n - 1) for x, n in zip(args, table.shape, strict=True))]
+    if node.op == "arith.cmpi":
+        as_number = _signed if node.detail < _FIRST_UNSIGNED else _unsigned
+        return _COMPARISONS[node.detail](*map(as_number, args))
+    return _OPS[node.op](*args)
 
 
 def fold(body: Expr, arguments: Mapping[int, Array], shape: Sequence[int]) -> Array | None:
@@ -68,14 +98,15 @@ def fold(body: Expr, arguments: Mapping[int, Array], shape: Sequence[int]) -> Ar
     if not all(_can_fold(step) or step.op == "argument" for step in steps):
         return None
     values: dict[Expr, Array] = {}
+    last_users = {arg: step for step in steps for arg in step.args}
     with np.errstate(all="ignore"):
         for step in steps:
             if step.op == "argument":
                 value = compact(arguments[step.detail])
-            elif step.op == "literal":
-                value = step.detail
             else:
-                value = _OPS[step.op](*(values[arg] for arg in step.args))
+                value = _computed(step, [values[arg] for arg in step.args])
+            for spent in {arg for arg in step.args if last_users[arg] is step}:
+                del values[spent]
             value = np.asarray(value)
             if step.op == "arith.bitcast":
                 value = value.view(stored_as(step.element).numpy)
@@ -90,40 +121,77 @@ def _is_static(leaf: Leaf) -> bool:
     return all(isinstance(n, int) for n in (leaf.view.offset, *numbers))
 
 
-def _is_matrix_of_bytes(node: Expr) -> bool:
-    if not isinstance(node, Load) or node.element != "i8":
-        return False
-    sizes = [int(run.size) for axis in node.view.axes for run in axis if run.stride != 0]
-    return len(node.view.axes) > 1 and math.prod(sizes) >= tuning.LEAST_QUANTIZED_BYTES
+def source_of(node: Expr) -> Load | None:
+    """Gives the tensor that ``node`` loads or gathers from, if it does."""
+    source = node.detail if node.op == "extract" else node
+    return source if isinstance(source, Load) else None
 
 
-def widens_bytes(expr: Expr) -> bool:
-    """Tells whether ``expr`` computes constants from many bytes, as quantized weights are computed.
+def _stored_elements(view: View) -> int:
+    return math.prod(int(run.size) for axis in view.axes for run in axis if run.stride != 0)
 
-    Such an expression is not folded until something needs it in memory.
-    """
+
+def is_foldable(expr: Expr) -> bool:
+    """Tells whether ``expr`` is computed from constants and positions, by ops that NumPy has."""
     steps = nodes(expr)
     for node in steps:
         if isinstance(node, Load) and node.buffer.array is None:
             return False
         if not (_is_static(node) if isinstance(node, Leaf) else _can_fold(node)):
             return False
-    return len(steps) > 1 and any(map(_is_matrix_of_bytes, steps))
+    return any(isinstance(node, Leaf) for node in steps)
+
+
+def holds_codes(expr: Expr) -> bool:
+    """Tells whether a foldable ``expr`` reads a matrix of bytes, or of words that it unpacks."""
+    size = math.prod(map(int, views(expr)[0].shape))
+    for source in filter(None, map(source_of, nodes(expr))):
+        view = source.view
+        count = _stored_elements(view)
+        if source.element not in INTEGERS or count < tuning.LEAST_QUANTIZED_BYTES:
+            continue
+        rank = len(view.axes)
+        is_matrix = sum(map(view.varies, range(rank))) > 1 and size <= tuning.MOST_UNPACKING * count
+        if is_matrix or (source.element == "i8" and rank > 1):
+            return True
+    return False
+
+
+def _gathers_lines(expr: Expr) -> bool:
+    """Tells whether ``expr`` picks whole rows or columns, such as the scales of each group."""
+    indices = [views(x) for node in nodes(expr) if node.op == "extract" for x in node.args]
+    axes = ({n for x in each for n in range(len(x.axes)) if x.varies(n)} for each in indices)
+    return bool(indices) and all(len(each) <= 1 for each in axes)
+
+
+def widens_bytes(expr: Expr) -> bool:
+    """Tells whether ``expr`` computes constants from far fewer bytes, as quantized weights are.
+
+    Such an expression is not folded until something needs it in memory.
+    """
+    return bool(expr.args) and is_foldable(expr) and (holds_codes(expr) or _gathers_lines(expr))
+
+
+def _addresses(view: View) -> Array:
+    """Lists the address of each element of a static view with one stride along each axis."""
+    shape = list(map(int, view.shape))
+    steps = (
+        x * int(view.stride(n))
+        for n, x in enumerate(np.indices(shape, sparse=True))
+        if view.varies(n)
+    )
+    return np.broadcast_to(sum(steps, start=np.int64(int(view.offset))), shape)
 
 
 def folded(expr: Expr, shape: Shape) -> Load:
-    """Evaluates an expression that ``widens_bytes``, and gives it as a constant."""
+    """Evaluates an expression that ``is_foldable``, and gives it as a constant."""
     runs = common_runs(shape, views(expr))
     assert runs is not None
     arrays: dict[int, Array] = {}
     changes: dict[Expr, Expr] = {}
     for n, leaf in enumerate(x for x in nodes(expr) if isinstance(x, Leaf)):
         view = refined(leaf.view, runs)
-        if isinstance(leaf, Load):
-            array = leaf.through(view).array()
-        else:
-            last = int(view.address([size - 1 for size in view.shape]))
-            array = load(Buffer.constant(np.arange(last + 1)), view).array()
+        array = leaf.through(view).array() if isinstance(leaf, Load) else _addresses(view)
         assert array is not None
         arrays[n] = array
         changes[leaf] = Expr("argument", leaf.element, (), n)

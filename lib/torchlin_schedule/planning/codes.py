@@ -35,6 +35,7 @@ _BYTES = np.arange(256, dtype=np.uint8)[:, np.newaxis]
 _SAMPLES = 64
 #: Floats of both signs and all magnitudes, most of which 16 bits do not hold.
 _FLOATS = np.outer([1, -1], np.geomspace(1e-30, 1e30, 1000)).astype(np.float32)
+_NOT_PLAIN = "the weights are not made of plain integers"
 
 
 def _argument(element: str, number: int) -> Expr:
@@ -150,7 +151,9 @@ def quantized_weights(weight: Expr, lanes: int) -> QuantizedWeights | str:
         """Counts the runs of K, up to the last along which ``leaf`` varies."""
         return max((n for n in range(1, len(sizes) + 1) if leaves[leaf].varies(n)), default=0)
 
-    data = max((x for x in loads(weight) if x.element == "i8"), key=reach)
+    data = max((x for x in loads(weight) if x.element == "i8"), key=reach, default=None)
+    if data is None or any(node.op == "extract" for node in nodes(weight)):
+        return _NOT_PLAIN
     places = [x for x in leaves if not isinstance(x, Load)]
     each = math.prod(sizes[reach(data) :])
     others = [x for x in loads(weight) if x is not data]
@@ -158,7 +161,7 @@ def quantized_weights(weight: Expr, lanes: int) -> QuantizedWeights | str:
     is_plain = each in (1, 2, 4) and all(each == sizes[-1] and leaves[x] == in_byte for x in places)
     found = _code_in(weight, data, places, each) if is_plain else None
     if found is None:
-        return "the weights are not made of plain integers"
+        return _NOT_PLAIN
     node, signed, offset = found
     source = _matrix(data, leaves[data], reach(data)).view(np.int8 if signed else np.uint8)
     bits, least = _range_of(source) if each == 1 else (8 // each, 0)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 from torchlin_ir.size import Size, minimum, product
 from torchlin_schedule import tuning
@@ -11,6 +14,7 @@ from torchlin_schedule.graph.expression import (
     Buffer,
     Expr,
     Load,
+    compact,
     constant,
     literal,
     loads,
@@ -116,6 +120,12 @@ def _folded(body: Expr, exprs: dict[int, Expr], shape: Shape) -> Load | None:
     arrays = {n: x.array() if isinstance(x, Load) else None for n, x in exprs.items()}
     known = {n: array for n, array in arrays.items() if array is not None}
     if not known or len(known) < len(arrays) or not all(isinstance(n, int) for n in shape):
+        return None
+    stored = [compact(array) for array in known.values()]
+    size = math.prod(np.broadcast_shapes(*(x.shape for x in stored)))
+    if size > max(
+        tuning.MOST_UNPACKING * max(x.size for x in stored), tuning.MOST_BROADCAST_ELEMENTS
+    ):
         return None
     result = fold(body, known, [int(size) for size in shape])
     return None if result is None else constant(result)

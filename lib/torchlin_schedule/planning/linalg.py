@@ -15,6 +15,7 @@ from torchlin_schedule.graph.expression import (
     nodes,
     position,
 )
+from torchlin_schedule.graph.folding import folded, holds_codes
 from torchlin_schedule.graph.layout import Affine, Shape, View
 from torchlin_schedule.kernels.general import Indexed, general_step
 from torchlin_schedule.planning import convolution, fusion
@@ -42,9 +43,11 @@ def resolved(scope: Scope, body: Expr, loops: Shape) -> Expr:
             made[node] = Expr("literal" if is_number else node.op, node.element, (), found)
         elif node.op == "extract":
             table = scope.tensor(node.detail)
-            if table.is_quantized:
+            if table.is_quantized and holds_codes(table.expr):
                 made[node] = quantized_element(table.expr, args)
             else:
+                if table.is_short_and_foldable:
+                    table.become(folded(table.expr, table.shape))
                 made[node] = fusion.extracted(table.strided(scope.plan), args)
         else:
             made[node] = Expr(node.op, node.element, args, node.detail)

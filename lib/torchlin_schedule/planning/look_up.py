@@ -104,5 +104,5 @@ def looked_up(
     for operand in operands:
         operand.plain(plan)
     result = fusion.mapped(plan, _with_positions(body, shape), operands, accesses, shape)
-    job = _as_job(plan, result.expr, shape)
+    job = None if result.is_quantized else _as_job(plan, result.expr, shape)
     return result if job is None else Lazy(result.shape, job)

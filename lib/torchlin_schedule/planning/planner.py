@@ -12,6 +12,7 @@ from torchlin_ir.locations import place
 from torchlin_schedule.graph.plan import at
 from torchlin_schedule.planning import control, linalg, movement, scalars
 from torchlin_schedule.planning.composites import plan_composite
+from torchlin_schedule.planning.constant_pieces import constant_maximum, constant_pieces
 from torchlin_schedule.planning.constant_sums import constant_sum
 from torchlin_schedule.planning.scope import Scope, uniform
 from torchlin_schedule.planning.slices import Slices
@@ -75,6 +76,13 @@ def _is_empty(value: ir.Value) -> bool:
     return is_tensor(value) and value.type.has_static_shape and 0 in value.type.shape
 
 
+def _constant(scope: Scope, op: ir.Operation, found: Structured | str | None) -> Lazy | None:
+    """Computes ``op`` now, if it is one of those that are worth it for constant operands."""
+    if isinstance(found, Structured):
+        return constant_sum(scope, found) or constant_maximum(scope, found)
+    return constant_pieces(scope, op)
+
+
 def _plan(scope: Scope, op: ir.Operation, found: Structured | str | None) -> None:
     name = op.name
     if not scope.plan.machine.has_fma and any(x.name == "math.fma" for x in emit.walk(op)):
@@ -82,7 +90,7 @@ def _plan(scope: Scope, op: ir.Operation, found: Structured | str | None) -> Non
     if len(op.results) == 1 and _is_empty(op.result) and name not in control.PLANNERS:
         shape = tuple(op.result.type.shape)
         scope[op.result] = Lazy(shape, uniform(element_of(op.result), shape))
-    elif isinstance(found, Structured) and (known := constant_sum(scope, found)) is not None:
+    elif (known := _constant(scope, op, found)) is not None:
         scope[op.result] = known
     elif found is not None:
         linalg.plan_linalg(scope, op, found)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from torchlin_ir.size import Size, maximum, minimum
+from torchlin_ir.size import Size, bounds, maximum, minimum, product
+from torchlin_schedule import tuning
 from torchlin_schedule.graph.expression import (
     Expr,
     Leaf,
@@ -17,7 +18,7 @@ from torchlin_schedule.graph.expression import (
     views,
     waiting,
 )
-from torchlin_schedule.graph.folding import folded, widens_bytes
+from torchlin_schedule.graph.folding import folded, is_foldable, widens_bytes
 from torchlin_schedule.graph.kernel import Store
 from torchlin_schedule.graph.layout import Shape, View, nesting
 from torchlin_schedule.graph.plan import Plan, at, here
@@ -81,6 +82,13 @@ class Lazy:
     def is_quantized(self) -> bool:
         """Tells whether it is constant, but kept as the bytes that it is computed from."""
         return widens_bytes(self.expr)
+
+    @property
+    def is_short_and_foldable(self) -> bool:
+        """Tells whether it is still to be computed, though it is small and reads no input."""
+        if isinstance(self.expr, Load) or not is_foldable(self.expr):
+            return False
+        return bounds(product(self.shape))[1] <= tuning.MOST_FOLDED_POSITIONS
 
     @property
     def is_rounded(self) -> bool:

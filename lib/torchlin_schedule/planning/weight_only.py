@@ -6,16 +6,20 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from torchlin_ir.constants import Array
 from torchlin_ir.size import Size, maximum, minimum, product
 from torchlin_schedule import tuning
 from torchlin_schedule.graph.addresses import divided, weighted
 from torchlin_schedule.graph.expression import (
+    Buffer,
     Expr,
     Leaf,
     Load,
+    load,
     loads,
     new_tensor,
     nodes,
+    position,
     regrouped,
     replaced,
     viewed,
@@ -35,6 +39,7 @@ from torchlin_schedule.planning.codes import quantized_weights, without_rounding
 from torchlin_schedule.planning.contraction import Contraction, Proposal
 from torchlin_schedule.planning.fusion import extracted, indexed
 from torchlin_schedule.planning.storage import store_in_order, without_jobs
+from torchlin_schedule.planning.unpacking import unpacked
 from torchlin_schedule.planning.values import Lazy
 
 _KIND = "weight-only product"
@@ -103,6 +108,17 @@ class WeightOnlyProposal(Proposal):
     column: int
     weights: QuantizedWeights
     cost: float
+    #: If the weights' terms have been sorted into their groups: the term of A for each.
+    order: Array | None = None
+
+    def _matrix(self, plan: Plan, x: Lazy, groups: list[list[int]]) -> Load:
+        a = _matrix(plan, x, self.problem, groups)
+        if self.order is None:
+            return a
+        shape = a.view.shape
+        terms = load(Buffer.constant(self.order), View.strided(shape, [0, 1]))
+        picked = extracted(Lazy(shape, a).strided(plan), [position(shape, 0), terms])
+        return store_in_order(plan, shape, picked, range(2))
 
     def build(self, plan: Plan) -> Expr:
         problem = self.problem
@@ -120,7 +136,7 @@ class WeightOnlyProposal(Proposal):
             x = Lazy(
                 x.shape, widened(x.stored(plan) if x.border else x.expr), x.reduction, x.collapsed
             )
-        floats = _matrix(plan, x, problem, groups)
+        floats = self._matrix(plan, x, groups)
         return WeightOnlyProduct(problem.shape, order, floats, self.weights, None).result()
 
     def _in_bytes(self, plan: Plan, groups: list[list[int]]) -> Load | None:
@@ -129,7 +145,7 @@ class WeightOnlyProposal(Proposal):
         weights = self.weights
         x = problem.a.tensor
         is_plain = list(problem.a.access) == [{n: 1} for group in groups for n in group]
-        if x.is_rounded and is_plain and list(map(len, groups)) == [1, 2]:
+        if x.is_rounded and is_plain and self.order is None and list(map(len, groups)) == [1, 2]:
             if not _takes_groups_of(weights, x.shape[-1]):
                 return None
             x.expr = without_jobs(plan, x.shape, x.expr)
@@ -138,7 +154,7 @@ class WeightOnlyProposal(Proposal):
                 return _records(plan, parts, x.shape, weights.k, weights.bits)
         if plan.options.quantize is None or not pays_to_round(plan, weights):
             return None
-        return rounded_rows(plan, _matrix(plan, x, problem, groups), weights)
+        return rounded_rows(plan, self._matrix(plan, x, groups), weights)
 
 
 def weights_as_matrix(problem: Contraction) -> tuple[int, Expr] | None:
@@ -160,12 +176,16 @@ def propose(plan: Plan, problem: Contraction) -> Proposal | Declined | None:
         return Declined(_KIND, "the weights are not one matrix")
     column, matrix = found
     weights = quantized_weights(widened(matrix), plan.machine.lanes)
+    order = None
+    if isinstance(weights, str) and (plain := unpacked(widened(matrix))) is not None:
+        weights = quantized_weights(plain.weight, plan.machine.lanes)
+        order = plain.order
     if isinstance(weights, str):
         return Declined(_KIND, weights)
     if plan.options.quantize is not None:
         weights = without_rounding(weights)
     cost = tuning.WEIGHT_ONLY_COST * problem.gemm_cost(plan.machine)
-    return WeightOnlyProposal(problem, column, weights, cost)
+    return WeightOnlyProposal(problem, column, weights, cost, order)
 
 
 def quantized_element(table: Expr, indices: Sequence[Expr]) -> Expr:
