@@ -298,6 +298,11 @@ POOLED_COLUMNS = 256
 MOST_POOLED_STEP = 8
 #: It also takes this many lines, since a load waits for the unaligned stores just before it.
 POOLED_LINES = 8
+#: The gradient of depthwise filters sums this many taps of a line at once, and unrolls no more.
+GRADIENT_TAPS = 12
+MOST_GRADIENT_TAPS = 64
+#: Each of its tasks has sums of its own, which a second step adds up.
+GRADIENT_TASKS = 16
 #: Each band of a chain computes a few lines again, so there are as few as keep threads busy.
 CHAIN_BANDS = 8
 #: The lines that are computed again may be at most one in this many.

@@ -9,9 +9,9 @@ from torch.nn.attention.flex_attention import BlockMask, flex_attention
 
 import torchlin
 from support.scheduled import plan_of
+from support.training import trained
 from support.with_onnx import model, node
 from support.with_torch import Function
-from torchlin.dynamo import functions
 
 LONG = 40_000
 #: A few times the operands. One matrix of bools over LONG by LONG has 1,600 MB.
@@ -95,15 +95,17 @@ def test_attention_over_32768_keys_keeps_its_digits():
     torch.testing.assert_close(got, causal(q, k, v + 1), rtol=1e-5, atol=1e-5)
 
 
-@pytest.mark.parametrize("heads, features", [(4, 16), (1, 7)])
-def test_training_stores_no_scores(heads, features, monkeypatch):
-    plans = []
-    planned = functions.planned
-    monkeypatch.setattr(functions, "planned", lambda *x: plans.append(planned(*x)) or plans[-1])
-    inputs = [torch.randn(1, heads, 2000, features, requires_grad=True) for _ in "qkv"]
-    got, expected = (
-        torch.autograd.grad(each(*inputs).square().sum(), inputs)
-        for each in (torch.compile(causal, backend="torchlin", dynamic=False), causal)
+@pytest.mark.parametrize(
+    "query, key, value",
+    [
+        ((1, 4, 2000, 16),) * 3,
+        ((2000, 7), (2000, 7), (2000, 20)),
+        ((2, 1, 2, 2000, 9), (2000, 9), (2, 2000, 5)),
+    ],
+)
+def test_training_stores_no_scores(query, key, value):
+    inputs = [torch.randn(shape, requires_grad=True) for shape in (query, key, value)]
+    plans = trained(causal, *inputs)
+    assert all(
+        x.buffer.size < 2000 * 2000 for plan in plans for step in plan.steps for x in step.writes
     )
-    torch.testing.assert_close(got, expected, rtol=1e-4, atol=1e-4)
-    assert len(plans) == 2 and all(x.functions[0].memory < 2000 * 2000 for x in plans)

@@ -51,7 +51,7 @@ def elu_backward(
 @lowers("aten.gelu_backward")
 def gelu_backward(grad: Tensor, x: Tensor, approximate: str, site: Site) -> Tensor:
     def exact(g: Scalar, v: Scalar) -> Scalar:
-        density = f.exp(v * v * -0.5) / math.sqrt(2 * math.pi)
+        density = f.exp(v * v * -0.5) * (2 * math.pi) ** -0.5
         return g * (0.5 * (1 + f.erf(v * math.sqrt(0.5))) + v * density)
 
     def by_tanh(g: Scalar, v: Scalar) -> Scalar:

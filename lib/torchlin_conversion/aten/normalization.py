@@ -64,8 +64,13 @@ def native_group_norm(
     eps: float,
     site: Site,
 ) -> tuple[Tensor, ...]:
-    unit, centre, inverse = build.standardize_groups(x, groups, eps)
-    return _declared(site, build.scale_channels(unit, weight, bias, x.dtype), centre, inverse)
+    """The scale is applied within the groups, so that it needs no pass of its own."""
+    grouped = build.in_groups(x, groups)
+    unit, *statistics = build.standardize(grouped, range(2, grouped.rank), eps)
+    by_channel = [*grouped.shape[1:3], *[1] * (x.rank - 2)]
+    scale, shift = (None if t is None else reshape(t, by_channel) for t in (weight, bias))
+    y = reshape(build.scale_and_shift(unit, scale, shift, x.dtype), x.shape)
+    return _declared(site, y, *(reshape(t, grouped.shape[:2]) for t in statistics))
 
 
 @lowers("aten.group_norm")

@@ -25,7 +25,12 @@ from torchlin_conversion.builders.scatter import Update, scatter
 from torchlin_conversion.builders.slicing import extract
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_conversion.builders.window import Window
-from torchlin_conversion.builders.window_gradients import convolution_gradient, max_pool_gradient
+from torchlin_conversion.builders.window_gradients import (
+    convolution_gradient,
+    filter_gradient,
+    max_pool_gradient,
+    shrinking_mean_gradient,
+)
 from torchlin_conversion.operands import Ints, Sizes
 from torchlin_conversion.registry import lowers
 from torchlin_ir.scalar import Scalar
@@ -61,7 +66,7 @@ def convolution_backward(
             if exact is None
             else exact
         )
-        for_weight = weight_gradient(x, gradient, window, groups)
+        for_weight = filter_gradient(x, gradient, window, groups)
     return for_x, for_weight, reduce(gradient, [0, *range(2, x.rank)], SUM)
 
 
@@ -86,7 +91,8 @@ def avg_pool_backward(
 @lowers("aten._adaptive_avg_pool2d_backward", rank=2)
 @lowers("aten._adaptive_avg_pool3d_backward", rank=3)
 def adaptive_avg_pool_backward(gradient: Tensor, x: Tensor, *, rank: int) -> Tensor:
-    return adaptive_mean_gradient(gradient, x.shape[-rank:])
+    sizes = x.shape[-rank:]
+    return shrinking_mean_gradient(gradient, sizes) or adaptive_mean_gradient(gradient, sizes)
 
 
 @lowers("aten.max_pool2d_with_indices_backward", rank=2)

@@ -6,11 +6,11 @@ from torchlin_conversion.builders.checks import same_size
 from torchlin_conversion.builders.elementwise import broadcast_to, elementwise, generate
 from torchlin_conversion.builders.gather import checked_indices
 from torchlin_conversion.builders.reduce import SUM, reduce
+from torchlin_conversion.builders.reshape import unsqueeze
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_ir.dtypes import BOOL, I64
 from torchlin_ir.errors import Misfit, Refusal
-from torchlin_ir.scalar import Scalar, where
-from torchlin_ir.size import Size
+from torchlin_ir.scalar import where
 
 #: In the order of PyTorch's codes.
 REDUCTIONS = ("none", "mean", "sum")
@@ -69,8 +69,6 @@ def negative_log_likelihood_gradient(
     classes, counts, weights = _labels(x, target, weight, ignored)
     slopes = elementwise(lambda ok, g, w: where(ok, -g * w, 0), counts, slope, weights)
     slopes = broadcast_to(slopes, classes.shape)
-
-    def element(sample: Size, label: Size, *rest: Size) -> Scalar:
-        return where(classes[[sample, *rest]] == label, slopes[[sample, *rest]], 0)
-
-    return generate(x.shape, x.dtype, element)
+    labels = generate([x.shape[1], *[1] * (x.rank - 2)], I64, lambda label, *_: label)
+    operands = labels, unsqueeze(classes, 1), unsqueeze(slopes, 1)
+    return elementwise(lambda label, own, g: where(own == label, g, 0), *operands, dtype=x.dtype)

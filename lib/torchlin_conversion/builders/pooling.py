@@ -207,12 +207,17 @@ def adaptive_mean(x: Tensor, counts: Shape) -> Tensor:
     return elementwise(divide, sums, *_bin_lengths(x.shape[-len(counts) :], counts), dtype=x.dtype)
 
 
+def adaptive_shares(gradient: Tensor, sizes: Shape) -> Tensor:
+    """The gradient for each adaptive window over ``sizes``, divided by its number of cells."""
+    lengths = _bin_lengths(sizes, gradient.shape[-len(sizes) :])
+    return elementwise(divide, gradient, *lengths, dtype=gradient.dtype.accumulator)
+
+
 def adaptive_mean_gradient(gradient: Tensor, sizes: Shape) -> Tensor:
     """The gradient of ``adaptive_mean`` for an input whose spatial axes have ``sizes``."""
     wide = gradient.dtype.accumulator
     _even_window(gradient, sizes)
-    lengths = _bin_lengths(sizes, gradient.shape[-len(sizes) :])
-    shares = elementwise(divide, gradient, *lengths, dtype=wide)
+    shares = adaptive_shares(gradient, sizes)
     # The windows that hold a cell are themselves an adaptive window over the output.
     return _reduce_bins(shares, sizes, _adaptive_bins(shares, sizes), SUM, wide).to(gradient.dtype)
 

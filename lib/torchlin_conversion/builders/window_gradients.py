@@ -1,21 +1,24 @@
-"""The gradients of convolutions and max pooling for their input, in forms that waste no work."""
+"""The gradients of convolutions and pooling, in forms that waste no work."""
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 
 from torchlin_conversion.builders.checks import same_size
-from torchlin_conversion.builders.convolution import correlate, interleaved
+from torchlin_conversion.builders.composite import composite
+from torchlin_conversion.builders.convolution import correlate, interleaved, weight_gradient
 from torchlin_conversion.builders.elementwise import generate
-from torchlin_conversion.builders.pooling import flat_index
+from torchlin_conversion.builders.pooling import adaptive_shares, flat_index
 from torchlin_conversion.builders.reshape import reshape, swap_axes
 from torchlin_conversion.builders.slicing import concat, extract, flip
 from torchlin_conversion.builders.tensor import Shape, Tensor, full
 from torchlin_conversion.builders.window import Window, is_inside
 from torchlin_ir.errors import Misfit
-from torchlin_ir.scalar import Scalar, where
+from torchlin_ir.scalar import Scalar, equal, where
 from torchlin_ir.size import Size, bounds, ceil_div, maximum, minimum
 
 #: The most phases of a stride, or windows over one cell, that are spelled out.
@@ -67,6 +70,27 @@ def convolution_gradient(
     return extract(sums, [0] * len(shape), shape).to(gradient.dtype)
 
 
+def filter_gradient(x: Tensor, gradient: Tensor, window: Window, groups: int) -> Tensor:
+    """``weight_gradient``, as a composite if each channel has one filter of its own."""
+    is_depthwise = 1 < groups == x.shape[1] == gradient.shape[1]
+    if not is_depthwise or not _is_static(window) or window.before != window.after:
+        return weight_gradient(x, gradient, window, groups)
+    shape = [x.shape[0], groups, *window.output_sizes(x.shape)]
+    for pair in zip(gradient.shape, shape, strict=True):
+        same_size(*pair, "the sizes of the gradient and of the convolution's result")
+    (sums,) = composite(
+        "depthwise_filter_gradient",
+        lambda a, b: [weight_gradient(a.to(a.dtype.accumulator), b, window, groups)],
+        x,
+        gradient.sized(shape),
+        kernel=list(map(int, window.kernel)),
+        strides=window.strides,
+        dilations=window.dilations,
+        before=list(map(int, window.before)),
+    )
+    return sums.to(x.dtype)
+
+
 def max_pool_gradient(
     gradient: Tensor, indices: Tensor, shape: Shape, window: Window
 ) -> Tensor | None:
@@ -99,3 +123,30 @@ def max_pool_gradient(
         return sum(rest, start=first)
 
     return generate(shape, gradient.dtype, element)
+
+
+def shrinking_mean_gradient(gradient: Tensor, sizes: Shape) -> Tensor | None:
+    """For an adaptive average: each cell asks the one or two windows along each axis that hold it.
+
+    None if an axis may grow, so that those are more.
+    """
+    lead, counts = gradient.rank - len(sizes), gradient.shape[-len(sizes) :]
+    axes = list(zip(sizes, counts, strict=False))
+    if lead < 0 or not all(isinstance(m, int) and 0 < m <= bounds(n)[0] for n, m in axes):
+        return None
+    shares = adaptive_shares(gradient, sizes)
+
+    def windows(i: Size, size: Size, count: Size) -> list[tuple[Size, Scalar]]:
+        first, last = i * count // size, ((i + 1) * count - 1) // size
+        return [(first, Scalar.of(True)), (last, ~equal(first, last))][: 2 - (size % count == 0)]
+
+    def element(*at: Size) -> Scalar:
+        each = (windows(i, *axis) for i, axis in zip(at[lead:], axes, strict=True))
+        terms = []
+        for choice in itertools.product(*each):
+            places, are_new = zip(*choice, strict=True)
+            is_new = functools.reduce(operator.and_, are_new)
+            terms.append(where(is_new, shares[[*at[:lead], *places]], 0))
+        return sum(terms[1:], start=terms[0])
+
+    return generate([*gradient.shape[:lead], *sizes], gradient.dtype, element)

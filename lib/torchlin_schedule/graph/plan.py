@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from torchlin_ir.constants import Array
 from torchlin_ir.size import Atom, Dim, Size, minimum, product
 from torchlin_schedule.graph.code import Code
 from torchlin_schedule.graph.expression import Buffer, Expr, Load, Variable
-from torchlin_schedule.graph.kernel import Kernel
+from torchlin_schedule.graph.kernel import Kernel, Store
 from torchlin_schedule.graph.layout import View
 from torchlin_schedule.graph.template import Template
 from torchlin_schedule.machine import Machine
@@ -330,6 +330,8 @@ class Plan:
         self.copies: dict[tuple[Buffer, View, View], Load] = {}
         #: Where each expression that waited for a job has been stored.
         self.stored: dict[Expr, Expr] = {}
+        #: For each node of a reduction by rows: what lets its step store that node too.
+        self.statistics: dict[Expr, Callable[[Store], None]] = {}
 
     def add(self, item: Item) -> None:
         self.items.append(item)

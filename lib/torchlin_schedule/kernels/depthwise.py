@@ -40,6 +40,7 @@ class Depthwise(Job):
     """Combines ``term`` over each window. Cells outside the input count as the neutral element.
 
     ``term`` has the cell as argument 0. With ``weights`` ([taps..., channel]), it is multiplied.
+    Those are a buffer if they are known only at run time.
     """
 
     def __init__(
@@ -49,7 +50,7 @@ class Depthwise(Job):
         channel: int,
         term: Expr,
         combiner: str,
-        weights: Array | None,
+        weights: Array | Buffer | None,
     ) -> None:
         super().__init__(shape, [*(slide.loop for slide in windows.slides), channel], term.element)
         self.windows = windows
@@ -59,7 +60,9 @@ class Depthwise(Job):
 
     def steps(self, epilogue: Epilogue, context: JobContext) -> list[Step]:
         weights = bias = None
-        if self.weights is not None and self.element == "f32":
+        if isinstance(self.weights, Buffer):
+            weights = self.weights
+        elif self.weights is not None and self.element == "f32":
             scale, epilogue = epilogue.split_scale(self.order[-1:])
             weights = Buffer.constant(without_subnormals(self.weights * scale), "packed")
         elif self.weights is not None:
@@ -142,7 +145,7 @@ class SlidingWindow(Stencil):
                 weight = None
                 if self.weights is not None:
                     start = (number * last.taps + tap) * channels + lanes.start
-                    weight = k.memory(self.weights).load(start, lanes.width)
+                    weight = k.memory(self.weights).load(start, lanes.width, lanes.active)
                 for position, total in zip(positions, totals, strict=True):
                     column = last.source(position, tap)
                     if column not in cells:

@@ -142,6 +142,9 @@ class _Reducing(Storing):
 class RowReduction(_Reducing, ByRows):
     """The axes are: kept, outer reduced, contiguous reduced."""
 
+    #: Nodes of the expression that are stored too, once for each row.
+    statistics: tuple[Store, ...] = ()
+
     def task(self, k: KernelBuilder) -> None:
         self.compute_rows(k, *k.share_of(self.out.view.shape[0]))
 
@@ -181,9 +184,10 @@ class RowReduction(_Reducing, ByRows):
 
     def _finish(self, k: KernelBuilder, row: Size, width: int, totals: _Totals) -> None:
         _, lines, size = self.out.view.shape
+        for each in [Store(self.expr, self.out)] if self.collapsed else self.statistics:
+            x = k.evaluate(each.expr, [row, 0], Lanes(0, 1), totals)
+            k.memory(each.out.buffer).store(each.out.view.address([row, 0, 0]), x)
         if self.collapsed:
-            x = k.evaluate(self.expr, [row, 0], Lanes(0, 1), totals)
-            k.memory(self.out.buffer).store(self.out.view.address([row, 0, 0]), x)
             return
         for line in k.range(lines):
             for lanes in k.vectors(size, width):
@@ -292,18 +296,25 @@ def _with_reciprocals(expr: Expr) -> Expr:
 
 
 def reduction_step(
-    machine: Machine, expr: Expr, axes: Sequence[int], out: Load, spread: View | None
+    machine: Machine,
+    expr: Expr,
+    axes: Sequence[int],
+    out: Load,
+    spread: View | None,
+    statistics: Sequence[Store] = (),
 ) -> Step:
     """Makes the step that reduces ``axes``.
 
     ``out`` views the whole space, unless ``spread`` does so in its place, by broadcasting.
+    ``statistics`` are nodes of ``expr`` to store too, which only a ``RowReduction`` does.
     """
     collapsed = spread is not None
     whole = spread or out.view
     runs = common_runs(whole.shape, [whole, *views(expr)])
     assert runs is not None
     is_reduced = [axis in axes for axis, sizes in enumerate(runs) for _ in sizes]
-    fine = regrouped(_with_reciprocals(expr), lambda view: refined(view, runs))
+    roots = Expr("tuple", expr.element, (expr, *(x.expr for x in statistics)))
+    fine = regrouped(_with_reciprocals(roots), lambda view: refined(view, runs))
     written = refined(whole, runs)
     order = _axis_order(fine, written, collapsed)
     reduced = [n for n in order if is_reduced[n]]
@@ -312,10 +323,12 @@ def reduction_step(
     inner = reduced if by_rows else kept
     cut = len(inner) - contiguous_tail([written, *views(fine)], inner)
     groups = [kept, reduced[:cut], reduced[cut:]] if by_rows else [kept[:cut], reduced, kept[cut:]]
-    grouped = regrouped(fine, lambda view: view.grouped(groups))
+    grouped, *nodes_to_store = regrouped(fine, lambda view: view.grouped(groups)).args
     place = out.through(written.grouped(groups))
 
-    kernel: Kernel = RowReduction(grouped, place, collapsed)
+    places = (x.out.through(refined(x.out.view, runs).grouped(groups)) for x in statistics)
+    extras = tuple(map(Store, nodes_to_store, places))
+    kernel: Kernel = RowReduction(grouped, place, collapsed, extras)
     if not by_rows:
         size = place.view.shape[2]
         looped = [x for x in nodes(expr) if x.op == "reduce"] if collapsed else [expr]
@@ -328,4 +341,5 @@ def reduction_step(
         vectors = next((n for n in counts if size % (n * width) == 0), 1)
         kernel = ColumnReduction(grouped, place, collapsed, vectors, width)
     elements = product(whole.shape)
-    return Step("reduce", kernel, [out], task_count(elements), (), [expr], elements)
+    writes = [out, *(x.out.through(View.dense([x.out.buffer.size])) for x in statistics)]
+    return Step("reduce", kernel, writes, task_count(elements), (), [expr], elements)

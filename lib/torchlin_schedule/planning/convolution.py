@@ -12,7 +12,7 @@ from torchlin_ir.constants import Array
 from torchlin_ir.size import Dim, product
 from torchlin_schedule import tuning
 from torchlin_schedule.graph.elements import identity
-from torchlin_schedule.graph.expression import Expr, Load
+from torchlin_schedule.graph.expression import Buffer, Expr, Load, widened
 from torchlin_schedule.graph.job import Job
 from torchlin_schedule.graph.layout import Shape, View, estimate, nesting
 from torchlin_schedule.graph.plan import Declined, Plan
@@ -23,8 +23,9 @@ from torchlin_schedule.kernels.planar_pooling import PlanarPooling
 from torchlin_schedule.kernels.winograd.job import Winograd, choose_outputs, transformable
 from torchlin_schedule.kernels.winograd.outliers import channel_factors
 from torchlin_schedule.planning.contraction import Contraction, Factor, Proposal
+from torchlin_schedule.planning.fusion import indexed
 from torchlin_schedule.planning.pairs import has_ordinary_weights
-from torchlin_schedule.planning.storage import with_unit_stride
+from torchlin_schedule.planning.storage import store_in_order, with_unit_stride
 from torchlin_schedule.planning.values import Lazy
 from torchlin_schedule.reading.structured import Access, extended_argument
 
@@ -158,14 +159,27 @@ class DepthwiseProposal(Proposal):
     loop: int
     channel: int
     slides: list[Slide]
-    weights: Array
+    #: None if they are known only at run time.
+    weights: Array | None
     cost: float = 1
+
+    def _stored_weights(self, plan: Plan) -> Buffer:
+        """Copies run-time weights, as f32 in the order [taps..., channel]."""
+        w = self.problem.b
+        w.tensor.stored(plan)
+        wanted = [*(slide.tap_loop for slide in self.slides), self.loop]
+        source = indexed(plan, w.tensor, w.access, self.problem.loops)
+        assert isinstance(source, Load)
+        view = source.view.grouped([n] for n in wanted if n is not None)
+        order = range(len(view.axes))
+        return store_in_order(plan, view.shape, widened(source.through(view)), order).buffer
 
     def build(self, plan: Plan) -> Expr:
         x = self.problem.a
         windows = _windows(plan, x.tensor, self.channel, self.slides, 0)
         combiner = "arith.addf" if self.problem.element == "f32" else "arith.addi"
-        job = Depthwise(self.problem.shape, windows, self.loop, x.term, combiner, self.weights)
+        weights = self._stored_weights(plan) if self.weights is None else self.weights
+        job = Depthwise(self.problem.shape, windows, self.loop, x.term, combiner, weights)
         return job.result()
 
 
@@ -178,12 +192,17 @@ def propose_depthwise(plan: Plan, problem: Contraction) -> Proposal | Declined |
     channel = x.axis_of(shared[0]) if len(shared) == 1 else None
     if channel is None:
         return None
-    if not w.tensor.is_constant:
+    if not w.tensor.is_constant and problem.element != "f32":
         return Declined("depthwise", "the weights are not constant")
     slides = _slides(x.tensor, x.access, problem.loops, problem.rank, channel, shared[0])
     if slides is None or slides[-1].taps > tuning.MOST_TAPS:
         return None
-    weights = _finite_weights(problem, [*(slide.tap_loop for slide in slides), shared[0]])
+    wanted = [*(slide.tap_loop for slide in slides), shared[0]]
+    if not w.tensor.is_constant:
+        others = (n for n, size in enumerate(problem.loops) if size != 1 and n not in wanted)
+        is_filter = not any(map(w.uses, others))
+        return DepthwiseProposal(problem, shared[0], channel, slides, None) if is_filter else None
+    weights = _finite_weights(problem, wanted)
     if weights is None or weights.dtype == np.bool_:
         return None
     if w.term.op == "arith.extui":

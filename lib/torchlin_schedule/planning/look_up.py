@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 
-from torchlin_ir.size import Size, product
+from torchlin_ir.size import Dim, Size, product
 from torchlin_schedule import tuning
 from torchlin_schedule.graph.expression import Expr, Leaf, Load, nodes, replaced, views
 from torchlin_schedule.graph.layout import Shape, View, estimate
@@ -74,7 +74,10 @@ def _as_job(plan: Plan, body: Expr, shape: Shape) -> Load | None:
         and all(len(view.axes[loop]) <= 1 for view in views(body))
     }
     view = main.detail.view
-    loop = max(axes, key=lambda n: (view.is_unit(axes[n]), estimate(shape[n])), default=None)
+    lengths = [estimate(size) for size in shape]
+    if len(shape) > 2 and isinstance(shape[0], Dim):  # A batch is often short.
+        lengths[0] = tuning.WORTH_A_COPY
+    loop = max(axes, key=lambda n: (view.is_unit(axes[n]), lengths[n]), default=None)
     if loop is None:
         return None
     if view.is_unit(axes[loop]):

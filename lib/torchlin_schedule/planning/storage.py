@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from torchlin_ir.size import bounds, product
 from torchlin_schedule import tuning
@@ -27,7 +28,7 @@ from torchlin_schedule.graph.kernel import Epilogue, Store
 from torchlin_schedule.graph.layout import Shape, View, coarsened, common_runs, estimate, refined
 from torchlin_schedule.graph.plan import Plan
 from torchlin_schedule.kernels.elementwise import elementwise_step
-from torchlin_schedule.kernels.reduction import reduction_step
+from torchlin_schedule.kernels.reduction import RowReduction, reduction_step
 
 
 def is_regular(shape: Shape, expr: Expr) -> bool:
@@ -250,6 +251,23 @@ def without_jobs(plan: Plan, space: Shape, expr: Expr) -> Expr:
     return expr
 
 
+def _add_reduction(plan: Plan, expr: Expr, axes: Sequence[int], out: Load) -> None:
+    """Adds the step, and lets it store the statistics of its rows, as training wants of a norm."""
+    step = reduction_step(plan.machine, expr, axes, out, None)
+    plan.add(step)
+    statistics: list[Store] = []
+
+    def store_too(part: Store) -> None:
+        nonlocal step
+        statistics.append(part)
+        longer = reduction_step(plan.machine, expr, axes, out, None, statistics)
+        number = plan.items.index(step)
+        step = plan.items[number] = replace(longer, place=step.place)
+
+    if isinstance(step.kernel, RowReduction):
+        plan.statistics |= dict.fromkeys(nodes(expr), store_too)
+
+
 def store_reduced(
     plan: Plan, space: Shape, axes: Sequence[int], expr: Expr, collapsed: bool
 ) -> Load:
@@ -257,14 +275,20 @@ def store_reduced(
 
     If ``collapsed``, it is constant along them.
     """
-    expr = _with_long_rows(plan, space, without_jobs(plan, space, expr))
+    store_too = plan.statistics.get(expr) if collapsed else None
+    if store_too is None:
+        expr = _with_long_rows(plan, space, without_jobs(plan, space, expr))
     layout = layout_like_inputs(space, expr)
     if collapsed:
         sizes = [1 if n in axes else size for n, size in enumerate(space)]
         out = new_tensor(expr.element, View.dense(sizes, layout.order()))
         strides = [out.view.stride(n) for n in range(len(space))]
-        plan.add(reduction_step(plan.machine, expr, axes, out, View.strided(space, strides)))
+        spread = View.strided(space, strides)
+        if store_too is None:
+            plan.add(reduction_step(plan.machine, expr, axes, out, spread))
+        else:
+            store_too(Store(expr, out.through(spread)))
         return out
     out = new_tensor(expr.element, layout)
-    plan.add(reduction_step(plan.machine, expr, axes, out, None))
+    _add_reduction(plan, expr, axes, out)
     return out

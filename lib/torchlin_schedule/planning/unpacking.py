@@ -53,6 +53,8 @@ def _codes(weight: Expr, shape: Shape) -> tuple[Expr, Array] | None:
     sources = {x: source_of(x) for x in nodes(weight)}
     words = {x: found.buffer for x, found in sources.items() if found and x.element in INTEGERS}
     data = max(words.values(), key=lambda buffer: int(buffer.bytes), default=None)
+    if data is None:
+        return None
     reads = {x for x, buffer in words.items() if buffer is data}
     best = None
     fewest = 8

@@ -64,7 +64,10 @@ class _TorchHost:
         dtype = getattr(torch, port.dtype)
         if math.prod(shape) * dtype.itemsize >= _WORTH_HUGE_PAGES:
             return functools.partial(_large_result, shape, dtype)
-        return functools.partial(torch.empty, shape, dtype=dtype, device="cpu")
+        strides = tuple(
+            math.prod(max(n, 1) for n in shape[axis + 1 :]) for axis in range(len(shape))
+        )
+        return functools.partial(private.empty_strided, shape, strides, dtype)  # Parses nothing.
 
     def prepare(self, words: memoryview) -> None:
         use_torch_threads(self._code, words, self._most_threads)
@@ -109,7 +112,7 @@ class DirectFunction:
                 x = x if order is None else x.permute(order)
                 if x.dtype is not dtype:
                     raise _misfit(port, x)
-                if not x.is_contiguous() or x.is_neg() or x.is_conj():
+                if not x.is_contiguous() or x.is_neg() or (dtype.is_complex and x.is_conj()):
                     x = x.detach().resolve_conj().resolve_neg().contiguous()
             dense.append(x)
             shapes.append(() if port.shape is None else x.shape)

@@ -15,6 +15,7 @@ import torch
 from torch.utils.checkpoint import CheckpointPolicy
 
 from torchlin.compiler.options import schedule_options
+from torchlin.dynamo.attention import keep_attention_whole
 from torchlin.dynamo.fallback import compile_graph
 from torchlin.dynamo.parts import Settings
 from torchlin.dynamo.resizing import keep_eagers_resizing
@@ -95,6 +96,7 @@ def backend(
     for module in _modules_in(graph):
         replace_written_unfolds(module)
         keep_eagers_resizing(module)
+        keep_attention_whole(module)
     given = dict(options or {})
     passes = checked_passes(given.pop("passes", ()))
     freezes = given.pop("freeze", True)

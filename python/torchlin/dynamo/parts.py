@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch_mlir import ir
@@ -15,7 +15,7 @@ from torchlin.dynamo.frozen_weights import FrozenWeights, Run
 from torchlin.dynamo.lending import lent
 from torchlin.dynamo.precision import allowed_precision
 from torchlin.frontends.torch import private
-from torchlin.frontends.torch.graph import import_graph
+from torchlin.frontends.torch.graph import follows_from, import_graph, symbols_in_shapes
 from torchlin.frontends.torch.nodes import SYMBOLIC
 from torchlin.frontends.torch.strides import base_of, inverse_of, memory_order, transposition
 from torchlin.passes.lowering import lower_module
@@ -54,16 +54,25 @@ class _Base:
     #: Or overlaps, so that its elements have to be copied to their places.
     has_gaps: bool
 
+    def lay_out(self, results: list[Any]) -> None:
+        """Gives the result its strides."""
+        values = results[self.result.position]
+        strides = [results[n.position] if isinstance(n, _Result) else n for n in self.strides or ()]
+        if self.has_gaps:
+            results[self.result.position] = _laid_out(values, strides)
+        else:
+            values.as_strided_([values.shape[n] for n in self.order or range(values.ndim)], strides)
 
-@dataclass(frozen=True)
-class _View:
-    """An output that lies in the memory of an input, or of a tensor that is computed."""
 
-    base: Any
-    shape: Sequence[Any]
-    strides: Sequence[Any]
-    #: Counted from the base's first element.
-    offset: Any
+#: Gives an output, from the inputs and from the results of the compiled function.
+Reader: TypeAlias = Callable[[Sequence[Any], Sequence[Any]], Any]
+
+
+def _is_alias(view: Any, base: Any) -> bool:
+    """Whether ``view`` is all of ``base``, in the same layout."""
+    a, b = ([*x.shape, *x.stride(), x.storage_offset()] for x in (view, base))
+    pairs = zip(a, b, strict=False)
+    return len(a) == len(b) and all(private.statically_known_true(m == n) for m, n in pairs)
 
 
 def _is_contiguous(example: Any) -> bool:
@@ -98,16 +107,20 @@ class CompiledPart:
             for node, x in examples.items()
             if isinstance(x, torch.Tensor) and all(type(n) is int for n in x.shape) and 0 in x.shape
         }
+        symbols = symbols_in_shapes(x for node, x in examples.items() if node.users)
         self._used = [
             position
             for position, (node, example) in enumerate(examples.items())
             if (node.users or isinstance(example, SYMBOLIC))
             and node not in self._empty
+            and not follows_from(example, symbols)
             and not private.is_nested_int(example)  # It only names a jagged axis.
         ]
         self._computed: list[Any] = []
         self._bases: dict[Any, _Base] = {}
-        self._outputs = [self._output(node) for node in graph.graph.output_node().args[0]]
+        self._readers = [self._reader(node) for node in graph.graph.output_node().args[0]]
+        #: Those that do not lie as the compiled function gives them.
+        self._strided = [base for base in self._bases.values() if base.strides is not None]
         calls = [node for node in graph.graph.nodes if node.op == "call_function"]
         self._is_needed = bool(self._computed) or any(base_of(node) is node for node in calls)
         self._has_convolutions = any("convolution" in str(node.target) for node in calls)
@@ -164,46 +177,51 @@ class CompiledPart:
         order, has_gaps = transposition(example), memory_order(example) is None
         return _Base(self._compute(node), order and inverse_of(order), strides, has_gaps)
 
-    def _output(self, node: Any) -> Any:
-        """A constant, a ``_Result``, a ``_View``, or the node of an input or a base."""
-        if node in self._inputs or not isinstance(node, torch.fx.Node):
-            return node
-        example = node.meta.get("val")
+    def _number(self, value: Any) -> Reader:
+        found = self._compute(value)
+        if isinstance(found, _Result):
+            return lambda _, results: results[found.position]
+        return lambda *_: found
+
+    def _whole(self, node: Any) -> Reader:
+        """Reads an input, or a tensor that is computed."""
+        if node in self._inputs:
+            position = self._inputs.index(node)
+            return lambda inputs, _: inputs[position]
+        if node not in self._bases:
+            self._bases[node] = self._base(node)
+        position = self._bases[node].result.position
+        return lambda _, results: results[position]
+
+    def _reader(self, node: Any) -> Reader:
+        """Settles where an output comes from, so that a call has little to decide."""
+        if node in self._inputs:
+            return self._whole(node)
+        example = node.meta.get("val") if isinstance(node, torch.fx.Node) else node
         if not isinstance(example, torch.Tensor):
-            return self._compute(node if isinstance(example, SYMBOLIC) else example)
+            return self._number(node if isinstance(example, SYMBOLIC) else example)
         base = base_of(node)
         whole = base.meta["val"]
-        if (example.is_conj(), example.is_neg()) != (whole.is_conj(), whole.is_neg()):
-            base, whole = node, example
-        if base not in self._inputs and base not in self._bases:
-            self._bases[base] = self._base(base)
-        if base is node:
-            return node
-        offset = self._compute(example.storage_offset() - whole.storage_offset())
-        shape, strides = ([*map(self._compute, x)] for x in (example.shape, example.stride()))
-        return _View(base, shape, strides, offset)
+        if base is node or (example.is_conj(), example.is_neg()) != (
+            whole.is_conj(),
+            whole.is_neg(),
+        ):
+            return self._whole(node)
+        source = self._whole(base)
+        if _is_alias(example, whole):
+            return lambda *given: source(*given).detach()
+        offset = self._number(example.storage_offset() - whole.storage_offset())
+        shape, strides = ([*map(self._number, x)] for x in (example.shape, example.stride()))
+
+        def view(*given: Sequence[Any]) -> Any:
+            x = source(*given).detach()
+            sizes, steps = [n(*given) for n in shape], [n(*given) for n in strides]
+            return x.as_strided(sizes, steps, x.storage_offset() + offset(*given))
+
+        return view
 
     def __call__(self, inputs: Sequence[Any]) -> list[Any]:
         results = self._current_forms().function_for(inputs)(inputs) if self._is_needed else []
-        tensors = dict(zip(self._inputs, inputs, strict=True))
-
-        def number(given: Any) -> Any:
-            return results[given.position] if isinstance(given, _Result) else given
-
-        def read(output: Any) -> Any:
-            if not isinstance(output, _View):
-                return tensors[output] if isinstance(output, torch.fx.Node) else number(output)
-            base = tensors[output.base].detach()
-            shape, strides = [*map(number, output.shape)], [*map(number, output.strides)]
-            return base.as_strided(shape, strides, base.storage_offset() + number(output.offset))
-
-        for node, base in self._bases.items():
-            tensors[node] = values = results[base.result.position]
-            if base.strides is not None:
-                shape = [values.shape[n] for n in base.order or range(values.ndim)]
-                strides = [*map(number, base.strides)]
-                if base.has_gaps:
-                    tensors[node] = _laid_out(values, strides)
-                else:
-                    values.as_strided_(shape, strides)
-        return [read(output) for output in self._outputs]
+        for base in self._strided:
+            base.lay_out(results)
+        return [read(inputs, results) for read in self._readers]

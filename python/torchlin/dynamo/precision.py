@@ -6,16 +6,17 @@ program has used both ways. Dynamo has no guard on them, so each call of a graph
 
 from __future__ import annotations
 
-import torch
+from torchlin.frontends.torch import private
 
 _PRECISIONS = {"none": "highest", "ieee": "highest", "tf32": "high", "bf16": "medium"}
+#: Is behind ``torch.backends.mkldnn.matmul.fp32_precision``, and takes a tenth of its time.
+_setting = private.precision_of
 _STRICTEST_FIRST = ("highest", "high", "medium")
 
 
 def allowed_precision(has_convolutions: bool) -> str:
     """That of matrix products. Convolutions follow it, unless their own setting is stricter."""
-    backend = torch.backends.mkldnn
-    settings = [backend.matmul.fp32_precision]
-    if has_convolutions and backend.conv.fp32_precision != "none":
-        settings.append(backend.conv.fp32_precision)
-    return min((_PRECISIONS[setting] for setting in settings), key=_STRICTEST_FIRST.index)
+    allowed = _PRECISIONS[_setting("mkldnn", "matmul")]
+    if has_convolutions and (own := _setting("mkldnn", "conv")) != "none":
+        return min(allowed, _PRECISIONS[own], key=_STRICTEST_FIRST.index)
+    return allowed

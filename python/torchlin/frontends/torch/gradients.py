@@ -1,7 +1,8 @@
-"""The backward ops that PyTorch does not decompose, in terms of ops that have rules."""
+"""Backward ops that PyTorch decomposes slowly or not at all, in terms of ops that have rules."""
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -25,12 +26,29 @@ def _masked_scatter(grad: Any, mask: Any, sizes: Sequence[Any]) -> Any:
     return grad.new_zeros(count + 1).index_put([places], grad.flatten())[:count].clone().view(sizes)
 
 
-def _replication_pad(grad: Any, x: Any, padding: Sequence[Any]) -> Any:
-    for axis, before in zip(range(x.ndim - 1, -1, -1), padding[::2], strict=False):
-        sources = (torch.arange(grad.shape[axis]) - before).clamp(0, x.shape[axis] - 1)
-        zeros = grad.new_zeros([*grad.shape[:axis], x.shape[axis], *grad.shape[axis + 1 :]])
-        grad = zeros.index_add(axis, sources, grad)
-    return grad
+def _folded_border(grad: Any, x: Any, padding: Sequence[Any], reflects: bool) -> Any:
+    """For reflected or replicated padding: the inside, plus each border where it came from."""
+    for axis, before, after in zip(range(-1, -4, -1), padding[::2], padding[1::2], strict=False):
+        size = x.shape[axis]
+        if before < 0 or after < 0:  # What was cut off has a gradient of 0.
+            cut = [-min(before, 0), -min(after, 0)]
+            grad = aten.constant_pad_nd(grad, [0, 0] * (-1 - axis) + cut)
+            before, after = max(before, 0), max(after, 0)
+        total = grad.narrow(axis, before, size)
+        ends = (0, before, 1, 0), (before + size, after, size - 1 - after, size - 1)
+        for start, count, mirror, edge in ends:
+            if count > 0:
+                border = grad.narrow(axis, start, count)
+                part = border.flip(axis) if reflects else border.sum(axis, keepdim=True)
+                first, length = (mirror if reflects else edge), part.shape[axis]
+                sums = total.narrow(axis, first, length) + part
+                total = total.slice_scatter(sums, axis, first, first + length)
+        grad = total
+    return grad.clone(memory_format=torch.contiguous_format)
+
+
+_reflection_pad = functools.partial(_folded_border, reflects=True)
+_replication_pad = functools.partial(_folded_border, reflects=False)
 
 
 def _weight_norm(grad: Any, v: Any, g: Any, norms: Any, axis: int) -> tuple[Any, Any]:
@@ -168,6 +186,9 @@ DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {
     aten.masked_scatter_backward.default: _masked_scatter,
     aten.multi_margin_loss_backward.default: _multi_margin,
     aten.multilabel_margin_loss_backward.default: _multilabel_margin,
+    aten.reflection_pad1d_backward.default: _reflection_pad,
+    aten.reflection_pad2d_backward.default: _reflection_pad,
+    aten.reflection_pad3d_backward.default: _reflection_pad,
     aten.replication_pad1d_backward.default: _replication_pad,
     aten.replication_pad2d_backward.default: _replication_pad,
     aten.replication_pad3d_backward.default: _replication_pad,

@@ -11,11 +11,13 @@ import torch
 from torch_mlir import ir
 
 from torchlin.errors import ModelError
+from torchlin.frontends.torch import private
 from torchlin.frontends.torch.nodes import NodeImporter
 from torchlin.frontends.torch.strides import inverse_of, transposition
 from torchlin.frontends.torch.values import (
     call,
     identity_of,
+    list_of,
     literal,
     tensor_type,
     type_of,
@@ -72,6 +74,32 @@ def record_interface(main: ir.Operation, **interface: Any) -> None:
     main.attributes["torchlin.interface"] = ir.StringAttr.get(text)
 
 
+def symbols_in_shapes(examples: Iterable[Any]) -> set[Any]:
+    """The symbols that are the size of an axis of one of ``examples``."""
+    sizes = (n for x in examples if isinstance(x, torch.Tensor) for n in x.shape)
+    return {n.node.expr for n in sizes if isinstance(n, torch.SymInt) and n.node.expr.is_Symbol}
+
+
+def follows_from(size: Any, symbols: set[Any]) -> bool:
+    """Whether ``size`` is a symbolic integer, and a polynomial of ``symbols``."""
+    if not isinstance(size, torch.SymInt) or private.is_nested_int(size):
+        return False
+    return bool(size.node.expr.free_symbols <= symbols and size.node.expr.is_polynomial())
+
+
+def _unify_sizes(importer: NodeImporter, inputs: Sequence[Any]) -> None:
+    """Gives sizes that are equal one name, so that the ops on them fuse."""
+    symbols = symbols_in_shapes(node.meta["val"] for node in inputs)
+    for node in importer.module.graph.find_nodes(op="placeholder"):
+        x = node.meta.get("val")
+        if node not in importer.values and follows_from(x, symbols):
+            importer.bind(node, importer.operand(x))
+        elif node in inputs and symbols_in_shapes([x]):
+            sizes = [importer.operand(n) if follows_from(n, symbols) else -1 for n in x.shape]
+            operands = [importer.values[node], list_of(sizes, "int"), False]
+            (importer.values[node],) = call("aten.expand", operands, [type_of(x)])
+
+
 def import_graph(
     graph: Any,
     inputs: Sequence[Any],
@@ -82,8 +110,10 @@ def import_graph(
 
     ``weights`` gives constant tensors for other placeholders. A tensor that was traced with a
     ``transposition`` goes in or out with its axes in that order, so that nobody has to copy it.
+    An integer that ``follows_from`` the shapes of ``inputs`` need not be among them.
     """
     with main_function(graph, inputs, as_stored=True) as (module, main, importer):
+        _unify_sizes(importer, inputs)
         constants = Weights()
         for node, weight in weights.items():
             constants.bind(importer, node, weight)

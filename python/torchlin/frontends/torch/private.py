@@ -24,6 +24,7 @@ CALL_OVERRIDE = "_compiled_call_impl"
 
 #: The module of each name, and its path there if that is not the name.
 _HOMES = {
+    "DispatchKey": "torch._C",
     "HigherOrderOperator": "torch._ops",
     "IntWrapper": "torch.export.dynamic_shapes:_IntWrapper",
     "OpOverload": "torch._ops",
@@ -38,6 +39,7 @@ _HOMES = {
     "default_partition": "torch._functorch.partitioners",
     "detect_fake_mode": "torch._guards",
     "enable_python_dispatcher": "torch._dispatch.python",
+    "empty_strided": "torch._C._dynamo.guards:_empty_strided_cpu",
     "equality_guard": "torch._dynamo.guards:GuardBuilder.EQUALS_MATCH",
     "install_guard": "torch._dynamo.guards",
     "indexing_as_index_op": "torch._dynamo._trace_wrapped_higher_order_op:TransformGetItemToIndex",
@@ -45,9 +47,11 @@ _HOMES = {
     "load_pt2": "torch.export.pt2_archive._package",
     "make_fx": "torch.fx.experimental.proxy_tensor",
     "no_python_dispatcher": "torch._dispatch.python",
+    "precision_of": "torch._C:_get_fp32_precision_getter",
     "remove_effect_tokens": "torch.export._remove_effect_tokens_pass:_remove_effect_tokens",
     "shape_environment": "torch.export.exported_program:_get_shape_env",
     "statically_known_true": "torch.fx.experimental.symbolic_shapes",
+    "suggest_memory_format": "torch._prims_common",
     "tracing_context": "torch._guards:TracingContext.get",
     "tree_flatten": "torch.utils._pytree",
     "tree_leaves": "torch.utils._pytree",
