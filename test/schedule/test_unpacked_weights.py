@@ -1,5 +1,6 @@
 """Weights that a model unpacks by hand stay narrow, or at worst are folded."""
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 
 import torchlin
 from support.scheduled import plan_of
+from support.with_onnx import assert_same, model, node, reference
 from support.with_torch import Function
 
 K, N = 256, 96
@@ -137,3 +139,17 @@ def test_any_bits_and_groups(spelling, bits, group, rows):
 
 def test_a_codebook_is_folded():
     assert "matmul" in steps_of_product(codebook())[0]
+
+
+def test_groups_of_unequal_sizes_are_not_widened_in_each_call():
+    rng = np.random.default_rng(0)
+    inputs = {"x": rng.standard_normal((1, K), np.float32)}
+    constants = {"codes": rng.integers(256, size=(N, K // 32, 16), dtype=np.uint8)}
+    constants["scales"] = rng.random((N, K // 32), np.float32)
+    constants["groups"] = rng.integers(K // 32, size=K, dtype=np.int32)
+    sizes = {"K": K, "N": N, "bits": 4, "block_size": 32}
+    nodes = [node("MatMulNBits", "x codes scales _ groups", domain="com.microsoft", **sizes)]
+    proto = model(nodes, inputs, constants)
+    plan = plan_of(proto)
+    assert all(x.buffer.size < K * N for step in plan.steps for x in step.writes), str(plan)
+    assert_same(torchlin.compile(proto)(inputs["x"]), reference(proto, [inputs["x"]]), 1e-3)

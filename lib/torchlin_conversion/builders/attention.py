@@ -190,6 +190,7 @@ def attention_by(
 ) -> list[Tensor]:
     """Emits the composite. ``operands`` are the query, the key, the value and the terms.
 
+    Its result is in the accumulator type. With ``has_statistics``, it gives all of ``Attended``.
     With ``block_size``, the first term is a table with 0 for each block whose scores are all -inf.
     """
 
@@ -206,8 +207,13 @@ def attention_by(
         )
         return [result, peaks, reduce(powers, [-1], SUM)]
 
-    settings = {"masked_rows_are_zero": masked_rows_are_zero, "block_size": block_size}
-    return composite("attention", body, *operands, **settings)
+    return composite(
+        "attention",
+        body,
+        *operands,
+        masked_rows_are_zero=masked_rows_are_zero,
+        block_size=block_size,
+    )
 
 
 def attention_operands(scores: Scores, value: Tensor) -> list[Tensor]:
@@ -241,7 +247,9 @@ def attention_gradients(
 ) -> list[Tensor]:
     """The gradients for the query, the key and the value, each with all the batch axes.
 
-    ``slope`` is the gradient for ``result``, and ``scale`` that of a score for its product.
+    ``slope`` is the gradient for ``result``, and ``scale`` that of a score for its product. The
+    composite takes the query, the key, the value, ``slope``, ``log_totals``, each row's sum of
+    ``slope * result``, ``scale``, and the terms.
     """
     query, key, value, *terms = attention_operands(scores, value)
     wide, rows = scores.dtype, query.shape[:-1]

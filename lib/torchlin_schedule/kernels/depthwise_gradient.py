@@ -37,14 +37,14 @@ class FilterGradient(Kernel):
         source = self.windows.source
         sums = k.tensor(self.sums)[k.task]
         for tap in k.range(sums.shape[0]):
-            for lanes in k.vectors(channels, width):
+            for lanes in k.masked_vectors(channels, width):
                 sums[tap].store(lanes, zeros(lanes.width))
         along_line = source.view.permuted([last.axis, self.windows.channels])
         for index in k.share_grid(sizes):
             slopes = k.tensor(self.slopes)[index]
             for number, offset in window_rows(k, self.windows, index, outer):
                 cells = Tensor(k.memory(source.buffer), replace(along_line, offset=k.pin(offset)))
-                for lanes in k.vectors(channels, width):
+                for lanes in k.masked_vectors(channels, width):
                     for first in range(0, last.taps, tuning.GRADIENT_TAPS):
                         taps = range(first, min(first + tuning.GRADIENT_TAPS, last.taps))
                         totals = self._line(k, cells, slopes, taps, lanes)

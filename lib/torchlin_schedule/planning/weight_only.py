@@ -178,8 +178,8 @@ def propose(plan: Plan, problem: Contraction) -> Proposal | Declined | None:
     weights = quantized_weights(widened(matrix), plan.machine.lanes)
     order = None
     if isinstance(weights, str) and (plain := unpacked(widened(matrix))) is not None:
-        weights = quantized_weights(plain.weight, plan.machine.lanes)
-        order = plain.order
+        again = quantized_weights(plain.weight, plan.machine.lanes)
+        weights, order = (weights, None) if isinstance(again, str) else (again, plain.order)
     if isinstance(weights, str):
         return Declined(_KIND, weights)
     if plan.options.quantize is not None:

@@ -118,14 +118,14 @@ func.func @elu_gradient_from_the_result_needs_no_exponential(
 // CHECK-DAG:   %[[HALF:.+]] = arith.constant 5.000000e-01 : f32
 // CHECK-DAG:   %[[ONE:.+]] = arith.constant 1.000000e+00 : f32
 // CHECK-DAG:   %[[ROOT_OF_HALF:.+]] = arith.constant 0.707106769 : f32
-// CHECK-DAG:   %[[ROOT_OF_TWO_PI:.+]] = arith.constant 2.50662827 : f32
+// CHECK-DAG:   %[[PEAK:.+]] = arith.constant 0.398942292 : f32
 // CHECK-DAG:   %[[MINUS_HALF:.+]] = arith.constant -5.000000e-01 : f32
 // CHECK:       %[[Y:.+]] = linalg.generic {{.*}} ins(%[[GRAD]], %[[X]] :
 // CHECK-NEXT:  ^bb0(%[[GRAD_I:[^:]+]]: f32, %[[X_I:[^:]+]]: f32
 // CHECK:         %[[SQUARE:.+]] = arith.mulf %[[X_I]], %[[X_I]] : f32
 // CHECK:         %[[EXPONENT:.+]] = arith.mulf %[[SQUARE]], %[[MINUS_HALF]] : f32
 // CHECK:         %[[EXP:.+]] = math.exp %[[EXPONENT]] : f32
-// CHECK:         %[[DENSITY:.+]] = arith.divf %[[EXP]], %[[ROOT_OF_TWO_PI]] : f32
+// CHECK:         %[[DENSITY:.+]] = arith.mulf %[[EXP]], %[[PEAK]] : f32
 // CHECK:         %[[SCALED:.+]] = arith.mulf %[[X_I]], %[[ROOT_OF_HALF]] : f32
 // CHECK:         %[[ERF:.+]] = math.erf %[[SCALED]] : f32
 // CHECK:         %[[TWICE:.+]] = arith.addf %[[ERF]], %[[ONE]] : f32

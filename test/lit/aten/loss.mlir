@@ -76,12 +76,8 @@ func.func @mean_loss_divides_by_the_total_weight(
 // CHECK-NEXT:  ^bb0(%{{[^:]+}}: i1, %[[SHARE_I:[^:]+]]: f32
 // CHECK:         arith.negf %[[SHARE_I]] : f32
 // CHECK:       %[[Y:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<4x3xf32>)
-// CHECK:         %[[ROW:.+]] = linalg.index 0
-// CHECK:         %[[COLUMN:.+]] = linalg.index 1
-// CHECK:         %[[LABEL:.+]] = tensor.extract %[[SAFE]][%[[ROW]]]
-// CHECK:         %[[CLASS:.+]] = arith.index_cast %[[COLUMN]] :
+// CHECK-NEXT:  ^bb0(%[[CLASS:[^:]+]]: i64, %[[LABEL:[^:]+]]: i64, %[[SLOPE:[^:]+]]: f32
 // CHECK:         %[[HIT:.+]] = arith.cmpi eq, %[[LABEL]], %[[CLASS]] : i64
-// CHECK:         %[[SLOPE:.+]] = tensor.extract %[[SLOPES]][%[[ROW]]]
 // CHECK:         %[[CHOSEN:.+]] = arith.select %[[HIT]], %[[SLOPE]], %[[ZERO]] : f32
 // CHECK:         linalg.yield %[[CHOSEN]] : f32
 // CHECK:       return %[[Y]] :

@@ -105,8 +105,8 @@ func.func @average_gradient_is_shared_among_the_cells(
 // CHECK:         %[[COUNT:.+]] = arith.sitofp %[[CELLS]] : i64 to f32
 // CHECK:         arith.divf %[[GRAD_I]], %[[COUNT]] : f32
 // CHECK:       %[[Y:.+]] = linalg.generic {{.*}} outs({{.*}} : tensor<?x3x4x6xf32>)
-// CHECK:             %[[SHARE:.+]] = tensor.extract %[[SHARES]][%{{.+}}]
-// CHECK:             arith.addf %{{.+}}, %[[SHARE]] : f32
+// CHECK:         %[[SHARE:.+]] = tensor.extract %[[SHARES]][%{{.+}}]
+// CHECK-NEXT:    linalg.yield %[[SHARE]] : f32
 // CHECK:       return %[[Y]] :
 func.func @adaptive_gradient_is_divided_by_the_cell_size(
     %grad: !torch.vtensor<[?,3,2,2],f32>, %x: !torch.vtensor<[?,3,4,6],f32>) -> !torch.vtensor<[?,3,4,6],f32> {
