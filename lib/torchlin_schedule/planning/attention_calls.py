@@ -17,7 +17,7 @@ from torchlin_schedule.graph.layout import Shape, View
 from torchlin_schedule.graph.plan import Plan
 from torchlin_schedule.kernels.attention.backward import Scores, backward_step, parts_of_a_head
 from torchlin_schedule.kernels.attention.job import by_heads, heads_beside_features, load_by_heads
-from torchlin_schedule.kernels.attention.operands import AttentionOperands, BlockMask
+from torchlin_schedule.kernels.attention.operands import AttentionOperands, BlockMask, Guard
 from torchlin_schedule.planning.attention import attention_job, strided_matrices, with_vectors_along
 from torchlin_schedule.planning.call import Call, CompositePlanner
 from torchlin_schedule.planning.masks import without_squares
@@ -83,7 +83,7 @@ def plan_attention(call: Call) -> Sequence[Lazy | None] | None:
     extra = range(1, len(call.op.results))
     if any(map(call.is_used, extra)):
         statistics = new_tensor(dot.element, View.dense([*batch, 2, length]))
-    guard = "masked" if call.settings["masked_rows_are_zero"] else "none"
+    guard: Guard = "masked" if call.settings["masked_rows_are_zero"] else "none"
     given = AttentionOperands(queries, keys, values, score, dot, guard, blocks, statistics)
     job = attention_job(plan, given)
     if statistics is None:

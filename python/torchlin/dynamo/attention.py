@@ -34,7 +34,7 @@ def _as_one_op(
     enable_gqa: bool = False,
 ) -> Any:
     def attend(q: Any, k: Any, v: Any, mask: Any, scale: float | None) -> Any:
-        settings = {"scale": scale, "enable_gqa": enable_gqa}
+        settings: dict[str, Any] = {"scale": scale, "enable_gqa": enable_gqa}
         return scaled_dot_product_attention(q, k, v, mask, dropout_p, is_causal, **settings)
 
     operands = query, key, value
@@ -56,7 +56,7 @@ def _as_one_op(
         return x.expand(*batch, -1 if enable_gqa else heads, -1, -1).flatten(0, -4)
 
     mask = attn_mask if attn_mask is None else _with_one_batch(attn_mask, batch)
-    result = attend(*map(fitted, operands), mask, scale)
+    result = attend(fitted(query), fitted(key), fitted(value), mask, scale)
     result = result if features == widest else result[..., :features]
     return result if len(lead) == 2 else result.reshape(*lead, query.shape[-2], features)
 

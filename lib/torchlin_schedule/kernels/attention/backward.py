@@ -102,8 +102,8 @@ class AttentionBackward(Kernel):
         for n in k.range((ceil_div(key_count, _KEYS) + parts - 1 - part) // parts):
             keys = k.block(n * parts + part, _KEYS, key_count)
             dk, dv = (k.tensor(x)[head].part(*keys[:2]) for x in (self.dk, self.dv))
-            for x, packed, gradient in (key, keys_t, dk), (value, values_t, dv):
-                self._transpose(k, x.part(*keys[:2]), packed)
+            for source, packed, gradient in (key, keys_t, dk), (value, values_t, dv):
+                self._transpose(k, source.part(*keys[:2]), packed)
                 self._clear(k, gradient)
             for queries in k.blocks(query_count, height):
                 is_zero = k.var(full(1, self.score_tile.width, "i1"))
@@ -113,9 +113,8 @@ class AttentionBackward(Kernel):
                     is_key = k.mask(lanes.width, keys.size - lanes.start)
                     is_zero.value &= where(is_key, power.equals(0), 1)
                 with k.when(not self.skips or is_zero.value.all() ^ 1):
-                    for row, lanes, x in self._scores(
-                        k, self.slopes, head, queries, keys, values_t
-                    ):
+                    slopes = self._scores(k, self.slopes, head, queries, keys, values_t)
+                    for row, lanes, x in slopes:
                         ds[row].store(lanes, p[row].load(lanes) * x)
                     own = queries[:2]
                     self._add_product(k, dq.part(*own), ds, key.part(*keys[:2]), panel)

@@ -183,9 +183,9 @@ class Decode(Kernel):
         sums = k.vars([self._full(0, width)] * width)
         for features in _disjoint_vectors(k, size, width):
             x = _or_zeros(k, q, features)
-            for key, total in zip(keys, sums, strict=True):
-                total.value = fma(x, _or_zeros(k, source[key], features), total.value)
-        return sum_each([total.value for total in sums])
+            for key, dot in zip(keys, sums, strict=True):
+                dot.value = fma(x, _or_zeros(k, source[key], features), dot.value)
+        return sum_each([dot.value for dot in sums])
 
     def _exponentiate(self, k: KernelBuilder, query: _Query, scores: Tensor) -> None:
         """Turns S into P, and stores each head's peak and total."""

@@ -284,9 +284,9 @@ class Prefill(Fused):
         if self.given.statistics is not None:
             out = k.tensor(self.given.statistics)[panel.head]
             places = self.tile.lanes(k, panel.number, out.shape[1])
-            for n, x in enumerate((panel.peaks, panel.totals)):
+            for n, state in enumerate((panel.peaks, panel.totals)):
                 # Vectors past the last query have stepped back, and hold nothing: they go first.
-                out[n].store_all(places[::-1], x.load_all(self.tile.packed_lanes)[::-1])
+                out[n].store_all(places[::-1], state.load_all(self.tile.packed_lanes)[::-1])
 
     # Skipping hidden blocks
 
