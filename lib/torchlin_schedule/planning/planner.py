@@ -44,10 +44,31 @@ def _tensors_used(op: ir.Operation) -> list[ir.Value]:
     ]
 
 
+def _row_statistics(
+    ops: Sequence[ir.Operation], structured: Mapping[ir.Operation, Structured | str]
+) -> set[ir.Value]:
+    """Finds the reductions of last axes, and what is computed from nothing else."""
+    statistics: set[ir.Value] = set()
+    for op in ops:
+        found = structured.get(op)
+        inputs = list(op.operands[:1]) if op.name in movement.RESHAPES else []
+        if isinstance(found, Structured) and found.kind == "map":
+            inputs = found.inputs
+        is_total = isinstance(found, Structured) and found.reduces_last_axes
+        if is_total or (inputs and statistics.issuperset(inputs)):
+            statistics.add(op.result)
+    return statistics
+
+
 def _shared_values(
     ops: Sequence[ir.Operation], structured: Mapping[ir.Operation, Structured | str]
 ) -> set[ir.Value]:
-    """Finds the values that would be computed in more than one kernel unless they were stored."""
+    """Finds the values that would be computed in more than one kernel unless they were stored.
+
+    A norm's statistics need no kernel to be results too, since the norm's own can store them.
+    """
+    statistics = _row_statistics(ops, structured)
+    returned = {x for x in ops[-1].operands if x in statistics}
     homes: dict[ir.Value, set[ir.Operation | ir.Value]] = {}
     for op in reversed(ops):
         found = structured.get(op)
@@ -55,6 +76,8 @@ def _shared_values(
         fuses = isinstance(found, Structured) and found.kind in ("map", "reduce")
         if fuses or op.name in movement.RESHAPES:
             later = homes.get(op.results[0], home)
+            if op.results[0] in statistics and later - returned:
+                later -= returned
             home = later if len(later) == 1 else home
         for operand in _tensors_used(op):  # Each result of the block has a kernel of its own.
             homes.setdefault(operand, set()).update({operand} if op is ops[-1] else home)

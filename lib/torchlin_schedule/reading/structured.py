@@ -46,6 +46,10 @@ class Structured:
     #: Whether a product stays in f32 at any precision: see ``sized``.
     is_exact: bool = False
 
+    @property
+    def reduces_last_axes(self) -> bool:
+        return self.kind == "reduce" and self.accesses[0] == [{n: 1} for n in range(self.loops)]
+
 
 def _affine(expression: ir.AffineExpr) -> Affine:
     if isinstance(expression, ir.AffineDimExpr):
