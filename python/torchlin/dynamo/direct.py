@@ -17,6 +17,7 @@ import torch
 
 from torchlin.artifact import Artifact
 from torchlin.errors import InputError
+from torchlin.frontends.torch import private
 from torchlin.interface.signature import Port, Signature, tensor_text
 from torchlin.runtime.arenas import Arena
 from torchlin.runtime.devices import open_device
