@@ -1,16 +1,17 @@
 """Times our Linalg beside torch-mlir's own, on each of the two back ends.
 
 ``schedule``: torch-mlir's Linalg of a model takes at most 1.3 times as long as ours on the CPU
-schedule. ``iree``: under plain ``iree-compile``, ours takes at most 1.15 times as long as
-torch-mlir's, both as the conversion writes it and with the guards. Every result is checked first.
+schedule. ``iree``: under plain ``iree-compile``, what our conversion writes takes at most 1.15
+times as long as torch-mlir's. The guarded form is timed too, and must be right; it has no bar,
+since its ``sin`` and ``pow`` are more accurate than IREE's. Every result is checked first.
 """
 
 import argparse
-import functools
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
@@ -22,10 +23,14 @@ from benchmarks.models.catalogue import MODELS
 from benchmarks.models.files import ModelFiles
 from torchlin.bench import upstream
 from torchlin.bench.race import race, workload_of
-from torchlin.bench.report import Entry, duration
+from torchlin.bench.report import duration
 from torchlin.bench.workload import Runner, Workload
 from torchlin.compiler.ir_output import write_ir
 from torchlin.errors import CompileError
+
+Shape = tuple[int, ...]
+Maker = Callable[[], Example]
+Starters = dict[str, Callable[[], Runner]]
 
 
 class _Function(nn.Module):
@@ -42,22 +47,22 @@ class _Outputs(nn.LSTM):
         return super().forward(x)[0]
 
 
-def _layer(kind: type[nn.Module], *arguments: object, shape: tuple[int, ...], **options: object):
+def _layer(kind: type[nn.Module], *arguments: Any, shape: Shape, **options: Any) -> Maker:
     return lambda: seeded(lambda: kind(*arguments, **options), randn(*shape))
 
 
-def _transposed(taps: int, stride: int, padding: int, shape: tuple[int, ...]):
-    return _layer(nn.ConvTranspose2d, shape[1], 32, taps, stride, padding, shape=shape)
+def _transposed(taps: int, stride: int, padding: int) -> Maker:
+    return _layer(nn.ConvTranspose2d, 64, 32, taps, stride, padding, shape=(1, 64, 32, 32))
 
 
 #: These come from PyTorch. All other names are those of the benchmark's ONNX files.
-PROGRAMS: dict[str, Callable[[], Example]] = {
+PROGRAMS: dict[str, Maker] = {
     "resnet50": images.resnet50,
     "minilm": text.minilm,
-    "transposed_2x2": _transposed(2, 2, 0, (1, 64, 32, 32)),
-    "transposed_3x3": _transposed(3, 2, 1, (1, 64, 32, 32)),
-    "transposed_4x4": _transposed(4, 2, 1, (1, 64, 32, 32)),
-    "transposed_stride_1": _transposed(3, 1, 1, (1, 64, 32, 32)),
+    "transposed_2x2": _transposed(2, 2, 0),
+    "transposed_3x3": _transposed(3, 2, 1),
+    "transposed_4x4": _transposed(4, 2, 1),
+    "transposed_stride_1": _transposed(3, 1, 1),
     "transposed_1d": _layer(nn.ConvTranspose1d, 64, 32, 16, 8, 4, shape=(1, 64, 256)),
     "sin": lambda: (_Function(torch.sin), (randn(512, 1024),)),
     "pow": lambda: (_Function(torch.pow), (randn(512, 1024).abs(), randn(512, 1024, seed=1))),
@@ -80,31 +85,25 @@ def _workload(name: str, models: Path, folder: Path) -> tuple[Workload, Path]:
     return workload, workload.saved_program()
 
 
-def _on_schedule(workload: Workload, source: Path, theirs: Path, threads: int) -> dict:
+def _on_schedule(workload: Workload, source: Path, theirs: Path, threads: int) -> Starters:
     def start(path: Path) -> Runner:
-        return functools.partial(torchlin.compile(path, threads=threads), *workload.arrays())
+        model, arrays = torchlin.compile(path, threads=threads), workload.arrays()
+        return Runner(lambda: model(*arrays))
 
-    return {"torch-mlir": lambda: Runner(start(theirs)), "ours": lambda: Runner(start(source))}
+    return {"torch-mlir": lambda: start(theirs), "ours": lambda: start(source)}
 
 
-def _on_iree(workload: Workload, source: Path, theirs: Path, threads: int) -> dict:
+def _on_iree(workload: Workload, source: Path, theirs: Path, threads: int) -> Starters:
     def ours(guards: bool) -> Runner:
         with (path := workload.folder / f"guards_{guards}.mlirbc").open("wb") as file:
             write_ir(torchlin.lower(source, guards=guards).operation, file, bytecode=True)
         return upstream.plain_runner(path, workload, threads)
 
     return {
+        "ours": lambda: ours(False),
         "guarded": lambda: ours(True),
-        "neutral": lambda: ours(False),
         "torch-mlir": lambda: upstream.plain_runner(theirs, workload, threads),
     }
-
-
-def _ratios(entries: list[Entry]) -> Iterator[tuple[str, float]]:
-    """Compares each entry with the last. A wrong result of ours counts as too slow."""
-    *compared, baseline = entries
-    for entry in compared if baseline.correct else ():
-        yield entry.name, entry.latency.median / baseline.latency.median if entry.correct else 1e9
 
 
 def _passes(name: str, back_end: str, arguments: argparse.Namespace, folder: Path) -> bool:
@@ -115,15 +114,16 @@ def _passes(name: str, back_end: str, arguments: argparse.Namespace, folder: Pat
         print(f"{back_end} {name}: torch-mlir has no Linalg for it: {str(error)[:120]}", flush=True)
         return back_end == "iree"
     starters = _on_schedule if back_end == "schedule" else _on_iree
-    entries = race(
-        workload, starters(workload, source, theirs, arguments.threads), arguments.seconds
-    )
+    runners = starters(workload, source, theirs, arguments.threads)
+    *compared, baseline = entries = race(workload, runners, arguments.seconds)
     times = [f"{x.name} {duration(x.latency.median) if x.correct else x.note}" for x in entries]
-    ratios = dict(_ratios(entries))
-    verdict = "".join(f"; {key} {ratio:.2f}" for key, ratio in ratios.items() if ratio < 1e9)
-    print(f"{back_end} {name}: {', '.join(times)}{verdict}; at most {BARS[back_end]}", flush=True)
-    is_right = all(x.correct for x in entries if back_end == "schedule" or x.name == "guarded")
-    return is_right and max(ratios.values(), default=0) <= BARS[back_end]
+    line = f"{back_end} {name}: {', '.join(times)}"
+    if not all(x.correct for x in entries):
+        print(line, flush=True)
+        return back_end == "iree" and all(x.correct for x in compared)
+    ratio = compared[0].latency.median / baseline.latency.median
+    print(f"{line}; {ratio:.2f} of the time, at most {BARS[back_end]}", flush=True)
+    return ratio <= BARS[back_end]
 
 
 def main() -> int:

@@ -20,6 +20,7 @@ from torchlin_conversion import literals, partial
 from torchlin_conversion.assertions import prune_assertions
 from torchlin_conversion.aten.quantized_tensors import call_on_quantized, takes_quantized
 from torchlin_conversion.boundary import Boundary, builtin_type, unwrap, wrap
+from torchlin_conversion.builders.consumer import converting
 from torchlin_conversion.builders.elementwise import strict_sizes
 from torchlin_conversion.builders.extents import admit, limited_extents
 from torchlin_conversion.builders.tensor import Tensor
@@ -448,20 +449,20 @@ def convert_to_linalg(
     root: ir.Operation,
     emit_diagnostics: bool = False,
     guards: bool = True,
-    keeps_layouts: bool = False,
+    for_schedule: bool = False,
     is_partial: bool = False,
 ) -> None:
     """Converts a module and those inside it, or one function, in place.
 
     Raises ``LoweringError`` with every op that cannot be lowered, and then leaves the IR unusable.
     With ``emit_diagnostics``, each is also reported as an MLIR error at its location.
-    With ``guards``, ``guard_for_iree`` follows. With ``keeps_layouts``, a product's weights are not
-    copied to be transposed: that is for a schedule, which packs them anyway.
+    With ``guards``, ``guard_for_iree`` follows. With ``for_schedule``, a few ops take the form
+    that suits the CPU schedule best.
     With ``is_partial``, an op that has no rule stays, between ``torch_c`` casts.
     """
     if is_scheduled(root) and not any(map(is_torch_op, emit.walk(root))):
         return
-    with emit.stage(root.context), storing(keeps_layouts) as store:
+    with emit.stage(root.context), storing() as store, converting(for_schedule):
         shared = _Conversion(store, is_partial)
         modules = _convert_module(root, shared)
         if refused := shared.refused:

@@ -27,9 +27,8 @@ from torchlin_ir.names import EXTERNAL_DATA
 def with_state(module: ir.Module, state: Pairs, options: Options) -> ir.Module:
     """The imported ``module`` in Linalg, as ``build`` takes it."""
     mark_state(module, state, options)
-    is_packed = options.schedule is not None
     progress.stage("converting")
-    lower_module(module, options.passes, keeps_layouts=is_packed)
+    lower_module(module, options.passes, for_schedule=options.schedule is not None)
     record_state(module, state, options)
     return module
 

@@ -229,3 +229,14 @@ def test_transposed_kernel_that_the_stride_does_not_divide(dynamic):
     torch.manual_seed(0)
     layer = torch.nn.ConvTranspose2d(4, 6, (3, 5), (2, 3), (1, 0), output_padding=1, groups=2)
     check(layer, torch.randn(2, 4, 5, 4), dynamic=dynamic)
+
+
+@pytest.mark.parametrize("padding", [(1, 1), pytest.param((0, 3), marks=pytest.mark.full)])
+def test_the_portable_form_of_a_transposed_convolution(padding):
+    """Its phases have kernels of 2 x 1 and 1 x 2, whose taps become channels."""
+    layer = torch.nn.ConvTranspose2d(3, 4, 3, 2, padding, output_padding=(1, 0))
+    x = torch.randn(2, 3, 5, 6)
+    module = torchlin.lower(layer, x, guards=False)
+    assert "tensor<4x6x1x1xf32>" in str(module)
+    with torch.no_grad():
+        torch.testing.assert_close(torchlin.compile(module)(x), layer(x))

@@ -10,7 +10,7 @@ from torch import nn
 import torchlin
 from support import with_onnx
 from support.with_onnx import node
-from support.with_torch import check_module
+from support.with_torch import assert_same, check_module
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
@@ -82,3 +82,13 @@ def test_dynamic_batch_and_length():
     for shape in (5, 3, 2), (1, 1, 2), (32, 1, 2), (97, 2, 2):
         x = rng.standard_normal(shape, np.float32)
         with_onnx.assert_same(compiled(x), with_onnx.reference(proto, [x]))
+
+
+@pytest.mark.parametrize("steps", [23, pytest.param(10, marks=pytest.mark.full)])
+def test_a_turn_of_the_portable_loop_takes_several_steps(steps):
+    torch.manual_seed(0)
+    layer, x = nn.GRU(3, 4, bidirectional=True).eval(), torch.randn(steps, 2, 3)
+    module = torchlin.lower(layer, x, guards=False)
+    assert str(module).count("math.tanh") == 2 * (10 + steps % 10)
+    with torch.no_grad():
+        assert_same(torchlin.compile(module)(x), layer(x))

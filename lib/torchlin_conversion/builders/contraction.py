@@ -60,7 +60,7 @@ def _by_parts(a: Tensor, b: Tensor) -> Tensor:
 
 
 def as_stored(matrices: Tensor) -> Tensor:
-    """Spares constant weights a transposed copy, where the schedule will pack them anyway."""
+    """Spares constant weights a transposed copy. Back ends fold the transpose into the product."""
     if not matrices.is_constant or not stays_transposed(matrices.array):
         return matrices
     *batch, rows, columns = range(matrices.rank)

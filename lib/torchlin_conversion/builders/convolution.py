@@ -5,13 +5,15 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from torchlin_conversion.builders.checks import require, same_size
+from torchlin_conversion.builders.consumer import is_for_schedule
 from torchlin_conversion.builders.contraction import has_named_form, multiply_add
-from torchlin_conversion.builders.derived import fusible
+from torchlin_conversion.builders.derived import fusible, is_derived
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.reduce import SUM
-from torchlin_conversion.builders.reshape import along, permute, reshape, swap_axes
+from torchlin_conversion.builders.reshape import along, move_axis, permute, reshape, swap_axes
 from torchlin_conversion.builders.slicing import concat, extract, flip, insert, pad
 from torchlin_conversion.builders.structured import generic, named
 from torchlin_conversion.builders.tensor import Shape, Tensor, full
@@ -19,7 +21,7 @@ from torchlin_conversion.builders.window import Window
 from torchlin_ir.dtypes import DType
 from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.scalar import Number, Scalar
-from torchlin_ir.size import Size, ceil_div, product
+from torchlin_ir.size import Size, bounds, ceil_div, product
 
 _MOST_PHASES = 9
 _DENSE = {1: "conv_1d_ncw_fcw", 2: "conv_2d_nchw_fchw", 3: "conv_3d_ncdhw_fcdhw"}
@@ -110,6 +112,13 @@ def convolution(
     return _add_bias(correlate(x, weight, window, groups, x.dtype.accumulator), bias, x.dtype)
 
 
+class _Span(NamedTuple):
+    """The positions of a result that are wanted, along one axis."""
+
+    start: int
+    size: Size
+
+
 def transposed_convolution(
     x: Tensor,
     weight: Tensor,
@@ -123,13 +132,20 @@ def transposed_convolution(
     channels, each, *kernel = weight.shape
     weight = swap_axes(reshape(weight, [groups, channels // groups, each, *kernel]), 1, 2)
     weight = reshape(weight, [groups * each, channels // groups, *kernel])
-    sums = _method(kernel, window)(x, weight, window, groups)
-    before = [-n for n in window.before]
-    after = [extra - n for extra, n in zip(output_padding, window.after, strict=True)]
+    spans, before, after = [], [], []
+    for axis, (size, extra) in enumerate(zip(x.shape[2:], output_padding, strict=True)):
+        whole = (size - 1) * window.strides[axis] + window.span(axis)
+        start, end = window.before[axis], window.after[axis] - extra
+        is_fixed = isinstance(start, int) and isinstance(end, int)
+        is_cropped = is_fixed and bounds(whole - start - end)[0] > 0
+        spans.append(_Span(int(start), whole - start - end) if is_cropped else _Span(0, whole))
+        before.append(0 if is_cropped else -start)
+        after.append(0 if is_cropped else -end)
+    sums = _method(kernel, window)(x, weight, window, groups, spans)
     return _add_bias(pad(sums, [0, 0, *before], [0, 0, *after]), bias, x.dtype)
 
 
-def _method(kernel: Shape, window: Window) -> Callable[[Tensor, Tensor, Window, int], Tensor]:
+def _method(kernel: Shape, window: Window) -> Callable[..., Tensor]:
     pairs = list(zip(kernel, window.strides, strict=True))
     if any(dilation != 1 for dilation in window.dilations):
         return _by_spreading
@@ -140,23 +156,56 @@ def _method(kernel: Shape, window: Window) -> Callable[[Tensor, Tensor, Window, 
     return _by_uneven_phases if each_phase_has_taps and few else _by_spreading
 
 
-def _full_overlap(x: Tensor, weight: Tensor, dilations: Sequence[int], groups: int) -> Tensor:
+def _unfolded(x: Tensor, weight: Tensor, window: Window) -> tuple[Tensor, Tensor, Window]:
+    """Makes channels of the taps. IREE is ten times as slow on a kernel such as 2 x 1."""
+    counts, ones = window.output_sizes(x.shape), [1] * window.rank
+    padded = window.padded(x, 0, counts)
+    taps = list(itertools.product(*(range(int(n)) for n in window.kernel)))
+    cells = [extract(padded, [0, 0, *tap], [*x.shape[:2], *counts]) for tap in taps]
+    weight = reshape(
+        move_axis(weight, 1, -1), [weight.shape[0], len(taps) * weight.shape[1], *ones]
+    )
+    return concat(cells, 1), weight, Window.symmetric(window.rank, [1], [1], [0])
+
+
+def _overlap(
+    x: Tensor,
+    weight: Tensor,
+    dilations: Sequence[int],
+    groups: int,
+    spans: Sequence[_Span],
+    unfolds: bool = False,
+) -> Tensor:
+    """Computes ``spans`` of the positions at which the flipped weight overlaps the input."""
     kernel = weight.shape[2:]
-    pads = [(taps - 1) * dilation for taps, dilation in zip(kernel, dilations, strict=True)]
-    window = Window(kernel, [1] * len(kernel), dilations, pads, pads)
-    return correlate(x, flip(weight, range(2, x.rank)), window, groups, x.dtype.accumulator)
+    axes = zip(kernel, dilations, spans, strict=True)
+    before = [(taps - 1) * dilation - span.start for taps, dilation, span in axes]
+    after = [span.start + span.size - size for span, size in zip(spans, x.shape[2:], strict=True)]
+    window = Window(kernel, [1] * len(kernel), dilations, before, after)
+    weight = flip(weight, range(2, x.rank))
+    if unfolds and 1 in kernel and set(kernel) != {1} and groups == 1 and not is_derived(x):
+        x, weight, window = _unfolded(x, weight, window)
+    return correlate(x, weight, window, groups, x.dtype.accumulator)
 
 
-def _by_spreading(x: Tensor, weight: Tensor, window: Window, groups: int) -> Tensor:
+def _cropped(sums: Tensor, starts: Shape, spans: Sequence[_Span]) -> Tensor:
+    return extract(sums, [0, 0, *starts], [*sums.shape[:2], *(span.size for span in spans)])
+
+
+def _by_spreading(
+    x: Tensor, weight: Tensor, window: Window, groups: int, spans: Sequence[_Span]
+) -> Tensor:
     """Puts zeros between the input's cells, and convolves."""
     if any(stride != 1 for stride in window.strides):
         spread = [(n - 1) * s + 1 for n, s in zip(x.shape[2:], window.strides, strict=True)]
         zeros = full([*x.shape[:2], *spread], 0, x.dtype)
         x = insert(zeros, x, [0] * x.rank, [1, 1, *window.strides])
-    return _full_overlap(x, weight, window.dilations, groups)
+    return _overlap(x, weight, window.dilations, groups, spans)
 
 
-def _by_phases(x: Tensor, weight: Tensor, window: Window, groups: int) -> Tensor:
+def _by_phases(
+    x: Tensor, weight: Tensor, window: Window, groups: int, spans: Sequence[_Span]
+) -> Tensor:
     """Computes each phase of the stride as a channel, then interleaves: no zero is multiplied."""
     filters, depth, *kernel = weight.shape
     rank, strides = window.rank, window.strides
@@ -165,29 +214,38 @@ def _by_phases(x: Tensor, weight: Tensor, window: Window, groups: int) -> Tensor
     weight = reshape(weight, [groups, filters // groups, depth, *steps])
     weight = permute(weight, [0, *range(4, 3 + 2 * rank, 2), 1, 2, *range(3, 3 + 2 * rank, 2)])
     weight = reshape(weight, [filters * product(strides), depth, *taps])
-    sums = _full_overlap(x, weight, window.dilations, groups)
-    return interleaved(sums, filters, groups, strides)
+    pairs = list(zip(spans, strides, strict=True))
+    skipped = [span.start % stride for span, stride in pairs]
+    cells = [_Span(span.start // s, ceil_div(span.start % s + span.size, s)) for span, s in pairs]
+    sums = _overlap(x, weight, window.dilations, groups, cells)
+    return _cropped(interleaved(sums, filters, groups, strides), skipped, spans)
 
 
-def _by_uneven_phases(x: Tensor, weight: Tensor, window: Window, groups: int) -> Tensor:
+def _by_uneven_phases(
+    x: Tensor, weight: Tensor, window: Window, groups: int, spans: Sequence[_Span]
+) -> Tensor:
     """Like ``_by_phases``, with a convolution for each phase, since their kernels differ."""
     filters, depth, *kernel = weight.shape
-    strides, ones = window.strides, [1] * window.rank
-    after = [ceil_div(size, stride) - 1 for size, stride in zip(kernel, strides, strict=True)]
+    strides = window.strides
+    counts = [ceil_div(span.size, stride) for span, stride in zip(spans, strides, strict=True)]
     parts = []
-    for phase in itertools.product(*map(range, strides)):
+    for firsts in itertools.product(
+        *(range(span.start, span.start + s) for span, s in zip(spans, strides, strict=True))
+    ):
+        starts, phase = zip(*map(divmod, firsts, strides), strict=True)
         taps = [ceil_div(n - p, s) for n, p, s in zip(kernel, phase, strides, strict=True)]
         own = extract(weight, [0, 0, *phase], [filters, depth, *taps], [1, 1, *strides])
-        overlap = Window(taps, ones, ones, [n - 1 for n in taps], after)
-        sums = correlate(x, flip(own, range(2, x.rank)), overlap, groups, x.dtype.accumulator)
-        parts.append(sums)
-    sums = interleaved(concat(parts, 1), filters, 1, strides)
-    sizes = [(n - 1) * s + k for n, s, k in zip(x.shape[2:], strides, kernel, strict=True)]
-    return extract(sums, [0] * x.rank, [*sums.shape[:2], *sizes])
+        cells = list(map(_Span, starts, counts))
+        parts.append(
+            _overlap(x, own, window.dilations, groups, cells, unfolds=not is_for_schedule())
+        )
+    return _cropped(interleaved(concat(parts, 1), filters, 1, strides), [0] * window.rank, spans)
 
 
 def interleaved(sums: Tensor, filters: Size, groups: int, strides: Sequence[int]) -> Tensor:
     """``sums`` is [batch, group and phase and filter, positions...]. So filters stay neighbours."""
+    if set(strides) == {1}:
+        return sums
     batch, counts, rank = sums.shape[0], sums.shape[-len(strides) :], len(strides)
     sums = reshape(sums, [batch, groups, *strides, filters // groups, *counts])
     places = (n for axis in range(rank) for n in (3 + rank + axis, 2 + axis))

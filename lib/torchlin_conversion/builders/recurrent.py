@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 from torchlin_conversion.builders.checks import same_size
+from torchlin_conversion.builders.consumer import is_for_schedule
 from torchlin_conversion.builders.contraction import matmul, scaled_sum
 from torchlin_conversion.builders.control import for_loop
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.reshape import squeeze, swap_axes, unsqueeze
-from torchlin_conversion.builders.slicing import insert, narrow
+from torchlin_conversion.builders.slicing import concat, insert, narrow
 from torchlin_conversion.builders.tensor import Tensor, full
 from torchlin_ir.dtypes import I64
 from torchlin_ir.scalar import Scalar, where
@@ -19,6 +20,9 @@ from torchlin_ir.size import Size
 Activation: TypeAlias = Callable[[Scalar], Scalar]
 #: From one step's projected input and the states, the next states. The first is the output.
 Cell: TypeAlias = Callable[..., Sequence[Tensor]]
+
+#: A runtime that launches kernels, as IREE's, waits for them at the end of each turn of a loop.
+_UNROLLED_STEPS = 10
 
 
 def projection(weight: Tensor, bias: Tensor | None = None) -> Callable[[Tensor], Tensor]:
@@ -129,9 +133,17 @@ def recurrence(
             new[n] = new[n].sized(state.shape)
         return [unsqueeze(until_end(new[0], 0), 0), *map(until_end, new, old)]
 
-    def body(turn: Size, outputs: Tensor, *old: Tensor) -> list[Tensor]:
-        time = steps - 1 - turn if reverse else turn
-        row, *new = step(time, old)
-        return [insert(outputs, row, [time, 0, 0]), *new]
+    def turns(first: Size, count: int, outputs: Tensor, *carried: Tensor) -> list[Tensor]:
+        rows, latest = [], list(carried)
+        for n in range(count):
+            row, *latest = step(steps - 1 - first - n if reverse else first + n, latest)
+            rows.append(row)
+        part = concat(rows[::-1] if reverse else rows, 0) if count > 1 else rows[0]
+        return [insert(outputs, part, [steps - first - count if reverse else first, 0, 0]), *latest]
 
-    return for_loop(steps, [full([steps, *states[0].shape], 0, inputs.dtype), *states], body)
+    is_long = isinstance(steps, int) and steps >= _UNROLLED_STEPS
+    each = _UNROLLED_STEPS if is_long and not is_for_schedule() else 1
+    start = [full([steps, *states[0].shape], 0, inputs.dtype), *states]
+    results = for_loop(steps // each, start, lambda n, *carried: turns(n * each, each, *carried))
+    rest = int(steps % each)
+    return turns(steps - rest, rest, *results) if rest else results

@@ -29,6 +29,8 @@ from torchlin_ir.size import Size
 _TABLE_LIMIT = 4096
 #: A filter of up to this many taps is a plain look-up, which fuses with the ops around it.
 _NARROW_FILTER = 8
+#: Up to this many taps are written out, since few back ends make vectors of a body with a loop.
+_UNROLLED_TAPS = 4
 
 
 @dataclass(frozen=True)
@@ -209,6 +211,8 @@ def _weighted_sums(x: Tensor, axis: int, cells: Tensor, weights: Tensor) -> Tens
                 place: list[Size | Scalar] = [*at[:axis], cell, *at[axis + 1 :]]
                 return where(weight == 0, 0, x[place].to(dtype)) * weight
 
+            if isinstance(width, int) and width <= _UNROLLED_TAPS:
+                return sum((term([tap]) for tap in range(width)), Scalar.of(0, dtype))
             return fold_taps([width], dtype, SUM, term)
 
         return [generate([*x.shape[:axis], count, *x.shape[axis + 1 :]], dtype, element)]

@@ -38,8 +38,7 @@ def _dense(array: Array) -> Array:
 
 
 class Store:
-    def __init__(self, keeps_layouts: bool) -> None:
-        self.keeps_layouts = keeps_layouts
+    def __init__(self) -> None:
         #: The weights that the op being converted reads, or whose derivatives it reads.
         self.sources: Sequence[Weight] = ()
         self._made: ByContent[ir.Attribute] = ByContent()
@@ -63,8 +62,8 @@ _store: ContextVar[Store | None] = ContextVar("store", default=None)
 
 
 @contextmanager
-def storing(keeps_layouts: bool = False) -> Iterator[Store]:
-    token = _store.set(store := Store(keeps_layouts))
+def storing() -> Iterator[Store]:
+    token = _store.set(store := Store())
     try:
         yield store
     finally:
@@ -73,9 +72,8 @@ def storing(keeps_layouts: bool = False) -> Iterator[Store]:
 
 def stays_transposed(array: Array) -> bool:
     """Whether matrices are better stored as their transposes, which is how they lie in memory."""
-    store = _store.get()
     is_large = array.size > constants.INLINE_LIMIT and not array.flags.c_contiguous
-    return store is not None and store.keeps_layouts and is_large and array.mT.flags.c_contiguous
+    return is_large and array.mT.flags.c_contiguous
 
 
 def stored(array: Array, element: ir.Type) -> ir.Attribute:

@@ -11,6 +11,7 @@ from torchlin_conversion.builders.control import for_loop
 from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.elementwise import generate
 from torchlin_conversion.builders.reduce import Reducer, reduce
+from torchlin_conversion.builders.reshape import move_axis
 from torchlin_conversion.builders.slicing import pad
 from torchlin_conversion.builders.structured import blank, generic, loop, named
 from torchlin_conversion.builders.tensor import Shape, Tensor
@@ -155,18 +156,22 @@ class Window:
                 stored, data = stored * (least + pads), data * least
         return stored > 3**self.rank * max(data, results) + _CHEAP_PADDING
 
-    def padded(self, x: Tensor, element: Number, counts: Shape) -> Tensor:
-        """``x`` with the padding that ``counts`` windows along each spatial axis read."""
-        lead = x.rank - self.rank
-        before: list[Size] = [*[0] * lead, *self.before]
-        after: list[Size] = [0] * lead
-        for axis, (size, count) in enumerate(zip(x.shape[lead:], counts, strict=True)):
+    def padding(self, sizes: Shape, counts: Shape) -> tuple[Shape, Shape]:
+        """What ``counts`` windows read before each spatial axis, and after it."""
+        after: list[Size] = []
+        for axis, (size, count) in enumerate(zip(sizes, counts, strict=True)):
             needed = (count - 1) * self.strides[axis] + self.span(axis) - size - self.before[axis]
             is_enough = not self.ceil_mode and not self.may_overhang(axis)
             after.append(
                 maximum(self.after[axis] if is_enough and isinstance(needed, Dim) else needed, 0)
             )
-        return pad(x, before, after, element)
+        return self.before, after
+
+    def padded(self, x: Tensor, element: Number, counts: Shape) -> Tensor:
+        """``x`` with that padding."""
+        lead = x.rank - self.rank
+        before, after = self.padding(x.shape[lead:], counts)
+        return pad(x, [*[0] * lead, *before], [*[0] * lead, *after], element)
 
     def source(self, positions: Sequence[Size], taps: Sequence[Size]) -> list[Size]:
         """The cell that a tap of a window reads. It lies outside the input where it is padding."""
@@ -188,16 +193,22 @@ def window_reduce(x: Tensor, window: Window, reducer: Reducer) -> Tensor:
     window = window.clipped(x.shape[lead:], counts)
     if window.is_mostly_padding(x.shape[lead:], counts):
         return fold_windows(x, window, counts, reducer, x.dtype.accumulator).to(x.dtype)
-    padded = window.padded(x, reducer.identity(x.dtype), counts)
-    start = reducer.start([*x.shape[:lead], *counts], x.dtype)
-    taps = blank(window.kernel, x.dtype)
+    taps, neutral = blank(window.kernel, x.dtype), reducer.identity(x.dtype)
 
     def body(cell: Scalar, _: Scalar, total: Scalar) -> Scalar:
         return reducer.combine(total, cell)
 
-    layout = {1: "ncw", 2: "nchw"}.get(window.rank)
-    if layout and lead == 2 and reducer.name in ("sum", "max") and x.dtype.kind in ("float", "int"):
-        steps = {"strides": window.strides, "dilations": window.dilations}
+    is_named = lead == 2 and reducer.name in ("sum", "max") and x.dtype.kind in ("float", "int")
+    steps = {"strides": window.strides, "dilations": window.dilations}
+    if is_named and window.rank == 3:  # Linalg names this one only with channels last.
+        before, after = window.padding(x.shape[2:], counts)
+        padded = pad(move_axis(x, 1, -1), [0, *before, 0], [0, *after, 0], neutral)
+        start = reducer.start([x.shape[0], *counts, x.shape[1]], x.dtype)
+        totals = named(f"pooling_ndhwc_{reducer.name}", [padded, taps], start, body, **steps)
+        return move_axis(totals, -1, 1)
+    padded = window.padded(x, neutral, counts)
+    start = reducer.start([*x.shape[:lead], *counts], x.dtype)
+    if is_named and (layout := {1: "ncw", 2: "nchw"}.get(window.rank)):
         return named(f"pooling_{layout}_{reducer.name}", [padded, taps], start, body, **steps)
     tap_loops = range(x.rank, x.rank + window.rank)
     cells = [*range(lead), *window.access(range(lead, x.rank), tap_loops)]

@@ -150,7 +150,7 @@ class CompiledPart:
         inputs = [nodes[n] for n in self._used if n not in weights]
         constants = self._empty | {nodes[n]: weight for n, weight in weights.items()}
         module = import_graph(self._graph, inputs, self._computed, constants)
-        lower_module(module, self._settings.passes)
+        lower_module(module, self._settings.passes, for_schedule=True)
         return module
 
     @default_float_mode()

@@ -50,12 +50,12 @@ def _run(steps: Sequence[Step], module: ir.Module) -> None:
 
 
 def lower_module(
-    module: ir.Module, passes: Sequence[str] = (), guards: bool = False, keeps_layouts: bool = False
+    module: ir.Module, passes: Sequence[str] = (), guards: bool = False, for_schedule: bool = False
 ) -> None:
     """Converts ``module`` in place. The guards come last, so that they see what the passes made."""
     before, after = _around_conversion(passes)
     _run(before, module)
-    convert_to_linalg(module.operation, guards=guards and not after, keeps_layouts=keeps_layouts)
+    convert_to_linalg(module.operation, guards=guards and not after, for_schedule=for_schedule)
     _run(after, module)
     if guards and after:
         guard_for_iree(module.operation)

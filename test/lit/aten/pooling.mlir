@@ -198,3 +198,21 @@ func.func @output_size_for_other_axes(%x: !torch.vtensor<[1,3,8,8],f32>) {
       : !torch.vtensor<[1,3,8,8],f32>, !torch.list<int> -> !torch.vtensor<[1,3,2,2],f32>
   return
 }
+
+// -----
+
+// CHECK-LABEL: func @average_in_three_dimensions_is_a_named_op
+// CHECK:       %[[LAST:.+]] = linalg.transpose {{.*}} permutation = [0, 2, 3, 4, 1]
+// CHECK:       %[[SUMS:.+]] = linalg.pooling_ndhwc_sum {{.*}} ins(%[[LAST]],
+// CHECK:       linalg.transpose ins(%[[SUMS]] {{.*}} permutation = [0, 4, 1, 2, 3]
+func.func @average_in_three_dimensions_is_a_named_op(%x: !torch.vtensor<[2,3,4,6,8],f32>) -> !torch.vtensor<[2,3,2,3,4],f32> {
+  %int0 = torch.constant.int 0
+  %int2 = torch.constant.int 2
+  %false = torch.constant.bool false
+  %none = torch.constant.none
+  %twos = torch.prim.ListConstruct %int2, %int2, %int2 : (!torch.int, !torch.int, !torch.int) -> !torch.list<int>
+  %zeros = torch.prim.ListConstruct %int0, %int0, %int0 : (!torch.int, !torch.int, !torch.int) -> !torch.list<int>
+  %y = torch.aten.avg_pool3d %x, %twos, %twos, %zeros, %false, %false, %none
+      : !torch.vtensor<[2,3,4,6,8],f32>, !torch.list<int>, !torch.list<int>, !torch.list<int>, !torch.bool, !torch.bool, !torch.none -> !torch.vtensor<[2,3,2,3,4],f32>
+  return %y : !torch.vtensor<[2,3,2,3,4],f32>
+}

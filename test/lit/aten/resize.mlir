@@ -70,7 +70,7 @@ func.func @nearest_reads_the_floor_of_the_scaled_position(
 // CHECK:           %[[READ:.+]] = tensor.extract %[[X]][%[[ZERO_INDEX]], %{{.+}}, %[[COLUMN]]]
 // CHECK:           %[[KEPT:.+]] = arith.select %{{.+}}, %[[ZERO_F32]], %[[READ]] : f32
 // CHECK:           %[[TERM:.+]] = arith.mulf %[[KEPT]], %[[WEIGHT]] : f32
-// CHECK:           arith.addf %{{.+}}, %[[TERM]] : f32
+// CHECK:           arith.addf %[[TERM]], %[[ZERO_F32]] : f32
 // CHECK:       return %[[Y]] :
 func.func @linear_blends_two_neighbours(%x: !torch.vtensor<[1,3,4],f32>) -> !torch.vtensor<[1,3,7],f32> {
   %int7 = torch.constant.int 7

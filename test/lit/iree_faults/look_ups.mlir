@@ -12,7 +12,7 @@ func.func @computed_table_is_read_through_a_reshape(%x: !torch.vtensor<[1,3,8,8]
   %none = torch.constant.none
   %scales = torch.vtensor.literal(dense<[1.0, 1.0, 0.5, 1.5]> : tensor<4xf32>) : !torch.vtensor<[4],f32>
   %y = torch.operator "onnx.Resize"(%x, %none, %scales)
-      {torch.onnx.mode = "linear"}
+      {torch.onnx.mode = "cubic", torch.onnx.antialias = 1 : si64}
       : (!torch.vtensor<[1,3,8,8],f32>, !torch.none, !torch.vtensor<[4],f32>) -> !torch.vtensor<[1,3,4,12],f32>
   return %y : !torch.vtensor<[1,3,4,12],f32>
 }

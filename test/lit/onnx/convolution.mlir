@@ -68,14 +68,13 @@ func.func @transposed_spreads_without_a_strided_insert(%x: !torch.vtensor<[1,3,8
 
 // -----
 
-// The whole result has 10 cells. The one too many is cut from the start.
+// The whole result has 10 cells. The one too many is the first, and is not computed.
 // CHECK-LABEL: func @transposed_kernel_is_flipped_and_output_shape_sets_the_pads
 // CHECK:       %[[FLIPPED:.+]] = linalg.generic {{.*}}outs(%{{.+}} : tensor<2x3x3xf32>)
 // CHECK:         %[[TAP:.+]] = linalg.index 2
 // CHECK:         arith.subi %c2, %[[TAP]] :
-// CHECK:       %[[PADDED:.+]] = tensor.pad %arg0 low[0, 0, 2] high[0, 0, 2]
-// CHECK:       linalg.conv_1d_ncw_fcw {{.*}}ins(%[[PADDED]], %[[FLIPPED]] :
-// CHECK:       %[[Y:.+]] = tensor.extract_slice %{{.+}}[0, 0, 1] [1, 2, 9]
+// CHECK:       %[[PADDED:.+]] = tensor.pad %arg0 low[0, 0, 1] high[0, 0, 2]
+// CHECK:       %[[Y:.+]] = linalg.conv_1d_ncw_fcw {{.*}}ins(%[[PADDED]], %[[FLIPPED]] :
 // CHECK:       return %[[Y]] :
 func.func @transposed_kernel_is_flipped_and_output_shape_sets_the_pads(%x: !torch.vtensor<[1,3,8],f32>,
     %w: !torch.vtensor<[3,2,3],f32>) -> !torch.vtensor<[1,2,9],f32>
