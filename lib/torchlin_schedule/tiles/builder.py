@@ -132,6 +132,10 @@ class KernelBuilder(Flow):
         for n in self.range(size // wide):
             yield Lanes(n * wide, wide)
         rest = self.pin(size % wide)
+        if isinstance(rest, Dim) and registers >= 4:
+            with self.when(self.less(wide // 2 - 1, rest)):
+                yield Lanes(size - rest, wide // 2)
+            rest = self.pin(rest % (wide // 2))
         width = self.machine.lanes if isinstance(rest, Dim) else 1 << max(rest - 1, 0).bit_length()
         for lanes in self.masked_vectors(rest, width):
             yield lanes.shifted(size - rest)
