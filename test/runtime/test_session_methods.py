@@ -170,6 +170,18 @@ def test_running_past_the_end_of_a_cache_names_it_and_leaves_the_state():
         session.truncate(1)
 
 
+def test_a_check_of_a_composite_s_result_comes_before_the_writes():
+    proto = parsed("""g (int64[1,1] at, int64[1,2] x, int64[3,2] cache)
+        => (int64[1,2] y, int64[3,2] new) <int64[2] table = {5, 6}, int64 one = {1}> {
+      new = ScatterND(cache, at, x)  sums = CumSum(x, one)  y = Gather(table, sums)
+    }""")
+    session = torchlin.compile(proto, state={"cache": "new"}).session()
+    assert session([[1]], [[0, 1]]).tolist() == [[5, 6]]
+    with pytest.raises(RunError, match="out of range"):
+        session([[2]], [[1, 1]])
+    assert session.state["cache"].tolist() == [[0, 0], [0, 1], [0, 0]]
+
+
 def test_a_check_that_fails_after_a_write_makes_the_session_refuse():
     proto = parsed("""g (int64[1,1] at, int64[1,2] x, int64[3,2] cache)
         => (int64[2] y, int64[3,2] new) <int64[2] table = {5, 6}, int64[1] zero = {0}> {

@@ -111,6 +111,25 @@ def test_histograms():
     check_composite("scatter", counted, [x, torch.rand(9, 50), edges])
 
 
+def test_counts_that_are_alike_along_an_outer_axis():
+    def counted(x, i):
+        keys = i[:, None, :, None].expand(-1, x.shape[1], -1, x.shape[3])
+        zeros = x.new_zeros([i.shape[0], x.shape[1], 5, x.shape[3]])
+        return zeros.scatter_add(2, keys, torch.ones_like(keys, dtype=x.dtype))
+
+    args = [torch.randn(2, 3, 2, 4), torch.randint(5, [6, 7])]
+    check_composite("scatter", counted, args, is_dynamic=True)
+
+
+def test_no_indices_for_the_only_row():
+    x, i, u = np.ones((1, 4), np.float32), np.int64([[3, 0]]), np.float32([[5, 6]])
+    nodes = [node("ScatterElements", "x i u", axis=1)]
+    free = {"i": ["n", 2], "u": ["n", 2]}
+    compiled, _ = scheduled(model(nodes, {"x": x, "i": i, "u": u}, shapes=free))
+    assert_same(compiled(x, i, u), [np.float32([[6, 1, 1, 5]])])
+    assert_same(compiled(x, i[:0], u[:0]), [x])
+
+
 def test_a_result_is_copied_only_once():
     args = torch.randn(50, 20), torch.arange(9), torch.randn(9, 20)
     steps = plan_of(Function(lambda x, i, u: x.index_add(0, i, u)), args=args).steps

@@ -171,10 +171,8 @@ def scatter(x: Tensor, axis: int, indices: Tensor, updates: Tensor, how: Update)
         raise Refusal(f"{x} cannot be updated with {updates}")
     if 0 in (*indices.shape, *x.shape, *updates.shape):
         return x
-    # These take further passes over every element that they might change.
-    has_passes = how.kind == "mean" or (
-        how.kind != "replace" and x.dtype.accumulator is not x.dtype
-    )
+    is_widened = how.kind != "replace" and x.dtype.accumulator is not x.dtype
+    has_passes = is_widened or how.kind == "mean"  # Over every element that might change.
     way = _in_slots if has_passes and _is_sparse(x, axis, indices) else _combined
     return way(x, axis, indices, updates, how)
 

@@ -9,6 +9,7 @@ from typing import TypeAlias
 from torch_mlir import ir
 
 from torchlin_ir import emit
+from torchlin_ir.composites import calls_in, composites_of, enclosing_module
 from torchlin_ir.locations import place
 from torchlin_schedule.reading.values import number_of, producer
 
@@ -90,7 +91,10 @@ def name_states_in_checks(function: ir.Operation, writes: Mapping[ir.Operation, 
 
 
 def _has_effects(op: ir.Operation) -> bool:
-    return any(inner.name in _WITH_EFFECTS for inner in emit.walk(op))
+    """A composite only computes its results."""
+    found = [inner for inner in emit.walk(op) if inner.name in _WITH_EFFECTS]
+    module = enclosing_module(op) if found else None
+    return len(found) > (0 if module is None else len(calls_in(op, composites_of(module))))
 
 
 def check_before(block: ir.Block, writes: Collection[ir.Operation]) -> None:
