@@ -38,6 +38,7 @@ def test_bags(machine, mode, dtype, width, padding, has_last, is_dynamic):
     check_composite("segments", bags, args, machine, is_dynamic)
 
 
+@pytest.mark.full
 @given(
     machines,
     st.sampled_from(["mean", "prod", "min"]),

@@ -45,6 +45,7 @@ def test_running_totals(machine, op, dtype, shape, axis, exclusive, reverse, is_
     assert kinds[-1] == "scan" or (shape[axis] == 1 and not exclusive)
 
 
+@pytest.mark.full
 @given(
     machines,
     st.sampled_from([torch.float32, torch.uint8, torch.bool, torch.int16, torch.bfloat16]),
@@ -62,6 +63,7 @@ def test_running_extremes(machine, dtype, shape, is_dynamic):
     check_composite("scan", extremes, [x], machine, is_dynamic)
 
 
+@pytest.mark.full
 @given(machines, st.sampled_from([torch.complex64, torch.complex128]), shapes)
 def test_complex_totals(machine, dtype, shape):
     x = torch.tensor([1, 1j, -1, -1j], dtype=dtype)[torch.randint(4, shape)]

@@ -49,6 +49,7 @@ def test_updates_apply_in_turn(machine, how, dtype, shape, count, axis, by_rows,
     assert "scatter" in kinds and "general" not in kinds
 
 
+@pytest.mark.full
 @given(
     machines,
     st.sampled_from(["mean", "sum", "prod", "amin"]),
@@ -86,6 +87,7 @@ def test_gradients_of_an_embedding(dtype):
     check_composite("scatter", gradients, [rows, torch.randperm(30).view(3, 10) // 2])
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("is_dynamic", [False, True])
 def test_few_slices_of_a_long_tensor(is_dynamic):
     def updated(x, i, u):
