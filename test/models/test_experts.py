@@ -18,7 +18,7 @@ FAMILIES = {
     "mixtral": {"num_local_experts": 4},
     "granitemoe": {"num_local_experts": 4},
     "phimoe": {"num_local_experts": 4},
-    "olmoe": {"num_experts": 4},
+    "olmoe": {"num_experts": 4, "head_dim": 32},
     "qwen3_moe": {"num_experts": 4, "moe_intermediate_size": 32},
     "deepseek_v3": {
         "n_routed_experts": 8, "n_group": 2, "topk_group": 1, "moe_intermediate_size": 32,
@@ -32,7 +32,7 @@ class Hidden(torch.nn.Module):
     def __init__(self, family):
         super().__init__()
         torch.manual_seed(0)
-        self.net = AutoModel.from_config(AutoConfig.for_model(family, **COMMON, **FAMILIES[family]))
+        self.net = AutoModel.from_config(AutoConfig.for_model(family, **COMMON | FAMILIES[family]))
         for weight in self.parameters():
             if weight.dim() > 1:  # Some routers start as zeros, which would leave only ties.
                 torch.nn.init.normal_(weight, std=0.1)
