@@ -20,7 +20,7 @@ class UserKernel:
 
 
 @dataclass(frozen=True)
-class Gemm:
+class GemmShape:
     """``batch`` products of [m, k] by [k, n]. A size that is known only at run time is None."""
 
     batch: int | None
@@ -33,7 +33,7 @@ class Gemm:
     lanes: int
 
 
-_Chooser: TypeAlias = Callable[[Gemm], Mapping[str, int] | None]
+_Chooser: TypeAlias = Callable[[GemmShape], Mapping[str, int] | None]
 
 KERNELS: Table[UserKernel] = Table("kernels")
 GEMM_CONFIGS: Table[_Chooser] = Table("configs")
@@ -58,7 +58,7 @@ def kernel(composite: str, /, *, tasks: int = 1) -> Callable[[_Function], _Funct
 
 
 def gemm_config(function: _Function) -> _Function:
-    """Registers a function that gives a ``Gemm`` some of mr, nr, mc, nc and kc, or else None."""
+    """Registers a function that gives a ``GemmShape`` some of mr, nr, mc, nc and kc, or None."""
     if not callable(function):
         raise KernelError("gemm_config decorates a function, and takes no arguments")
     GEMM_CONFIGS.add("gemm", function)

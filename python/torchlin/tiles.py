@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from torchlin_ir.errors import Decline, KernelError
 from torchlin_ir.size import Size, ceil_div, maximum, minimum, product
-from torchlin_schedule.extensions import Gemm
+from torchlin_schedule.extensions import GemmShape
 from torchlin_schedule.graph.layout import View
 from torchlin_schedule.kernels.gemm.matmul import matmul
 from torchlin_schedule.tiles.arithmetic import erf, exp, tanh
@@ -31,9 +31,9 @@ from torchlin_schedule.tiles.vector import (
 )
 
 __all__ = [
-    "Decline", "Gemm", "KernelBuilder", "Lanes", "Size", "Tensor", "Vector", "at_least", "at_most",
-    "ceil_div", "concat", "erf", "exp", "flat", "fma", "full", "intrinsic", "matmul", "maximum",
-    "minimum", "rows", "sqrt", "sum_each", "tanh", "transpose", "where", "zeros",
+    "Decline", "GemmShape", "KernelBuilder", "Lanes", "Size", "Tensor", "Vector", "at_least",
+    "at_most", "ceil_div", "concat", "erf", "exp", "flat", "fma", "full", "intrinsic", "matmul",
+    "maximum", "minimum", "rows", "sqrt", "sum_each", "tanh", "transpose", "where", "zeros",
 ]  # fmt: skip
 
 

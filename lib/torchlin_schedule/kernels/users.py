@@ -16,7 +16,7 @@ from torchlin_schedule.extensions import KERNELS
 from torchlin_schedule.graph.expression import Expr, Load
 from torchlin_schedule.graph.kernel import Kernel
 from torchlin_schedule.tiles.builder import KernelBuilder
-from torchlin_schedule.tiles.checked import CheckedTensor, Port
+from torchlin_schedule.tiles.checked import CheckedTensor, Role
 from torchlin_schedule.tiles.tensor import Lanes
 
 
@@ -35,10 +35,10 @@ class UsersKernel(Kernel):
     def task(self, k: KernelBuilder) -> None:
         function = KERNELS[self.composite][self.number].function
         title = f"the kernel {title_of(function)}"
-        inputs = [Port(f"in {title}, operand {n}", False) for n in range(len(self.operands))]
-        outputs = [Port(f"in {title}, result {n}", True) for n in range(len(self.results))]
+        inputs = [Role(f"in {title}, operand {n}", False) for n in range(len(self.operands))]
+        outputs = [Role(f"in {title}, result {n}", True) for n in range(len(self.results))]
         pairs = zip([*self.operands, *self.results], inputs + outputs, strict=True)
-        arguments = [_argument(k, x, port) for x, port in pairs]
+        arguments = [_argument(k, x, role) for x, role in pairs]
         try:
             inspect.signature(function).bind(k, *arguments, **self.attributes)
         except TypeError as error:
@@ -50,9 +50,9 @@ class UsersKernel(Kernel):
         with users_code(f"the kernel of {self.composite}"), _closing_loops():
             if function(k, *arguments, **self.attributes) is not None:
                 raise KernelError(f"{title} must store its results, and return nothing")
-        for port, x in zip(outputs, self.results, strict=True):
-            if not port.is_written and 0 not in x.view.shape:
-                raise KernelError(f"{port.title} is never stored to")
+        for role, x in zip(outputs, self.results, strict=True):
+            if not role.is_written and 0 not in x.view.shape:
+                raise KernelError(f"{role.title} is never stored to")
 
 
 @contextmanager
@@ -67,7 +67,7 @@ def _closing_loops() -> Iterator[None]:
         raise
 
 
-def _argument(k: KernelBuilder, x: Expr | Size, port: Port) -> Any:
+def _argument(k: KernelBuilder, x: Expr | Size, role: Role) -> Any:
     if isinstance(x, Load):
-        return CheckedTensor(k.memory(x.buffer), x.view, port)
+        return CheckedTensor(k.memory(x.buffer), x.view, role)
     return k.evaluate(x, [], Lanes(0, 1)) if isinstance(x, Expr) else x

@@ -12,8 +12,8 @@ from torchlin_schedule.tiles.vector import Vector, held_as
 
 
 @dataclass
-class Port:
-    """An operand or a result of a kernel."""
+class Role:
+    """Whether a tensor is an operand or a result of its kernel, and what it is called."""
 
     title: str
     is_result: bool
@@ -22,10 +22,10 @@ class Port:
 
 @dataclass(frozen=True)
 class CheckedTensor(Tensor):
-    port: Port
+    role: Role
 
     def _fault(self, text: str) -> KernelError:
-        return KernelError(f"{self.port.title} {text}")
+        return KernelError(f"{self.role.title} {text}")
 
     def _check_index(self, axis: int, first: Size, count: int = 1) -> None:
         size = self.shape[axis]
@@ -68,7 +68,7 @@ class CheckedTensor(Tensor):
 
     def store(self, lanes: Lanes, x: Vector) -> None:
         self._check_lanes(lanes)
-        if not self.port.is_result:
+        if not self.role.is_result:
             raise self._fault("is stored to, but a kernel never writes to an operand")
         if not isinstance(x, Vector) or (x.width, x.element) != (
             lanes.width,
@@ -78,5 +78,5 @@ class CheckedTensor(Tensor):
             raise self._fault(f"takes {lanes.width} lanes of {held_as(self.element)}, not {given}")
         if self.view.axes[0] and not self.view.is_unit(0):
             raise self._fault("is stored to along an axis that is not contiguous")
-        self.port.is_written = True
+        self.role.is_written = True
         super().store(lanes, x)

@@ -12,7 +12,7 @@ from torchlin_ir.extensions import title_of, users_code
 from torchlin_ir.size import Dim, Size, bounds, ceil_div
 from torchlin_schedule import tuning
 from torchlin_schedule.errors import ConfigError
-from torchlin_schedule.extensions import GEMM_CONFIGS, Gemm
+from torchlin_schedule.extensions import GEMM_CONFIGS, GemmShape
 from torchlin_schedule.graph.elements import BYTES, LINE_BYTES
 from torchlin_schedule.graph.layout import estimate, round_up
 from torchlin_schedule.kernels.gemm.blocking import (
@@ -414,7 +414,7 @@ def forced_for(problem: GemmProblem, machine: Machine, given: Mapping[str, int])
     batch, m, n, k = (None if isinstance(size, Dim) else size for size in sizes)
     for function in GEMM_CONFIGS["gemm"]:
         with users_code(f"the GEMM config {title_of(function)}"):
-            forced = function(Gemm(batch, m, n, k, problem.element, machine.lanes))
+            forced = function(GemmShape(batch, m, n, k, problem.element, machine.lanes))
         if isinstance(forced, Mapping):
             check_forced(forced)
             return {**forced, **given}
