@@ -20,7 +20,7 @@ from benchmarks.models.decoder import REPO as SMOLLM2
 
 MPNET = "sentence-transformers/all-mpnet-base-v2"
 WHISPER = "openai/whisper-tiny"
-NEW_TOKENS = 32
+NEW_TOKENS = 24
 _STORY = (
     "Maria Okafor left Lagos in March to join the Delft Institute, where she studies how the Rhine "
     "carries sand from the Alps past Basel and Cologne to the North Sea, and why the harbour of "

@@ -33,6 +33,8 @@ from torchlin.bench.workload import Runner
 
 _PACE = Pace(rounds=7, turn_seconds=0.1, most_seconds=3)
 _ENCODE, _GENERATE = "encode_mpnet", "smollm2"
+#: One of each kind of model gets a first answer, since the imports take ten seconds.
+_STARTED_ANEW = (_ENCODE, "image_classification", "whisper_timestamps", _GENERATE)
 
 
 def _folder(settings: Settings) -> Path:
@@ -136,7 +138,9 @@ def measure(name: str, settings: Settings) -> list[Race]:
             for contender, start in ({OURS: _optimized} | peers).items()
         }
         races.append(race(starters, reference, _PACE.times(settings.effort), threads))
-    return [*races, _first_answers(name, settings)] if settings.has_peers else races
+    if settings.has_peers and name in _STARTED_ANEW:
+        races.append(_first_answers(name, settings))
+    return races
 
 
 _CASES = {name: Case("optimize", about, name) for name, (_, about) in SERVICES.items()}

@@ -68,6 +68,18 @@ def test_each_argument_counts(options):
     same_call(*both(model), **text(3, 7), **options)
 
 
+@full
+def test_a_size_that_the_model_treats_apart_gets_its_own_form():
+    class Squeezing(transformers.BertModel):
+        def forward(self, input_ids):
+            hidden = super().forward(input_ids).last_hidden_state
+            return (hidden * 2 if hidden.shape[1] % 4 else hidden).squeeze(0)
+
+    fast, model = both(Squeezing(encoder().config).eval())
+    for rows, length in (2, 5), (2, 8), (1, 5), (3, 7), (1, 4):
+        same_call(fast, model, text(rows, length)["input_ids"])
+
+
 def test_an_image_of_another_size_makes_that_size_dynamic():
     sizes = {"embedding_size": 8, "hidden_sizes": [8], "depths": [1], "layer_type": "basic"}
     fast, model = both(seeded("AutoModelForImageClassification", "resnet", **sizes))

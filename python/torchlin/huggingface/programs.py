@@ -7,7 +7,6 @@ size of an image. A call that fails those checks gets a further one, in which th
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,7 +29,8 @@ from torchlin.system.locks import Mutex
 #: Each has a copy of the weights. A further one takes the place of the last.
 _MOST_PROGRAMS = 8
 #: The checks of what an export assumed about sizes.
-_ASSUMPTIONS = re.compile(r"was exported for|does something else|of input '.*' must be")
+_AT_A_SMALL_SIZE = "does something else"
+_ASSUMPTIONS = re.compile(rf"was exported for|{_AT_A_SMALL_SIZE}|of input '.*' must be")
 #: PyTorch can export only one model at a time.
 _exporting = Mutex()
 
@@ -91,24 +91,22 @@ class Programs:
         self._programs: list[_Program] = []
 
     def run(self, call: Call) -> Any:
+        """Tries the programs that there are, and then exports at most twice."""
+        known = iter(sorted(self._programs, key=lambda program: not program.has_session_of(call)))
+        tried: list[_Program] = []
+        attempts = [False, True]
         misfit: Exception | None = None
-        for program in self._candidates(call):
+        while program := next(known, None) or _exporting.run(self._another, call, tried, attempts):
+            tried.append(program)
             try:
                 return program.run(call)
             except (InputError, CheckError) as error:
                 if isinstance(error, CheckError) and not _ASSUMPTIONS.search(str(error)):
                     raise
+                if _AT_A_SMALL_SIZE in str(error):  # Another general export would fail alike.
+                    attempts = attempts[-1:]
                 misfit = error
         raise ModelError(f"the model cannot be compiled for these sizes: {misfit}") from misfit
-
-    def _candidates(self, call: Call) -> Iterator[_Program]:
-        """Gives the programs that may fit, the cheapest first, and exports at most twice."""
-        tried = sorted(self._programs, key=lambda program: not program.has_session_of(call))
-        yield from tried
-        attempts = [False, True]
-        while program := _exporting.run(self._another, call, tried, attempts):
-            tried.append(program)
-            yield program
 
     def _another(self, call: Call, tried: list[_Program], attempts: list[bool]) -> _Program | None:
         if untried := [x for x in self._programs if x not in tried]:  # Another thread made it.
