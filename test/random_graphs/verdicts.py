@@ -8,6 +8,7 @@ import pickle
 import signal
 import traceback
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,7 +57,8 @@ def _serve(work: Callable[[], object], sink: int, seconds: int) -> None:
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.alarm(seconds)
     try:
-        result = work()
+        # On a new thread: OpenMP would wait for the parent's workers, which a fork leaves behind.
+        result = ThreadPoolExecutor(1).submit(work).result()
     except Exception as error:
         result = Verdict.of(error)
     with os.fdopen(sink, "wb") as pipe:

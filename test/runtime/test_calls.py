@@ -12,7 +12,7 @@ import torchlin
 from support.with_mlir import ADD, compile_text
 from support.with_onnx import assert_same, model, node
 from torchlin.errors import InputError, RunError
-from torchlin.runtime import devices, instance
+from torchlin.runtime import instance, numpy_host
 from torchlin_ir import abi
 
 
@@ -57,8 +57,8 @@ def test_an_array_may_be_stored_in_any_way(add):
 
 
 def test_a_call_without_memory_for_its_result_is_refused(monkeypatch):
-    compiled, x, empty = compile_text(ADD), rows(5000, 0), devices.CpuDevice.empty
-    monkeypatch.setattr(devices.CpuDevice, "empty", lambda self, _, *x: empty(self, (2**50,), *x))
+    compiled, x, allocate = compile_text(ADD), rows(5000, 0), numpy_host._on_a_line
+    monkeypatch.setattr(numpy_host, "_on_a_line", lambda *given: allocate(*given[:2], 2**50))
     with pytest.raises(RunError, match=r"out of memory for output 'sum' of float32\[5000,4\]"):
         compiled(x, x)
     assert_same(compiled(x[:3], x[:3]), [2 * x[:3]], 0, 0)

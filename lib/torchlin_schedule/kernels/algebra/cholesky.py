@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 from torchlin_schedule.kernels.algebra.blocks import eliminate, panels, substitute, subtract_product
 from torchlin_schedule.kernels.algebra.matrix import Matrix
-from torchlin_schedule.kernels.algebra.stacks import Item, MatrixKernel, Stack
+from torchlin_schedule.kernels.algebra.stacks import Workpiece, MatrixKernel, Stack
 from torchlin_schedule.tiles.number import Number, pick, transposed
 
 
@@ -37,7 +37,7 @@ class Cholesky(MatrixKernel):
 
     roots: Stack
 
-    def work(self, item: Item) -> None:
+    def work(self, item: Workpiece) -> None:
         a = item.read(self.a, "upper")
         for panel in panels(a, a.rows):
             first = panel.start

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from torchlin_ir.size import Size, product
 from torchlin_schedule.kernels.algebra.matrix import Matrix
-from torchlin_schedule.kernels.algebra.stacks import Item, MatrixKernel, Source
+from torchlin_schedule.kernels.algebra.stacks import Workpiece, MatrixKernel, Source
 from torchlin_schedule.tiles.number import Number, NumberVar, pick, transposed
 from torchlin_schedule.tiles.tensor import Lanes
 from torchlin_schedule.tiles.vector import sum_each
@@ -31,7 +31,7 @@ class SolveFewColumns(MatrixKernel):
     def cost(self) -> Size:
         return product(self.triangle.shape)
 
-    def work(self, item: Item) -> None:
+    def work(self, item: Workpiece) -> None:
         sides = item.read(self.a)
         last = sides.layout.padded(sides.columns) - sides.side
         for row in item.k.range(sides.rows):
@@ -44,7 +44,7 @@ class SolveFewColumns(MatrixKernel):
                 if self.triangle.is_transposed:
                     self._subtract_columns(item, x, c)
 
-    def _lines(self, item: Item, x: Matrix, c: Size, j: Size) -> list[Number]:
+    def _lines(self, item: Workpiece, x: Matrix, c: Size, j: Size) -> list[Number]:
         """Reads a square of the matrix as it lies: the lines from ``c`` on, at ``j``."""
         lanes = Lanes(j, x.side, None if x.columns % x.side == 0 else x.columns - j)
         return [item.line(self.triangle, c + n, lanes) for n in range(x.side)]
@@ -54,7 +54,7 @@ class SolveFewColumns(MatrixKernel):
         comes_after = self.upper != self.triangle.is_transposed
         return x.vectors(c + x.side) if comes_after else x.steps(0, c)
 
-    def _subtract_rows(self, item: Item, x: Matrix, c: Size) -> None:
+    def _subtract_rows(self, item: Workpiece, x: Matrix, c: Size) -> None:
         totals = [NumberVar(x.k, x.zero()) for _ in range(x.side)]
         for j in self._beside(x, c):
             for total, line in zip(totals, self._lines(item, x, c, j), strict=True):
@@ -62,7 +62,7 @@ class SolveFewColumns(MatrixKernel):
         planes = zip(*(total.value.parts for total in totals), strict=True)
         x.store(0, c, x.load(0, c) - Number.of(map(sum_each, planes)))
 
-    def _subtract_columns(self, item: Item, x: Matrix, c: Size) -> None:
+    def _subtract_columns(self, item: Workpiece, x: Matrix, c: Size) -> None:
         solved = [x[0, c + n] for n in range(x.side)]
         for j in self._beside(x, c):
             rest = x.load(0, j)
@@ -70,7 +70,7 @@ class SolveFewColumns(MatrixKernel):
                 rest = rest.minus_product(factor, line)
             x.store(0, j, rest)
 
-    def _solve_block(self, item: Item, x: Matrix, c: Size) -> None:
+    def _solve_block(self, item: Workpiece, x: Matrix, c: Size) -> None:
         square = self._lines(item, x, c, c)
         columns = square if self.triangle.is_transposed else transposed(square)
         numbers = x.column_numbers(c)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from torchlin_ir.size import Size, minimum
 from torchlin_schedule.kernels.algebra.blocks import eliminate, panels, substitute, subtract_product
 from torchlin_schedule.kernels.algebra.matrix import Matrix
-from torchlin_schedule.kernels.algebra.stacks import Item, MatrixKernel, Operand, Stack
+from torchlin_schedule.kernels.algebra.stacks import Workpiece, MatrixKernel, Operand, Stack
 from torchlin_schedule.tiles.number import Number, NumberVar, pick
 from torchlin_schedule.tiles.vector import Vector, at_least, where
 
@@ -56,7 +56,7 @@ def _pivot_row(a: Matrix, j: Size) -> Vector:
 class Lu(MatrixKernel):
     pivots: Stack
 
-    def work(self, item: Item) -> None:
+    def work(self, item: Workpiece) -> None:
         a = item.read(self.a)
         pivots = item.matrix(self.pivots)
         side = a.side
@@ -90,7 +90,7 @@ class SwapRows(MatrixKernel):
     pivots: Operand
     undo: bool
 
-    def work(self, item: Item) -> None:
+    def work(self, item: Workpiece) -> None:
         a = item.read(self.a)
         pivots = item.read(self.pivots)
         for step in a.k.range(pivots.columns):
@@ -104,7 +104,7 @@ class SolveTriangular(MatrixKernel):
     upper: bool
     unit: bool
 
-    def work(self, item: Item) -> None:
+    def work(self, item: Workpiece) -> None:
         t = item.read(self.a, "upper" if self.upper else "lower")
         x = item.read(self.b)
         for i in t.k.range(t.rows, t.layout.padded(t.rows)):

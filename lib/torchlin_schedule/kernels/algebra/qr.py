@@ -15,7 +15,7 @@ from torchlin_ir.size import Size, minimum
 from torchlin_schedule import tuning
 from torchlin_schedule.kernels.algebra.blocks import multiply, stepped, substitute, subtract_product
 from torchlin_schedule.kernels.algebra.matrix import Matrix
-from torchlin_schedule.kernels.algebra.stacks import Item, MatrixKernel, Operand, Stack
+from torchlin_schedule.kernels.algebra.stacks import Workpiece, MatrixKernel, Operand, Stack
 from torchlin_schedule.tiles.number import Number, NumberVar, pick
 from torchlin_schedule.tiles.vector import Vector, where
 
@@ -95,7 +95,7 @@ class Householder(MatrixKernel):
     #: Room for one block of reflectors.
     room: Stack
 
-    def work(self, item: Item) -> None:
+    def work(self, item: Workpiece) -> None:
         a = item.read(self.a)
         taus = item.matrix(self.taus)
         room = item.matrix(self.room)
@@ -117,7 +117,7 @@ class TimesQ(MatrixKernel):
     room: Stack
     by_adjoint: bool
 
-    def work(self, item: Item) -> None:
+    def work(self, item: Workpiece) -> None:
         a = item.read(self.a)
         reflectors = item.read(self.reflectors, "lower")
         taus = item.read(self.taus)

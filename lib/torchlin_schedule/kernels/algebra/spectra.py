@@ -18,7 +18,7 @@ from torchlin_schedule.kernels.algebra.bisection import Tridiagonal
 from torchlin_schedule.kernels.algebra.blocks import stepped
 from torchlin_schedule.kernels.algebra.matrix import Matrix
 from torchlin_schedule.kernels.algebra.qr import Reflector
-from torchlin_schedule.kernels.algebra.stacks import Item, MatrixKernel, Stack
+from torchlin_schedule.kernels.algebra.stacks import Workpiece, MatrixKernel, Stack
 from torchlin_schedule.tiles.number import Number, NumberVar
 from torchlin_schedule.tiles.vector import Vector, at_least, at_most, where
 
@@ -101,7 +101,7 @@ class _Spectrum(MatrixKernel):
     #: The bits of each value that are wanted.
     digits: int
 
-    def _rows(self, item: Item, *lengths: Size) -> list[Matrix]:
+    def _rows(self, item: Workpiece, *lengths: Size) -> list[Matrix]:
         """Takes a row of zeros of each length."""
         workspace = item.matrix(self.workspace)
         rows = [workspace.part(n, 0, 1, length) for n, length in enumerate(lengths)]
@@ -114,7 +114,7 @@ class _Spectrum(MatrixKernel):
 class Eigenvalues(_Spectrum):
     """Gives them in ascending order."""
 
-    def work(self, item: Item) -> None:
+    def work(self, item: Workpiece) -> None:
         a = item.read(self.a)
         scale = _normalize(a)
         diagonal, squares, v, w, new_v, sums = self._rows(item, *[a.columns] * 6)
@@ -150,7 +150,7 @@ class SingularValues(_Spectrum):
     diagonals of the bidiagonal one in turns.
     """
 
-    def work(self, item: Item) -> None:
+    def work(self, item: Workpiece) -> None:
         a = item.read(self.a)
         k = a.k
         scale = _normalize(a)

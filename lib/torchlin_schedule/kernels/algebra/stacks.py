@@ -81,7 +81,7 @@ class Operand:
 
 
 @dataclass(frozen=True)
-class Item:
+class Workpiece:
     """What a kernel works on at a time: matrix ``number``, or a vector of them from there on."""
 
     k: KernelBuilder
@@ -140,7 +140,7 @@ class MatrixKernel(Kernel):
     a: Operand
 
     @abstractmethod
-    def work(self, item: Item) -> None:
+    def work(self, item: Workpiece) -> None:
         """Emits the work on one item."""
 
     @property
@@ -160,4 +160,4 @@ class MatrixKernel(Kernel):
 
     def task(self, k: KernelBuilder) -> None:
         for number in k.share(self.items):
-            self.work(Item(k, self.layout, number * self.layout.matrices))
+            self.work(Workpiece(k, self.layout, number * self.layout.matrices))
