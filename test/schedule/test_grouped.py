@@ -6,9 +6,11 @@ import transformers.integrations.moe  # noqa: F401  Its op takes any sizes, unli
 from hypothesis import given
 from hypothesis import strategies as st
 
+from support import with_onnx
 from support.host import HOST
 from support.scheduled import machines, plan_of, scheduled
-from support.with_torch import assert_same, check
+from support.with_torch import check
+from torchlin.checking.torch_subject import as_arrays
 
 grouped_mm = torch.ops.transformers.grouped_mm_fallback
 
@@ -37,7 +39,7 @@ def check_exactly(machine, *case):
     exported, args = program(*case)
     compiled, kinds = scheduled(exported, machine)
     assert "grouped_matmul" in kinds
-    assert_same(compiled(*args), exported.module()(*args), rtol=0, atol=0)
+    with_onnx.assert_same(as_arrays(compiled(*args)), as_arrays(exported.module()(*args)), 0, 0)
 
 
 @pytest.mark.full
