@@ -45,6 +45,8 @@ class Reference:
     objection: Callable[[Arrays, float | None], str]
     #: A peer counts even if it is less exact than torchlin must be.
     peer_limit: float = _ROUGH_ERROR
+    #: The error of results that were computed with less precision.
+    rough_error: Callable[[Arrays, Arrays], float | None] = relative_error
 
     @staticmethod
     def within(expected: Arrays, rtol: float, atol: float) -> Reference:
@@ -89,7 +91,8 @@ class Reference:
         return Reference(expected, objection, peer_limit=math.inf)
 
     def judge(self, contender: str, got: Arrays) -> Entry:
-        error = relative_error(got, self.expected)
+        is_rough = contender in MODES or contender == OPENVINO_DEFAULT
+        error = (self.rough_error if is_rough else relative_error)(got, self.expected)
         if contender in MODES:
             objection = _beyond(error, MODES[contender].bound)
         elif runtime_of(contender) == OURS:

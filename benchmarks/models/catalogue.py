@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from benchmarks.harness.detections import detection_error
 from benchmarks.harness.records import Case
+from benchmarks.harness.reference import Arrays, relative_error
 from benchmarks.models import (
     detection,
     images,
@@ -16,7 +19,7 @@ from benchmarks.models import (
     text,
     video,
 )
-from benchmarks.models.writers import Writer, downloaded, exported, quantized
+from benchmarks.models.writers import Writer, downloaded, dynamically_quantized, exported, quantized
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Model:
     form_of: str = ""
     #: For ONNX Runtime's transformer optimizer: the model's type, its heads and its width.
     transformer: tuple[str, int, int] | None = None
+    #: How the results of a lower precision are compared with the exact ones.
+    rough_error: Callable[[Arrays, Arrays], float | None] = relative_error
 
 
 _legacy = functools.partial(exported, legacy=True)
@@ -51,6 +56,7 @@ _CONVOLUTIONAL = {
         "`yolo`, with the decoding of boxes and the suppression of 100 candidates",
         _legacy(detection.yolo_detections),
         form_of="yolo",
+        rough_error=detection_error,
     ),
 }
 _TRANSFORMERS = {
@@ -133,6 +139,11 @@ _INT8 = {
         "MobileNetV2", quantized(_legacy(images.mobilenet_v2_torch_padding))
     ),
     "video_resnet_int8": Model("R(2+1)D-18, on 8 frames", quantized(exported(video.video_resnet))),
+    "mpnet_int8": Model(
+        "all-mpnet-base-v2, on 128 tokens, with attention too quantized dynamically",
+        dynamically_quantized(_legacy(text.mpnet)),
+        is_pretrained=True,
+    ),
 }
 
 _KINDS = {

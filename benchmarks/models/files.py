@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +51,8 @@ class ModelFiles:
         expected = list(np.load(self._expected).values())
         if CASES[self.name].kind == "int8":
             return Reference.roughly(expected)
-        return Reference.within(expected, rtol=1e-3, atol=1e-3)
+        exact = Reference.within(expected, rtol=1e-3, atol=1e-3)
+        return replace(exact, rough_error=MODELS[self.name].rough_error)
 
 
 def _run_unoptimized(path: Path, inputs: list[np.ndarray]) -> list[np.ndarray]:

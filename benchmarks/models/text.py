@@ -9,14 +9,22 @@ from torch import Tensor, nn
 from benchmarks.models.building import Example, Fields, OneOutput, seeded, tokens
 
 
-def minilm() -> Example:
+def _sentence_encoder(name: str) -> Example:
     from transformers import AutoModel
 
-    model = AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
+    model = AutoModel.from_pretrained(f"sentence-transformers/{name}")
     mask = torch.ones(1, 128, dtype=torch.int64)
     mask[:, 100:] = 0  # Some padding, so that the mask matters.
     ids = tokens(model.config.vocab_size, 1, 128) * mask
     return OneOutput(model, "last_hidden_state").eval(), (ids, mask)
+
+
+def minilm() -> Example:
+    return _sentence_encoder("all-MiniLM-L6-v2")
+
+
+def mpnet() -> Example:
+    return _sentence_encoder("all-mpnet-base-v2")
 
 
 def sentences() -> list[np.ndarray]:

@@ -78,3 +78,20 @@ def quantized(source: Writer, *, signed: bool = False) -> Writer:
         return inputs
 
     return write
+
+
+def dynamically_quantized(source: Writer) -> Writer:
+    """Quantizes as Optimum does for AVX-512 VNNI: every product, also those with no weights."""
+
+    def write(path: Path) -> list[np.ndarray]:
+        from onnxruntime import quantization
+
+        with tempfile.TemporaryDirectory() as folder:
+            floats = Path(folder, "floats.onnx")
+            inputs = source(floats)
+            quantization.quantize_dynamic(
+                floats, path, per_channel=True, extra_options={"MatMulConstBOnly": False}
+            )
+        return inputs
+
+    return write

@@ -134,6 +134,9 @@ def _summaries(results: Results) -> Iterator[tuple[str, Mapping[str, Record], _F
     yield "A training step under autocast, over eager mode", autocast, over_eager, _mean
     yield "int8 over f32, a batch of sentences", sentences, partial(_speed, INT8, [OURS]), _mean
     yield "The least cosine of its embeddings to f32's", sentences, _cosine, _least_cosine
+    over_onnxruntime = partial(_speed, OURS, ["onnxruntime"])
+    mpnet = named("inference", "mpnet_int8")
+    yield "mpnet as Optimum quantizes it, over ONNX Runtime", mpnet, over_onnxruntime, _mean
     int4 = named("decoding", "smollm2_int4")
     yield "int4 over the int4 ONNX file, decoding SmolLM2", int4, partial(decoding, INT4), _mean
 
