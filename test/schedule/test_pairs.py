@@ -223,6 +223,8 @@ def check_bf16(kind, form, shape, is_dynamic):
 @example("constant", (53, 1601, 88), True)
 @example("constant", (1, 777, 68), False)
 @example("nn", (70, 1101, 28), True)
+@example("nt", (70, 1102, 28), False)
+@example("tn", (71, 1102, 28), False)
 @example("nt", (70, 333, 28), False)
 @example("tn", (71, 1101, 28), True)
 def test_bf16_is_rounded_once(form, shape, is_dynamic):

@@ -158,3 +158,23 @@ def test_weights_from_torchao_keep_their_codes_and_meet_bytes(dtype, has_zeros):
     got = torchlin.compile(Function(products), (x,), quantize="int8")(x)
     for ours, expected in zip(got, products(x), strict=True):
         assert (ours - expected).abs().max() <= tolerance * expected.abs().max()
+
+
+@pytest.mark.parametrize("is_half", [True, False])
+def test_only_a_model_in_16_bits_skips_rounding_its_dequantized_weights(is_half):
+    """Two weights that are equal in bf16 cancel if they are rounded, and else leave their gap."""
+    from torchao.quantization.quant_primitives import dequantize_affine
+
+    codes = torch.zeros(32, 64, dtype=torch.int8)
+    codes[:, 0], codes[:, 32] = 7, -4
+    scales = torch.tensor([1 + 1 / 128, 1.765625]).bfloat16().repeat(32, 1)
+
+    def product(x):
+        weights = dequantize_affine(
+            codes, (1, 32), scales, None, torch.int8, output_dtype=torch.bfloat16
+        )
+        return x @ weights.T.to(x.dtype)
+
+    x = torch.ones(1, 64, dtype=torch.bfloat16 if is_half else torch.float32)
+    assert (product(x) == 0).all()
+    assert (torchlin.compile(Function(product), (x,))(x) == -is_half / 128).all()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from torchlin_ir.size import bounds
 from torchlin_schedule import tuning
-from torchlin_schedule.graph.expression import Expr, Leaf, Load, nodes, replaced, waiting
+from torchlin_schedule.graph.expression import Expr, Leaf, Load, nodes, replaced, waiting, widened
 from torchlin_schedule.graph.layout import View
 from torchlin_schedule.graph.plan import Plan
 from torchlin_schedule.kernels.attention.job import Attention
@@ -123,6 +123,7 @@ class AttentionProposal(Proposal):
         *batch, query, last = range(rank)
         a, b = self.product.a, self.product.given_b
         queries = a.through(a.view.permuted([*batch, query, rank]))
+        queries = store(plan, queries.view.shape, widened(queries))
         keys = b.through(b.view.permuted([*batch, last, rank]))
         factor = self.problem.b.as_floats(plan, beside_windows=False)
         factor.tensor.stored(plan)
@@ -139,7 +140,12 @@ def _product_behind(score: Expr, shape: tuple[object, ...]) -> Product | None:
     if len({(leaf.buffer, leaf.view) for leaf in dots}) != 1:
         return None
     job = dots[0].buffer.job
-    if not isinstance(job, Product) or job.a.element != "f32" or job.shape != shape:
+    if (
+        not isinstance(job, Product)
+        or job.kind != "matmul"
+        or job.element != "f32"
+        or job.shape != shape
+    ):
         return None
     rank = len(shape)
     if dots[0].view != View.dense(job.shape, job.order) or len(job.a.view.axes) != rank + 1:

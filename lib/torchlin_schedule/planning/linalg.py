@@ -20,6 +20,7 @@ from torchlin_schedule.graph.layout import Affine, Shape, View
 from torchlin_schedule.kernels.general import Indexed, general_step
 from torchlin_schedule.planning import convolution, fusion
 from torchlin_schedule.planning.choice import contracted
+from torchlin_schedule.planning.distances import as_distances
 from torchlin_schedule.planning.look_up import looked_up
 from torchlin_schedule.planning.scope import Scope, uniform
 from torchlin_schedule.planning.values import Lazy
@@ -122,7 +123,7 @@ def _reduction(scope: Scope, op: Structured, operands: list[Lazy], loops: Shape,
     if op.kind == "reduce":
         found = fusion.reduced(plan, body, op.combiner, operands[0], op.accesses[0], shape)
         if found is not None:
-            return found
+            return as_distances(plan, found) or found
     elif op.kind == "pool":
         job = convolution.pooling(plan, operands[0], op.accesses[0], loops, rank, body, op.combiner)
         expr = None if job is None else job.result()

@@ -99,9 +99,7 @@ def propose(plan: Plan, problem: Contraction) -> Proposal | Declined | None:
     if problem.element != "f32" or not problem.has_columns:
         return None
     is_bf16 = problem.a.tensor.expr.element == problem.b.tensor.expr.element == "bf16"
-    # The batched products of a model's attention are left for its own kernels to recognise.
-    is_batched = any(problem.a.uses(n) and problem.b.uses(n) for n in range(problem.rank))
-    exact = bf16_format(plan.machine) if is_bf16 and not is_batched else None
+    exact = bf16_format(plan.machine) if is_bf16 else None
     precision = problem.precision
     if precision == "medium" and problem.is_convolution and _needs_digits(plan.machine, problem):
         precision = "high"

@@ -10,6 +10,7 @@ from torchlin_ir.constants import Array
 from torchlin_ir.size import Size, maximum, minimum, product
 from torchlin_schedule import tuning
 from torchlin_schedule.graph.addresses import divided, weighted
+from torchlin_schedule.graph.elements import HALVES
 from torchlin_schedule.graph.expression import (
     Buffer,
     Expr,
@@ -182,7 +183,7 @@ def propose(plan: Plan, problem: Contraction) -> Proposal | Declined | None:
         weights, order = (weights, None) if isinstance(again, str) else (again, plain.order)
     if isinstance(weights, str):
         return Declined(_KIND, weights)
-    if plan.options.quantize is not None:
+    if plan.options.quantize is not None or problem.a.tensor.expr.element in HALVES:
         weights = without_rounding(weights)
     cost = tuning.WEIGHT_ONLY_COST * problem.gemm_cost(plan.machine)
     return WeightOnlyProposal(problem, column, weights, cost, order)

@@ -156,6 +156,12 @@ class Flow:
         shift = terms(size).get((), 0)
         return self.symbol(self.index(size - shift), *bounds(size - shift)) + shift
 
+    def opaque(self, size: Size) -> Size:
+        """Pins ``size``, and hides it from LLVM, which may else redo a minimum in an inner loop."""
+        if not isinstance(size, Dim):
+            return size
+        return self.symbol(llvm.in_register(self.index(size)), *bounds(size))
+
     def coordinates(self, index: Size, sizes: Shape) -> list[Size]:
         """Unravels ``index``. Each coordinate is known to lie inside its axis."""
         return [

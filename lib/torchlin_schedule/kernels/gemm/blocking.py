@@ -104,7 +104,7 @@ class RowTiles:
         tall = self.count - self._lower
         for n in k.range(tiles.start, minimum(tiles.stop, tall) if self._lower else tiles.stop):
             if isinstance(self.m, Dim):
-                rows = [k.pin(minimum(n * height + i, self.m - 1)) for i in range(height)]
+                rows = [k.opaque(minimum(n * height + i, self.m - 1)) for i in range(height)]
             else:
                 first = k.pin(minimum(n * height, self.m - height))
                 rows = [first + i for i in range(height)]

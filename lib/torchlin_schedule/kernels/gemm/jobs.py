@@ -114,6 +114,10 @@ class Product(Job):
         self.is_matmul = len(a.view.axes) <= len(shape) + 1
         self.kind = "matmul" if self.is_matmul else "convolution"
 
+    @property
+    def _fma(self) -> Fma:
+        return Fma(self.element)
+
     def _along_k(self) -> tuple[View, View]:
         """Views both operands along the summed axes, in the order that reads A in sequence."""
         summed = range(len(self.shape), len(self.a.view.axes))
@@ -135,7 +139,7 @@ class Product(Job):
         a = self._matrices(self.a)
         batch, m, n = a.view.shape
         batch *= tuning.GEMM_TASKS if self.is_one_of_many else 1
-        registers = Fma(self.element).registers
+        registers = self._fma.registers
         sizes = a.buffer.size, a.view.is_unit(1)
         return GemmProblem(form, batch, m, n, loops, a.element, self.element, registers, *sizes)
 
@@ -382,7 +386,7 @@ class RuntimeProduct(Product):
         is_packed = problem.form is Form.PACKED
         gemm = Gemm(
             config,
-            Fma(self.element),
+            self._fma,
             PackedA(a) if config.packs_a else StridedA(a),
             PackedB(b) if is_packed else InPlaceB(b),
             self.loops,

@@ -230,7 +230,9 @@ class PackedB(BSource):
         is_transposed = self.tensor.view.stride(2) not in (0, 1)
         is_contiguous = [loop.b for loop in block.span.loops] == [1]
         if is_transposed and is_contiguous and config.width == k.machine.lanes:
-            self._transpose(k, task, block, panels, packed)
+            row = k.tensor(self.tensor)[task.batch, 0]
+            first = Tensor(row.memory, View(row.view.axes, row.view.offset + block.span.start.b))
+            pack_transposed(k, task, first, block.span.terms, panels, packed)
         else:
             self._copy(k, task, block, panels, packed)
         return BBlock(packed.memory, 0, dense_strides(block.span.sizes, config.nr), pitch)
@@ -251,17 +253,18 @@ class PackedB(BSource):
                 vectors = BPanel(row.memory, start, columns, stride).load(step.b)
                 packed[n, step.number].store_all(tile.packed_lanes, vectors)
 
-    def _transpose(
-        self, k: KernelBuilder, task: GemmTask, block: KBlock, panels: Span, packed: Tensor
-    ) -> None:
-        tile = task.config.tile
-        row = k.tensor(self.tensor)[task.batch, 0]
-        start = k.pin(row.view.offset + block.span.start.b)
-        stride = row.view.stride(0)
-        for n, vector in k.grid([panels.size, tile.vectors]):
-            lanes = Lanes(vector * tile.width, tile.width)
-            first = Lanes.at((panels.start + n) * tile.nr + lanes.start, task.n, tile.width).start
-            each = (minimum(first + lane, task.n - 1) for lane in range(tile.width))
-            columns = [k.pin(start + column * stride) for column in each]
-            for step, x in transposed_steps(k, row.memory, columns, stride, block.span.terms):
-                packed[n, step].store(lanes, x)
+
+def pack_transposed(
+    k: KernelBuilder, task: GemmTask, first: Tensor, steps: Size, panels: Span, packed: Tensor
+) -> None:
+    """Packs a block of a B that is contiguous along K. ``first`` is its first step, along N."""
+    tile = task.config.tile
+    start = k.pin(first.view.offset)
+    stride = first.view.stride(0)
+    for n, vector in k.grid([panels.size, tile.vectors]):
+        lanes = Lanes(vector * tile.width, tile.width)
+        left = Lanes.at((panels.start + n) * tile.nr + lanes.start, task.n, tile.width).start
+        each = (minimum(left + lane, task.n - 1) for lane in range(tile.width))
+        columns = [k.pin(start + column * stride) for column in each]
+        for step, x in transposed_steps(k, first.memory, columns, stride, steps):
+            packed[n, step].store(lanes, x)

@@ -22,10 +22,17 @@ from torchlin_schedule.kernels.gemm.jobs import ConstantProduct, RuntimeProduct
 from torchlin_schedule.kernels.gemm.operands import ASource, PrepackedB
 from torchlin_schedule.kernels.gemm.packing import prepack
 from torchlin_schedule.kernels.pairs.formats import PairFormat
+from torchlin_schedule.kernels.pairs.halves import (
+    HalvesB,
+    HalvesInPlace,
+    TransposedHalvesA,
+    can_interleave,
+    can_pack,
+    has_whole_words,
+)
 from torchlin_schedule.kernels.pairs.microkernel import PairMicrokernel, pair_registers
 from torchlin_schedule.kernels.pairs.operands import (
     BlockRoundedA,
-    HalvesInPlace,
     PairOperands,
     PrepackedWords,
     RoundedA,
@@ -46,11 +53,6 @@ def _in_pairs(problem: GemmProblem, format_: PairFormat, in_place: bool) -> Gemm
 def _has_long_runs(loops: Sequence[KLoop]) -> bool:
     """Tells whether the rows of A can be rounded with whole vectors."""
     return loops[-1].a == 1 and estimate(loops[-1].size) >= tuning.PAIRS_LEAST_RUN
-
-
-def _has_whole_words(format_: PairFormat, loops: Sequence[KLoop]) -> bool:
-    """Tells whether an A in bf16 can be multiplied where it lies."""
-    return not format_.is_scaled and loops[-1].a == 1 and bounds(loops[-1].size % 2) == (0, 0)
 
 
 def _rescaled(view: View, old: int, new: int) -> View | None:
@@ -137,7 +139,7 @@ class ConstantPairProduct(ConstantProduct):
 
     def _as_halves(self, a: Load, loops: tuple[KLoop, ...]) -> _Input | None:
         """Reads A in bf16 where it lies. One in f32 gets a step that rounds its whole buffer."""
-        if not _has_whole_words(self.format, loops):
+        if self.format.is_scaled or not has_whole_words(loops):
             return None
         if a.element == "bf16":
             return _Input(HalvesInPlace(a), loops)
@@ -214,18 +216,24 @@ class RuntimePairProduct(RuntimeProduct):
         by_columns = a.view.is_unit(1) and not _has_long_runs(self.loops)
         if a.element == "f32" and not (by_columns or _has_long_runs(self.loops)):
             return super().steps(epilogue, context)
-        in_place = a.element == "bf16" and _has_whole_words(self.format, self.loops)
+        is_ready = a.element == "bf16" and not self.format.is_scaled
+        in_place = is_ready and has_whole_words(self.loops)
         problem = _in_pairs(self._problem(Form.PACKED, self.loops), self.format, in_place)
         config = choose(
             replace(problem, a_is_transposed=by_columns), context.machine, context.forced
         )
         assert config.kc is not None
         rounding = TransposedRoundedA if by_columns else BlockRoundedA
+        if by_columns and is_ready and can_interleave(self.loops):
+            rounding = TransposedHalvesA
+        b = self._matrices(self.b)
+        has_halves = b.element == "bf16" and not self.format.is_scaled and can_pack(b, self.loops)
+        has_halves = has_halves and (b.view.is_unit(2) or config.width == context.machine.lanes)
         gemm = Gemm(
             config,
             PairMicrokernel.of(self.format, config.kc),
             HalvesInPlace(a) if in_place else rounding(a, self.format),
-            RoundedB(self._matrices(self.b), self.format),
+            HalvesB(b) if has_halves else RoundedB(b, self.format),
             self.loops,
             epilogue=epilogue.viewed(self._as_matrices),
         )

@@ -29,7 +29,6 @@ from torchlin_schedule.kernels.gemm.operands import (
     PackedB,
     PrepackedB,
     RowsInPlace,
-    StridedA,
 )
 from torchlin_schedule.kernels.pairs.formats import PairFormat, words_of
 from torchlin_schedule.kernels.pairs.microkernel import PairMicrokernel
@@ -37,7 +36,7 @@ from torchlin_schedule.kernels.pairs.rounding import round_columns, round_row, r
 from torchlin_schedule.tiles.builder import KernelBuilder
 from torchlin_schedule.tiles.flow import Span
 from torchlin_schedule.tiles.tensor import Lanes, Tensor
-from torchlin_schedule.tiles.vector import Vector, zeros
+from torchlin_schedule.tiles.vector import zeros
 
 # A
 
@@ -54,27 +53,6 @@ class _RowsOfWords(ABlock):
     def tile(self, k: KernelBuilder, rows: RowTile) -> ATile:
         offsets = [self.words[row - self.first].view.offset for row in rows.rows]
         return ATile(self.words.memory, offsets)
-
-
-class _HalvesTile(ATile):
-    def broadcast(self, row: int, offset: Size, width: int) -> Vector:
-        return self.memory.as_type("i32", self.rows[row] + offset).broadcast(0, width)
-
-
-class _RowsOfHalves(RowsInPlace):
-    def tile(self, k: KernelBuilder, rows: RowTile) -> ATile:
-        halves = super().tile(k, rows)
-        return _HalvesTile(halves.memory, halves.rows)
-
-
-@dataclass(frozen=True)
-class HalvesInPlace(StridedA):
-    """A is bf16, in runs of an even length. So its neighbours are words as they lie."""
-
-    def block(self, k: KernelBuilder, task: GemmTask, block: KBlock) -> ABlock:
-        strides = [*(loop.a for loop in block.span.loops[:-1]), 2]
-        matrix = k.tensor(self.tensor)[task.batch]
-        return _RowsOfHalves(matrix, block.span.start.a, strides, task.config)
 
 
 def _round_blocks(
