@@ -16,7 +16,7 @@ from dataclasses import dataclass
 
 from torchlin_schedule.kernels.algebra.blocks import eliminate, panels, substitute, subtract_product
 from torchlin_schedule.kernels.algebra.matrix import Matrix
-from torchlin_schedule.kernels.algebra.stacks import Workpiece, MatrixKernel, Stack
+from torchlin_schedule.kernels.algebra.stacks import MatrixKernel, Stack, Workpiece
 from torchlin_schedule.tiles.number import Number, pick, transposed
 
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from torchlin_ir.size import Size, product
 from torchlin_schedule.kernels.algebra.matrix import Matrix
-from torchlin_schedule.kernels.algebra.stacks import Workpiece, MatrixKernel, Source
+from torchlin_schedule.kernels.algebra.stacks import MatrixKernel, Source, Workpiece
 from torchlin_schedule.tiles.number import Number, NumberVar, pick, transposed
 from torchlin_schedule.tiles.tensor import Lanes
 from torchlin_schedule.tiles.vector import sum_each

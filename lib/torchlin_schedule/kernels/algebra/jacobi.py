@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from torchlin_ir.size import Size, ceil_div, maximum
 from torchlin_schedule.kernels.algebra.matrix import Matrix, any_lane
-from torchlin_schedule.kernels.algebra.stacks import Workpiece, MatrixKernel, Stack
+from torchlin_schedule.kernels.algebra.stacks import MatrixKernel, Stack, Workpiece
 from torchlin_schedule.tiles.number import Number, NumberVar, pick
 from torchlin_schedule.tiles.vector import Vector, where
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from torchlin_ir.size import Size, minimum
 from torchlin_schedule.kernels.algebra.blocks import eliminate, panels, substitute, subtract_product
 from torchlin_schedule.kernels.algebra.matrix import Matrix
-from torchlin_schedule.kernels.algebra.stacks import Workpiece, MatrixKernel, Operand, Stack
+from torchlin_schedule.kernels.algebra.stacks import MatrixKernel, Operand, Stack, Workpiece
 from torchlin_schedule.tiles.number import Number, NumberVar, pick
 from torchlin_schedule.tiles.vector import Vector, at_least, where
 

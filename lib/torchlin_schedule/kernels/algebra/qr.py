@@ -15,7 +15,7 @@ from torchlin_ir.size import Size, minimum
 from torchlin_schedule import tuning
 from torchlin_schedule.kernels.algebra.blocks import multiply, stepped, substitute, subtract_product
 from torchlin_schedule.kernels.algebra.matrix import Matrix
-from torchlin_schedule.kernels.algebra.stacks import Workpiece, MatrixKernel, Operand, Stack
+from torchlin_schedule.kernels.algebra.stacks import MatrixKernel, Operand, Stack, Workpiece
 from torchlin_schedule.tiles.number import Number, NumberVar, pick
 from torchlin_schedule.tiles.vector import Vector, where
 

@@ -18,7 +18,7 @@ from torchlin_schedule.kernels.algebra.bisection import Tridiagonal
 from torchlin_schedule.kernels.algebra.blocks import stepped
 from torchlin_schedule.kernels.algebra.matrix import Matrix
 from torchlin_schedule.kernels.algebra.qr import Reflector
-from torchlin_schedule.kernels.algebra.stacks import Workpiece, MatrixKernel, Stack
+from torchlin_schedule.kernels.algebra.stacks import MatrixKernel, Stack, Workpiece
 from torchlin_schedule.tiles.number import Number, NumberVar
 from torchlin_schedule.tiles.vector import Vector, at_least, at_most, where
 
