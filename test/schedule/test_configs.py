@@ -202,11 +202,11 @@ def test_a_real_convolution_and_its_gradients_are_planned(
 @example(EVERY_KIND[0], 191, 4096, 256, False)
 def test_real_attention_and_its_gradients_are_planned(kind, queries, keys, features, is_dynamic):
     def attend(q, k, v, slopes, peaks):
-        p = (q @ k.mT - peaks).exp()
-        ds = p * (slopes @ v.mT - peaks)
-        return F.scaled_dot_product_attention(slopes, k, v), ds @ k, ds.mT @ q, p.mT @ slopes
+        backward = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu_backward
+        y = F.scaled_dot_product_attention(q, k, v)
+        return y, *backward(slopes, q, k, v, y, peaks[..., 0], 0.0, False)
 
     lengths = queries, keys, keys, queries
     shapes = [*((2, 12, n, features) for n in lengths), (2, 12, queries, 1)]
     kinds = check_traces(attend, shapes, kind, is_dynamic)
-    assert "attention" in kinds and ("attention_gradient" in kinds or queries == 1)
+    assert {"attention", "attention_gradient"} <= kinds

@@ -75,6 +75,11 @@ def _is_batched(op: ir.Operation) -> bool:
     return _is_product(loops) and bool({*loops[0]} & {*loops[1]} & {*loops[2]} - {None})
 
 
+def _counted_loops(root: ir.Operation) -> set[int]:
+    """Finds the loops whose index a body reads."""
+    return {x.attributes["dim"].value for x in emit.walk(root) if x.name == "linalg.index"}
+
+
 def _through(op: ir.Operation, axis: int) -> _Axes | None:
     """Finds how ``op`` can make just a part of ``axis``, if it can."""
     if op.name in ("tensor.collapse_shape", "tensor.expand_shape"):
@@ -83,8 +88,7 @@ def _through(op: ir.Operation, axis: int) -> _Axes | None:
     loop = None if loops is None else loops[-1][axis]
     if loops is None or loop is None:
         return None
-    indices = (x.attributes["dim"].value for x in emit.walk(op) if x.name == "linalg.index")
-    if loop in indices or any(each.count(loop) > 1 for each in loops):
+    if loop in _counted_loops(op) or any(each.count(loop) > 1 for each in loops):
         return None
     if _is_product(loops):  # Only its rows.
         is_row = loop in loops[0] and loop not in loops[1]
@@ -183,6 +187,20 @@ def _short_axes(cut: ir.Operation) -> Iterator[tuple[int, list[list[Size]]]]:
             yield axis, placement
 
 
+def _bypass(dim: ir.Operation) -> None:
+    """Replaces a ``tensor.dim`` with the size that its tensor was made with, so it reads nothing."""
+    op, axis = producer(dim.operands[0]), number_of(dim.operands[1])
+    while op is not None and op.name.startswith("linalg.") and len(op.results) == 1:
+        op = producer(list(op.operands)[-1])
+    if op is None or axis is None or op.name not in ("tensor.empty", "tensor.expand_shape"):
+        return
+    shape = op.result.type.shape
+    if shape[int(axis)] == emit.DYNAMIC:
+        later = shape[int(axis) :].count(emit.DYNAMIC)
+        dim.result.replace_all_uses_with(list(op.operands)[-later])
+        dim.erase()
+
+
 def _open_attention(
     function: ir.Operation,
     cut: ir.Operation,
@@ -200,7 +218,7 @@ def _open_attention(
             if callee is None or callee.attributes[COMPOSITE].value != "attention":
                 continue
             inner = [symbols[op.attributes["callee"].value] for op in calls_in(callee, symbols)]
-            by_position = any(op.name == "linalg.index" for f in inner for op in emit.walk(f))
+            by_position = any(own in _counted_loops(each) for each in inner)
             readers = {use.owner.operation for use in x.uses} - {cut, *found}
             if by_position or readers or own != x.type.rank - 2:
                 continue
@@ -209,6 +227,8 @@ def _open_attention(
             for op in set(calls_in(function, symbols)) - earlier:
                 inline_call(op, symbols[op.attributes["callee"].value])
             restore(function)
+            for op in [op for op in emit.walk(function) if op.name == "tensor.dim"]:
+                _bypass(op)
             return True
     return False
 
