@@ -188,7 +188,7 @@ def _short_axes(cut: ir.Operation) -> Iterator[tuple[int, list[list[Size]]]]:
 
 
 def _bypass(dim: ir.Operation) -> None:
-    """Replaces a ``tensor.dim`` with the size that its tensor was made with, so it reads nothing."""
+    """Replaces a ``tensor.dim`` with the size that its tensor was made with."""
     op, axis = producer(dim.operands[0]), number_of(dim.operands[1])
     while op is not None and op.name.startswith("linalg.") and len(op.results) == 1:
         op = producer(list(op.operands)[-1])
