@@ -21,6 +21,8 @@ LEAST_PACKING_TASK_WORK = 100_000
 UNROLL = 4
 #: Each row of A takes an address register, and x86 has no more to spare.
 MOST_ROWS = 12
+#: If M is dynamic, no two rows share one.
+MOST_DYNAMIC_ROWS = 8
 #: With more rows of bytes, LLVM spills registers in a convolution's inner loop.
 MOST_INT8_ROWS = 7
 #: With more accumulators of 512 bits, LLVM spills one in the inner loop.

@@ -183,6 +183,14 @@ def test_attention_in_bf16_keeps_hidden_keys_out(keys, features):
     assert error(got[:, :100], exact[:, :100]) < 6e-3
 
 
+@pytest.mark.parametrize(("features", "kernel"), [([], "skips zeros"), (["avxvnni"], "vpdpwssd")])
+def test_only_vnni_beats_skipping_zeros(features, kernel):
+    nodes = [node("Relu", "x", "r"), node("Conv", "r w")]
+    proto = model(nodes, {"x": randn(1, 256, 14, 14)}, {"w": randn(256, 256, 1, 1)})
+    plan = plan_of(proto, Machine.with_features(["avx2", *features]), precision="high")
+    assert any(kernel in choice for step in plan.steps for choice in step.choices)
+
+
 @pytest.mark.parametrize("is_predicted", [True, False])
 def test_products_before_a_predicted_size_stay_exact(is_predicted):
     """The first product gives a length or a threshold, and the second reads that many rows."""

@@ -198,7 +198,7 @@ class DirectGemm(Proposal):
         return types == ("i32", "i8", "i8") and b.is_fixed and b.term.op == "arith.extsi"
 
 
-def _would_skip_zeros(plan: Plan, problem: Contraction) -> bool:
+def would_skip_zeros(plan: Plan, problem: Contraction) -> bool:
     """Tells whether a convolution's input comes from a ReLU, and that would be made use of."""
     x = problem.a.tensor.expr
     if problem.channel is None or problem.column is None or not problem.b.is_fixed:
@@ -223,7 +223,7 @@ def propose(plan: Plan, problem: Contraction) -> Proposal | Declined:
     if not (problem.has_columns or (has_one_filter and is_tuned)):
         return Declined("matmul", "one column")
     cost = problem.gemm_cost(plan.machine)
-    if _would_skip_zeros(plan, problem):
+    if would_skip_zeros(plan, problem):
         cost *= tuning.SPARSE_COST
     return DirectGemm(problem, cost)
 

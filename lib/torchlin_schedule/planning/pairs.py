@@ -16,7 +16,7 @@ from torchlin_schedule.kernels.pairs.formats import PairFormat, bf16_format, int
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.options import Precision
 from torchlin_schedule.planning.contraction import Contraction, Proposal
-from torchlin_schedule.planning.gemm import laid_out, sums_of
+from torchlin_schedule.planning.gemm import laid_out, sums_of, would_skip_zeros
 
 
 @dataclass(frozen=True)
@@ -109,6 +109,8 @@ def propose(plan: Plan, problem: Contraction) -> Proposal | Declined | None:
     cost = _cost(problem, format_)
     if cost > tuning.PAIRS_MARGIN or problem.gemm_cost(plan.machine) > 1:
         return Declined(str(format_), "f32 is as fast")
+    if not format_.doubles_the_rate and would_skip_zeros(plan, problem):
+        return Declined(str(format_), "f32 skips zeros, and is as fast")
     if not exact and not has_ordinary_weights(problem.b.tensor.expr):
         return Declined(str(format_), "some weights are huge, or not finite")
     cost *= tuning.WINDOWS_COST if problem.a.has_windows else 1

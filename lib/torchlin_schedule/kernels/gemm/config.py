@@ -165,7 +165,9 @@ def choose_tile(
         if free < count and vectors is None:
             continue
         mr = max(min(free // count, use.most_rows), 1)
-        if not isinstance(m, Dim):
+        if isinstance(m, Dim):
+            mr = min(mr, tuning.MOST_DYNAMIC_ROWS)
+        else:
             mr = ceil_div(height, ceil_div(height, mr))
         # A core does two multiply-adds and two loads in a cycle.
         loads = mr + count

@@ -45,6 +45,8 @@ class PairFormat(ABC):
     is_scaled: ClassVar[bool]
     #: The registers that the instruction needs beside its operands.
     spare: ClassVar[int] = 0
+    #: Whether it has twice the rate of f32, and not just half as much again.
+    doubles_the_rate: ClassVar[bool] = True
 
     @abstractmethod
     def runs_on(self, machine: Machine) -> bool:
@@ -131,6 +133,7 @@ class Pmaddwd(Int16):
 
     name = "pmaddwd"
     spare = 1
+    doubles_the_rate = False
 
     def runs_on(self, machine: Machine) -> bool:
         return machine.lanes in _PMADDWD and not machine.is_arm
