@@ -140,9 +140,8 @@ _INT8 = {
     ),
     "video_resnet_int8": Model("R(2+1)D-18, on 8 frames", quantized(exported(video.video_resnet))),
     "mpnet_int8": Model(
-        "all-mpnet-base-v2, on 128 tokens, with attention too quantized dynamically",
+        "MPNet-base, on 128 tokens, quantized dynamically with its attention",
         dynamically_quantized(_legacy(text.mpnet)),
-        is_pretrained=True,
     ),
 }
 

@@ -9,22 +9,24 @@ from torch import Tensor, nn
 from benchmarks.models.building import Example, Fields, OneOutput, seeded, tokens
 
 
-def _sentence_encoder(name: str) -> Example:
+def minilm() -> Example:
     from transformers import AutoModel
 
-    model = AutoModel.from_pretrained(f"sentence-transformers/{name}")
+    model = AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
     mask = torch.ones(1, 128, dtype=torch.int64)
     mask[:, 100:] = 0  # Some padding, so that the mask matters.
     ids = tokens(model.config.vocab_size, 1, 128) * mask
     return OneOutput(model, "last_hidden_state").eval(), (ids, mask)
 
 
-def minilm() -> Example:
-    return _sentence_encoder("all-MiniLM-L6-v2")
-
-
 def mpnet() -> Example:
-    return _sentence_encoder("all-mpnet-base-v2")
+    """MPNet-base. In int8, its trained weights would magnify one rounding to 0.4 or more."""
+    from transformers import MPNetConfig, MPNetModel
+
+    config = MPNetConfig()
+    inputs = tokens(config.vocab_size, 1, 128), torch.ones(1, 128, dtype=torch.int64)
+    fields = "input_ids attention_mask", "last_hidden_state"
+    return seeded(lambda: Fields(MPNetModel(config), *fields), *inputs)
 
 
 def sentences() -> list[np.ndarray]:
