@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx.parser
 import pytest
+import torch
 
 import torchlin
 from support.with_mlir import ADD, compile_text
@@ -57,11 +58,21 @@ def test_an_array_may_be_stored_in_any_way(add):
 
 
 def test_a_call_without_memory_for_its_result_is_refused(monkeypatch):
-    compiled, x, allocate = compile_text(ADD), rows(5000, 0), numpy_host._on_a_line
-    monkeypatch.setattr(numpy_host, "_on_a_line", lambda *given: allocate(*given[:2], 2**50))
+    compiled, x = compile_text(ADD), rows(5000, 0)
+    monkeypatch.setattr(numpy_host, "_LINE_BYTES", 2**50)
     with pytest.raises(RunError, match=r"out of memory for output 'sum' of float32\[5000,4\]"):
         compiled(x, x)
     assert_same(compiled(x[:3], x[:3]), [2 * x[:3]], 0, 0)
+
+
+def test_a_result_gives_up_its_memory_only_with_its_last_view():
+    compiled, x = compile_text(ADD), rows(5000, 0)
+    views = [lambda y: y[1:].T, memoryview, torch.from_numpy, torch.from_dlpack]
+    held = [view(compiled(x, x)) for view in views]
+    addresses = {compiled(x, -x).ctypes.data for _ in range(9)}
+    assert len(addresses) == 1
+    for view, y in zip(views, held, strict=True):
+        np.testing.assert_array_equal(y, view(x + x))
 
 
 def test_functions_of_one_module_take_turns(host):
