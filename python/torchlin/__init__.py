@@ -64,7 +64,8 @@ def __getattr__(name: str) -> Any:
     if name not in (*_HOMES, "builders", "onnx_backend", "tiles"):
         raise AttributeError(f"module 'torchlin' has no attribute {name!r}")
     _installation.check_system()
-    with default_float_mode():  # Modules compute constants as they load.
+    # Modules compute constants as they load.
+    with default_float_mode(), _installation.needing_the_compiler(TorchlinError):
         module = importlib.import_module(_HOMES.get(name, f"torchlin.{name}"))
     return getattr(module, name) if name in _HOMES else module
 

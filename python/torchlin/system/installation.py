@@ -7,6 +7,8 @@ import os
 import shutil
 import sys
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from torchlin_ir.errors import TorchlinError
@@ -23,6 +25,20 @@ def check_system() -> None:
             f"torchlin runs only on Linux, and this system is {sys.platform}: "
             "use a container, or WSL on Windows"
         )
+
+
+@contextmanager
+def needing_the_compiler(error: Callable[[str], BaseException]) -> Iterator[None]:
+    """Explains an import that fails in the small install, which has only what ``load`` needs."""
+    try:
+        yield
+    except ModuleNotFoundError as missing:
+        if importlib.util.find_spec("torch_mlir") is not None:
+            raise
+        raise error(
+            f"the package {missing.name} is missing, so only torchlin.load works here: "
+            "for the rest, install torchlin without --no-deps"
+        ) from None
 
 
 def iree_program(name: str) -> str | None:
