@@ -140,11 +140,11 @@ def test_checks_survive_optimization():
 
 
 def test_a_failure_of_the_compiler_is_short_and_has_its_place():
-    text = """
+    text = """module attributes {torchlin.guards = ["foreign-forms", "math"]} {
     func.func @main(%x: tensor<2xf64>) -> tensor<2xf64> {
       %y = math.erf %x : tensor<2xf64>
       return %y : tensor<2xf64>
-    }"""
+    }}"""
     with pytest.raises(
         CompileError, match=r"iree-compile failed\n.*:\d+: error: .*math.erf"
     ) as caught:

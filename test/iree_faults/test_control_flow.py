@@ -158,7 +158,8 @@ def test_no_block_has_arguments_of_two_widths(guarded, tmp_path, monkeypatch):
 
 
 def test_guarding_twice_changes_nothing():
-    module = torchlin.lower(model([node("CumSum", "x axis")], {"x": counting(900)}, {"axis": 0}))
+    proto = model([node("CumSum", "x axis")], {"x": counting(9)}, {"axis": 0}, shapes={"x": ["n"]})
+    module = torchlin.lower(proto)
     once = str(module)
     guard_for_iree(module.operation)
     assert "opaque_zero" in once and str(module) == once

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import torchlin
 from support.scheduled import by_portable_bodies, check_composite, machines, plan_of, scheduled
 from support.with_onnx import assert_same, model, node
-from support.with_torch import Function
+from support.with_torch import Function, check
 
 UFUNCS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
@@ -170,3 +170,13 @@ def test_counting_needs_no_tensor_of_ones():
         compiled, kinds = scheduled(proto)
         assert_same(compiled(x, i), [np.bincount(i, minlength=7).astype(np.float32)])
         assert "scatter" in kinds
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(7, 6), (7, 4), (1, 6)])
+def test_indices_that_are_broadcast(rows, columns):
+    """They may cover all of an axis or its start, and may repeat along the scattered axis."""
+
+    def fn(x, indices, updates):
+        return x.scatter_add(0, indices.expand(7, columns), updates)
+
+    check(fn, torch.randn(5, 6), torch.randint(5, (rows, 1)), torch.randn(7, 6))

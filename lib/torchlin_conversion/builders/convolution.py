@@ -141,19 +141,22 @@ def transposed_convolution(
         spans.append(_Span(int(start), whole - start - end) if is_cropped else _Span(0, whole))
         before.append(0 if is_cropped else -start)
         after.append(0 if is_cropped else -end)
-    sums = _method(kernel, window)(x, weight, window, groups, spans)
+    sums = _method(kernel, window, spans)(x, weight, window, groups, spans)
     return _add_bias(pad(sums, [0, 0, *before], [0, 0, *after]), bias, x.dtype)
 
 
-def _method(kernel: Shape, window: Window) -> Callable[..., Tensor]:
+def _method(kernel: Shape, window: Window, spans: Sequence[_Span]) -> Callable[..., Tensor]:
     pairs = list(zip(kernel, window.strides, strict=True))
     if any(dilation != 1 for dilation in window.dilations):
         return _by_spreading
-    if all(taps % stride == 0 for taps, stride in pairs):
-        return _by_phases
     each_phase_has_taps = all(isinstance(taps, int) and taps >= stride for taps, stride in pairs)
-    few = math.prod(window.strides) <= _MOST_PHASES
-    return _by_uneven_phases if each_phase_has_taps and few else _by_spreading
+    may_split = each_phase_has_taps and math.prod(window.strides) <= _MOST_PHASES
+    # Joined phases then need one position more, and IREE is slow on sizes such as 65.
+    is_shifted = any(span.start % s for span, s in zip(spans, window.strides, strict=True))
+    is_even = all(taps % stride == 0 for taps, stride in pairs)
+    if may_split and (not is_even or (is_shifted and not is_for_schedule())):
+        return _by_uneven_phases
+    return _by_phases if is_even else _by_spreading
 
 
 def _unfolded(x: Tensor, weight: Tensor, window: Window) -> tuple[Tensor, Tensor, Window]:

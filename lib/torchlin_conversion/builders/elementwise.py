@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.derived import fusible
 from torchlin_conversion.builders.linalg import Access
 from torchlin_conversion.builders.structured import blank, generic, loop_index
-from torchlin_conversion.builders.tensor import FOLD_LIMIT, Shape, Tensor, full
+from torchlin_conversion.builders.tensor import FOLD_LIMIT, Origin, Shape, Tensor, full
 from torchlin_ir import emit
 from torchlin_ir.dtypes import F32, DType
 from torchlin_ir.errors import Misfit
@@ -83,6 +84,13 @@ def broadcast_access(x: Tensor, shape: Shape) -> tuple[Tensor, Access]:
     return x.sized(target), [None if stay else lead + n for n, stay in enumerate(stays)]
 
 
+@dataclass(frozen=True)
+class Broadcast(Origin):
+    """A tensor only repeats ``source``."""
+
+    source: Tensor
+
+
 def broadcast_to(x: Tensor, shape: Shape) -> Tensor:
     """``x`` stretched to ``shape``."""
     if len(shape) < x.rank:
@@ -97,7 +105,8 @@ def broadcast_to(x: Tensor, shape: Shape) -> Tensor:
     if x.known is not None and _is_small(shape):
         return Tensor.constant(np.broadcast_to(x.known, [int(n) for n in shape]), x.dtype)
     out = (blank(shape, x.dtype), range(len(shape)))
-    return generic(len(shape), [broadcast_access(x, shape)], [out], lambda a, _: a)[0]
+    (result,) = generic(len(shape), [broadcast_access(x, shape)], [out], lambda a, _: a)
+    return result.with_origin(Broadcast(x))
 
 
 def _is_small(shape: Shape) -> bool:

@@ -16,7 +16,7 @@ from typing import Any
 
 from torchlin_conversion.builders.composite import composite
 from torchlin_conversion.builders.control import for_loop
-from torchlin_conversion.builders.elementwise import broadcast_to, elementwise, generate
+from torchlin_conversion.builders.elementwise import Broadcast, broadcast_to, elementwise, generate
 from torchlin_conversion.builders.gather import (
     checked_indices,
     lane,
@@ -177,6 +177,19 @@ def scatter(x: Tensor, axis: int, indices: Tensor, updates: Tensor, how: Update)
     return way(x, axis, indices, updates, how)
 
 
+def _unrepeated(indices: Tensor, x: Tensor, axis: int) -> Tensor:
+    """Undoes a broadcast of ``indices`` over whole axes of ``x``, so that they are sorted once."""
+    if (origin := indices.origin_as(Broadcast)) is None or not indices.is_static:
+        return indices
+    source = origin.source
+    shape = [*[1] * (indices.rank - source.rank), *source.shape]
+    axes = enumerate(zip(shape, indices.shape, x.shape, strict=True))
+    fits = all(
+        own == size or (n != axis and own == 1 and size == whole) for n, (own, size, whole) in axes
+    )
+    return reshape(source, shape) if fits else indices
+
+
 def put_along(
     x: Tensor, indices: Tensor, updates: Tensor, axis: int, how: Update, negative: bool = True
 ) -> Tensor:
@@ -185,6 +198,8 @@ def put_along(
     require_within(x, indices, axis)
     require_within(updates, indices, None)
     in_state = how == REPLACE and is_state(x)
+    sizes = [minimum(a, 1) if b == 1 else a for a, b in zip(x.shape, indices.shape, strict=True)]
+    indices = indices if in_state else _unrepeated(indices, x, axis)
     indices = checked_indices(indices, x.shape[axis], negative, clamped=in_state)
     origin = [0] * x.rank
     if in_state:
@@ -192,7 +207,6 @@ def put_along(
         columns = [generate(points, I64, lambda *at, n=n: at[n]) for n in range(x.rank)]
         columns[axis] = indices
         return put_points(x, 0, columns, points, extract(updates, origin, points), how)
-    sizes = [minimum(a, 1) if b == 1 else a for a, b in zip(x.shape, indices.shape, strict=True)]
     part = extract(x, origin, by_axis([axis], [x.shape[axis]], sizes))
     changed = scatter(part, axis, indices, updates, how)
     return changed if part is x else insert(x, changed, origin)

@@ -14,6 +14,7 @@ from torch_mlir.passmanager import PassManager
 from torchlin_conversion.foreign import control, generics, integers, scalars, tensors, tm_tensor
 from torchlin_conversion.foreign.qdq import fuse_quantized, is_quantizing
 from torchlin_conversion.foreign.rewriting import Rule, applied, inner_first, is_tensor
+from torchlin_conversion.foreign.state import scalarize_globals
 from torchlin_ir import emit
 
 _RULES: dict[str, Rule] = {
@@ -71,6 +72,8 @@ def normalize(root: ir.Operation, for_schedule: bool = False) -> bool:
     """
     with emit.stage(root.context):
         ops = inner_first(root)
+        if for_schedule and scalarize_globals(ops):
+            ops = inner_first(root)
         passes = _passes_for(ops, for_schedule)
         if passes:
             _run(root, passes)
