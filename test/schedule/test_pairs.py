@@ -222,6 +222,8 @@ def check_bf16(kind, form, shape, is_dynamic):
 @given(forms, shapes, st.booleans())
 @example("constant", (53, 1601, 88), True)
 @example("constant", (1, 777, 68), False)
+@example("constant", (9, 1, 2), False)
+@example("nn", (40, 1, 2), False)
 @example("nn", (70, 1101, 28), True)
 @example("nt", (70, 1102, 28), False)
 @example("tn", (71, 1102, 28), False)
@@ -230,6 +232,21 @@ def check_bf16(kind, form, shape, is_dynamic):
 def test_bf16_is_rounded_once(form, shape, is_dynamic):
     m, k, n = shape
     check_bf16(HOST, form, (m if form == "constant" else m + 16, k, n + 62), is_dynamic)
+
+
+@pytest.mark.skipif(not bf16_format(HOST), reason="this CPU multiplies bf16 no faster than f32")
+@pytest.mark.parametrize("is_constant", [True, False])
+@pytest.mark.parametrize("channels", [6, 9, 34])
+def test_a_convolution_in_bf16_is_rounded_once(channels, is_constant):
+    x, w = (
+        y.astype(ml_dtypes.bfloat16) for y in (randn(2, channels, 9, 8), randn(48, channels, 2, 3))
+    )
+    inputs, constants = ({"x": x}, {"w": w}) if is_constant else ({"x": x, "w": w}, {})
+    proto = model([node("Conv", "x w", pads=[1] * 4, dilations=[1, 2])], inputs, constants)
+    assert " vdpbf16ps " in str(plan_of(proto, winograd=False))
+    got = scheduled(proto, winograd=False)[0](*inputs.values())
+    x, w = (torch.tensor(y.astype(np.float32)) for y in (x, w))
+    assert_same(got.astype(np.float32), [F.conv2d(x, w, None, 1, 1, [1, 2]).numpy()], 2**-8, 1e-3)
 
 
 @pytest.mark.full

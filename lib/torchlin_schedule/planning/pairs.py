@@ -1,4 +1,4 @@
-"""Proposes a GEMM in 16 bits: bf16 for operands that have it, and int16 if the precision allows."""
+"""Proposes a GEMM in 16 bits: for operands that are bf16, or if the precision lets it round."""
 
 from __future__ import annotations
 

@@ -13,7 +13,7 @@ from torchlin_ir.size import Dim, Size, bounds, ceil_div
 from torchlin_schedule import tuning
 from torchlin_schedule.errors import ConfigError
 from torchlin_schedule.extensions import GEMM_CONFIGS, GemmShape
-from torchlin_schedule.graph.elements import BYTES, LINE_BYTES
+from torchlin_schedule.graph.elements import BYTES, LINE_BYTES, per_line
 from torchlin_schedule.graph.layout import estimate, round_up
 from torchlin_schedule.kernels.gemm.blocking import (
     KBlocks,
@@ -391,6 +391,7 @@ def scratch_bytes(problem: GemmProblem, config: GemmConfig) -> int:
         sizes.append(int(blocks) * config.list_pitch)
     elif config.packs_a and problem.rounds_a:
         assert config.kc is not None
+        sizes.append(3 * per_line(element) ** 2)  # The norms of a few rows, and their scales.
         if problem.form is Form.PREPACKED:
             sizes.append(config.mc * int(blocks) * (config.kc // 2 + 2))
         else:

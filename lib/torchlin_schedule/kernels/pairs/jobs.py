@@ -19,7 +19,7 @@ from torchlin_schedule.kernels.gemm.blocking import KBlocks, KLoop, RegisterTile
 from torchlin_schedule.kernels.gemm.config import Form, GemmProblem, choose
 from torchlin_schedule.kernels.gemm.driver import Gemm
 from torchlin_schedule.kernels.gemm.jobs import ConstantProduct, RuntimeProduct
-from torchlin_schedule.kernels.gemm.operands import ASource, PrepackedB
+from torchlin_schedule.kernels.gemm.operands import ASource, BSource, PrepackedB
 from torchlin_schedule.kernels.gemm.packing import prepack
 from torchlin_schedule.kernels.pairs.formats import PairFormat
 from torchlin_schedule.kernels.pairs.halves import (
@@ -132,9 +132,8 @@ class ConstantPairProduct(ConstantProduct):
             return PrepackedWords(PrepackedB.of(words).tensor)
         b = PrepackedWords(PrepackedB.of(words.view(weights.dtype)).tensor)
         if len(weights) == len(self.runs) == 1:
-            context.matrices.append(
-                PackedMatrix(weights[0], b.tensor.buffer, tile.width, tile.nr, 2)
-            )
+            packed = PackedMatrix(weights[0], b.tensor.buffer, tile.width, tile.nr, together=2)
+            context.matrices.append(packed)
         return b
 
     def _as_halves(self, a: Load, loops: tuple[KLoop, ...]) -> _Input | None:
@@ -153,15 +152,14 @@ class ConstantPairProduct(ConstantProduct):
 
     def _by_pixels(self, a: Load) -> _Input | None:
         """Rounds each pixel of a convolution once, if that repays the shorter blocks of K."""
-        along_k, _ = self._along_k()
-        *taps, channels = (run for axis in along_k.axes for run in axis)
-        size, n = channels.size, estimate(self.shape[self.column])
-        if not (self.format.is_scaled and taps and channels.stride == 1 and isinstance(size, int)):
+        runs = [run for axis in self._along_k()[0].axes for run in axis]
+        if self.is_matmul or not self.format.is_scaled or len(runs) < 2 or runs[-1].stride != 1:
             return None
-        pixels = exact_quotient(a.buffer.size, size)
+        taps, size = runs[:-1], int(runs[-1].size)
+        if (pixels := exact_quotient(a.buffer.size, size)) is None:
+            return None
+        n = estimate(self.shape[self.column])
         windows = product(a.view.shape[:2]) * product(run.size for run in taps)
-        if pixels is None or self.is_matmul:
-            return None
         saved = 1 - estimate(pixels) / max(estimate(windows), 1)
         if saved * tuning.ROUNDING_COST / n <= tuning.PIXEL_COST / size:
             return None
@@ -226,15 +224,19 @@ class RuntimePairProduct(RuntimeProduct):
         rounding = TransposedRoundedA if by_columns else BlockRoundedA
         if by_columns and is_ready and can_interleave(self.loops):
             rounding = TransposedHalvesA
-        b = self._matrices(self.b)
-        has_halves = b.element == "bf16" and not self.format.is_scaled and can_pack(b, self.loops)
-        has_halves = has_halves and (b.view.is_unit(2) or config.width == context.machine.lanes)
         gemm = Gemm(
             config,
             PairMicrokernel.of(self.format, config.kc),
             HalvesInPlace(a) if in_place else rounding(a, self.format),
-            HalvesB(b) if has_halves else RoundedB(b, self.format),
+            self._source_of_b(has_full_vectors=config.width == context.machine.lanes),
             self.loops,
             epilogue=epilogue.viewed(self._as_matrices),
         )
         return [self._gemm_step(gemm, epilogue, "packs B" if in_place else "packs A and B")]
+
+    def _source_of_b(self, has_full_vectors: bool) -> BSource:
+        b = self._matrices(self.b)
+        is_ready = b.element == "bf16" and not self.format.is_scaled and can_pack(b, self.loops)
+        if is_ready and (has_full_vectors or b.view.is_unit(2)):
+            return HalvesB(b)
+        return RoundedB(b, self.format)
