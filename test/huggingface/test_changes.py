@@ -129,6 +129,16 @@ def test_what_cannot_be_compiled_is_refused():
         torchlin.optimize(encoder(), precision="low")
     with pytest.raises(ModelError, match="a StaticCache cannot be compiled"):
         torchlin.optimize(decoder()).generate(**text(1, 2), cache_implementation="static")
+    hybrid = decoder("lfm2", num_hidden_layers=2, layer_types=["conv", "full_attention"])
+    with pytest.raises(ModelError, match="a LinearAttentionLayer cannot be compiled"):
+        torchlin.optimize(hybrid).generate(**text(1, 2))
     rope = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}
     with pytest.raises(ModelError, match=r"cannot capture the model at modeling_rope_utils\.py"):
         torchlin.optimize(decoder(rope_parameters=rope))(text(2, 2)["input_ids"])
+
+
+def test_a_missing_transformers_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    monkeypatch.delitem(sys.modules, "torchlin.huggingface.patching", raising=False)
+    with pytest.raises(ModelError, match=r"install 'torchlin\[transformers\]'"):
+        torchlin.optimize(torch.nn.Linear(1, 1))

@@ -253,6 +253,18 @@ def test_a_decoder_without_generate(llama):
 
 
 @full
+def test_a_decoder_that_is_shown_an_image():
+    tower = {"model_type": "clip_vision_model", "image_size": 8, "patch_size": 4}
+    tower |= {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+    parts = {"text_config": decoder().config.to_dict(), "vision_config": tower}
+    pair = both(seeded("AutoModelForImageTextToText", "llava", **parts, image_token_index=1))
+    for rows in 1, 2:
+        inputs = text(rows, 8) | {"pixel_values": torch.randn(rows, 3, 8, 8)}
+        inputs["input_ids"][:, 1:5] = 1
+        same_generation(*pair, **inputs, suppress_tokens=[1])
+
+
+@full
 def test_a_decoder_in_bfloat16():
     fast, model = both(decoder().bfloat16())
     options = {"max_new_tokens": 1, "return_dict_in_generate": True, "output_logits": True}

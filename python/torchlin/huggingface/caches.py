@@ -56,8 +56,8 @@ def layout_of(cache: Any) -> Layout:
             layout.append((number, getattr(layer, "sliding_window", None)))
         elif type(layer) is not DynamicLayer:
             raise ModelError(
-                f"a cache with a {type(layer).__name__} cannot be compiled, but only one of keys "
-                "and values: pass use_cache=False"
+                f"a cache with a {type(layer).__name__} cannot be compiled, since it holds more "
+                "than keys and values: use torch.compile, or pass use_cache=False"
             )
     return tuple(layout)
 

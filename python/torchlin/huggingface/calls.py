@@ -126,5 +126,6 @@ class Call:
 
     @functools.cached_property
     def rows(self) -> int:
-        """The size of the batch."""
-        return max((len(x) for x in self.tensors.values() if x.ndim > 1), default=1)
+        """The size of the batch: that of the tokens, since images may have another."""
+        batches = {name: len(x) for name, x in self.tensors.items() if x.ndim > 1}
+        return batches.get(self._tokens, max(batches.values(), default=1))

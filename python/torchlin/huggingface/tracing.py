@@ -138,9 +138,10 @@ class Traced(torch.nn.Module):
         super().__init__()
         self.model = copy_of(model, disposable)
         self._method = method
+        #: A closure keeps the call's own tensors and cache out of the export's search for state.
         self._arguments: Callable[..., dict[str, Any]] = lambda *given: call.arguments(*given)
         self._layout, self._has_cross = call.layout, call.cross is not None
-        self.is_for_cross_attention = call.lacks_cross_attention
+        self._is_for_cross_attention = call.lacks_cross_attention
         self._dynamic: Collection[Axis] = ()
         #: The inputs whose first axis is a dynamic batch.
         self._batched: list[str] = []
@@ -193,7 +194,7 @@ class Traced(torch.nn.Module):
             name: example(
                 x, {2: call.own.get_seq_length()} | ({0: len(x)} if self._batched else {})
             )
-            for name, x in ({} if self.is_for_cross_attention else self._past).items()
+            for name, x in ({} if self._is_for_cross_attention else self._past).items()
         }
         arguments, shapes = (
             tuple({name: pair[n] for name, pair in group.items()} for group in (inputs, past))
@@ -221,7 +222,7 @@ class Traced(torch.nn.Module):
         )
         if self._layout is None:
             return _flat_result(self._run(inputs, None), None, inputs)
-        if self.is_for_cross_attention:
+        if self._is_for_cross_attention:
             return self._cross_attention(inputs)
         cache = own = _traced_cache(self._layout, self._layers, past_key_values)
         if self._has_cross:
