@@ -215,34 +215,37 @@ class Traced(torch.nn.Module):
         self._run(inputs, cache := EncoderDecoderCache(*halves))
         return caches.tensors_of(cache.cross_attention_cache)
 
+    def _cache(self, inputs: caches.Tensors, past: caches.Tensors) -> Any:
+        own = _traced_cache(self._layout or (), self._layers, past)
+        if any(own.is_sliding) and not _masks_its_windows(self.model):
+            least = min(window for _, window in self._layout or () if window)
+            if next(iter(past.values())).shape[2] >= least:
+                raise ModelError(f"the model has no mask for its window of {least} tokens")
+        if not self._has_cross:
+            return own
+        given = {x.removeprefix(CROSS): inputs[x] for x in inputs if x.startswith(CROSS)}
+        cache = EncoderDecoderCache(own, DynamicCache())  # It would ask a full one for its length.
+        cache.cross_attention_cache = _traced_cache((), self._layers, given)
+        cache.is_updated = {number: f"{number}.keys" in given for number in range(self._layers)}
+        return cache
+
+    def _step(self, inputs: caches.Tensors, past: caches.Tensors) -> dict[str, Any]:
+        cache = self._cache(inputs, past)
+        attributes = set(vars(cache))
+        result = self._run(inputs, cache)
+        if added := sorted(vars(cache).keys() - attributes):
+            raise ModelError(f"the model adds {listed(added)} to its cache")
+        present = caches.tensors_of(caches.halves(cache)[0])
+        rows, _, length, _ = next(iter(present.values())).shape
+        _unify([x.shape[2] for x in present.values()])
+        return _flat_result(result, cache, inputs) | {"present": present, "sizes": (length, rows)}
+
     def forward(self, inputs: caches.Tensors, past_key_values: caches.Tensors) -> dict[str, Any]:
         self._refuse_empty(inputs)
-        _unify(
-            [x.shape[0] for x in (*(inputs[x] for x in self._batched), *past_key_values.values())]
-        )
+        batched = [*(inputs[name] for name in self._batched), *past_key_values.values()]
+        _unify([x.shape[0] for x in batched])
         if self._layout is None:
             return _flat_result(self._run(inputs, None), None, inputs)
         if self._is_for_cross_attention:
             return self._cross_attention(inputs)
-        cache = own = _traced_cache(self._layout, self._layers, past_key_values)
-        if self._has_cross:
-            given = {x.removeprefix(CROSS): inputs[x] for x in inputs if x.startswith(CROSS)}
-            cross = _traced_cache((), self._layers, given)
-            cache = EncoderDecoderCache(own, DynamicCache())
-            cache.cross_attention_cache = cross
-            cache.is_updated = dict.fromkeys(range(self._layers), False)
-            cache.is_updated |= {number: True for number, _, _ in caches.by_layer(given)}
-        if any(own.is_sliding) and not _masks_its_windows(self.model):
-            least = min(window for _, window in self._layout if window)
-            if next(iter(past_key_values.values())).shape[2] >= least:
-                raise ModelError(f"the model has no mask for its window of {least} tokens")
-        attributes = set(vars(cache))
-        result = self._run(inputs, cache)
-        if added := sorted(vars(cache).keys() - attributes):
-            raise ModelError(
-                f"the model keeps {listed(added)} in its cache, beside keys and values"
-            )
-        present = caches.tensors_of(own)
-        rows, _, length, _ = next(iter(present.values())).shape
-        _unify([x.shape[2] for x in present.values()])
-        return _flat_result(result, cache, inputs) | {"present": present, "sizes": (length, rows)}
+        return self._step(inputs, past_key_values)
