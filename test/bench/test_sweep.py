@@ -11,7 +11,7 @@ from benchmarks.harness.records import Results
 from benchmarks.ops import onnx_cases, torch_cases
 from benchmarks.report.pages import ROOT
 from torchlin_conversion import driver
-from torchlin_conversion.registry import built_in_rules, find_rule
+from torchlin_conversion.registry import built_in_rules, find_rules
 
 CASES = {
     f"torchlin_conversion.{folder}.{file}": cases
@@ -38,11 +38,11 @@ def test_the_first_case_of_a_file_reaches_a_rule_in_it(file, monkeypatch, tmp_pa
     reached = set()
 
     def spy(*arguments):
-        if rule := find_rule(*arguments):
-            reached.add(rule.function.__module__)
-        return rule
+        rules = find_rules(*arguments)
+        reached.update(rule.function.__module__ for rule in rules[:1])
+        return rules
 
-    monkeypatch.setattr(driver, "find_rule", spy)
+    monkeypatch.setattr(driver, "find_rules", spy)
     monkeypatch.setenv("TORCHLIN_CACHE", "off")
     case = CASES[file][0]
     arrays = case.arrays(case.types.split()[0])
