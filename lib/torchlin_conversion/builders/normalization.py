@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from torchlin_conversion.builders.checks import require
+from torchlin_conversion.builders.consumer import is_for_schedule
 from torchlin_conversion.builders.distance import squared_magnitude
-from torchlin_conversion.builders.elementwise import elementwise
+from torchlin_conversion.builders.elementwise import broadcast_to, elementwise
 from torchlin_conversion.builders.reduce import MAX, SUM, mean, reduce, reduced_axes
 from torchlin_conversion.builders.reshape import along, flatten, reshape, squeeze
 from torchlin_conversion.builders.tensor import Tensor
+from torchlin_ir import emit
 from torchlin_ir.dtypes import I32, I64, DType
 from torchlin_ir.errors import Misfit
 from torchlin_ir.maths import functions
@@ -54,14 +56,25 @@ def log_sum_exp(x: Tensor, axes: Iterable[int] | None, keep: bool = False) -> Te
     return result if keep else squeeze(result, *gone)
 
 
+def _spread(statistic: Tensor, x: Tensor) -> Tensor:
+    """Broadcasts by an op of its own. IREE would else move a transpose through the norm.
+
+    That one then joins the next convolution, which makes a ConvNeXt take twice as long.
+    """
+    is_transposed = x.known is None and emit.made_by(x.value, "linalg.transpose") is not None
+    return (
+        broadcast_to(statistic, x.shape) if is_transposed and not is_for_schedule() else statistic
+    )
+
+
 def standardize(x: Tensor, axes: Sequence[int], epsilon: float) -> tuple[Tensor, Tensor, Tensor]:
     """``x`` with mean 0 and variance 1 along ``axes``; then its mean and 1 / its deviation."""
     wide = x.to(x.dtype.accumulator)
     centre = mean(wide, axes, keep=True)
-    centred = elementwise(lambda a, b: a - b, wide, centre)
+    centred = elementwise(lambda a, b: a - b, wide, _spread(centre, wide))
     variance = mean(elementwise(lambda a: a * a, centred), axes, keep=True)
     inverse = inverse_deviation(variance, epsilon)
-    return elementwise(lambda a, b: a * b, centred, inverse), centre, inverse
+    return elementwise(lambda a, b: a * b, centred, _spread(inverse, wide)), centre, inverse
 
 
 def scale_and_shift(x: Tensor, scale: Tensor | None, shift: Tensor | None, dtype: DType) -> Tensor:
