@@ -20,6 +20,10 @@ OPENVINO_DEFAULT = "openvino default"
 BARE_SESSION = "bare session"
 #: The step in which a new process loads a model and answers once.
 FIRST_ANSWER = "first answer"
+#: The model as a shared library.
+LIBRARY = f"{OURS}, library"
+#: The part of ONNX Runtime's first answer that follows Python's start and the imports.
+AFTER_IMPORTS = "onnxruntime after its imports"
 
 
 def runtime_of(contender: str) -> str:

@@ -35,6 +35,7 @@ def blocks(results: Results) -> dict[str, str]:
         "slowest ops": sweep.slowest(results, _SLOWEST_OPS),
         "costs": tables.costs(results),
         "calls": tables.calls(results),
+        "library": tables.library(results),
         "faults": tables.faults(results),
     }
 

@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from benchmarks.harness.records import (
+    AFTER_IMPORTS,
     BARE_SESSION,
     FIRST_ANSWER,
     HIGH,
     INT4,
+    LIBRARY,
     OPENVINO_DEFAULT,
     OURS,
     Race,
@@ -137,6 +139,30 @@ def calls(results: Results) -> str:
         for record in results.section("calls").values()
     )
     return table(["torchlin, µs", "ONNX Runtime, µs", "OpenVINO, µs"], rows)
+
+
+def library(results: Results) -> str:
+    def over_python(race: Race) -> str:
+        if race.entries[OURS].fault or race.entries[LIBRARY].fault:
+            return markdown.ratio(0)
+        rounds = zip(race.entries[OURS].seconds, race.entries[LIBRARY].seconds, strict=True)
+        return markdown.ratio(statistics.median(a / b for a, b in rounds))
+
+    def first_answer(record: Record, runtime: str) -> str:
+        races = (race for race in record.races if race.step == FIRST_ANSWER)
+        return " / ".join(milliseconds(race, runtime) for race in races)
+
+    headings = ["Model", "Speed over torchlin's from Python", "First answer, ms"]
+    headings += ["ONNX Runtime's, ms", "The same after its imports, ms"]
+    rows = (
+        [
+            f"`{name}`",
+            each_race(record, over_python),
+            *(first_answer(record, x) for x in (OURS, "onnxruntime", AFTER_IMPORTS)),
+        ]
+        for name, record in results.section("library").items()
+    )
+    return table(headings, rows)
 
 
 #: For each heading: the section, and the figure in it.

@@ -6,6 +6,7 @@ NAMES = (
     "memory",
     "inference",
     "calls",
+    "library",
     "decoding",
     "exported",
     "optimize",

@@ -1,7 +1,7 @@
 """The ABI between compiled code and its hosts. Stored files depend on every number here.
 
 All logic of a call is in the compiled code: ``int64 entry(int64 *frame)``. A *host* (IREE's virtual
-machine, Python, PyTorch) supplies only memory and threads, through the words of a *frame*:
+machine, Python, PyTorch, a shared library) supplies only memory and threads, through a *frame*:
 
     frame[STATUS] = DONE; write the inputs' addresses and sizes
     while entry(frame) in (WANTS_MEMORY, WANTS_LATE_RESULTS):
@@ -86,6 +86,7 @@ UNSUPPLIED = -1
 
 # A pool is a line with the number of its workers, and then a line for each. The host starts a
 # thread in ``void *worker(int64 *line)``, with a POSIX semaphore and its two functions in the line.
+# To end it, once no call runs, the host clears SEM_POST and posts the semaphore.
 POOL_SIZE = 0
 OFFER, IS_ASLEEP, SEM_WAIT, SEM_POST, SEMAPHORE = range(5)
 

@@ -37,6 +37,18 @@ def _emulator():
     return _HOME / "usr/bin/qemu-aarch64-static", "-L", _HOME / "usr/aarch64-linux-gnu"
 
 
+def command(cpu):
+    """The start of a command that runs a program for Arm on ``cpu``."""
+    return *_emulator(), "-cpu", cpu if cpu in CPUS else "max,sve256=on"
+
+
+def c_compiler():
+    """The command of a C compiler for Arm, and what it needs in its environment."""
+    _emulator()
+    libraries = {"LD_LIBRARY_PATH": str(_HOME / "usr/lib/x86_64-linux-gnu")}
+    return [_HOME / "usr/bin/arm-cc", f"--sysroot={_HOME}"], libraries
+
+
 class Model:
     """Calls ``compiled``, which takes and gives tensors, in a new process each time."""
 
@@ -48,8 +60,7 @@ class Model:
         driver = "local-task" if self._threads > 1 else "local-sync"
         done = subprocess.run(
             [
-                *_emulator(),
-                *["-cpu", self._cpu if self._cpu in CPUS else "max,sve256=on"],
+                *command(self._cpu),
                 _HOME / "runtime/iree/_runtime_libs/iree-run-module",
                 *["--module=model.vmfb", "--function=main", f"--device={driver}"],
                 *[f"--task_topology_group_count={self._threads}", *flags],

@@ -69,12 +69,19 @@ def _digest(*facts: object) -> str:
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:24]
 
 
+def _content(module: ir.Operation) -> str:
+    module.write_bytecode(bytecode := io.BytesIO())
+    return _digest(bytecode.getvalue())
+
+
 def _declare_support() -> None:
     for symbol, (inputs, result) in _SUPPORT.items():
         llvm.declare(symbol, ["i64"] * inputs, result)
 
 
-class _Units:
+class Units:
+    """Hands code to a library, unit by unit."""
+
     def __init__(self, machine: Machine, library: Library) -> None:
         self.machine, self.library = machine, library
         self.kernels: dict[str, str] = {}
@@ -122,12 +129,31 @@ class _Units:
                 llvm.declare(symbol, PARAMETERS)
 
         module = _module(fill)
-        module.write_bytecode(bytecode := io.BytesIO())
-        unit = f"program_{_digest(bytecode.getvalue())}"
+        unit = f"program_{_content(module)}"
         if not self.library.has(unit):
             ir.SymbolTable.set_symbol_name(ir.SymbolTable(module)["program"], unit)
             self.library.add(unit, [unit], self.lowered(module))
         return unit
+
+    def programs(self, functions: Sequence[Function], weights: Weights, more: int = 0) -> list[str]:
+        """Emits all that the functions run, and gives their programs. ``more`` units follow."""
+        steps = distinct_steps(functions)
+        self.library.expect(1 + len(steps) + len(functions) + more)
+        self.support()
+        for step in steps:
+            self.kernel(step)
+        return [self.program(functions, n, weights) for n in range(len(functions))]
+
+    def host(self, symbols: Sequence[str], fill: Callable[[], object]) -> None:
+        """Emits a host of the ABI, which may call the support functions."""
+
+        def with_support() -> None:
+            _declare_support()
+            fill()
+
+        module = _module(with_support)
+        if not self.library.has(unit := f"host_{_content(module)}"):
+            self.library.add(unit, symbols, self.lowered(module))
 
     def entries(self, programs: Sequence[str], bindings: int) -> str:
         """Emits the ways into ``programs``. Gives the name of their unit."""
@@ -160,12 +186,8 @@ def _linked(
     machine: Machine, functions: Sequence[Function], weights: Weights, library: Library
 ) -> Callable[[], None]:
     """Hands all code to ``library``. Gives a function that waits for it, and emits the result."""
-    code, steps = _Units(machine, library), distinct_steps(functions)
-    library.expect(2 + len(steps) + len(functions))
-    code.support()
-    for step in steps:
-        code.kernel(step)
-    programs = [code.program(functions, n, weights) for n in range(len(functions))]
+    code = Units(machine, library)
+    programs = code.programs(functions, weights, more=1)
     unit = code.entries(programs, wrapper.binding_count(functions))
     architecture = "arm_64" if machine.is_arm else "x86_64"
     return lambda: hal.define_executable(library.link(unit), architecture)

@@ -119,7 +119,7 @@ def _define_counts() -> None:
         give((count.value == 1).to(I64))
 
 
-def _saturating_product(a: Scalar, b: Scalar) -> Scalar:
+def saturating_product(a: Scalar, b: Scalar) -> Scalar:
     halves = emit.op("arith.mului_extended", [a.value, b.value], [llvm.word()] * 2).results
     low, high = (Scalar(half, I64) for half in halves)
     return where((high == 0) & (low >= 0), minimum(low, _MOST_BYTES), _MOST_BYTES)
@@ -133,7 +133,7 @@ def _define_request() -> None:
         with k.when((has_changed | descriptor[abi.WANTED]) != 0):
             size = k.var(element_bytes)
             for axis in k.count(0, rank):
-                size.value = _saturating_product(size.value, descriptor[abi.SIZES + axis])
+                size.value = saturating_product(size.value, descriptor[abi.SIZES + axis])
             descriptor[abi.BYTES] = size.value
             descriptor[abi.WANTED] = maximum(size.value, 1)
             frame[abi.STATUS] = status

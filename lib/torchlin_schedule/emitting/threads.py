@@ -221,10 +221,10 @@ def _define_help(machine: Machine) -> None:
 
 
 def _define_worker(machine: Machine) -> None:
-    """The routine of a pool's thread. It serves the calls of any model, and never returns."""
+    """The routine of a pool's thread. It serves the calls of any model, until it is told to end."""
     with function(WORKER, 1, "i64") as k:
         worker = Words(k.arguments[0])
-        for _ in k.while_(lambda: worker.address != 0):
+        for _ in k.while_(lambda: worker[abi.SEM_POST] != 0):
             since = read_clock()
 
             def lingers(since: Scalar = since) -> Scalar:

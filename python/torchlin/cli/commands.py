@@ -213,7 +213,7 @@ def compile_(
     passes: Passes = None,
     patterns: Patterns = None,
 ) -> None:
-    """Compile a model to a .vmfb file."""
+    """Compile a model to a .vmfb file, or to a .so library and its header."""
     examples, path = _examples(model, shape), Path(output or f"{Path(model).stem}.vmfb")
     check_writable(path)
     from torchlin.cli.progress import shown

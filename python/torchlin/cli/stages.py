@@ -11,7 +11,8 @@ from typing import Any
 
 from torch_mlir import ir
 
-from torchlin.api import artifact_of
+from torchlin import library
+from torchlin.api import artifact_of, with_state
 from torchlin.artifact import Artifact
 from torchlin.compiler.build import build
 from torchlin.compiler.dump import NO_DUMP, Dump
@@ -91,6 +92,17 @@ def compile_to_file(
         mark_state(module := import_model(model, examples), state, options)
         return module
 
+    def prepared() -> ir.Module:
+        dump.stage("torch", module := import_model(model, examples))
+        return for_any_sizes(module, lambda each: with_state(each, state, options))
+
+    if library.SUFFIX.search(path.name):
+        from torchlin.library.build import write_library
+
+        if weights is not None:
+            raise UsageError("a library holds its weights: --weights is for a .vmfb file")
+        print(f"wrote {write_library(prepared, path, options, dump)}", file=sys.stderr)
+        return
     if weights is not None and options.schedule and options.schedule.quantize:
         raise UsageError(
             "--quantize rounds the weights as it compiles, but --weights leaves them out"

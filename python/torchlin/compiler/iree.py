@@ -24,8 +24,7 @@ _SMALL = 8_000
 _ERRORS_SHOWN = 3
 #: What the loader of IREE's runtime needs: a library with no dependencies, and the old hash table.
 _LINKING = (
-    "-flavor gnu -nostdlib -static -shared --no-undefined --hash-style=sysv -z now -z relro "
-    "--gc-sections --strip-all --build-id=none --threads=1"
+    "-static -shared --no-undefined --hash-style=sysv -z now -z relro --gc-sections --strip-all"
 )
 _SERIALIZE = "--pass-pipeline=builtin.module(hal.executable(iree-hal-serialize-all-executables))"
 #: LLVM's passes that gain nothing in the schedule's kernels, and take a third of its time.
@@ -107,10 +106,16 @@ def generate_code(source: Path, is_hasty: bool, dump: Dump) -> None:
     _run_tool("iree-opt", [source.name, "-o", os.devnull, *flags], source, dump)
 
 
+def run_linker(product: Path, arguments: Sequence[str], dump: Dump) -> None:
+    """Runs LLD in the folder of ``product``."""
+    flags = ["-flavor", "gnu", "-nostdlib", "--build-id=none", "--threads=1", "-o", product.name]
+    _run_tool("iree-lld", [*flags, *arguments], product, dump)
+
+
 def link(product: Path, objects: Sequence[str], query: str, dump: Dump) -> None:
     """Links the files beside ``product``. ``query`` is the function that lists the entry points."""
     entry = f"--defsym=iree_hal_executable_library_query={query}"
-    _run_tool("iree-lld", [*_LINKING.split(), entry, "-o", product.name, *objects], product, dump)
+    run_linker(product, [*_LINKING.split(), entry, *objects], dump)
 
 
 def _run_compiler(source: Path, flags: Sequence[str], dump: Dump) -> Artifact:

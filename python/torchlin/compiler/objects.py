@@ -158,13 +158,17 @@ class Objects:
             cache.store_object(key, data, map(self._key, units))
         self._kernels.add(len(units))
 
-    def link(self, entries: str) -> bytes:
+    def finished(self) -> list[Path]:
+        """Waits for all units, and gives their object files."""
         self._start_batch()
         for job in self._jobs:
             job.result()
         for key, data in self._files.items():
             (self._folder / f"{key}.o").write_bytes(data)
-        files = [f"{key}.o" for key in sorted(self._files)]
+        return [self._folder / f"{key}.o" for key in sorted(self._files)]
+
+    def link(self, entries: str) -> bytes:
+        files = [file.name for file in self.finished()]
         iree.link(product := self._folder / "program.so", files, entries, self._dump)
         return product.read_bytes()
 

@@ -23,7 +23,7 @@ from torchlin_ir.names import NO_ROOM
 Feed: TypeAlias = list[Any]
 
 #: The room that a state which grows has at first. It at least doubles when a call needs more.
-_FIRST_ROOM = 256
+FIRST_ROOM = 256
 #: IREE's alignment of buffers, in bytes.
 _LINE = 64
 
@@ -85,7 +85,7 @@ class Stepper:
             state, room = self.states[n], 0
             if state.axis is not None:
                 feed[-1][self._places[n]] = array.shape[state.axis]
-                room = array.shape[state.axis] + _FIRST_ROOM
+                room = array.shape[state.axis] + FIRST_ROOM
             if state.in_place:
                 wanted[state.input] = array, state.axis, room
             else:
@@ -127,7 +127,7 @@ class Stepper:
             return feed[-1][self._places[n]], feed[state.input].shape[state.axis]
 
         length, room = fill(next(n for n, x in enumerate(self.states) if x.input == position))
-        wanted = max(2 * room, length + more + _FIRST_ROOM)
+        wanted = max(2 * room, length + more + FIRST_ROOM)
         arrays = self.arrays(feed)
         full = {n: self.states[n] for n in self._places if fill(n) == (length, room)}
         held = _held({x.input: (arrays[n], x.axis, wanted) for n, x in full.items()})

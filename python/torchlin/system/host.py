@@ -26,7 +26,7 @@ _LLVM_NAMES = {
     "asimdfhm": "fp16fml", "atomics": "lse", "lrcpc": "rcpc",
 }  # fmt: skip
 #: The features that need each set of registers, which the operating system may have turned off.
-_NEED_REGISTERS = {
+NEED_REGISTERS = {
     "AVX": re.compile(r"avx.*|fma4?|f16c|xop"),
     "AVX512F": re.compile(r"avx(512|10).*"),
 }
@@ -67,7 +67,7 @@ def _is_turned_off(feature: str) -> bool:
         users.fullmatch(feature)
         and not __cpu_features__.get(registers, True)
         and (_NUMPY_OVERRIDES.isdisjoint(os.environ) or _plain(registers) not in _linux_features())
-        for registers, users in _NEED_REGISTERS.items()
+        for registers, users in NEED_REGISTERS.items()
     )
 
 

@@ -19,7 +19,7 @@ _PAGE = 4096
 #: Bytes. A smaller file is read in no time, and each mapping holds a file descriptor.
 _WORTH_MAPPING = 1 << 22
 #: Bytes. Whole huge pages would be a multiple of fewer.
-_WORTH_HUGE_PAGES = 6 << 20
+WORTH_HUGE_PAGES = 6 << 20
 
 
 def aligned(size: int) -> Bytes:
@@ -47,7 +47,7 @@ def anonymous(size: int) -> Bytes:
         memory = mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY)
     except (OSError, OverflowError):
         raise MemoryError from None
-    return np.frombuffer(huge(memory) if size >= _WORTH_HUGE_PAGES else memory, np.uint8)
+    return np.frombuffer(huge(memory) if size >= WORTH_HUGE_PAGES else memory, np.uint8)
 
 
 @functools.cache
