@@ -49,7 +49,7 @@ class Group(NamedTuple):
         return View((*rows.axes, *view.axes[1:]), view.offset + self.first * view.stride(0))
 
 
-class Stack(NamedTuple):
+class StackedWeights(NamedTuple):
     """A constant that holds the packed weights of all groups, ``pitch`` apart."""
 
     buffer: Buffer
@@ -63,7 +63,7 @@ class GroupedGemm(Kernel):
     #: For one group. They read the first part of each of ``stacks``.
     gemv: Gemv
     gemm: Gemm
-    stacks: tuple[Stack, ...]
+    stacks: tuple[StackedWeights, ...]
     #: Over all rows, as [M, N].
     epilogue: Epilogue
 
@@ -122,7 +122,7 @@ class GroupedGemm(Kernel):
                 replace(self.gemv, config=replace(self.gemv.config, tasks=pieces)).task(k)
 
 
-def _stacked(first: Step, others: Iterable[Step], count: int) -> tuple[Stack, ...]:
+def _stacked(first: Step, others: Iterable[Step], count: int) -> tuple[StackedWeights, ...]:
     """Joins the constants in which equal steps differ, in the buffers of the first."""
     stacks: dict[Buffer, np.ndarray] = {}
     for number, step in enumerate(others, 1):
@@ -137,7 +137,7 @@ def _stacked(first: Step, others: Iterable[Step], count: int) -> tuple[Stack, ..
                 stacks[own][number, : other.array.size] = other.array
     for buffer, stack in stacks.items():
         buffer.array, buffer.size = stack.reshape(-1), stack.size
-    return tuple(Stack(buffer, stack.shape[1]) for buffer, stack in stacks.items())
+    return tuple(StackedWeights(buffer, stack.shape[1]) for buffer, stack in stacks.items())
 
 
 def _in_pieces(gemm: Gemm) -> Gemm:

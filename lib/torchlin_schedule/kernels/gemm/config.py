@@ -315,7 +315,8 @@ def _blocks_for_packing(problem: GemmProblem, machine: Machine, tile: RegisterTi
     room = machine.scratch // BYTES[problem.accumulator]
     inner = problem.loops[-1]
     is_long = bounds(problem.m)[1] <= tuning.LONG_KC_ROWS and inner.b == 1
-    most_kc = min(tuning.LONG_PACKED_KC if is_long else tuning.PACKED_KC, room // tile.nr)
+    usual_kc = tuning.PAIRS_KC if problem.element == "bf16" else tuning.PACKED_KC
+    most_kc = min(tuning.LONG_PACKED_KC if is_long else usual_kc, room // tile.nr)
     kc = KBlocks(problem.loops, most_kc).even_kc(problem.k_unit or 1)
     widest = min(room // tile.nr // kc, panels)
     tallest = tuning.PACKED_MC // tile.mr
