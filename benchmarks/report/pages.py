@@ -36,6 +36,7 @@ def blocks(results: Results) -> dict[str, str]:
         "costs": tables.costs(results),
         "calls": tables.calls(results),
         "library": tables.library(results),
+        "fleet": tables.fleet(results),
         "faults": tables.faults(results),
     }
 

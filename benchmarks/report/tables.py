@@ -20,7 +20,7 @@ from benchmarks.harness.records import (
     Results,
 )
 from benchmarks.report import markdown
-from benchmarks.report.markdown import each_race, milliseconds, number, speeds, table
+from benchmarks.report.markdown import each_race, milliseconds, number, ratio, speeds, table
 
 
 def _error_of(record: Record, contender: str, step: str = "") -> str:
@@ -215,3 +215,18 @@ def faults(results: Results) -> str:
     if not results.sections:
         return ""
     return table(["Case", "Fault"], rows) or "Every contender ran every case, with right results."
+
+
+def fleet(results: Results) -> str:
+    """The file for four CPUs, over the files for one."""
+
+    def cells(figures: dict[str, float]) -> list[str]:
+        if not figures:
+            return ["**failed**"] * 4
+        size = figures["fleet bytes"]
+        over = (ratio(figures[f"speed over {kind}"]) for kind in ("usual", "least"))
+        return [number(size / 1e6), ratio(size / figures["usual bytes"]), *over]
+
+    headings = "Model", "MB", "Size over `cpu`", "Speed over `cpu`", "With AVX2, over `x86-64-v3`"
+    rows = ([name, *cells(x.figures)] for name, x in results.section("fleet").items())
+    return table(headings, rows)

@@ -7,6 +7,7 @@ NAMES = (
     "inference",
     "calls",
     "library",
+    "fleet",
     "decoding",
     "exported",
     "optimize",

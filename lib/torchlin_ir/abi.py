@@ -26,6 +26,9 @@ VERSION = 1
 MANIFEST_KEY = "torchlin.abi"
 #: Gives a table of addresses, and the executable, which holds the code for as long as it lives.
 EXPORT_FUNCTION = "torchlin_export"
+#: The same for the code of each better target, by its number from 1. The reflection attributes of
+#: this function are the manifests of that code, under their functions' names.
+BETTER_EXPORT_FUNCTION = "torchlin_export_{}"
 #: The words of that table: the weights, the globals, a pool thread's routine, and each entry.
 TABLE_WEIGHTS, TABLE_GLOBALS, TABLE_WORKER, TABLE_ENTRIES = range(4)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 #: The features on which the choice of instructions depends.
 _INSTRUCTIONS = {
@@ -21,6 +21,18 @@ class Machine:
     features: tuple[str, ...] = ()
     #: The bytes of L2 that a core of this kind usually has.
     cache: int = 512 * 1024
+    #: If several CPUs share one copy of the weights: the best of them, which may be this one.
+    leader: Machine | None = None
+
+    @property
+    def packer(self) -> Machine:
+        """Gives the CPU for whose tiles the weights are packed."""
+        return self if self.leader is None else replace(self.leader, leader=self.leader)
+
+    @property
+    def follows(self) -> bool:
+        """Tells whether it reads weights that are packed for another CPU."""
+        return self.packer != self
 
     def has(self, feature: str) -> bool:
         return feature in self.features

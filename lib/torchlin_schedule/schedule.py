@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from torch_mlir import ir
 
 from torchlin_ir import emit
 from torchlin_ir.maths.expansion import expand_math
 from torchlin_ir.modules import is_public
-from torchlin_schedule.emitting.executables import Library, emit_module
+from torchlin_schedule.emitting.executables import Code, Library, emit_module
 from torchlin_schedule.graph.expression import Buffer, Load
 from torchlin_schedule.graph.plan import Function, Plan, Port, Step, Weights
 from torchlin_schedule.kernels.gemm.config import check_forced
@@ -42,10 +43,19 @@ class Schedule:
     weights: Weights
     #: The functions that are left to IREE's own compiler, each with the reason.
     left: dict[str, str] = field(default_factory=dict)
+    #: The plans of the same functions for better CPUs, from the least to the best.
+    better: tuple[Schedule, ...] = ()
 
     @property
     def steps(self) -> list[Step]:
         return [step for function in self.functions for step in function.steps]
+
+    def before(self, other: Schedule) -> Schedule:
+        """Takes ``other`` and its better ones as its own. All then share one block of weights."""
+        better = other, *other.better
+        weights = place_weights([f for each in (*better[::-1], self) for f in each.functions])
+        better = tuple(replace(each, weights=weights, better=()) for each in better)
+        return replace(self, weights=weights, better=better)
 
     def __str__(self) -> str:
         return described(self.functions, self.weights, self.left)
@@ -106,11 +116,13 @@ def emit_schedule(
     library: Library,
     timed: bool = False,
     stand_in: int = 0,
+    better: Sequence[Library] = (),
 ) -> None:
     """Replaces the planned functions of ``module``.
 
     If ``timed``, each gets a last result with the clock's ticks and the flops of each step.
     With ``stand_in``, that many zero bytes hold the place of the weights, for the caller to fill.
+    ``better`` has a library for each of the schedule's better ones.
     """
     if not schedule.functions:
         return
@@ -120,9 +132,9 @@ def emit_schedule(
         if timed:
             for function in schedule.functions:
                 _add_clock(function, symbols[function.name])
-        emit_module(
-            module, schedule.machine, schedule.functions, schedule.weights, library, stand_in
-        )
+        each = zip((schedule, *schedule.better), (library, *better), strict=True)
+        codes = [Code(plans.machine, plans.functions, objects) for plans, objects in each]
+        emit_module(module, codes, schedule.weights, stand_in)
         state = {name for function in schedule.functions for name in function.state}
         planned = {function.name for function in schedule.functions}
         for name, op in symbols.items():

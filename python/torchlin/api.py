@@ -122,6 +122,7 @@ def compile(
     a ``session``; "cache" pairs ``past_key_values.*`` with ``present.*``. ``passes`` names passes
     to run around the conversion: the user's, a plug-in's or MLIR's.
 
+    ``target`` may list several CPUs, with commas: the model takes the best that its CPU runs.
     ``precision`` "high" lets f32 products round as TF32 does, and "medium" as bf16 does.
     ``quantize`` rounds the weights of products to "int8" or "int4".
     """

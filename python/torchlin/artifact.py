@@ -71,6 +71,12 @@ class Build:
     features: list[str]
     #: Whether a call changes the module's own state, as drawing random numbers does.
     stateful: bool
+    #: The name and the features of each further CPU that has code, from the least to the best.
+    better: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+
+    @property
+    def targets(self) -> list[str]:
+        return [self.target, *self.better]
 
     def to_json(self) -> str:
         return json.dumps(dataclasses.asdict(self))
@@ -168,7 +174,9 @@ class Artifact:
             )
         if _release(build["iree"]) > _release(iree_version()):
             raise self.incompatible()
-        return Build(**{f.name: build[f.name] for f in dataclasses.fields(Build)})
+        return Build(
+            **{f.name: build[f.name] for f in dataclasses.fields(Build) if f.name in build}
+        )
 
     @property
     def functions(self) -> list[str]:
@@ -230,6 +238,12 @@ class Artifact:
             f"{iree_version()}{why}: compile the model again"
         )
 
+    @functools.cached_property
+    def target_number(self) -> int:
+        """Finds the best of ``build.targets`` that this CPU runs. If there is none, it gives 0."""
+        best_first = reversed(list(enumerate(self.build.better.values(), 1)))
+        return next((n for n, features in best_first if not missing_features(features)), 0)
+
     def cpu_problem(self) -> str | None:
         """Says why this CPU would meet an instruction that it does not have, if it would."""
         build, here = self.build, host_architecture()
@@ -237,5 +251,7 @@ class Artifact:
             return None
         if build.architecture != here:
             return f"it is for {build.architecture}, and this machine is {here}"
-        missing = missing_features(build.features)
-        return f"this one lacks {', '.join(missing)}" if missing else None
+        if self.target_number or not (missing := missing_features(build.features)):
+            return None
+        lacks = f"this one lacks {', '.join(missing)}"
+        return f"{lacks} for {build.target}, the least of its targets" if build.better else lacks

@@ -19,7 +19,7 @@ from support.with_mlir import ADD, compile_text
 from support.with_onnx import assert_same, model, node, reference
 from torchlin import api
 from torchlin.artifact import Artifact
-from torchlin.compiler import build, fingerprints, iree, objects
+from torchlin.compiler import build, fingerprints, iree, objects, scheduling
 from torchlin.errors import CompileError, RunError, UsageError
 from torchlin.system import host, installation, targets
 from torchlin_conversion.registry import temporary_rules
@@ -100,8 +100,10 @@ def test_a_portable_x86_target_runs_here(small_network, target):
 
 def test_the_schedule_gets_the_targets_features(monkeypatch):
     machines = []
-    planned = build.planned
-    monkeypatch.setattr(build, "planned", lambda *args: machines.append(args[1]) or planned(*args))
+    planned = scheduling.planned
+    monkeypatch.setattr(
+        scheduling, "planned", lambda *args: machines.append(args[1]) or planned(*args)
+    )
     for target in "x86-64-v3", "skylake-avx512", "aarch64":
         compile_text("func.func @main() { return }", target=target)
     assert all(isinstance(machine, Machine) for machine in machines)

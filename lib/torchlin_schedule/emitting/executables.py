@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import io
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from torch_mlir import ir
@@ -45,6 +45,14 @@ class Library(Protocol):
 
     def link(self, entries: str) -> bytes:
         """An executable for IREE's runtime, of all the units that were asked for or added."""
+
+
+class Code(NamedTuple):
+    """The plans of a module's functions for one CPU, and the library that compiles for it."""
+
+    machine: Machine
+    functions: Sequence[Function]
+    library: Library
 
 
 def _module(fill: Callable[[], object]) -> ir.Operation:
@@ -183,14 +191,18 @@ def _block(size: int, pieces: Iterable[constants.Array] = ()) -> ir.Attribute:
 
 
 def _linked(
-    machine: Machine, functions: Sequence[Function], weights: Weights, library: Library
+    machine: Machine,
+    functions: Sequence[Function],
+    weights: Weights,
+    library: Library,
+    number: int = 0,
 ) -> Callable[[], None]:
     """Hands all code to ``library``. Gives a function that waits for it, and emits the result."""
     code = Units(machine, library)
     programs = code.programs(functions, weights, more=1)
     unit = code.entries(programs, wrapper.binding_count(functions))
     architecture = "arm_64" if machine.is_arm else "x86_64"
-    return lambda: hal.define_executable(library.link(unit), architecture)
+    return lambda: hal.define_executable(library.link(unit), architecture, number)
 
 
 def code_module(
@@ -208,20 +220,25 @@ def code_module(
 
 
 def emit_module(
-    module: ir.Operation,
-    machine: Machine,
-    functions: Sequence[Function],
-    weights: Weights,
-    library: Library,
-    stand_in: int,
+    module: ir.Operation, codes: Sequence[Code], weights: Weights, stand_in: int
 ) -> None:
-    """Replaces the functions of ``module`` that have a plan."""
-    define_executable = _linked(machine, functions, weights, library)
+    """Replaces the functions of ``module`` that have a plan.
+
+    IREE's virtual machine calls the first of ``codes``. The others are only exported.
+    """
+    definitions = [
+        _linked(x.machine, x.functions, weights, x.library, n) for n, x in enumerate(codes)
+    ]
+    functions = codes[0].functions
     data = _block(stand_in) if stand_in else _block(weights.size, weights.pieces())
     symbols = ir.SymbolTable(module)
     old = [symbols[function.name].operation for function in functions]
     with ir.InsertionPoint.at_block_begin(module.regions[0].blocks[0]):
-        define_executable()
+        for define_executable in definitions:
+            define_executable()
         wrapper.emit_globals(functions, data, max(weights.size, data.type.shape[0]))
+        for number, code in enumerate(codes[1:], 1):
+            assert list(globals_of(code.functions)) == list(globals_of(functions))
+            wrapper.emit_better_exporter(code.functions, number)
     for number, function in enumerate(old):
         wrapper.emit_wrapper(function, functions, number)

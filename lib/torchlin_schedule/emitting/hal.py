@@ -17,8 +17,6 @@ from torchlin_schedule.tiles.llvm import constant
 
 BUFFER, VIEW = "!hal.buffer", "!hal.buffer_view"
 EXECUTABLE = "!hal.executable"
-#: The symbol of the machine code, and the global that holds it once it is loaded.
-_BINARY, _LOADED = ["torchlin_code", "elf"], "torchlin_executable"
 # IREE's bits for the type of memory, and for the use of a buffer.
 _DEVICE_LOCAL, _HOST_VISIBLE = 0x30, 0x02
 _PLAIN, _MAPPED, _IMMUTABLE, _UNPOOLED = 0xC03, 0xB000000, 0x80000, 0x10000
@@ -102,8 +100,18 @@ def check_view(given: ir.Value, name: str, element: str, shape: Sequence[ir.Valu
     emit.op("hal.buffer_view.assert", [given, *_format(element), *shape], message=message)
 
 
-def define_executable(elf: bytes, architecture: str) -> None:
-    outer, inner = map(ir.StringAttr.get, _BINARY)
+def _binary(target: int) -> list[str]:
+    """Names the machine code for one of a module's targets, which are numbered from 0."""
+    return [f"torchlin_code{target or ''}", "elf"]
+
+
+def _loaded(target: int) -> str:
+    """Names the global that holds that code once it is loaded."""
+    return f"torchlin_executable{target or ''}"
+
+
+def define_executable(elf: bytes, architecture: str, target: int) -> None:
+    outer, inner = map(ir.StringAttr.get, _binary(target))
     data = ir.DenseElementsAttr.get(
         np.frombuffer(elf, np.uint8), type=ir.VectorType.get([len(elf)], emit.type_("i8"))
     )
@@ -115,26 +123,29 @@ def define_executable(elf: bytes, architecture: str) -> None:
         kind = ir.StringAttr.get("application/x-elf")
         emit.op("hal.executable.binary", sym_name=inner, format=form, data=data, mime_type=kind)
         emit.op("hal.executable_end")
-    declare_global(_LOADED, EXECUTABLE)
+    declare_global(_loaded(target), EXECUTABLE)
 
 
-def executable() -> ir.Value:
+def executable(target: int) -> ir.Value:
     """Gives the machine code, once it has been loaded."""
-    return load_global(_LOADED, EXECUTABLE)
+    return load_global(_loaded(target), EXECUTABLE)
 
 
 class Device:
-    def __init__(self) -> None:
+    """The CPU, with the code for one target."""
+
+    def __init__(self, target: int = 0) -> None:
+        self.target = target
         self.value = value("hal.devices.get", "!hal.device", emit.index(0))
         self._allocator = value("hal.device.allocator", "!hal.allocator", self.value)
         self._any_queue = constant(-1)
 
     def load_executable(self) -> None:
-        target = ir.SymbolRefAttr.get(_BINARY)
+        binary = ir.SymbolRefAttr.get(_binary(self.target))
         operands = self.value, self._any_queue
         store_global(
-            _LOADED,
-            value("hal.executable.create", EXECUTABLE, *operands, executable_target=target),
+            _loaded(self.target),
+            value("hal.executable.create", EXECUTABLE, *operands, executable_target=binary),
         )
 
     def workers(self) -> ir.Value:
@@ -200,20 +211,21 @@ class Device:
             modes=emit.integer(_ONE_SHOT_INLINE, 32),
             command_categories=emit.integer(_TRANSFER_AND_DISPATCH, 32),
         )
-        yield Commands(recording)
+        yield Commands(recording, self.target)
         emit.op("hal.command_buffer.finalize", [recording])
         self._queue("hal.device.queue.execute", recording)
 
 
 class Commands:
-    def __init__(self, recording: ir.Value) -> None:
+    def __init__(self, recording: ir.Value, target: int) -> None:
+        self._target = target
         self._recording = recording
 
     def dispatch(
         self, export: str, workgroups: ir.Value, number: int, buffers: Sequence[ir.Value]
     ) -> None:
-        code, one = executable(), emit.index(1)
-        path = ir.SymbolRefAttr.get([*_BINARY, export])
+        code, one = executable(self._target), emit.index(1)
+        path = ir.SymbolRefAttr.get([*_binary(self._target), export])
         entry = value("hal.executable.lookup.function", "i64", code, entry_point=path)
         head = self._recording, code, entry, workgroups, one, one, constant(number, "i32")
         emit.op(

@@ -55,7 +55,14 @@ def _locate(device: hal.Device, functions: int, others: Sequence[ir.Value]) -> N
     table = _allocate_words(device, abi.TABLE_ENTRIES + functions)
     with device.commands() as commands:
         commands.dispatch(entries.LOCATE, emit.index(1), 0, [table, *(others or [table] * 2)])
-    emit.op("func.return", [table, hal.executable()])
+    emit.op("func.return", [table, hal.executable(device.target)])
+
+
+def _export(device: hal.Device, functions: Sequence[Function]) -> None:
+    """Hands over the code, the weights and the globals."""
+    types = globals_of(functions)
+    _store_globals(types, list(types))
+    _locate(device, len(functions), [*map(hal.load_global, (_WEIGHTS, _GLOBALS))])
 
 
 def _exporter(name: str, **notes: ir.Attribute) -> ir.Operation:
@@ -85,8 +92,18 @@ def emit_globals(functions: Sequence[Function], weights: ir.Attribute, length: i
         device.hold(_WEIGHTS, weights, length)
         emit.op("util.return")
     with emit.body(_exporter(abi.EXPORT_FUNCTION), []):
-        _store_globals(types, list(types))
-        _locate(hal.Device(), len(functions), [*map(hal.load_global, (_WEIGHTS, _GLOBALS))])
+        _export(hal.Device(), functions)
+
+
+def emit_better_exporter(functions: Sequence[Function], target: int) -> None:
+    """Emits the function that loads the code for a better target, and hands it to other hosts."""
+    manifests = {f.name: manifest_of(f, n).to_json() for n, f in enumerate(functions)}
+    notes = ir.DictAttr.get({name: ir.StringAttr.get(text) for name, text in manifests.items()})
+    name = abi.BETTER_EXPORT_FUNCTION.format(target)
+    with emit.body(_exporter(name, **{"iree.reflection": notes}), []):
+        device = hal.Device(target)
+        device.load_executable()
+        _export(device, functions)
 
 
 def emit_loader() -> None:

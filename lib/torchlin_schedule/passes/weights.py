@@ -37,8 +37,10 @@ def place_weights(functions: Sequence[Function]) -> Weights:
             data = buffer.array.view(np.uint8)
             odd_step = (data.size // _SAMPLES) | 1
             known = alike.setdefault((data.size, data[::odd_step].tobytes()), [])
-            offsets[buffer] = next((at for x, at in known if np.array_equal(x, data)), end)
-            if offsets[buffer] == end:
-                known.append((data, end))
+            twin = next((each for each in known if np.array_equal(each[0], data)), None)
+            if twin is None:
+                known.append(twin := (data, end))
                 end += round_up(max(data.size, 1), LINE_BYTES)
+            buffer.array = twin[0].view(buffer.array.dtype)  # This frees its own copy.
+            offsets[buffer] = twin[1]
     return Weights(offsets, end)

@@ -263,7 +263,9 @@ def propose_winograd(plan: Plan, problem: Contraction) -> Proposal | Declined | 
     channels, filters = problem.loops[summed], problem.loops[column]
     if isinstance(channels, Dim) or isinstance(filters, Dim) or isinstance(x.shape[channel], Dim):
         return Declined("winograd", "the channels are dynamic")
-    tiled = partial(choose_outputs, plan.machine.lanes, problem.loops, slides, channels, filters)
+    tiled = partial(
+        choose_outputs, plan.machine.packer.lanes, problem.loops, slides, channels, filters
+    )
     options = {pairs: tiled(pairs is not None) for pairs in (None, _pairs_for(plan, problem))}
     pairs, (outputs, ratio) = min(options.items(), key=lambda option: option[1][1])
     if ratio >= tuning.WINOGRAD_MARGIN:

@@ -210,7 +210,7 @@ def would_skip_zeros(plan: Plan, problem: Contraction) -> bool:
     loops = KLoop(taps, 0, 0), KLoop(problem.loops[channel], 1, 0)
     m = product(size for loop, size in enumerate(problem.shape) if loop != problem.column)
     n = problem.loops[problem.column]
-    return (is_stored or has_zeros(x, {})) and pays_to_skip_zeros(plan.machine, m, n, loops)
+    return (is_stored or has_zeros(x, {})) and pays_to_skip_zeros(plan.machine.packer, m, n, loops)
 
 
 def propose(plan: Plan, problem: Contraction) -> Proposal | Declined:

@@ -198,7 +198,7 @@ def compile_(
         str | None, _option("-o", "--output", metavar="FILE", help="[default: ./MODEL.vmfb]")
     ] = None,
     target: Annotated[
-        str, typer.Option(metavar="T", help="cpu, a CPU's name, cuda, hip, vulkan or metal")
+        str, typer.Option(metavar="T", help="cpu, CPUs' names (A,B), cuda, hip, vulkan or metal")
     ] = "cpu",
     shape: Shapes = None,
     schedule: Schedule = True,
@@ -232,7 +232,7 @@ def compile_(
 @app.command()
 def plan(
     model: Model,
-    target: Annotated[str, typer.Option(metavar="T", help="cpu, or a CPU's name")] = "cpu",
+    target: Annotated[str, typer.Option(metavar="T", help="cpu, or CPUs' names (A,B)")] = "cpu",
     shape: Shapes = None,
     winograd: Winograd = True,
     precision: Precision = "highest",
@@ -244,17 +244,18 @@ def plan(
     """Print the kernels that a model gets, a line a step."""
     from torchlin.api import with_state
     from torchlin.compiler.options import compile_options
-    from torchlin.compiler.scheduling import planned
+    from torchlin.compiler.scheduling import planned_for
     from torchlin.frontends import import_model
-    from torchlin_schedule.machine import Machine
 
     options = compile_options(target, True, winograd, precision, quantize, passes=_passes(passes))
     if options.schedule is None:
         raise UsageError(f"only a CPU has a plan: for {target}, IREE chooses the kernels")
     pairs, examples = _pairs(state), _examples(model, shape)
     module = with_state(import_model(model, examples), pairs, options)
-    machine = Machine.with_features(options.target.features)
-    print(planned(module.operation, machine, options.schedule))
+    least = planned_for(module.operation, options.target, options.schedule)
+    targets = options.target, *options.target.better
+    for each, schedule in zip(targets, (least, *least.better), strict=True):
+        print(f"for {each.name}\n{schedule}" if least.better else schedule)
 
 
 @contextmanager

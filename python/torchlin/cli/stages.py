@@ -107,6 +107,8 @@ def compile_to_file(
         raise UsageError(
             "--quantize rounds the weights as it compiles, but --weights leaves them out"
         )
+    if weights is not None and options.target.better:
+        raise UsageError("a file for several targets holds its weights: leave out --weights")
     if weights is None and not dump:
         save(artifact_of(model, examples, None, None, options, state))
         return

@@ -17,7 +17,7 @@ from torchlin.compiler.gaps import check_whole
 from torchlin.compiler.ir_output import write_ir
 from torchlin.compiler.options import Options, compile_options
 from torchlin.compiler.reflection import describe, name_places_of_checks, signatures_of
-from torchlin.compiler.scheduling import apply_schedule, check_target, planned
+from torchlin.compiler.scheduling import apply_schedule, check_target, planned_for
 from torchlin.compiler.seeding import add_seed_function
 from torchlin.errors import CompileError, UsageError
 from torchlin.interface.signature import Signature
@@ -30,7 +30,6 @@ from torchlin_ir.float_mode import default_float_mode
 from torchlin_ir.modules import is_scheduled
 from torchlin_ir.names import TENSOR_TYPE
 from torchlin_schedule.graph.plan import Weights
-from torchlin_schedule.machine import Machine
 from torchlin_schedule.options import ScheduleOptions
 
 #: Bytes of bytecode, from which it pays to give freed memory back before the compiler starts.
@@ -50,7 +49,7 @@ def _is_finished(module: ir.Operation) -> bool:
     return all(
         op.name in ("hal.executable", "util.global", "util.initializer")
         or TENSOR_TYPE in op.attributes
-        or (op.name == "func.func" and op.attributes["sym_name"].value == EXPORT_FUNCTION)
+        or (op.name == "func.func" and op.attributes["sym_name"].value.startswith(EXPORT_FUNCTION))
         for op in emit.operations(module.regions[0].blocks[0])
     ) and is_scheduled(module)
 
@@ -59,8 +58,7 @@ def _schedule(
     module: ir.Operation, target: Target, options: ScheduleOptions, dump: Dump
 ) -> Weights | None:
     """Gives the weights if it has left them out of the module."""
-    machine = Machine.with_features(target.features)
-    schedule = planned(module, machine, options)
+    schedule = planned_for(module, target, options)
     dump.plan(schedule)
     is_hollow = schedule.weights.size > STAND_IN and not dump
     apply_schedule(module, schedule, target, dump, stand_in=STAND_IN * is_hollow)

@@ -55,4 +55,6 @@ def compile_options(
     if quantize is not None and not is_scheduled:
         reason = "it is turned off" if found.is_cpu else f"the target is {target}"
         raise UsageError(f"quantize needs the kernels of the CPU schedule, but {reason}")
+    if found.better and not is_scheduled:
+        raise UsageError("several targets need the CPU schedule, but it is turned off")
     return Options(found, chosen if is_scheduled else None, tuple(flags), tuple(passes))

@@ -77,7 +77,10 @@ def describe(module: ir.Module, target: Target) -> None:
     ops = emit.operations(module.body)
     stateful = any(op.name == "ml_program.global" and "is_mutable" in op.attributes for op in ops)
     needs = target.required_features
-    build = Build(FORMAT_VERSION, iree_version(), target.name, target.architecture, needs, stateful)
+    better = {each.name: each.required_features for each in target.better}
+    build = Build(
+        FORMAT_VERSION, iree_version(), target.name, target.architecture, needs, stateful, better
+    )
     shared = {BUILD_KEY: build.to_json()}
     if sizes := archived_sizes(module):
         shared[WEIGHTS_KEY] = json.dumps(sizes)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import warnings
+from contextlib import ExitStack
+from dataclasses import replace
 
 from torch_mlir import ir
 
 from torchlin.compiler import progress
 from torchlin.compiler.dump import NO_DUMP, Dump
 from torchlin.compiler.objects import objects_for
-from torchlin.errors import CompileError
+from torchlin.errors import CompileError, UsageError
 from torchlin.system.targets import Target
 from torchlin_conversion.foreign import normalize
 from torchlin_conversion.iree_faults import guard_for_iree
@@ -38,6 +40,16 @@ def _left_to_iree(module: ir.Operation, machine: Machine, options: ScheduleOptio
     return Schedule(machine, [], place_weights([]), left)
 
 
+def _plan(module: ir.Operation, machine: Machine, options: ScheduleOptions) -> Schedule:
+    try:
+        return plan_cpu(module, machine, options)
+    except Unsupported as error:
+        where = "" if error.place in ("", UNKNOWN_PLACE) else f" at {error.place}"
+        refusal = printable(f"the CPU schedule cannot take {error}{where}")
+        hint = "hint: schedule=False, or --no-schedule, leaves the whole model to IREE's compiler"
+        raise CompileError(f"{refusal}\n  {hint}") from None
+
+
 @default_float_mode()
 def planned(
     module: ir.Operation, machine: Machine, options: ScheduleOptions = DEFAULTS
@@ -52,15 +64,24 @@ def planned(
     lift_guards(module)
     normalize(module, for_schedule=True)
     widen_for_schedule(module)
-    try:
-        schedule = plan_cpu(module, machine, options)
-    except Unsupported as error:
-        where = "" if error.place in ("", UNKNOWN_PLACE) else f" at {error.place}"
-        refusal = printable(f"the CPU schedule cannot take {error}{where}")
-        hint = "hint: schedule=False, or --no-schedule, leaves the whole model to IREE's compiler"
-        raise CompileError(f"{refusal}\n  {hint}") from None
+    schedule = _plan(module, machine, options)
     for message in oversized(schedule.functions, schedule.weights):
         warnings.warn(message, stacklevel=1)
+    return schedule
+
+
+@default_float_mode()
+def planned_for(module: ir.Operation, target: Target, options: ScheduleOptions) -> Schedule:
+    """Plans ``module`` for ``target`` and its better ones. All read the weights of the best."""
+    machines = [Machine.with_features(each.features) for each in (target, *target.better)]
+    if not target.better:
+        return planned(module, machines[0], options)
+    if archived_sizes(module):
+        raise UsageError("a file for several targets cannot have its weights in an archive")
+    *others, best = (replace(machine, leader=machines[-1]) for machine in machines)
+    schedule = planned(module, best, options)
+    for machine in reversed(others):
+        schedule = _plan(module, machine, options).before(schedule)
     return schedule
 
 
@@ -72,8 +93,10 @@ def apply_schedule(
     timed: bool = False,
     stand_in: int = 0,
 ) -> None:
-    with objects_for(target, dump) as library:
-        emit_schedule(module, schedule, library, timed, stand_in)
+    with ExitStack() as stack:
+        library = stack.enter_context(objects_for(target, dump))
+        better = [stack.enter_context(objects_for(each, NO_DUMP)) for each in target.better]
+        emit_schedule(module, schedule, library, timed, stand_in, better)
     if schedule.functions:
         needs = " ".join([target.architecture, *target.required_features])
         module.attributes[_NEEDS] = ir.StringAttr.get(needs, module.context)
@@ -83,6 +106,8 @@ def check_target(module: ir.Operation, target: Target) -> None:
     """Refuses to put the code of a scheduled module into a file for a CPU that cannot run it."""
     if not target.is_cpu:
         raise CompileError(f"the module is scheduled for a CPU, and not for {target.name}")
+    if target.better:
+        raise CompileError("the module is scheduled for one CPU already, and not for several")
     needs = module.attributes[_NEEDS].value.split() if _NEEDS in module.attributes else []
     if missing := [name for name in needs if name not in (target.architecture, *target.features)]:
         raise CompileError(

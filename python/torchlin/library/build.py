@@ -41,8 +41,9 @@ def _check_options(options: Options) -> None:
     target = options.target
     if not target.is_cpu:
         raise UsageError(f"a library holds code for a CPU, and not for {target.name}")
-    if "," in target.name:
-        raise UsageError(f"a library holds code for one CPU, and not for {target.name}")
+    if target.better:
+        names = ",".join(each.name for each in (target, *target.better))
+        raise UsageError(f"a library holds code for one CPU, and not for {names}")
     if options.schedule is None:
         raise UsageError("a library holds the kernels of the CPU schedule, but it is turned off")
     check_detectable(target)

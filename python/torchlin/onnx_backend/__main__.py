@@ -37,7 +37,8 @@ def _positive(text: str) -> int:
 
 def _target(text: str) -> str:
     try:
-        return find_target(text).name
+        find_target(text)
+        return text
     except UsageError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
 

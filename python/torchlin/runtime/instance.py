@@ -33,11 +33,23 @@ def check_seed(seed: int) -> None:
         raise UsageError(f"seed must be an integer from 0 to 2**64 - 1, not {seed!r}")
 
 
+def _exporter(artifact: Artifact) -> Any:
+    """Finds the function that hands over the code of the best target that this CPU runs."""
+    number = artifact.target_number
+    name = abi.BETTER_EXPORT_FUNCTION.format(number) if number else abi.EXPORT_FUNCTION
+    return artifact.module.lookup_function(name)
+
+
 def _manifests(artifact: Artifact) -> dict[str, abi.Manifest]:
     """Finds the functions that Python can call without IREE's virtual machine.
 
     That machine has its own copy of the globals. So with state, it must be all functions or none.
     """
+    if artifact.target_number:
+        texts = _exporter(artifact).reflection
+        names = texts.keys() & {*artifact.signatures, SEED_FUNCTION}
+        better = {name: abi.Manifest.from_json(texts[name]) for name in names}
+        return {name: manifest for name, manifest in better.items() if manifest}
     found: dict[str, abi.Manifest] = {}
     for name in *artifact.signatures, SEED_FUNCTION:
         if (function := artifact.module.lookup_function(name)) is None:
@@ -110,8 +122,7 @@ class Instance:
 
     def _load(self) -> LoadedCode:
         device = open_device(None, 1)
-        export = self._artifact.module.lookup_function(abi.EXPORT_FUNCTION)
-        code = LoadedCode(new_context(self._artifact, device), export)
+        code = LoadedCode(new_context(self._artifact, device), _exporter(self._artifact))
         device.trim_after(code, [])
         return code
 

@@ -95,7 +95,10 @@ class CompiledModel:
 
     def __repr__(self) -> str:
         what = self.functions if self._artifact.function is None else self.signature
-        return f"<CompiledModel for {self._artifact.build.target}: {what}>"
+        targets = self._artifact.build.targets
+        target = targets[self._artifact.target_number]
+        among = f" of {','.join(targets)}" if len(targets) > 1 else ""
+        return f"<CompiledModel for {target}{among}: {what}>"
 
 
 def reseed(model: CompiledModel, seed: int) -> None:

@@ -7,7 +7,7 @@ import platform
 import re
 import subprocess
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torchlin.errors import CompileError, UsageError
 from torchlin.system.gpus import cuda_flags, vulkan_features
@@ -56,6 +56,8 @@ class Target:
     #: For a CPU: LLVM's name for it, and its features as a compiler's option, on or off.
     cpu: str = ""
     feature_flags: str = ""
+    #: The other CPUs that the same file has code for, from the least to the best.
+    better: tuple[Target, ...] = ()
 
     @property
     def is_cpu(self) -> bool:
@@ -146,7 +148,28 @@ def target_with(features: Sequence[str]) -> Target:
     return Target(architecture, architecture, (), tuple(features), _BASELINES[architecture], listed)
 
 
+def _merit(target: Target) -> tuple[int, ...]:
+    """Orders CPUs by the width of their vectors, their dot products of bytes, and the rest."""
+    has = set(target.features)
+    has_dot_products = not has.isdisjoint({"avx512vnni", "avxvnni", "dotprod"})
+    return "avx512bw" in has, "avx2" in has, has_dot_products, len(has)
+
+
+def _several(names: Sequence[str]) -> Target:
+    """Gives the least of some CPUs, with the others as its ``better``."""
+    targets = [find_target(name.strip()) for name in names]
+    if gpus := [target.name for target in targets if not target.is_cpu]:
+        raise UsageError(f"only CPUs can share a file: compile for {gpus[0]} apart")
+    if len(architectures := sorted({target.architecture for target in targets})) > 1:
+        raise UsageError(f"a file serves one architecture, not {' and '.join(architectures)}")
+    least, *better = sorted({target.features: target for target in targets}.values(), key=_merit)
+    return replace(least, better=tuple(better))
+
+
 def find_target(name: str) -> Target:
+    """Finds a target, or several CPUs whose names have commas between them."""
+    if isinstance(name, str) and "," in name:
+        return _several(name.split(","))
     well_formed = isinstance(name, str) and re.fullmatch(r"[\w:.-]+", name)
     if not well_formed or (target := _find(name)) is None:
         raise UsageError(

@@ -23,6 +23,16 @@ class RegisterTile:
     mr: int
     vectors: int
     width: int
+    #: For weights that were packed for another CPU: how many vectors make one of that CPU's, and
+    #: how many the registers hold in one pass along K, if not all.
+    parts: int = 1
+    per_pass: int | None = None
+
+    @property
+    def passes(self) -> list[slice]:
+        """Lists the vectors of each pass along K."""
+        step = self.per_pass or self.vectors
+        return [slice(first, first + step) for first in range(0, self.vectors, step)]
 
     @property
     def nr(self) -> int:
@@ -35,21 +45,34 @@ class RegisterTile:
 
     def panels(self, columns: Size) -> Size:
         """Counts the panels of NR columns that cover ``columns``."""
-        return ceil_div(columns, self.nr)
+        return ceil_div(self.covered(columns), self.nr)
+
+    def covered(self, columns: Size) -> Size:
+        """Counts the lanes of the packed vectors that hold ``columns``."""
+        unit = self.parts * self.width
+        return columns if self.parts == 1 else ceil_div(columns, unit) * unit
+
+    def lanes_at(self, first: Size, columns: Size) -> Lanes:
+        """Gives the columns of the vector at packed lane ``first``. The last ones step back."""
+        if self.parts == 1:
+            return Lanes.at(first, columns, self.width)
+        unit = self.parts * self.width
+        return Lanes(Lanes.at(first // unit * unit, columns, unit).start + first % unit, self.width)
 
     def lanes(self, k: KernelBuilder, panel: Size, columns: Size) -> list[Lanes]:
         """Lists the columns of each vector of a panel."""
-        each = (Lanes.at(panel * self.nr + x.start, columns, x.width) for x in self.packed_lanes)
+        each = (self.lanes_at(panel * self.nr + x.start, columns) for x in self.packed_lanes)
         return [Lanes(k.pin(x.start), x.width, x.active) for x in each]
 
     def column_numbers(self, columns: int) -> list[int]:
         """Lists the column in each lane of each panel: what ``lanes`` gives, for packing."""
-        count = int(self.panels(columns)) * self.vectors
-        starts = (min(n * self.width, columns - self.width) for n in range(count))
-        return [start + lane for start in starts for lane in range(self.width)]
+        unit = self.parts * self.width
+        firsts = range(0, int(self.panels(columns)) * self.nr, unit)
+        return [min(first, columns - unit) + lane for first in firsts for lane in range(unit)]
 
     def __str__(self) -> str:
-        return f"{self.mr}x{self.nr}"
+        passes = len(self.passes)
+        return f"{self.mr}x{self.nr}" + f" in {passes} passes" * (passes > 1)
 
 
 def one_per_line(each: Sequence[Lanes], element: str) -> Sequence[Lanes]:

@@ -64,6 +64,8 @@ class GemmProblem:
     vectors: int | None = None
     #: KC, if the packed weights have settled it.
     kc: int | None = None
+    #: The tile that the weights are packed for, if it is another CPU's.
+    packed_for: RegisterTile | None = None
 
     @property
     def rounds_a(self) -> bool:
@@ -104,10 +106,13 @@ class GemmConfig:
     defers_epilogue: bool = False
     #: Whether the last tile may compute some rows again.
     overlaps: bool = True
+    #: Those of the register tile.
+    parts: int = 1
+    per_pass: int | None = None
 
     @property
     def tile(self) -> RegisterTile:
-        return RegisterTile(self.mr, self.nr // self.width, self.width)
+        return RegisterTile(self.mr, self.nr // self.width, self.width, self.parts, self.per_pass)
 
     @property
     def tiles(self) -> int:
@@ -177,6 +182,19 @@ def choose_tile(
     return min(cycles, key=cycles.__getitem__)
 
 
+def is_shareable(machine: Machine, n: Size) -> bool:
+    """Tells whether ``n`` columns fill one of the leader's vectors. Fewer are packed apart."""
+    return machine.follows and int(n) >= machine.packer.lanes
+
+
+def over_panels(own: RegisterTile, packed_for: RegisterTile) -> RegisterTile:
+    """Widens a tile to the panels of a better CPU's tile. It takes them in several passes."""
+    parts = packed_for.width // own.width
+    vectors = packed_for.vectors * parts
+    per_pass = ceil_div(vectors, ceil_div(vectors, own.vectors))
+    return RegisterTile(own.mr, vectors, own.width, parts, per_pass if per_pass < vectors else None)
+
+
 def pays_to_skip_zeros(machine: Machine, m: Size, n: Size, loops: tuple[KLoop, ...]) -> bool:
     """Tells whether an A that a ReLU has made is faster as its nonzeros.
 
@@ -196,6 +214,17 @@ def pays_to_skip_zeros(machine: Machine, m: Size, n: Size, loops: tuple[KLoop, .
 
 
 def _tile_for(problem: GemmProblem, machine: Machine, forced: Mapping[str, int]) -> RegisterTile:
+    if (packed_for := problem.packed_for) is None:
+        return _own_tile(problem, machine, forced)
+    # A quantized B is unpacked for the microkernel, which then takes all of a panel at once.
+    is_unpacked = problem.form in (Form.GROUPS, Form.DEQUANTIZED)
+    vectors = packed_for.nr // machine.lanes if is_unpacked else None
+    sizes = {name: size for name, size in forced.items() if name != "nr"}
+    own = _own_tile(replace(problem, n=packed_for.nr, vectors=vectors), machine, sizes)
+    return over_panels(own, packed_for)
+
+
+def _own_tile(problem: GemmProblem, machine: Machine, forced: Mapping[str, int]) -> RegisterTile:
     width = machine.width_of(problem.accumulator)
     needed = max(ceil_div(estimate(problem.n), width), 1)
     vectors = min(ceil_div(forced["nr"], width), needed) if "nr" in forced else problem.vectors
@@ -230,7 +259,8 @@ def _config(
         tiles, _ = _counts(problem, tile)
         most_tiles = ceil_div(tiles, ceil_div(tiles, most_tiles))
     mc = most_tiles * tile.mr
-    return GemmConfig(tile.mr, tile.nr, tile.width, mc, task_panels * tile.nr, tile.nr, kc)
+    config = GemmConfig(tile.mr, tile.nr, tile.width, mc, task_panels * tile.nr, tile.nr, kc)
+    return replace(config, parts=tile.parts, per_pass=tile.per_pass)
 
 
 def _kc_of_prepacked(problem: GemmProblem, machine: Machine, panel_bytes: int) -> int | None:

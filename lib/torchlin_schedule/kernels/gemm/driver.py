@@ -6,7 +6,7 @@ for each block of NC columns:
         get that block of B, and of A          packs or dequantizes, if the source must
         for each tile of MR rows:
             for each panel of NR columns:
-                acc = microkernel(A tile, B panel)
+                acc = microkernel(A tile, B panel)   in several passes, if B is another CPU's
                 last block of K?  C = epilogue(acc)  else  partial sums = acc
 """
 
@@ -103,13 +103,18 @@ class Gemm(WritesOnce, ReadsBytes, RowWise):
                         kept = None if sums is None else sums[rows.number - tiles.start, panel]
 
                         acc = Accumulators(k, self._initial(k, task, rows, columns, kept))
+                        *earlier, last = tile.passes
+                        for vectors in earlier:
+                            some_acc, some_b = acc.columns(vectors), b_panel.columns(vectors)
+                            self.microkernel.accumulate(k, some_acc, a_tile, some_b, span)
+                        some_acc, some_b = acc.columns(last), b_panel.columns(last)
                         ahead = self._prefetchers_of_b(k, task, rows, b, b_panel)
                         slices = self._slice_count(span)
                         for number in k.range(slices):
                             due = self._rows_to_prefetch(rows, number, slices)
                             self._prefetch_rows(k, task, due, columns, finishes, a, panel)
                             part = span.slice(number, slices)
-                            self.microkernel.accumulate(k, acc, a_tile, b_panel, part, ahead)
+                            self.microkernel.accumulate(k, some_acc, a_tile, some_b, part, ahead)
                         results = self.microkernel.results(acc, a_tile, b_panel, span)
                         self._store(k, task, rows, columns, results, kept, finishes)
 
@@ -187,7 +192,7 @@ class Gemm(WritesOnce, ReadsBytes, RowWise):
                     Lanes(n * tile.width, tile.width)
                 )
                 start = (panels.start + panel) * tile.nr + n * tile.width
-                lanes = Lanes.at(start, task.n, tile.width)
+                lanes = tile.lanes_at(start, task.n)
                 k.finish(self.epilogue, [task.batch, rows[0] + i], lanes, x)
 
     # Prefetching

@@ -170,8 +170,8 @@ class Gemv(Fused):
                     stream, vector = k.coordinates(place, [streams, tile.vectors])
                     first = (turn + stream * turns) * tile.nr + vector * tile.width
                     x = sums[row, stream].load(Lanes(vector * tile.width, tile.width))
-                    with k.when(k.less(first, n)):
-                        k.finish(self.epilogue, [batch, row], Lanes.at(first, n, tile.width), x)
+                    with k.when(k.less(first, tile.covered(n))):
+                        k.finish(self.epilogue, [batch, row], tile.lanes_at(first, n), x)
 
 
 @dataclass(frozen=True)

@@ -47,10 +47,12 @@ from torchlin_schedule.kernels.gemm.blocking import (
 from torchlin_schedule.kernels.gemm.config import (
     LISTING_WIDTH,
     Form,
+    GemmConfig,
     GemmProblem,
     choose,
     choose_tile,
     forced_for,
+    is_shareable,
     pays_to_skip_zeros,
 )
 from torchlin_schedule.kernels.gemm.driver import Gemm
@@ -62,7 +64,7 @@ from torchlin_schedule.kernels.gemm.gemv import (
     by_rows,
     choose_gemv,
 )
-from torchlin_schedule.kernels.gemm.microkernels.dot_products import dot_product_for
+from torchlin_schedule.kernels.gemm.microkernels.dot_products import DotProduct, dot_product_for
 from torchlin_schedule.kernels.gemm.microkernels.fma import Fma
 from torchlin_schedule.kernels.gemm.microkernels.int8 import Int8Microkernel
 from torchlin_schedule.kernels.gemm.microkernels.int8_packing import GROUP
@@ -214,27 +216,38 @@ class ConstantProduct(Product):
             and bool(np.abs(weights).max() < 1e25)
         )
 
+    def _problem_for(self, context: JobContext, weights: Array) -> GemmProblem:
+        problem = self._problem(Form.PREPACKED, self._loops(1))
+        if self._skips_zeros(problem, context, weights):
+            return replace(problem, form=Form.NONZEROS, k_unit=LISTING_WIDTH)
+        return self._with_panels(problem, context)
+
+    def _configured(self, context: JobContext, weights: Array) -> tuple[Form, GemmConfig]:
+        """Chooses the form and the config. With a leader, the panels are those that it chooses."""
+        problem = self._problem_for(context, weights)
+        if is_shareable(context.machine, problem.n):
+            _, config = self._configured(replace(context, machine=context.machine.packer), weights)
+            problem = replace(problem, packed_for=config.tile)
+        return problem.form, choose(problem, context.machine, context.forced)
+
     def steps(self, epilogue: Epilogue, context: JobContext) -> list[Step]:
         machine = context.machine
         weights = self._weights()
-        problem = self._problem(Form.PREPACKED, self._loops(1))
-        if self._skips_zeros(problem, context, weights):
-            problem = replace(problem, form=Form.NONZEROS, k_unit=LISTING_WIDTH)
-        else:
-            problem = self._with_panels(problem, context)
-        config = choose(problem, machine, context.forced)
+        form, config = self._configured(context, weights)
 
         scale, epilogue = self._split_scale(epilogue, context)
         b = PrepackedB.of(prepack(weights, config.tile, self._by_column(scale)))
         if len(weights) == len(self.runs) == 1 and (scale == 1).all():
-            packed = PackedMatrix(weights[0], b.tensor.buffer, config.width, config.nr)
+            packed = PackedMatrix(
+                weights[0], b.tensor.buffer, config.width * config.parts, config.nr
+            )
             context.matrices.append(packed)
 
         a = self._matrices(self.a)
         loops = self._loops(config.nr)
         inside = epilogue.viewed(self._as_matrices)
         gemm = Gemm(config, Fma(self.element), StridedA(a), b, loops, epilogue=inside)
-        if problem.form is Form.NONZEROS:
+        if form is Form.NONZEROS:
             return self._steps_over_nonzeros(gemm, epilogue)
         if not self.is_matmul:
             return [self._gemm_step(gemm, epilogue)]
@@ -274,6 +287,7 @@ class Int8Product(ConstantProduct):
         super().__init__(shape, order, a, b)
         self.signed = signed
         self.kind += "_i8"
+        self._instructions: dict[Machine, DotProduct] = {}
 
     @property
     def has_groups(self) -> bool:
@@ -281,18 +295,28 @@ class Int8Product(ConstantProduct):
         size, stride = self.runs[-1] if self.runs else (0, 0)
         return stride == 1 and isinstance(size, int) and size >= GROUP
 
+    def _instruction(self, machine: Machine, weights: Array) -> DotProduct:
+        if machine not in self._instructions:
+            chosen = dot_product_for(machine).for_weights(machine, weights, self.runs)
+            self._instructions[machine] = chosen
+        return self._instructions[machine]
+
+    def _problem_for(self, context: JobContext, weights: Array) -> GemmProblem:
+        registers = self._instruction(context.machine, weights).registers
+        problem = self._problem(Form.PREPACKED, self._loops(1))
+        problem = replace(problem, registers=registers, k_unit=None)
+        return replace(problem, vectors=self._shared_vectors(problem, context))
+
     def steps(self, epilogue: Epilogue, context: JobContext) -> list[Step]:
         machine = context.machine
         weights = self._weights()
-        instruction = dot_product_for(machine).for_weights(machine, weights, self.runs)
-        problem = self._problem(Form.PREPACKED, self._loops(1))
-        problem = replace(problem, registers=instruction.registers, k_unit=None)
-        problem = replace(problem, vectors=self._shared_vectors(problem, context))
-        config = choose(problem, machine, context.forced)
+        instruction = self._instruction(machine, weights)
+        _, config = self._configured(context, weights)
 
         shift = instruction.shift(self.signed)
         bias, epilogue = epilogue.split_bias([*self.batch, self.column])
         bias = self._by_column(bias) - shift * weights.sum(1, dtype=np.int64)
+        bias -= instruction.surplus(weights)
         packed = instruction.pack(machine, prepack(weights, config.tile), self.runs)
         gemm = Gemm(
             config,

@@ -22,7 +22,7 @@ from torchlin_schedule.graph.expression import Expr, Load, nodes
 from torchlin_schedule.kernels.gemm.blocking import KBlock
 from torchlin_schedule.kernels.gemm.gemv import GemvOperands
 from torchlin_schedule.kernels.gemm.operands import BBlock, BSource, GemmTask
-from torchlin_schedule.kernels.weight_only.weights import WORD_BITS, PackedCodes
+from torchlin_schedule.kernels.weight_only.weights import WORD_BITS, PackedCodes, Record
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.tiles.builder import KernelBuilder
 from torchlin_schedule.tiles.flow import Span
@@ -131,7 +131,7 @@ class DequantizingOperands(GemvOperands):
         self,
         k: KernelBuilder,
         a: Tensor,
-        starts: Sequence[Size],
+        starts: Sequence[Record],
         parameters: Sequence[dict[Expr, Vector]],
     ) -> list[Vector]:
         """Multiplies ``a`` by the record at each of ``starts``, but not yet by its scale."""

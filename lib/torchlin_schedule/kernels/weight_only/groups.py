@@ -27,7 +27,7 @@ from torchlin_schedule.kernels.gemm.microkernels.base import (
 from torchlin_schedule.kernels.gemm.microkernels.dot_products import TOP_BITS, DotProduct
 from torchlin_schedule.kernels.gemm.operands import BBlock, BSource, GemmTask
 from torchlin_schedule.kernels.gemm.prefetch import Prefetcher
-from torchlin_schedule.kernels.weight_only.weights import WORD_BYTES, Formula, PackedCodes
+from torchlin_schedule.kernels.weight_only.weights import WORD_BYTES, Formula, PackedCodes, Record
 from torchlin_schedule.tiles.builder import KernelBuilder
 from torchlin_schedule.tiles.flow import Span
 from torchlin_schedule.tiles.memory import Memory
@@ -94,14 +94,14 @@ class Groups:
 
     def find(
         self, k: KernelBuilder, strips: Sequence[Size], group: Size
-    ) -> tuple[list[Size], Size]:
+    ) -> tuple[list[Record], Size]:
         """Gives the record of ``group`` in each strip, and the group's number inside it."""
         w = self.weights
         block, inside = k.coordinates(group, [w.blocks, w.block // self.size])
         return [w.start(strip, block) for strip in strips], inside
 
     def codes(
-        self, k: KernelBuilder, starts: Sequence[Size], group: Size, shift: int, ahead: int
+        self, k: KernelBuilder, starts: Sequence[Record], group: Size, shift: int, ahead: int
     ) -> Iterator[list[Vector]]:
         """Yields, for each step and each record, four codes in every lane: one in each byte."""
         w = self.weights
@@ -113,7 +113,7 @@ class Groups:
             for low in range(shift, 8, w.bits):
                 yield [word.shift_right_unsigned(low) & mask for word in words]
 
-    def parameters(self, k: KernelBuilder, start: Size) -> dict[Expr, Vector]:
+    def parameters(self, k: KernelBuilder, start: Record) -> dict[Expr, Vector]:
         """Computes each of ``varying`` for a record."""
         given = self.weights.parameters(k, start)
         return {part: self.weights.evaluate(k, part, given) for part in self.varying}

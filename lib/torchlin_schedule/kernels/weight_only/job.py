@@ -13,7 +13,7 @@ from torchlin_schedule.graph.kernel import Epilogue
 from torchlin_schedule.graph.layout import Shape, View
 from torchlin_schedule.graph.plan import Step
 from torchlin_schedule.kernels.gemm.blocking import KLoop, RegisterTile
-from torchlin_schedule.kernels.gemm.config import Form, GemmProblem, choose
+from torchlin_schedule.kernels.gemm.config import Form, GemmProblem, choose, is_shareable
 from torchlin_schedule.kernels.gemm.driver import Gemm
 from torchlin_schedule.kernels.gemm.gemv import Gemv, GemvOperands, by_rows, choose_gemv
 from torchlin_schedule.kernels.gemm.jobs import gemm_choices
@@ -57,17 +57,22 @@ class WeightOnlyProduct(Job):
         machine = context.machine
         inside = epilogue.viewed(self._as_matrix)
         _, m, n = inside.out.view.shape
-        codes = self.weights.packed(machine.lanes)
+        width = machine.packer.lanes if is_shareable(machine, n) else machine.lanes
+        codes = self.weights.packed(width, width // machine.lanes)
+        # A panel is made of whole strips.
+        packed_for = RegisterTile(1, 1, width) if codes.parts > 1 else None
         read = functools.partial(self.weights.byte_at, codes)
         context.matrices.append(PackedBytes(self.weights.data.T, codes.buffer, read))
 
-        strip = RegisterTile(1, 1, machine.lanes)
+        strip = RegisterTile(1, 1, machine.lanes, codes.parts)
         a = StridedA(self.a.through(self.a.view.grouped([[], [0], []])))
         factors: GemvOperands
         loops: tuple[KLoop, ...]
         if self.instruction is None:
             loops = (KLoop(self.weights.k, self.a.view.stride(1), 0),)
-            problem = GemmProblem(Form.DEQUANTIZED, 1, m, n, loops, k_unit=codes.per_word)
+            problem = GemmProblem(
+                Form.DEQUANTIZED, 1, m, n, loops, k_unit=codes.per_word, packed_for=packed_for
+            )
             config = choose(problem, machine, context.forced)
             gemm = Gemm(config, Fma("f32"), a, DequantizedB(codes), loops, epilogue=inside)
             factors = DequantizingOperands(strip, self.a, codes)
@@ -76,7 +81,9 @@ class WeightOnlyProduct(Job):
             _, count, record = self.a.view.shape
             groups = Groups(codes, int(record) - RECORD_TAIL, self.instruction)
             loops = KLoop(count, record, 0), KLoop(groups.size, 1, 0)
-            problem = GemmProblem(Form.GROUPS, 1, m, n, loops, k_unit=groups.size)
+            problem = GemmProblem(
+                Form.GROUPS, 1, m, n, loops, k_unit=groups.size, packed_for=packed_for
+            )
             config = choose(problem, machine, context.forced)
             microkernel = GroupMicrokernel("f32", groups)
             gemm = Gemm(config, microkernel, a, UnpackedB(groups), loops, epilogue=inside)

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -100,15 +101,15 @@ class QuantizedWeights:
         """Reads an element of ``data``, in row-major order, from its packed copy."""
         together = 8 // self.bits // self.each
         column, place = divided(address, self.data.shape[1])
-        strip, lane = divided(stepped_back(column, len(self.data), packed.width), packed.width)
+        strip, lane = divided(stepped_back(column, len(self.data), packed.columns), packed.columns)
         place, field = divided(place, together)
         block, place = divided(place, packed.words * WORD_BYTES)
         word, byte = divided(place, WORD_BYTES)
-        shape = [packed.strips, packed.blocks, packed.words, packed.width, WORD_BYTES]
+        shape = [packed.strips, packed.blocks, packed.words, packed.columns, WORD_BYTES]
         strides = [
             packed.blocks * packed.record,
             packed.record,
-            packed.width * WORD_BYTES,
+            packed.columns * WORD_BYTES,
             WORD_BYTES,
             1,
         ]
@@ -120,7 +121,8 @@ class QuantizedWeights:
             found = Expr("arith.andi", "i8", (lowered, literal(2**self.bits - 1, "i8")))
         return Expr("arith.addi", "i8", (found, literal((self.least + 128) % 256 - 128, "i8")))
 
-    def packed(self, width: int) -> PackedCodes:
+    def packed(self, width: int, parts: int = 1) -> PackedCodes:
+        """Packs strips of ``width`` columns, which a kernel reads as ``parts`` vectors."""
         blocks = self.k // self.block
         numbers = np.array(RegisterTile(1, 1, width).column_numbers(len(self.data)))
         words = ceil_div(self.block * self.bits, WORD_BITS)
@@ -141,8 +143,23 @@ class QuantizedWeights:
                 at += size
         buffer = Buffer.constant(out.view(np.int8), "packed")
         return PackedCodes(
-            self.formula, buffer, len(out), width, self.bits, self.block, blocks, record
+            self.formula,
+            buffer,
+            len(out),
+            width // parts,
+            self.bits,
+            self.block,
+            blocks,
+            record,
+            parts,
         )
+
+
+class Record(NamedTuple):
+    """Where a record starts, and the first of its columns that one vector takes."""
+
+    start: Size
+    column: Size
 
 
 @dataclass(frozen=True)
@@ -158,6 +175,12 @@ class PackedCodes:
     block: int
     blocks: int
     record: int
+    #: The vectors of ``width`` lanes in a strip. There are several if it is another CPU's.
+    parts: int
+
+    @property
+    def columns(self) -> int:
+        return self.parts * self.width
 
     @property
     def per_word(self) -> int:
@@ -168,28 +191,31 @@ class PackedCodes:
         """Counts the words in a block. Only the last of a whole strip may be partly filled."""
         return ceil_div(self.block, self.per_word)
 
-    def start(self, strip: Size, block: Size) -> Size:
-        """Finds a record. The last strip stands in for those past it."""
-        return (minimum(strip, self.strips - 1) * self.blocks + block) * self.record
+    def start(self, vector: Size, block: Size) -> Record:
+        """Finds the record of a vector of columns. The last strip stands in for those past it."""
+        strip = minimum(vector // self.parts, self.strips - 1)
+        return Record((strip * self.blocks + block) * self.record, vector % self.parts * self.width)
 
-    def word(self, k: KernelBuilder, start: Size, number: Size, ahead: int = 0) -> Vector:
-        """Loads a vector of words of a record. It prefetches this strip, or one ``ahead``."""
+    def word(self, k: KernelBuilder, record: Record, number: Size, ahead: int = 0) -> Vector:
+        """Loads a vector of words. It prefetches this strip, or that of a vector ``ahead``."""
         memory = k.memory(self.buffer)
-        size = self.width * WORD_BYTES
+        offset = number * self.columns * WORD_BYTES
+        first = record.start + offset + record.column * WORD_BYTES
         if ahead:
-            memory.prefetch(start + number * size + ahead * self.blocks * self.record)
-        elif not isinstance(number, int) or number * size % LINE_BYTES == 0:
-            memory.prefetch(start + number * size + tuning.CODES_LEAD_BYTES, level=1)
-        return memory.load(start + number * size, size).bitcast("i32")
+            memory.prefetch(first + ceil_div(ahead, self.parts) * self.blocks * self.record)
+        elif not isinstance(offset, int) or offset % LINE_BYTES == 0:
+            memory.prefetch(first + tuning.CODES_LEAD_BYTES, level=1)
+        return memory.load(first, self.width * WORD_BYTES).bitcast("i32")
 
-    def parameters(self, k: KernelBuilder, start: Size) -> dict[Expr, Vector]:
+    def parameters(self, k: KernelBuilder, record: Record) -> dict[Expr, Vector]:
         """Loads the parameters of a record."""
         found = {}
-        offset = start + self.words * self.width * WORD_BYTES
+        offset = record.start + self.words * self.columns * WORD_BYTES
         for node in self.formula.parameters:
-            size = self.width * BYTES[node.element]
-            found[node] = k.memory(self.buffer).load(offset, size).bitcast(held_as(node.element))
-            offset += size
+            item = BYTES[node.element]
+            stored = k.memory(self.buffer).load(offset + record.column * item, self.width * item)
+            found[node] = stored.bitcast(held_as(node.element))
+            offset += self.columns * item
         return found
 
     def evaluate(self, k: KernelBuilder, part: Expr, given: dict[Expr, Vector]) -> Vector:

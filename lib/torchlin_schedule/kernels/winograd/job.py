@@ -20,7 +20,7 @@ from torchlin_schedule.graph.layout import Shape, View, estimate
 from torchlin_schedule.graph.plan import Step
 from torchlin_schedule.graph.window import Slide, Windows
 from torchlin_schedule.kernels.gemm.blocking import RegisterTile
-from torchlin_schedule.kernels.gemm.config import choose_tile
+from torchlin_schedule.kernels.gemm.config import choose_tile, is_shareable, over_panels
 from torchlin_schedule.kernels.gemm.packing import prepack
 from torchlin_schedule.kernels.pairs.formats import PairFormat
 from torchlin_schedule.kernels.pairs.microkernel import pair_registers
@@ -152,6 +152,9 @@ class Winograd(Job):
         count = product(grid)
         registers = pair_registers(self.pairs) if self.pairs else None
         tile = choose_tile(machine, count, filters, registers=registers)
+        if is_shareable(machine, filters) and not self.pairs:
+            packed_for = choose_tile(machine.packer, count, filters)
+            tile = over_panels(choose_tile(machine, count, packed_for.nr), packed_for)
         row = self.pairs.room(self.terms) if self.pairs else self.terms
         block, transforms = _choose_block(machine, tile, count, self.points, row, filters)
         factors = Buffer.constant(self.channel_factors, "packed")

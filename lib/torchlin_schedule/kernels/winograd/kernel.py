@@ -136,17 +136,19 @@ class WinogradKernel(WritesOnce):
                     addresses, point * row_tiles.count + turn
                 )
                 ahead = [StreamPrefetcher(weights.memory, start, rate), *listed]
-                sums = matmul(
-                    k,
-                    inputs[point],
-                    rows,
-                    weights,
-                    tile.packed_lanes,
-                    prefetchers=ahead,
-                    microkernel=microkernel,
-                )
-                for row, vectors in zip(rows, sums, strict=True):
-                    products[point, row].store_all(tile.packed_lanes, vectors)
+                for vectors in tile.passes:
+                    lanes = tile.packed_lanes[vectors]
+                    sums = matmul(
+                        k,
+                        inputs[point],
+                        rows,
+                        weights,
+                        lanes,
+                        prefetchers=ahead if vectors.start == 0 else (),
+                        microkernel=microkernel,
+                    )
+                    for row, found in zip(rows, sums, strict=True):
+                        products[point, row].store_all(lanes, found)
 
     def _transform_back(self, k: KernelBuilder, products: Tensor, row: Size, out: Tensor) -> None:
         *_, length = (m + 2 for m in self.tiles.outputs.values())

@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+import numpy as np
+
 from torchlin_ir.constants import Array
 from torchlin_schedule import tuning
 from torchlin_schedule.graph.layout import Axis
@@ -20,6 +22,7 @@ from torchlin_schedule.kernels.gemm.microkernels.int8_packing import (
     Int8Weights,
     as_magnitudes,
     choose_chain,
+    longest_plain_chain,
     pack_int8,
 )
 from torchlin_schedule.machine import Machine
@@ -66,6 +69,10 @@ class DotProduct(ABC):
     def shift(self, signed: bool) -> int:
         """Gives what is added to each byte of A, to bring it into the range that this reads."""
         return 128 * (signed - self.reads_signed)
+
+    def surplus(self, weights: Array) -> Array | int:
+        """Gives what it adds to each column of [batch, K, N] weights, for the bias to take out."""
+        return 0
 
     def for_weights(self, machine: Machine, weights: Array, runs: Axis) -> DotProduct:
         """Chooses the variant for [..., K, N] weights. ``runs`` is K as it lies in A."""
@@ -143,7 +150,11 @@ class Pmaddubsw(DotProduct):
 
     def for_weights(self, machine: Machine, weights: Array, runs: Axis) -> DotProduct:
         chain = choose_chain(machine.lanes, weights, runs)
-        return Magnitudes() if chain is None else Pmaddubsw(chain)
+        if machine.leader is None:
+            return Magnitudes() if chain is None else Pmaddubsw(chain)
+        # Other CPUs read the same weights, so none may be taken out or changed.
+        chain = longest_plain_chain(weights, runs, chain or 0)
+        return PlainMagnitudes() if chain is None else Pmaddubsw(chain)
 
     def pack(self, machine: Machine, panels: Array, runs: Axis) -> Int8Weights:
         return pack_int8(panels, runs, machine.lanes, self.chain)
@@ -186,6 +197,37 @@ class Magnitudes(Pmaddubsw):
         for (x, masks), (_, magnitudes) in zip(pairs[::2], pairs[1::2], strict=True):
             total = super().add_products(total, [(magnitudes, x ^ masks)])
         return total
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class PlainMagnitudes(Pmaddubsw):
+    """The same for weights that stay as they are, whose signs are split off in registers.
+
+    A negative weight flips all bits of a signed byte: ``|w| * ~x`` is ``w * x + w``.
+    """
+
+    name = "plain magnitudes"
+    reads_signed = True
+
+    @property
+    def registers(self) -> RegisterUse:
+        return Magnitudes().registers
+
+    def surplus(self, weights: Array) -> Array:
+        return np.minimum(weights, 0).sum(1, dtype=np.int64)
+
+    def pack(self, machine: Machine, panels: Array, runs: Axis) -> Int8Weights:
+        return pack_int8(panels, runs, machine.lanes, None)
+
+    def factors(self, x: Vector, signed: bool) -> list[Vector]:
+        x = x.bitcast("i8")
+        return [x >> 7, abs(x)] if signed else [x, x]
+
+    def add_products(self, total: Vector, pairs: Pairs) -> Vector:
+        return Magnitudes().add_products(total, pairs)
 
     def __str__(self) -> str:
         return self.name

@@ -34,6 +34,12 @@ def _overflows(chains: Array, sign: int) -> Array:
     return sign * np.add(part[..., 0], part[..., 1], dtype=np.int16).sum(-2, np.int16) > _ROOM
 
 
+def fits(weights: Array, length: int) -> bool:
+    """Tells whether no chain of ``length`` groups can overflow."""
+    chains = _chains(weights, length)
+    return not any(_overflows(chains, sign).any() for sign in (1, -1))
+
+
 def split(weights: Array, length: int) -> tuple[Array, Array]:
     """Splits weights into those that fit in chains of ``length`` groups, and the outliers."""
     chains = _chains(weights, length)

@@ -25,7 +25,6 @@ from torchlin_schedule.kernels.gemm.microkernels.dot_products import TOP_BITS, D
 from torchlin_schedule.kernels.gemm.microkernels.int8_packing import GROUP, Int8Layout
 from torchlin_schedule.kernels.gemm.prefetch import Prefetcher
 from torchlin_schedule.tiles.builder import KernelBuilder
-from torchlin_schedule.tiles.memory import Memory
 from torchlin_schedule.tiles.vector import Vector
 
 
@@ -61,7 +60,7 @@ class Int8Microkernel(Microkernel):
         rows = range(len(a.rows))
         wide = Accumulators(k, [[_resized(x, lanes) for x in acc.row(row)] for row in rows])
         if layout.corrections is not None:
-            starts = ((b.number * len(b.lanes) + n) * lanes for n in range(len(b.lanes)))
+            starts = (b.number * (layout.group_bytes // GROUP) + x.start for x in b.lanes)
             corrections = [k.memory(layout.corrections).load(start, lanes) for start in starts]
             for row in rows:
                 wide.add_to_row(row, corrections)
@@ -69,11 +68,11 @@ class Int8Microkernel(Microkernel):
         for run in innermost_runs(k, wide, span):
             for step in unrolled_steps(k, wide, run, self.instruction.unroll, prefetchers):
                 groups = [step.a + n * GROUP for n in range(layout.chain)]
-                self._add_groups(k, wide, a, groups, b.memory, b.start + step.b)
+                self._add_groups(k, wide, a, groups, b, step.b)
             if layout.tail:
                 end = run.start.after(run.terms, run.loops[0])
                 groups = [run.start.a + first for first in layout.tail]
-                self._add_groups(k, wide, a, groups, b.memory, b.start + end.b)
+                self._add_groups(k, wide, a, groups, b, end.b)
 
         if (outliers := layout.outliers) is not None:
             starts_of_panels = k.memory(outliers.starts)
@@ -84,7 +83,7 @@ class Int8Microkernel(Microkernel):
                     k.as_index(places.load(n * len(outliers.strides) + level, 1)) * stride
                     for level, stride in enumerate(outliers.strides)
                 )
-                weights = k.memory(outliers.weights)
+                weights = replace(b, memory=k.memory(outliers.weights), start=0)
                 self._add_groups(k, wide, a, [group], weights, n * layout.group_bytes)
 
         for row in rows:
@@ -97,22 +96,22 @@ class Int8Microkernel(Microkernel):
         acc: Accumulators,
         a: ATile,
         groups: Sequence[Size],
-        weights: Memory,
-        start: Size,
+        b: BPanel,
+        offset: Size,
     ) -> None:
-        """Multiplies the groups at these offsets in A by the weights from ``start`` on."""
+        """Multiplies the groups at these offsets in A by the weights from ``offset`` on."""
         instruction = self.instruction
         lanes = k.machine.lanes
         pitch = self.layout.group_bytes
         columns = []
-        for column in range(0, pitch, lanes * GROUP):
+        for first in (b.start + offset + x.start * GROUP for x in b.lanes):
             planes = range(len(groups) * instruction.planes)
-            stored = (weights.load(start + column + n * pitch, lanes * GROUP) for n in planes)
+            stored = (b.memory.load(first + n * pitch, lanes * GROUP) for n in planes)
             columns.append([factor for x in stored for factor in instruction.factors(x, True)])
-        for row, offset in enumerate(a.rows):
+        for row, start in enumerate(a.rows):
             factors: list[Vector] = []
             for group in groups:
-                x = a.memory.load(offset + group, GROUP).bitcast("i32").broadcast(lanes)
+                x = a.memory.load(start + group, GROUP).bitcast("i32").broadcast(lanes)
                 x = x ^ TOP_BITS if self.flips else x
                 factors += instruction.factors(x, False) * instruction.planes
             for n, column_factors in enumerate(columns):

@@ -81,6 +81,12 @@ def choose_chain(lanes: int, weights: Array, runs: Axis) -> int | None:
     return chain if cycles <= tuning.MAGNITUDES_COST * sample[..., 0, 0].size else None
 
 
+def longest_plain_chain(weights: Array, runs: Axis, most: int) -> int | None:
+    """Finds the longest chain, up to ``most``, for which no weight has to be taken out."""
+    groups = _in_groups(weights, int(runs[-1].size))
+    return next((n for n in range(most, 0, -1) if headroom.fits(groups, n)), None)
+
+
 def _outliers(weights: Array, runs: Axis, firsts: Sequence[int]) -> Outliers | None:
     """Lists the steps for [batch, panel, run, group, column, 4] outliers.
 

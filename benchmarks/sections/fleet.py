@@ -1,0 +1,78 @@
+"""One file for four CPUs, beside the files for one: its size, and its speed here and with AVX2."""
+
+from __future__ import annotations
+
+import operator
+import statistics
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import torchlin
+from benchmarks.harness.racing import Pace, take_turns, turn
+from benchmarks.harness.records import INT8, OURS, Case
+from benchmarks.harness.section import Section, Settings
+from benchmarks.models.files import ModelFiles
+from torchlin.artifact import Artifact
+from torchlin.bench.workload import Runner
+
+_PACE = Pace(rounds=7, turn_seconds=0.06)
+_LEAST = "x86-64-v3"
+#: The target of each file. The list is the one that the docs recommend.
+_TARGETS = {"usual": "cpu", "least": _LEAST, "fleet": f"{_LEAST},x86-64-v4,cascadelake,znver4"}
+#: The model of each case, and its ``quantize``.
+_MODELS = {
+    "resnet50": ("resnet50", None),
+    "resnet50_int8": ("resnet50_int8", None),
+    "minilm": ("minilm", None),
+    "minilm_int8": ("minilm", "int8"),
+}
+
+
+def _files(name: str, settings: Settings) -> ModelFiles:
+    return ModelFiles(settings.models, _MODELS[name][0])
+
+
+def _compiled(name: str, kind: str, settings: Settings) -> Path:
+    return settings.compiled(f"fleet/{name}/{kind}")
+
+
+def prepare(name: str, settings: Settings) -> None:
+    _files(name, settings).prepare()
+
+
+def build(name: str, settings: Settings) -> None:
+    source, quantize = _files(name, settings).model, _MODELS[name][1]
+    for kind, target in _TARGETS.items():
+        compiled = torchlin.compile(source, target=target, quantize=quantize, threads=1)
+        compiled.save(_compiled(name, kind, settings))
+
+
+def measure(name: str, settings: Settings) -> dict[str, float]:
+    """Gives the bytes of each file, and the fleet's speed over that of the two others."""
+    files = _files(name, settings)
+    inputs = files.with_inputs().inputs
+    paths = {kind: _compiled(name, kind, settings) for kind in _TARGETS}
+    reference = files.reference()
+    runtime = INT8 if _MODELS[name][1] else OURS
+
+    def checked_turn(kind: str, as_least: bool) -> Callable[[], float]:
+        artifact = Artifact.read(paths[kind])
+        if as_least:
+            artifact.target_number = 0
+        runner = Runner(partial(torchlin.CompiledModel(artifact, threads=1), *inputs))
+        if fault := reference.judge(runtime, runner.arrays(runner.call())).fault:
+            raise RuntimeError(f"{kind}: {fault}")
+        return partial(turn, runner.call, pace.turn_seconds)
+
+    pace = _PACE.times(settings.effort)
+    figures: dict[str, float] = {f"{kind} bytes": x.stat().st_size for kind, x in paths.items()}
+    for kind in "usual", "least":
+        turns = {each: checked_turn(each, kind == "least") for each in (kind, "fleet")}
+        alone, shared = take_turns(turns, pace, threads=1).values()
+        figures[f"speed over {kind}"] = statistics.median(map(operator.truediv, alone, shared))
+    return figures
+
+
+CASES = {name: Case("fleet", name, model) for name, (model, _) in _MODELS.items()}
+SECTION = Section(CASES, measure, patience=300, prepare=prepare, build=build)
