@@ -10,7 +10,7 @@ from torch_mlir import ir
 from torchlin_ir import emit
 from torchlin_ir.maths.expansion import expand_math
 from torchlin_ir.modules import is_public
-from torchlin_schedule.emitting.executables import Code, Library, emit_module
+from torchlin_schedule.emitting.executables import Library, TargetCode, emit_module
 from torchlin_schedule.graph.expression import Buffer, Load
 from torchlin_schedule.graph.plan import Function, Plan, Port, Step, Weights
 from torchlin_schedule.kernels.gemm.config import check_forced
@@ -133,7 +133,7 @@ def emit_schedule(
             for function in schedule.functions:
                 _add_clock(function, symbols[function.name])
         each = zip((schedule, *schedule.better), (library, *better), strict=True)
-        codes = [Code(plans.machine, plans.functions, objects) for plans, objects in each]
+        codes = [TargetCode(plans.machine, plans.functions, objects) for plans, objects in each]
         emit_module(module, codes, schedule.weights, stand_in)
         state = {name for function in schedule.functions for name in function.state}
         planned = {function.name for function in schedule.functions}

@@ -47,7 +47,7 @@ class Library(Protocol):
         """An executable for IREE's runtime, of all the units that were asked for or added."""
 
 
-class Code(NamedTuple):
+class TargetCode(NamedTuple):
     """The plans of a module's functions for one CPU, and the library that compiles for it."""
 
     machine: Machine
@@ -220,7 +220,7 @@ def code_module(
 
 
 def emit_module(
-    module: ir.Operation, codes: Sequence[Code], weights: Weights, stand_in: int
+    module: ir.Operation, codes: Sequence[TargetCode], weights: Weights, stand_in: int
 ) -> None:
     """Replaces the functions of ``module`` that have a plan.
 
