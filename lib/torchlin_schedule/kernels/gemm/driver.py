@@ -102,20 +102,25 @@ class Gemm(WritesOnce, ReadsBytes, RowWise):
                         b_panel = b.panel(panel, columns)
                         kept = None if sums is None else sums[rows.number - tiles.start, panel]
 
-                        acc = Accumulators(k, self._initial(k, task, rows, columns, kept))
-                        *earlier, last = tile.passes
-                        for vectors in earlier:
-                            some_acc, some_b = acc.columns(vectors), b_panel.columns(vectors)
-                            self.microkernel.accumulate(k, some_acc, a_tile, some_b, span)
-                        some_acc, some_b = acc.columns(last), b_panel.columns(last)
-                        ahead = self._prefetchers_of_b(k, task, rows, b, b_panel)
-                        slices = self._slice_count(span)
-                        for number in k.range(slices):
-                            due = self._rows_to_prefetch(rows, number, slices)
-                            self._prefetch_rows(k, task, due, columns, finishes, a, panel)
-                            part = span.slice(number, slices)
-                            self.microkernel.accumulate(k, some_acc, a_tile, some_b, part, ahead)
-                        results = self.microkernel.results(acc, a_tile, b_panel, span)
+                        results: list[list[Vector]] = [[] for _ in rows.rows]
+                        for vectors in tile.passes:
+                            # Loaded sooner, these would take an earlier pass's registers.
+                            acc = Accumulators(
+                                k, self._initial(k, task, rows, columns, kept, vectors)
+                            )
+                            strip = b_panel.columns(vectors)
+                            if vectors != tile.passes[-1]:
+                                self.microkernel.accumulate(k, acc, a_tile, strip, span)
+                            else:
+                                ahead = self._prefetchers_of_b(k, task, rows, b, b_panel)
+                                slices = self._slice_count(span)
+                                for number in k.range(slices):
+                                    due = self._rows_to_prefetch(rows, number, slices)
+                                    self._prefetch_rows(k, task, due, columns, finishes, a, panel)
+                                    part = span.slice(number, slices)
+                                    self.microkernel.accumulate(k, acc, a_tile, strip, part, ahead)
+                            found = self.microkernel.results(acc, a_tile, strip, span)
+                            results = [x + y for x, y in zip(results, found, strict=True)]
                         self._store(k, task, rows, columns, results, kept, finishes)
 
             if sums is not None and (config.defers_epilogue or isinstance(k_blocks.count, Dim)):
@@ -140,11 +145,14 @@ class Gemm(WritesOnce, ReadsBytes, RowWise):
         rows: RowTile,
         columns: Sequence[Lanes],
         kept: Tensor | None,
+        vectors: slice,
     ) -> list[list[Vector]]:
-        """Gives the first values of a tile's accumulators."""
+        """Gives the first values of the accumulators of one pass."""
         height = len(rows.rows)
+        columns = columns[vectors]
         if kept is not None and self.config.resumes:
-            return [kept[row].load_all(self.config.tile.packed_lanes) for row in range(height)]
+            lanes = self.config.tile.packed_lanes[vectors]
+            return [kept[row].load_all(lanes) for row in range(height)]
         if self.bias is None:
             return [
                 [zeros(self.config.width, self.microkernel.accumulator)] * len(columns)

@@ -10,7 +10,6 @@ A is only ever broadcast, so it may have any strides, and seldom needs packing.
 
 from __future__ import annotations
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -40,13 +39,6 @@ class Accumulators:
 
     def __setitem__(self, place: tuple[int, int], x: Vector) -> None:
         self._rows[place[0]][place[1]].value = x
-
-    def columns(self, vectors: slice) -> Accumulators:
-        """Gives the same variables, for some vectors of each row."""
-        part = copy.copy(self)
-        part._rows = [row[vectors] for row in self._rows]
-        part.variables = [var for row in part._rows for var in row]
-        return part
 
     def row(self, number: int) -> list[Vector]:
         return [var.value for var in self._rows[number]]
