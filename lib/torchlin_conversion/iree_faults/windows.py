@@ -42,7 +42,10 @@ def _cut(op: ir.Operation, accesses: list[list[ir.AffineExpr]]) -> None:
         x, read = operands[position], list(operands[position].shape)
         for axis, index in enumerate(accesses[position]):
             last = _last(index, loops) if isinstance(index, ir.AffineAddExpr) else None
-            if last is not None and (isinstance(last, int) or "*" in str(index)):
+            if last is None:
+                continue
+            # Only an index that is left with one plain loop is rejected, and a slice is slow.
+            if last + 1 in loops.values() if isinstance(last, int) else "*" in str(index):
                 read[axis] = maximum(last + 1, 0)
         op.operands[position] = extract(x, [0] * x.rank, read).value
 
