@@ -18,7 +18,9 @@ from torchlin.compiler import build
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.registry import temporary_rules
-from torchlin_ir.dtypes import F32, F64
+from torchlin_ir import emit
+from torchlin_ir.dtypes import F32
+from torchlin_ir.scalar import Scalar
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((1, 2, 8, 8), np.float32)
@@ -144,13 +146,19 @@ def test_a_fault_of_dynamic_sizes_alone(tmp_path):
 
 
 @pytest.mark.full
-def test_a_failure_of_iree_compile_is_narrowed(tmp_path):
-    # IREE cannot link this one.
-    wrong_unary("onnx.Abs", lambda x: x.to(F64).apply("math.cbrt").to(x.dtype))
+def test_a_failure_to_compile_is_narrowed(tmp_path):
+    # The CPU schedule does not take this type.
+    def through_f80(x):
+        wide = emit.value("arith.extf", emit.type_("f80"), x.value)
+        return Scalar(
+            emit.value("arith.truncf", x.type, emit.value("math.sqrt", wide.type, wide)), x.dtype
+        )
+
+    wrong_unary("onnx.Abs", through_f80)
     report = torchlin.check(small_net(), reproducers=tmp_path)
     assert statuses(report) == ["ok", "ok", "ok", "failed", "skipped"]
-    assert (report.fault.place, report.fault.cause) == ("absolute", "conversion")
-    with pytest.raises(torchlin.TorchlinError, match="iree-compile"):
+    assert (report.fault.place, report.fault.cause) == ("absolute", "schedule")
+    with pytest.raises(torchlin.TorchlinError, match="f80"):
         torchlin.compile(report.fault.reproducer)
 
 

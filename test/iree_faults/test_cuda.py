@@ -64,7 +64,9 @@ def test_a_sum_of_all_of_a_dynamic_tensor(guarded, tmp_path, monkeypatch):
     if not guarded:
         monkeypatch.setitem(iree_faults._GUARDS, "totals", lambda _: None)
         monkeypatch.setenv("TORCHLIN_CACHE", "off")
-    text = """g (float[k,1,n] x) => (int64[3,m] y) <float limit = {5}> {
-      small = Less(x, limit)  y = NonZero(small)
+    text = """g (float[k,1,n] x) => (int64 y, int64[m] flat)
+    <float limit = {5}, int64[1] all = {-1}> {
+      small = Less(x, limit)  ones = Cast <to = 7> (small)  flat = Reshape(ones, all)
+      y = ReduceSum <keepdims = 0> (flat)
     }"""
     check_compiles(text, tmp_path)
