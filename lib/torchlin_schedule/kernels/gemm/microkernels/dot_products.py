@@ -214,7 +214,8 @@ class PlainMagnitudes(Pmaddubsw):
 
     @property
     def registers(self) -> RegisterUse:
-        return Magnitudes().registers
+        """Asks for a tall and narrow tile, whose rows share the work on each vector of B."""
+        return RegisterUse(tuning.PLAIN_MAGNITUDES_ROWS, 0, tuning.PLAIN_MAGNITUDES_ROWS)
 
     def surplus(self, weights: Array) -> Array:
         return np.minimum(weights, 0).sum(1, dtype=np.int64)
