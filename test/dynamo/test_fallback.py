@@ -57,12 +57,12 @@ def test_a_custom_op_may_change_its_argument():
 
 def test_an_aten_op_is_reported_once():
     def fn(x):
-        return torch.histogram(x, 3)[0] + torch.histogram(x, 3, range=(-1.0, 1.0))[0]
+        return torch.linalg.eigvals(x).abs().sum() + torch.linalg.eigvals(x + 1).abs().sum()
 
-    compiled, x = compile_(fn, fullgraph=True), torch.randn(20)
+    compiled, x = compile_(fn, fullgraph=True), torch.randn(4, 4)
     with pytest.raises(FallbackWarning):  # The tests make it an error.
         compiled(x)
-    with pytest.warns(FallbackWarning, match="aten.histogram.bin_ct") as caught:
+    with pytest.warns(FallbackWarning, match="aten.+linalg_eig") as caught:
         for _ in range(2):
             assert_same(compiled(x), fn(x))
     assert [warning.category for warning in caught].count(FallbackWarning) == 1
