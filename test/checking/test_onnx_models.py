@@ -50,7 +50,7 @@ def change_schedule(monkeypatch):
     monkeypatch.setenv("TORCHLIN_CACHE", "off")
 
     def install(change):
-        planned = build.planned
+        planned = build.planned_for
 
         def schedule(module, *options):
             ops = []
@@ -58,7 +58,7 @@ def change_schedule(monkeypatch):
             change({op.name: op for op in ops})
             return planned(module, *options)
 
-        monkeypatch.setattr(build, "planned", schedule)
+        monkeypatch.setattr(build, "planned_for", schedule)
 
     return install
 

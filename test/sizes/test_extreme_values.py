@@ -34,6 +34,8 @@ EXEMPT = {
     "com.microsoft.DynamicQuantizeLSTM": "it hands its lengths to the rule for onnx.GRU",
     "com.microsoft.QAttention": "it hands its mask to the code of com.microsoft.Attention",
     "onnx.rotary_embedding": "it hands its positions to the rule for RotaryEmbedding",
+    "transformers.grouped_mm_fallback": "it hands its offsets to the rule for aten._grouped_mm",
+    "transformers.grouped_mm_fallback_backward": "it hands them to the code of that rule",
     "torchvision.deform_conv2d": "it hands its offsets to the builder of onnx.DeformConv",
     "torchvision.roi_align": "it hands its boxes to the builder of onnx.RoiAlign",
     "torchvision.roi_pool": "it hands its boxes to the builder of onnx.MaxRoiPool",
