@@ -29,6 +29,7 @@ def flags(guarded, monkeypatch):
     if not guarded:
         monkeypatch.setattr(targets, "cuda_flags", lambda _: [])
         monkeypatch.setattr(targets, "_find", targets._find.__wrapped__)
+        monkeypatch.setenv("TORCHLIN_CACHE", "off")
 
 
 def check_compiles(text, tmp_path, target="cuda"):

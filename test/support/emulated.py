@@ -1,6 +1,7 @@
 """Runs models for Arm CPUs on IREE's own runtime for Arm, under qemu."""
 
 import functools
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 
 from support.host import HOST
 from torchlin.errors import RunError
-from torchlin.runtime.ports import Converter
+from torchlin.runtime.ports import Converter, is_torch
 from torchlin_schedule.machine import Machine
 
 _ROOT = Path(__file__).parents[2]
@@ -79,10 +80,15 @@ class Model:
         inputs, outputs = (
             [*map(Converter, ports)] for ports in (self.signature.inputs, self.signature.outputs)
         )
+        as_torch = any(map(is_torch, given))
         with tempfile.TemporaryDirectory() as name:
             folder, flags = Path(name), []
             self._compiled.save(folder / "model.vmfb")
             for n, (port, x) in enumerate(zip(inputs, given, strict=True)):
+                if port.dtype.is_complex:  # The tool cannot parse the name of such a type.
+                    np.save(folder / f"x{n}.npy", port.to_dense(x))
+                    flags.append(f"--input=@x{n}.npy")
+                    continue
                 (x := port.to_array(x)).tofile(folder / f"x{n}.bin")
                 kind = "x".join([*map(str, x.shape), port.dtype.storage])
                 flags.append(f"--input={kind}=@x{n}.bin")
@@ -90,10 +96,10 @@ class Model:
             # A .npy file cannot hold every type, so dynamic sizes come from a listing.
             if any(isinstance(size, str) for shape in shapes for size in shape):
                 listing = self._run(folder, [*flags, "--output_max_element_count=0"]).splitlines()
-                shapes = [line.partition("=")[0].split("x")[:-1] for line in listing[2::2]]
+                shapes = [re.findall(r"(\d+)x", line.partition("=")[0]) for line in listing[2::2]]
             self._run(folder, flags + [f"--output=@y{n}.bin" for n in range(len(outputs))])
             results = [
-                port.from_array(np.fromfile(folder / f"y{n}.bin", port.carrier), False)
+                port.from_array(np.fromfile(folder / f"y{n}.bin", port.carrier), as_torch)
                 for n, port in enumerate(outputs)
             ]
         results = [y.reshape([*map(int, s)]) for y, s in zip(results, shapes, strict=True)]
