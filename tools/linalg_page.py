@@ -25,7 +25,9 @@ ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "torch-mlir.md"
 _PACKAGES = ("lib/torchlin_conversion", "lib/torchlin_ir", "python/torchlin/compiler/weights.py")
 #: These name ops that they only read, or that only the guards make.
-_READERS = re.compile(r"iree_faults|rewrites|expansion\.py|modules\.py|conversion/functions\.py")
+_READERS = re.compile(
+    r"iree_faults|rewrites|foreign/|expansion\.py|modules\.py|conversion/functions\.py"
+)
 #: They stand in the IR only while it is being built.
 _SCAFFOLDS = {"builtin.unrealized_conversion_cast", "scf.execute_region"}
 

@@ -244,3 +244,14 @@ func.func @a_huge_window_on_a_dynamic_input_loops_over_its_cells(%x: !torch.vten
       : (!torch.vtensor<[1,3,?,?],f32>) -> !torch.vtensor<[1,3,?,?],f32>
   return %y : !torch.vtensor<[1,3,?,?],f32>
 }
+
+// -----
+
+// CHECK-LABEL: func @maximum_over_three_axes_is_a_named_op
+// CHECK:       linalg.pooling_ndhwc_max
+func.func @maximum_over_three_axes_is_a_named_op(%x: !torch.vtensor<[1,2,4,4,4],f32>) -> !torch.vtensor<[1,2,3,3,3],f32>
+    attributes {torch.onnx_meta.opset_version = 21 : si64} {
+  %y = torch.operator "onnx.MaxPool"(%x) {torch.onnx.kernel_shape = [2 : si64, 2 : si64, 2 : si64]}
+      : (!torch.vtensor<[1,2,4,4,4],f32>) -> !torch.vtensor<[1,2,3,3,3],f32>
+  return %y : !torch.vtensor<[1,2,3,3,3],f32>
+}
