@@ -48,7 +48,7 @@ class LibraryError(Exception):
 class Library:
     def __init__(self, path: Path) -> None:
         self._library, self._prefix = ctypes.CDLL(str(path)), path.stem
-        self.inputs, self.outputs = map(self._ports, ("inputs", "outputs"))
+        self.inputs, self.outputs, self.states = map(self._ports, ("inputs", "outputs", "states"))
 
     def function(self, name: str) -> Any:
         return getattr(self._library, f"{self._prefix}_{name}")
@@ -82,6 +82,19 @@ class Handle:
 
     def truncate(self, length: int) -> None:
         self.library.attempt("session_truncate", self.pointer, length)
+
+    def get_state(self, name: str) -> np.ndarray:
+        self.library.attempt(
+            "session_get_state", self.pointer, name.encode(), byref(got := Tensor())
+        )
+        array = got.copied()
+        self.library.function("release")(byref(got), c_int64(1))
+        return array
+
+    def set_state(self, name: str, array: np.ndarray) -> None:
+        self.library.attempt(
+            "session_set_state", self.pointer, name.encode(), byref(Tensor.of(array))
+        )
 
     def session(self) -> Handle:
         return Handle(self.library, "session_", self.pointer)

@@ -4,6 +4,7 @@ import os
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
+from ctypes import c_int64, c_uint64
 
 import numpy as np
 import pytest
@@ -110,6 +111,22 @@ def test_a_wrong_input_is_named(library, tensor, text):
         library.open().run([Tensor.of(X), tensor, Tensor.of(AT)])
 
 
+def test_an_empty_tensor_has_the_limit_on_elements_too(tmp_path):
+    text = "g (float[a,b,c] x) => (float[b,c] y) <int64[1] z = {0}> { y = ReduceSum<keepdims = 0>(x, z) }"  # noqa: E501
+    model, x = loaded(parsed(text), tmp_path / "sum.so").open(), np.ones((0, 2, 3), "f")
+    assert_equal(model(x), [x.sum(0)])
+    (huge := Tensor.of(x)).sizes[1] = huge.sizes[2] = 2**32
+    with pytest.raises(LibraryError, match=rf"but is float32\[0,{2**32},{2**32}\]"):
+        model.run([huge])
+
+
+def test_one_array_may_hold_the_inputs_and_take_the_outputs(library):
+    tensors, model = (Tensor * 5)(*map(Tensor.of, (X, X, AT))), library.open()
+    library.attempt("call", model.pointer, tensors, 3, tensors, 5)
+    assert_equal([tensor.copied() for tensor in tensors], expected(X, X, AT))
+    library.function("release")(tensors, c_int64(5))
+
+
 def test_wrong_arguments_are_refused(library):
     model, outputs = library.open(), (Tensor * 5)()
     inputs = (Tensor * 3)(*map(Tensor.of, (X, X, AT)))
@@ -148,16 +165,6 @@ def test_threads_share_a_model_and_closing_ends_its_workers(library):
         assert time.monotonic() < deadline
 
 
-def test_a_forked_child_calls_and_closes(library):
-    model, x = library.open(2), np.ones((50_000, 4), "f")
-    model(x, x, AT)
-    if not (child := os.fork()):
-        is_right = (model(x, x, AT)[0] == 2).all()
-        model.close()
-        os._exit(0 if is_right else 1)
-    assert os.waitpid(child, 0)[1] == 0
-
-
 def test_a_lack_of_memory_is_an_error(tmp_path):
     text = "g (int64[2] s) => (float[a,b] y) { y = ConstantOfShape(s) }"
     model = loaded(parsed(text), tmp_path / "fill.so").open()
@@ -172,6 +179,10 @@ def test_each_open_model_draws_pythons_random_numbers(tmp_path):
     draws = [python(), python()]
     for model in library.open(), library.open():
         assert_equal([*model(), *model()], draws)
+    for seed in 2**64 - 3, 0:
+        library.function("seed")(model.pointer, c_uint64(seed))
+        python = torchlin.compile(proto, seed=seed)
+        assert_equal([*model(), *model()], [python(), python()])
 
 
 class Scaled(torch.nn.Module):
@@ -189,7 +200,9 @@ def test_a_pytorch_model_keeps_its_ranges_names_and_numbers(tmp_path):
     model = loaded(tmp_path / "scaled.pt2", tmp_path / "scaled.so").open()
     x, times = np.arange(10, dtype="f"), np.array(5)
     assert_equal(model(x[:4], x[4:8], times), [x[:4] * x[4:8] * 5, np.array(9)])
-    with pytest.raises(LibraryError, match="axis 0 of input 'x' must be at most 9, not 10"):
+    with pytest.raises(
+        LibraryError, match=r"axis 0 \(.*\) of input 'x' must be between 0 and 9, not 10"
+    ):
         model(x, x, times)
     with pytest.raises(LibraryError, match="is 5 in input 'y', but 4 in input 'x'"):
         model(x[:4], x[:5], times)

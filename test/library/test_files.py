@@ -1,13 +1,12 @@
 """What ``torchlin compile -o net.so`` writes, and what it refuses."""
 
-import platform
+import errno
 import re
 
 import pytest
 import torch
 
-from benchmarks.harness.libraries import LibraryError
-from support.libraries import built, compile_command, compiled, loaded, parsed, run
+from support.libraries import STRICT, built, compile_command, compiled, parsed, run
 from torchlin.library.features import check_detectable
 from torchlin.library.header import FUNCTIONS
 from torchlin.system.targets import find_target
@@ -16,7 +15,7 @@ NAME = '*/\n#error "??/\\\n%s%n $name /* \u202e é'
 TWO_MODELS = r"""
 #include <stdio.h>
 #include "first.h"
-#include "other-net.h"
+#include "other-net.v2.h"
 int main(void) {
   float x[2] = {3, 5};
   int64_t sizes[1] = {2};
@@ -24,9 +23,10 @@ int main(void) {
   const torchlin_port *ports;
   torchlin_error error;
   first_model *first;
-  other_net_model *other;
-  if (first_open(&first, 1, NULL) || other_net_open(&other, 1, NULL)) return 1;
-  if (first_call(first, &in, 1, &a, 1, NULL) || other_net_call(other, &a, 1, &b, 1, NULL)) return 1;
+  other_net_v2_model *other;
+  if (first_open(&first, 1, NULL) || other_net_v2_open(&other, 1, NULL)) return 1;
+  if (first_call(first, &in, 1, &a, 1, NULL)) return 1;
+  if (other_net_v2_call(other, &a, 1, &b, 1, NULL)) return 1;
   in.dtype = "int8";
   first_inputs(&ports);
   first_call(first, &in, 1, &a, 1, &error);
@@ -45,22 +45,19 @@ def test_two_models_link_into_one_program_and_names_stay_text(tmp_path):
     odd.graph.input[0].name = odd.graph.node[0].input[0] = NAME
     odd.graph.input[0].type.tensor_type.shape.dim[0].dim_param = NAME
     first = compiled(odd, tmp_path / "first.so")
-    other = compiled(with_weights("Mul"), tmp_path / "other-net.so")
+    other = compiled(with_weights("Mul"), tmp_path / "other-net.v2.so")
     (source := tmp_path / "both.c").write_text(TWO_MODELS)
     numbers, name, error = run(built(source, first, other)).stdout.split("|")
     assert (numbers, name) == ("130 10500", NAME)
     assert error.startswith(f"input {NAME!r} must be float32[") and error.endswith("is int8[2]")
     assert first.with_suffix(".h").read_text().isascii()
+    for language, standard in ("c", "c89"), ("c", "c11"), ("c++", "c++98"), ("c++", "c++20"):
+        flags = *STRICT, f"-std={standard}", "-fsyntax-only", "-x", language
+        done = run("cc", *flags, first.with_suffix(".h"))
+        assert (done.returncode, done.stderr) == (0, "")
     assert re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", first).stdout) == ["libc.so.6"]
     symbols = run("nm", "-D", "--defined-only", "-j", first).stdout.split()
     assert sorted(symbols) == sorted(f"first_{name}" for name in FUNCTIONS)
-
-
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the target is of x86")
-def test_a_cpu_that_lacks_an_instruction_is_refused(tmp_path):
-    library = loaded(with_weights("Add"), tmp_path / "old.so", "--target=bdver2")
-    with pytest.raises(LibraryError, match=r"another CPU: this one lacks .*fma4, tbm, xop$"):
-        library.open()
 
 
 @pytest.mark.full
@@ -79,7 +76,6 @@ SEQUENCE = parsed("g (float[2] x) => (seq(float[2]) y) { y = SequenceConstruct(x
     [
         (None, "net.so", ["--no-schedule"], "it is turned off"),
         (None, "net.so", ["--target=cuda"], "not for cuda"),
-        (None, "net.so", ["--target=x86-64-v3,x86-64-v4"], "x86-64-v3,x86-64-v4"),
         (None, "net.so", ["--weights=w.irpa"], "a library holds its weights"),
         (None, "3d.so", [], "must start with a letter"),
         (None, "sem.so", [], "exist already"),
@@ -93,6 +89,19 @@ def test_a_refusal_leaves_the_old_file_and_no_other(tmp_path, capsys, model, nam
     assert reason in capsys.readouterr().err
     assert path.read_text() == "old"
     assert {x.suffix for x in tmp_path.iterdir()} == {".so", ".onnx"}
+
+
+def test_a_full_disk_leaves_the_old_pair(tmp_path, capsys, monkeypatch):
+    def copy_a_part(source, target):
+        target.write(source.read(100))
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    path = compiled(with_weights("Add"), tmp_path / "net.so")
+    before = {x: x.read_bytes() for x in tmp_path.glob("*") if x.suffix != ".onnx"}
+    monkeypatch.setattr("shutil.copyfileobj", copy_a_part)
+    assert compile_command(parsed("g (int8[2] a) => (int8[2] b) { b = Neg(a) }"), path) == 1
+    assert "No space left" in capsys.readouterr().err
+    assert {x: x.read_bytes() for x in tmp_path.glob("*") if x.suffix != ".onnx"} == before
 
 
 class Doubling(torch.nn.Module):

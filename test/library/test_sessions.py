@@ -64,6 +64,49 @@ def test_a_session_grows_fails_goes_back_and_starts_again_as_pythons_does(librar
     step(*both, 3, 2)
 
 
+def assert_states_equal(ours, python):
+    for name, value in python.state.items():
+        np.testing.assert_array_equal(ours.get_state(name), value, strict=True)
+
+
+def test_states_are_copied_in_and_out_as_pythons_are(library):
+    assert sorted(port.name.decode() for port in library.states) == sorted(PAIRS)
+    model, ours = torchlin.compile(SUMS, state=PAIRS), library.open().session()
+    assert_states_equal(ours, model.session())
+    first = {"seen": np.arange(600, dtype="f").reshape(2, 300), "h": np.float32([[1, 2], [3, 4]])}
+    for name, value in first.items():
+        ours.set_state(name, value)
+    python = model.session(first)
+    assert_states_equal(ours, python)
+    with pytest.raises(LibraryError, match=r"the model stopped|'b' is"):
+        ours(np.ones((3, 1), "f"), FIRST)
+    for length in 2, 400:
+        step(ours, python, 2, length)
+        assert_states_equal(ours, python)
+    python.select(rows := [1, 1, 0])
+    for name in PAIRS:
+        ours.set_state(name, ours.get_state(name).take(rows, int(name == "h")))
+    step(ours, python, 3, 1)
+    assert_states_equal(ours, python)
+    ours.reset()
+    step(ours, model.session(), 1, 1)
+
+
+def test_a_wrong_state_is_refused_and_changes_nothing(library):
+    session, h = library.open().session(), np.ones((2, 1), "f")
+    session.set_state("h", h)
+    with pytest.raises(LibraryError, match=r"state 'h' must be float32\[2,b\], but is float32\[3"):
+        session.set_state("h", np.ones((3, 1), "f"))
+    with pytest.raises(LibraryError, match=r"there is no state 'x': the model has .*'seen'"):
+        session.get_state("x")
+    for function in "session_get_state", "session_set_state":
+        with pytest.raises(LibraryError, match="the tensor is NULL"):
+            library.attempt(function, session.pointer, b"h", None)
+        with pytest.raises(LibraryError, match="the name is NULL"):
+            library.attempt(function, session.pointer, None, None)
+    np.testing.assert_array_equal(session.get_state("h"), h)
+
+
 def test_a_model_with_state_needs_a_session(library):
     with pytest.raises(LibraryError, match="call it through a session"):
         library.open()(np.ones((1, 1), "f"), FIRST)
@@ -99,6 +142,7 @@ def test_buffers_start_as_they_were_in_each_session(tmp_path):
         eager = Counter()
         for at in map(torch.tensor, ([0], [3], [0])):
             np.testing.assert_array_equal(session(x.numpy(), at.numpy())[0], eager(x, at))
+        assert session.get_state(session.library.states[-1].name.decode()) == eager.calls.numpy()
         session.reset()
 
 

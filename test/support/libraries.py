@@ -12,7 +12,7 @@ from support import emulated
 from torchlin.cli.commands import run_command
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-_STRICT = "-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic", "-trigraphs", "-g"
+STRICT = "-Wall", "-Wextra", "-Werror", "-pedantic", "-trigraphs", "-g"
 
 
 def parsed(text):
@@ -41,7 +41,7 @@ def built(source, *libraries, for_arm=False):
     folder = libraries[0].parent
     compiler, environment = emulated.c_compiler() if for_arm else (["cc"], {})
     program = folder / source.stem
-    flags = [*_STRICT, f"-I{folder}", "-Wl,-rpath,$ORIGIN", "-pthread", "-o", program]
+    flags = [*STRICT, "-std=c99", f"-I{folder}", "-Wl,-rpath,$ORIGIN", "-pthread", "-o", program]
     subprocess.run(
         [*compiler, source, *libraries, *flags], env=os.environ | environment, check=True
     )

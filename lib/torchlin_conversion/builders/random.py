@@ -65,9 +65,13 @@ def _store(counter: str, count: Scalar) -> None:
     emit.op("ml_program.global_store", [count.value], [], 0, **name)
 
 
+def first_count(seed: Scalar) -> Scalar:
+    """Gives the start of the counters for a uint64 ``seed``. A module starts as for 0."""
+    return _mix(seed)
+
+
 def restart(names: Sequence[str], seed: Scalar) -> None:
-    """Starts the sequence of the uint64 ``seed``. That of 0 is the one a module starts with."""
-    start = _mix(seed)
+    start = first_count(seed)
     for name in names:
         _store(name, start)
 

@@ -7,7 +7,7 @@ last input and a last output that are not the model's: the lengths along those a
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -16,6 +16,10 @@ from torchlin.interface import trees
 from torchlin.interface.signature import Signature
 
 _T = TypeVar("_T")
+
+#: The room that a state which grows has at first.
+FIRST_ROOM = 256
+SPOILT = "an earlier call ended while it changed the state: reset the session"
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,23 @@ def model_signature(signature: Signature) -> Signature:
     end = -1 if any(state.axis is not None for state in states_of(signature)) else None
     interface = {key: value for key, value in signature.interface.items() if key != "state"}
     return Signature(signature.inputs[:end], signature.outputs[:end], interface)
+
+
+def deciding_axes(states: Sequence[State]) -> list[tuple[int, int]]:
+    """Lists each input and axis from which a session's first call takes a size of the state."""
+    sizes = (size for state in states for size in state.sizes or ())
+    return list({(x[0], x[1]): None for x in sizes if isinstance(x, list)})
+
+
+def changed_size(name: str, axis: int, size: _T, first: _T) -> list[str | _T]:
+    """Gives the parts of the error for such an axis, if a later call changes it."""
+    hint = " in the session's first call: reset the session to change it"
+    return [f"axis {axis} of input {name!r} is ", size, ", but was ", first, hint]
+
+
+def next_room(room: Any, needed: Any, larger: Callable[[Any, Any], Any] = max) -> Any:
+    """Gives the room to which a full state grows. The sizes are numbers, or a library's code."""
+    return larger(2 * room, needed + FIRST_ROOM)
 
 
 def truncatable_axes(signature: Signature, states: Sequence[State]) -> list[list[int]]:

@@ -19,7 +19,7 @@ import base64
 import sys
 import zlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,7 @@ from torchlin.interface.signature import Port, Signature
 from torchlin.system.locks import Mutex
 from torchlin_ir.dtypes import DType
 
+_INT64 = np.iinfo(np.int64)
 _NUMPY = (np.ndarray, np.generic)
 
 
@@ -77,13 +78,38 @@ def _wants_torch(inputs: Sequence[Any]) -> bool:
     return wanted
 
 
+class SizeRange(NamedTuple):
+    """The sizes for which an input was exported. With no axis, the input is itself a size."""
+
+    input: int
+    axis: int | None
+    low: int
+    high: int
+    #: The error, up to the size that was given.
+    refusal: str
+
+
+def size_ranges(signature: Signature) -> list[SizeRange]:
+    ranges = []
+    for limits in signature.interface.get("torch", {}).get("ranges", ()):
+        number, axis, low, high = (limits[key] for key in ("input", "axis", "min", "max"))
+        port = signature.inputs[number]
+        what = f"axis {axis} ({port.shape[axis]!r}) of " if port.shape else ""
+        wanted = f"at least {low}" if high is None else f"between {low or 0} and {high}"
+        refusal = f"{what}input {port.name!r} must be {wanted}, not "
+        low = _INT64.min if low is None else max(low, _INT64.min)
+        high = _INT64.max if high is None else min(high, _INT64.max)
+        ranges.append(SizeRange(number, axis, low, high, refusal))
+    return ranges
+
+
 class _Call:
     def __init__(self, signature: Signature, run: Callable[..., list[Any]]) -> None:
         interface = signature.interface["torch"]
         self._signature, self._run, self._ports = signature, run, user_inputs(signature)
         self._arguments = {item["name"]: item["tree"] for item in interface["arguments"]}
         self._positional = interface["positional"]
-        self._ranges, self._mutated = interface["ranges"], interface["mutated"]
+        self._ranges, self._mutated = size_ranges(signature), interface["mutated"]
         self._result = interface["result"]
         self._build: Callable[[Sequence[Any]], Any] | None = None
         self._leaves = [*map(trees.builder, trees.numeric_leaves(self._result))]
@@ -131,18 +157,14 @@ class _Call:
         return inputs
 
     def _check_ranges(self, inputs: Sequence[Any]) -> None:
-        for limits in self._ranges:
-            size, port, axis = inputs[limits["input"]], self._ports[limits["input"]], limits["axis"]
+        for number, axis, low, high, refusal in self._ranges:
+            size = inputs[number]
             if axis is not None:
                 shape = getattr(size, "shape", ())
-                size = shape[axis] if len(shape) == len(port.shape or ()) else None
-            if not isinstance(size, int):
-                continue  # The flat call says what is wrong.
-            low, high = limits["min"], limits["max"]
-            if (low is not None and size < low) or (high is not None and size > high):
-                what = f"axis {axis} ({port.shape[axis]!r}) of " if port.shape else ""
-                wanted = f"at least {low}" if high is None else f"between {low or 0} and {high}"
-                raise InputError(f"{what}input {port.name!r} must be {wanted}, not {size}")
+                size = shape[axis] if len(shape) == len(self._ports[number].shape or ()) else None
+            # The flat call says what is wrong with anything but a number.
+            if isinstance(size, int) and not low <= size <= high:
+                raise InputError(f"{refusal}{size}")
 
     def _run_with_effects(self, inputs: Sequence[Any], as_torch: bool) -> list[Any]:
         for position in self._mutated:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import shutil
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 from torch_mlir import ir
@@ -13,14 +15,16 @@ from torchlin.compiler.dump import NO_DUMP, Dump
 from torchlin.compiler.gaps import check_whole
 from torchlin.compiler.objects import Objects, objects_for
 from torchlin.compiler.options import Options
-from torchlin.compiler.scheduling import planned
+from torchlin.compiler.scheduling import planned_for
 from torchlin.errors import CompileError, UsageError
 from torchlin.library import SUFFIX, header
 from torchlin.library.calls import define_calls
-from torchlin.library.contents import Contents, checked_signature
+from torchlin.library.codes import define_codes
+from torchlin.library.contents import Code, Contents, checked_signature
 from torchlin.library.features import check_detectable
 from torchlin.library.models import define_models
 from torchlin.library.sessions import define_sessions
+from torchlin.library.symbols import with_suffix
 from torchlin.library.tensors import define_tensors
 from torchlin.library.unit import Unit, exported
 from torchlin.system.files import atomic_write
@@ -30,6 +34,7 @@ from torchlin_ir.float_mode import default_float_mode
 from torchlin_schedule.emitting.executables import Units
 from torchlin_schedule.graph.plan import Weights
 from torchlin_schedule.machine import Machine
+from torchlin_schedule.schedule import Schedule
 
 _LINKING = "-shared --hash-style=both -z now -z relro -z noexecstack --gc-sections --strip-all"
 #: The block comes last, so that code reaches all other data however large it is.
@@ -41,24 +46,35 @@ def _check_options(options: Options) -> None:
     target = options.target
     if not target.is_cpu:
         raise UsageError(f"a library holds code for a CPU, and not for {target.name}")
-    if target.better:
-        names = ",".join(each.name for each in (target, *target.better))
-        raise UsageError(f"a library holds code for one CPU, and not for {names}")
     if options.schedule is None:
         raise UsageError("a library holds the kernels of the CPU schedule, but it is turned off")
-    check_detectable(target)
+    for each in target, *target.better:
+        check_detectable(each)
 
 
-def _add_host(objects: Objects, machine: Machine, contents: Contents, target: Target) -> None:
+def _add_host(objects: Objects, machine: Machine, contents: Contents) -> None:
     def fill() -> None:
         unit = Unit()
         define_tensors(unit, contents)
-        define_models(unit, contents, target)
+        define_codes(unit, contents)
+        define_models(unit, contents)
         define_calls(unit, contents)
         define_sessions(unit, contents)
 
     objects.expect(1)
     Units(machine, objects).host([*map(exported, header.FUNCTIONS)], fill)
+
+
+def _code_of(target: Target, number: int, schedule: Schedule, objects: Objects) -> Code:
+    programs = Units(schedule.machine, objects).programs(schedule.functions, schedule.weights)
+    return Code.of(target, f"_for_{number}", schedule, programs)
+
+
+def _renamed(objects: Objects, code: Code) -> list[Path]:
+    files = objects.finished()
+    for file in files:
+        file.write_bytes(with_suffix(file.read_bytes(), code.suffix))
+    return files
 
 
 def _write_block(path: Path, weights: Weights, contents: Contents) -> None:
@@ -100,16 +116,20 @@ def write_library(
         module.operation.verify()
     except ir.MLIRError as error:
         raise CompileError(f"the module is not valid: {str(error)[:1000]}") from None
-    machine = Machine.with_features(target.features)
-    dump.plan(schedule := planned(module.operation, machine, options.schedule))
+    dump.plan(schedule := planned_for(module.operation, target, options.schedule))
+    targets, schedules = (target, *target.better), (schedule, *schedule.better)
     # The host runs before anything has asked the CPU, so it has only what every CPU has.
-    baseline = target_with(["neon"] * machine.is_arm)
-    with objects_for(target, dump) as kernels, objects_for(baseline, NO_DUMP) as host:
+    baseline = target_with(["neon"] * schedule.machine.is_arm)
+    with ExitStack() as stack:
+        *kernels, host = (
+            stack.enter_context(objects_for(each, dump if each is target else NO_DUMP))
+            for each in (*targets, baseline)
+        )
         with emit.stage(module.context):
-            programs = Units(machine, kernels).programs(schedule.functions, schedule.weights)
-            contents = Contents.of(module, signature, schedule, programs)
-            _add_host(host, machine, contents, target)
-        objects = [*kernels.finished(), *host.finished()]
+            codes = [*map(_code_of, targets, itertools.count(), schedules, kernels)]
+            contents = Contents.of(module, signature, schedule, codes)
+            _add_host(host, schedule.machine, contents)
+        objects = [*itertools.chain(*map(_renamed, kernels, codes)), *host.finished()]
         progress.stage("linking")
         product = objects[-1].with_name("library.so")
         _write_block(product.with_name("block"), schedule.weights, contents)

@@ -13,6 +13,8 @@ from torchlin.errors import CompileError
 from torchlin.interface import torch_calls
 from torchlin.interface.signature import Signature, listed
 from torchlin.interface.state import State, model_signature, session_signature, states_of, without
+from torchlin.system.targets import Target
+from torchlin_conversion.builders.random import counters
 from torchlin_conversion.report import printable
 from torchlin_ir import abi
 from torchlin_ir.dtypes import stored_as
@@ -62,49 +64,71 @@ def _first_word(declared: ir.Operation) -> int:
 
 
 @dataclass(frozen=True)
-class Version:
-    """The model's function, or its general version. The two have one layout."""
+class Code:
+    """What a library holds for one CPU."""
 
-    program: str
-    manifest: abi.Manifest
+    target: Target
+    #: It ends each symbol of that code.
+    suffix: str
+    #: The program and the manifest of the model's function, and then of its general version.
+    entries: list[tuple[str, abi.Manifest]]
+
+    @staticmethod
+    def of(target: Target, suffix: str, schedule: Schedule, programs: Sequence[str]) -> Code:
+        functions = schedule.functions
+        order = sorted(range(len(functions)), key=lambda n: functions[n].name == GENERAL_FUNCTION)
+        return Code(target, suffix, [(programs[n], manifest_of(functions[n], n)) for n in order])
 
 
 @dataclass
 class Contents:
-    #: With all ports of the compiled function.
+    #: With all ports of the compiled function. If a state has room to spare, the lengths of those
+    #: states are its last input and its last output.
     signature: Signature
     layout: abi.FrameLayout
-    versions: list[Version]
-    #: The first value of each global.
-    globals: list[int]
-    #: The lengths of those that have room to spare are one more state, the last.
+    #: From the least CPU to the best.
+    codes: list[Code]
+    has_general: bool
+    #: The first value of each global, and the names of those that count random draws.
+    globals: dict[str, int]
+    counters: list[str]
     states: list[State]
     #: For the input of each buffer that does not start as zeros: its place in the block, its bytes.
     buffers: dict[int, tuple[int, bytes]] = field(default_factory=dict)
 
     @staticmethod
     def of(
-        module: ir.Module, signature: Signature, schedule: Schedule, programs: Sequence[str]
+        module: ir.Module, signature: Signature, schedule: Schedule, codes: list[Code]
     ) -> Contents:
         functions, symbols = schedule.functions, ir.SymbolTable(module.operation)
-        order = sorted(range(len(functions)), key=lambda n: functions[n].name == GENERAL_FUNCTION)
-        versions = [Version(programs[n], manifest_of(functions[n], n)) for n in order]
-        words = [_first_word(symbols[name].operation) for name in globals_of(functions)]
-        states = states_of(signature)
-        contents = Contents(signature, layout_of(functions[0]), versions, words, states)
-        buffers = [state for state in states if state.sizes is None]
+        contents = Contents(
+            signature,
+            layout_of(functions[0]),
+            codes,
+            any(function.name == GENERAL_FUNCTION for function in functions),
+            {name: _first_word(symbols[name].operation) for name in globals_of(functions)},
+            counters(module.operation),
+            states_of(signature),
+        )
+        buffers = [state for state in contents.states if state.sizes is None]
         end = schedule.weights.size
         first_values = torch_calls.first_state(model_signature(signature))
         for state, array in zip(buffers, first_values, strict=True):
             if any(data := array.tobytes()):
                 contents.buffers[state.input] = end, data
                 end += len(data)
-        if contents.growing:
-            states.append(State(len(signature.inputs) - 1, len(signature.outputs) - 1))
-        for version in versions:
-            for n in {*version.manifest.in_place} - {None, *contents.held}:
+        for manifest in contents.manifests:
+            for n in {*manifest.in_place} - {None, *contents.held}:
                 raise _refusal(f"a function that writes into its input number {n}")
         return contents
+
+    @property
+    def manifests(self) -> list[abi.Manifest]:
+        return [manifest for code in self.codes for _, manifest in code.entries]
+
+    @property
+    def is_parallel(self) -> bool:
+        return any(manifest.is_parallel for manifest in self.manifests)
 
     @property
     def growing(self) -> list[State]:
@@ -119,9 +143,11 @@ class Contents:
     @property
     def inputs(self) -> list[int]:
         """The numbers of the inputs that the caller supplies."""
-        return without(range(len(self.signature.inputs)), [x.input for x in self.states])
+        count = len(model_signature(self.signature).inputs)
+        return without(range(count), [state.input for state in self.states])
 
     @property
     def outputs(self) -> list[int]:
         """The numbers of the outputs that the caller gets."""
-        return without(range(len(self.signature.outputs)), [x.output for x in self.states])
+        count = len(model_signature(self.signature).outputs)
+        return without(range(count), [state.output for state in self.states])

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from torch_mlir import ir
 
 from torchlin.errors import UsageError
-from torchlin.library.unit import Report, Unit
+from torchlin.library.unit import Unit
 from torchlin.system.host import NEED_REGISTERS
 from torchlin.system.targets import Target
 from torchlin_ir import emit
@@ -106,13 +106,8 @@ def _on_arm(unit: Unit, wanted: Sequence[str]) -> Iterator[tuple[str, Scalar]]:
             yield name, unit.libc("getauxval", entry) >> bits[name] & 1 != 0
 
 
-def require_features(unit: Unit, k: Routine, report: Report, target: Target) -> None:
-    """Fails with a list of what the CPU lacks."""
-    wanted = target.required_features
-    is_arm = target.architecture == "aarch64"
-    for name, has in _on_arm(unit, wanted) if is_arm else _on_x86(k, wanted):
-        with k.when(~has):
-            with k.when(report.is_clear):
-                report.say(f"the library was compiled for another CPU: this one lacks {name}")
-            with k.otherwise():
-                report.say(f", {name}")
+def ask_cpu(unit: Unit, k: Routine, targets: Sequence[Target]) -> dict[str, Scalar]:
+    """Gives for each feature that any of ``targets`` requires whether the CPU has it."""
+    wanted = [name for target in targets for name in target.required_features]
+    is_arm = targets[0].architecture == "aarch64"
+    return dict(_on_arm(unit, wanted) if is_arm else _on_x86(k, wanted))

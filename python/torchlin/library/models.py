@@ -1,167 +1,111 @@
-"""An open model: its pool of workers, its globals, and the frames that no call is using."""
+"""An open model: its pool of workers, its code, its weights, its globals and its idle frames."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from torchlin.library import codes, workers
 from torchlin.library.contents import BLOCK, Contents
-from torchlin.library.features import require_features
-from torchlin.library.unit import MUTEX_WORDS, Report, Unit, exported, fallible, on_stack, routine
-from torchlin.system.memory import WORTH_HUGE_PAGES
-from torchlin.system.targets import Target
+from torchlin.library.unit import MUTEX_WORDS, Report, Unit, exported, fallible, on_stack
+from torchlin_conversion.builders.random import first_count
 from torchlin_ir import abi
-from torchlin_ir.dtypes import I32, I64
-from torchlin_ir.scalar import Scalar, clamp, minimum, where
-from torchlin_schedule.emitting import threads
-from torchlin_schedule.emitting.words import Routine, Words, address_of, call, function
+from torchlin_ir.dtypes import I64, U64
+from torchlin_ir.scalar import Scalar
+from torchlin_schedule.emitting.words import Routine, Words, call, function
 
+#: More calls may run at once, but their frames are not kept.
+_MOST_IDLE = 256
 # The words of a model. It starts with its pool.
-_THREAD_IDS = abi.LINE * abi.MOST_THREADS
-#: One mutex guards the idle frames. Under the other, the calls of a model with globals take turns.
-_IDLE_MUTEX = _THREAD_IDS + abi.MOST_THREADS
-TURN_MUTEX = _IDLE_MUTEX + MUTEX_WORDS
+_IDLE = workers.POOL_WORDS
+#: Under it, the calls of a model with globals take turns.
+TURN_MUTEX = _IDLE + _MOST_IDLE
 #: USERS counts the handle itself and its sessions.
-_IDLE, _PROCESS, USERS, _GLOBALS = range(TURN_MUTEX + MUTEX_WORDS, TURN_MUTEX + MUTEX_WORDS + 4)
+CODE, _WEIGHTS, USERS, _GLOBALS = range(TURN_MUTEX + MUTEX_WORDS, TURN_MUTEX + MUTEX_WORDS + 4)
 
-NEW_ARENA, DROP = "host_new_arena", "host_drop"
-
-# Linux's numbers.
-_READ_WRITE, _PRIVATE_ANONYMOUS, _MAP_FAILED, _MADV_HUGEPAGE, _SIG_SETMASK = 3, 0x22, -1, 14, 2
-_SIGNAL_SET_WORDS, _CPU_SET_WORDS = 16, 128
+DROP = "host_drop"
 
 
-def _usable_cores(unit: Unit, mask: Words) -> Scalar:
-    size = 8 * _CPU_SET_WORDS
-    unit.libc("memset", mask.address, 0, size)
-    unit.libc("sched_getaffinity", 0, size, mask.address)
-    return clamp(
-        unit.libc("__sched_cpucount", size, mask.address).to(I32).to(I64), 1, abi.MOST_THREADS
-    )
-
-
-def _process(unit: Unit) -> Scalar:
-    return unit.libc("getpid").to(I32).to(I64)
-
-
-def _worker(model: Words, number: Scalar) -> Words:
-    return model.at((1 + number) * abi.LINE)
-
-
-def _start_workers(unit: Unit, k: Routine, model: Words, count: Scalar, masks: Words) -> None:
-    """Starts so many workers, or as many as the system allows. They get no signals."""
-    blocked, before = masks.address, masks.at(_SIGNAL_SET_WORDS).address
-    unit.libc("sigfillset", blocked)
-    unit.libc("pthread_sigmask", _SIG_SETMASK, blocked, before)
-    for _ in k.count(0, count):
-        number = model[abi.POOL_SIZE]
-        line, thread = _worker(model, number), model.at(_THREAD_IDS + number)
-        line[abi.SEM_WAIT] = unit.symbol("sem_wait", 1)
-        line[abi.SEM_POST] = unit.symbol("sem_post", 1)
-        unit.libc("sem_init", line.at(abi.SEMAPHORE).address, 0, 0)
-        arguments = thread.address, 0, address_of(threads.WORKER), line.address
-        with k.when(unit.succeeds("pthread_create", *arguments)):
-            model[abi.POOL_SIZE] = number + 1
-    unit.libc("pthread_sigmask", _SIG_SETMASK, before, 0)
-
-
-def _end_workers(unit: Unit, k: Routine, model: Words) -> None:
-    with k.when(model[_PROCESS] == _process(unit)):  # A forked child has none of them.
-        for number in k.count(0, model[abi.POOL_SIZE]):
-            line = _worker(model, number)
-            line[abi.SEM_POST] = 0
-            unit.libc("sem_post", line.at(abi.SEMAPHORE).address)
-            unit.libc("pthread_join", model[_THREAD_IDS + number], 0)
-
-
-def _define_open(unit: Unit, contents: Contents, target: Target) -> None:
-    with fallible(unit, "open", 2) as (k, report):
-        handle, wanted = Words(k.arguments[0]), k.arguments[1]
-        scratch = on_stack(max(_CPU_SET_WORDS, 2 * _SIGNAL_SET_WORDS))
-        require_features(unit, k, report, target)
-        report.require(handle.address != 0, "the place for the model is NULL")
-        report.require(wanted >= 0, "threads must be at least 0, not ", wanted)
-        with k.when(handle.address != 0):
-            model = report.zeros(handle, _GLOBALS + len(contents.globals), "the model")
-            with report.going():
-                model[USERS] = 1
-                model[_PROCESS] = _process(unit)
-                for n, word in enumerate(contents.globals):
-                    model[_GLOBALS + n] = word
-                if any(version.manifest.is_parallel for version in contents.versions):
-                    cores = _usable_cores(unit, scratch)
-                    count = where(wanted == 0, cores, minimum(wanted, cores))
-                    _start_workers(unit, k, model, count - 1, scratch)
-
-
-def _unmap_arena(unit: Unit, k: Routine, frame: Words) -> None:
-    with k.when(frame[abi.ARENA] != 0):
-        unit.libc("munmap", frame[abi.ARENA], frame[abi.ARENA_BYTES])
-        frame[abi.ARENA] = frame[abi.ARENA_BYTES] = 0
-
-
-def _define_new_arena(unit: Unit) -> None:
-    """Maps what a frame wants, or else the least that it needs."""
-    with routine(unit, NEW_ARENA, 1) as (k, report):
-        frame = Words(k.arguments[0])
-        _unmap_arena(unit, k, frame)
-        for size in frame[abi.ARENA_WANTED], frame[abi.ARENA_LEAST]:
-            with k.when(frame[abi.ARENA] == 0):
-                memory = unit.libc("mmap", 0, size, _READ_WRITE, _PRIVATE_ANONYMOUS, -1, 0)
-                with k.when(memory != _MAP_FAILED):
-                    frame[abi.ARENA] = memory
-                    frame[abi.ARENA_BYTES] = size
-                    with k.when(size >= WORTH_HUGE_PAGES):
-                        unit.libc("madvise", memory, size, _MADV_HUGEPAGE)
-        least = frame[abi.ARENA_LEAST]
-        report.require(
-            frame[abi.ARENA] != 0, "the model stopped: out of memory for ", least, " bytes"
-        )
-        frame[abi.ARENA_LEAST] = 0
-
-
-def _define_close(unit: Unit, contents: Contents) -> None:
-    """The last of a model's users frees it. The word after a frame links to the next idle one."""
-    with function(DROP, 1) as k:
-        model = Words(k.arguments[0])
-        with k.when(model.fetch_add(USERS, -1) == 1):
-            _end_workers(unit, k, model)
-            for _ in k.while_(lambda: model[_IDLE] != 0):
-                frame = Words(model[_IDLE])
-                model[_IDLE] = frame[contents.layout.words]
-                _unmap_arena(unit, k, frame)
-                unit.libc("free", frame.address)
-            unit.libc("free", model.address)
-    with function(exported("close"), 1) as k, k.when(k.arguments[0] != 0):
-        call(DROP, k.arguments[0])
+def _prepare(unit: Unit, model: Words, frame: Words) -> None:
+    frame[abi.THREADS] = 1 + model[abi.POOL_SIZE]
+    frame[abi.POOL] = model.address
+    frame[abi.YIELD] = unit.symbol("sched_yield")
+    frame[abi.WEIGHTS] = model[_WEIGHTS]
+    frame[abi.GLOBALS] = model.at(_GLOBALS).address
 
 
 @contextmanager
 def borrowed_frame(
     unit: Unit, k: Routine, report: Report, contents: Contents, model: Words
 ) -> Iterator[Words]:
-    """Runs the body with a frame, and its arena, that no other call has."""
-    link, taken = contents.layout.words, on_stack(1)
-    with unit.locked(model.at(_IDLE_MUTEX)):
-        taken[0] = model[_IDLE]
-        with k.when(taken[0] != 0):
-            model[_IDLE] = Words(taken[0])[link]
-    with k.when(taken[0] == 0):
-        report.zeros(taken, link + 1, "a call")
-    frame = Words(taken[0])
-    with k.when(frame.address != 0):
-        frame[abi.THREADS] = 1 + model[abi.POOL_SIZE]
-        frame[abi.POOL] = model.address
-        frame[abi.YIELD] = unit.symbol("sched_yield")
-        frame[abi.WEIGHTS] = unit.symbol(BLOCK)
-        frame[abi.GLOBALS] = model.at(_GLOBALS).address
+    """Runs the body with a frame, and its arena, that no other call has.
+
+    The idle ones have no lock, since a forked child might find it taken.
+    """
+    held, slot = on_stack(1), k.var(Scalar.of(0))
+    held[0] = 0
+    for _ in k.while_(lambda: (held[0] == 0) & (slot.value < _MOST_IDLE)):
+        held[0] = model.exchange(_IDLE + slot.value, 0)
+        slot.value += 1
+    with k.when(held[0] == 0):
+        report.zeros(held, contents.layout.words, "a call")
+    frame = Words(held[0])
+    with report.going():
+        workers.start_workers(unit, k, model)
+        _prepare(unit, model, frame)
         yield frame
-        with unit.locked(model.at(_IDLE_MUTEX)):
-            frame[link] = model[_IDLE]
-            model[_IDLE] = frame.address
+    slot.value = Scalar.of(0)
+    for _ in k.while_(lambda: (held[0] != 0) & (slot.value < _MOST_IDLE)):
+        held[0] = model.exchange(_IDLE + slot.value, held[0])
+        slot.value += 1
+    call(codes.FREE_FRAME, held[0])
 
 
-def define_models(unit: Unit, contents: Contents, target: Target) -> None:
-    _define_open(unit, contents, target)
-    _define_new_arena(unit)
+def _open(unit: Unit, k: Routine, report: Report, contents: Contents) -> None:
+    handle, threads = Words(k.arguments[0]), k.arguments[1]
+    made = on_stack(1)
+    code = codes.required_code(unit, k, report, contents)
+    report.require(handle.address != 0, "the place for the model is NULL")
+    report.require(threads >= 0, "threads must be at least 0, not ", threads)
+    model = report.zeros(made, _GLOBALS + len(contents.globals), "the model")
+    with report.going():
+        model[USERS] = 1
+        model[CODE] = code.address
+        model[workers.ROUTINE] = code[codes.WORKER]
+        model[workers.WANTED] = threads if contents.is_parallel else 1
+        for n, word in enumerate(contents.globals.values()):
+            model[_GLOBALS + n] = word
+        workers.start_workers(unit, k, model)
+        model[_WEIGHTS] = unit.symbol(BLOCK)
+    with k.when(handle.address != 0):
+        handle[0] = made[0]
+
+
+def _define_close(unit: Unit, contents: Contents) -> None:
+    """The last of a model's users frees it."""
+    with function(DROP, 1) as k:
+        model = Words(k.arguments[0])
+        with k.when(model.fetch_add(USERS, -1) == 1):
+            workers.end_workers(unit, k, model)
+            for slot in k.count(0, _MOST_IDLE):
+                call(codes.FREE_FRAME, model[_IDLE + slot])
+            unit.libc("free", model.address)
+    with function(exported("close"), 1) as k, k.when(k.arguments[0] != 0):
+        call(DROP, k.arguments[0])
+
+
+def _define_seed(unit: Unit, contents: Contents) -> None:
+    with function(exported("seed"), 2) as k:
+        model, seed = Words(k.arguments[0]), k.arguments[1].bitcast(U64)
+        with k.when(model.address != 0), unit.locked(model.at(TURN_MUTEX)):
+            for n, name in enumerate(contents.globals):
+                if name in contents.counters:
+                    model[_GLOBALS + n] = first_count(seed).bitcast(I64)
+
+
+def define_models(unit: Unit, contents: Contents) -> None:
+    workers.define_workers(unit)
     _define_close(unit, contents)
+    _define_seed(unit, contents)
+    with fallible(unit, "open", 2) as (k, report):
+        _open(unit, k, report, contents)

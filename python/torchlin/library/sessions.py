@@ -6,12 +6,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from torchlin.errors import UsageError
-from torchlin.interface.state import State, truncatable_axes
+from torchlin.interface.signature import listed
+from torchlin.interface.state import (
+    FIRST_ROOM,
+    SPOILT,
+    State,
+    changed_size,
+    deciding_axes,
+    next_room,
+    truncatable_axes,
+)
 from torchlin.library import calls, models
 from torchlin.library.contents import BLOCK, Contents
 from torchlin.library.tensors import (
+    CHECK,
+    COPY,
     DATA,
     MAKE,
+    NAME,
+    NO_AXIS,
     RELEASE,
     RESIZE,
     SIZES,
@@ -22,16 +35,29 @@ from torchlin.library.tensors import (
     copy_record,
     port_at,
     sizes_of,
+    stored_port,
     tensor_at,
+    wanted_text,
 )
-from torchlin.library.unit import MUTEX_WORDS, Report, Unit, exported, fallible, on_stack, routine
-from torchlin.runtime.state import FIRST_ROOM
+from torchlin.library.unit import (
+    MUTEX_WORDS,
+    Report,
+    Text,
+    Unit,
+    exported,
+    fallible,
+    on_stack,
+    routine,
+)
+from torchlin_conversion.report import printable
 from torchlin_ir.scalar import Scalar, maximum, minimum
-from torchlin_schedule.emitting.words import Routine, Words, call, function
+from torchlin_schedule.emitting.words import Routine, Words, address_of, call, function
 
-#: The words of a session, after its mutex. The sizes that its first call has decided follow, and
-#: then a tensor for each input and each result of the function.
-_MODEL, _HAS_VALUES, _IS_SPOILT, _DECIDED = range(MUTEX_WORDS, MUTEX_WORDS + 4)
+#: The words of a session, after its mutex. There follow the sizes that its first call has decided,
+#: whether each state keeps its value, the lengths, and a tensor for each input and each result.
+_MODEL, _IS_DECIDED, _IS_SPOILT, _DECIDED = range(MUTEX_WORDS, MUTEX_WORDS + 4)
+#: The row of a state. Its tensor, its flag and its length are words of the session.
+_PORT, _WANTED, _TENSOR, _IS_KEPT, _AXIS, _LENGTH, _ROW_WORDS = range(7)
 _START, _GROW, _RESET = "host_start", "host_grow", "host_reset"
 
 
@@ -39,10 +65,10 @@ class _Sessions:
     def __init__(self, unit: Unit, contents: Contents) -> None:
         self.unit, self.contents = unit, contents
         self.ports = contents.signature.inputs
-        sizes = (size for state in contents.states for size in state.sizes or ())
-        #: Each input and axis that decides a size of the state.
-        self.deciding = sorted({(x[0], x[1]) for x in sizes if isinstance(x, list)})
-        self.first_input = _DECIDED + len(self.deciding)
+        self.deciding = deciding_axes(contents.states)
+        self.first_flag = _DECIDED + len(self.deciding)
+        self.first_length = self.first_flag + len(contents.states)
+        self.first_input = self.first_length + len(contents.growing)
         self.first_result = self.first_input + TENSOR_WORDS * len(self.ports)
         self.words = self.first_result + TENSOR_WORDS * len(contents.signature.outputs)
 
@@ -55,48 +81,58 @@ class _Sessions:
     def size(self, session: Words, number: int, axis: int | None) -> Scalar:
         return sizes_of(self.input(session, number))[axis or 0]
 
-    def lengths(self, session: Words) -> Words:
-        return Words(self.input(session, len(self.ports) - 1)[DATA])
+    def flag(self, state: State) -> int:
+        """Gives the word that says whether a call or the user has given ``state`` its value."""
+        return self.first_flag + self.contents.states.index(state)
+
+    def length(self, state: State) -> int:
+        return self.first_length + self.contents.growing.index(state)
+
+    def set_flags(self, session: Words, value: int) -> None:
+        for state in self.contents.states:
+            session[self.flag(state)] = value
+        session[_IS_DECIDED] = value
 
     def resize(self, report: Report, session: Words, state: State, axis: int, size: Scalar) -> None:
         port, tensor = port_at(self.unit, self.ports[state.input]), self.input(session, state.input)
-        call(RESIZE, port, tensor.address, axis, size, report.address)
+        call(RESIZE, port, tensor.address, tensor.address, axis, size, report.address)
+
+    def _start_state(self, report: Report, session: Words, state: State, sizes: Words) -> None:
+        unit, port, tensor = self.unit, self.ports[state.input], self.input(session, state.input)
+        for axis, size in enumerate(state.sizes or port.shape or ()):
+            if isinstance(size, list):
+                sizes[axis] = session[_DECIDED + self.deciding.index((size[0], size[1]))]
+            else:
+                sizes[axis] = int(size)
+        if state.axis is not None:
+            session[self.length(state)] = sizes[state.axis]
+            sizes[state.axis] += FIRST_ROOM
+        call(RELEASE, tensor.address, 1)
+        call(MAKE, port_at(unit, port), sizes.address, tensor.address, report.address)
+        with report.going():
+            if state.input in self.contents.buffers:
+                place, data = self.contents.buffers[state.input]
+                unit.libc("memcpy", tensor[DATA], unit.symbol(BLOCK) + place, len(data))
+            else:
+                unit.libc("memset", tensor[DATA], 0, bytes_of(port_at(unit, port), tensor[SIZES]))
 
     def define_start(self) -> None:
-        """Gives each state its first value, for the inputs of the first call."""
-        unit = self.unit
-        with routine(unit, _START, 1) as (k, report):
+        """Gives each state that keeps no value its first one, with the decided sizes."""
+        with routine(self.unit, _START, 1) as (k, report):
             session = Words(k.arguments[0])
             sizes = on_stack(max((len(port.shape or ()) for port in self.ports), default=0))
-            for n, source in enumerate(self.deciding):
-                session[_DECIDED + n] = self.size(session, *source)
             for state in self.contents.states:
-                port, tensor = self.ports[state.input], self.input(session, state.input)
-                for axis, size in enumerate(state.sizes or port.shape or ()):
-                    first = self.size(session, *size) if isinstance(size, list) else int(size)
-                    sizes[axis] = first + FIRST_ROOM * (axis == state.axis)
-                call(MAKE, port_at(unit, port), sizes.address, tensor.address, report.address)
-                with report.going():
-                    if state.input in self.contents.buffers:
-                        place, data = self.contents.buffers[state.input]
-                        unit.libc("memcpy", tensor[DATA], unit.symbol(BLOCK) + place, len(data))
-                    else:
-                        total = bytes_of(port_at(unit, port), tensor[SIZES])
-                        unit.libc("memset", tensor[DATA], 0, total)
-            with report.going():
-                for place, state in enumerate(self.contents.growing):
-                    room = self.size(session, state.input, state.axis)
-                    self.lengths(session)[place] = room - FIRST_ROOM
+                with report.going(session[self.flag(state)] == 0):
+                    self._start_state(report, session, state, sizes)
 
     def define_grow(self) -> None:
         """Makes room in the state that is full, and in all that are as full."""
         with routine(self.unit, _GROW, 2) as (k, report):
             session, full = Words(k.arguments[0]), k.arguments[1] - 1
-            growing = list(enumerate(self.contents.growing))
             length, room = k.vars([Scalar.of(0)] * 2)
-            for place, state in growing:
+            for state in self.contents.growing:
                 with k.when(full == state.input):
-                    length.value = self.lengths(session)[place]
+                    length.value = session[self.length(state)]
                     room.value = self.size(session, state.input, state.axis)
             report.require(room.value > 0, "the model stopped: a state has no room")
             appended = Scalar.of(0)  # A guess: the largest dynamic size of the inputs.
@@ -104,22 +140,16 @@ class _Sessions:
                 for axis, size in enumerate(self.ports[n].shape or ()):
                     if isinstance(size, str):
                         appended = maximum(appended, self.size(session, n, axis))
-            wanted = maximum(2 * room.value, length.value + appended + FIRST_ROOM)
-            for place, state in growing:
+            wanted = next_room(room.value, length.value + appended, maximum)
+            for state in self.contents.growing:
                 has_room = self.size(session, state.input, state.axis) == room.value
-                with report.going(has_room & (self.lengths(session)[place] == length.value)):
+                with report.going(has_room & (session[self.length(state)] == length.value)):
                     self.resize(report, session, state, state.axis or 0, wanted)
-
-    def _require_whole(self, report: Report, session: Words) -> None:
-        spoilt = "an earlier call ended while it changed the state: reset the session"
-        report.require(session[_IS_SPOILT] == 0, spoilt)
 
     def _check_state(self, report: Report, session: Words) -> None:
         for n, (number, axis) in enumerate(self.deciding):
             size, first = self.size(session, number, axis), session[_DECIDED + n]
-            what = f"axis {axis} of input {self.ports[number].name!r} is "
-            hint = " in the session's first call: reset the session to change it"
-            report.require(size == first, what, size, ", but was ", first, hint)
+            report.require(size == first, *changed_size(self.ports[number].name, axis, size, first))
         for state in self.contents.states:
             if not state.in_place:
                 tensor = self.input(session, state.input)
@@ -145,8 +175,15 @@ class _Sessions:
             with k.when(new[SIZES] != 0):
                 call(RELEASE, old.address, 1)
                 copy_record(self.unit, old, new)
-        clear(self.unit, self.result(session, 0), len(self.contents.signature.outputs))
-        session[_HAS_VALUES] = 1
+        results = len(self.contents.signature.outputs)
+        if count := len(self.contents.growing):
+            lengths = self.result(session, results - 1)
+            self.unit.libc(
+                "memcpy", session.at(self.first_length).address, lengths[DATA], 8 * count
+            )
+            call(RELEASE, lengths.address, 1)
+        clear(self.unit, self.result(session, 0), results)
+        self.set_flags(session, 1)
 
     def define_call(self) -> None:
         unit, contents = self.unit, self.contents
@@ -154,27 +191,34 @@ class _Sessions:
             outcome = on_stack(calls.OUTCOME_WORDS)
             session, inputs, outputs = calls.check_arguments(unit, k, report, contents, "session")
             with report.going(), unit.locked(session):
-                self._require_whole(report, session)
+                report.require(session[_IS_SPOILT] == 0, SPOILT)
                 for place, n in enumerate(contents.inputs):
                     copy_record(unit, self.input(session, n), tensor_at(inputs, place))
-                with k.when(session[_HAS_VALUES] == 0):
+                with k.when(session[_IS_DECIDED] == 0):
+                    for n, source in enumerate(self.deciding):
+                        session[_DECIDED + n] = self.size(session, *source)
                     call(_START, session.address, report.address)
                 self._check_state(report, session)
                 self._run(k, report, session, outcome)
                 with report.going():
                     self._deliver(k, session, outputs)
                 with k.otherwise():
-                    if any(state.overwrites for state in contents.states):
-                        session[_IS_SPOILT] |= outcome[calls.HAS_WRITTEN]
-                    with k.when(session[_HAS_VALUES] == 0):
-                        call(_RESET, session.address)
+                    for state in (state for state in contents.states if state.overwrites):
+                        session[_IS_SPOILT] |= (
+                            outcome[calls.HAS_WRITTEN] & session[self.flag(state)]
+                        )
+
+    @contextmanager
+    def _locked(self, report: Report, session: Words) -> Iterator[None]:
+        report.require(session.address != 0, "the session is NULL")
+        with report.going(), self.unit.locked(session):
+            yield
 
     @contextmanager
     def _changing(self, name: str, inputs: int) -> Iterator[tuple[Routine, Report, Words]]:
         with fallible(self.unit, name, inputs) as (k, report):
             session = Words(k.arguments[0])
-            report.require(session.address != 0, "the session is NULL")
-            with report.going(), self.unit.locked(session):
+            with self._locked(report, session):
                 yield k, report, session
 
     def define_truncate(self) -> None:
@@ -187,15 +231,73 @@ class _Sessions:
                 report.say(str(error))
                 return
             report.require(length >= 0, "the length must be at least 0, not ", length)
-            self._require_whole(report, session)
-            with report.going(session[_HAS_VALUES] != 0):
-                for place in range(len(contents.growing)):
-                    self.lengths(session)[place] = minimum(self.lengths(session)[place], length)
+            report.require(session[_IS_SPOILT] == 0, SPOILT)
+            with report.going():
+                for state in contents.growing:
+                    session[self.length(state)] = minimum(session[self.length(state)], length)
                 for state, grows in zip(contents.states, axes, strict=True):
                     for axis in () if state.in_place else grows:
-                        with report.going(self.size(session, state.input, axis) > length):
+                        with (
+                            report.going(session[self.flag(state)] != 0),
+                            k.when(self.size(session, state.input, axis) > length),
+                        ):
                             self.resize(report, session, state, axis, length)
                 session[_IS_SPOILT] = (~report.is_clear).to(length.dtype)
+
+    def _row(self, state: State) -> list[int | str]:
+        port, word = self.ports[state.input], self.first_input + TENSOR_WORDS * state.input
+        room = (NO_AXIS, 0) if state.axis is None else (state.axis, self.length(state))
+        texts = stored_port(self.unit, port), wanted_text(self.unit, port, "state")
+        return [*texts, word, self.flag(state), *room]
+
+    @contextmanager
+    def _on_state(self, function: str) -> Iterator[tuple[Routine, Report, Words, Words, Words]]:
+        """Defines a function of a state's name and a tensor. It gives that state's row."""
+        unit, states = self.unit, self.contents.states
+        table = unit.table([word for state in states for word in self._row(state)])
+        names = printable(listed([self.ports[state.input].name for state in states]) or "none")
+        with fallible(unit, f"session_{function}", 3) as (k, report):
+            session, name, tensor = map(Words, k.arguments)
+            if function == "get_state":
+                with k.when(tensor.address != 0):
+                    clear(unit, tensor)
+            report.require(name.address != 0, "the name is NULL")
+            report.require(tensor.address != 0, "the tensor is NULL")
+            with self._locked(report, session):
+                found = k.var(Scalar.of(0))
+                for n in k.count(0, len(states)):
+                    row = Words(address_of(table)).at(n * _ROW_WORDS)
+                    with k.when(unit.succeeds("strcmp", Words(row[_PORT])[NAME], name.address)):
+                        found.value = row.address
+                missing = "there is no state '", Text(name.address), f"': the model has {names}"
+                report.require(found.value != 0, *missing)
+                report.require(session[_IS_SPOILT] == 0, SPOILT)
+                with report.going():
+                    yield k, report, session, Words(found.value), tensor
+
+    def define_access(self) -> None:
+        """Copies a state out, or in. After that, the next call decides the sizes anew."""
+        with self._on_state("get_state") as (k, report, session, row, tensor):
+            with k.when(session[row[_IS_KEPT]] == 0):
+                for n in range(len(self.deciding)):
+                    session[_DECIDED + n] = 0
+                call(_START, session.address, report.address)
+            with report.going():
+                places = row[_PORT], session.at(row[_TENSOR]).address, tensor.address
+                call(COPY, *places, row[_AXIS], session[row[_LENGTH]], report.address)
+        with self._on_state("set_state") as (k, report, session, row, tensor):
+            call(CHECK, row[_PORT], row[_WANTED], tensor.address, report.address)
+            length = k.var(Scalar.of(0))
+            with report.going(row[_AXIS] != NO_AXIS):
+                length.value = sizes_of(tensor)[row[_AXIS]]
+            with report.going():
+                places = row[_PORT], tensor.address, session.at(row[_TENSOR]).address
+                call(RESIZE, *places, row[_AXIS], length.value + FIRST_ROOM, report.address)
+            with report.going():
+                session[row[_IS_KEPT]] = 1
+                session[_IS_DECIDED] = 0
+                with k.when(row[_AXIS] != NO_AXIS):
+                    session[row[_LENGTH]] = length.value
 
     def define_lifetime(self) -> None:
         unit = self.unit
@@ -203,7 +305,8 @@ class _Sessions:
             session = Words(k.arguments[0])
             for state in self.contents.states:
                 call(RELEASE, self.input(session, state.input).address, 1)
-            session[_HAS_VALUES] = session[_IS_SPOILT] = 0
+            self.set_flags(session, 0)
+            session[_IS_SPOILT] = 0
         with self._changing("session_reset", 1) as (k, _, session):
             call(_RESET, session.address)
         with fallible(unit, "session_open", 2) as (k, report):
@@ -215,6 +318,10 @@ class _Sessions:
                 with report.going():
                     session[_MODEL] = model.address
                     model.fetch_add(models.USERS, 1)
+                    if growing := self.contents.growing:
+                        lengths = self.input(session, len(self.ports) - 1)
+                        lengths[SIZES] = address_of(unit.table([len(growing)]))
+                        lengths[DATA] = session.at(self.first_length).address
         with function(exported("session_close"), 1) as k, k.when(k.arguments[0] != 0):
             call(_RESET, k.arguments[0])
             call(models.DROP, Words(k.arguments[0])[_MODEL])
@@ -227,4 +334,5 @@ def define_sessions(unit: Unit, contents: Contents) -> None:
     sessions.define_grow()
     sessions.define_call()
     sessions.define_truncate()
+    sessions.define_access()
     sessions.define_lifetime()

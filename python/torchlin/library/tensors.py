@@ -9,7 +9,7 @@ from torchlin.library.contents import Contents
 from torchlin.library.unit import Report, Text, Unit, exported, on_stack, routine
 from torchlin.runtime.ports import carrier_of
 from torchlin_conversion.report import printable
-from torchlin_ir.scalar import Scalar, minimum, where
+from torchlin_ir.scalar import Scalar, maximum, minimum, where
 from torchlin_ir.size import MAX_SIZE
 from torchlin_schedule.emitting.heap import saturating_product
 from torchlin_schedule.emitting.words import Routine, Word, Words, address_of, call, function, give
@@ -22,9 +22,10 @@ DTYPE, RANK, SIZES, DATA, TENSOR_WORDS = range(5)
 SIZE_NAMES, ELEMENT_BYTES, NAME, PORT_WORDS = range(DATA, DATA + 4)
 DYNAMIC = -1
 
-_BYTES, _SAY_TYPE, _CHECK, MAKE, RESIZE, RELEASE = (
-    f"host_{name}" for name in ("bytes", "say_type", "check", "make", "resize", "release")
+_BYTES, _SAY_TYPE, CHECK, MAKE, COPY, RESIZE, RELEASE = (
+    f"host_{name}" for name in ("bytes", "say_type", "check", "make", "copy", "resize", "release")
 )
+NO_AXIS = -1
 
 
 def tensor_at(tensors: Words, number: Word) -> Words:
@@ -51,9 +52,13 @@ def _port_words(unit: Unit, port: Port) -> list[int | str]:
     return [unit.text(port.dtype), len(shape), sizes, names, element_bytes, unit.text(port.name)]
 
 
+def stored_port(unit: Unit, port: Port) -> str:
+    """Stores a ``torchlin_port``, and gives its symbol."""
+    return unit.table(_port_words(unit, port))
+
+
 def port_at(unit: Unit, port: Port) -> Scalar:
-    """Gives the address of a ``torchlin_port``."""
-    return address_of(unit.table(_port_words(unit, port)))
+    return address_of(stored_port(unit, port))
 
 
 def bytes_of(port: Scalar, sizes: Scalar) -> Scalar:
@@ -67,10 +72,15 @@ def _product(k: Routine, start: Word, sizes: Words, first: Word, stop: Word) -> 
     return total.value
 
 
+def wanted_text(unit: Unit, port: Port, kind: str = "input") -> str:
+    """Stores the start of the error for a tensor that does not fit ``port``."""
+    wanted = tensor_text(port.dtype, port.shape or ())
+    return unit.text(printable(f"{kind} {port.name!r} must be {wanted}, but "))
+
+
 def check_input(unit: Unit, report: Report, port: Port, tensor: Words) -> None:
-    wanted = f"input {port.name!r} must be {tensor_text(port.dtype, port.shape or ())}, but "
-    words = address_of(unit.text(printable(wanted)))
-    call(_CHECK, port_at(unit, port), words, tensor.address, report.address)
+    wanted = address_of(wanted_text(unit, port))
+    call(CHECK, port_at(unit, port), wanted, tensor.address, report.address)
 
 
 def _define_say_type(unit: Unit) -> None:
@@ -86,20 +96,20 @@ def _define_say_type(unit: Unit) -> None:
 
 def _define_check(unit: Unit) -> None:
     """Holds a caller's tensor to its port. It reads no more sizes than the port has."""
-    with routine(unit, _CHECK, 3) as (k, report):
+    with routine(unit, CHECK, 3) as (k, report):
         port, wanted, tensor = Words(k.arguments[0]), Text(k.arguments[1]), Words(k.arguments[2])
         report.require(tensor[DTYPE] != 0, wanted, "its dtype is NULL")
         report.require(tensor[RANK] == port[RANK], wanted, "its rank is ", tensor[RANK])
         report.require((tensor[SIZES] != 0) | (port[RANK] == 0), wanted, "its sizes are NULL")
         with report.going():
             fits = k.var(unit.succeeds("strcmp", port[DTYPE], tensor[DTYPE]))
+            elements = k.var(Scalar.of(1))  # In the limit on them, a size of 0 counts as 1.
             for axis in k.count(0, port[RANK]):
                 size, fixed = sizes_of(tensor)[axis], sizes_of(port)[axis]
-                fits.value &= where(
-                    fixed == DYNAMIC, (size >= 0) & (size < MAX_SIZE), size == fixed
-                )
+                fits.value &= where(fixed == DYNAMIC, size >= 0, size == fixed)
+                elements.value = saturating_product(elements.value, maximum(size, 1))
             size = bytes_of(port.address, tensor[SIZES])
-            with k.when(~fits.value | (size >= MAX_SIZE)):
+            with k.when(~fits.value | (maximum(size, elements.value) >= MAX_SIZE)):
                 report.say(wanted, "is ")
                 call(_SAY_TYPE, tensor.address, report.address)
             report.require((tensor[DATA] != 0) | (size == 0), wanted, "its data is NULL")
@@ -123,23 +133,35 @@ def _define_make(unit: Unit) -> None:
             tensor[DATA] = tensor[SIZES] + head
 
 
-def _define_resize(unit: Unit, most_axes: int) -> None:
-    """Changes one size of a tensor, and keeps the elements that both sizes have."""
-    with routine(unit, RESIZE, 4) as (k, report):
-        port, old = map(Words, k.arguments[:2])
-        axis, size = k.arguments[2:]
-        sizes, new = on_stack(most_axes), on_stack(TENSOR_WORDS)
-        unit.libc("memcpy", sizes.address, old[SIZES], 8 * old[RANK])
-        sizes[axis] = size
+def _define_copy(unit: Unit, most_axes: int) -> None:
+    """Copies a tensor, with another size along one axis or none. It keeps what both sizes have."""
+    with routine(unit, COPY, 5) as (k, report):
+        port, old, new = map(Words, k.arguments[:3])
+        axis, size = k.arguments[3:]
+        sizes = on_stack(most_axes)
+        unit.libc("memcpy", sizes.address, old[SIZES], 8 * port[RANK])
+        before, after = k.vars([Scalar.of(1)] * 2)
+        with k.when(axis != NO_AXIS):
+            before.value = sizes[axis]
+            after.value = sizes[axis] = size
         call(MAKE, port.address, sizes.address, new.address, report.address)
-        with report.going():
-            before = sizes_of(old)[axis]
-            slab = _product(k, port[ELEMENT_BYTES], sizes, axis + 1, old[RANK])
+        with report.going(bytes_of(port.address, sizes.address) > 0):
+            slab = _product(k, port[ELEMENT_BYTES], sizes, axis + 1, port[RANK])
             for row in k.count(0, _product(k, 1, sizes, 0, axis)):
-                target, source = new[DATA] + row * size * slab, old[DATA] + row * before * slab
-                unit.libc("memcpy", target, source, minimum(size, before) * slab)
-            call(RELEASE, old.address, 1)
-            copy_record(unit, old, new)
+                target = new[DATA] + row * after.value * slab
+                source = old[DATA] + row * before.value * slab
+                unit.libc("memcpy", target, source, minimum(before.value, after.value) * slab)
+
+
+def _define_resize(unit: Unit) -> None:
+    """Puts such a copy in the place of a tensor of the library's, which stays if that fails."""
+    with routine(unit, RESIZE, 5) as (k, report):
+        port, source, target, axis, size = k.arguments
+        new = on_stack(TENSOR_WORDS)
+        call(COPY, port, source, new.address, axis, size, report.address)
+        with report.going():
+            call(RELEASE, target, 1)
+            copy_record(unit, Words(target), new)
 
 
 def _define_release(unit: Unit) -> None:
@@ -168,7 +190,9 @@ def define_tensors(unit: Unit, contents: Contents) -> None:
     _define_say_type(unit)
     _define_check(unit)
     _define_make(unit)
-    _define_resize(unit, max((len(port.shape or ()) for port in inputs), default=0))
+    _define_resize(unit)
+    _define_copy(unit, max((len(port.shape or ()) for port in inputs), default=0))
     _define_release(unit)
     _define_listing(unit, "inputs", [inputs[n] for n in contents.inputs])
     _define_listing(unit, "outputs", [outputs[n] for n in contents.outputs])
+    _define_listing(unit, "states", [inputs[state.input] for state in contents.states])

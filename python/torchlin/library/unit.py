@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from torch_mlir import ir
 
+from torchlin.system.memory import WORTH_HUGE_PAGES
 from torchlin_ir import emit
 from torchlin_ir.dtypes import I32, I64
 from torchlin_ir.scalar import Scalar, where
@@ -27,7 +28,19 @@ ERROR_BYTES = 1024
 #: Those of Linux, and the same on x86-64 and on Arm: room for a mutex, in words.
 MUTEX_WORDS = 8
 _ALIGNMENT = 64
+# Linux's numbers.
+_READ_WRITE, _PRIVATE_ANONYMOUS, _MAP_FAILED, _MADV_HUGEPAGE = 3, 0x22, -1, 14
 _PRINT = "!llvm.func<i32 (i64, i64, i64, ...)>"
+
+
+class Text(NamedTuple):
+    """The address of a string of C, and the most bytes of it to read."""
+
+    address: Scalar
+    most: Word = -1
+
+
+Part = str | Scalar | Text
 
 
 def on_stack(words: int) -> Words:
@@ -44,25 +57,67 @@ class Unit:
         self._constants: dict[bytes | tuple[int | str, ...], str] = {}
         llvm.declare("snprintf", ["i64", "i64", "i64", "..."], "i32")
 
-    def _declare(self, name: str, inputs: int) -> None:
+    def declared(self, name: str, inputs: int = 0) -> str:
+        """Declares a function, or data, that lies outside this module."""
         if name not in self._imports:
             self._imports.add(name)
             with self._top:
                 llvm.declare(name, ["i64"] * inputs, "i64")
+        return name
 
     def symbol(self, name: str, inputs: int = 0) -> Scalar:
-        """Gives the address of a function, or of data, that lies outside this module."""
-        self._declare(name, inputs)
-        return address_of(name)
+        """Gives the address of what lies outside this module."""
+        return address_of(self.declared(name, inputs))
 
     def libc(self, name: str, *words: Word) -> Scalar:
-        """Calls a function of libc. It gives a word, of which an ``int`` is the lower half."""
-        self._declare(name, len(words))
-        return Scalar(llvm.call(name, llvm.word(), *(Scalar.of(x, I64).value for x in words)), I64)
+        """Calls a function of libc that gives a word."""
+        operands = [Scalar.of(x, I64).value for x in words]
+        return Scalar(llvm.call(self.declared(name, len(words)), llvm.word(), *operands), I64)
+
+    def libc_int(self, name: str, *words: Word) -> Scalar:
+        """Calls a function of libc that gives an ``int``."""
+        return self.libc(name, *words).to(I32).to(I64)
 
     def succeeds(self, name: str, *words: Word) -> Scalar:
         """Calls a function of libc whose ``int`` is 0 if all is well."""
-        return self.libc(name, *words).to(I32) == 0
+        return self.libc_int(name, *words) == 0
+
+    def formatted(self, parts: Sequence[Part]) -> list[Word]:
+        """Gives the arguments with which ``printf`` joins words, numbers and strings of C."""
+        form, words = "", list[Word]()
+        for part in parts:
+            if isinstance(part, str):
+                form += part.replace("%", "%%")
+            elif isinstance(part, Text):
+                form += "%.*s"
+                words += [part.most, part.address]
+            else:
+                form += "%lld"
+                words.append(part)
+        return [self.string(form), *words]
+
+    def snprintf(self, *words: Word) -> None:
+        call = llvm.call("snprintf", emit.type_("i32"), *(Scalar.of(x, I64).value for x in words))
+        call.owner.attributes["var_callee_type"] = ir.TypeAttr.get(emit.type_(_PRINT))
+
+    def lines(self, k: Routine, path: Scalar, buffer: Scalar, size: int) -> Iterator[Scalar]:
+        """Loops over the lines of a file, if it can be read."""
+        file = self.libc("fopen", path, self.string("re"))
+        with k.when(file != 0):
+            for _ in k.while_(lambda: self.libc("fgets", buffer, size, file) != 0):
+                yield buffer
+            self.libc("fclose", file)
+
+    def map(self, k: Routine, size: Word) -> Scalar:
+        """Maps zeros, and gives their address, or else 0."""
+        memory = self.libc("mmap", 0, size, _READ_WRITE, _PRIVATE_ANONYMOUS, -1, 0)
+        with k.when((memory != _MAP_FAILED) & (size >= WORTH_HUGE_PAGES)):
+            self.libc("madvise", memory, size, _MADV_HUGEPAGE)
+        return where(memory != _MAP_FAILED, memory, 0)
+
+    def unmap(self, k: Routine, memory: Scalar, size: Word) -> None:
+        with k.when(memory != 0):
+            self.libc("munmap", memory, size)
 
     @contextmanager
     def locked(self, mutex: Words) -> Iterator[None]:
@@ -92,6 +147,10 @@ class Unit:
             self._global(data, f"!llvm.array<{len(data)} x i8>", value=ir.StringAttr.get(data))
         return self._constants[data]
 
+    def string(self, text: str) -> Scalar:
+        """Gives the address of a string of C."""
+        return address_of(self.text(text))
+
     def table(self, words: Sequence[int | str]) -> str:
         """Stores numbers and the addresses of symbols, and gives the symbol of that array."""
         if (key := tuple(words) or (0,)) not in self._constants:
@@ -111,12 +170,6 @@ class Unit:
         return self._constants[key]
 
 
-class Text(NamedTuple):
-    """The address of a string of C."""
-
-    address: Scalar
-
-
 class Report:
     """A ``torchlin_error``. A function of the host has failed once its text is not empty."""
 
@@ -131,23 +184,15 @@ class Report:
         """Runs the body if nothing has failed, and ``condition`` holds."""
         return self._k.when(self.is_clear & condition)
 
-    def append(self, form: Scalar, *words: Scalar) -> None:
+    def append(self, form: Word, *words: Word) -> None:
         """Adds to the text as ``printf`` would, for as far as there is room."""
         used = self._unit.libc("strlen", self.address)
-        operands = [x.value for x in (self.address + used, ERROR_BYTES - used, form, *words)]
-        call = llvm.call("snprintf", emit.type_("i32"), *operands).owner
-        call.attributes["var_callee_type"] = ir.TypeAttr.get(emit.type_(_PRINT))
+        self._unit.snprintf(self.address + used, ERROR_BYTES - used, form, *words)
 
-    def say(self, *parts: str | Scalar | Text) -> None:
-        """Adds words, numbers and strings of C to the text."""
-        form = "".join(
-            x.replace("%", "%%") if isinstance(x, str) else "%s" if isinstance(x, Text) else "%lld"
-            for x in parts
-        )
-        words = (x.address if isinstance(x, Text) else x for x in parts if not isinstance(x, str))
-        self.append(address_of(self._unit.text(form)), *words)
+    def say(self, *parts: Part) -> None:
+        self.append(*self._unit.formatted(parts))
 
-    def require(self, condition: Scalar, *parts: str | Scalar | Text) -> None:
+    def require(self, condition: Scalar, *parts: Part) -> None:
         """Fails with this text unless ``condition`` holds. The first failure stays."""
         with self.going(~condition):
             self.say(*parts)
@@ -181,10 +226,15 @@ def routine(unit: Unit, name: str, inputs: int) -> Iterator[tuple[Routine, Repor
 
 @contextmanager
 def fallible(unit: Unit, name: str, inputs: int) -> Iterator[tuple[Routine, Report]]:
-    """Defines a function of the header that takes a ``torchlin_error *`` last, and gives 0 or 1."""
+    """Defines a function of the header that takes a ``torchlin_error *`` last, and gives 0 or 1.
+
+    The report is its own, since threads may share the caller's.
+    """
     with function(exported(name), inputs + 1, "i64") as k:
-        given = k.arguments.pop()
-        report = Report(unit, k, where(given != 0, given, on_stack(ERROR_BYTES // 8).address))
-        llvm.store(llvm.as_pointer(report.address.value), llvm.constant(0, "i8"), 1)
+        given, own = k.arguments.pop(), on_stack(ERROR_BYTES // 8)
+        own[0] = 0
+        report = Report(unit, k, own.address)
         yield k, report
+        with k.when(given != 0):
+            unit.libc("strcpy", given, report.address)
         give((~report.is_clear).to(I64))

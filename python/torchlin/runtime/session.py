@@ -12,7 +12,14 @@ from torchlin.errors import CheckError, InputError, RunError, UsageError
 from torchlin.interface import torch_calls
 from torchlin.interface.calls import adapter
 from torchlin.interface.signature import Signature, listed
-from torchlin.interface.state import batch_axes, session_signature, truncatable_axes
+from torchlin.interface.state import (
+    SPOILT,
+    batch_axes,
+    changed_size,
+    deciding_axes,
+    session_signature,
+    truncatable_axes,
+)
 from torchlin.runtime.ports import Array, Converter, is_torch
 from torchlin.runtime.state import Stepper, first_part
 from torchlin.system.locks import Mutex
@@ -36,11 +43,8 @@ class Session:
         self._signature = session_signature(stepper.signature, stepper.states)
         self._mutex = Mutex()
         self._call = adapter(self._signature, self._run)
-        sources = (size for state in stepper.states for size in state.sizes or ())
         #: For each axis that decides a size of the state: the number of its input in the session.
-        self._deciding = {
-            (x[0], x[1]): stepper.inputs.index(x[0]) for x in sources if type(x) is list
-        }
+        self._deciding = {x: stepper.inputs.index(x[0]) for x in deciding_axes(stepper.states)}
         self._overwrites = any(state.overwrites for state in stepper.states)
         self._first = self._checked({} if state is None else state)
         self._reset()
@@ -109,7 +113,7 @@ class Session:
 
     def _require_whole(self) -> None:
         if self._is_spoilt:
-            raise RunError("an earlier call ended while it changed the state: reset the session")
+            raise RunError(SPOILT)
 
     def _arrays(self) -> dict[int, Array]:
         self._require_whole()
@@ -170,10 +174,8 @@ class Session:
         for source, size in self._sizes.items():
             if sizes[source] != size:
                 name = ports[self._deciding[source]].port.name
-                raise InputError(
-                    f"axis {source[1]} of input {name!r} is {sizes[source]}, but was {size} in "
-                    "the session's first call: reset the session to change it"
-                )
+                parts = changed_size(name, source[1], sizes[source], size)
+                raise InputError("".join(map(str, parts)))
         return sizes
 
     def _run(self, inputs: Sequence[Any], as_torch: bool | None = None) -> list[Any]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from torchlin.errors import CheckError, RunError
 from torchlin.interface.signature import Signature
-from torchlin.interface.state import model_signature, states_of, without
+from torchlin.interface.state import FIRST_ROOM, model_signature, next_room, states_of, without
 from torchlin.runtime.flat_calls import FlatFunction
 from torchlin.runtime.ports import Array, Converter, Held, is_torch
 from torchlin.system.memory import aligned
@@ -22,8 +22,6 @@ from torchlin_ir.names import NO_ROOM
 #: has room to spare, the lengths of those come last. A feed never changes, though its memory may.
 Feed: TypeAlias = list[Any]
 
-#: The room that a state which grows has at first. It at least doubles when a call needs more.
-FIRST_ROOM = 256
 #: IREE's alignment of buffers, in bytes.
 _LINE = 64
 
@@ -127,7 +125,7 @@ class Stepper:
             return feed[-1][self._places[n]], feed[state.input].shape[state.axis]
 
         length, room = fill(next(n for n, x in enumerate(self.states) if x.input == position))
-        wanted = max(2 * room, length + more + FIRST_ROOM)
+        wanted = next_room(room, length + more)
         arrays = self.arrays(feed)
         full = {n: self.states[n] for n in self._places if fill(n) == (length, room)}
         held = _held({x.input: (arrays[n], x.axis, wanted) for n, x in full.items()})

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 _SELF = Path("/proc/self")
 #: For each kind of file system: the files of a group that hold its quota and then its period.
-_QUOTA_FILES = {"cgroup2": ["cpu.max"], "cgroup": ["cpu.cfs_quota_us", "cpu.cfs_period_us"]}
+QUOTA_FILES = {"cgroup2": ["cpu.max"], "cgroup": ["cpu.cfs_quota_us", "cpu.cfs_period_us"]}
 
 
 def _lines(name: str) -> list[str]:
@@ -50,7 +50,7 @@ def quota_in_cores() -> int | None:
     cores = []
     for folder, kind in _folders():
         with suppress(OSError, ValueError):
-            words = " ".join((folder / name).read_text() for name in _QUOTA_FILES[kind]).split()
+            words = " ".join((folder / name).read_text() for name in QUOTA_FILES[kind]).split()
             quota, period = map(int, words)
             if quota > 0 and period > 0:
                 cores.append(math.ceil(quota / period))
