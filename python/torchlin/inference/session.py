@@ -14,8 +14,9 @@ import numpy as np
 from torchlin.errors import InputError, ModelError, UsageError
 from torchlin.frontends.onnx.file import element_type, parsed, quoted, read_graph, text
 from torchlin.frontends.onnx.library import pb
-from torchlin.frontends.onnx.types import true_inputs
+from torchlin.frontends.onnx.types import Typed, true_inputs
 from torchlin.inference import description
+from torchlin.inference.additions import Adapters, added_to
 from torchlin.inference.description import ModelMetadata, NodeArg
 from torchlin.inference.options import CPU, check_providers, check_run_options, compile_options
 from torchlin.inference.variants import Variants
@@ -83,7 +84,12 @@ class InferenceSession:
         check_providers(providers, provider_options)
         source, model = _opened(path_or_bytes)
         graph = model.graph
+        folder = None if isinstance(path_or_bytes, bytes) else Path(path_or_bytes).absolute().parent
+        added = added_to(sess_options, graph, folder)
         required = true_inputs(graph)
+        for value in required:
+            if isinstance(example := added.get(text(value.name)), Typed):
+                value.type.CopyFrom(example.kind)
         accepted = graph.input if model.ir_version >= _OVERRIDING_IR_VERSION else required
 
         self._sess_options = sess_options
@@ -91,9 +97,10 @@ class InferenceSession:
         self._inputs = list(map(description.declared, required))
         self._required = dict.fromkeys(x.name for x in self._inputs)
         self._kinds = {text(value.name): value.type for value in accepted}
-        others = (value for value in accepted if text(value.name) not in self._required)
+        others = [value for value in accepted if text(value.name) not in self._required]
         self._overridable = list(map(description.declared, others))
-        self._variants = Variants(source, graph, options)
+        self._adapters = Adapters(others)
+        self._variants = Variants(source, graph, options, added)
         compiled = self._variants.declared
         #: The version that serves every call with just the required inputs, if one does.
         self._for_arrays = compiled if all(x.shape for x in self._inputs) else None
@@ -111,6 +118,8 @@ class InferenceSession:
         """Gives the outputs that are named, or all of them."""
         if run_options is not None:
             check_run_options(run_options)
+            if adapted := self._adapters.feeds(run_options):
+                input_feed = self._feeds(input_feed) | adapted
         if not output_names:
             return list(self._results(input_feed))
         positions = self._positions_of(output_names)

@@ -74,15 +74,20 @@ def _general_example(kind: pb.TypeProto, value: Any) -> Any:
 class Variants:
     """The compiled versions of ``model``, whose ``graph`` need not hold the weights.
 
-    ``options`` are those of ``compile``.
+    ``options`` are those of ``compile``. ``presets`` are examples for every compile.
     """
 
     def __init__(
-        self, model: pb.ModelProto | Path, graph: pb.GraphProto, options: Mapping[str, Any]
+        self,
+        model: pb.ModelProto | Path,
+        graph: pb.GraphProto,
+        options: Mapping[str, Any],
+        presets: Mapping[str, Fixed | Typed] | None = None,
     ) -> None:
         self._model = model
         self._stamp = file_stamp(model)
         self._options = options
+        self._presets = dict(presets or {})
         self._kinds = {text(value.name): value.type for value in graph.input}
         self._open = [name for name, kind in self._kinds.items() if not _is_complete(kind)]
         self._compiling = Mutex()
@@ -123,7 +128,7 @@ class Variants:
                 f"these inputs need another compile, but {quoted(str(self._model))} has changed "
                 "or is gone: keep the file, or pass its bytes"
             )
-        return api.compile(self._model, kwargs=examples or None, **self._options)
+        return api.compile(self._model, kwargs={**self._presets, **examples}, **self._options)
 
     def _variant(self, form: Hashable, feeds: Feeds) -> _Variant:
         if form not in self._general:
@@ -172,7 +177,7 @@ class Variants:
 
     def _refusal(self, feeds: Feeds, fixed: list[str]) -> LoweringError | None:
         try:
-            api.lower(self._model, kwargs=self._examples(feeds, fixed))
+            api.lower(self._model, kwargs={**self._presets, **self._examples(feeds, fixed)})
         except LoweringError as error:
             return error
         return None

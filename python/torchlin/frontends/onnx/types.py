@@ -30,7 +30,7 @@ class Typed:
 
 @dataclass(frozen=True)
 class Fixed:
-    """In place of an example: the input is this constant."""
+    """In place of an example: the input, or the initializer, is this constant."""
 
     array: Array
 
@@ -191,11 +191,12 @@ def model_inputs(graph: pb.GraphProto, args: Sequence[Any] | Mapping[str, Any]) 
     declared = {text(value.name): value for value in graph.input}
     if len(declared) != len(graph.input):
         raise ModelError("two inputs of the model have the same name")
+    fixed = fixed_inputs(args)
     for name in args:
-        if name not in declared:
+        if name not in declared and name not in fixed:
             listed = ", ".join(map(quoted, names[:20]))
             raise ModelError(f"the model has no input {quoted(name)}; it has {listed or 'none'}")
-    wanted = {name for name in (*names, *args) if not isinstance(args.get(name), Fixed)}
+    wanted = {name for name in (*names, *args) if name not in fixed}
     return [
         Input(graph, value, args.get(name, _NOT_GIVEN))
         for name, value in declared.items()
@@ -204,6 +205,6 @@ def model_inputs(graph: pb.GraphProto, args: Sequence[Any] | Mapping[str, Any]) 
 
 
 def fixed_inputs(args: Sequence[Any] | Mapping[str, Any]) -> dict[str, Array]:
-    """The constants that ``args`` puts in the place of inputs."""
+    """The constants that ``args`` puts in the place of inputs or initializers."""
     named = args.items() if isinstance(args, Mapping) else ()
     return {name: x.array for name, x in named if isinstance(x, Fixed)}
