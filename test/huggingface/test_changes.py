@@ -18,6 +18,9 @@ CHANGES = {
     "in place": lambda m: m.pooler.dense.weight[3, 5].add_(1),
     "through data": lambda m: m.embeddings.word_embeddings.weight.data[7, 3].add_(1),
     "through NumPy": lambda m: m.pooler.dense.weight.detach().numpy().fill(1),
+    "one element through NumPy": lambda m: m.pooler.dense.weight.numpy().put(37, 1),
+    "a buffer's data": lambda m: m.embeddings.token_type_ids.data[0, 1].add_(1),
+    "another view": lambda m: setattr(m.pooler.dense.weight, "data", m.pooler.dense.weight.T),
     "new data": lambda m: setattr(m.pooler.dense.bias, "data", torch.ones(32)),
     "a new parameter": lambda m: setattr(
         m.pooler.dense, "bias", torch.nn.Parameter(torch.ones(32))
@@ -44,6 +47,21 @@ def test_a_change_is_seen(change):
     assert Identity(fast).digest != before.digest
 
 
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_a_write_to_the_original_is_seen_by_every_copy(mode):
+    with mode():
+        model = encoder(vocab_size=2000)
+        table = model.embeddings.word_embeddings.weight
+        view = table.detach().numpy()
+        first, second = torchlin.optimize(model), torchlin.optimize(model)
+        for write in lambda: view.put(31_001, 5), lambda: table.data[777, 3].add_(1):
+            before = Identity(first)
+            assert before.holds()
+            write()
+            assert Identity(second).digest != before.digest
+            assert not before.holds()
+
+
 def test_code_of_the_users_has_no_key_on_disk(monkeypatch):
     class Mine(transformers.BertModel):
         pass
@@ -59,7 +77,7 @@ def test_a_changed_weight_is_compiled_in_and_an_equal_model_is_found():
     model = encoder()
     fast = torchlin.optimize(model, threads=1)
     same_call(fast, model, **text(2, 4))
-    fast.embeddings.word_embeddings.weight.data[text(2, 4)["input_ids"][0, 1], 3] += 2
+    model.embeddings.word_embeddings.weight.data[text(2, 4)["input_ids"][0, 1], 3] += 2
     same_call(fast, model, **text(2, 4))
     expected = model(**text(1, 6))
     with only_compiled():

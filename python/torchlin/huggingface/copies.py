@@ -11,36 +11,20 @@ import torch
 
 from torchlin.frontends.torch import private
 
-_SET_DATA = torch.Tensor.data.__set__
-
 
 class Override:
     """Stands in a module's attributes, in the place of a method. A copy gets the method back."""
 
 
-class WatchedParameter(torch.nn.Parameter):
-    """A parameter whose version counter also counts the writes through ``.data``."""
-
-    @property
-    def data(self) -> Any:
-        return self.detach()
-
-    @data.setter
-    def data(self, value: Any) -> None:
-        _SET_DATA(self, value)
-
-
-def watched(weight: Any) -> Any:
+def frozen(weight: Any) -> Any:
     """For the copy that the user gets."""
-    is_plain = type(weight) in (torch.nn.Parameter, WatchedParameter)
-    return WatchedParameter(weight.detach(), requires_grad=False) if is_plain else weight
+    is_plain = type(weight) is torch.nn.Parameter
+    return torch.nn.Parameter(weight.detach(), requires_grad=False) if is_plain else weight
 
 
 def disposable(weight: Any) -> Any:
     """For a copy that is run or traced, which may write to its buffers."""
-    if type(weight) is WatchedParameter:
-        return torch.nn.Parameter(weight.detach(), requires_grad=False)
-    return weight if isinstance(weight, torch.nn.Parameter) else weight.clone()
+    return frozen(weight) if isinstance(weight, torch.nn.Parameter) else weight.clone()
 
 
 def copy_of(model: Any, weight_of: Callable[[Any], Any]) -> Any:

@@ -25,6 +25,8 @@ from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 
 from torchlin.frontends.torch import private
 from torchlin.huggingface.copies import Override
+from torchlin.system.memory import Bytes
+from torchlin.system.writes import Watch
 
 _PLAIN = (type(None), bool, int, float, complex, str, bytes, range, slice, enum.Enum, np.generic)
 _NAMED = (torch.dtype, torch.device, torch.layout, np.dtype, os.PathLike, logging.Logger)
@@ -46,8 +48,6 @@ _INSTALLED = (
     os.path.dirname(__file__),
     "<frozen ",
 )
-#: The elements of each weight that are read before each call.
-_SAMPLES = 8
 
 
 def hooks_of(module: Any) -> list[Any]:
@@ -58,12 +58,15 @@ def _version(tensor: Any) -> int:
     return 0 if tensor.is_inference() else private.version_of(tensor)
 
 
-def _memory(tensor: Any) -> Any:
-    """Gives the bytes from a tensor's first element to its last, an element a row."""
+def _bytes_at(address: int, size: int) -> Bytes:
+    return np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
+
+
+def _memory(tensor: Any) -> Bytes:
+    """Gives the bytes from a tensor's first element to its last."""
     steps = zip(tensor.shape, tensor.stride(), strict=True)
     count = 1 + sum((size - 1) * step for size, step in steps)
-    block = (ctypes.c_char * (count * tensor.itemsize)).from_address(tensor.data_ptr())
-    return np.frombuffer(block, f"V{tensor.itemsize}")
+    return _bytes_at(tensor.data_ptr(), count * tensor.itemsize)
 
 
 @functools.cache
@@ -82,23 +85,17 @@ class Identity:
         self._seen: dict[int, tuple[int, Any]] = {}
         self._containers: list[Collection[Any]] = []
         self._tensors: list[Any] = []
-        self._samples: list[Any] = []
+        self._memories: list[Bytes] = []
         self._note(torch.__version__, transformers.__version__, torch.get_default_dtype())
         self._read(model)
+        self._watch = Watch(self._memories)  # Before they are read, so that no write falls between.
+        self._note(*map(xxhash.xxh3_128_digest, self._memories))
         self.digest = self._hash.hexdigest()
         self._values = list(itertools.chain.from_iterable(self._containers))
         self._lengths = list(map(len, self._containers))
-        self._counted = [x for x in self._tensors if not x.is_inference()]
-        #: They keep the sampled memory alive, and its address from being used again.
+        #: They keep the watched memory alive, and its address from being used again.
         self._aliases = [x.detach() for x in self._tensors]
-        self._marks = self._weight_marks()
-
-    def _weight_marks(self) -> list[Any]:
-        return [
-            *map(private.version_of, self._counted),
-            *map(torch.Tensor.data_ptr, self._tensors),
-            *map(np.ndarray.tobytes, self._samples),
-        ]
+        self._addresses = list(map(torch.Tensor.data_ptr, self._tensors))
 
     def holds(self) -> bool:
         """Whether the model has the same attributes still, and no weight has been written to."""
@@ -106,12 +103,10 @@ class Identity:
         return (
             list(map(len, self._containers)) == self._lengths
             and all(map(operator.is_, values, self._values))
-            and self._weight_marks() == self._marks
+            and all(map(torch.Tensor.is_set_to, self._tensors, self._aliases))
+            and list(map(torch.Tensor.data_ptr, self._tensors)) == self._addresses
+            and self._watch.is_unwritten()
         )
-
-    def expire(self) -> None:
-        """Makes ``holds`` false, after a change that it has missed."""
-        self._marks = []
 
     def _note(self, *facts: object) -> None:
         self._hash.update(ascii(facts).encode())
@@ -152,7 +147,9 @@ class Identity:
         if isinstance(value, torch.Tensor):
             self._read_tensor(value)
         elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
-            self._note(value.dtype, value.shape, xxhash.xxh3_128_digest(value.tobytes()))
+            self._note(value.dtype, value.shape, value.strides)
+            start, end = np.lib.array_utils.byte_bounds(value)
+            self._memories.append(_bytes_at(start, end - start))
         elif isinstance(value, torch.nn.Module):
             self._containers += [vars(value)[name].values() for name in _HOOKS]
             self._read_attributes(value, _BOOKKEEPING)
@@ -190,10 +187,9 @@ class Identity:
             self._note(id(tensor), _version(tensor))
             self.is_portable = False
         elif tensor.numel():
-            memory = _memory(tensor)
-            self._note(tensor.stride(), xxhash.xxh3_128_digest(memory.view(np.uint8)))
+            self._note(tensor.stride())
             self._tensors.append(tensor)
-            self._samples.append(memory[:: len(memory) // _SAMPLES + 1])
+            self._memories.append(_memory(tensor))
 
     def _read_functions(self, scope: Any) -> None:
         """Notes where the functions of a class or a module come from, since they may be patched."""

@@ -11,7 +11,7 @@ import torch
 import transformers
 
 from torchlin.errors import ModelError
-from torchlin.huggingface.copies import copy_of, watched
+from torchlin.huggingface.copies import copy_of, frozen
 from torchlin.huggingface.methods import CompiledMethod, Generate
 from torchlin.huggingface.programs import Settings
 
@@ -38,7 +38,7 @@ def patched(model: Any, settings: Settings) -> Any:
             f"a {type(model).__name__} is not a transformers model, and holds none: "
             "use torchlin.compile"
         )
-    result = copy_of(model, watched)
+    result = copy_of(model, frozen)
     for module in dict.fromkeys(_entry_points(result)):
         for name in filter(_METHODS.fullmatch, dir(type(module))):
             if name in vars(module):

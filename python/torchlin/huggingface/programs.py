@@ -131,9 +131,8 @@ class Programs:
         dynamic = dynamic_axes(call, varied, is_exact=attempts.pop(0))
         if dynamic == dynamic_axes(call, varied, is_exact=True):
             attempts.clear()
-        if Identity(self._model).digest != self._identity.digest:  # The key would be a lie.
-            self._identity.expire()
-            key = None
+        if not self._identity.holds() and Identity(self._model).digest != self._identity.digest:
+            key = None  # It would be a lie.
         traced = Traced(self._model, self._method, call)
         arguments, shapes = traced.examples(call, dynamic)
         state: Any = "cache" if arguments[1] else ()
