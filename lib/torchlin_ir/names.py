@@ -17,3 +17,5 @@ STATE = "torchlin.state"
 IN_PLACE = "torchlin.in_place"
 #: A call that fails with this message, and the number of an argument, wants that one to be longer.
 NO_ROOM = "torchlin: no room in state "
+#: On a module whose weights are in an archive: what an archive must agree with, as JSON.
+WEIGHT_NOTES = "torchlin.weight_notes"

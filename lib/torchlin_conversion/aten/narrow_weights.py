@@ -24,14 +24,6 @@ from torchlin_ir.errors import Refusal
 from torchlin_ir.scalar import Scalar
 
 
-def _paired(fields: Tensor) -> Tensor:
-    """Two neighbours along the last axis in each byte, the first in its low bits."""
-    if fields.is_constant:
-        return packed_in_bytes(fields.array, 4)
-    low, high = (narrow(fields, -1, start, fields.shape[-1] // 2, 2) for start in (0, 1))
-    return elementwise(lambda a, b: a | b << 4, low, high)
-
-
 def _by_rows(packed: Tensor, panel: int, by_halves: bool) -> Tensor:
     """Undoes PyTorch's packing, in which each panel of rows is stored column by column.
 
@@ -44,7 +36,7 @@ def _by_rows(packed: Tensor, panel: int, by_halves: bool) -> Tensor:
             fields = unpack(flatten(narrow(packed, 0, first, count)), 4, count * depth)
             panels = reshape(fields, [count // height, depth, height // 2, 2])
             order = [0, 3, 2, 1] if by_halves and height == panel else [0, 2, 3, 1]
-            parts.append(_paired(reshape(permute(panels, order), [count, depth])))
+            parts.append(packed_in_bytes(reshape(permute(panels, order), [count, depth]), 4))
     if all(part.is_constant for part in parts):
         return Tensor.constant(np.concatenate([part.array for part in parts]))
     return concat(parts, 0)
@@ -87,7 +79,7 @@ def _packed_rows(x: Tensor, block: int, scale: Tensor, zero: Tensor) -> Tensor:
     are_bytes = zero.dtype.is_integer and shifted.min() >= 0 and shifted.max() < 256
     points = compact(shifted.astype(np.uint8) if are_bytes else shifted)
     if is_narrow:
-        return dequantize_blocks(_paired(fields), 4, scale, points)
+        return dequantize_blocks(packed_in_bytes(fields, 4), 4, scale, points)
     return dequantize_blocks(fields, 8, scale, points)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from torchlin_conversion.builders.archived import is_fixed
 from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.consumer import is_for_schedule
 from torchlin_conversion.builders.distance import squared_magnitude
@@ -101,7 +102,7 @@ def batch_norm(
     wide = x.dtype.accumulator
     factor = inverse_deviation(variance.to(wide), epsilon)
     factor = along(scale_and_shift(factor, scale, None, wide), 1, x.rank)
-    if centre.is_constant:  # One scale and one bias, as in PyTorch and ONNX Runtime.
+    if is_fixed(centre):  # One scale and one bias, as in PyTorch and ONNX Runtime.
         moved = elementwise(lambda f, c: -f * c.to(wide), factor, along(centre, 1, x.rank))
         bias = scale_and_shift(
             moved, None, None if shift is None else along(shift, 1, x.rank), wide

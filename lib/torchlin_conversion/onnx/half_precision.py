@@ -12,6 +12,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from torchlin_conversion.builders.archived import is_fixed
 from torchlin_conversion.builders.derived import is_derived
 from torchlin_conversion.builders.tensor import Origin, Tensor
 from torchlin_conversion.operands import Site, call_rule
@@ -52,7 +53,7 @@ class _Rounded(Origin):
 
 def _carries_chain(operands: Sequence[Any]) -> bool:
     """Whether all halves that are not constant come from a chain. So a KV cache is not widened."""
-    halves = [x for x in operands if isinstance(x, Tensor) and x.dtype is F16 and not x.is_constant]
+    halves = [x for x in operands if isinstance(x, Tensor) and x.dtype is F16 and not is_fixed(x)]
     return bool(halves) and all(x.origin_as(_Rounded) for x in halves)
 
 
@@ -64,9 +65,7 @@ def is_half_arithmetic(rule: Rule, operands: Sequence[Any]) -> bool:
         return False
     tensors = [x for x in operands if isinstance(x, Tensor)]
     data = tensors[1:] if rule.name == "onnx.Where" else tensors
-    has_weights = rule.name == "onnx.MatMul" and any(
-        x.is_constant for x in data
-    )  # They stay small.
+    has_weights = rule.name == "onnx.MatMul" and any(map(is_fixed, data))  # They stay small.
     return bool(data) and data[0].dtype is F16 and not (has_weights or is_derived(data))
 
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from torchlin_conversion.builders.archived import is_fixed
 from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.contraction import matmul, scaled_sum
 from torchlin_conversion.builders.elementwise import broadcast_to, elementwise
@@ -101,10 +102,11 @@ def mat_mul_n_bits(
     if (
         g_idx is not None
         and (order := _in_blocks(g_idx, K, block_size)) is not None
-        and b.is_constant
+        and is_fixed(b)
     ):
-        fields = unpack(reshape(b, [N, -1]), bits, blocks * block_size).array
-        b = reshape(packed_in_bytes(fields[:, [*order, *range(K, fields.shape[1])]], bits), b.shape)
+        fields = unpack(reshape(b, [N, -1]), bits, blocks * block_size)
+        columns = Tensor.constant([*order, *range(K, blocks * block_size)], I64)
+        b = reshape(packed_in_bytes(take(fields, columns, 1), bits), b.shape)
         x, g_idx = take(x, Tensor.constant(order), -1), None
     if g_idx is None:
         weights = dequantize_blocks(b, bits, scales, zero)
@@ -168,7 +170,7 @@ def _rows(data: Tensor, indices: Tensor, axis: int, bits: int) -> Tensor:
         offset = 8 if data.dtype is I4 else 0
         fields = (data.array.astype(np.int8) + offset).view(np.uint8)
         fields = np.pad(fields, [(0, 0)] * (data.rank - 1) + [(0, fields.shape[-1] % 2)])
-        packed = packed_in_bytes(fields, 4)
+        packed = packed_in_bytes(Tensor.constant(fields), 4)
         rows = unpack(take(packed, indices, axis), 4, data.shape[-1])
         return elementwise(lambda field: field.to(F32) - offset, rows)
     return take(data, indices, axis)

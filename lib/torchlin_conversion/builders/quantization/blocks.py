@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +18,6 @@ from torchlin_conversion.builders.reshape import reshape, unsqueeze
 from torchlin_conversion.builders.slicing import narrow
 from torchlin_conversion.builders.structured import blank, generic, loop_index
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import F32, I8, I32, U8
 from torchlin_ir.errors import Refusal
 from torchlin_ir.scalar import Scalar, where
@@ -50,11 +51,17 @@ def unpack(packed: Tensor, bits: int, count: Size) -> Tensor:
     return narrow(reshape(fields, [*packed.shape[:-1], length * each]), -1, 0, count)
 
 
-def packed_in_bytes(fields: Array, bits: int) -> Tensor:
-    """The inverse of ``unpack``, for constant fields that fill whole bytes."""
+def packed_in_bytes(fields: Tensor, bits: int) -> Tensor:
+    """The inverse of ``unpack``, for fields that fill whole bytes. A constant stays one."""
     each = fields_per_byte(bits)
-    parts = (fields[..., n::each] << n * bits for n in range(each))
-    return Tensor.constant(functools.reduce(np.bitwise_or, parts), U8)
+    parts = [narrow(fields, -1, n, fields.shape[-1] // each, each) for n in range(each)]
+
+    def joined(*numbers: Any) -> Any:
+        return functools.reduce(operator.or_, (x << n * bits for n, x in enumerate(numbers)))
+
+    if fields.is_constant:
+        return Tensor.constant(joined(*(part.array for part in parts)), U8)
+    return elementwise(joined, *parts)
 
 
 def _level(field: Scalar, levels: Sequence[float], first: int = 0) -> Scalar:

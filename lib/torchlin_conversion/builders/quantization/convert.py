@@ -7,11 +7,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from torchlin_conversion.builders.archived import archived_name, is_archived, is_fixed
 from torchlin_conversion.builders.checks import require, same_size
 from torchlin_conversion.builders.elementwise import elementwise
+from torchlin_conversion.builders.gather import take
 from torchlin_conversion.builders.quantization.form import (
     Dequantized,
     Joined,
+    Named,
     Term,
     byte_term,
     compact,
@@ -34,7 +37,9 @@ def parameter(x: Tensor | None, dtype: DType) -> Tensor:
     """A scale or zero point in ``dtype``, of rank 0 if it is one value. None stands for 0."""
     if x is None or x.is_constant:
         return compact(np.asarray(0 if x is None else x.array).astype(dtype.numpy))
-    return (reshape(x, []) if x.numel == 1 else x).to(dtype)
+    result = (reshape(x, []) if x.numel == 1 else x).to(dtype)
+    name = archived_name(x)
+    return result if name is None else result.with_origin(Named(name))
 
 
 def per_axis(values: Tensor, x: Tensor, axis: int) -> Tensor:
@@ -46,6 +51,13 @@ def per_axis(values: Tensor, x: Tensor, axis: int) -> Tensor:
     axis = x.axis(axis)
     size = same_size(values.numel, x.shape[axis], f"the parameters and the size of axis {axis}")
     return along(values.sized([size]), axis, x.rank)
+
+
+def _picked(values: Tensor, indices: Array, axis: int) -> Tensor:
+    """``take``, after which a constant is one still, however much it grows."""
+    if values.is_constant:
+        return Tensor.constant(values.array.take(indices, axis), values.dtype)
+    return take(values, Tensor.constant(indices), axis)
 
 
 def per_block(
@@ -71,11 +83,11 @@ def per_block(
             require(equal(given, wanted), mismatch)
         if part < block:
             each = np.arange(int(size) // part) * part // block
-            values = Tensor.constant(values.array.take(each, axis), values.dtype)
+            values = _picked(values, each, axis)
         return unsqueeze(values if part < block else values.sized(shape), axis + 1)
 
     # Weights are cut into smaller blocks that fit, since a padded tensor is not a constant.
-    is_known = all(each is None or each.is_constant for each in (x, scale, zero)) and size != 0
+    is_known = all(each is None or is_fixed(each) for each in (x, scale, zero)) and size != 0
     part = math.gcd(int(size), min(block, int(size))) if is_known else block
     parts = ceil_div(size, part)
     extra: list[Size] = [parts * part - size if n == axis else 0 for n in range(x.rank)]
@@ -90,6 +102,11 @@ def _largest_distance(ints: DType, zero: Tensor | None) -> float:
     if zero is not None and zero.is_constant and zero.array.size:
         points = zero.array.astype(np.int64)
         return float(max(ints.highest - points.min(), points.max() - ints.lowest))
+    if zero is not None and zero.dtype is not ints and zero.numel == 1 and is_archived(zero):
+        point = zero.item().to(I64)
+        is_inside = (point >= ints.lowest) & (point <= ints.highest)
+        require(is_inside, f"a zero point in the archive of weights is not within {ints.name}")
+        return 255
     return 255 if zero is None or zero.dtype is ints else 383
 
 
@@ -135,8 +152,8 @@ def _fused(
         if invertible and same_parameters(term, zero, scale):
             return term.ints
     origin = x.origin_as(Dequantized)
-    if origin and scale.is_constant and zero.is_constant and dtype.bits <= 16:
-        return requantize(origin.form, scale.array, zero.array, dtype, limits)
+    if origin and is_fixed(scale) and is_fixed(zero) and dtype.bits <= 16:
+        return requantize(origin.form, scale, zero, dtype, limits)
     return None
 
 

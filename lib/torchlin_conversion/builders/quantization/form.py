@@ -8,12 +8,24 @@ from typing import Any
 
 import numpy as np
 
+from torchlin_conversion.builders.archived import is_archived, is_fixed
+from torchlin_conversion.builders.checks import require
 from torchlin_conversion.builders.derived import Derived
 from torchlin_conversion.builders.elementwise import broadcast_to, elementwise
-from torchlin_conversion.builders.tensor import Shape, Tensor
-from torchlin_ir.constants import Array
-from torchlin_ir.dtypes import F32, I8, U8
+from torchlin_conversion.builders.reduce import MIN, reduce
+from torchlin_conversion.builders.tensor import Origin, Shape, Tensor
+from torchlin_ir.dtypes import F32, F64, I8, U8
 from torchlin_ir.scalar import Scalar
+
+#: From this scale on, what is divided by it stays far within the range of f32.
+_LEAST_SCALE = 2.0**-60
+
+
+@dataclass(frozen=True)
+class Named(Origin):
+    """A scale or a zero point holds the numbers of the archived weight ``name``."""
+
+    name: str
 
 
 def compact(array: Any) -> Tensor:
@@ -29,6 +41,21 @@ def combine(function: Callable[..., Any], *parameters: Tensor) -> Tensor:
         return elementwise(function, *parameters)
     with np.errstate(all="ignore"):
         return compact(function(*(x.array for x in parameters)))
+
+
+def combine_reals(function: Callable[..., Any], *parameters: Tensor) -> Tensor:
+    """As ``combine``, in f64 for constants, and else in f32, which every target has."""
+    dtype = F64 if all(x.is_constant for x in parameters) else F32
+    return combine(function, *(x.to(dtype) for x in parameters))
+
+
+def is_positive(scale: Tensor) -> bool:
+    """Tells whether ``scale`` is positive in every call. An archived one is required to be."""
+    if not is_archived(scale):
+        return scale.is_constant and bool((scale.array >= _LEAST_SCALE).all())
+    least = (reduce(scale, None, MIN) if scale.rank else scale).item()
+    require(least >= _LEAST_SCALE, "a scale in the archive of weights is not positive")
+    return True
 
 
 def is_zero(x: Tensor) -> bool:
@@ -73,6 +100,10 @@ class Term:
     def has_constant_parameters(self) -> bool:
         return self.zero.is_constant and self.scale.is_constant
 
+    @property
+    def has_fixed_parameters(self) -> bool:
+        return is_fixed(self.zero) and is_fixed(self.scale)
+
     def real(self) -> Tensor:
         """The term as an f32 tensor."""
         operands = self.ints, self.zero, self.scale
@@ -86,7 +117,8 @@ class Form:
     """``clamp(sum(terms) + offset, low, high)``."""
 
     terms: tuple[Term, ...] = ()
-    offset: Array = field(default_factory=lambda: np.zeros(()))
+    #: f64 if it is constant, and f32 if it is archived.
+    offset: Tensor = field(default_factory=lambda: Tensor.constant(0.0))
     low: float = -np.inf
     high: float = np.inf
 
@@ -96,7 +128,7 @@ class Form:
 
     @property
     def only_term(self) -> Term | None:
-        is_bare = len(self.terms) == 1 and not self.is_clamped and not self.offset.any()
+        is_bare = len(self.terms) == 1 and not self.is_clamped and is_zero(self.offset)
         return self.terms[0] if is_bare else None
 
 
@@ -144,8 +176,12 @@ def exact_term(x: Tensor) -> Term | None:
     return byte_term(x) if origin is not None and origin.is_exact else None
 
 
+def _is_same(x: Tensor, y: Tensor) -> bool:
+    if x.is_constant and y.is_constant:
+        return np.array_equal(x.array, y.array)
+    named = x.origin_as(Named)
+    return x is y or (named is not None and named == y.origin_as(Named) and x.shape == y.shape)
+
+
 def same_parameters(a: Term, zero: Tensor, scale: Tensor) -> bool:
-    return all(
-        x is y or (x.is_constant and y.is_constant and np.array_equal(x.array, y.array))
-        for x, y in ((a.zero, zero), (a.scale, scale))
-    )
+    return _is_same(a.zero, zero) and _is_same(a.scale, scale)

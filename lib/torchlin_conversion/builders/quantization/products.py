@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from torchlin_conversion.builders.archived import is_fixed
 from torchlin_conversion.builders.contraction import matmul
 from torchlin_conversion.builders.convolution import correlate
 from torchlin_conversion.builders.elementwise import broadcast_to, elementwise
@@ -25,10 +26,14 @@ from torchlin_ir.size import product
 
 
 def _signed(weight: Tensor, zero: Tensor) -> tuple[Tensor, Tensor]:
-    """Constant weights are always stored as int8, so that kernels need to know one kind."""
-    if weight.dtype is not U8 or not weight.is_constant:
+    """Fixed weights are always stored as int8, so that kernels need to know one kind."""
+    if weight.dtype is not U8 or not is_fixed(weight):
         return weight, zero
-    return Tensor.constant((weight.array ^ 128).view(np.int8)), combine(lambda z: z - 128, zero)
+    if weight.is_constant:
+        flipped = Tensor.constant((weight.array ^ 128).view(np.int8))
+    else:
+        flipped = elementwise(lambda byte: byte ^ 128, weight, dtype=I8)
+    return flipped, combine(lambda z: z - 128, zero)
 
 
 def _centred_sums(weight: Tensor, zero: Tensor, axes: list[int]) -> Tensor:

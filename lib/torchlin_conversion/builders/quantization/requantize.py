@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import math
+import operator
+from typing import NamedTuple
+
 import numpy as np
 
 from torchlin_conversion.builders.elementwise import elementwise
-from torchlin_conversion.builders.quantization.form import Form, Term, compact
+from torchlin_conversion.builders.quantization.form import (
+    Form,
+    Term,
+    combine,
+    compact,
+    is_positive,
+    is_zero,
+)
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import F32, I32, DType
 from torchlin_ir.maths import functions
-from torchlin_ir.scalar import Scalar, clamp
+from torchlin_ir.scalar import Scalar, clamp, where
 
 #: No product may come near f32's range, so that none is infinite and no sum is NaN.
 _LARGEST_FACTOR = 2.0**40
@@ -37,13 +48,22 @@ def _plus(element: Scalar, addend: Scalar) -> Scalar:
     return element.to(addend.dtype) + addend
 
 
-def requantize(
-    form: Form, scale: Array, zero: Array, dtype: DType, limits: tuple[int, int]
-) -> Tensor | None:
-    """Quantizes ``form``, or gives None if its parameters do not fold into finite constants."""
-    if not all(term.has_constant_parameters for term in form.terms) or not (scale > 0).all():
-        return None
-    scale, offset = scale.astype(np.float64), form.offset
+class _Operands(NamedTuple):
+    """Of ``round(clamp(sum((ints + addend) * factor) + shift, low, high)) + zero``."""
+
+    shift: Tensor
+    low: Tensor
+    high: Tensor
+    zero: Tensor
+    #: The integers, the addend and the factor of each term in turn.
+    terms: list[Tensor]
+
+
+def _from_constants(
+    form: Form, scale: Array, zero: Array, limits: tuple[int, int]
+) -> _Operands | None:
+    """Chooses the fewest operations that the values allow. Gives None if they are not finite."""
+    scale, offset = scale.astype(np.float64), form.offset.array
     operands: list[Tensor] = []
     with np.errstate(all="ignore"):
         for term in form.terms:
@@ -60,6 +80,49 @@ def requantize(
         shift = _f32(offset / scale)
     if not (np.abs(shift.array) < _LARGEST_FACTOR).all():
         return None
+    return _Operands(shift, low, high, compact(zero.astype(np.int32)), operands)
+
+
+def _from_archive(form: Form, scale: Tensor, zero: Tensor, limits: tuple[int, int]) -> _Operands:
+    """Holds for any values. If there is a shift, it takes the zero point in."""
+    terms: list[Tensor] = []
+    for term in form.terms:
+        factor = combine(operator.truediv, term.scale, scale)
+        terms += [term.ints, combine(operator.neg, term.zero), factor]
+
+    def in_steps(real: Scalar, step: Scalar, point: Scalar) -> Scalar:
+        steps = real.to(F32) / step + point.to(F32)
+        return where(steps != steps, -math.inf, steps)
+
+    none = compact(np.int32(0))
+    before, after = (none, zero) if is_zero(form.offset) else (zero, none)
+    least, most = (combine(lambda z, limit=limit: limit - z, after).to(F32) for limit in limits)
+
+    def bound(real: float) -> Tensor:
+        if math.isinf(real):
+            return least if real < 0 else most
+        return elementwise(clamp, elementwise(in_steps, _f32(real), scale, before), least, most)
+
+    if is_zero(form.offset):
+        shift = _f32(0)
+    else:
+        shift = elementwise(in_steps, form.offset.to(F32), scale, before)
+    return _Operands(shift, bound(form.low), bound(form.high), after, terms)
+
+
+def requantize(
+    form: Form, scale: Tensor, zero: Tensor, dtype: DType, limits: tuple[int, int]
+) -> Tensor | None:
+    """Quantizes ``form`` with a fixed scale and zero point. Gives None if they do not fold."""
+    if not all(term.has_fixed_parameters for term in form.terms) or not is_positive(scale):
+        return None
+    is_known = all(x.is_constant for x in (scale, zero, form.offset))
+    if is_known and all(term.has_constant_parameters for term in form.terms):
+        found = _from_constants(form, scale.array, zero.array, limits)
+    else:
+        found = _from_archive(form, scale, zero, limits)
+    if found is None:
+        return None
 
     def element(shift: Scalar, low: Scalar, high: Scalar, zero: Scalar, *terms: Scalar) -> Scalar:
         triples = zip(terms[::3], terms[1::3], terms[2::3], strict=True)
@@ -67,9 +130,10 @@ def requantize(
         steps = functions.round_even(clamp(_plus(sum(rest, first), shift), low, high))
         return _plus(steps.apply("arith.fptosi", dtype=I32), zero)
 
-    points = compact(zero.astype(np.int32))
-    return elementwise(element, shift, low, high, points, *operands, dtype=dtype)
+    return elementwise(
+        element, found.shift, found.low, found.high, found.zero, *found.terms, dtype=dtype
+    )
 
 
-def _f32(array: Array) -> Tensor:
+def _f32(array: Array | float) -> Tensor:
     return compact(np.asarray(array, np.float32))

@@ -22,6 +22,7 @@ from torchlin_conversion.builders.quantization.form import (
     compact,
     dequantized,
     exact_term,
+    is_positive,
     minus,
     same_parameters,
     varies_along,
@@ -115,7 +116,7 @@ def _holds_zero(term: Term) -> bool:
 
 def _has_integer_maximum(x: Tensor) -> bool:
     term = exact_term(x)
-    return term is not None and term.scale.is_constant and bool((term.scale.array > 0).all())
+    return term is not None and is_positive(term.scale)
 
 
 def _accumulator(limit: float) -> DType:
@@ -206,14 +207,14 @@ def _reshape(x: Tensor, shape: Shape) -> Tensor | None:
         return None
     (term,) = origin.form.terms
     ints = reshape(term.ints, shape)
-    parameters = term.zero, term.scale, compact(origin.form.offset)
+    parameters = term.zero, term.scale, origin.form.offset
     zero, scale, offset = (_reshaped_parameter(p, x.shape, ints.shape) for p in parameters)
     if zero is None or scale is None or offset is None:
         return None
     term = Term(ints, zero, scale, term.limit)
     if origin.is_exact:
         return term.real()
-    form = replace(origin.form, terms=(term,), offset=offset.array)
+    form = replace(origin.form, terms=(term,), offset=offset)
     return dequantized(reshape(origin.plain, ints.shape), form)
 
 

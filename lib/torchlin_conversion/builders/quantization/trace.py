@@ -6,6 +6,7 @@ scales or clamps keeps its operands quantized, without knowing about it.
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,16 +14,18 @@ from typing import Any
 import numpy as np
 from torch_mlir import ir
 
+from torchlin_conversion.builders.archived import is_archived
 from torchlin_conversion.builders.quantization.form import (
     Dequantized,
     Form,
     combine,
+    combine_reals,
     compact,
+    is_zero,
     only_term,
 )
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_ir import emit
-from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import F32
 from torchlin_ir.scalar import Number, Scalar
 
@@ -32,18 +35,26 @@ _MOST_TERMS = 2
 
 def _constant(array: Any) -> Form | None:
     array = np.asarray(array, np.float64)
-    return Form(offset=array) if np.isfinite(array).all() else None
+    return Form(offset=compact(array)) if np.isfinite(array).all() else None
+
+
+def _is_bias(x: Tensor) -> bool:
+    """A larger constant stays in integers."""
+    return sum(size != 1 for size in x.shape) <= 1
 
 
 def _form_of(x: Tensor) -> Form | None:
     term = only_term(x)
     if term is not None and term.ints.is_constant and term.has_constant_parameters:
-        if sum(size != 1 for size in x.shape) <= 1:  # A bias; a larger constant stays in integers.
+        if _is_bias(x):
             return _constant((term.ints.array - term.zero.array) * term.scale.array.astype(float))
         return Form((term,))
     if origin := x.origin_as(Dequantized):
-        return origin.form
-    return _constant(x.array) if x.is_constant and x.dtype is F32 else None
+        is_offset = term is not None and _is_bias(x) and is_archived(origin.plain)
+        return Form(offset=origin.plain) if is_offset else origin.form
+    if x.is_constant:
+        return _constant(x.array)
+    return Form(offset=x) if is_archived(x) else None
 
 
 def _grows(a: Sequence[Any], b: Sequence[Any]) -> bool:
@@ -58,38 +69,46 @@ def _add(a: Form, b: Form) -> Form | None:
     terms = a.terms + b.terms
     if a.is_clamped or b.is_clamped or len(terms) > _MOST_TERMS:
         return None
-    return None if _grows(a.offset.shape, b.offset.shape) else Form(terms, a.offset + b.offset)
+    if is_zero(a.offset) or is_zero(b.offset):
+        return Form(terms, b.offset if is_zero(a.offset) else a.offset)
+    if _grows(a.offset.shape, b.offset.shape):
+        return None
+    return Form(terms, combine_reals(operator.add, a.offset, b.offset))
 
 
-def _scale(a: Form, factor: Array) -> Form | None:
+def _scale(a: Form, factor: Tensor) -> Form | None:
     shapes = [a.offset.shape, *(term.scale.shape for term in a.terms)]
     if a.is_clamped or any(_grows(shape, factor.shape) for shape in shapes):
         return None
-    by = compact(factor.astype(np.float32))
-    if not np.isfinite(by.array).all():
+    by = compact(factor.array.astype(np.float32)) if factor.is_constant else factor
+    if by.is_constant and not np.isfinite(by.array).all():
         return None
     terms = (replace(term, scale=combine(lambda s, f: s * f, term.scale, by)) for term in a.terms)
-    return Form(tuple(terms), a.offset * factor if a.offset.any() else a.offset)
+    offset = a.offset if is_zero(a.offset) else combine_reals(operator.mul, a.offset, factor)
+    return Form(tuple(terms), offset)
 
 
-def _clamp(a: Form, bound: Array, choose: Callable[[Any, Any], Any]) -> Form | None:
-    if bound.size != 1 or not a.terms:
+def _clamp(a: Form, bound: Tensor, choose: Callable[[Any, Any], Any]) -> Form | None:
+    if not bound.is_constant or bound.numel != 1 or not a.terms:
         return None
-    return replace(a, low=choose(a.low, bound.item()), high=choose(a.high, bound.item()))
+    number = bound.array.item()
+    return replace(a, low=choose(a.low, number), high=choose(a.high, number))
 
 
 def _apply(name: str, a: Form, b: Form) -> Form | None:
     if name == "arith.addf":
         return _add(a, b)
     if name == "arith.subf":
-        negated = _scale(b, np.array(-1.0))
+        negated = _scale(b, Tensor.constant(-1.0))
         return None if negated is None else _add(a, negated)
     if b.terms and name != "arith.divf":
         a, b = b, a
     if b.terms:
         return None
-    if name in ("arith.mulf", "arith.divf"):
-        return _scale(a, b.offset if name == "arith.mulf" else 1 / b.offset)
+    if name == "arith.mulf":
+        return _scale(a, b.offset)
+    if name == "arith.divf":
+        return _scale(a, combine_reals(lambda x: 1 / x, b.offset))
     choose = {"arith.maximumf": max, "arith.minimumf": min}.get(name)
     return None if choose is None else _clamp(a, b.offset, choose)
 
