@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,12 +14,14 @@ from torchlin.compiler.build import build, compile_module
 from torchlin.compiler.options import Options, compile_options
 from torchlin.compiler.size_names import for_any_sizes
 from torchlin.compiler.state import Pairs, mark_state, pairs_of, record_state
+from torchlin.compiler.weights import Separated, archive_path, archive_written, converted
 from torchlin.errors import ModelError
 from torchlin.frontends import import_model
 from torchlin.passes.lowering import checked_passes, lower_module
 from torchlin.runtime import CompiledModel
 from torchlin.runtime.devices import check_threads
 from torchlin.runtime.instance import check_seed
+from torchlin.system.archives import Archive
 from torchlin_ir import emit, extensions
 from torchlin_ir.float_mode import default_float_mode
 from torchlin_ir.names import EXTERNAL_DATA
@@ -34,6 +37,23 @@ def with_state(module: ir.Module, state: Pairs, options: Options) -> ir.Module:
 
 
 @default_float_mode()
+@emit.in_bulk()
+def prepared(imported: ir.Module, state: Pairs, options: Options, archived: bool) -> Separated:
+    """As ``with_state``, for inputs of any sizes, and if ``archived`` without the weights."""
+
+    def convert(module: ir.Module) -> Separated:
+        return converted(module, lambda each: with_state(each, state, options), archived)
+
+    return for_any_sizes(imported, convert)
+
+
+def portable(imported: ir.Module, passes: Sequence[str], guards: bool, archived: bool) -> Separated:
+    """Converts ``imported`` for any consumer, and if ``archived`` without the weights."""
+    progress.stage("converting")
+    return converted(imported, lambda each: lower_module(each, passes, guards), archived)
+
+
+@default_float_mode()
 def lower(
     model: Any,
     args: Any = (),
@@ -42,16 +62,21 @@ def lower(
     dynamic_shapes: Any = None,
     guards: bool = True,
     passes: Sequence[str] = (),
+    weights: str | os.PathLike[str] | None = None,
 ) -> ir.Module:
     """``model`` as portable Linalg, with the public function ``main``, or the file's several.
 
-    ``guards=False`` leaves out the guards against faults in IREE. ``passes`` are ``compile``'s.
+    ``guards=False`` leaves out the guards against faults in IREE. ``passes`` and ``weights`` are
+    ``compile``'s.
     """
     passes = checked_passes(passes)
-    module = import_model(model, args, dynamic_shapes, kwargs)
-    progress.stage("converting")
-    lower_module(module, passes, bool(guards))
-    return module
+    path = archive_path(weights)
+    imported = import_model(model, args, dynamic_shapes, kwargs)
+    done = portable(imported, passes, bool(guards), archived=path is not None)
+    if path is None:
+        return done.module
+    with archive_written(path, done):
+        return done.module
 
 
 @default_float_mode()
@@ -92,7 +117,7 @@ def artifact_of(
         return early_key if now == stamp and is_known else None
 
     def lowered() -> ir.Module:
-        return for_any_sizes(held.pop(), lambda module: with_state(module, state, options))
+        return prepared(held.pop(), state, options, archived=False).module
 
     return build(lowered, options, early_key=settled_key)
 
@@ -112,6 +137,7 @@ def compile(
     seed: int = 0,
     state: Mapping[str, str] | str | None = None,
     passes: Sequence[str] = (),
+    weights: str | os.PathLike[str] | None = None,
 ) -> CompiledModel:
     """Compiles ``model`` to a callable.
 
@@ -125,14 +151,24 @@ def compile(
     ``target`` may list several CPUs, with commas: the model takes the best that its CPU runs.
     ``precision`` "high" lets f32 products round as TF32 does, and "medium" as bf16 does.
     ``quantize`` rounds the weights of products to "int8" or "int4".
+
+    ``weights`` names an ``.irpa`` file to write. The weights go there and not into the module, so
+    that ``load`` can take others. An earlier file is replaced only if the compile succeeds.
     """
     check_threads(threads)
     check_seed(seed)
     passes = checked_passes(passes)
     options = compile_options(target, schedule, winograd, precision, quantize, passes=passes)
     pairs = pairs_of(state)
-    artifact = artifact_of(model, args, kwargs, dynamic_shapes, options, pairs)
-    return CompiledModel(artifact, threads, seed)
+    if (path := archive_path(weights)) is None:
+        artifact = artifact_of(model, args, kwargs, dynamic_shapes, options, pairs)
+        return CompiledModel(artifact, threads, seed)
+    progress.stage("importing")
+    done = prepared(import_model(model, args, dynamic_shapes, kwargs), pairs, options, True)
+    with archive_written(path, done) as draft:
+        artifact = build(lambda: done.module, options)
+        artifact.attach(Archive.read(draft))
+        return CompiledModel(artifact, threads, seed)
 
 
 def compile_lowered(

@@ -22,13 +22,13 @@ from numpy.typing import NDArray
 from torchlin.errors import InputError, RunError
 from torchlin.interface.declarations import declared_signature, default_function
 from torchlin.interface.signature import Signature
-from torchlin.system.archives import Archive
+from torchlin.system.archives import Archive, Notes
 from torchlin.system.files import check_readable
 from torchlin.system.host import missing_features
 from torchlin.system.installation import iree_version
 from torchlin.system.memory import contents, copy_of, is_read_only
 from torchlin.system.targets import host_architecture, is_gpu
-from torchlin_ir.names import GENERAL_FUNCTION
+from torchlin_ir.names import GENERAL_FUNCTION, WEIGHT_NOTES
 
 #: Goes up when an older torchlin would misread what a newer one writes.
 FORMAT_VERSION = 2
@@ -150,6 +150,7 @@ class Artifact:
         shared: dict[str, str] = next(iter(ours.values()), {})
         #: The bytes of each weight in an archive. Plain ``iree-compile`` does not record them.
         self._weight_sizes = json.loads(shared.get(WEIGHTS_KEY, "{}")) if ours else None
+        self._weight_notes = shared.get(WEIGHT_NOTES, "{}")
         if ours:
             self.build = self._read_build(shared[BUILD_KEY])
             self.signatures = {n: Signature.from_json(x[SIGNATURE_KEY]) for n, x in ours.items()}
@@ -203,7 +204,7 @@ class Artifact:
 
     def attach(self, weights: Archive) -> None:
         if self._weight_sizes is not None:
-            weights.check(self._weight_sizes)
+            weights.check(self._weight_sizes, Notes.from_json(self._weight_notes))
         self.weights = weights
 
     @staticmethod

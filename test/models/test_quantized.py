@@ -9,7 +9,7 @@ from torch import nn
 
 import onnx
 import torchlin
-from support.quantized import accumulators
+from support.quantized import accumulators, quantized_by_pt2e
 from support.with_onnx import reference
 from torchlin.checking.compare import Tolerance
 from torchlin.checking.search import Search
@@ -96,44 +96,6 @@ class SmallNet(nn.Module):
     def forward(self, x):
         x = nn.functional.max_pool2d(self.stem(x), 2)
         return self.head((x + self.body(x)).relu()).mean((2, 3))
-
-
-def quantized_by_pt2e(module, x):
-    """Puts uint8 around every op, and int8 per channel on the weights."""
-    from torchao.quantization import pt2e
-    from torchao.quantization.pt2e import quantize_pt2e, quantizer
-
-    activation = quantizer.QuantizationSpec(
-        torch.uint8, pt2e.MinMaxObserver, 0, 255, torch.per_tensor_affine
-    )
-    weight = quantizer.QuantizationSpec(
-        torch.int8, pt2e.PerChannelMinMaxObserver, -127, 127, torch.per_channel_symmetric, 0
-    )
-
-    class Everything(quantizer.Quantizer):
-        def annotate(self, model):
-            for node in model.graph.nodes:
-                op = str(node.target).split(".")[1] if "aten." in str(node.target) else None
-                specs = {
-                    "conv2d": [activation, weight],
-                    "add": [activation] * 2,
-                    "max_pool2d": [activation],
-                    "mean": [activation],
-                }.get(op)
-                if specs:
-                    node.meta["quantization_annotation"] = quantizer.QuantizationAnnotation(
-                        dict(zip(node.args, specs, strict=False)),
-                        activation if op == "mean" else None,
-                        _annotated=True,
-                    )
-            return model
-
-        def validate(self, model):
-            pass
-
-    prepared = quantize_pt2e.prepare_pt2e(torch.export.export(module, (x,)).module(), Everything())
-    prepared(x)
-    return torch.export.export(quantize_pt2e.convert_pt2e(prepared), (x,))
 
 
 @pytest.mark.full

@@ -181,14 +181,17 @@ def lower(
     patterns: Patterns = None,
 ) -> None:
     """Write a model as portable Linalg."""
-    from torchlin.cli.stages import lowered
+    from torchlin.api import portable
+    from torchlin.cli.stages import archive_beside, with_archive
     from torchlin.frontends import import_model
 
     examples = _examples(model, shape)
     _check_output(output)
     names = _passes(passes)
-    with lowered(lambda: import_model(model, examples), names, guards, weights) as (module,):
-        _write_module(module, output, locations)
+    archive = archive_beside(output, weights)
+    done = portable(import_model(model, examples), names, guards, archived=archive is not None)
+    with with_archive(archive, done):
+        _write_module(done.module, output, locations)
 
 
 @app.command("compile")

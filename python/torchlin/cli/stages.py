@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import functools
+import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,63 +12,37 @@ from typing import Any
 from torch_mlir import ir
 
 from torchlin import library
-from torchlin.api import artifact_of, with_state
+from torchlin.api import artifact_of, prepared
 from torchlin.artifact import Artifact
 from torchlin.compiler.build import build
-from torchlin.compiler.dump import NO_DUMP, Dump
+from torchlin.compiler.dump import Dump
 from torchlin.compiler.options import Options
-from torchlin.compiler.size_names import for_any_sizes
-from torchlin.compiler.state import Pairs, mark_state, record_state
-from torchlin.compiler.weights import Separated, lower_without_weights
+from torchlin.compiler.state import Pairs
+from torchlin.compiler.weights import Separated, archive_path, archive_written
 from torchlin.errors import UsageError
 from torchlin.frontends import import_model
-from torchlin.passes.lowering import lower_module
-from torchlin.system.archives import write_archive
-from torchlin.system.files import atomic_write, check_writable
+from torchlin.system.files import atomic_write
 from torchlin_conversion.report import printable
 
 _NAMES_SHOWN = 5
 
 
+def archive_beside(output: str | Path, weights: str | None) -> Path | None:
+    """Checks the name that ``--weights`` gives."""
+    if weights is not None and os.path.realpath(weights) == os.path.realpath(output):
+        raise UsageError(f"the module and its weights cannot both go to '{weights}'")
+    return archive_path(weights)
+
+
 @contextmanager
-def lowered(
-    imported: Callable[[], ir.Module],
-    passes: Sequence[str],
-    guards: bool,
-    weights: str | None,
-    dump: Dump = NO_DUMP,
-    any_sizes: bool = False,
-) -> Iterator[list[ir.Module]]:
-    """Gives the module in Linalg, in a list from which it can be taken.
-
-    ``weights`` is written if all goes well. For ``any_sizes``, see ``compiler.size_names``.
-    """
-
-    lower = functools.partial(lower_module, passes=passes, guards=guards)
-
-    def convert(module: ir.Module) -> Separated:
-        if weights is not None:
-            return lower_without_weights(module, lower)
-        lower(module)
-        return Separated(module, {}, [])
-
-    if weights is not None:
-        if Path(weights).suffix != ".irpa":
-            raise UsageError(f"--weights takes a name that ends in .irpa, not '{weights}'")
-        check_writable(Path(weights))
-    held = [imported()]
-    dump.stage("torch", held[0])
-    done = for_any_sizes(held.pop(), convert) if any_sizes else convert(held.pop())
-    if weights is None:
-        held.append(done.module)
-        del done
-        yield held
+def with_archive(path: Path | None, done: Separated) -> Iterator[None]:
+    """Writes the archive, if there is to be one and all goes well, and says so."""
+    if path is None:
+        yield
         return
-    with atomic_write(weights) as file:
-        write_archive(file, done.weights)
-        file.flush()
-        yield [done.module]
-    print(f"wrote {weights}", file=sys.stderr)
+    with archive_written(path, done):
+        yield
+    print(f"wrote {path}", file=sys.stderr)
     if done.needed:
         more = ", ..." if len(done.needed) > _NAMES_SHOWN else ""
         names = printable(", ".join(done.needed[:_NAMES_SHOWN])) + more
@@ -84,34 +58,37 @@ def compile_to_file(
     weights: str | None,
     dump: Dump,
 ) -> None:
+    archive = archive_beside(path, weights)
+    is_library = bool(library.SUFFIX.search(path.name))
+
+    def separated() -> Separated:
+        dump.stage("torch", module := import_model(model, examples))
+        return prepared(module, state, options, archived=archive is not None)
+
     def save(artifact: Artifact) -> None:
         with atomic_write(path) as file:
             file.write(artifact.data.data)
 
-    def imported() -> ir.Module:
-        mark_state(module := import_model(model, examples), state, options)
-        return module
+    def write(lowered: Callable[[], ir.Module]) -> None:
+        if is_library:
+            from torchlin.library.build import write_library
 
-    def prepared() -> ir.Module:
-        dump.stage("torch", module := import_model(model, examples))
-        return for_any_sizes(module, lambda each: with_state(each, state, options))
+            print(f"wrote {write_library(lowered, path, options, dump)}", file=sys.stderr)
+        else:
+            save(build(lowered, options, dump))
 
-    if library.SUFFIX.search(path.name):
-        from torchlin.library.build import write_library
-
-        if weights is not None:
-            raise UsageError("a library holds its weights: --weights is for a .vmfb file")
-        print(f"wrote {write_library(prepared, path, options, dump)}", file=sys.stderr)
-        return
-    if weights is not None and options.schedule and options.schedule.quantize:
+    if archive is not None and is_library:
+        raise UsageError("a library holds its weights: --weights is for a .vmfb file")
+    if archive is not None and options.schedule and options.schedule.quantize:
         raise UsageError(
             "--quantize rounds the weights as it compiles, but --weights leaves them out"
         )
-    if weights is not None and options.target.better:
+    if archive is not None and options.target.better:
         raise UsageError("a file for several targets holds its weights: leave out --weights")
-    if weights is None and not dump:
+    if archive is not None:
+        with with_archive(archive, done := separated()):
+            write(lambda: done.module)
+    elif is_library or dump:
+        write(lambda: separated().module)
+    else:
         save(artifact_of(model, examples, None, None, options, state))
-        return
-    with lowered(imported, options.passes, False, weights, dump, any_sizes=True) as held:
-        record_state(held[0], state, options)
-        save(build(held.pop, options, dump))

@@ -24,7 +24,7 @@ from torchlin_ir import emit
 from torchlin_ir.abi import EXPORT_FUNCTION
 from torchlin_ir.locations import place
 from torchlin_ir.modules import archived_sizes, public_functions
-from torchlin_ir.names import TENSOR_TYPE
+from torchlin_ir.names import TENSOR_TYPE, WEIGHT_NOTES
 
 
 def _port(name: str, kind: ir.Type, notes: dict[str, ir.Attribute]) -> Port:
@@ -84,6 +84,8 @@ def describe(module: ir.Module, target: Target) -> None:
     shared = {BUILD_KEY: build.to_json()}
     if sizes := archived_sizes(module):
         shared[WEIGHTS_KEY] = json.dumps(sizes)
+    if WEIGHT_NOTES in module.operation.attributes:
+        shared[WEIGHT_NOTES] = module.operation.attributes[WEIGHT_NOTES].value
     functions = public_functions(module)
     with module.context:
         for name, signature in signatures_of(module).items():

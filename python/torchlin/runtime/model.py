@@ -82,7 +82,10 @@ class CompiledModel:
         return Session(self, Stepper(self._artifact.signature, flat), state)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes an IREE module. An earlier file stays whole if that fails."""
+        """Writes an IREE module. An earlier file stays whole if that fails.
+
+        Weights that ``compile`` has put into an archive are not written again.
+        """
         with atomic_write(path) as file:
             file.write(self._artifact.data.data)
 
@@ -115,7 +118,8 @@ def load(
 ) -> CompiledModel:
     """Opens a saved model. The file holds machine code: load only what you trust.
 
-    ``weights`` is the ``.irpa`` file of a model that was compiled with ``--weights``.
+    ``weights`` is the ``.irpa`` file of a model that was compiled with ``weights=``, or that of
+    another version of the model, such as a fine-tuned one.
     """
     artifact = Artifact.read(Path(path))
     if weights is not None:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
+import json
 import tempfile
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,12 +19,53 @@ from torchlin.system.files import check_readable
 from torchlin.system.memory import contents, copy_of, is_read_only
 
 _BLOCK = 1 << 20
+#: Starts the metadata of each entry that torchlin writes. Any other metadata is passed over.
+METADATA_MARK = b"torchlin:"
+#: The one entry of a model that has no weights. It carries the metadata.
+NO_WEIGHTS = "torchlin.none"
 
 
-def write_archive(file: BinaryIO, weights: Mapping[str, NDArray[Any]]) -> None:
+@dataclass
+class Notes:
+    """What a module and its archive both record, to tell whether they belong together."""
+
+    #: The dtype and the shape of each weight, as text.
+    types: dict[str, str] = field(default_factory=dict)
+    #: A digest of each constant that stays in the module.
+    kept: dict[str, str] = field(default_factory=dict)
+
+    def to_json(self) -> str:
+        return json.dumps(dataclasses.asdict(self))
+
+    @staticmethod
+    def from_json(text: str) -> Notes:
+        return Notes(**json.loads(text))
+
+    def metadata(self) -> dict[str, bytes]:
+        """Gives each entry's metadata: its type, and for the least name a line with the digests."""
+        texts = dict(self.types) or {NO_WEIGHTS: ""}
+        texts[min(texts)] += f"\n{json.dumps(self.kept, sort_keys=True)}"
+        return {name: METADATA_MARK + text.encode() for name, text in texts.items()}
+
+    @staticmethod
+    def from_metadata(metadata: Mapping[str, bytes]) -> Notes:
+        notes = Notes()
+        for name, raw in metadata.items():
+            if raw.startswith(METADATA_MARK):
+                text = raw.removeprefix(METADATA_MARK).decode()
+                notes.types[name], _, kept = text.partition("\n")
+                notes.kept.update(json.loads(kept or "{}"))
+        return notes
+
+
+def write_archive(
+    file: BinaryIO, weights: Mapping[str, NDArray[Any]], notes: Notes | None = None
+) -> None:
     index = rt.ParameterIndex()
-    for name, array in weights.items():
-        index.add_buffer(name, np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+    metadata = notes.metadata() if notes else {}
+    for name, array in (weights or {NO_WEIGHTS: np.zeros(1, np.uint8)}).items():
+        raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        index.add_buffer(name, raw, metadata=metadata.get(name, b"").decode() or None)
     with tempfile.TemporaryDirectory(prefix="torchlin-") as folder:
         draft = Path(folder, "weights.irpa")  # IREE writes only to a path, and not atomically.
         try:
@@ -42,7 +86,8 @@ class Archive:
         self.index = rt.ParameterIndex()
         try:
             self.index.load_from_file_handle(rt.FileHandle.wrap_memory(data), "irpa")
-        except (RuntimeError, ValueError, IndexError):
+            self.notes = Notes.from_metadata({n: x.metadata for n, x in self.index.items()})
+        except (RuntimeError, ValueError, IndexError, TypeError):
             raise RunError(f"{label} is not a whole parameter archive (.irpa)") from None
 
     @staticmethod
@@ -61,12 +106,13 @@ class Archive:
     def __reduce__(self) -> tuple[Any, ...]:
         return Archive.from_bytes, (self.data.tobytes(),)
 
-    def check(self, needed: Mapping[str, int]) -> None:
+    def check(self, needed: Mapping[str, int], notes: Notes) -> None:
         """Requires the archive to hold just the weights ``needed``, each with so many bytes.
 
         IREE would take the start of a longer one, and pass over one that it does not ask for.
+        Where the archive has notes of its own, they must agree with the module's ``notes``.
         """
-        held = {name: entry.length for name, entry in self.index.items()}
+        held = {name: entry.length for name, entry in self.index.items() if name != NO_WEIGHTS}
         for name, size in needed.items():
             if name not in held:
                 raise RunError(f"{self.label} lacks the weight {name!r}")
@@ -77,3 +123,12 @@ class Archive:
                 f"{self.label} has {len(unused)} weights that the module does not read, such as "
                 f"{unused[0]!r}: compile the model from which this archive comes"
             )
+        for name, kind in notes.types.items():
+            if (found := self.notes.types.get(name, kind)) != kind:
+                raise RunError(f"{name!r} is {found} in {self.label}, not {kind}")
+        for name, digest in notes.kept.items():
+            if self.notes.kept.get(name, digest) != digest:
+                raise RunError(
+                    f"{self.label} comes from a model that differs in {name!r}, which is compiled "
+                    "into the module: compile the model from which this archive comes"
+                )

@@ -1,0 +1,32 @@
+"""A module that was compiled for one version of a model runs with the archive of another."""
+
+import numpy as np
+import pytest
+
+import torchlin
+from support.model_pairs import KINDS
+from support.quantized import accumulators
+
+QUICK = ("onnx_float", "qdq", "dynamic", "n_bits", "torch_float")
+EACH_KIND = [x if x in QUICK else pytest.param(x, marks=pytest.mark.full) for x in KINDS]
+
+
+def assert_answers(got, version):
+    most = version.tolerance * np.abs(version.expected).max()
+    np.testing.assert_allclose(np.asarray(got), version.expected, 0, most, strict=True)
+
+
+@pytest.mark.parametrize("kind", EACH_KIND)
+def test_the_archive_of_another_version_gives_its_results(kind, tmp_path):
+    first, second = (KINDS[kind](seed, tmp_path) for seed in (0, 1))
+    compiled = torchlin.compile(first.model, weights=tmp_path / "first.irpa", threads=1)
+    assert_answers(compiled(first.x), first)
+    compiled.save(tmp_path / "small.vmfb")
+    lowered = torchlin.lower(second.model, weights=tmp_path / "second.irpa", guards=False)
+    loaded = torchlin.load(tmp_path / "small.vmfb", 1, weights=tmp_path / "second.irpa")
+    assert_answers(loaded(second.x), second)
+
+    def products(module):
+        return accumulators(module, products_only=True)
+
+    assert products(lowered) == products(torchlin.lower(second.model, guards=False))
