@@ -59,7 +59,7 @@ def _version(tensor: Any) -> int:
 
 
 def _bytes_at(address: int, size: int) -> Bytes:
-    return np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
+    return np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(address))
 
 
 def _memory(tensor: Any) -> Bytes:
@@ -89,7 +89,7 @@ class Identity:
         self._note(torch.__version__, transformers.__version__, torch.get_default_dtype())
         self._read(model)
         self._watch = Watch(self._memories)  # Before they are read, so that no write falls between.
-        self._note(*map(xxhash.xxh3_128_digest, self._memories))
+        self._note(*(xxhash.xxh3_128_digest(memory.data) for memory in self._memories))
         self.digest = self._hash.hexdigest()
         self._values = list(itertools.chain.from_iterable(self._containers))
         self._lengths = list(map(len, self._containers))

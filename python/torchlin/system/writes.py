@@ -13,7 +13,6 @@ from __future__ import annotations
 import ctypes
 import fcntl
 import functools
-import itertools
 import mmap
 import os
 import platform
@@ -185,8 +184,8 @@ class Watch:
         self._epoch = tables.epoch
 
     def _current_marks(self) -> list[int | None]:
-        digests = map(xxhash.xxh3_64_intdigest, self._hashed)
-        return list(itertools.chain(digests, map(_written_at, self._files)))
+        digests = [xxhash.xxh3_64_intdigest(array.data) for array in self._hashed]
+        return [*digests, *map(_written_at, self._files)]
 
     def is_unwritten(self) -> bool:
         """Tells that no byte has changed. It may also be false when none has."""
