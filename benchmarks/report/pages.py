@@ -37,6 +37,7 @@ def blocks(results: Results) -> dict[str, str]:
         "calls": tables.calls(results),
         "library": tables.library(results),
         "fleet": tables.fleet(results),
+        "archived": tables.archived(results),
         "faults": tables.faults(results),
     }
 

@@ -230,3 +230,25 @@ def fleet(results: Results) -> str:
     headings = "Model", "MB", "Size over `cpu`", "Speed over `cpu`", "With AVX2, over `x86-64-v3`"
     rows = ([name, *cells(x.figures)] for name, x in results.section("fleet").items())
     return table(headings, rows)
+
+
+def archived(results: Results) -> str:
+    """A module whose weights are in an archive, beside one that holds them."""
+
+    def cells(figures: dict[str, float]) -> list[str]:
+        if not figures:
+            return ["**failed**"] * 5
+        sizes = (number(figures[f"{kind} bytes"] / 1e6) for kind in ("small", "archive"))
+        loads = (number(figures[f"{kind} load"] * 1e3) for kind in ("small", "usual"))
+        return [*sizes, ratio(figures["speed with an archive"]), *loads]
+
+    headings = (
+        "Model",
+        "Module, MB",
+        "Archive, MB",
+        "Speed over usual",
+        "Load, ms",
+        "Usual load, ms",
+    )
+    rows = ([name, *cells(x.figures)] for name, x in results.section("fleet").items())
+    return table(headings, rows)
