@@ -1,11 +1,16 @@
 """A module that was compiled for one version of a model runs with the archive of another."""
 
+import subprocess
+
 import numpy as np
 import pytest
 
+import onnx
 import torchlin
 from support.model_pairs import KINDS
 from support.quantized import accumulators
+from torchlin.cli.commands import run_command
+from torchlin.system.installation import iree_program
 
 QUICK = ("onnx_float", "qdq", "dynamic", "n_bits", "torch_float")
 EACH_KIND = [x if x in QUICK else pytest.param(x, marks=pytest.mark.full) for x in KINDS]
@@ -30,3 +35,22 @@ def test_the_archive_of_another_version_gives_its_results(kind, tmp_path):
         return accumulators(module, products_only=True)
 
     assert products(lowered) == products(torchlin.lower(second.model, guards=False))
+
+
+@pytest.mark.parametrize("kind", ["qoperator", pytest.param("onnx_float", marks=pytest.mark.full)])
+def test_the_command_line_and_iree_take_another_archive(kind, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first, second = (KINDS[kind](seed, tmp_path) for seed in (0, 1))
+    onnx.save(first.model, "first.onnx")
+    onnx.save(second.model, "second.onnx")
+    np.save("x.npy", second.x)
+    for command in (
+        "compile first.onnx --weights first.irpa",
+        "lower second.onnx -o second.mlir --weights second.irpa",
+        "run first.vmfb --weights second.irpa -i x.npy",
+    ):
+        assert run_command(command.split()) == 0
+    assert_answers(np.load("output_0.npy"), second)
+    words = "--module=first.vmfb --parameters=second.irpa --input=@x.npy --output=@y.npy"
+    subprocess.run([iree_program("iree-run-module"), "--function=main", *words.split()], check=True)
+    assert_answers(np.load("y.npy"), second)

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 import torch
@@ -15,8 +16,8 @@ import torchlin
 from support.with_onnx import model, node, reference
 from torchlin import builders as b
 from torchlin.cli.commands import run_command
-from torchlin.errors import RunError
-from torchlin.system.archives import Archive, write_archive
+from torchlin.errors import CompileError, RunError, TorchlinError, UsageError
+from torchlin.system.archives import NO_WEIGHTS, Archive, write_archive
 from torchlin_conversion.registry import temporary_rules
 
 PROGRAMS = Path(sys.executable).parent
@@ -149,6 +150,127 @@ def test_a_modules_state_goes_out_as_it_is():
     state = {name: t.numpy().tobytes() for name, t in net.state_dict().items() if t.dim()}
     assert held("w.irpa") == state
     torch.testing.assert_close(torchlin.load("net.vmfb", 1, weights="w.irpa")(x), net(x))
+
+
+def test_compile_writes_the_archive_each_time_and_gives_a_model_that_runs():
+    for path in "first.irpa", Path("again.irpa"):
+        compiled = torchlin.compile("model.onnx", threads=1, weights=path)
+        assert held(path) == {name: array.tobytes() for name, array in WEIGHTS.items()}
+        Path(path).unlink()
+        assert_close(pickle.loads(pickle.dumps(compiled))(X), expected(WEIGHTS))
+    compiled.save("small.vmfb")
+    assert WEIGHTS[ODD][0].tobytes() not in Path("small.vmfb").read_bytes()
+
+
+def test_a_failed_compile_leaves_earlier_files_as_they_were(monkeypatch):
+    def fail(*args, **kwargs):
+        raise CompileError("no room")
+
+    for name in "w.irpa", "checkpoint.pt":
+        Path(name).write_bytes(b"earlier")
+    with pytest.raises(UsageError, match=r"ends in \.irpa"):
+        torchlin.compile("model.onnx", weights="checkpoint.pt")
+    with pytest.raises(UsageError, match="must be a path"):
+        torchlin.compile("model.onnx", weights=WEIGHTS)
+    assert run_command(["compile", "model.onnx", "-o", "w.irpa", "--weights", "./w.irpa"]) == 2
+    monkeypatch.setattr("torchlin.api.build", fail)
+    with pytest.raises(CompileError, match="no room"):
+        torchlin.compile("model.onnx", weights="w.irpa")
+    assert Path("w.irpa").read_bytes() == Path("checkpoint.pt").read_bytes() == b"earlier"
+    assert not list(Path().glob(".torchlin*"))
+
+
+def powers(first="a", second="b", exponent=2, a=X[0]):
+    nodes = [node("Mul", "x a", "p"), node("Add", "p b", "q"), node("Add", f"q {first}", "r")]
+    nodes += [node("Pow", "r exponent", "s"), node("Mul", f"s {second}")]
+    weights = {"a": a, "b": X[1], "exponent": np.float32(exponent)}
+    return model(nodes, {"x": X}, weights, shapes={"x": ["batch", 32]})
+
+
+def test_an_archive_is_refused_if_its_model_differs_in_what_is_compiled_in():
+    torchlin.compile(powers(), (X,), weights="w.irpa").save("small.vmfb")
+    for other, message in [
+        (powers(exponent=3), "differs in 'exponent'"),
+        (powers(second="a"), "differs in 'which weights are shared'"),
+        (powers(a=X[:1]), r"'a' is float32\[1,32\] in 'other.irpa', not float32\[32\]"),
+    ]:
+        torchlin.lower(other, weights="other.irpa")
+        with pytest.raises(RunError, match=message):
+            torchlin.load("small.vmfb", weights="other.irpa")
+    torchlin.lower(powers(a=X[1]), (X[:1],), weights="other.irpa")
+    got = torchlin.load("small.vmfb", weights="other.irpa")(X)
+    assert_close(got, reference(powers(a=X[1]), [X])[0])
+
+
+def test_a_model_with_no_weights_still_tells_other_models_apart():
+    def scaler(factor):
+        scale = node("Scaler", "x", domain="ai.onnx.ml", offset=[0.0], scale=[factor])
+        return model([scale], {"x": X})
+
+    torchlin.compile(scaler(2.0), weights="w.irpa").save("small.vmfb")
+    assert_close(torchlin.load("small.vmfb", weights="w.irpa")(X), 2 * X)
+    torchlin.lower(scaler(3.0), weights="other.irpa")
+    with pytest.raises(RunError, match="differs in 'Scaler -> y'"):
+        torchlin.load("small.vmfb", weights="other.irpa")
+
+
+def test_the_first_value_of_a_buffer_that_changes_must_agree():
+    class Counting(torch.nn.Linear):
+        def __init__(self, start):
+            super().__init__(32, 4)
+            self.register_buffer("count", torch.tensor(start))
+
+        def forward(self, x):
+            return super().forward(x) + self.count.add_(1)
+
+    x = torch.from_numpy(X)
+    torchlin.compile(Counting(0.0), (x,), weights="w.irpa").save("small.vmfb")
+    torchlin.lower(other := Counting(0.0), (x,), weights="other.irpa")
+    session = torchlin.load("small.vmfb", weights="other.irpa").session()
+    for _ in range(2):
+        torch.testing.assert_close(session(x), other(x))
+    torchlin.lower(Counting(5.0), (x,), weights="other.irpa")
+    with pytest.raises(RunError, match="differs in 'count'"):
+        torchlin.load("small.vmfb", weights="other.irpa")
+
+
+def dequantized(zeros):
+    """A product with two int8 matrices, which have the zero points ``zeros``."""
+    weights = {"s": np.float32(0.1), "z0": np.int8(zeros[0]), "z1": np.int8(zeros[1])}
+    weights["q"] = np.random.default_rng(0).integers(-99, 99, (32, 32), np.int8)
+    nodes = [node("DequantizeLinear", f"q s z{n}", f"w{n}") for n in range(2)]
+    nodes += [node("MatMul", "x w0", "p"), node("MatMul", "p w1")]
+    return model(nodes, {"x": X}, weights)
+
+
+@pytest.mark.parametrize(("zeros", "names"), [((0, 0), "q s"), ((0, 3), "q s z0 z1")])
+def test_zero_points_stay_only_if_the_scheme_is_symmetric(zeros, names):
+    torchlin.lower(dequantized(zeros), weights="w.irpa")
+    assert sorted(held("w.irpa")) == names.split()
+
+
+def test_a_scale_that_turns_the_order_of_the_integers_is_refused():
+    x = RNG.integers(0, 256, (1, 2, 8), np.uint8)
+    nodes = [node("DequantizeLinear", "x s", "r"), node("MaxPool", "r", kernel_shape=[2])]
+    for scale, names in (-0.5, [NO_WEIGHTS]), (0.5, ["s"]):
+        proto = model(nodes, {"x": x}, {"s": np.float32(scale)})
+        compiled = torchlin.compile(proto, threads=1, weights="w.irpa")
+        assert list(held("w.irpa")) == names
+        pairs = scale * x[..., :-1], scale * x[..., 1:]
+        assert_close(compiled(x), np.maximum(*pairs).astype("f"))
+    compiled.save("small.vmfb")
+    save("w.irpa", {"s": np.float32(-0.5)})
+    with pytest.raises(TorchlinError, match="not positive"):
+        torchlin.load("small.vmfb", weights="w.irpa")(x)
+
+
+def test_elements_of_four_bits_take_half_a_byte():
+    codes = np.array([-8, 7, -1, 0, 3]).astype(ml_dtypes.int4)
+    nodes = [node("DequantizeLinear", "q s", "w"), node("Mul", "x w")]
+    proto = model(nodes, {"x": X[:, :5]}, {"q": codes, "s": np.float32(0.5)})
+    compiled = torchlin.compile(proto, threads=1, weights="w.irpa")
+    assert held("w.irpa")["q"] == bytes([0x78, 0x0F, 0x03])
+    assert_close(compiled(X[:, :5]), X[:, :5] * codes.astype("f") / 2)
 
 
 def test_a_failure_writes_no_archive():

@@ -27,12 +27,19 @@ from torchlin.interface.signature import tensor_text
 from torchlin.system.archives import Notes, write_archive
 from torchlin.system.files import atomic_write, check_writable
 from torchlin_conversion import literals
+from torchlin_conversion.builders.quantization.blocks import (
+    fields_per_byte,
+    packed_in_bytes,
+    unpack,
+)
+from torchlin_conversion.builders.reshape import reshape
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.names import attributes_of, op_name
 from torchlin_conversion.report import LoweringError
 from torchlin_conversion.torch_types import load_casts, tensor_type_of
 from torchlin_ir import emit
 from torchlin_ir.constants import Array
+from torchlin_ir.dtypes import U8
 from torchlin_ir.modules import archived_sizes, copy_of, parameter
 from torchlin_ir.names import WEIGHT_NOTES
 
@@ -40,6 +47,8 @@ from torchlin_ir.names import WEIGHT_NOTES
 _SIZING = frozenset(["onnx.Resize", "onnx.Upsample"])
 #: Ops that may have what was trained in their attributes, as a forest has.
 _WITH_TABLES = ("ai.onnx.ml.", "onnx.Constant")
+#: Types of these widths take a byte for each element in the IR, but not in the archive.
+_PACKED_BITS = (2, 4)
 #: The name of a resource that was made from its values.
 _BY_CONTENT = re.compile(r"weight_[0-9a-f]{8}(_\d+)?")
 
@@ -71,6 +80,14 @@ def _digest(*values: Any) -> str:
 def _tensor(op: ir.Operation) -> Tensor | None:
     elements = literals.elements_of(op)
     return None if elements is None else literals.attribute_value(elements)
+
+
+def _packed(tensor: Tensor) -> Tensor:
+    """Packs elements of a few bits into bytes, low bits first, as ONNX stores them."""
+    bits = tensor.dtype.bits
+    fields = tensor.array.reshape(-1).view(np.uint8) & (2**bits - 1)
+    whole = np.pad(fields, (0, -fields.size % fields_per_byte(bits)))
+    return packed_in_bytes(Tensor.constant(whole), bits)
 
 
 def _in_torch(value: ir.Value, tensor: Tensor, kind: ir.Type) -> ir.Value:
@@ -114,7 +131,7 @@ class _Separator:
         self._names: dict[tuple[str, int, ir.Attribute | None], str] = {}
         self._taken: set[str] = set()
         self._repeats: Counter[str] = Counter()
-        self._globals: dict[str, ir.Attribute] = {}
+        self._globals: dict[str, tuple[ir.Attribute, ir.Type]] = {}
 
     def run(self, readers: Collection[str]) -> None:
         """Moves all weights out but those that the ops ``readers`` read."""
@@ -170,14 +187,18 @@ class _Separator:
     def _move(self, op: ir.Operation, name: str, tensor: Tensor) -> None:
         with op.location:
             if name not in self._globals:
-                self.done.weights[name] = tensor.array
+                stored = _packed(tensor) if tensor.dtype.bits in _PACKED_BITS else tensor
+                self.done.weights[name] = stored.array
                 self.done.notes.types[name] = _type_text(tensor.array)
                 with ir.InsertionPoint(self._functions[0]):
-                    symbol = self._symbols.insert(_global(name, tensor))
-                self._globals[name] = ir.FlatSymbolRefAttr.get(symbol.value)
+                    symbol = self._symbols.insert(_global(name, stored))
+                self._globals[name] = ir.FlatSymbolRefAttr.get(symbol.value), stored.type
             with ir.InsertionPoint(op):
-                which = {"global": self._globals[name]}
-                value = emit.value("ml_program.global_load_const", tensor.type, **which)
+                symbol, kind = self._globals[name]
+                value = emit.value("ml_program.global_load_const", kind, **{"global": symbol})
+                if tensor.dtype.bits in _PACKED_BITS:
+                    fields = unpack(Tensor.wrap(value, U8), tensor.dtype.bits, tensor.numel)
+                    value = reshape(fields, tensor.shape).value
                 if op.name != "arith.constant":
                     value = _in_torch(value, tensor, op.result.type)
         op.result.replace_all_uses_with(value)
