@@ -91,11 +91,33 @@ def test_examples_run(page, tmp_path, request):
     assert done.returncode == 0, done.stdout[-1000:] + done.stderr[-4000:]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def prose_of(page):
+    return BLOCK.sub("", page.read_text(encoding="utf-8"))
+
+
+def links_of(page):
+    """The file and the anchor of each link within the project."""
+    prose = re.sub(r"`[^`\n]*`", "", prose_of(page))
+    for path, anchor in re.findall(r"\]\(([^):#\s]*)(?:#([^)]*))?\)", prose):
+        yield (page.parent / (path or page.name)).resolve(), anchor
+
+
+def anchors_of(page):
+    """Those that GitHub gives the headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", prose_of(page))
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"`[^`\n]*`", "", BLOCK.sub("", page.read_text(encoding="utf-8")))
-    links = re.findall(r"\]\(([^):#\s]+)(?:#[^)]*)?\)", prose)
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for path, anchor in links_of(page):
+        assert path.exists()
+        assert not anchor or anchor in anchors_of(path), f"{path.name}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    listed = {path for path, _ in links_of(ROOT / "README.md")}
+    assert [page.name for page in ROOT.glob("docs/*.md") if page.resolve() not in listed] == []
 
 
 def test_the_readme_shows_a_lit_test_that_runs():

@@ -1,4 +1,4 @@
-"""The cases of docs/onnx.md in which torchlin follows ONNX's text, and ONNX Runtime does not."""
+"""The cases of docs/onnx-runtime.md in which only torchlin follows ONNX's text."""
 
 import numpy as np
 
