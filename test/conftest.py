@@ -59,9 +59,9 @@ def planned_modes(monkeypatch, tmp_path):
 
     modes, plan_cpu = [], scheduling.plan_cpu
 
-    def recorded(module, machine, options):
+    def recorded(module, machine, options, samples):
         modes.append((options.precision, options.quantize))
-        return plan_cpu(module, machine, options)
+        return plan_cpu(module, machine, options, samples)
 
     monkeypatch.setenv("TORCHLIN_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(scheduling, "plan_cpu", recorded)

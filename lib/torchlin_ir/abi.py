@@ -20,7 +20,8 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-#: Goes up with any change to this file. Code of another version runs through IREE's machine.
+#: Goes up with any change that stored code would not follow. Code of another version runs through
+#: IREE's machine.
 VERSION = 1
 #: The reflection attribute of a function that holds its ``Manifest``.
 MANIFEST_KEY = "torchlin.abi"
@@ -29,6 +30,8 @@ EXPORT_FUNCTION = "torchlin_export"
 #: The same for the code of each better target, by its number from 1. The reflection attributes of
 #: this function are the manifests of that code, under their functions' names.
 BETTER_EXPORT_FUNCTION = "torchlin_export_{}"
+#: The entry that packs an archive's weights, and the exporter's attribute with its ``Packing``.
+PACK_FUNCTION, PACKING_KEY = "torchlin_pack", "torchlin.packing"
 #: The words of that table: the weights, the globals, a pool thread's routine, and each entry.
 TABLE_WEIGHTS, TABLE_GLOBALS, TABLE_WORKER, TABLE_ENTRIES = range(4)
 
@@ -141,3 +144,27 @@ class Manifest:
         """Reads a manifest. Gives None for one of another version."""
         fields = json.loads(text)
         return Manifest(**fields) if fields["version"] == VERSION else None
+
+
+@dataclass(frozen=True)
+class Packing:
+    """How a host makes the weights of a module that has them in an archive.
+
+    It allocates ``size`` bytes, copies the ``given`` ones of the module to their start, and makes
+    one call with that block as WEIGHTS. So do all later calls. A failed check refuses the archive.
+    """
+
+    manifest: Manifest
+    #: The inputs of that call, which have rank 1: the archive's name for each, and its bytes.
+    names: list[str]
+    lengths: list[int]
+    given: int
+    size: int
+
+    def to_json(self) -> str:
+        return json.dumps(dataclasses.asdict(self))
+
+    @staticmethod
+    def from_json(text: str) -> Packing:
+        fields = json.loads(text)
+        return Packing(**fields | {"manifest": Manifest(**fields["manifest"])})

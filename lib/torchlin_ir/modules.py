@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterator
 
 from torch_mlir import ir
 
-from torchlin_ir import emit
+from torchlin_ir import abi, emit
 from torchlin_ir.dtypes import stored_as
 
 _PARAMETER = re.compile(r'#flow\.parameter\.named<(".*")>')
@@ -65,9 +66,10 @@ def parameter(name: str, kind: ir.Type) -> ir.Attribute:
     return ir.Attribute.parse(f'#flow.parameter.named<"{escaped}"> : {kind}')
 
 
-def archived_sizes(module: ir.Module | ir.Operation) -> dict[str, int]:
-    """The bytes of each weight that ``module`` expects in a parameter archive."""
-    sizes = {}
+def archived(
+    module: ir.Module | ir.Operation,
+) -> Iterator[tuple[str, ir.Attribute, ir.RankedTensorType]]:
+    """Yields the name, the attribute and the type of each weight that is in a parameter archive."""
     for op in _top_level(module) if module.context.allow_unregistered_dialects else ():
         if op.name != "ml_program.global" or "value" not in op.attributes:
             continue
@@ -75,7 +77,18 @@ def archived_sizes(module: ir.Module | ir.Operation) -> dict[str, int]:
         if isinstance(value, ir.DenseElementsAttr) or not isinstance(kind, ir.RankedTensorType):
             continue
         if (found := _PARAMETER.match(str(value))) and '"::"' not in found[1]:
-            name = ir.Attribute.parse(found[1], module.context).value
-            width = max(stored_as(str(kind.element_type)).bits // 8, 1)
-            sizes[name] = math.prod(kind.shape) * width
-    return sizes
+            yield ir.Attribute.parse(found[1], module.context).value, value, kind
+
+
+def archived_sizes(module: ir.Module | ir.Operation) -> dict[str, int]:
+    """The bytes of each weight that ``module`` expects in a parameter archive."""
+    exporter = public_functions(module).get(abi.EXPORT_FUNCTION)
+    if exporter is not None and "iree.reflection" in exporter.attributes:  # It is scheduled.
+        packing = abi.Packing.from_json(
+            exporter.attributes["iree.reflection"][abi.PACKING_KEY].value
+        )
+        return dict(zip(packing.names, packing.lengths, strict=True))
+    return {
+        name: math.prod(kind.shape) * max(stored_as(str(kind.element_type)).bits // 8, 1)
+        for name, _, kind in archived(module)
+    }

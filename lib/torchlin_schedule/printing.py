@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from torchlin_ir.size import Dim, Size
 from torchlin_schedule.graph.expression import Buffer, Expr, Load, nodes
@@ -15,8 +15,10 @@ from torchlin_schedule.graph.plan import (
     Function,
     Loop,
     Overwrite,
+    PackFunction,
     Step,
     Weights,
+    called,
 )
 
 _WIDEST_PLACE = 36
@@ -142,8 +144,14 @@ def _function(function: Function) -> Iterator[str]:
         yield f"{shown:{width}}  {text}"
 
 
-def described(functions: Sequence[Function], weights: Weights, left: Mapping[str, str]) -> str:
-    """Prints the plans, the functions that are ``left`` to IREE, and the size of the weights."""
-    lines = [line for function in functions for line in _function(function)]
-    lines += [f"{name}: left to IREE, because of {reason}" for name, reason in left.items()]
-    return "\n".join(map(_printable, [*lines, f"weights: {_amount(weights.size)}"]))
+def _load(function: PackFunction) -> str:
+    checks = sum(isinstance(x, Check) for x in function.body.items)
+    counts = f"{_counted(len(function.steps), 'step')} and {_counted(checks, 'check')}"
+    return f", and {_amount(function.size)} that {counts} pack at load"
+
+
+def described(functions: Sequence[Function], weights: Weights) -> str:
+    """Prints the plans, and the size of the weights."""
+    lines = [line for function in called(functions) for line in _function(function)]
+    packed = "".join(_load(x) for x in functions if isinstance(x, PackFunction))
+    return "\n".join(map(_printable, [*lines, f"weights: {_amount(weights.size)}{packed}"]))

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from torch_mlir import ir
 
 from torchlin_ir import emit
+from torchlin_ir.constants import Array
 from torchlin_ir.maths.expansion import expand_math
 from torchlin_ir.modules import is_public
 from torchlin_schedule.emitting.executables import Library, TargetCode, emit_module
-from torchlin_schedule.graph.expression import Buffer, Load
-from torchlin_schedule.graph.plan import Function, Plan, Port, Step, Weights
+from torchlin_schedule.graph.expression import Buffer
+from torchlin_schedule.graph.plan import Function, Plan, Port, Step, Weights, called
 from torchlin_schedule.kernels.gemm.config import check_forced
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.options import DEFAULTS, ScheduleOptions
@@ -26,6 +27,7 @@ from torchlin_schedule.passes.signs import store_bytes_as_read
 from torchlin_schedule.passes.tied import share_tables
 from torchlin_schedule.passes.weights import place_weights
 from torchlin_schedule.planning.function import plan_function
+from torchlin_schedule.planning.loading.archive import ArchivedWeights
 from torchlin_schedule.printing import described
 from torchlin_schedule.reading.portable import restore
 from torchlin_schedule.reading.rows import keep_only_needed_rows
@@ -36,19 +38,20 @@ _ARITHMETIC = ("arith.addf", "arith.subf", "arith.mulf", "arith.divf", "math.fma
 
 @dataclass(frozen=True)
 class Schedule:
-    """The plans of a module's public functions. ``str`` gives a line a step."""
+    """The plans of a module's public functions, and then that of its load if it has one.
+
+    ``str`` gives a line a step.
+    """
 
     machine: Machine
     functions: list[Function]
     weights: Weights
-    #: The functions that are left to IREE's own compiler, each with the reason.
-    left: dict[str, str] = field(default_factory=dict)
     #: The plans of the same functions for better CPUs, from the least to the best.
     better: tuple[Schedule, ...] = ()
 
     @property
     def steps(self) -> list[Step]:
-        return [step for function in self.functions for step in function.steps]
+        return [step for function in called(self.functions) for step in function.steps]
 
     def before(self, other: Schedule) -> Schedule:
         """Takes ``other`` and its better ones as its own. All then share one block of weights."""
@@ -58,7 +61,7 @@ class Schedule:
         return replace(self, weights=weights, better=better)
 
     def __str__(self) -> str:
-        return described(self.functions, self.weights, self.left)
+        return described(self.functions, self.weights)
 
 
 def _top_level(module: ir.Operation) -> dict[str, ir.Operation]:
@@ -80,16 +83,21 @@ def _add_clock(function: Function, old: ir.Operation) -> None:
 
 
 def plan_cpu(
-    module: ir.Operation, machine: Machine, options: ScheduleOptions = DEFAULTS
+    module: ir.Operation,
+    machine: Machine,
+    options: ScheduleOptions = DEFAULTS,
+    samples: Mapping[str, Array] | None = None,
 ) -> Schedule:
     """Plans a module. It stays Linalg with the same values, though some forms are rewritten.
 
+    ``samples`` has values for the weights that are in an archive, which guide some choices.
     Raises ``Unsupported`` if it holds something that no kernel does.
     """
     check_forced(dict(options.gemm))
     expand_math(module, widened=_ARITHMETIC)
     symbols = _top_level(module)
-    constants: dict[ir.Attribute, Load] = {}
+    archive = ArchivedWeights(module, Plan(machine, options), samples or {})
+    constants = dict(archive.constants)
     bodies = [op for op in symbols.values() if op.name == "func.func" and len(op.regions[0].blocks)]
     with emit.stage(module.context):
         for function in bodies:
@@ -107,6 +115,10 @@ def plan_cpu(
         join_chains(function, machine)
         overwrite_residuals(function)
         place_memory(function)
+    if archive.constants:
+        functions.append(packing := archive.pack_function(functions))
+        remove_dead_items(packing)
+        place_memory(packing)
     return Schedule(machine, functions, place_weights(functions))
 
 
@@ -130,7 +142,7 @@ def emit_schedule(
     with emit.stage(module.context):
         symbols = _top_level(module)
         if timed:
-            for function in schedule.functions:
+            for function in called(schedule.functions):
                 _add_clock(function, symbols[function.name])
         each = zip((schedule, *schedule.better), (library, *better), strict=True)
         codes = [TargetCode(plans.machine, plans.functions, objects) for plans, objects in each]

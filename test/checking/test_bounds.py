@@ -26,10 +26,10 @@ def spoil(monkeypatch, planned_modes):
                 op.attributes["value"] = ir.FloatAttr.get(value.type, slope, loc=op.location)
             return ir.WalkResult.ADVANCE
 
-        def plan(module, machine, options):
+        def plan(module, machine, options, samples):
             if options.precision != "highest" or options.quantize:
                 module.walk(change)
-            return plan_cpu(module, machine, options)
+            return plan_cpu(module, machine, options, samples)
 
         monkeypatch.setattr(scheduling, "plan_cpu", plan)
 

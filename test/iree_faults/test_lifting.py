@@ -11,7 +11,6 @@ from torchlin.compiler.scheduling import planned
 
 def kinds(model, guards):
     schedule = planned(torchlin.lower(model, guards=guards).operation, HOST)
-    assert not schedule.left
     return [x.kind for x in schedule.steps if x.flops != 0 and x.kind != "reduce"]
 
 

@@ -50,7 +50,6 @@ def scheduled_function(fn, args, machine=None, dynamic=None):
 
 def _with_kinds(module, machine, chosen, threads):
     schedule = planned(module.operation, machine or HOST, chosen)
-    assert not schedule.left
     kinds = [step.kind for step in schedule.steps]
     return compiled_for(machine, module, schedule, threads), kinds
 

@@ -13,9 +13,9 @@ from torch_mlir.passmanager import PassManager
 
 from torchlin_ir import constants, emit
 from torchlin_schedule.emitting import entries, hal, heap, threads, wrapper
-from torchlin_schedule.emitting.manifest import globals_of
+from torchlin_schedule.emitting.manifest import globals_of, packing_of
 from torchlin_schedule.emitting.program import Program
-from torchlin_schedule.graph.plan import Function, Overwrite, Step, Weights
+from torchlin_schedule.graph.plan import Function, Overwrite, Step, Weights, called
 from torchlin_schedule.graph.template import abstracted
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.tiles import llvm
@@ -232,13 +232,16 @@ def emit_module(
     functions = codes[0].functions
     data = _block(stand_in) if stand_in else _block(weights.size, weights.pieces())
     symbols = ir.SymbolTable(module)
-    old = [symbols[function.name].operation for function in functions]
+    packing = packing_of(functions, weights)
+    old = [symbols[function.name].operation for function in called(functions)]
     with ir.InsertionPoint.at_block_begin(module.regions[0].blocks[0]):
         for define_executable in definitions:
             define_executable()
-        wrapper.emit_globals(functions, data, max(weights.size, data.type.shape[0]))
+        wrapper.emit_globals(functions, data, max(weights.size, data.type.shape[0]), packing)
         for number, code in enumerate(codes[1:], 1):
             assert list(globals_of(code.functions)) == list(globals_of(functions))
-            wrapper.emit_better_exporter(code.functions, number)
+            wrapper.emit_better_exporter(
+                code.functions, number, packing_of(code.functions, weights)
+            )
     for number, function in enumerate(old):
-        wrapper.emit_wrapper(function, functions, number)
+        wrapper.emit_wrapper(function, functions, number, packing)

@@ -192,13 +192,34 @@ class Device:
             emit.op("scf.yield", [copy])
         store_global(name, choice.results[0])
 
-    def _queue(self, op: str, *operands: ir.Value) -> None:
-        """Gives the device some work, and waits for it."""
+    def parameters(self, names: Sequence[str], lengths: Sequence[int]) -> list[ir.Value]:
+        """Loads weights from the archives that the context was given."""
+        keys = [
+            value("util.buffer.constant", "!util.buffer", value=ir.StringAttr.get(name))
+            for name in names
+        ]
+        count = len(keys)
+        kind = constant(_DEVICE_LOCAL, "i32"), constant(_PLAIN | _IMMUTABLE, "i32")
+        with self._waiting() as head:
+            operands = *head, *keys, *[constant(0)] * count, *kind, *map(emit.index, lengths)
+            segments = emit.segments(1, 1, 1, 1, 0, count, count, 1, 1, count)
+            loaded = emit.op(
+                "io_parameters.load", operands, [emit.type_(BUFFER)] * count, **segments
+            )
+        return list(loaded.results)
+
+    @contextmanager
+    def _waiting(self) -> Iterator[list[ir.Value]]:
+        """Gives the first operands of an op that queues work, and then waits for that work."""
         flags, now = emit.integer(0), value("util.null", "!hal.fence")
         done = value("hal.fence.create", "!hal.fence", self.value, flags=flags)
-        emit.op(op, [self.value, self._any_queue, now, done, *operands], flags=flags)
+        yield [self.value, self._any_queue, now, done]
         status = value("hal.fence.await", "i32", constant(-1, "i32"), done, flags=flags)
         emit.op("util.status.check_ok", [status], message=ir.StringAttr.get("the device failed"))
+
+    def _queue(self, op: str, *operands: ir.Value) -> None:
+        with self._waiting() as head:
+            emit.op(op, [*head, *operands], flags=emit.integer(0))
 
     @contextmanager
     def commands(self) -> Iterator[Commands]:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from torchlin_ir import abi
 from torchlin_ir.size import bounds
-from torchlin_schedule.graph.plan import Check, Function, Port
+from torchlin_schedule.graph.expression import Buffer
+from torchlin_schedule.graph.plan import Check, Function, PackFunction, Port, Weights
 
 
 def _rank(port: Port) -> abi.Rank:
@@ -42,3 +43,14 @@ def manifest_of(function: Function, entry: int) -> abi.Manifest:
     is_parallel = any(bounds(step.tasks)[1] > 1 for step in function.steps)
     checks = list(map(list, reports_of(function)))
     return abi.Manifest(entry, is_parallel, inputs_in_place(function), checks)
+
+
+def packing_of(functions: Sequence[Function], weights: Weights) -> abi.Packing | None:
+    """Describes the function that packs an archive's weights. It is the last, if any."""
+    last = functions[-1]
+    if not isinstance(last, PackFunction):
+        return None
+    buffers = [port.value for port in last.inputs if isinstance(port.value, Buffer)]
+    names, lengths = [x.name for x in buffers], [int(x.bytes) for x in buffers]
+    manifest = manifest_of(last, len(functions) - 1)
+    return abi.Packing(manifest, names, lengths, weights.size, weights.size + last.size)

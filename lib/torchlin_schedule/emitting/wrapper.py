@@ -22,12 +22,14 @@ from torchlin_schedule.emitting.manifest import globals_of, layout_of, manifest_
 from torchlin_schedule.emitting.words import Word
 from torchlin_schedule.graph.elements import BYTES
 from torchlin_schedule.graph.expression import Buffer
-from torchlin_schedule.graph.plan import Function
+from torchlin_schedule.graph.plan import Function, called
 from torchlin_schedule.tiles.flow import Flow
 
 _FRAME, _ARENA, _WEIGHTS, _GLOBALS = (
     f"torchlin_{name}" for name in ("frame", "arena", "weights", "globals")
 )
+#: With an archive: the block of all weights, which is null until the first call has packed it.
+_PACKED = "torchlin_packed"
 #: IREE's limit for one dispatch.
 _MOST_BINDINGS = 32
 _LEAST_BYTES = 64
@@ -65,6 +67,12 @@ def _export(device: hal.Device, functions: Sequence[Function]) -> None:
     _locate(device, len(functions), [*map(hal.load_global, (_WEIGHTS, _GLOBALS))])
 
 
+def _reflection(texts: Mapping[str, str], packing: abi.Packing | None) -> dict[str, ir.Attribute]:
+    texts = {**texts, **({abi.PACKING_KEY: packing.to_json()} if packing else {})}
+    notes = {name: ir.StringAttr.get(text) for name, text in texts.items()}
+    return {"iree.reflection": ir.DictAttr.get(notes)} if notes else {}
+
+
 def _exporter(name: str, **notes: ir.Attribute) -> ir.Operation:
     kind = hal.function_type([], [hal.BUFFER, hal.EXECUTABLE])
     notes |= {"sym_name": ir.StringAttr.get(name), "iree.abi.stub": ir.UnitAttr.get()}
@@ -75,7 +83,9 @@ def _initializer() -> ir.Operation:
     return emit.op("util.initializer", regions=1, function_type=hal.function_type([], []))
 
 
-def emit_globals(functions: Sequence[Function], weights: ir.Attribute, length: int) -> None:
+def emit_globals(
+    functions: Sequence[Function], weights: ir.Attribute, length: int, packing: abi.Packing | None
+) -> None:
     """Emits what a context holds, and the function that hands it to other hosts."""
     types = globals_of(functions)
     for name in _FRAME, _ARENA, _WEIGHTS, _GLOBALS:
@@ -91,16 +101,25 @@ def emit_globals(functions: Sequence[Function], weights: ir.Attribute, length: i
         hal.store_global(_GLOBALS, _allocate_words(device, len(types)))
         device.hold(_WEIGHTS, weights, length)
         emit.op("util.return")
-    with emit.body(_exporter(abi.EXPORT_FUNCTION), []):
+    with emit.body(_exporter(abi.EXPORT_FUNCTION, **_reflection({}, packing)), []):
         _export(hal.Device(), functions)
+    if packing is not None:
+        hal.declare_global(_PACKED, hal.BUFFER)
+        notes = {"sym_name": abi.PACK_FUNCTION, "sym_visibility": "private"}
+        names = {key: ir.StringAttr.get(text) for key, text in notes.items()}
+        function = emit.op("func.func", [], [], 1, function_type=hal.function_type([], []), **names)
+        with emit.body(function, []):
+            _Wrapper(functions, len(functions) - 1).pack(packing)
+            emit.op("func.return")
 
 
-def emit_better_exporter(functions: Sequence[Function], target: int) -> None:
+def emit_better_exporter(
+    functions: Sequence[Function], target: int, packing: abi.Packing | None
+) -> None:
     """Emits the function that loads the code for a better target, and hands it to other hosts."""
-    manifests = {f.name: manifest_of(f, n).to_json() for n, f in enumerate(functions)}
-    notes = ir.DictAttr.get({name: ir.StringAttr.get(text) for name, text in manifests.items()})
+    manifests = {f.name: manifest_of(f, n).to_json() for n, f in enumerate(called(functions))}
     name = abi.BETTER_EXPORT_FUNCTION.format(target)
-    with emit.body(_exporter(name, **{"iree.reflection": notes}), []):
+    with emit.body(_exporter(name, **_reflection(manifests, packing)), []):
         device = hal.Device(target)
         device.load_executable()
         _export(device, functions)
@@ -140,6 +159,7 @@ class _Wrapper:
         self.room = binding_count(functions) - 1
         self.device = hal.Device()
         self.frame = hal.load_global(_FRAME)
+        self.weights = hal.load_global(_WEIGHTS)
         #: The buffers that the next dispatch binds, by the words for their addresses.
         self.unbound: dict[int, ir.Value] = {}
         self.results: dict[int, ir.Value] = {}
@@ -217,8 +237,9 @@ class _Wrapper:
 
     def _attempt(self) -> Scalar:
         """Runs the program. Gives whether it must run again, in a larger arena."""
-        for word, name in (abi.ARENA, _ARENA), (abi.WEIGHTS, _WEIGHTS), (abi.GLOBALS, _GLOBALS):
+        for word, name in (abi.ARENA, _ARENA), (abi.GLOBALS, _GLOBALS):
             self.unbound[word] = hal.load_global(name)
+        self.unbound[abi.WEIGHTS] = self.weights
         self.write(abi.ARENA_BYTES, Scalar(hal.word(hal.length(self.unbound[abi.ARENA])), I64))
         threads = minimum(maximum(Scalar(self.device.workers(), I64), 1), abi.MOST_THREADS)
         self.enter(threads if self.manifest.is_parallel else 1)
@@ -235,6 +256,24 @@ class _Wrapper:
         with Flow().when(failed >= 0):
             for message, end in ends.items():
                 hal.require((failed >= end).value, message)
+
+    def pack(self, packing: abi.Packing) -> None:
+        """Makes the block of all weights."""
+        own = self.weights
+        self.weights = self.device.allocate(emit.index(max(packing.size, _LEAST_BYTES)))
+        if packing.given:
+            with self.device.commands() as commands:
+                commands.copy(own, emit.index(0), self.weights, emit.index(packing.given))
+        given = self.device.parameters(packing.names, packing.lengths)
+        self.unbound = dict(zip(self.layout.inputs, given, strict=True))
+        self.call([], [])
+        hal.store_global(_PACKED, self.weights)
+
+    def use_packed_weights(self) -> None:
+        null = hal.value("util.null", hal.BUFFER)
+        with Flow().when(hal.value("util.cmp.eq", "i1", hal.load_global(_PACKED), null)):
+            emit.op("func.call", callee=ir.FlatSymbolRefAttr.get(abi.PACK_FUNCTION))
+        self.weights = hal.load_global(_PACKED)
 
     def call(self, arguments: Sequence[ir.Value], types: Sequence[ir.Type]) -> list[ir.Value]:
         outputs, early, late = self.function.outputs, list[int](), list[int]()
@@ -274,7 +313,9 @@ class _Wrapper:
         return hal.index(scalar) if is_index else scalar
 
 
-def emit_wrapper(old: ir.Operation, functions: Sequence[Function], number: int) -> None:
+def emit_wrapper(
+    old: ir.Operation, functions: Sequence[Function], number: int, packing: abi.Packing | None
+) -> None:
     """Replaces the function ``old`` by a call of the code of ``functions[number]``."""
     kind, view = old.attributes["function_type"].value, emit.type_(hal.VIEW)
     inputs, outputs = (
@@ -295,4 +336,7 @@ def emit_wrapper(old: ir.Operation, functions: Sequence[Function], number: int) 
         new = emit.op("func.func", [], [], 1, **attributes)
     old.erase()
     with emit.body(new, inputs) as arguments:
-        emit.op("func.return", _Wrapper(functions, number).call(arguments, outputs))
+        host = _Wrapper(functions, number)
+        if packing is not None:
+            host.use_packed_weights()
+        emit.op("func.return", host.call(arguments, outputs))

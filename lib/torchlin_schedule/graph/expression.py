@@ -11,6 +11,7 @@ import numpy as np
 from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import DType, stored_as
 from torchlin_ir.size import Dim, Size, product
+from torchlin_schedule.graph.deferred import contiguous, strided
 from torchlin_schedule.graph.elements import BYTES, COMPLEX_PARTS, HALVES, part_of
 from torchlin_schedule.graph.layout import Shape, View
 
@@ -27,6 +28,7 @@ class Buffer:
 
     element: str
     size: Size
+    #: The elements of a constant, which may be ``Deferred``.
     array: Array | None = None
     job: Pending | None = None
     #: What a printed plan calls it, if it is not just a temporary.
@@ -34,7 +36,7 @@ class Buffer:
 
     @staticmethod
     def constant(array: Array, name: str = "") -> Buffer:
-        flat = np.ascontiguousarray(array).reshape(-1)
+        flat = contiguous(array).reshape(-1)
         return Buffer(DType.of(array.dtype).storage, array.size, flat, name=name)
 
     @property
@@ -111,12 +113,7 @@ class Load(Leaf):
             isinstance(n, Dim) for n in (self.view.offset, *(n for run in runs for n in run))
         ):
             return None
-        nest = np.lib.stride_tricks.as_strided(
-            source[int(self.view.offset) :],
-            [int(run.size) for run in runs],
-            [int(run.stride) * source.itemsize for run in runs],
-        )
-        return nest.reshape([int(size) for size in self.view.shape])
+        return strided(source, self.view)
 
 
 def load(buffer: Buffer, view: View) -> Load:
@@ -161,7 +158,7 @@ def complex_part(z: Expr, number: int) -> Expr:
 
 def compact(array: Array) -> Array:
     """Shrinks each broadcast axis of ``array`` to size 1."""
-    return np.asarray(array[tuple(slice(1 if step == 0 else None) for step in array.strides)])
+    return array[(*(slice(1 if step == 0 else None) for step in array.strides), ...)]
 
 
 def constant(array: Array) -> Load:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import stored_as
 from torchlin_schedule import tuning
+from torchlin_schedule.graph.deferred import Deferred
 from torchlin_schedule.graph.expression import (
     Expr,
     Leaf,
@@ -80,16 +82,36 @@ def _can_fold(node: Expr) -> bool:
     return node.op in _OPS or node.op in ("literal", "arith.cmpi")
 
 
-def _computed(node: Expr, args: Sequence[Array]) -> Any:
+def _computed(node: Expr, *args: Array) -> Array:
+    """Applies the op of ``node``. An "extract" has its table first."""
+    value: Any
     if node.op == "literal":
-        return node.detail
-    if node.op == "extract":  # An index may be out of range where a select ignores the element.
-        table = node.detail.array()
-        return table[tuple(x.clip(0, n - 1) for x, n in zip(args, table.shape, strict=True))]
-    if node.op == "arith.cmpi":
+        value = node.detail
+    elif node.op == "extract":  # An index may be out of range where a select ignores the element.
+        table, *indices = args
+        value = table[tuple(x.clip(0, n - 1) for x, n in zip(indices, table.shape, strict=True))]
+    elif node.op == "arith.cmpi":
         as_number = _signed if node.detail < _FIRST_UNSIGNED else _unsigned
-        return _COMPARISONS[node.detail](*map(as_number, args))
-    return _OPS[node.op](*args)
+        value = _COMPARISONS[node.detail](*map(as_number, args))
+    else:
+        value = _OPS[node.op](*args)
+    return _as_result(node, np.asarray(value))
+
+
+def _as_result(node: Expr, value: Array) -> Array:
+    if node.op == "arith.bitcast":
+        value = value.view(stored_as(node.element).numpy)
+    if node.element == "i1" and value.dtype != np.bool_:
+        value = np.asarray(value & 1)
+    return value.astype(stored_as(node.element).numpy, copy=False)
+
+
+def _evaluated(node: Expr, args: Sequence[Array]) -> Array:
+    """Computes a node now, or else when the model loads."""
+    operands = [node.detail.array(), *args] if node.op == "extract" else args
+    in_numpy = functools.partial(_computed, node)
+    deferred = next((x for x in operands if isinstance(x, Deferred)), None)
+    return in_numpy(*operands) if deferred is None else deferred.computed(node, operands, in_numpy)
 
 
 def fold(body: Expr, arguments: Mapping[int, Array], shape: Sequence[int]) -> Array | None:
@@ -102,17 +124,11 @@ def fold(body: Expr, arguments: Mapping[int, Array], shape: Sequence[int]) -> Ar
     with np.errstate(all="ignore"):
         for step in steps:
             if step.op == "argument":
-                value = compact(arguments[step.detail])
+                values[step] = _as_result(step, compact(arguments[step.detail]))
             else:
-                value = _computed(step, [values[arg] for arg in step.args])
+                values[step] = _evaluated(step, [values[arg] for arg in step.args])
             for spent in {arg for arg in step.args if last_users[arg] is step}:
                 del values[spent]
-            value = np.asarray(value)
-            if step.op == "arith.bitcast":
-                value = value.view(stored_as(step.element).numpy)
-            if step.element == "i1" and value.dtype != np.bool_:
-                value = value & 1
-            values[step] = np.asarray(value).astype(stored_as(step.element).numpy, copy=False)
     return np.broadcast_to(values[body], shape)
 
 

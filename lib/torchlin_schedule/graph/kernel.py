@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from torchlin_ir.constants import Array
+from torchlin_schedule.graph.deferred import surely
 from torchlin_schedule.graph.expression import (
     Expr,
     Load,
@@ -86,7 +87,7 @@ class Epilogue:
         if first is not None:
             node, scale = first
             size = np.abs(scale) if node.op == "arith.mulf" else None
-            if size is not None and ((size > 1 / _SAFE_SCALE) & (size < _SAFE_SCALE)).all():
+            if size is not None and surely((size > 1 / _SAFE_SCALE) & (size < _SAFE_SCALE)):
                 return scale.astype(np.float32), self._without(node)
         return np.ones((), np.float32), self
 
@@ -107,7 +108,7 @@ class Epilogue:
 
 
 def _per_channel(node: Expr, axes: Sequence[int]) -> Array | None:
-    """Gives the values of ``node``, if it is a finite constant that varies only along ``axes``."""
+    """Gives the values of ``node``, if it is a constant that varies only along ``axes``."""
     if node.op == "literal":
         array: Array | None = np.array(node.detail)
     elif isinstance(node, Load):
@@ -116,4 +117,4 @@ def _per_channel(node: Expr, axes: Sequence[int]) -> Array | None:
         array = None if varies else node.through(node.view.permuted(axes)).array()
     else:
         return None
-    return compact(array) if array is not None and np.isfinite(array).all() else None
+    return None if array is None else compact(array)

@@ -296,9 +296,44 @@ class Function:
         return list(dict.fromkeys(x.value for x in ports if isinstance(x.value, Buffer)))
 
 
+@dataclass(eq=False)
+class PackFunction(Function):
+    """Runs at load. Its inputs are an archive's weights, and it writes the deferred constants."""
+
+    #: Where each lies, from the end of the module's own constants, and the bytes of them all.
+    places: dict[Buffer, int] = field(default_factory=dict)
+    size: int = 0
+
+
+def called(functions: Sequence[Function]) -> list[Function]:
+    """Lists the functions that are the user's."""
+    return [x for x in functions if not isinstance(x, PackFunction)]
+
+
+def _constant_bytes(value: object) -> int:
+    return value.array.nbytes if isinstance(value, Buffer) and value.array is not None else 0
+
+
+def constants_of(functions: Sequence[Function]) -> list[Buffer]:
+    """Lists the constants in the order of their use, so a prefetch past one starts on the next.
+
+    A step's small constants come first, since it does not fetch those ahead itself.
+    """
+    used: list[object] = []
+    for function in functions:
+        used += [
+            x for item in function.body.walk() for x in sorted(item.uses(), key=_constant_bytes)
+        ]
+        used += [x for body in function.body.nested() for x in body.results]
+    return list(dict.fromkeys(x for x in used if isinstance(x, Buffer) and x.array is not None))
+
+
 @dataclass(frozen=True)
 class Weights:
-    """Where each constant lies in the one block of them all. Equal ones share a place."""
+    """Where each constant lies in the one block of them all. Equal ones share a place.
+
+    The module holds ``size`` bytes. Those that a ``PackFunction`` writes come after them.
+    """
 
     offsets: dict[Buffer, int]
     size: int
@@ -310,6 +345,8 @@ class Weights:
         """
         end = 0
         for buffer, offset in self.offsets.items():
+            if offset >= self.size:
+                continue
             assert buffer.array is not None
             data = buffer.array.view(np.uint8)
             buffer.array = buffer.array[:0].copy()

@@ -15,13 +15,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from torchlin_ir.constants import Array
 from torchlin_ir.size import MAX_SIZE, Dim, Size, ceil_div, maximum, minimum, product
 from torchlin_schedule import tuning
+from torchlin_schedule.graph.deferred import filled_up
 from torchlin_schedule.graph.elements import per_line
 from torchlin_schedule.graph.expression import Buffer, Expr, Load, new_tensor, replaced, views
 from torchlin_schedule.graph.job import Job, JobContext
 from torchlin_schedule.graph.kernel import Epilogue, Kernel, Store
-from torchlin_schedule.graph.layout import View, round_up
+from torchlin_schedule.graph.layout import View
 from torchlin_schedule.graph.plan import Step
 from torchlin_schedule.graph.template import local_size
 from torchlin_schedule.kernels.elementwise import elementwise_step
@@ -122,22 +124,21 @@ class GroupedGemm(Kernel):
                 replace(self.gemv, config=replace(self.gemv.config, tasks=pieces)).task(k)
 
 
-def _stacked(first: Step, others: Iterable[Step], count: int) -> tuple[StackedWeights, ...]:
+def _stacked(first: Step, others: Iterable[Step]) -> tuple[StackedWeights, ...]:
     """Joins the constants in which equal steps differ, in the buffers of the first."""
-    stacks: dict[Buffer, np.ndarray] = {}
-    for number, step in enumerate(others, 1):
+    stacks: dict[Buffer, list[Array]] = {}
+    for step in others:
         assert step.template.key == first.template.key
         for own, other in zip(first.reads, step.reads, strict=True):
             if own is not other:
                 assert own.array is not None and other.array is not None
-                if own not in stacks:
-                    pitch = round_up(own.array.size, per_line(own.element))
-                    stacks[own] = np.zeros((count, pitch), own.array.dtype)
-                    stacks[own][0, : own.array.size] = own.array
-                stacks[own][number, : other.array.size] = other.array
-    for buffer, stack in stacks.items():
+                stacks.setdefault(own, [own.array]).append(other.array)
+    stacked = []
+    for buffer, arrays in stacks.items():
+        stack = np.stack([filled_up(x, 0, per_line(buffer.element)) for x in arrays])
         buffer.array, buffer.size = stack.reshape(-1), stack.size
-    return tuple(StackedWeights(buffer, stack.shape[1]) for buffer, stack in stacks.items())
+        stacked.append(StackedWeights(buffer, stack.shape[1]))
+    return tuple(stacked)
 
 
 def _in_pieces(gemm: Gemm) -> Gemm:
@@ -179,7 +180,7 @@ class GroupedProduct(Job):
 
         count = int(self.ends.view.shape[0])
         first = step_of(0 if self.has_constants else self.group.number)
-        stacks = _stacked(first, map(step_of, range(1, count if self.has_constants else 1)), count)
+        stacks = _stacked(first, map(step_of, range(1, count if self.has_constants else 1)))
         both = first.kernel
         assert isinstance(both, GemvOrGemm) and isinstance(both.gemm, Gemm)
         gemm = _in_pieces(both.gemm)

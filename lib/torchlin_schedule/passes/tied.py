@@ -11,6 +11,7 @@ import numpy as np
 from torchlin_ir.size import ceil_div
 from torchlin_schedule import tuning
 from torchlin_schedule.graph.addresses import divided, stepped_back, weighted
+from torchlin_schedule.graph.deferred import Deferred
 from torchlin_schedule.graph.expression import Buffer, Expr, load
 from torchlin_schedule.graph.job import PackedBytes, PackedMatrix
 from torchlin_schedule.graph.layout import View
@@ -53,6 +54,10 @@ def _twin(table: Buffer, matrices: Sequence[Twin]) -> Twin | None:
         if not is_alike or len(rows) < tuning.TIED_COMPARED_ROWS:
             continue
         given = table.array.reshape(rows.shape)
+        if isinstance(given, Deferred) or isinstance(rows, Deferred):
+            if isinstance(given, Deferred) and given.is_same(rows):
+                return packed
+            continue
         blocks = (
             slice(n, n + tuning.TIED_COMPARED_ROWS)
             for n in range(0, len(rows), tuning.TIED_COMPARED_ROWS)

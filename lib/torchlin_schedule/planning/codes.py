@@ -14,6 +14,7 @@ import numpy as np
 from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import BF16, F16, I8, DType
 from torchlin_schedule import tuning
+from torchlin_schedule.graph.deferred import all_within, assumed, is_deferred, sample_of
 from torchlin_schedule.graph.elements import HALVES
 from torchlin_schedule.graph.expression import (
     Expr,
@@ -86,13 +87,17 @@ def _as_type(code: Expr, element: str) -> Expr:
 
 def _in_fewest_bytes(array: Array) -> tuple[Array, DType]:
     """Stores ``array`` in the fewest bytes that hold each of its elements exactly."""
+    if array.shape[1] == 1 and is_deferred(array):  # It would save nothing.
+        return array, DType.of(array.dtype)
     if array.dtype == np.float32:
-        if not (array.view(np.uint32) & 0xFFFF).any():
+        if assumed(array.view(np.uint32) & 0xFFFF == 0, "scaled by numbers that bf16 holds"):
             return (array.view(np.uint32) >> 16).astype(np.uint16), BF16
         with np.errstate(all="ignore"):
-            if all((x.astype(np.float16) == x).all() for x in (array[:_SAMPLES], array)):
+            first = sample_of(array)[:_SAMPLES]
+            tests = (x.astype(np.float16) == x for x in (first, array))
+            if all(assumed(x, "scaled by numbers that f16 holds") for x in tests):
                 return array.astype(np.float16), F16
-    elif array.dtype.kind == "i" and I8.lowest <= array.min() and array.max() <= I8.highest:
+    elif array.dtype.kind == "i" and all_within(array, I8.lowest, I8.highest):
         return array.astype(np.int8, copy=False), I8
     return array, DType.of(array.dtype)
 
@@ -107,11 +112,16 @@ def _matrix(leaf: Load, view: View, axes: int) -> Array:
 
 def _range_of(data: Array) -> tuple[int, int]:
     """Gives the bits that hold each of the bytes, and the least number that they stand for."""
-    low = int(compact(data).min())
-    high = int(compact(data).max())
+    data = compact(data)
+    low = int(sample_of(data).min())
+    high = int(sample_of(data).max())
     bits = next(n for n in (2, 4, 8) if high - low < 2**n)
+    if bits == 8:
+        return bits, int(np.iinfo(data.dtype).min)
     half = 2 ** (bits - 1)
-    return bits, next(n for n in (-half, 0, low) if n <= low and high < n + 2 * half)
+    least = next(n for n in (-half, 0, low) if n <= low and high < n + 2 * half)
+    all_within(data, least, least + 2 * half - 1)
+    return bits, least
 
 
 def without_rounding(weights: QuantizedWeights) -> QuantizedWeights:

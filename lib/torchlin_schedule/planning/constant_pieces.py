@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from torch_mlir import ir
 
 from torchlin_ir.constants import Array
 from torchlin_schedule import tuning
+from torchlin_schedule.graph.deferred import assumed, picked
 from torchlin_schedule.graph.expression import Expr, Load, compact, constant
 from torchlin_schedule.graph.folding import folded
 from torchlin_schedule.planning.scope import Scope
@@ -34,9 +36,26 @@ def _as_bytes_if_exact(array: Array) -> Expr:
     if array.dtype == np.float32:
         with np.errstate(invalid="ignore"):
             codes = array.astype(np.int8)
-        if np.array_equal(codes.astype(np.float32).view(np.int32), array.view(np.int32)):
+        is_exact = codes.astype(np.float32).view(np.int32) == array.view(np.int32)
+        if assumed(is_exact, "small integers"):
             return Expr("arith.sitofp", "f32", (constant(codes),))
     return constant(array)
+
+
+def _inserted(
+    piece: Array, whole: Array, places: Sequence[tuple[int, int]], axis: int = 0
+) -> Array:
+    """Puts ``piece`` into ``whole``. ``places`` has its start and its step along each axis."""
+    if axis == len(places):
+        return piece
+    start, step = places[axis]
+    count = piece.shape[axis]
+    lines = np.moveaxis(whole, axis, 0)
+    old = np.moveaxis(lines[start::step][:count], 0, axis)
+    new = np.moveaxis(_inserted(piece, old, places, axis + 1), axis, 0)
+    numbers = np.arange(len(lines))
+    numbers[start::step][:count] = len(lines) + np.arange(count)
+    return np.moveaxis(picked(np.concatenate([lines, new]), numbers, 0), 0, axis)
 
 
 def constant_pieces(scope: Scope, op: ir.Operation) -> Lazy | None:
@@ -58,9 +77,8 @@ def constant_pieces(scope: Scope, op: ir.Operation) -> Lazy | None:
         placement = list(zip(*(op.attributes[f"static_{x}"] for x in names), strict=True))
         if any(step < 1 for _, _, step in placement):
             return None
-        place = tuple(slice(start, start + size * step, step) for start, size, step in placement)
-        result = _array(parts[1]).copy()
-        result[place] = _array(parts[0]).reshape(result[place].shape)
+        piece = _array(parts[0]).reshape([size for _, size, _ in placement])
+        result = _inserted(piece, _array(parts[1]), [(start, step) for start, _, step in placement])
     is_quantized = (
         any(x.is_quantized for x in parts) and result.size >= tuning.LEAST_QUANTIZED_BYTES
     )
@@ -73,4 +91,4 @@ def constant_maximum(scope: Scope, op: Structured) -> Lazy | None:
     if not is_plain or op.combiner != "arith.maxsi" or op.output.type.rank:
         return None
     x = scope.tensor(op.inputs[0])
-    return Lazy((), constant(np.asarray(_array(x).max()))) if x.is_quantized else None
+    return Lazy((), constant(_array(x).max()[...])) if x.is_quantized else None

@@ -44,4 +44,4 @@ def constant_sum(scope: Scope, op: Structured) -> Lazy | None:
     pairs = [item for x, n in zip(arrays, labels, strict=True) for item in (x.astype(float), n)]
     with np.errstate(all="ignore"):
         sums = np.einsum(*pairs, list(range(len(shape))), optimize=True).astype(np.float32)
-    return Lazy(shape, constant(np.asarray(sums)))
+    return Lazy(shape, constant(sums[...]))

@@ -6,9 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from torchlin_ir.size import Dim, Size
+from torchlin_schedule.graph.deferred import all_finite
 from torchlin_schedule.graph.elements import HALVES
 from torchlin_schedule.graph.expression import Expr, Load, waiting, widened
 from torchlin_schedule.graph.folding import folded
@@ -160,7 +159,7 @@ def _without_idle_taps(problem: Contraction) -> Contraction:
         starts = [busy[0] if n == where else 0 for n in range(len(weights.view.axes))]
         extent = [len(busy) if n == where else size for n, size in enumerate(weights.view.shape)]
         view = weights.view.sliced(starts, extent, [1] * len(starts))
-        if view is not None and array is not None and np.isfinite(array).all():
+        if view is not None and array is not None and all_finite(array):
             weights = weights.through(view)
             loops[tap] = len(busy)
             before[axis] -= busy[0] * sums[tap]

@@ -11,6 +11,7 @@ import numpy as np
 from torchlin_ir.constants import Array
 from torchlin_ir.size import Dim, product
 from torchlin_schedule import tuning
+from torchlin_schedule.graph.deferred import all_finite
 from torchlin_schedule.graph.elements import identity
 from torchlin_schedule.graph.expression import Buffer, Expr, Load, widened
 from torchlin_schedule.graph.job import Job
@@ -127,7 +128,7 @@ def _finite_weights(problem: Contraction, wanted: Sequence[int | None]) -> Array
     if view is None or any(view.varies(n) for n in range(len(problem.loops)) if n not in wanted):
         return None
     array = w.through(view.grouped([] if n is None else [n] for n in wanted)).array()
-    return array if array is not None and np.isfinite(array).all() else None
+    return array if array is not None and all_finite(array) else None
 
 
 def pooling(

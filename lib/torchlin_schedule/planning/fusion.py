@@ -9,6 +9,7 @@ import numpy as np
 
 from torchlin_ir.size import Size, minimum, product
 from torchlin_schedule import tuning
+from torchlin_schedule.graph.deferred import is_deferred
 from torchlin_schedule.graph.elements import COMPLEX
 from torchlin_schedule.graph.expression import (
     Buffer,
@@ -108,7 +109,8 @@ def _inlined(expr: Expr) -> Expr:
     """Turns a load of a constant with one element into a literal."""
     if not isinstance(expr, Load) or expr.buffer.array is None or expr.element in COMPLEX:
         return expr
-    return literal(expr.buffer.array.item(), expr.element) if expr.buffer.size == 1 else expr
+    is_number = expr.buffer.size == 1 and not is_deferred(expr.buffer.array)
+    return literal(expr.buffer.array.item(), expr.element) if is_number else expr
 
 
 def _latest_job(operand: Lazy) -> int:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from torchlin_ir.size import bounds
 from torchlin_schedule import tuning
+from torchlin_schedule.graph.deferred import is_deferred
 from torchlin_schedule.graph.expression import Expr, Load, literal, loads, nodes, replaced, viewed
 from torchlin_schedule.graph.plan import Plan, Step
 from torchlin_schedule.graph.traits import Pointwise
@@ -49,7 +50,7 @@ def _definition(plan: Plan, x: Load) -> Expr | None:
 def _one_number(x: Load) -> Expr | None:
     """Gives the literal that all of ``x`` equals, as when an exporter spells out an empty mask."""
     array = x.buffer.array
-    if array is None or x.element not in ("f32", "i1") or not array.size:
+    if array is None or is_deferred(array) or x.element not in ("f32", "i1") or not array.size:
         return None
     bits = array.view(f"u{array.itemsize}")
     return literal(array[0].item(), x.element) if bits.min() == bits.max() else None

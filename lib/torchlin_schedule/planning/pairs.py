@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from torchlin_ir.size import Size, product
 from torchlin_schedule import tuning
+from torchlin_schedule.graph.deferred import all_below
 from torchlin_schedule.graph.expression import Expr, Load, compact
 from torchlin_schedule.graph.layout import estimate
 from torchlin_schedule.graph.plan import Declined, Plan
@@ -72,10 +71,7 @@ def _cost(problem: Contraction, format_: PairFormat) -> float:
 def has_ordinary_weights(weights: Expr) -> bool:
     """Tells whether a constant B is finite, and too small for a scale to overflow."""
     array = weights.array() if isinstance(weights, Load) else None
-    if array is None:
-        return True
-    array = compact(array)
-    return bool(max(abs(array.min().astype(np.float32)), array.max().astype(np.float32)) < 1e15)
+    return array is None or all_below(compact(array), 1e15)
 
 
 def _needs_digits(machine: Machine, problem: Contraction) -> bool:

@@ -15,6 +15,7 @@ import numpy as np
 from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import BF16
 from torchlin_schedule import tuning
+from torchlin_schedule.graph.deferred import all_finite, contiguous, filled_up, in_pieces
 from torchlin_schedule.graph.expression import Buffer, Expr, Load, load, widened
 from torchlin_schedule.graph.layout import View, round_up
 from torchlin_schedule.graph.plan import Declined, Plan
@@ -42,19 +43,18 @@ def _scales(blocks: Array, bits: int) -> Array:
 
 def _rounded(weights: Array, depth: int, block: int, bits: int) -> tuple[Array, Array]:
     """Gives [N, K] weights as codes, with zeros up to ``depth``, and the scales of their blocks."""
-    codes = np.empty((len(weights), depth), np.int8)
-    scales = []
     most = 2 ** (bits - 1) - 1
-    for first in range(0, len(weights), _COLUMNS):
-        some = weights[first : first + _COLUMNS].astype(np.float32)
-        if missing := depth - some.shape[1]:
-            some = np.pad(some, [(0, 0), (0, missing)])
+    scales = []
+
+    def codes(part: slice) -> Array:
+        some = filled_up(weights[part].astype(np.float32), 1, depth)
         blocks = some.reshape(len(some), -1, block)
-        scales.append(_scales(blocks, bits))
+        scales.append(contiguous(_scales(blocks, bits)))
         blocks /= scales[-1].astype(np.float32)[..., np.newaxis]
-        whole = np.rint(blocks, out=blocks).clip(-most - 1, most, out=blocks).astype(np.int8)
-        codes[first : first + _COLUMNS] = whole.reshape(some.shape)
-    return codes, np.concatenate(scales)
+        whole = np.rint(blocks, out=blocks).clip(-most - 1, most)
+        return whole.astype(np.int8).reshape(some.shape)
+
+    return contiguous(in_pieces(codes, len(weights), _COLUMNS, weights)), np.concatenate(scales)
 
 
 def _depth(plan: Plan, weights: Array) -> int:
@@ -68,7 +68,7 @@ def obstacle(plan: Plan, weights: Array) -> str | None:
     columns, depth = weights.shape
     if columns < tuning.LEAST_QUANTIZED_COLUMNS or depth < tuning.LEAST_QUANTIZED_TERMS:
         return f"{depth} by {columns} weights are too few to gain"
-    if not np.isfinite(weights).all():
+    if not all_finite(weights):
         return "a weight is not finite"
     if plan.options.quantize == "int4" and _depth(plan, weights) % LARGEST_GROUP:
         return "a partial block, and no instruction for bytes"

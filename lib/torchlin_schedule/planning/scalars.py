@@ -8,7 +8,7 @@ from torchlin_ir.size import Dim, maximum, minimum
 from torchlin_schedule.graph.code import Block, Code, Defined, Instruction
 from torchlin_schedule.graph.expression import Buffer, Expr, Variable, load, new_tensor
 from torchlin_schedule.graph.layout import View
-from torchlin_schedule.graph.plan import Compute, Put
+from torchlin_schedule.graph.plan import Compute, Plan, Put
 from torchlin_schedule.planning import control
 from torchlin_schedule.planning.checks import plan_check
 from torchlin_schedule.planning.movement import overwritten
@@ -80,17 +80,21 @@ def _state(scope: Scope, op: ir.Operation, value: ir.Value) -> Buffer:
     return scope.shared.state.setdefault(name, Buffer(element_of(value), 1, name=name))
 
 
+def only_element(plan: Plan, buffer: Buffer) -> Variable:
+    """Reads a buffer of one element."""
+    read = Instruction("tensor.extract", (0,), (Defined(1, buffer.element),))
+    code = Code(Block((), (read, Instruction("scf.yield", (1,), ()))), {0: load(buffer, View(()))})
+    result = Variable(buffer.element)
+    plan.add(Compute(code, [result]))
+    return result
+
+
 def _global_load(scope: Scope, op: ir.Operation) -> None:
     declared = scope.shared.symbols[str(op.attributes["global"].value)].attributes
     if is_tensor(op.result) and "is_mutable" not in declared and "value" in declared:
         scope[op.result] = scope.elements(declared["value"], op.result)
         return
-    state = _state(scope, op, op.result)
-    read = Instruction("tensor.extract", (0,), (Defined(1, state.element),))
-    code = Code(Block((), (read, Instruction("scf.yield", (1,), ()))), {0: load(state, View(()))})
-    result = Variable(state.element)
-    scope[op.result] = result
-    scope.plan.add(Compute(code, [result]))
+    scope[op.result] = only_element(scope.plan, _state(scope, op, op.result))
 
 
 def _global_store(scope: Scope, op: ir.Operation) -> None:

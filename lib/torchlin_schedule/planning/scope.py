@@ -91,7 +91,8 @@ class Scope:
             self.compute(op)
 
     def elements(self, attribute: ir.Attribute, value: ir.Value) -> Lazy:
-        if not constants.is_elements(attribute) or str(value.type.element_type) == "index":
+        is_plain = attribute in self.shared.constants or constants.is_elements(attribute)
+        if not is_plain or str(value.type.element_type) == "index":
             if not isinstance(attribute, ir.DenseIntElementsAttr):
                 raise Unsupported("a constant whose elements are not in the module")
             array = np.array(list(attribute), np.int64).reshape(value.type.shape)

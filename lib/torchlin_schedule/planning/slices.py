@@ -14,7 +14,7 @@ from torchlin_schedule.planning.movement import RESHAPES
 from torchlin_schedule.planning.scope import Scope
 from torchlin_schedule.planning.values import Lazy, sliced
 from torchlin_schedule.reading.structured import Structured
-from torchlin_schedule.reading.values import is_tensor, producer
+from torchlin_schedule.reading.values import CONSTANT_TENSORS, is_tensor, producer
 
 
 class KeptSteps(NamedTuple):
@@ -64,7 +64,7 @@ def _is_constant(value: ir.Value) -> bool:
     op = producer(value)
     if op is not None and (op.name in RESHAPES or op.name == "linalg.transpose"):
         return _is_constant(op.operands[0])
-    return op is not None and op.name == "arith.constant"
+    return op is not None and op.name in CONSTANT_TENSORS
 
 
 def _operand_parts(op: Structured, part: KeptSteps) -> dict[ir.Value, KeptSteps | None] | None:

@@ -13,6 +13,7 @@ import numpy as np
 
 from torchlin_ir.constants import Array
 from torchlin_schedule import tuning
+from torchlin_schedule.graph.deferred import all_within, assumed, contiguous, sample_of
 from torchlin_schedule.graph.expression import (
     Buffer,
     Expr,
@@ -44,7 +45,8 @@ def _values(expr: Expr, shape: Shape) -> Array:
 
 
 def _bits_for(codes: Array) -> int | None:
-    span = int(codes.max()) - int(codes.min())
+    sample = sample_of(codes)
+    span = int(sample.max()) - int(sample.min())
     return next((bits for bits in (2, 4, 8) if span < 2**bits), None)
 
 
@@ -73,15 +75,16 @@ def _codes(weight: Expr, shape: Shape) -> tuple[Expr, Array] | None:
 def _block_size(parameters: list[Array], depth: int) -> int:
     """Finds the longest blocks along K within which no parameter changes."""
     changes = np.zeros(depth - 1, bool)
-    for x in parameters:
+    for x in map(sample_of, parameters):
         bits = x.view(f"u{x.itemsize}")
         changes |= (bits[:, 1:] != bits[:, :-1]).any(0)
     return int(np.gcd.reduce([depth, *(np.flatnonzero(changes) + 1)]))
 
 
 def _from_bytes(codes: Array, element: str) -> Expr:
-    low = int(codes.min())
-    expr: Expr = constant(np.ascontiguousarray((codes - codes.min()).astype(np.int8)))
+    low = int(sample_of(codes).min())
+    all_within(codes, low, low + 255)
+    expr: Expr = constant(contiguous((codes - low).astype(np.int8)))
     expr = expr if element == "i8" else Expr("arith.extui", element, (expr,))
     return Expr("arith.addi", element, (expr, literal(low, element)))
 
@@ -89,6 +92,8 @@ def _from_bytes(codes: Array, element: str) -> Expr:
 def _by_blocks(parameter: Array, block: int) -> Expr:
     columns, depth = parameter.shape
     count = depth // block
+    blocks = parameter.view(f"u{parameter.itemsize}").reshape(columns, count, block)
+    assumed(blocks == blocks[..., :1], "quantized in the same groups")
     axes = merged([Run(columns, count)]), merged([Run(count, 1), Run(block, 0)])
     return load(Buffer.constant(parameter[:, ::block]), View(axes))
 
@@ -110,9 +115,10 @@ def unpacked(weight: Expr) -> Unpacked | None:
     order = None
     block = _block_size(list(parameters.values()), codes.shape[1])
     if parameters and block < tuning.LEAST_QUANTIZATION_BLOCK:
-        order = np.lexsort([row.astype(float) for x in parameters.values() for row in x[:_SAMPLES]])
-        codes = codes[:, order]
-        parameters = {node: x[:, order] for node, x in parameters.items()}
+        rows = (row for x in parameters.values() for row in sample_of(x)[:_SAMPLES])
+        order = np.lexsort([row.astype(float) for row in rows])
+        codes = np.take(codes, order, 1)
+        parameters = {node: np.take(x, order, 1) for node, x in parameters.items()}
         block = _block_size(list(parameters.values()), codes.shape[1])
     changes = {node: _by_blocks(x, block) for node, x in parameters.items()}
     return Unpacked(replaced(weight, changes | {code: _from_bytes(codes, code.element)}), order)

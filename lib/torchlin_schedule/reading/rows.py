@@ -19,7 +19,7 @@ from torchlin_schedule import tuning
 from torchlin_schedule.reading.portable import restore, sizes_of
 from torchlin_schedule.reading.slices import extracted, mixed, with_placement
 from torchlin_schedule.reading.structured import indexing_of
-from torchlin_schedule.reading.values import Unsupported, number_of, producer
+from torchlin_schedule.reading.values import CONSTANT_TENSORS, Unsupported, number_of, producer
 
 #: For each operand that has the axis in question: where it has it.
 _Axes: TypeAlias = dict[int, int]
@@ -92,7 +92,7 @@ def _through(op: ir.Operation, axis: int) -> _Axes | None:
         return None
     if _is_product(loops):  # Only its rows.
         is_row = loop in loops[0] and loop not in loops[1]
-        if not is_row or emit.made_by(op.operands[0], "arith.constant"):
+        if not is_row or any(emit.made_by(op.operands[0], x) for x in CONSTANT_TENSORS):
             return None
     return {n: each.index(loop) for n, each in enumerate(loops) if loop in each}
 

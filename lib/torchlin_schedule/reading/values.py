@@ -26,6 +26,9 @@ _DIVISIONS: dict[str, Callable[[Size, Size], Size]] = {
 }
 SIZE_OPS = {*_ARITHMETIC, *_DIVISIONS}
 
+#: The ops that give a constant tensor: from the module, or from an archive.
+CONSTANT_TENSORS = ("arith.constant", "ml_program.global_load_const")
+
 
 class Unsupported(Exception):
     """Says what could not be read."""

@@ -17,7 +17,7 @@ from torchlin.compiler.gaps import check_whole
 from torchlin.compiler.ir_output import write_ir
 from torchlin.compiler.options import Options, compile_options
 from torchlin.compiler.reflection import describe, name_places_of_checks, signatures_of
-from torchlin.compiler.scheduling import apply_schedule, check_target, planned_for
+from torchlin.compiler.scheduling import Samples, apply_schedule, check_target, planned_for
 from torchlin.compiler.seeding import add_seed_function
 from torchlin.errors import CompileError, UsageError
 from torchlin.interface.signature import Signature
@@ -25,7 +25,7 @@ from torchlin.system.memory import give_back
 from torchlin.system.targets import KEEP_F64, Target
 from torchlin_conversion.iree_faults import guard_for_iree
 from torchlin_ir import emit
-from torchlin_ir.abi import EXPORT_FUNCTION
+from torchlin_ir.abi import EXPORT_FUNCTION, PACK_FUNCTION
 from torchlin_ir.float_mode import default_float_mode
 from torchlin_ir.modules import is_scheduled
 from torchlin_ir.names import TENSOR_TYPE
@@ -34,6 +34,7 @@ from torchlin_schedule.options import ScheduleOptions
 
 #: Bytes of bytecode, from which it pays to give freed memory back before the compiler starts.
 _LARGE = 16_000_000
+_OWN_FUNCTIONS = EXPORT_FUNCTION, PACK_FUNCTION
 
 
 def _flags_for(target: Target, signatures: Iterable[Signature]) -> tuple[str, ...]:
@@ -49,16 +50,16 @@ def _is_finished(module: ir.Operation) -> bool:
     return all(
         op.name in ("hal.executable", "util.global", "util.initializer")
         or TENSOR_TYPE in op.attributes
-        or (op.name == "func.func" and op.attributes["sym_name"].value.startswith(EXPORT_FUNCTION))
+        or (op.name == "func.func" and op.attributes["sym_name"].value.startswith(_OWN_FUNCTIONS))
         for op in emit.operations(module.regions[0].blocks[0])
     ) and is_scheduled(module)
 
 
 def _schedule(
-    module: ir.Operation, target: Target, options: ScheduleOptions, dump: Dump
+    module: ir.Operation, target: Target, options: ScheduleOptions, dump: Dump, samples: Samples
 ) -> Weights | None:
     """Gives the weights if it has left them out of the module."""
-    schedule = planned_for(module, target, options)
+    schedule = planned_for(module, target, options, samples)
     dump.plan(schedule)
     is_hollow = schedule.weights.size > STAND_IN and not dump
     apply_schedule(module, schedule, target, dump, stand_in=STAND_IN * is_hollow)
@@ -83,6 +84,7 @@ def build(
     options: Options,
     dump: Dump = NO_DUMP,
     early_key: Callable[[], str | None] = lambda: None,
+    samples: Samples = None,
 ) -> Artifact:
     """Compiles the module that ``lowered`` gives, and stores the result in the cache.
 
@@ -105,7 +107,7 @@ def build(
             module.operation.verify()
             add_seed_function(module)
             if options.schedule:
-                weights = _schedule(module.operation, target, options.schedule, dump)
+                weights = _schedule(module.operation, target, options.schedule, dump, samples)
             else:
                 guard_for_iree(module.operation, inlines_all=True)
             name_places_of_checks(module)

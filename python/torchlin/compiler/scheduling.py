@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -11,38 +12,33 @@ from torch_mlir import ir
 from torchlin.compiler import progress
 from torchlin.compiler.dump import NO_DUMP, Dump
 from torchlin.compiler.objects import objects_for
-from torchlin.errors import CompileError, UsageError
+from torchlin.errors import CompileError
 from torchlin.system.targets import Target
 from torchlin_conversion.foreign import normalize
-from torchlin_conversion.iree_faults import guard_for_iree
 from torchlin_conversion.iree_faults.lifting import lift_guards
 from torchlin_conversion.iree_faults.long_sums import widen_for_schedule
 from torchlin_conversion.report import printable
+from torchlin_ir.constants import Array
 from torchlin_ir.float_mode import default_float_mode
-from torchlin_ir.modules import archived_sizes, public_functions
+from torchlin_ir.modules import archived_sizes
 from torchlin_ir.names import UNKNOWN_PLACE
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.options import DEFAULTS, ScheduleOptions
 from torchlin_schedule.passes.oversized import oversized
-from torchlin_schedule.passes.weights import place_weights
 from torchlin_schedule.reading.values import Unsupported
 from torchlin_schedule.schedule import Schedule, emit_schedule, plan_cpu
 
+#: The model's own values for the weights that are in an archive, by name. They guide choices.
+Samples = Mapping[str, Array] | None
 #: On a scheduled module: the architecture and the features that its code needs.
 _NEEDS = "torchlin.needs"
 
 
-def _left_to_iree(module: ir.Operation, machine: Machine, options: ScheduleOptions) -> Schedule:
-    if options.quantize:
-        warnings.warn("quantize does not reach the functions that are left to IREE", stacklevel=1)
-    left = dict.fromkeys(public_functions(module), "weights in an archive")
-    guard_for_iree(module)
-    return Schedule(machine, [], place_weights([]), left)
-
-
-def _plan(module: ir.Operation, machine: Machine, options: ScheduleOptions) -> Schedule:
+def _plan(
+    module: ir.Operation, machine: Machine, options: ScheduleOptions, samples: Samples
+) -> Schedule:
     try:
-        return plan_cpu(module, machine, options)
+        return plan_cpu(module, machine, options, samples)
     except Unsupported as error:
         where = "" if error.place in ("", UNKNOWN_PLACE) else f" at {error.place}"
         refusal = printable(f"the CPU schedule cannot take {error}{where}")
@@ -52,36 +48,36 @@ def _plan(module: ir.Operation, machine: Machine, options: ScheduleOptions) -> S
 
 @default_float_mode()
 def planned(
-    module: ir.Operation, machine: Machine, options: ScheduleOptions = DEFAULTS
+    module: ir.Operation,
+    machine: Machine,
+    options: ScheduleOptions = DEFAULTS,
+    samples: Samples = None,
 ) -> Schedule:
-    """Plans ``module``, or refuses it with what no kernel does.
-
-    Kernels pack their weights, so a module whose weights are in an archive is left to IREE.
-    """
+    """Plans ``module``, or refuses it with what no kernel does."""
     progress.stage("planning")
-    if archived_sizes(module):
-        return _left_to_iree(module, machine, options)
     lift_guards(module)
     normalize(module, for_schedule=True)
     widen_for_schedule(module)
-    schedule = _plan(module, machine, options)
+    schedule = _plan(module, machine, options, samples)
     for message in oversized(schedule.functions, schedule.weights):
         warnings.warn(message, stacklevel=1)
     return schedule
 
 
 @default_float_mode()
-def planned_for(module: ir.Operation, target: Target, options: ScheduleOptions) -> Schedule:
-    """Plans ``module`` for ``target`` and its better ones. All read the weights of the best."""
+def planned_for(
+    module: ir.Operation, target: Target, options: ScheduleOptions, samples: Samples = None
+) -> Schedule:
+    """Plans ``module`` for ``target`` and its better ones.
+
+    All read the weights of the best, unless each packs its own from an archive.
+    """
     machines = [Machine.with_features(each.features) for each in (target, *target.better)]
-    if not target.better:
-        return planned(module, machines[0], options)
-    if archived_sizes(module):
-        raise UsageError("a file for several targets cannot have its weights in an archive")
-    *others, best = (replace(machine, leader=machines[-1]) for machine in machines)
-    schedule = planned(module, best, options)
-    for machine in reversed(others):
-        schedule = _plan(module, machine, options).before(schedule)
+    if target.better and not archived_sizes(module):
+        machines = [replace(machine, leader=machines[-1]) for machine in machines]
+    schedule = planned(module, machines.pop(), options, samples)
+    for machine in reversed(machines):
+        schedule = _plan(module, machine, options, samples).before(schedule)
     return schedule
 
 

@@ -18,8 +18,10 @@ from torchlin.runtime.arenas import Arena
 from torchlin.runtime.devices import never_free, open_device, thread_count
 from torchlin.runtime.native import LoadedCode, NativeFunction, Shape
 from torchlin.runtime.numpy_host import NumpyHost
+from torchlin.runtime.packing import packed
 from torchlin.runtime.vm import VmFunction, VmModule, new_context
 from torchlin.system.locks import Mutex
+from torchlin.system.memory import Bytes
 from torchlin_ir import abi
 
 #: Takes dense arrays that fit the signature, and their shapes. It gives a value a port.
@@ -76,6 +78,8 @@ class Instance:
         self._arenas: list[Arena] = []
         self._code: LoadedCode | None = None
         self._vm: VmModule | None = None
+        #: The weights that were packed from an archive. A forked child shares them.
+        self._packed: Bytes | None = None
         _instances.add(self)
 
     def after_fork(self) -> None:
@@ -121,9 +125,14 @@ class Instance:
         return NativeFunction(code, manifest, signature, NumpyHost(code, threads, self._arenas))
 
     def _load(self) -> LoadedCode:
-        device = open_device(None, 1)
-        code = LoadedCode(new_context(self._artifact, device), _exporter(self._artifact))
-        device.trim_after(code, [])
+        exporter = _exporter(self._artifact)
+        code = LoadedCode(new_context(self._artifact, open_device(None, 1)), exporter)
+        archive = self._artifact.weights
+        if archive is not None and (text := exporter.reflection.get(abi.PACKING_KEY)):
+            if self._packed is None:
+                threads = thread_count(self._threads)
+                self._packed = packed(code, abi.Packing.from_json(text), archive, threads)
+            code.use_weights(self._packed)
         return code
 
     def set_seed(self, seed: int) -> None:

@@ -23,7 +23,7 @@ from torchlin.errors import CheckError, RunError, described_check
 from torchlin.interface.signature import Port, Signature, tensor_text
 from torchlin.runtime.arenas import NO_ARENA, Arena, new_arena
 from torchlin.runtime.workers import function_address, shared_pool
-from torchlin.system.memory import aligned, c_library
+from torchlin.system.memory import Bytes, aligned, c_library
 from torchlin_ir import abi
 from torchlin_ir.abi import ARENA, ARENA_BYTES
 
@@ -48,6 +48,11 @@ class LoadedCode:
         self.entries = table[abi.TABLE_ENTRIES :]
         self._worker = table[abi.TABLE_WORKER]
         self._executable = returned.get_as_ref(1)
+
+    def use_weights(self, block: Bytes) -> None:
+        """Lets new frames read this block in place of the module's own weights."""
+        self._block = block
+        self.weights = block.ctypes.data
 
     def use_pool(self, words: memoryview, threads: int) -> None:
         """Lets the calls of a frame run on so many threads, with the help of the shared pool."""

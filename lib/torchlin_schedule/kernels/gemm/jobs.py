@@ -14,6 +14,7 @@ import numpy as np
 from torchlin_ir.constants import Array
 from torchlin_ir.size import Dim, Size, bounds, ceil_div, minimum, product
 from torchlin_schedule import tuning
+from torchlin_schedule.graph.deferred import all_below, surely
 from torchlin_schedule.graph.elements import BYTES
 from torchlin_schedule.graph.expression import (
     Buffer,
@@ -213,7 +214,7 @@ class ConstantProduct(Product):
             and not (self.is_matmul and isinstance(m, Dim))  # They may be as few as one.
             and pays_to_skip_zeros(context.machine, m, n, self._loops(1))
             # Else 0 times a weight is not 0. The bound leaves room for the epilogue's scale.
-            and bool(np.abs(weights).max() < 1e25)
+            and all_below(weights, 1e25)
         )
 
     def _problem_for(self, context: JobContext, weights: Array) -> GemmProblem:
@@ -316,7 +317,7 @@ class Int8Product(ConstantProduct):
         shift = instruction.shift(self.signed)
         bias, epilogue = epilogue.split_bias([*self.batch, self.column])
         bias = self._by_column(bias) - shift * weights.sum(1, dtype=np.int64)
-        bias -= instruction.surplus(weights)
+        bias = bias - instruction.surplus(weights)
         packed = instruction.pack(machine, prepack(weights, config.tile), self.runs)
         gemm = Gemm(
             config,
@@ -324,7 +325,7 @@ class Int8Product(ConstantProduct):
             StridedA(self._matrices(self.a)),
             PrepackedB.of(packed.panels),
             packed.loops,
-            Buffer.constant(bias.astype(np.int32)) if bias.any() else None,
+            None if surely(bias == 0) else Buffer.constant(bias.astype(np.int32)),
             epilogue=epilogue.viewed(self._as_matrices),
         )
         return [self._gemm_step(gemm, epilogue)]

@@ -110,7 +110,7 @@ class Int16(PairFormat):
         blocks = blocks.astype(np.float32, copy=False)
         peaks = np.maximum(np.abs(blocks).max(-2, keepdims=True), _LEAST_SCALE * LARGEST)
         units = blocks / peaks
-        norms = np.sqrt(np.einsum("...kn,...kn->...n", units, units))[..., np.newaxis, :]
+        norms = np.sqrt((units * units).sum(-2, keepdims=True))
         steps = np.maximum(norms / NORM, 1 / LARGEST)
         return np.rint(units / steps).astype(np.int16).view(np.uint16), peaks * steps
 

@@ -15,7 +15,8 @@ import numpy as np
 from torchlin_ir.constants import Array
 from torchlin_ir.size import Size, bounds, ceil_div
 from torchlin_schedule import tuning
-from torchlin_schedule.graph.layout import Run, View, estimate, round_up
+from torchlin_schedule.graph.deferred import contiguous, filled_up, in_pieces
+from torchlin_schedule.graph.layout import Run, View, estimate
 from torchlin_schedule.kernels.gemm.blocking import KRange, terms_of
 from torchlin_schedule.kernels.pairs.formats import PairFormat, scale_for, words_of
 from torchlin_schedule.kernels.tasks import power_of_two_below
@@ -207,14 +208,14 @@ def rounded_panels(format_: PairFormat, panels: Array, cut: int, kc: int) -> Arr
     """
     batch, count, terms, nr = panels.shape
     blocks = terms // cut * ceil_div(cut, kc)
-    words = np.empty((batch, count, blocks, format_.room(kc), nr), np.uint32)
-    for index in np.ndindex(batch, count):  # Panel by panel, while each is in the cache.
-        panel = panels[index].reshape(-1, cut, nr)
-        if cut % kc:
-            panel = np.pad(panel, [(0, 0), (0, round_up(cut, kc) - cut), (0, 0)])
-        halves, scales = format_.encode_weights(panel.reshape(blocks, kc, nr))
-        out = words[index]
-        out[:, : words_of(kc)] = halves[:, ::2]
-        out[:, : kc // 2] |= halves[:, 1::2].astype(np.uint32) << 16
-        out[:, words_of(kc) :] = scales.astype(np.float32).view(np.uint32)
-    return words.view(np.int32)
+    flat = panels.reshape(batch * count, terms // cut, cut, nr)
+
+    def rounded(part: slice) -> Array:
+        some = filled_up(flat[part], 2, kc)
+        halves, scales = format_.encode_weights(contiguous(some).reshape(-1, blocks, kc, nr))
+        wide = filled_up(halves, 2, 2)
+        words = wide[:, :, ::2] | wide[:, :, 1::2].astype(np.uint32) << 16
+        return np.concatenate([words, scales.astype(np.float32).view(np.uint32)], 2)
+
+    words = in_pieces(rounded, len(flat), 1, flat)
+    return words.reshape(batch, count, blocks, format_.room(kc), nr).view(np.int32)

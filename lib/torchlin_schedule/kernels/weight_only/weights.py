@@ -18,6 +18,7 @@ from torchlin_ir.constants import Array
 from torchlin_ir.size import Size, ceil_div, minimum
 from torchlin_schedule import tuning
 from torchlin_schedule.graph.addresses import divided, stepped_back, weighted
+from torchlin_schedule.graph.deferred import contiguous, filled_up, in_pieces, picked
 from torchlin_schedule.graph.elements import BYTES, LINE_BYTES
 from torchlin_schedule.graph.expression import Buffer, Expr, literal, load, nodes
 from torchlin_schedule.graph.folding import fold
@@ -85,17 +86,16 @@ class QuantizedWeights:
     def k(self) -> int:
         return int(self.data.shape[1]) * self.each
 
-    def _words(self, columns: slice | Array) -> Array:
-        """Packs some columns as [column, word]."""
-        data = self.data[columns].view(np.uint8)
+    def _words(self, data: Array) -> Array:
+        """Packs some columns of ``data`` as [column, word]."""
+        data = data.view(np.uint8)
         data = data - np.uint8(self.least % 256) if self.least else data
         together = 8 // self.bits // self.each
-        if missing := -data.shape[1] % (together * WORD_BYTES):
-            data = np.pad(data, [(0, 0), (0, missing)])
+        data = filled_up(data, 1, together * WORD_BYTES)
         joined = data[:, ::together]
         for n in range(1, together):
             joined = joined | data[:, n::together] * np.uint8(1 << n * self.bits)
-        return np.ascontiguousarray(joined).view(np.uint32)
+        return contiguous(joined).view(np.uint32)
 
     def byte_at(self, packed: PackedCodes, address: Expr) -> Expr:
         """Reads an element of ``data``, in row-major order, from its packed copy."""
@@ -127,25 +127,23 @@ class QuantizedWeights:
         numbers = np.array(RegisterTile(1, 1, width).column_numbers(len(self.data)))
         words = ceil_div(self.block * self.bits, WORD_BITS)
         record = width * (words * WORD_BYTES + sum(x.itemsize for x in self.parameters))
-        out = np.empty((len(numbers) // width, blocks, record), np.uint8)
-        step = max(_PIECE // out[0].size, 1)
-        for first in range(0, len(out), step):
-            part = out[first : first + step]
-            at = 0
-            listed = numbers[first * width : (first + step) * width]
-            is_run = listed[-1] - listed[0] == len(listed) - 1
-            chosen = slice(listed[0], listed[-1] + 1) if is_run else listed
-            for source in self._words(chosen), *(x[chosen] for x in self.parameters):
-                transposed = source.reshape(len(part), width, blocks, -1).transpose(0, 2, 3, 1)
-                size = transposed[0, 0].nbytes
-                place = part[..., at : at + size].view(f"u{source.itemsize}")
-                place.reshape(transposed.shape)[...] = transposed.view(place.dtype)
-                at += size
-        buffer = Buffer.constant(out.view(np.int8), "packed")
+        count = len(numbers) // width
+
+        def strips(part: slice) -> Array:
+            chosen = numbers[part.start * width : part.stop * width]
+            data, *parameters = (picked(x, chosen, 0) for x in (self.data, *self.parameters))
+            fields = []
+            for source in self._words(data), *parameters:
+                by_block = source.reshape(-1, width, blocks, source.shape[1] // blocks)
+                transposed = contiguous(by_block.transpose(0, 2, 3, 1))
+                fields.append(transposed.reshape(len(by_block), blocks, -1).view(np.int8))
+            return np.concatenate(fields, 2)
+
+        out = in_pieces(strips, count, max(_PIECE // (blocks * record), 1), self.data)
         return PackedCodes(
             self.formula,
-            buffer,
-            len(out),
+            Buffer.constant(out, "packed"),
+            count,
             width // parts,
             self.bits,
             self.block,

@@ -13,6 +13,7 @@ import numpy as np
 from torchlin_ir.constants import Array
 from torchlin_ir.size import Dim, Size, ceil_div, product
 from torchlin_schedule import tuning
+from torchlin_schedule.graph.deferred import contiguous, in_pieces
 from torchlin_schedule.graph.expression import Buffer, Load, load
 from torchlin_schedule.graph.job import Job, JobContext
 from torchlin_schedule.graph.kernel import Epilogue
@@ -133,12 +134,13 @@ class Winograd(Job):
         matrix = np.ones((1, 1))
         for m in self.outputs.values():
             matrix = np.kron(matrix, WEIGHTS[m])
-        result = np.empty((len(taps), self.points, self.terms * taps.shape[-1]), np.float32)
-        for n, panel in enumerate(taps):
-            leading = np.moveaxis(panel, list(self.outputs), range(count)).reshape(3**count, -1)
-            for start in range(0, leading.shape[1], _PART):
-                part = slice(start, start + _PART)
-                result[n, :, part] = matrix @ leading[:, part].astype(np.float64)
+        leading = np.moveaxis(taps, [1 + n for n in self.outputs], range(1, 1 + count))
+        flat = contiguous(leading).reshape(len(taps), 3**count, -1)
+
+        def transformed(part: slice) -> Array:
+            return (matrix @ flat[..., part].astype(np.float64)).astype(np.float32)  # type: ignore[no-any-return]
+
+        result = in_pieces(transformed, flat.shape[-1], _PART, flat, axis=2)
         points = result.reshape(len(taps), self.points, self.terms, -1)
         if self.pairs is None:
             return points
@@ -163,7 +165,7 @@ class Winograd(Job):
         scale: Array = np.ones((), np.float32)
         if context.uses[self.weights_key] == 1:
             scale, epilogue = epilogue.split_scale(self.order[-1:])
-        taps = prepack(self.weights[np.newaxis], tile, scale)[0]
+        taps = contiguous(prepack(self.weights[np.newaxis], tile, scale))[0]
         weights = self._transformed(taps.reshape(len(taps), *self.weights.shape[:-1], tile.nr))
 
         steps = []

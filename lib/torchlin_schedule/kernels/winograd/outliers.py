@@ -18,6 +18,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from torchlin_ir.constants import Array
+from torchlin_schedule.graph.deferred import contiguous, sample_of
 from torchlin_schedule.tiles.builder import KernelBuilder
 from torchlin_schedule.tiles.vector import Vector, add_all, at_most, fma, zeros
 
@@ -40,16 +41,17 @@ def channel_factors(weights: Array) -> Array | None:
     taps = weights.reshape(-1, *weights.shape[-2:])
     with np.errstate(all="ignore"):
         taps = taps / np.abs(taps).max((0, 1))
-    squares = np.einsum("tcf,tcf->cf", taps, taps)
-    shares = (squares / squares.sum(0))[:, np.isfinite(squares).all(0)]  # Not those of all zeros.
-    if not shares.size:
-        return None
-    mean = shares.mean(1)
-    in_tile = np.maximum(mean, shares.max(1) / _SLACK).clip(1e-12)
-    in_reference = np.minimum(mean, shares.min(1) * _SLACK)
-    if in_reference.sum() < _LEAST_REFERENCE_SHARE:
-        return None
-    return (np.stack([in_tile, in_reference]) / in_tile.max()).astype(np.float32)
+        squares = contiguous(np.einsum(taps, [0, 1, 2], taps, [0, 1, 2], [1, 2]))
+        shares = contiguous(squares / squares.sum(0))
+        is_used = np.isfinite(shares)  # Not the filters of all zeros.
+        used = np.where(is_used, shares, 0)
+        mean = used.sum(1) / used.sum()
+        in_tile = np.maximum(mean, used.max(1) / _SLACK).clip(1e-12)
+        in_reference = np.minimum(mean, np.where(is_used, shares, 1).min(1) * _SLACK)
+        if not sample_of(in_reference).sum() >= _LEAST_REFERENCE_SHARE:
+            return None
+    factors = np.stack([in_tile, in_reference])
+    return (factors / factors[0].max()).astype(np.float32)  # type: ignore[no-any-return]
 
 
 def reference_cells(outputs: Iterable[int]) -> list[tuple[int, ...]]:

@@ -15,6 +15,7 @@ import numpy as np
 
 from torchlin_ir.constants import Array
 from torchlin_schedule import tuning
+from torchlin_schedule.graph.deferred import sample_of
 from torchlin_schedule.graph.layout import Axis
 from torchlin_schedule.kernels.gemm.microkernels.base import RegisterUse
 from torchlin_schedule.kernels.gemm.microkernels.int8_packing import (
@@ -149,7 +150,7 @@ class Pmaddubsw(DotProduct):
         return RegisterUse(self.chain, self.chain + 3, tuning.MOST_INT8_ROWS)
 
     def for_weights(self, machine: Machine, weights: Array, runs: Axis) -> DotProduct:
-        chain = choose_chain(machine.lanes, weights, runs)
+        chain = choose_chain(machine.lanes, sample_of(weights), runs)
         if machine.leader is None:
             return Magnitudes() if chain is None else Pmaddubsw(chain)
         # Other CPUs read the same weights, so none may be taken out or changed.

@@ -3,7 +3,7 @@
 ``pmaddubsw`` adds two such products in 16 bits, and saturates. It is the fastest way to multiply
 bytes without VNNI, and faster still if a chain of its results is added up before it is widened.
 Weights are constant, and most are far from their limits. So the few that could overflow a chain are
-taken out at compile time, and multiplied in steps of their own.
+taken out as they are packed, and multiplied in steps of their own.
 
 Arrays here are [..., group, column, 4], as the kernel reads them. The first two weights of a
 column in each group share a 16-bit lane, and so do the last two.
@@ -16,9 +16,12 @@ import numpy as np
 from torchlin_ir.constants import Array
 from torchlin_ir.size import ceil_div
 from torchlin_schedule import tuning
+from torchlin_schedule.graph.deferred import contiguous, is_deferred
 
 #: The most that a lane's positive weights may add up to, and likewise its negative ones.
 _ROOM = np.iinfo(np.int16).max // np.iinfo(np.uint8).max
+#: Puts the ranks of negative weights above those of all positive ones.
+_NEGATIVE = np.int16(1 << 14)
 
 
 def _chains(weights: Array, length: int) -> Array:
@@ -40,33 +43,41 @@ def fits(weights: Array, length: int) -> bool:
     return not any(_overflows(chains, sign).any() for sign in (1, -1))
 
 
+def _fitting(lanes: Array) -> Array:
+    """Takes the largest of each sign out of [weight, lane] weights, until the rest have room."""
+    wide = lanes.astype(np.int16)
+    sizes = np.abs(wide)
+    numbers = np.arange(len(lanes), dtype=np.int16)[:, np.newaxis]
+    least = np.where(wide < 0, _NEGATIVE, np.int16(0))
+    ranks = least + sizes * len(lanes) + numbers
+    totals = sum(
+        np.where((rank >= least) & (rank <= ranks), size, 0)
+        for rank, size in zip(ranks, sizes, strict=True)
+    )
+    return np.where(totals <= _ROOM, lanes, 0)
+
+
 def split(weights: Array, length: int) -> tuple[Array, Array]:
     """Splits weights into those that fit in chains of ``length`` groups, and the outliers."""
     chains = _chains(weights, length)
-    by_lane = chains.swapaxes(-2, -3)
-    for sign in (1, -1):
-        where = np.nonzero(_overflows(chains, sign))
-        lanes = by_lane[where].reshape(-1, 2 * length)
-        sizes = np.maximum(sign * lanes.astype(np.int16), 0)
-        while len(over := np.flatnonzero(sizes.sum(1) > _ROOM)):
-            largest = sizes[over].argmax(1)
-            sizes[over, largest] = lanes[over, largest] = 0
-        by_lane[where] = lanes.reshape(-1, length, 2)
+    by_lane = np.moveaxis(chains, (-3, -1), (0, 1))
+    if is_deferred(weights):
+        by_lane = _fitting(contiguous(by_lane).reshape(2 * length, -1)).reshape(by_lane.shape)
+    else:  # Few lanes overflow, and the others stay as they are.
+        where = (..., *np.nonzero(_overflows(chains, 1) | _overflows(chains, -1)))
+        by_lane[where] = _fitting(by_lane[where].reshape(2 * length, -1)).reshape(length, 2, -1)
+    chains = np.moveaxis(by_lane, (0, 1), (-3, -1))
     kept = chains.reshape(*weights.shape[:-3], -1, *weights.shape[-2:])
-    kept = kept[..., : weights.shape[-3], :, :]
+    kept = contiguous(kept[..., : weights.shape[-3], :, :])
     return kept, weights - kept
 
 
-def outlier_steps(outliers: Array) -> tuple[Array, Array]:
-    """Lists the groups that hold an outlier: the index of each, and its [column, 4] weights.
+def outlier_steps(outliers: Array) -> Array:
+    """Spreads each group over two steps, as [..., group, 2, column, 4].
 
-    A group comes twice if it would overflow even alone.
+    The second is zero, unless the group would overflow even alone.
     """
-    indices = np.argwhere(outliers.any((-1, -2)))
-    first, second = split(outliers[tuple(indices.T)][:, np.newaxis], 1)
-    both = np.concatenate([first, second], axis=1)
-    used = both.any((-1, -2))
-    return np.repeat(indices, used.sum(1), axis=0), both[used]
+    return np.stack(split(outliers, 1), -3)
 
 
 def cycles(weights: Array, length: int) -> float:

@@ -1,7 +1,8 @@
-"""Packs constant 8-bit weights at compile time: four neighbours along K in each lane."""
+"""Packs constant 8-bit weights: four neighbours along K in each lane."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 from torchlin_ir.constants import Array
 from torchlin_ir.size import Size
 from torchlin_schedule import tuning
+from torchlin_schedule.graph.deferred import surely
 from torchlin_schedule.graph.expression import Buffer
 from torchlin_schedule.graph.layout import Axis
 from torchlin_schedule.kernels.gemm.blocking import KLoop, dense_strides
@@ -62,7 +64,10 @@ def _in_groups(panels: Array, length: int) -> Array:
     *outer, _, columns = panels.shape
     runs = panels.reshape(*outer, -1, length, columns)
     if rest:
-        runs = np.insert(runs, [whole * GROUP] * (GROUP - rest), 0, axis=-2)
+        last = np.pad(
+            runs[..., -rest:, :], [(0, 0)] * (runs.ndim - 2) + [(GROUP - rest, 0), (0, 0)]
+        )
+        runs = np.concatenate([runs[..., : whole * GROUP, :], last], -2)
     return runs.reshape(*runs.shape[:-2], -1, GROUP, columns).swapaxes(-1, -2)
 
 
@@ -93,16 +98,26 @@ def _outliers(weights: Array, runs: Axis, firsts: Sequence[int]) -> Outliers | N
     ``firsts`` has the first byte of each group.
     """
     outer = [int(run.size) for run in runs[:-1]]
-    by_panel = weights.reshape(-1, *outer, *weights.shape[-3:])
-    if not by_panel.any():
+    if surely(weights == 0):
         return None
-    indices, steps = headroom.outlier_steps(by_panel)
-    indices[:, -1] = np.take(firsts, indices[:, -1])
-    starts = np.searchsorted(indices[:, 0], np.arange(len(by_panel) + 1))
+    steps = headroom.outlier_steps(weights)
+    panels = math.prod(weights.shape[:2])
+    is_used = steps.any((-1, -2)).reshape(panels, -1)
+    grid = np.meshgrid(
+        range(panels), *map(range, outer), firsts, range(2), indexing="ij", copy=False
+    )
+    places = np.stack([x[0] for x in grid[1:-1]], -1).astype(np.int32).reshape(-1, len(runs))
+    every_place = np.broadcast_to(places, (panels, *places.shape))
+
+    def used(rows: Array) -> Buffer:
+        kept = np.compress(is_used.reshape(-1), rows.reshape(is_used.size, -1), axis=0)
+        return Buffer.constant(kept, "outliers")
+
+    starts = np.pad(np.cumsum(is_used.sum(1)), [(1, 0)])
     return Outliers(
         Buffer.constant(starts.astype(np.int32), "outliers"),
-        Buffer.constant(indices[:, 1:].astype(np.int32), "outliers"),
-        Buffer.constant(steps, "outliers"),
+        used(every_place),
+        used(steps),
         tuple(run.stride for run in runs),
     )
 
