@@ -23,11 +23,9 @@ def test_chains_and_outliers_fit_and_add_up(weights, length):
     before = weights.copy()
     kept, outliers = headroom.split(weights, length)
     assert all(fits(run[n : n + length]) for run in kept for n in range(0, len(run), length))
-    total = kept.astype(int)
-    if outliers.any():
-        for index, step in zip(*headroom.outlier_steps(outliers), strict=True):
-            assert fits(step[np.newaxis])
-            total[tuple(index)] += step
+    steps = headroom.outlier_steps(outliers)
+    assert all(fits(step) for step in steps.reshape(-1, 1, *steps.shape[-2:]))
+    total = kept + steps.sum(-3, int)
     np.testing.assert_array_equal(total, before)
     np.testing.assert_array_equal(weights, before)
 

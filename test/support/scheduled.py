@@ -1,18 +1,26 @@
 """Machines and sizes for the tests of the schedule's kernels."""
 
+import io
 from unittest import mock
 
 import torch
 from hypothesis import strategies as st
 from torch.export import Dim
+from torch_mlir import ir
 
 import torchlin
 from support import emulated, with_torch
 from support.host import HOST
 from support.with_torch import Function
 from torchlin.api import compile_lowered
+from torchlin.compiler.build import compile_module
 from torchlin.compiler.scheduling import apply_schedule, planned
+from torchlin.runtime import CompiledModel
+from torchlin.system.archives import Archive, write_archive
 from torchlin.system.targets import find_target
+from torchlin_ir import constants, emit
+from torchlin_ir.dtypes import stored_as
+from torchlin_ir.modules import parameter
 from torchlin_schedule.machine import Machine
 from torchlin_schedule.options import ScheduleOptions
 from torchlin_schedule.planning.composites import COMPOSITES
@@ -59,6 +67,51 @@ def compiled_for(machine, module, schedule, threads=2):
     apply_schedule(module.operation, schedule, find_target(target))
     compiled = compile_lowered(module, target=target, threads=threads)
     return compiled if target == "cpu" else emulated.Model(compiled, target, threads)
+
+
+def archive_constants(module):
+    """Moves the tensors of a lowered module into an archive, and gives them by name."""
+    weights = {}
+    for op in list(emit.walk(module.operation)):
+        if op.name != "arith.constant" or not isinstance(op.result.type, ir.RankedTensorType):
+            continue
+        kind = op.result.type
+        if str(kind.element_type) in ("i1", "index") or not kind.rank or 0 in kind.shape:
+            continue
+        array = constants.to_array(op.attributes["value"], stored_as(str(kind.element_type)))
+        if constants.is_splat(array):
+            continue
+        weights[name := f"weight{len(weights)}"] = array
+        with emit.stage(module.context), ir.InsertionPoint.at_block_begin(module.body):
+            texts = {"sym_name": name, "sym_visibility": "private"}
+            notes = {key: ir.StringAttr.get(text) for key, text in texts.items()}
+            value = parameter(name, kind)
+            emit.op("ml_program.global", type=ir.TypeAttr.get(kind), value=value, **notes)
+            with ir.InsertionPoint(op):
+                symbol = {"global": ir.FlatSymbolRefAttr.get(name)}
+                loaded = emit.value("ml_program.global_load_const", kind, **symbol)
+        op.result.replace_all_uses_with(loaded)
+        op.erase()
+    return weights
+
+
+def archive_of(weights):
+    write_archive(file := io.BytesIO(), weights)
+    return Archive.from_bytes(file.getvalue())
+
+
+def packing_at_load(module, samples, machine=None, **options):
+    """Compiles a module that has an archive. Gives what opens it with weights, and the steps."""
+    schedule = planned(module.operation, machine or HOST, options_of(**options), samples)
+    apply_schedule(module.operation, schedule, find_target("cpu"))
+    artifact = compile_module(module)
+
+    def opened(weights):
+        own = artifact.select(artifact.function)
+        own.attach(archive_of(weights))
+        return CompiledModel(own, threads=2)
+
+    return opened, schedule.steps
 
 
 def dynamic(name, array, axes, wanted):

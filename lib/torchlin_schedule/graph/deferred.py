@@ -31,7 +31,7 @@ class Deferred(ABC):
 
     @abstractmethod
     def require(self, need: str) -> None:
-        """Lets the load fail unless this one bool holds. ``need`` says what the weights must be."""
+        """Lets the load fail unless all of it is true. ``need`` says what the weights must be."""
 
     @abstractmethod
     def in_memory(self) -> Array:
@@ -67,7 +67,7 @@ def assumed(condition: Any, need: str) -> bool:
     """Tells whether all of ``condition`` holds. A deferred one that does is checked at load."""
     holds = bool(np.all(sample_of(condition)))
     if holds and isinstance(condition, Deferred):
-        np.all(condition).require(need)
+        condition.require(need)
     return holds
 
 

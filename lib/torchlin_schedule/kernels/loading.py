@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from torchlin_ir.size import Size
 from torchlin_schedule.graph.expression import Buffer
+from torchlin_schedule.graph.kernel import Kernel
 from torchlin_schedule.tiles.builder import KernelBuilder
 from torchlin_schedule.tiles.memory import Memory
 
@@ -16,7 +17,7 @@ def _copy(k: KernelBuilder, source: Memory, target: Memory, size: Size) -> None:
 
 
 @dataclass(frozen=True)
-class CopyBytes:
+class CopyBytes(Kernel):
     """Fills a buffer with the bytes of one that has other elements."""
 
     source: Buffer
@@ -28,7 +29,7 @@ class CopyBytes:
 
 
 @dataclass(frozen=True)
-class CompressRows:
+class CompressRows(Kernel):
     """Copies the rows that ``mask`` keeps to the start of ``out``, and touches no more."""
 
     source: Buffer

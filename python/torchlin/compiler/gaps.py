@@ -10,7 +10,7 @@ from torchlin_ir import constants, emit
 from torchlin_ir.extensions import DIALECTS
 from torchlin_ir.locations import place
 
-_IREES = ("flow.", "hal.", "iree_", "stream.", "util.", "vm.")
+_IREES = ("flow.", "hal.", "io_parameters.", "iree_", "stream.", "util.", "vm.")
 
 
 def _gap(op: ir.Operation, bodiless: set[str]) -> str | None:

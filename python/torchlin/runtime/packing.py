@@ -37,7 +37,7 @@ def packed(code: LoadedCode, packing: abi.Packing, archive: Archive, threads: in
         raise RunError(f"out of memory for {packing.size:,} bytes of packed weights") from None
     ctypes.memmove(block.ctypes.data, code.weights, packing.given)
     code.use_weights(block)
-    ports = [Port(name, "uint8", x.shape) for name, x in zip(packing.names, weights, strict=True)]
+    ports = [Port(name, "uint8", [x.size]) for name, x in zip(packing.names, weights, strict=True)]
     host = NumpyHost(code, threads if packing.manifest.is_parallel else 1, [])
     try:
         pack = NativeFunction(code, packing.manifest, Signature(ports, [], {}), host)

@@ -138,7 +138,7 @@ class Winograd(Job):
         flat = contiguous(leading).reshape(len(taps), 3**count, -1)
 
         def transformed(part: slice) -> Array:
-            return (matrix @ flat[..., part].astype(np.float64)).astype(np.float32)  # type: ignore[no-any-return]
+            return (matrix @ flat[..., part].astype(np.float64)).astype(np.float32)
 
         result = in_pieces(transformed, flat.shape[-1], _PART, flat, axis=2)
         points = result.reshape(len(taps), self.points, self.terms, -1)

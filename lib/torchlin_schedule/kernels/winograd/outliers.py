@@ -51,7 +51,7 @@ def channel_factors(weights: Array) -> Array | None:
         if not sample_of(in_reference).sum() >= _LEAST_REFERENCE_SHARE:
             return None
     factors = np.stack([in_tile, in_reference])
-    return (factors / factors[0].max()).astype(np.float32)  # type: ignore[no-any-return]
+    return (factors / factors[0].max()).astype(np.float32)
 
 
 def reference_cells(outputs: Iterable[int]) -> list[tuple[int, ...]]:

@@ -70,7 +70,7 @@ class ArchivedWeights:
         items = self._recorder.plan.items
         written = {x for item in items for x in item.defines() if isinstance(x, Buffer)}
         places: dict[Buffer, int] = {}
-        made = []
+        made: list[Buffer] = []
         end = 0
         for buffer in constants_of(functions):
             if isinstance(buffer.array, RecordedArray):

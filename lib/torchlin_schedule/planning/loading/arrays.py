@@ -107,7 +107,7 @@ class RecordedArray(Deferred, NDArrayOperatorsMixin):
     def require(self, need: str) -> None:
         if (key := ("check", id(self))) not in self.recorder.made:
             self.recorder.made[key] = need
-            recording.check(self.recorder.plan, self.lazy, f"its weights must be {need}")
+            recording.check(self.recorder.plan, self.all().lazy, f"its weights must be {need}")
 
     def in_memory(self) -> Any:
         def planned(plan: Plan, x: Lazy) -> Lazy:
@@ -292,7 +292,7 @@ class RecordedArray(Deferred, NDArrayOperatorsMixin):
             return fusion.reduced_along(plan, terms, combiner, sorted(axes), shape)
 
         def like(terms: Array) -> Array:
-            return function.reduce(terms, axes, terms.dtype, keepdims=True)  # type: ignore[no-any-return]
+            return function.reduce(terms, axes, terms.dtype, keepdims=True)
 
         if shape != self.shape:
             x = self._derived((function, axes), [x], x.dtype, planned, like)

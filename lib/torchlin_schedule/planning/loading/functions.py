@@ -70,7 +70,6 @@ def _cumsum(x: Any) -> Any:
 
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
-    np.all: lambda x: x.all(),
     np.broadcast_to: lambda x, shape: x.broadcast_to(np.broadcast_shapes(shape)),
     np.compress: lambda mask, rows, axis: _deferred([mask, rows]).compressed(mask, rows),
     np.concatenate: _concatenate,

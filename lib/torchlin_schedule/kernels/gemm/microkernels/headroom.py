@@ -11,6 +11,8 @@ column in each group share a 16-bit lane, and so do the last two.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from torchlin_ir.constants import Array
@@ -64,7 +66,7 @@ def split(weights: Array, length: int) -> tuple[Array, Array]:
     if is_deferred(weights):
         by_lane = _fitting(contiguous(by_lane).reshape(2 * length, -1)).reshape(by_lane.shape)
     else:  # Few lanes overflow, and the others stay as they are.
-        where = (..., *np.nonzero(_overflows(chains, 1) | _overflows(chains, -1)))
+        where: Any = (..., *np.nonzero(_overflows(chains, 1) | _overflows(chains, -1)))
         by_lane[where] = _fitting(by_lane[where].reshape(2 * length, -1)).reshape(length, 2, -1)
     chains = np.moveaxis(by_lane, (0, 1), (-3, -1))
     kept = chains.reshape(*weights.shape[:-3], -1, *weights.shape[-2:])
