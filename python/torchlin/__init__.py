@@ -10,7 +10,7 @@ from torchlin_ir.errors import TorchlinError
 from torchlin_ir.float_mode import default_float_mode
 
 if TYPE_CHECKING:
-    from torchlin import builders, onnx_backend, tiles
+    from torchlin import builders, errors, onnx_backend, tiles
     from torchlin.api import compile, lower
     from torchlin.checking.api import check
     from torchlin.huggingface.api import optimize
@@ -29,6 +29,7 @@ __all__ = [
     "builders",
     "check",
     "compile",
+    "errors",
     "gemm_config",
     "kernel",
     "load",
@@ -61,7 +62,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in (*_HOMES, "builders", "onnx_backend", "tiles"):
+    if name not in (*_HOMES, "builders", "errors", "onnx_backend", "tiles"):
         raise AttributeError(f"module 'torchlin' has no attribute {name!r}")
     _installation.check_system()
     # Modules compute constants as they load.

@@ -73,7 +73,7 @@ States = Annotated[
 Json = Annotated[str | None, _option("--json", metavar="FILE", help="Also write it as JSON")]
 Patterns = Annotated[
     list[str] | None,
-    typer.Option("--load-patterns", metavar="FILE.py", help="Your own code", callback=_load_all),
+    typer.Option("--load-patterns", metavar="FILE.py", help="Your own rules", callback=_load_all),
 ]
 Passes = Annotated[
     list[str] | None,
@@ -198,7 +198,13 @@ def lower(
 def compile_(
     model: Model,
     output: Annotated[
-        str | None, _option("-o", "--output", metavar="FILE", help="[default: ./MODEL.vmfb]")
+        str | None,
+        _option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            help="NET.so also writes NET.h [default: ./MODEL.vmfb]",
+        ),
     ] = None,
     target: Annotated[
         str, typer.Option(metavar="T", help="cpu, CPUs' names (A,B), cuda, hip, vulkan or metal")
@@ -216,7 +222,7 @@ def compile_(
     passes: Passes = None,
     patterns: Patterns = None,
 ) -> None:
-    """Compile a model to a .vmfb file, or to a .so library and its header."""
+    """Compile a model to a .vmfb file, or to a C library."""
     examples, path = _examples(model, shape), Path(output or f"{Path(model).stem}.vmfb")
     check_writable(path)
     from torchlin.cli.progress import shown
@@ -353,7 +359,7 @@ def check(
     ] = "torchlin-reproducers",
     patterns: Patterns = None,
 ) -> None:
-    """Compare models with their reference, and name the op that is wrong."""
+    """Compare models with their reference, and name a wrong op."""
     _check_numbers(rtol=rtol, atol=atol, timeout=timeout)
     from torchlin.checking import batch, report
     from torchlin.cli.array_files import read_inputs

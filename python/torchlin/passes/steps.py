@@ -36,8 +36,9 @@ HELP = """\
   --torchlin-guard-for-iree[=names=uniform-sums,indices]
                         the guards against faults in IREE (default: all)
   --torchlin-schedule-cpu[='features=avx2,fma winograd=false precision=high
-                           quantize=int8 print-plan']
+                           quantize=int8 mr=6 nr=16 mc=96 nc=64 kc=256 print-plan']
                         the CPU schedule, for these LLVM features (default: this machine's);
+                        mr, nr, mc, nc and kc force the sizes of all GEMMs;
                         print-plan prints its steps as comments, and leaves the Linalg"""
 CONVERSION = "convert-torch-to-linalg"
 _ONNX_PIPELINE = "torch-onnx-to-torch-backend-pipeline"

@@ -174,6 +174,7 @@ def find_target(name: str) -> Target:
     if not well_formed or (target := _find(name)) is None:
         raise UsageError(
             f"unknown target {name!r}: expected cpu, x86_64, aarch64, a CPU as LLVM names it "
-            f"(x86-64-v3, znver4, neoverse-n1), or one of {', '.join(_GPUS)}"
+            "(x86-64-v3, znver4, neoverse-n1), a string of several CPUs with commas, "
+            f"or one of {', '.join(_GPUS)}"
         )
     return target
