@@ -264,6 +264,19 @@ def test_a_scale_that_turns_the_order_of_the_integers_is_refused():
         torchlin.load("small.vmfb", weights="w.irpa")(x)
 
 
+def test_a_zero_point_outside_its_integers_stays():
+    import torch.ao.quantization.fx._decomposed
+
+    class Shifted(torch.nn.Module):
+        def forward(self, x):
+            return torch.ops.quantized_decomposed.dequantize_per_tensor(x, 0.5, -9, 0, 255, x.dtype)
+
+    x = torch.arange(8, dtype=torch.uint8)
+    compiled = torchlin.compile(Shifted(), (x,), threads=1, weights="w.irpa")
+    assert list(held("w.irpa")) == ["dequantize_per_tensor_0.scale"]
+    torch.testing.assert_close(compiled(x), (x + 9) / 2)
+
+
 def test_elements_of_four_bits_take_half_a_byte():
     codes = np.array([-8, 7, -1, 0, 3]).astype(ml_dtypes.int4)
     nodes = [node("DequantizeLinear", "q s", "w"), node("Mul", "x w")]

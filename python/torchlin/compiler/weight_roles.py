@@ -72,11 +72,14 @@ def _literal(name: str, array: Array) -> ir.Value:
     )
 
 
-def _zero_point(op: ir.Operation, number: int) -> Array | None:
-    """Gives ``number`` in the type of the integers that ``op`` reads or writes, if it fits."""
-    kinds = (tensor_type_of(x.type) for x in (op.operands[0], op.results[0]))
-    dtype = next((x.dtype for x in kinds if x and x.element and x.dtype.is_integer), I32)
-    return np.array(number, dtype.numpy) if dtype.lowest <= number <= dtype.highest else None
+def _integers_of(op: ir.Operation) -> DType:
+    """Gives the type of the integers that a quantize writes, or a dequantize reads."""
+    kinds = (tensor_type_of(x.type) for x in (op.operands[0], *op.results))
+    return next((x.dtype for x in kinds if x and x.element and x.dtype.is_integer), I32)
+
+
+def _fits(numbers: Array, dtype: DType) -> bool:
+    return bool(((dtype.lowest <= numbers) & (numbers <= dtype.highest)).all())
 
 
 def lift_scales(function: ir.Operation) -> None:
@@ -100,13 +103,11 @@ def lift_scales(function: ir.Operation) -> None:
                 kind = name.split(".")[1]
                 stem = f"{kind}_{counts[kind]}"
                 counts[kind] += 1
-                points = _zero_point(op, numbers[1])
-                pair = [
-                    _literal(f"{stem}.scale", np.array(numbers[0], F32.numpy)),
-                    _literal(
-                        f"{stem}.zero_point", np.array(numbers[1]) if points is None else points
-                    ),
-                ]
+                points = np.array(numbers[1])
+                if _fits(points, dtype := _integers_of(op)):
+                    points = points.astype(dtype.numpy)
+                steps = np.array(numbers[0], F32.numpy)
+                pair = [_literal(f"{stem}.scale", steps), _literal(f"{stem}.zero_point", points)]
             types = [result.type for result in op.results]
             full_name = ir.StringAttr.get(f"torch.{name}")
             new = emit.op("torch.operator", [x, *pair, *rest], types, name=full_name)
@@ -136,8 +137,12 @@ def _is_centred(zero: Tensor) -> bool:
 class Roles:
     """What the ops of a module do with its constants."""
 
-    def __init__(self, ops: Sequence[ir.Operation], tensors: Mapping[ir.Operation, Tensor]) -> None:
-        self._tensors = tensors
+    def __init__(self, ops: Sequence[ir.Operation]) -> None:
+        found = ((op, literals.elements_of(op)) for op in ops)
+        #: The elements of each constant.
+        self.tensors: dict[ir.Operation, Tensor] = {
+            op: literals.attribute_value(elements) for op, elements in found if elements is not None
+        }
         #: For each value that is computed from constants alone, those constants.
         self._roots: dict[ir.Value, frozenset[ir.Operation]] = {}
         self._read_by: dict[str, set[ir.Operation]] = defaultdict(set)
@@ -162,22 +167,30 @@ class Roles:
         is_scaling = name in ("onnx.Mul", "onnx.Add") and any(
             x is not None and op_name(x) in _INTEGER_OPS for x in makers
         )
+        if name.startswith("onnx.Gather"):  # Known indices need no check, and may be a slice.
+            self._staying.update(makers[1:])
         operands = _quantization_operands(op)
         if operands or is_scaling or name in _LAYERS:
             self._trained.update(makers)
         for role, value in operands.items():
-            if (constant := _maker(value)) in self._tensors:
-                self._note_parameter(constant, role, operands)
+            if (constant := _maker(value)) in self.tensors:
+                self._note_parameter(op, constant, role, operands)
 
     def _note_parameter(
-        self, constant: ir.Operation, role: str, operands: Mapping[str, ir.Value]
+        self, op: ir.Operation, constant: ir.Operation, role: str, operands: Mapping[str, ir.Value]
     ) -> None:
         owner, _, kind = role.rpartition("_")
         data = operands.get(owner or "x", operands.get(f"{owner}s"))
         is_of_weight = data is not None and data in self._roots
-        tensor = self._tensors[constant]
+        tensor = self.tensors[constant]
         if role == "g_idx":  # The order of the terms of a product.
             self._staying.add(constant)
+        elif (
+            kind == "zero"
+            and tensor.dtype in (I32, I64)
+            and not _fits(tensor.array, _integers_of(op))
+        ):
+            self._staying.add(constant)  # PyTorch allows that, but kernels must know of it.
         elif kind == "zero":
             (self._weight_zeros if is_of_weight else self._activation_zeros).add(constant)
         elif (
@@ -192,7 +205,7 @@ class Roles:
 
         One number may be at the centre by chance. It counts only if all of its type are.
         """
-        zeros = {op: self._tensors[op] for op in self._weight_zeros - self._activation_zeros}
+        zeros = {op: self.tensors[op] for op in self._weight_zeros - self._activation_zeros}
         centred = {op for op, zero in zeros.items() if _is_centred(zero)}
         asymmetric = {zero.dtype for op, zero in zeros.items() if op not in centred}
         return [op for op in centred if zeros[op].numel != 1 or zeros[op].dtype not in asymmetric]
@@ -203,7 +216,7 @@ class Roles:
 
     def is_weight(self, op: ir.Operation, name: str) -> bool:
         """Tells whether a constant belongs in the archive. ``name`` is the user's, or empty."""
-        tensor = self._tensors[op]
+        tensor = self.tensors[op]
         size = tensor.array.size
         if not size or tensor.dtype is BOOL or op in self._staying or _is_causal_mask(tensor.array):
             return False

@@ -45,8 +45,6 @@ from torchlin_ir.names import WEIGHT_NOTES
 
 #: Ops that convert without their constants, but then lose their static sizes.
 _SIZING = frozenset(["onnx.Resize", "onnx.Upsample"])
-#: Ops that may have what was trained in their attributes, as a forest has.
-_WITH_TABLES = ("ai.onnx.ml.", "onnx.Constant")
 #: Types of these widths take a byte for each element in the IR, but not in the archive.
 _PACKED_BITS = (2, 4)
 #: The name of a resource that was made from its values.
@@ -77,9 +75,9 @@ def _digest(*values: Any) -> str:
     return digest.hexdigest()
 
 
-def _tensor(op: ir.Operation) -> Tensor | None:
-    elements = literals.elements_of(op)
-    return None if elements is None else literals.attribute_value(elements)
+def _has_tables(op: ir.Operation) -> bool:
+    """Tells whether an op may have what was trained in its attributes, as a forest has."""
+    return (name := op_name(op)) == "onnx.Constant" or name.startswith("ai.onnx.ml.")
 
 
 def _packed(tensor: Tensor) -> Tensor:
@@ -138,34 +136,41 @@ class _Separator:
         for function in self._functions:
             lift_scales(function)
         bodies = [emit.walk(function) for function in self._functions]
-        ops = [op for body in bodies for op in body]
-        tensors = {op: tensor for op in ops if (tensor := _tensor(op)) is not None}
-        roles = Roles(ops, tensors)
+        roles = Roles([op for body in bodies for op in body])
         needed = roles.feeding(readers)
-        kept = self.done.notes.kept
         for function, body in zip(self._functions, bodies, strict=True):
-            kept |= _state_digests(function)
-            seen: Counter[str] = Counter()
-            uses: dict[str, int] = {}
-            for op in body:
-                if op in tensors:
-                    given = _given_name(op)
-                    name = self._unique(op, given, seen)
-                    is_weight = roles.is_weight(op, given)
-                    if is_weight and op not in needed:
-                        uses[name] = len(list(op.result.uses))
-                        self._move(op, name, tensors[op])
-                        continue
-                    if is_weight and name not in kept:
-                        self.done.needed.append(name)
-                    kept[name] = _digest(tensors[op])
-                elif op_name(op).startswith(_WITH_TABLES) and op_name(op) != "onnx.ConstantOfShape":
+            self._separate(function, body, roles, needed)
+
+    def _separate(
+        self,
+        function: ir.Operation,
+        body: list[ir.Operation],
+        roles: Roles,
+        needed: set[ir.Operation],
+    ) -> None:
+        kept = self.done.notes.kept
+        kept |= _state_digests(function)
+        seen: Counter[str] = Counter()
+        uses: dict[str, int] = {}
+        for op in body:
+            if (tensor := roles.tensors.get(op)) is None:
+                if _has_tables(op):
                     tables = map(literals.attribute_value, attributes_of(op).values())
                     kept[self._unique(op, "", seen)] = _digest(*tables)
-            if "torch.onnx_meta.opset_version" in function.attributes:
-                # An exporter merges equal weights, and may leave the same names for other merges.
-                merged = sorted((name, count) for name, count in uses.items() if count > 1)
-                kept.setdefault("which weights are shared", _digest(merged))
+                continue
+            name = self._unique(op, given := _given_name(op), seen)
+            is_weight = roles.is_weight(op, given)
+            if is_weight and op not in needed:
+                uses[name] = len(list(op.result.uses))
+                self._move(op, name, tensor)
+                continue
+            if is_weight and name not in kept:
+                self.done.needed.append(name)
+            kept[name] = _digest(tensor)
+        if "torch.onnx_meta.opset_version" in function.attributes:
+            # An exporter merges equal weights, and may leave the same names for other merges.
+            merged = sorted((name, count) for name, count in uses.items() if count > 1)
+            kept.setdefault("which weights are shared", _digest(merged))
 
     def _unique(self, op: ir.Operation, given: str, seen: Counter[str]) -> str:
         """Gives a constant its name. Two share one only in copies of a function, or as a resource.
