@@ -166,7 +166,7 @@ def compile(
     progress.stage("importing")
     done = prepared(import_model(model, args, dynamic_shapes, kwargs), pairs, options, True)
     with archive_written(path, done) as draft:
-        artifact = build(lambda: done.module, options)
+        artifact = build(lambda: done.module, options, samples=done.weights)
         artifact.attach(Archive.read(draft))
         return CompiledModel(artifact, threads, seed)
 

@@ -76,7 +76,7 @@ def test_a_mode_reaches_the_schedule(command, planned_modes, words):
     [
         ("compile model.onnx --precision low", "must be 'highest', 'high' or 'medium', not 'low'"),
         ("check model.onnx --quantize 8", "quantize must be 'int8' or 'int4', not '8'"),
-        ("compile model.onnx --quantize int8 --weights w.irpa", "--weights leaves them out"),
+        ("compile model.onnx --weights w.bin", "ends in .irpa"),
         ("run model.vmfb --precision high", "compiled already"),
         ("bench model.onnx --precisions --quantize int4", "leave out precision, quantize"),
     ],

@@ -54,3 +54,17 @@ def test_the_command_line_and_iree_take_another_archive(kind, tmp_path, monkeypa
     words = "--module=first.vmfb --parameters=second.irpa --input=@x.npy --output=@y.npy"
     subprocess.run([iree_program("iree-run-module"), "--function=main", *words.split()], check=True)
     assert_answers(np.load("y.npy"), second)
+
+
+def test_weights_from_an_archive_are_quantized_at_load(tmp_path, capsys):
+    first, second = (KINDS["perceptron"](seed, tmp_path) for seed in (0, 1))
+    onnx.save(first.model, source := tmp_path / "first.onnx")
+    options = [str(source), "--quantize", "int8", "--weights", str(tmp_path / "first.irpa")]
+    assert run_command(["plan", *options]) == 0
+    assert "matmul_w8" in capsys.readouterr().out
+    assert not list(tmp_path.glob("*.irpa"))
+    small = tmp_path / "small.vmfb"
+    assert run_command(["compile", *options, "-o", str(small)]) == 0
+    torchlin.lower(second.model, weights=(other := tmp_path / "second.irpa"))
+    second.tolerance = 0.02
+    assert_answers(torchlin.load(small, 1, weights=other)(second.x), second)

@@ -169,24 +169,11 @@ def test_the_commands_take_a_list_and_iree_runs_the_file(write_model, tmp_path, 
     command = [iree_program("iree-run-module"), f"--module={path}", "--function=main"]
     ran = subprocess.run([*command, "--input=1x4xf32=1"], capture_output=True, text=True)
     assert "1x3xf32=[4 4 4]" in ran.stdout
-    archive = tmp_path / "m.irpa"
-    assert (
-        run_command(
-            [
-                "compile",
-                source,
-                "--target",
-                listed,
-                "-o",
-                str(tmp_path / "w.vmfb"),
-                "--weights",
-                str(archive),
-            ]
-        )
-        != 0
-    )
-    assert "several targets" in capsys.readouterr().err
-    assert not archive.exists()
+    archive = str(tmp_path / "m.irpa")
+    words = ["--target", listed, "-o", str(path), "--weights", archive]
+    assert run_command(["compile", source, *words]) == 0
+    command += [f"--parameters={archive}", "--input=1x4xf32=1"]
+    assert "1x3xf32=[4 4 4]" in subprocess.run(command, capture_output=True, text=True).stdout
 
 
 def test_the_cache_tells_lists_apart_in_any_order(write_model, monkeypatch, tmp_path):

@@ -108,11 +108,18 @@ def onnx_static(seed, folder, form, weight_type="QInt8", **options):
     return _onnx(onnx.load(path), IMAGE, 0.02)
 
 
-def onnx_dynamic(seed, folder, weight_type="QInt8"):
+def _perceptron(seed):
     nodes = [node("MatMul", "x w", "p"), node("Add", "p b", "s"), node("MatMul", "s v")]
-    proto = model(nodes, {"x": ROWS}, _normal(seed, w=(64, 48), b=48, v=(48, 32)), opset=19)
+    return model(nodes, {"x": ROWS}, _normal(seed, w=(64, 48), b=48, v=(48, 32)), opset=19)
+
+
+def onnx_perceptron(seed, _):
+    return _onnx(_perceptron(seed), ROWS)
+
+
+def onnx_dynamic(seed, folder, weight_type="QInt8"):
     kind = getattr(quantization.QuantType, weight_type)
-    proto = onnx.shape_inference.infer_shapes(proto)
+    proto = onnx.shape_inference.infer_shapes(_perceptron(seed))
     quantization.quantize_dynamic(proto, path := folder / "dynamic.onnx", weight_type=kind)
     return _onnx(onnx.load(path), ROWS, 0.01)
 
@@ -214,6 +221,7 @@ def torch_weight_only(seed, _, bits):
 
 KINDS = {
     "onnx_float": onnx_float,
+    "perceptron": onnx_perceptron,
     "onnx_recurrent": onnx_recurrent,
     "qdq": partial(onnx_static, form="QDQ", per_channel=True),
     "qdq_asymmetric": partial(onnx_static, form="QDQ", weight_type="QUInt8"),

@@ -247,6 +247,9 @@ def plan(
     precision: Precision = "highest",
     quantize: Quantize = None,
     state: States = None,
+    weights: Annotated[
+        str | None, _option(metavar="FILE.irpa", help="Plan as for this archive. It is not written")
+    ] = None,
     passes: Passes = None,
     patterns: Patterns = None,
 ) -> None:
@@ -254,14 +257,16 @@ def plan(
     from torchlin.api import with_state
     from torchlin.compiler.options import compile_options
     from torchlin.compiler.scheduling import planned_for
+    from torchlin.compiler.weights import converted
     from torchlin.frontends import import_model
 
     options = compile_options(target, True, winograd, precision, quantize, passes=_passes(passes))
     if options.schedule is None:
         raise UsageError(f"only a CPU has a plan: for {target}, IREE chooses the kernels")
     pairs, examples = _pairs(state), _examples(model, shape)
-    module = with_state(import_model(model, examples), pairs, options)
-    least = planned_for(module.operation, options.target, options.schedule)
+    imported, archived = import_model(model, examples), weights is not None
+    done = converted(imported, lambda module: with_state(module, pairs, options), archived)
+    least = planned_for(done.module.operation, options.target, options.schedule, done.weights)
     targets = options.target, *options.target.better
     for each, schedule in zip(targets, (least, *least.better), strict=True):
         print(f"for {each.name}\n{schedule}" if least.better else schedule)

@@ -17,6 +17,7 @@ from torchlin.artifact import Artifact
 from torchlin.compiler.build import build
 from torchlin.compiler.dump import Dump
 from torchlin.compiler.options import Options
+from torchlin.compiler.scheduling import Samples
 from torchlin.compiler.state import Pairs
 from torchlin.compiler.weights import Separated, archive_path, archive_written
 from torchlin.errors import UsageError
@@ -69,25 +70,19 @@ def compile_to_file(
         with atomic_write(path) as file:
             file.write(artifact.data.data)
 
-    def write(lowered: Callable[[], ir.Module]) -> None:
+    def write(lowered: Callable[[], ir.Module], samples: Samples = None) -> None:
         if is_library:
             from torchlin.library.build import write_library
 
             print(f"wrote {write_library(lowered, path, options, dump)}", file=sys.stderr)
         else:
-            save(build(lowered, options, dump))
+            save(build(lowered, options, dump, samples=samples))
 
     if archive is not None and is_library:
         raise UsageError("a library holds its weights: --weights is for a .vmfb file")
-    if archive is not None and options.schedule and options.schedule.quantize:
-        raise UsageError(
-            "--quantize rounds the weights as it compiles, but --weights leaves them out"
-        )
-    if archive is not None and options.target.better:
-        raise UsageError("a file for several targets holds its weights: leave out --weights")
     if archive is not None:
         with with_archive(archive, done := separated()):
-            write(lambda: done.module)
+            write(lambda: done.module, done.weights)
     elif is_library or dump:
         write(lambda: separated().module)
     else:
