@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -10,6 +11,12 @@ from torch import Tensor, nn
 
 #: A module in eval mode, and its inputs.
 Example = tuple[nn.Module, tuple[Tensor, ...]]
+
+
+def mlp(*widths: int) -> nn.Sequential:
+    """Linear layers between these widths, each with a ReLU."""
+    pairs = itertools.pairwise(widths)
+    return nn.Sequential(*(layer for pair in pairs for layer in (nn.Linear(*pair), nn.ReLU())))
 
 
 class OneOutput(nn.Module):

@@ -9,13 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from benchmarks.models.building import Example, randn, seeded, tokens
+from benchmarks.models.building import Example, mlp, randn, seeded, tokens
 from benchmarks.models.detection import Suppression
-
-
-def _layers(*widths: int) -> nn.Sequential:
-    pairs = itertools.pairwise(widths)
-    return nn.Sequential(*(layer for pair in pairs for layer in (nn.Linear(*pair), nn.ReLU())))
 
 
 def _stages(*widths: int, stride: int = 2) -> nn.Sequential:
@@ -28,8 +23,8 @@ class EdgeConvolutions(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.edges = nn.ModuleList([_layers(6, 64), _layers(128, 64), _layers(128, 128)])
-        self.points = _layers(256, 512)
+        self.edges = nn.ModuleList([mlp(6, 64), mlp(128, 64), mlp(128, 128)])
+        self.points = mlp(256, 512)
         self.head = nn.Linear(1024, 40)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -68,7 +63,7 @@ class TwoStages(nn.Module):
         super().__init__()
         self.backbone = _stages(3, 32, 64, 128)
         self.proposer = nn.Sequential(_stages(128, 128, stride=1), nn.Conv2d(128, 3 * 5, 1))
-        self.head = nn.Sequential(_layers(128 * 7 * 7, 256, 256), nn.Linear(256, 21))
+        self.head = nn.Sequential(mlp(128 * 7 * 7, 256, 256), nn.Linear(256, 21))
         self.limits = torch.tensor([100]), torch.tensor([0.7])
         centres = 8 * torch.arange(48.0) + 4
         self.register_buffer(
@@ -123,7 +118,7 @@ class RadianceField(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.field = nn.Sequential(_layers(48, 64, 64, 64), nn.Linear(64, 4))
+        self.field = nn.Sequential(mlp(48, 64, 64, 64), nn.Linear(64, 4))
         self.register_buffer("octaves", 2.0 ** torch.arange(-4, 4))
         self.register_buffer("steps", torch.linspace(0.01, 0.99, 32))
 
@@ -181,7 +176,7 @@ class Pillars(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.points = _layers(8, 64)
+        self.points = mlp(8, 64)
         self.backbone = nn.Sequential(_stages(64, 64, 128), nn.Conv2d(128, 16, 1))
 
     def forward(self, points: Tensor, cells: Tensor) -> Tensor:

@@ -2,17 +2,10 @@
 
 from __future__ import annotations
 
-import itertools
-
 import torch
 from torch import Tensor, nn
 
-from benchmarks.models.building import Example, randn, seeded, tokens
-
-
-def _mlp(*widths: int) -> nn.Sequential:
-    pairs = itertools.pairwise(widths)
-    return nn.Sequential(*(layer for pair in pairs for layer in (nn.Linear(*pair), nn.ReLU())))
+from benchmarks.models.building import Example, mlp, randn, seeded, tokens
 
 
 class Dlrm(nn.Module):
@@ -31,8 +24,8 @@ class Dlrm(nn.Module):
         for table in self.tables:
             nn.init.normal_(table.weight, std=0.05)
         self.register_buffer("pairs", torch.tril_indices(tables + 1, tables + 1, -1))
-        self.bottom = _mlp(13, 512, 256, 64)
-        self.top = nn.Sequential(_mlp(64 + self.pairs.shape[1], 512, 256), nn.Linear(256, 1))
+        self.bottom = mlp(13, 512, 256, 64)
+        self.top = nn.Sequential(mlp(64 + self.pairs.shape[1], 512, 256), nn.Linear(256, 1))
 
     def forward(self, dense: Tensor, ids: Tensor) -> Tensor:
         x = self.bottom(dense)

@@ -243,11 +243,9 @@ class _FunctionConverter:
         """An op of another dialect, in a body that is being inlined."""
         if holds_torch(op):
             raise Refusal("it holds Torch ops or calls, and is itself inside a Torch op")
-        copy = op.clone().operation
-        for inner in emit.walk(copy):
-            for position, operand in enumerate(list(inner.operands)):
-                inner.operands[position] = self.values.get(operand, operand)
-        return list(copy.results)
+        used = (x for inner in emit.walk(op) for x in inner.operands)
+        copies = emit.cloned([op], {x: self.values.get(x, x) for x in used})
+        return [copies[result] for result in op.results]
 
     def _lower(self, op: ir.Operation, name: str) -> Sequence[Any]:
         if name == "func.return":

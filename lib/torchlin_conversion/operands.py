@@ -10,6 +10,7 @@
 ``DType``          an element type, from aten's or ONNX's code for it
 ``list[X]``, ``X | None``, ``X | Y``, ``Any``
                    as they read; ``Any`` takes the value as it comes
+an ``Attributes``  no operand: a dataclass of the attributes that its fields name
 ``Site``           no operand: where the rule is being applied
 =================  ==========================================================================
 """
@@ -75,11 +76,23 @@ class Site:
         return self.graphs[number]
 
 
+class Attributes:
+    """The base of a dataclass that takes attributes which several ops share."""
+
+
 class Parameter(typing.NamedTuple):
     name: str
     annotation: Any
     kind: Any
-    required: bool
+    default: Any
+
+    @property
+    def required(self) -> bool:
+        return self.default is inspect.Parameter.empty
+
+    @property
+    def is_group(self) -> bool:
+        return type(self.annotation) is type and issubclass(self.annotation, Attributes)
 
 
 @functools.cache
@@ -89,11 +102,20 @@ def parameters_of(function: Callable[..., Any]) -> list[Parameter]:
     except NameError as error:
         raise Refusal(f"an annotation of the rule cannot be read: {error}") from None
     return [
-        Parameter(
-            p.name, Any if p.annotation is p.empty else p.annotation, p.kind, p.default is p.empty
-        )
+        Parameter(p.name, Any if p.annotation is p.empty else p.annotation, p.kind, p.default)
         for p in found
     ]
+
+
+def defaults_of(function: Callable[..., Any]) -> dict[str, Any]:
+    """Gives what a rule takes for each operand or attribute that may be absent."""
+    found: dict[str, Any] = {}
+    for p in parameters_of(function):
+        if p.is_group:
+            found |= defaults_of(p.annotation)
+        elif not p.required:
+            found[p.name] = p.default
+    return found
 
 
 def _number(value: Any) -> Any:
@@ -206,6 +228,10 @@ def call_rule(
             _within_limit(decoded, parameter.name)
         return decoded
 
+    def group(kind: Callable[..., Attributes]) -> Attributes:
+        fields = (p for p in parameters_of(kind) if p.required or p.name in named)
+        return kind(**{p.name: decode(named.pop(p.name, None), p) for p in fields})
+
     for p in parameters:
         by_position = p.kind in (
             inspect.Parameter.POSITIONAL_OR_KEYWORD,
@@ -218,7 +244,9 @@ def call_rule(
             left = []
             continue
         if p.annotation is Site:
-            argument = site
+            argument: Any = site
+        elif p.is_group:
+            argument = group(p.annotation)
         else:
             value = left.pop(0) if by_position and left else None
             value = named.pop(p.name) if value is None and p.name in named else value

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from torchlin_ir.errors import TorchlinError
-from torchlin_ir.extensions import Table, temporary_extensions
+from torchlin_ir.extensions import Table
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _ATEN, _ONNX = "torchlin_conversion.aten", "torchlin_conversion.onnx"
@@ -27,7 +27,6 @@ class Rule:
 
 _ours: dict[str, list[Rule]] = {}
 _users: Table[Rule] = Table("rules")
-temporary_rules = temporary_extensions
 
 
 def lowers(*names: str, since: int = 1, **fixed: Any) -> Callable[[_Function], _Function]:

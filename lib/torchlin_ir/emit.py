@@ -145,7 +145,7 @@ def operations(block: ir.Block) -> list[ir.Operation]:
     return [view.operation for view in block.operations]
 
 
-def walk(root: ir.Operation) -> list[ir.Operation]:
+def walk(root: ir.Operation, order: ir.WalkOrder = ir.WalkOrder.PRE_ORDER) -> list[ir.Operation]:
     """``root`` and every op in it, in order."""
     found: list[ir.Operation] = []
 
@@ -153,7 +153,7 @@ def walk(root: ir.Operation) -> list[ir.Operation]:
         found.append(inner)
         return ir.WalkResult.ADVANCE
 
-    root.walk(visit, ir.WalkOrder.PRE_ORDER)
+    root.walk(visit, order)
     return found
 
 
@@ -175,3 +175,10 @@ def cloned(
                 inner.operands[position] = copies.get(value, value)
         copies.update(zip(op.results, clone.results, strict=True))
     return copies
+
+
+def inlined(block: ir.Block, arguments: Sequence[ir.Value]) -> list[ir.Value]:
+    """Emits a copy of ``block``, and gives the operands of its terminator."""
+    *ops, end = operations(block)
+    copies = cloned(ops, dict(zip(block.arguments, arguments, strict=True)))
+    return [copies.get(x, x) for x in end.operands]

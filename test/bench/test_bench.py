@@ -15,7 +15,7 @@ from support.windows import Graph, randn
 from torchlin.bench import bench, timing
 from torchlin.bench.race import race, workload_of
 from torchlin.bench.workload import Runner
-from torchlin_conversion.registry import temporary_rules
+from torchlin_ir.extensions import temporary_extensions
 
 full = pytest.mark.full
 INSTALLED = ["onnxruntime", *["openvino"] * (importlib.util.find_spec("openvino") is not None)]
@@ -86,7 +86,7 @@ def test_command_line_with_every_contender(tmp_path):
 def test_wrong_results_fail_the_benchmark():
     graph = Graph()
     graph.add("Neg", graph.input(randn(4)))
-    with temporary_rules():
+    with temporary_extensions():
         torchlin.lowers("onnx.Neg")(lambda x: x)
         result = bench(graph.model(), threads=1, against=[], seconds=0)
     assert not result.passed

@@ -10,7 +10,7 @@ import torch
 import torchlin
 from support.with_torch import Function, assert_same
 from torchlin import builders
-from torchlin_conversion.registry import temporary_rules
+from torchlin_ir.extensions import temporary_extensions
 
 ROOT = Path(__file__).parents[2]
 
@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[2]
 @pytest.fixture(autouse=True)
 def forget_rules(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "examples")
-    with temporary_rules():
+    with temporary_extensions():
         yield
     sys.modules.pop("rules", None)
 

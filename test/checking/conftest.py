@@ -1,9 +1,9 @@
 import pytest
 
-from torchlin_conversion.registry import temporary_rules
+from torchlin_ir.extensions import temporary_extensions
 
 
 @pytest.fixture(autouse=True)
 def _forget_wrong_rules():
-    with temporary_rules():
+    with temporary_extensions():
         yield

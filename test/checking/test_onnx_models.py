@@ -17,9 +17,9 @@ from torchlin.checking.report import to_json
 from torchlin.compiler import build
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_conversion.registry import temporary_rules
 from torchlin_ir import emit
 from torchlin_ir.dtypes import F32
+from torchlin_ir.extensions import temporary_extensions
 from torchlin_ir.scalar import Scalar
 
 RNG = np.random.default_rng(0)
@@ -88,7 +88,7 @@ def test_seeded_inputs_are_valid():
 
 
 def test_a_wrong_rule_is_named_and_repeated(tmp_path):
-    with temporary_rules():
+    with temporary_extensions():
         average_instead_of_max_pool()
         wrong_unary("onnx.Abs", lambda x: x)
         report = torchlin.check(small_net(), (X,), reproducers=tmp_path)

@@ -4,7 +4,7 @@ import pytest
 
 import torchlin
 from support.wrong_rules import average_instead_of_max_pool
-from torchlin_conversion.registry import temporary_rules
+from torchlin_ir.extensions import temporary_extensions
 
 pytestmark = pytest.mark.full
 
@@ -21,7 +21,7 @@ def test_a_wrong_rule_in_resnet50_is_named(op, onnx_file, tmp_path):
     from benchmarks.models.images import resnet50
 
     model, args = (onnx_file("resnet50"), ()) if op == "onnx.MaxPool" else resnet50()
-    with temporary_rules():
+    with temporary_extensions():
         average_instead_of_max_pool()
         report = torchlin.check(model, args, reproducers=tmp_path)
         print(report)

@@ -8,7 +8,7 @@ import torchlin
 from support.wrong_rules import average_instead_of_max_pool, wrong_unary
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_conversion.registry import temporary_rules
+from torchlin_ir.extensions import temporary_extensions
 from torchlin_ir.maths import functions
 
 
@@ -39,7 +39,7 @@ def test_a_dynamic_model_passes_at_several_sizes_in_its_range():
 
 
 def test_a_wrong_rule_is_named_by_its_line_and_repeated(tmp_path):
-    with temporary_rules():
+    with temporary_extensions():
         average_instead_of_max_pool()
         report = torchlin.check(Net(), (IDS,), reproducers=tmp_path)
         fault, line = report.fault, Net.forward.__code__.co_firstlineno + 3

@@ -16,7 +16,7 @@ import onnx
 import torchlin
 from support.with_onnx import model, node, reference
 from torchlin.cli.commands import run_command
-from torchlin_conversion.registry import temporary_rules
+from torchlin_ir.extensions import temporary_extensions
 
 PROGRAMS = Path(sys.executable).parent
 X = np.arange(8, dtype=np.float32).reshape(2, 4)
@@ -41,7 +41,7 @@ def command(capfd):
     """Runs a command, checks its status, and gives what it printed: its error, if it failed."""
 
     def run(*words, status=0):
-        with temporary_rules():
+        with temporary_extensions():
             got = run_command([*map(str, words)])
         out, err = capfd.readouterr()
         assert got == status, out + err

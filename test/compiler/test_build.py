@@ -22,8 +22,8 @@ from torchlin.artifact import Artifact
 from torchlin.compiler import build, fingerprints, iree, objects, scheduling
 from torchlin.errors import CompileError, RunError, UsageError
 from torchlin.system import host, installation, targets
-from torchlin_conversion.registry import temporary_rules
 from torchlin_ir import constants
+from torchlin_ir.extensions import temporary_extensions
 from torchlin_schedule.machine import Machine
 
 X = np.ones((2, 4), np.float32)
@@ -227,7 +227,7 @@ def test_whatever_affects_the_result_is_in_the_key(cache, stages, write_model, m
     assert "lower" in stages(path, schedule=True, winograd=False)[1]
     assert stages(path, X) == (4, "import lower iree")
     assert stages(path, target=targets.host_architecture()) == (4, "import lower iree")
-    with temporary_rules():
+    with temporary_extensions():
         torchlin.lowers("onnx.MatMul")(lambda a, b: a)
         assert stages(path) == (1, "import lower iree")
     assert stages(path) == (4, "")

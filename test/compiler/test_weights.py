@@ -18,7 +18,7 @@ from torchlin import builders as b
 from torchlin.cli.commands import run_command
 from torchlin.errors import CompileError, RunError, TorchlinError, UsageError
 from torchlin.system.archives import NO_WEIGHTS, Archive, write_archive
-from torchlin_conversion.registry import temporary_rules
+from torchlin_ir.extensions import temporary_extensions
 
 PROGRAMS = Path(sys.executable).parent
 RNG = np.random.default_rng(0)
@@ -122,7 +122,7 @@ def test_a_refusal_for_want_of_a_constant_brings_it_back(capfd):
     nodes = [node("Identity", "factors", "f"), node("PRelu", "x f", "p"), node("Add", "p term")]
     weights = {"factors": np.array([1, 2], "f"), "term": X[0]}
     onnx.save(model(nodes, {"x": X}, weights), "model.onnx")
-    with temporary_rules():
+    with temporary_extensions():
         torchlin.lowers("onnx.PRelu")(scaled)
         assert run_command(["compile", "model.onnx", "--weights", "w.irpa"]) == 0
     assert "so they stay: factors" in capfd.readouterr().err

@@ -9,8 +9,8 @@ from support.with_onnx import assert_same, model, node, reference
 from torchlin.errors import InputError, RunError
 from torchlin_conversion.builders.slicing import insert, narrow
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_conversion.registry import temporary_rules
 from torchlin_conversion.report import LoweringError
+from torchlin_ir.extensions import temporary_extensions
 from torchlin_ir.size import Size
 
 F32, I64, BOOL = TensorProto.FLOAT, TensorProto.INT64, TensorProto.BOOL
@@ -187,7 +187,7 @@ def test_a_step_may_insert_into_an_outer_value():
     nodes = [node("Neg", "x", "p"), node("Loop", "n _", body=body(steps, "on a"))]
     proto = model(nodes, {"x": X, "n": np.array(2)})
     proto.opset_import.append(helper.make_opsetid("test", 1))
-    with temporary_rules():
+    with temporary_extensions():
 
         @torchlin.lowers("test.PutRow")
         def put_row(target: Tensor, source: Tensor, row: Size) -> Tensor:

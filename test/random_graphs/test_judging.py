@@ -14,8 +14,8 @@ from random_graphs.themes import generate, theme_of
 from random_graphs.values import BF16, F16, F32, ROUNDS, SUMS, i64
 from random_graphs.verdicts import Verdict, isolated
 from support.wrong_rules import wrong_unary
-from torchlin_conversion.registry import temporary_rules
 from torchlin_ir.errors import Refusal
+from torchlin_ir.extensions import temporary_extensions
 
 
 def layer(dtype=F32):
@@ -55,7 +55,7 @@ def refuse(_):
 @pytest.mark.parametrize(("element", "kind"), [(lambda x: x * 1.001, "wrong"), (refuse, "refusal")])
 def test_a_faulty_rule_is_a_failure(element, kind):
     case, _ = layer()
-    with temporary_rules():
+    with temporary_extensions():
         wrong_unary("onnx.Abs", element)
         verdict = isolated(lambda: judge_compile(case), 300)
     assert (verdict.kind, verdict.is_failure) == (kind, True)

@@ -9,7 +9,6 @@ from torch_mlir import ir
 from torchlin_conversion.foreign.rewriting import (
     Rule,
     body_of,
-    inlined,
     is_tensor,
     mixed,
     size_of,
@@ -73,7 +72,7 @@ def _for(op: ir.Operation) -> list[ir.Value] | None:
     limits = [size_of(emit.value(cast, index, x)) for x in list(op.operands)[:3]]
 
     def step(at: Sequence[Size], carried: Sequence[ir.Value]) -> list[ir.Value]:
-        return inlined(body_of(op), [emit.value(cast, kind, to_index(at[0])), *carried])
+        return emit.inlined(body_of(op), [emit.value(cast, kind, to_index(at[0])), *carried])
 
     return loop_nest([limits], list(op.operands)[3:], step)
 
@@ -84,11 +83,11 @@ def _switch(op: ir.Operation) -> list[ir.Value]:
 
     def from_case(n: int) -> list[ir.Value]:
         if n == len(regions):
-            return inlined(default.blocks[0], [])
+            return emit.inlined(default.blocks[0], [])
         is_taken = equal(size_of(op.operands[0]), op.attributes["cases"][n])
         branch = emit.op("scf.if", [is_taken.value], types, 2)
         with emit.body(branch, []):
-            emit.op("scf.yield", inlined(regions[n].blocks[0], []))
+            emit.op("scf.yield", emit.inlined(regions[n].blocks[0], []))
         with emit.body(branch, [], 1):
             emit.op("scf.yield", from_case(n + 1))
         return list(branch.results)

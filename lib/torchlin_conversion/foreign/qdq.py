@@ -30,7 +30,6 @@ from torchlin_conversion.foreign.rewriting import (
     applied,
     body_of,
     fill_of,
-    inlined,
     is_tensor,
     number_of,
     tensor_of,
@@ -201,7 +200,7 @@ class _Fuser:
 
             def element(*elements: Scalar) -> Scalar:
                 values = [x.value for x in elements]
-                return Scalar(inlined(body_of(op), [*values, values[0]])[0], F32)
+                return Scalar(emit.inlined(body_of(op), [*values, values[0]])[0], F32)
 
             result = elementwise(element, *(self._broadcast(op, x) for x in arguments))
         if result is None:

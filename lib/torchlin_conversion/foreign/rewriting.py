@@ -33,14 +33,7 @@ def is_used(value: ir.Value) -> bool:
 
 def inner_first(root: ir.Operation) -> list[ir.Operation]:
     """Lists all ops in order, each after those inside it. So erasing one erases no later one."""
-    found: list[ir.Operation] = []
-
-    def visit(op: ir.Operation) -> ir.WalkResult:
-        found.append(op)
-        return ir.WalkResult.ADVANCE
-
-    root.walk(visit, ir.WalkOrder.POST_ORDER)
-    return found
+    return emit.walk(root, ir.WalkOrder.POST_ORDER)
 
 
 def body_of(op: ir.Operation) -> ir.Block:
@@ -93,13 +86,6 @@ def mixed(static: Iterable[int], dynamic: Iterable[ir.Value]) -> list[Size]:
     """Joins a static attribute with the operands that fill its gaps."""
     operands = iter(dynamic)
     return [size_of(next(operands)) if n == emit.DYNAMIC else n for n in static]
-
-
-def inlined(block: ir.Block, arguments: Sequence[ir.Value]) -> list[ir.Value]:
-    """Emits a copy of ``block``, and gives the operands of its terminator."""
-    *ops, end = emit.operations(block)
-    copies = emit.cloned(ops, dict(zip(block.arguments, arguments, strict=True)))
-    return [copies.get(x, x) for x in end.operands]
 
 
 def value_like(result: Result, old: ir.Value) -> ir.Value:

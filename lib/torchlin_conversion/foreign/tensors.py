@@ -17,7 +17,6 @@ from torchlin_conversion.foreign.rewriting import (
     Result,
     Rule,
     body_of,
-    inlined,
     mixed,
     yielded,
 )
@@ -64,7 +63,7 @@ def _unpack(op: ir.Operation) -> list[Result]:
 
 
 def _element_at(op: ir.Operation, at: Sequence[Size]) -> Scalar:
-    (element,) = inlined(body_of(op), list(map(to_index, at)))
+    (element,) = emit.inlined(body_of(op), list(map(to_index, at)))
     return Scalar(element, _dtype_of(op.result))
 
 

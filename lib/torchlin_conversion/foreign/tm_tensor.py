@@ -15,7 +15,7 @@ from torchlin_conversion.builders.scatter import Update, put_points
 from torchlin_conversion.builders.slicing import by_axis, concat, insert, narrow, select
 from torchlin_conversion.builders.sort import sort
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_conversion.foreign.rewriting import Result, Rule, body_of, inlined, yielded
+from torchlin_conversion.foreign.rewriting import Result, Rule, body_of, yielded
 from torchlin_ir import emit
 from torchlin_ir.dtypes import I64, DType
 from torchlin_ir.scalar import Scalar
@@ -52,7 +52,7 @@ def _scan_in_turn(op: ir.Operation, x: Tensor, axis: int) -> Tensor:
     """Scans with any region, which need not be associative."""
 
     def combine(total: Scalar, element: Scalar) -> Scalar:
-        return Scalar(inlined(body_of(op), [total.value, element.value])[0], x.dtype)
+        return Scalar(emit.inlined(body_of(op), [total.value, element.value])[0], x.dtype)
 
     def step(n: Size, totals: Tensor) -> list[Tensor]:
         pair = narrow(totals, axis, n, 1), narrow(x, axis, n + 1, 1)

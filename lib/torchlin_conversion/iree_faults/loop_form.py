@@ -32,20 +32,13 @@ def _has_form(loop: ir.Operation) -> bool:
     )
 
 
-def _inlined(block: ir.Block, arguments: Sequence[ir.Value]) -> list[ir.Value]:
-    """Emits a copy of ``block``, and gives the operands of its terminator."""
-    *ops, end = emit.operations(block)
-    copies = emit.cloned(ops, dict(zip(block.arguments, arguments, strict=True)))
-    return [copies.get(value, value) for value in end.operands]
-
-
 def _rotated(loop: ir.Operation) -> ir.Operation:
     """The first region runs once before the loop, and then at the end of each step."""
     test, step = (region.blocks[0] for region in loop.regions)
     order = _tensors_first(list(loop.results))
 
     def tested(values: Sequence[ir.Value]) -> list[ir.Value]:
-        going, *handed = _inlined(test, values)
+        going, *handed = emit.inlined(test, values)
         return [*(handed[n] for n in order), Scalar(going, BOOL).to(I64).value]
 
     operands = tested(list(loop.operands))
@@ -55,7 +48,7 @@ def _rotated(loop: ir.Operation) -> ir.Operation:
         emit.op("scf.condition", [(Scalar(arguments[-1], I64) != 0).value, *arguments])
     with emit.body(new, types, 1) as arguments:
         given = [arguments[order.index(n)] for n in range(len(order))]
-        emit.op("scf.yield", tested(_inlined(step, given)))
+        emit.op("scf.yield", tested(emit.inlined(step, given)))
     for position, n in enumerate(order):
         loop.results[n].replace_all_uses_with(new.results[position])
     return new
@@ -80,7 +73,7 @@ def _counting(loop: ir.Operation) -> ir.Operation:
         emit.op("scf.condition", [going, *arguments])
     with emit.body(new, types, 1) as arguments:
         given = [arguments[order.index(n)] for n in range(len(order))]
-        results = _inlined(step, [cast(arguments[-1], step.arguments[0].type), *given])
+        results = emit.inlined(step, [cast(arguments[-1], step.arguments[0].type), *given])
         following = emit.value("arith.addi", index, arguments[-1], stride)
         emit.op("scf.yield", [*(results[n] for n in order), following])
     for position, n in enumerate(order):

@@ -10,7 +10,7 @@ from torchlin_conversion.builders.patches import from_columns
 from torchlin_conversion.builders.slicing import concat, narrow
 from torchlin_conversion.builders.tensor import Shape, Tensor, full
 from torchlin_conversion.builders.window import Window, per_axis
-from torchlin_conversion.onnx.window import decode_window, kernel_of, split_padding
+from torchlin_conversion.onnx.window import Convolving, decode_window, split_padding
 from torchlin_conversion.operands import Ints, Sizes
 from torchlin_conversion.registry import lowers
 from torchlin_ir.errors import Misfit, Refusal
@@ -24,16 +24,10 @@ def conv(
     weight: Tensor,
     bias: Tensor | None = None,
     *,
-    auto_pad: str = "NOTSET",
-    dilations: Ints | None = None,
-    group: int = 1,
-    kernel_shape: Ints | None = None,
-    pads: Ints | None = None,
-    strides: Ints | None = None,
+    how: Convolving,
 ) -> Tensor:
-    kernel = kernel_of(weight, kernel_shape)
-    window = decode_window(x.shape, kernel, auto_pad, pads, strides, dilations)
-    return convolution(x, weight, bias, window, group)
+    window = how.window(x, weight)
+    return convolution(x, weight, bias, window, how.group)
 
 
 @lowers("onnx.ConvTranspose")
@@ -42,21 +36,15 @@ def conv_transpose(
     weight: Tensor,
     bias: Tensor | None = None,
     *,
-    auto_pad: str = "NOTSET",
-    dilations: Ints | None = None,
-    group: int = 1,
-    kernel_shape: Ints | None = None,
+    how: Convolving,
     output_padding: Ints | None = None,
     output_shape: Ints | None = None,
-    pads: Ints | None = None,
-    strides: Ints | None = None,
 ) -> Tensor:
-    kernel = kernel_of(weight, kernel_shape)
-    window = decode_window(x.shape, kernel, auto_pad, pads, strides, dilations)
+    window = how.window(x, weight)
     extra = per_axis(output_padding or [0], window.rank, "output_padding")
-    if output_shape or auto_pad.startswith("SAME"):
-        window = _cropped_to(x, window, extra, output_shape, auto_pad)
-    return transposed_convolution(x, weight, bias, window, extra, group)
+    if output_shape or how.auto_pad.startswith("SAME"):
+        window = _cropped_to(x, window, extra, output_shape, how.auto_pad)
+    return transposed_convolution(x, weight, bias, window, extra, how.group)
 
 
 def _cropped_to(
@@ -88,16 +76,11 @@ def deform_conv(
     bias: Tensor | None = None,
     mask: Tensor | None = None,
     *,
-    dilations: Ints | None = None,
-    group: int = 1,
-    kernel_shape: Ints | None = None,
+    how: Convolving,
     offset_group: int = 1,
-    pads: Ints | None = None,
-    strides: Ints | None = None,
 ) -> Tensor:
-    kernel = kernel_of(weight, kernel_shape)
-    window = decode_window(x.shape, kernel, "NOTSET", pads, strides, dilations)
-    return deformed_convolution(x, weight, bias, offset, mask, window, group, offset_group)
+    window = how.window(x, weight)
+    return deformed_convolution(x, weight, bias, offset, mask, window, how.group, offset_group)
 
 
 @lowers("onnx.CausalConvWithState")

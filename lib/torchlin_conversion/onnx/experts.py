@@ -21,6 +21,7 @@ from torchlin_conversion.builders.slicing import flip, narrow
 from torchlin_conversion.builders.sort import sort
 from torchlin_conversion.builders.tensor import Shape, Tensor, full
 from torchlin_conversion.onnx.narrow_weights import INT8_ACCURACY
+from torchlin_conversion.operands import Attributes
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import F32, U8
 from torchlin_ir.errors import Misfit, Refusal
@@ -49,42 +50,69 @@ class _Layer(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Activation:
-    kind: str
-    fusion: int
-    alpha: float
-    beta: float
-    limit: float
-    limits_after: bool
+class _Experts(Attributes):
+    """How experts are chosen, and their activation."""
 
-    def check(self, has_third: bool) -> None:
-        is_gated = self.kind in _GATED
-        if not is_gated and self.kind not in _PLAIN:
-            raise Refusal(f"the activation {self.kind!r} is not supported")
-        if self.fusion not in range(3) or (is_gated and has_third != (self.fusion == _APART)):
-            raise Refusal(f"{self.kind} needs either a swiglu_fusion of 1 or 2, or FC3")
-        if self.limits_after and self.kind != "swiglu":
+    k: int = 1
+    normalize_routing_weights: bool = False
+    use_sparse_mixer: bool = False
+    activation_type: str = "relu"
+    activation_alpha: float = 1.0
+    activation_beta: float = 0.0
+    swiglu_fusion: int = 0
+    swiglu_limit: float = math.inf
+    swiglu_limit_after_activation: bool = False
+
+    def best(self, scores: Tensor) -> tuple[Tensor, Tensor]:
+        """The highest scores and their experts. Of equal ones, ONNX Runtime takes the later."""
+        if self.use_sparse_mixer:
+            raise Refusal(
+                "use_sparse_mixer is not supported: ONNX Runtime's back ends disagree on it"
+            )
+        count = scores.shape[1]
+        is_possible = (Scalar.of(count) >= self.k) & (self.k > 0)
+        require(is_possible, "k must be from 1 to the number of experts")
+        values, places = sort(flip(scores, [1]), 1, True, self.k)
+        return values, elementwise(lambda place: -place + (count - 1), places)
+
+    def normalized(self, shares: Tensor) -> Tensor:
+        if not self.normalize_routing_weights:
+            return shares
+        totals = reduce(shares, [1], SUM, True)
+        return elementwise(lambda x, total: where(total == 0, 0, x / total), shares, totals)
+
+    def check_activation(self, has_third: bool) -> None:
+        kind, fusion = self.activation_type, self.swiglu_fusion
+        is_gated = kind in _GATED
+        if not is_gated and kind not in _PLAIN:
+            raise Refusal(f"the activation {kind!r} is not supported")
+        if fusion not in (_APART, _INTERLEAVED, _HALVES) or (
+            is_gated and has_third != (fusion == _APART)
+        ):
+            raise Refusal(f"{kind} needs either a swiglu_fusion of 1 or 2, or FC3")
+        if self.swiglu_limit_after_activation and kind != "swiglu":
             raise Refusal("swiglu_limit_after_activation needs the activation 'swiglu'")
 
-    def __call__(self, first: Tensor, third: Tensor | None) -> Tensor:
+    def activated(self, first: Tensor, third: Tensor | None) -> Tensor:
         """FC3 multiplies the activated FC1, unless FC1 holds both."""
         if third is not None:
             return elementwise(self._gated, first, third)
-        if self.kind in _PLAIN:
-            return elementwise(_PLAIN[self.kind], first)
+        if self.activation_type in _PLAIN:
+            return elementwise(_PLAIN[self.activation_type], first)
         half = first.shape[1] // 2
         same_size(first.shape[1], 2 * half, "the features of FC1, and twice those of its gate")
-        second, step = (1, 2) if self.fusion == _INTERLEAVED else (half, 1)
+        second, step = (1, 2) if self.swiglu_fusion == _INTERLEAVED else (half, 1)
         return elementwise(self._gated, *(narrow(first, 1, n, half, step) for n in (0, second)))
 
     def _gated(self, gate: Scalar, linear: Scalar) -> Scalar:
-        if self.kind != "swiglu":
-            return _PLAIN["gelu" if self.kind == "geglu" else self.kind](gate) * linear
-        if math.isfinite(self.limit):
-            linear = clip(linear, -self.limit, self.limit)
-            gate = gate if self.limits_after else minimum(gate, self.limit)
-        gate = gate * sigmoid(gate * self.alpha)
-        return (minimum(gate, self.limit) if self.limits_after else gate) * (linear + self.beta)
+        if (kind := self.activation_type) != "swiglu":
+            return _PLAIN["gelu" if kind == "geglu" else kind](gate) * linear
+        limit, limits_after = self.swiglu_limit, self.swiglu_limit_after_activation
+        if math.isfinite(limit):
+            linear = clip(linear, -limit, limit)
+            gate = gate if limits_after else minimum(gate, limit)
+        gate = gate * sigmoid(gate * self.activation_alpha)
+        return (minimum(gate, limit) if limits_after else gate) * (linear + self.activation_beta)
 
 
 def _scores(x: Tensor, scores: Tensor, first: Tensor) -> Tensor:
@@ -93,31 +121,16 @@ def _scores(x: Tensor, scores: Tensor, first: Tensor) -> Tensor:
     return shaped(scores, [product(x.shape[:-1]), first.shape[0]], "the router's scores").to(F32)
 
 
-def _best(scores: Tensor, k: int, use_sparse_mixer: bool) -> tuple[Tensor, Tensor]:
-    """The ``k`` highest scores and their experts. Of equal ones, ONNX Runtime takes the later."""
-    if use_sparse_mixer:
-        raise Refusal("use_sparse_mixer is not supported: ONNX Runtime's back ends disagree on it")
-    count = scores.shape[1]
-    require((Scalar.of(count) >= k) & (k > 0), "k must be from 1 to the number of experts")
-    values, places = sort(flip(scores, [1]), 1, True, k)
-    return values, elementwise(lambda place: -place + (count - 1), places)
-
-
-def _normalized(shares: Tensor) -> Tensor:
-    totals = reduce(shares, [1], SUM, True)
-    return elementwise(lambda x, total: where(total == 0, 0, x / total), shares, totals)
-
-
 def _mixture(
     x: Tensor,
     chosen: Tensor,
     shares: Tensor,
     layers: tuple[_Layer, _Layer, _Layer | None],
-    activation: _Activation,
+    experts: _Experts,
 ) -> Tensor:
     """Takes each token through FC1, FC3 and FC2 of its ``chosen`` experts, and mixes them."""
     first, second, third = layers
-    activation.check(third is not None)
+    experts.check_activation(third is not None)
     count, _, features = first.weights.shape
     features = same_size(x.shape[-1], features, "the features of the tokens and of FC1's weights")
     x = x.sized([*x.shape[:-1], features])
@@ -132,7 +145,8 @@ def _mixture(
 
     rows = routing.dispatch(reshape(x, [chosen.shape[0], features]))
     gate = linear(rows, first, "FC1")
-    hidden = activation(gate, None if third is None else linear(rows, third, "FC3", gate.shape[1:]))
+    factor = None if third is None else linear(rows, third, "FC3", gate.shape[1:])
+    hidden = experts.activated(gate, factor)
     results = linear(hidden, second, "FC2", [features])
     return reshape(routing.combine(results, shares.to(results.dtype)), x.shape).to(x.dtype)
 
@@ -148,25 +162,13 @@ def moe(
     weights3: Tensor | None = None,
     bias3: Tensor | None = None,
     *,
-    k: int = 1,
-    normalize_routing_weights: bool = False,
-    use_sparse_mixer: bool = False,
-    activation_type: str = "relu",
-    activation_alpha: float = 1.0,
-    activation_beta: float = 0.0,
-    swiglu_fusion: int = 0,
-    swiglu_limit: float = math.inf,
-    swiglu_limit_after_activation: bool = False,
+    experts: _Experts,
 ) -> Tensor:
-    shares, chosen = _best(softmax(_scores(x, router, weights1), 1), k, use_sparse_mixer)
+    shares, chosen = experts.best(softmax(_scores(x, router, weights1), 1))
     third = None if weights3 is None else _Layer(weights3, bias3)
     layers = _Layer(weights1, bias1), _Layer(weights2, bias2), third
-    clamping = swiglu_limit, swiglu_limit_after_activation
-    activation = _Activation(
-        activation_type, swiglu_fusion, activation_alpha, activation_beta, *clamping
-    )
-    shares = _normalized(shares) if normalize_routing_weights else shares
-    return _mixture(x, chosen, shares, layers, activation)
+    shares = experts.normalized(shares)
+    return _mixture(x, chosen, shares, layers, experts)
 
 
 def _dequantized(
@@ -210,15 +212,7 @@ def quantized_moe(
     zero_points3: Tensor | None = None,
     router_weights: Tensor | None = None,
     *float_scales: Tensor | None,
-    k: int = 1,
-    normalize_routing_weights: bool = False,
-    use_sparse_mixer: bool = False,
-    activation_type: str = "relu",
-    activation_alpha: float = 1.0,
-    activation_beta: float = 0.0,
-    swiglu_fusion: int = 0,
-    swiglu_limit: float = math.inf,
-    swiglu_limit_after_activation: bool = False,
+    experts: _Experts,
     quant_type: str = "int",
     expert_weight_bits: int = 4,
     fc1_expert_weight_bits: int = 0,
@@ -234,12 +228,12 @@ def quantized_moe(
     if weights_prepacked not in (-1, 0):
         raise Refusal("the weights must not be prepacked for a GPU")
     scores = _scores(x, router, weights1)
-    best, chosen = _best(scores, k, use_sparse_mixer)
+    best, chosen = experts.best(scores)
     if router_weights is None:
         shares = softmax(best, 1)
     else:
         shares = read_along(_scores(x, router_weights, weights1), chosen, 1)
-        shares = _normalized(shares) if normalize_routing_weights else shares
+        shares = experts.normalized(shares)
 
     def layer(
         packed: Tensor, scales: Tensor | None, zero: Tensor | None, bias: Tensor | None, bits: int
@@ -255,8 +249,4 @@ def quantized_moe(
     if weights3 is not None:
         third = layer(weights3, scales3, zero_points3, bias3, fc3_expert_weight_bits)
     layers = first, second, third
-    clamping = swiglu_limit, swiglu_limit_after_activation
-    activation = _Activation(
-        activation_type, swiglu_fusion, activation_alpha, activation_beta, *clamping
-    )
-    return _mixture(x, chosen, shares, layers, activation)
+    return _mixture(x, chosen, shares, layers, experts)

@@ -7,9 +7,11 @@ from torchlin_conversion.builders.contraction import matmul, scaled_sum
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.reshape import move_axis, swap_axes
 from torchlin_conversion.builders.tensor import Tensor
+from torchlin_conversion.onnx.activations import swish
 from torchlin_conversion.onnx.convolution import conv
 from torchlin_conversion.onnx.linear import gemm
-from torchlin_conversion.operands import Floats, Ints
+from torchlin_conversion.onnx.window import Convolving
+from torchlin_conversion.operands import Floats
 from torchlin_conversion.registry import lowers
 from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.maths import activations as a
@@ -54,7 +56,7 @@ def bias_gelu(x: Tensor, bias: Tensor | None = None, *, approximate: str) -> Ten
 
 @lowers("com.microsoft.QuickGelu")
 def quick_gelu(x: Tensor, *, alpha: float = 1.702) -> Tensor:
-    return elementwise(lambda y: y * a.sigmoid(y * alpha), x)
+    return swish(x, alpha=alpha)
 
 
 def _operand(x: Tensor, transposed: bool, batch_second: bool) -> Tensor:
@@ -107,19 +109,11 @@ def fused_conv(
     bias: Tensor | None = None,
     residual: Tensor | None = None,
     *,
-    auto_pad: str = "NOTSET",
-    dilations: Ints | None = None,
-    group: int = 1,
-    kernel_shape: Ints | None = None,
-    pads: Ints | None = None,
-    strides: Ints | None = None,
+    how: Convolving,
     activation: str = "",
     activation_params: Floats | None = None,
 ) -> Tensor:
-    total = conv(
-        x, weight, bias, auto_pad=auto_pad, dilations=dilations, group=group,
-        kernel_shape=kernel_shape, pads=pads, strides=strides,
-    )  # fmt: skip
+    total = conv(x, weight, bias, how=how)
     if residual is not None:
         total = elementwise(operator.add, total, residual)
     return _activated(total, activation, activation_params or [])

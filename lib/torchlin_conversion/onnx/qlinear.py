@@ -24,7 +24,7 @@ from torchlin_conversion.builders.reshape import move_axis, reshape, squeeze, sw
 from torchlin_conversion.builders.slicing import concat
 from torchlin_conversion.builders.tensor import Tensor
 from torchlin_conversion.onnx.quantization import dynamic_quantize_linear
-from torchlin_conversion.onnx.window import decode_window, kernel_of
+from torchlin_conversion.onnx.window import Convolving, decode_window
 from torchlin_conversion.operands import Ints
 from torchlin_conversion.registry import lowers
 from torchlin_ir.dtypes import F32, I8, I32, U8, DType
@@ -74,20 +74,15 @@ def qlinear_conv(
     y_zero: Tensor,
     bias: Tensor | None = None,
     *,
-    auto_pad: str = "NOTSET",
+    how: Convolving,
     channels_last: bool = False,
-    dilations: Ints | None = None,
-    group: int = 1,
-    kernel_shape: Ints | None = None,
-    pads: Ints | None = None,
-    strides: Ints | None = None,
 ) -> Tensor:
     weight = dequantize(w, per_axis(w_scale, w, 0), per_axis(w_zero, w, 0))
-    kernel, offsets = kernel_of(w, kernel_shape), _bias(bias, x_scale, w_scale)
+    offsets = _bias(bias, x_scale, w_scale)
 
     def op(x: Tensor) -> Tensor:
-        window = decode_window(x.shape, kernel, auto_pad, pads, strides, dilations)
-        result = convolution(_real(x, x_scale, x_zero), weight, offsets, window, group)
+        window = how.window(x, w)
+        result = convolution(_real(x, x_scale, x_zero), weight, offsets, window, how.group)
         return _stored(result, y_scale, y_zero, x.dtype)
 
     return _channels_first(x, channels_last, op)
@@ -100,18 +95,13 @@ def conv_integer(
     x_zero: Tensor | None = None,
     w_zero: Tensor | None = None,
     *,
-    auto_pad: str = "NOTSET",
-    dilations: Ints | None = None,
-    group: int = 1,
-    kernel_shape: Ints | None = None,
-    pads: Ints | None = None,
-    strides: Ints | None = None,
+    how: Convolving,
 ) -> Tensor:
     _require_bytes(x, w)
-    window = decode_window(x.shape, kernel_of(w, kernel_shape), auto_pad, pads, strides, dilations)
+    window = how.window(x, w)
     x_zero = parameter(x_zero and reshape(x_zero, []), I32)
     w_zero = parameter(w_zero and per_axis(w_zero, w, 0), I32)
-    return elementwise(minus, *integer_correlation(x, x_zero, w, w_zero, window, group))
+    return elementwise(minus, *integer_correlation(x, x_zero, w, w_zero, window, how.group))
 
 
 # Matrix products

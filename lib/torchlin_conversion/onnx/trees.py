@@ -1,6 +1,7 @@
 """Ensembles of decision trees."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from torchlin_conversion.builders import scores as shared
 from torchlin_conversion.builders.elementwise import elementwise
 from torchlin_conversion.builders.forest import AGGREGATES, MEMBER, Forest, forest_scores
 from torchlin_conversion.builders.tensor import Tensor
-from torchlin_conversion.operands import Floats, Ints
+from torchlin_conversion.operands import Attributes, Floats, Ints
 from torchlin_conversion.registry import lowers
 from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import F32
@@ -86,39 +87,65 @@ def _either(numbers: Floats | None, tensor: Tensor | None) -> Array:
     return np.array(numbers or [], np.float64) if tensor is None else tensor.array.reshape(-1)
 
 
-def _numbered(nodes: Sequence[Array], votes: Sequence[Array]) -> Forest:
+@dataclass(frozen=True)
+class _Ensemble(Attributes):
     """The older ops list leaves among the nodes, and name each by its tree and its id there."""
-    missing, features, names, splits, *links, trees, ids = nodes
-    if not len(trees) or not set(names.tolist()) <= set(_MODES):
-        raise Refusal("it needs nodes, and known names in nodes_modes")
-    modes = np.array([_MODES.index(name) for name in names.tolist()])
-    inner = modes != _MODES.index("LEAF")
-    numbers = np.where(inner, np.cumsum(inner) - 1, -np.cumsum(~inner))
-    pairs = zip(trees.tolist(), ids.tolist(), strict=True)
-    by_name = dict(zip(pairs, numbers.tolist(), strict=True))
 
-    def find(trees: Array, ids: Array) -> Array:
-        found = [by_name.get(pair) for pair in zip(trees.tolist(), ids.tolist(), strict=True)]
-        if None in found or len(by_name) != len(numbers):
-            raise Refusal("a node that is referred to does not exist, or two have one id")
-        return np.array(found, np.int64)
+    nodes_treeids: Ints
+    nodes_nodeids: Ints
+    nodes_featureids: Ints
+    nodes_modes: list[str]
+    nodes_falsenodeids: Ints
+    nodes_truenodeids: Ints
+    nodes_values: Floats | None = None
+    nodes_values_as_tensor: Tensor | None = None
+    nodes_missing_value_tracks_true: Ints | None = None
+    nodes_hitrates: Floats | None = None
+    nodes_hitrates_as_tensor: Tensor | None = None
+    base_values: Floats | None = None
+    base_values_as_tensor: Tensor | None = None
 
-    roots = numbers[np.sort(np.unique(trees, return_index=True)[1])]
-    children = np.array([find(trees[inner], link[inner]) for link in links])
-    voters = find(*votes[:2])
-    cast = voters < 0  # Old converters also give weights to inner nodes, where nothing ends.
-    return Forest(
-        roots, children, features[inner], modes[inner], splits[inner], missing[inner], [],
-        int(np.sum(~inner)), -1 - voters[cast], votes[2][cast], votes[3][cast],
-    )  # fmt: skip
+    def forest(self, votes: Sequence[Array]) -> Forest:
+        missing, features, names, splits, *links, trees, ids = _node_columns(
+            self.nodes_missing_value_tracks_true,
+            self.nodes_featureids,
+            self.nodes_modes,
+            _either(self.nodes_values, self.nodes_values_as_tensor),
+            self.nodes_falsenodeids,
+            self.nodes_truenodeids,
+            self.nodes_treeids,
+            self.nodes_nodeids,
+        )
+        if not len(trees) or not set(names.tolist()) <= set(_MODES):
+            raise Refusal("it needs nodes, and known names in nodes_modes")
+        modes = np.array([_MODES.index(name) for name in names.tolist()])
+        inner = modes != _MODES.index("LEAF")
+        numbers = np.where(inner, np.cumsum(inner) - 1, -np.cumsum(~inner))
+        pairs = zip(trees.tolist(), ids.tolist(), strict=True)
+        by_name = dict(zip(pairs, numbers.tolist(), strict=True))
 
+        def find(trees: Array, ids: Array) -> Array:
+            found = [by_name.get(pair) for pair in zip(trees.tolist(), ids.tolist(), strict=True)]
+            if None in found or len(by_name) != len(numbers):
+                raise Refusal("a node that is referred to does not exist, or two have one id")
+            return np.array(found, np.int64)
 
-def _with_base(scores: Tensor, base: Array) -> Tensor:
-    if len(base) not in (0, scores.shape[1]):
-        raise Refusal(f"it has {len(base)} base values for {scores.shape[1]} scores")
-    if not len(base):
-        return scores
-    return elementwise(lambda a, b: a + b, scores, Tensor.constant(base, scores.dtype))
+        roots = numbers[np.sort(np.unique(trees, return_index=True)[1])]
+        children = np.array([find(trees[inner], link[inner]) for link in links])
+        voters = find(*votes[:2])
+        cast = voters < 0  # Old converters also give weights to inner nodes, where nothing ends.
+        return Forest(
+            roots, children, features[inner], modes[inner], splits[inner], missing[inner], [],
+            int(np.sum(~inner)), -1 - voters[cast], votes[2][cast], votes[3][cast],
+        )  # fmt: skip
+
+    def with_base(self, scores: Tensor) -> Tensor:
+        base = _either(self.base_values, self.base_values_as_tensor)
+        if len(base) not in (0, scores.shape[1]):
+            raise Refusal(f"it has {len(base)} base values for {scores.shape[1]} scores")
+        if not len(base):
+            return scores
+        return elementwise(lambda a, b: a + b, scores, Tensor.constant(base, scores.dtype))
 
 
 @lowers("ai.onnx.ml.TreeEnsembleRegressor")
@@ -126,38 +153,21 @@ def tree_ensemble_regressor(
     x: Tensor,
     *,
     n_targets: int,
-    nodes_treeids: Ints,
-    nodes_nodeids: Ints,
-    nodes_featureids: Ints,
-    nodes_modes: list[str],
-    nodes_falsenodeids: Ints,
-    nodes_truenodeids: Ints,
+    ensemble: _Ensemble,
     target_treeids: Ints,
     target_nodeids: Ints,
     target_ids: Ints,
-    nodes_values: Floats | None = None,
-    nodes_values_as_tensor: Tensor | None = None,
-    nodes_missing_value_tracks_true: Ints | None = None,
-    nodes_hitrates: Floats | None = None,
-    nodes_hitrates_as_tensor: Tensor | None = None,
     target_weights: Floats | None = None,
     target_weights_as_tensor: Tensor | None = None,
-    base_values: Floats | None = None,
-    base_values_as_tensor: Tensor | None = None,
     aggregate_function: str = "SUM",
     post_transform: str = "NONE",
 ) -> Tensor:
     if aggregate_function not in AGGREGATES:
         raise Refusal(f"the aggregate_function {aggregate_function!r} is not supported")
-    splits = _either(nodes_values, nodes_values_as_tensor)
-    nodes = _node_columns(
-        nodes_missing_value_tracks_true, nodes_featureids, nodes_modes, splits,
-        nodes_falsenodeids, nodes_truenodeids, nodes_treeids, nodes_nodeids,
-    )  # fmt: skip
     weights = _either(target_weights, target_weights_as_tensor)
-    forest = _numbered(nodes, _columns(target_treeids, target_nodeids, target_ids, weights))
+    forest = ensemble.forest(_columns(target_treeids, target_nodeids, target_ids, weights))
     scores = forest_scores(forest, shared.samples(x), n_targets, aggregate_function)
-    scores = _with_base(scores, _either(base_values, base_values_as_tensor))
+    scores = ensemble.with_base(scores)
     return shared.regressed(scores, post_transform).to(F32)
 
 
@@ -165,26 +175,14 @@ def tree_ensemble_regressor(
 def tree_ensemble_classifier(
     x: Tensor,
     *,
-    nodes_treeids: Ints,
-    nodes_nodeids: Ints,
-    nodes_featureids: Ints,
-    nodes_modes: list[str],
-    nodes_falsenodeids: Ints,
-    nodes_truenodeids: Ints,
+    ensemble: _Ensemble,
     class_treeids: Ints,
     class_nodeids: Ints,
     class_ids: Ints,
     classlabels_int64s: Ints | None = None,
     classlabels_strings: list[str] | None = None,
-    nodes_values: Floats | None = None,
-    nodes_values_as_tensor: Tensor | None = None,
-    nodes_missing_value_tracks_true: Ints | None = None,
-    nodes_hitrates: Floats | None = None,
-    nodes_hitrates_as_tensor: Tensor | None = None,
     class_weights: Floats | None = None,
     class_weights_as_tensor: Tensor | None = None,
-    base_values: Floats | None = None,
-    base_values_as_tensor: Tensor | None = None,
     post_transform: str = "NONE",
 ) -> tuple[Tensor, Tensor]:
     """For two classes, converters file the second one's score under id 0.
@@ -192,18 +190,13 @@ def tree_ensemble_classifier(
     As in ONNX Runtime, that is a probability if no weight is negative, and otherwise a margin.
     """
     labels = shared.class_labels(classlabels_int64s, classlabels_strings)
-    splits = _either(nodes_values, nodes_values_as_tensor)
-    nodes = _node_columns(
-        nodes_missing_value_tracks_true, nodes_featureids, nodes_modes, splits,
-        nodes_falsenodeids, nodes_truenodeids, nodes_treeids, nodes_nodeids,
-    )  # fmt: skip
     weights = _either(class_weights, class_weights_as_tensor)
-    forest = _numbered(nodes, _columns(class_treeids, class_nodeids, class_ids, weights))
+    forest = ensemble.forest(_columns(class_treeids, class_nodeids, class_ids, weights))
     binary = len(labels) == 2 and len(set(class_ids)) == 1
     if binary and class_ids[0]:
         raise Refusal("runtimes disagree on two classes of which only the second has weights")
     scores = forest_scores(forest, shared.samples(x), 1 if binary else len(labels), "SUM")
-    scores = _with_base(scores, _either(base_values, base_values_as_tensor))
+    scores = ensemble.with_base(scores)
     if not binary:
         return shared.best_labels(scores, labels), shared.transformed(scores, post_transform).to(
             F32

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from torchlin_conversion.builders.checks import same_size
 from torchlin_conversion.builders.tensor import Shape, Tensor
 from torchlin_conversion.builders.window import Window
+from torchlin_conversion.operands import Attributes, Ints
 from torchlin_ir.errors import Misfit, Refusal
 from torchlin_ir.size import Size, ceil_div, maximum
 
@@ -47,10 +49,24 @@ def decode_window(
     return Window(kernel, strides, dilations, *split_padding(totals, auto_pad))
 
 
-def kernel_of(weight: Tensor, kernel_shape: Sequence[int] | None) -> Shape:
-    """The spatial sizes of ``weight``, which ``kernel_shape`` may repeat."""
-    if kernel_shape and len(kernel_shape) != weight.rank - 2:
-        raise Misfit(f"kernel_shape {list(kernel_shape)} does not fit the weight {weight}")
-    for given, size in zip(kernel_shape or (), weight.shape[2:], strict=False):
-        same_size(given, size, "kernel_shape and the weight's sizes")
-    return weight.shape[2:]
+@dataclass(frozen=True)
+class Convolving(Attributes):
+    """The attributes that all convolutions have."""
+
+    auto_pad: str = "NOTSET"
+    dilations: Ints | None = None
+    group: int = 1
+    kernel_shape: Ints | None = None
+    pads: Ints | None = None
+    strides: Ints | None = None
+
+    def window(self, x: Tensor, weight: Tensor) -> Window:
+        """Gives the window of ``weight`` over ``x``. ``kernel_shape`` may repeat its sizes."""
+        kernel = weight.shape[2:]
+        if self.kernel_shape and len(self.kernel_shape) != len(kernel):
+            raise Misfit(f"kernel_shape {self.kernel_shape} does not fit the weight {weight}")
+        for given, size in zip(self.kernel_shape or (), kernel, strict=False):
+            same_size(given, size, "kernel_shape and the weight's sizes")
+        return decode_window(
+            x.shape, kernel, self.auto_pad, self.pads, self.strides, self.dilations
+        )

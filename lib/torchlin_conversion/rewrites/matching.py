@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -15,6 +14,7 @@ from torchlin_conversion import literals
 from torchlin_conversion.builders.tensor import FOLD_LIMIT, Tensor
 from torchlin_conversion.mixed import is_torch_op
 from torchlin_conversion.names import attributes_of, op_name, opset_of
+from torchlin_conversion.operands import defaults_of
 from torchlin_conversion.registry import find_rules
 from torchlin_conversion.report import PatternError
 from torchlin_conversion.rewrites.language import (
@@ -123,8 +123,7 @@ def _defaults(op: ir.Operation) -> dict[str, Any]:
     """What an absent attribute of an ONNX op means, as far as its own rule's signature says."""
     opset = opset_of(op)
     rules = [] if opset is None else find_rules(op_name(op), opset)[-1:]
-    parameters = [p for rule in rules for p in inspect.signature(rule.function).parameters.values()]
-    return {p.name: p.default for p in parameters if p.default is not p.empty}
+    return defaults_of(rules[0].function) if rules else {}
 
 
 def _is_default(op: ir.Operation, name: str, attribute: ir.Attribute) -> bool:

@@ -74,6 +74,10 @@ class Expr:
     args: tuple[Expr, ...] = ()
     detail: Any = None
 
+    def reduces(self, combiner: str, term: Expr) -> bool:
+        """Tells whether it is the reduction of ``term`` by the op ``combiner``."""
+        return self.op == "reduce" and self.detail == combiner and self.args[0] is term
+
     def is_literal(self, number: float) -> bool:
         return self.op == "literal" and self.detail == number
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from torchlin_schedule.graph.elements import COMPLEX
+from torchlin_schedule.graph.elements import COMPLEX, part_of
 from torchlin_schedule.tiles.vector import (
     Vector,
     at_least,
@@ -44,7 +44,7 @@ class Combiner:
 
     @property
     def _stored(self) -> str:
-        return self.element.removeprefix("complex<").removesuffix(">")
+        return part_of(self.element)
 
     @property
     def lane(self) -> str:

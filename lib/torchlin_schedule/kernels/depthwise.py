@@ -10,7 +10,6 @@ The positions of a strip share the cells that they load.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
@@ -20,7 +19,6 @@ import numpy as np
 from torchlin_ir.constants import Array
 from torchlin_ir.size import Dim, Size, bounds, ceil_div, maximum, minimum, product
 from torchlin_schedule import tuning
-from torchlin_schedule.graph.elements import identity
 from torchlin_schedule.graph.expression import Buffer, Expr, Load, nodes
 from torchlin_schedule.graph.job import Job, JobContext
 from torchlin_schedule.graph.kernel import Epilogue
@@ -29,11 +27,10 @@ from torchlin_schedule.graph.plan import Step
 from torchlin_schedule.graph.traits import Stencil
 from torchlin_schedule.graph.window import Windows
 from torchlin_schedule.kernels.gemm.packing import without_subnormals
-from torchlin_schedule.kernels.tasks import task_count
-from torchlin_schedule.kernels.window_rows import window_rows
+from torchlin_schedule.kernels.window_rows import window_rows, window_step
 from torchlin_schedule.tiles.builder import KernelBuilder, Result
 from torchlin_schedule.tiles.tensor import Lanes
-from torchlin_schedule.tiles.vector import Vector, combined, fma, full
+from torchlin_schedule.tiles.vector import Vector, combined, fma, neutral
 
 
 class Depthwise(Job):
@@ -73,12 +70,7 @@ class Depthwise(Job):
         kernel = SlidingWindow(
             self.windows, self.term, self.combiner, weights, bias, epilogue=inside
         )
-        taps = [slide.taps for slide in self.windows.slides if slide.tap_loop is not None]
-        kind = "depthwise" if weights else "pooling"
-        tasks = task_count(2 * product(self.shape))
-        choices = [f"window {'x'.join(map(str, taps)) or 1}"]
-        flops = 2 * math.prod(taps) * product(self.shape)
-        return [Step(kind, kernel, [epilogue.out], tasks, choices, [epilogue.expr], flops)]
+        return [window_step("depthwise" if weights else "pooling", kernel, self.windows, epilogue)]
 
 
 @dataclass(frozen=True)
@@ -135,7 +127,7 @@ class SlidingWindow(Stencil):
         """Combines the window of each position, for one vector of channels."""
         *outer, last = self.windows.slides
         channels = self.windows.source.view.shape[self.windows.channels]
-        initial = self._neutral(lanes.width)
+        initial = neutral(self.combiner, lanes.width, self.term.element)
         if self.bias is not None:
             initial = k.memory(self.bias).load(lanes.start, lanes.width)
         totals = k.vars([initial] * len(positions))
@@ -158,9 +150,6 @@ class SlidingWindow(Stencil):
                         total.value = fma(x, weight, total.value)
         return [total.value for total in totals]
 
-    def _neutral(self, width: int) -> Vector:
-        return full(identity(self.combiner, self.term.element) or 0, width, self.term.element)
-
     def _cell(self, k: KernelBuilder, column: Size, lanes: Lanes) -> Vector | None:
         """Computes the term of one cell of a row; None if that is provably in the padding."""
         slide = self.windows.slides[-1]
@@ -174,7 +163,7 @@ class SlidingWindow(Stencil):
         given = {node: loaded for node in nodes(self.term) if node.op == "argument"}
         x = k.evaluate(self.term, [], lanes, given)
         is_outside = k.less(0, maximum(column - inside, inside - column))
-        return k.select(is_outside, self._neutral(lanes.width), x)
+        return k.select(is_outside, neutral(self.combiner, lanes.width, self.term.element), x)
 
     # Traits
 

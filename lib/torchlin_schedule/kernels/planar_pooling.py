@@ -7,13 +7,11 @@ for each block of columns, and each few lines of this task:
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from functools import partial, reduce
 
-from torchlin_ir.size import Size, bounds, ceil_div, maximum, minimum, product
+from torchlin_ir.size import Size, bounds, ceil_div, maximum, minimum
 from torchlin_schedule import tuning
-from torchlin_schedule.graph.elements import identity
 from torchlin_schedule.graph.expression import Expr, nodes
 from torchlin_schedule.graph.job import Job, JobContext
 from torchlin_schedule.graph.kernel import Epilogue
@@ -21,11 +19,10 @@ from torchlin_schedule.graph.layout import Shape
 from torchlin_schedule.graph.plan import Step
 from torchlin_schedule.graph.traits import Fused
 from torchlin_schedule.graph.window import Windows
-from torchlin_schedule.kernels.tasks import task_count
-from torchlin_schedule.kernels.window_rows import window_rows
+from torchlin_schedule.kernels.window_rows import window_rows, window_step
 from torchlin_schedule.tiles.builder import KernelBuilder
 from torchlin_schedule.tiles.tensor import Lanes, Tensor
-from torchlin_schedule.tiles.vector import Vector, combined, full
+from torchlin_schedule.tiles.vector import Vector, combined, neutral
 
 
 class PlanarPooling(Job):
@@ -40,11 +37,7 @@ class PlanarPooling(Job):
     def steps(self, epilogue: Epilogue, context: JobContext) -> list[Step]:
         inside = epilogue.permuted(self.order)
         kernel = PooledRows(self.windows, self.term, self.combiner, epilogue=inside)
-        taps = [slide.taps for slide in self.windows.slides if slide.tap_loop is not None]
-        choices = [f"window {'x'.join(map(str, taps))}", "channels first"]
-        tasks = task_count(2 * product(self.shape))
-        flops = 2 * math.prod(taps) * product(self.shape)
-        return [Step("pooling", kernel, [epilogue.out], tasks, choices, [epilogue.expr], flops)]
+        return [window_step("pooling", kernel, self.windows, epilogue, "channels first")]
 
 
 @dataclass(frozen=True)
@@ -53,16 +46,13 @@ class PooledRows(Fused):
     term: Expr
     combiner: str
 
-    def _neutral(self, width: int) -> Vector:
-        return full(identity(self.combiner, self.term.element) or 0, width, self.term.element)
-
     def _span(self, positions: Size) -> Size:
         """Counts the cells that so many neighbouring windows cover."""
         slide = self.windows.slides[-1]
         return (positions - 1) * slide.stride + (slide.taps - 1) * slide.dilation + 1
 
     def _combined_rows(self, k: KernelBuilder, line: Shape, lanes: Lanes) -> Vector:
-        total = k.var(self._neutral(lanes.width))
+        total = k.var(neutral(self.combiner, lanes.width, self.term.element))
         for _, offset in window_rows(k, self.windows, line, self.windows.slides[:-1]):
             memory = k.memory(self.windows.source.buffer)
             cells = memory.load(offset + lanes.start, lanes.width, lanes.active)
@@ -90,7 +80,9 @@ class PooledRows(Fused):
             first = k.pin(maximum(origin, 0))
             count = k.pin(maximum(minimum(origin + span, self.windows.size(slide)) - first, 0))
             for line, n in k.grid([tuning.POOLED_LINES, ceil_div(span, width)]):
-                strips[line].store(Lanes(n * width, width), self._neutral(width))
+                strips[line].store(
+                    Lanes(n * width, width), neutral(self.combiner, width, self.term.element)
+                )
             for *at, number in k.share_grid([*outer, ceil_div(height, tuning.POOLED_LINES)]):
                 lines = k.block(number, tuning.POOLED_LINES, height)
                 for n in k.range(lines.size):

@@ -19,7 +19,7 @@ from typing import NamedTuple, Self
 
 from torchlin_ir.size import Dim, Size, bounds, ceil_div, maximum, minimum, product
 from torchlin_schedule import tuning
-from torchlin_schedule.graph.elements import BYTES, identity, per_line
+from torchlin_schedule.graph.elements import BYTES, per_line
 from torchlin_schedule.graph.expression import (
     Expr,
     Leaf,
@@ -42,15 +42,9 @@ from torchlin_schedule.tiles.arithmetic import is_softmax_power, is_softmax_shar
 from torchlin_schedule.tiles.builder import KernelBuilder
 from torchlin_schedule.tiles.flow import Var
 from torchlin_schedule.tiles.tensor import Lanes
-from torchlin_schedule.tiles.vector import Vector, combined, full, where
+from torchlin_schedule.tiles.vector import Vector, combined, neutral, where
 
 _Totals = Mapping[Expr, Vector]
-
-
-def _neutral(node: Expr, width: int) -> Vector:
-    number = identity(node.detail, node.element)
-    assert number is not None
-    return full(number, width, node.element)
 
 
 def _steps(
@@ -201,7 +195,7 @@ class RowReduction(_Reducing, ByRows):
         _, lines, size = self.out.view.shape
         count = tuning.ADDITION_CHAINS if estimate(size) >= tuning.ADDITION_CHAINS * width else 1
         widths = dict.fromkeys([count * width, width])
-        chains = {x: {n: k.var(_neutral(x, n)) for n in widths} for x in some}
+        chains = {x: {n: k.var(neutral(x.detail, n, x.element)) for n in widths} for x in some}
         # While it computes, a pass with exp fetches what the passes around it would wait for.
         ahead: list[tuple[Load, Size]] = []
         if any(is_softmax_power(x) for node in some for x in nodes(node.args[0], totals)):
@@ -215,7 +209,8 @@ class RowReduction(_Reducing, ByRows):
             found = self.terms(k, some, [row, line], lanes, _spread(totals, lanes))
             for node, term in zip(some, found, strict=True):
                 if lanes.active is not None:
-                    term = where(k.mask(width, lanes.active), term, _neutral(node, width))
+                    nothing = neutral(node.detail, width, node.element)
+                    term = where(k.mask(width, lanes.active), term, nothing)
                 total = chains[node][lanes.width]
                 total.value = combined(node.detail, total.value, term)
 
@@ -261,7 +256,10 @@ class ColumnReduction(_Reducing):
             totals: list[dict[Expr, Vector]] = [{} for _ in columns]
             for each in self.rounds:
                 some = each.reductions
-                chains = {x: k.vars(_neutral(x, lanes.width) for lanes in columns) for x in some}
+                chains = {
+                    x: k.vars(neutral(x.detail, lanes.width, x.element) for lanes in columns)
+                    for x in some
+                }
                 for step in _steps(k, count, 1, chains):
                     for n, lanes in enumerate(columns):
                         found = self.terms(k, some, [row, step], lanes, totals[n])

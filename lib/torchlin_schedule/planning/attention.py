@@ -27,17 +27,13 @@ _NOT_EQUAL = 13
 _UNORDERED = 14
 
 
-def _reduces(node: Expr, combiner: str, term: Expr) -> bool:
-    return node.op == "reduce" and node.detail == combiner and node.args[0] is term
-
-
 def _is_sum_of(total: Expr, term: Expr) -> bool:
     """A long sum is accumulated in f64, and then rounded."""
     if total.op != "arith.truncf" or total.args[0].op != "reduce":
-        return _reduces(total, "arith.addf", term)
+        return total.reduces("arith.addf", term)
     (wide,) = total.args[0].args
     is_widened = wide.op == "arith.extf" and wide.args[0] is term
-    return is_widened and _reduces(total.args[0], "arith.addf", wide)
+    return is_widened and total.args[0].reduces("arith.addf", wide)
 
 
 def _softmax_of(expr: Expr) -> tuple[Expr, Guard] | None:
@@ -53,7 +49,7 @@ def _softmax_of(expr: Expr) -> tuple[Expr, Guard] | None:
     if power.op != "math.exp" or power.args[0].op != "arith.subf":
         return None
     score, peak = power.args[0].args
-    if not _reduces(peak, "arith.maximumf", score) or any(n.op == "reduce" for n in nodes(score)):
+    if not peak.reduces("arith.maximumf", score) or any(n.op == "reduce" for n in nodes(score)):
         return None
     if condition is None:
         return score, "none"

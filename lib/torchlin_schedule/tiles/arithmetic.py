@@ -166,23 +166,19 @@ def operation(machine: Machine, name: str, x: Vector, *others: Vector) -> Vector
     return {"math.exp": exp, "math.erf": erf, "math.tanh": tanh}[name](x)
 
 
-def _is_total_of(node: Expr, combiner: str, term: Expr) -> bool:
-    return node.op == "reduce" and node.detail == combiner and node.args[0] is term
-
-
 def is_softmax_power(node: Expr) -> bool:
     """Tells whether it is ``exp(x - max(x))``."""
     if node.op != "math.exp" or node.args[0].op != "arith.subf":
         return False
     x, peak = node.args[0].args
-    return _is_total_of(peak, "arith.maximumf", x)
+    return peak.reduces("arith.maximumf", x)
 
 
 def is_softmax_share(node: Expr) -> bool:
     """Tells whether it is such a power over their sum."""
     if node.op != "arith.divf" or not is_softmax_power(node.args[0]):
         return False
-    return _is_total_of(node.args[1], "arith.addf", node.args[0])
+    return node.args[1].reduces("arith.addf", node.args[0])
 
 
 def _added_to_one(steps: Sequence[Expr]) -> dict[Expr, Expr]:

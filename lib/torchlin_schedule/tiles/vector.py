@@ -12,7 +12,7 @@ from torch_mlir import ir
 from torchlin_ir import emit
 from torchlin_ir.constants import Array
 from torchlin_ir.dtypes import DType, stored_as
-from torchlin_schedule.graph.elements import BYTES, COMPLEX, HALVES
+from torchlin_schedule.graph.elements import BYTES, COMPLEX, HALVES, identity
 from torchlin_schedule.tiles import llvm
 
 #: MLIR's numbers for the predicates of ``arith.cmpf``, and of ``arith.cmpi``.
@@ -289,6 +289,13 @@ def at_most(x: Vector, high: Vector | float) -> Vector:
 
 
 _EXTREMES = {"arith.maximumf": at_least, "arith.minimumf": at_most}
+
+
+def neutral(combiner: str, width: int, element: str) -> Vector:
+    """Gives the total of no terms, from which a reduction starts."""
+    number = identity(combiner, element)
+    assert number is not None
+    return full(number, width, element)
 
 
 def combined(combiner: str, total: Vector, x: Vector) -> Vector:
