@@ -31,7 +31,7 @@ from torchlin_conversion.torch_types import (
 from torchlin_ir import emit
 from torchlin_ir.dtypes import DType, stored_as
 from torchlin_ir.errors import Refusal
-from torchlin_ir.names import STATE
+from torchlin_ir.names import NAME_CONTRADICTED, STATE
 from torchlin_ir.scalar import Scalar, equal
 from torchlin_ir.size import Dim, Size
 
@@ -210,7 +210,7 @@ class Boundary:
         if not name or not isinstance(size, Dim):
             return size
         first = self._symbols.setdefault(name, size)
-        require(equal(first, size), f"the inputs disagree on the size '{name}'")
+        require(equal(first, size), f"{NAME_CONTRADICTED} '{name}'")
         return first
 
     def emit_return(self, results: Sequence[Any]) -> None:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from torch_mlir import ir
 
-from torchlin_ir import emit
-from torchlin_ir.names import NAME_CONTRADICTED
-from torchlin_ir.size import Size, product
+from torchlin_ir.locations import place
+from torchlin_ir.size import Dim, Size, maximum, minimum, product
 from torchlin_schedule.graph.expression import Load, Variable
 from torchlin_schedule.graph.layout import View
-from torchlin_schedule.graph.plan import Check
+from torchlin_schedule.graph.plan import Check, at
 from torchlin_schedule.planning.scope import Scope
 from torchlin_schedule.planning.values import Lazy
-from torchlin_schedule.reading.values import is_index, number_of, producer
+from torchlin_schedule.reading.equal_sizes import equal_axes
+from torchlin_schedule.reading.values import is_tensor, number_of, producer
 
 #: By the number of the predicate of ``arith.cmpi``: the signed ones.
 _SIGNS = ("==", "!=", "<", "<=", ">", ">=")
@@ -46,32 +46,39 @@ def _formula(condition: ir.Value, numbers: list[ir.Value], depth: int = 0) -> st
     return f" {_SIGNS[predicate]} ".join(sides)
 
 
-def _before_casts(size: ir.Value) -> ir.Value:
-    cast = emit.made_by(size, "arith.index_cast")
-    return size if cast is None else cast.operands[0]
-
-
-def _rename(scope: Scope, first: ir.Value, equal: ir.Value) -> None:
-    """Gives an argument's axis the size that has its name, as the ops from here on do.
-
-    Tensors whose sizes are equal only under other names would not fuse.
-    """
-    dim = emit.made_by(equal, "tensor.dim")
-    if dim is None or not isinstance(dim.operands[0].owner, ir.Block) or not is_index(first):
-        return
-    x, old = scope.tensor(dim.operands[0]), scope.size(equal)
-    if isinstance(x.expr, Load) and x.expr.view == View.dense(x.shape):
-        shape = tuple(scope.size(first) if size == old else size for size in x.shape)
-        x.expr.buffer.size = product(shape)
-        scope[dim.operands[0]] = Lazy(shape, x.expr.through(View.dense(shape)))
+def _message(op: ir.Operation) -> str:
+    return str(op.attributes["msg"].value_bytes.decode(errors="replace"))
 
 
 def plan_check(scope: Scope, op: ir.Operation) -> None:
-    message = op.attributes["msg"].value_bytes.decode(errors="replace")
+    if op in scope.shared.checked:
+        return
     numbers: list[ir.Value] = []
     formula = _formula(op.operands[0], numbers)
     shown: list[Size | Variable] = [scope.scalar(x) for x in numbers] if formula else []
-    scope.plan.add(Check(scope.scalar(op.operands[0]), message, formula or "", shown))
-    is_outermost = len(scope.shared.calling) == 1
-    if is_outermost and message.startswith(NAME_CONTRADICTED) and formula == "{0} == {1}":
-        _rename(scope, *map(_before_casts, numbers))
+    scope.plan.add(Check(scope.scalar(op.operands[0]), _message(op), formula or "", shown))
+
+
+def _rename(scope: Scope, argument: ir.Value, old: Size, new: Size) -> None:
+    x = scope.tensor(argument)
+    if old in x.shape and isinstance(x.expr, Load):
+        shape = tuple(new if size == old else size for size in x.shape)
+        x.expr.buffer.size = product(shape)
+        scope[argument] = Lazy(shape, x.expr.through(View.dense(shape)))
+
+
+def unify_sizes(scope: Scope, block: ir.Block) -> None:
+    """Checks the sizes of a function's arguments that must be equal, and makes each pair one size.
+
+    Tensors whose sizes are equal only at run time would not fuse.
+    """
+    arguments = list(block.arguments)
+    for op, *axes in equal_axes(block):
+        first, second = (scope.tensor(arguments[n]).shape[axis] for n, axis in axes)
+        if isinstance(first, Dim) and isinstance(second, Dim):
+            is_equal = 1 - minimum(maximum(first - second, second - first), 1)
+            with at(place(op.location)):
+                scope.plan.add(Check(is_equal, _message(op), "{0} == {1}", [first, second]))
+            scope.shared.checked.add(op)
+            for argument in filter(is_tensor, arguments):
+                _rename(scope, argument, second, first)

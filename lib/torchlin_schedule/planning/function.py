@@ -24,6 +24,7 @@ from torchlin_schedule.graph.plan import (
     slots_in,
 )
 from torchlin_schedule.kernels.elementwise import elementwise_step
+from torchlin_schedule.planning.checks import unify_sizes
 from torchlin_schedule.planning.planner import walk
 from torchlin_schedule.planning.scope import Scope, Surroundings
 from torchlin_schedule.planning.state import written_in_place
@@ -127,6 +128,7 @@ def plan_function(
         _input(scope, value, _name(function, "arg_attrs", n, "input"))
         for n, value in enumerate(blocks[0].arguments)
     ]
+    unify_sizes(scope, blocks[0])
     given = set(slots_in(*(size for port in inputs for size in port.shape or ())))
     outputs = []
     aliases: list[Buffer] = []

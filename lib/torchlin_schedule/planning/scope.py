@@ -42,6 +42,8 @@ class Surroundings:
     state: dict[str, Buffer] = field(default_factory=dict)
     #: The functions whose calls are being planned.
     calling: list[str] = field(default_factory=list)
+    #: The assertions that were planned where the arguments were received.
+    checked: set[ir.Operation] = field(default_factory=set)
     #: While the body of a composite is planned, which several ops may share: the call's place.
     place: str = ""
     #: Is offered each op first, with its form in vectors, and tells whether it has planned it.

@@ -1,77 +1,17 @@
-"""Reads and moves the checks that concern a function's state."""
+"""Names and moves the checks that concern a function's state."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
-from typing import TypeAlias
+from collections.abc import Collection, Mapping
 
 from torch_mlir import ir
 
 from torchlin_ir import emit
 from torchlin_ir.composites import calls_in, composites_of, enclosing_module
 from torchlin_ir.locations import place
-from torchlin_schedule.reading.values import number_of, producer
+from torchlin_schedule.reading.values import producer
 
-#: A constant, or the numbers of an argument and of its axis.
-_Term: TypeAlias = int | tuple[int, int]
-_EQUAL = 0  # A predicate of arith.cmpi.
 _WITH_EFFECTS = ("cf.assert", "func.call", "ml_program.global_load", "ml_program.global_store")
-
-
-def _term(value: ir.Value) -> _Term | None:
-    while (op := producer(value)) is not None and op.name == "arith.index_cast":
-        value = op.operands[0]
-    if (number := number_of(value)) is not None:
-        return int(number)
-    if op is None or op.name != "tensor.dim" or not isinstance(op.operands[0].owner, ir.Block):
-        return None
-    axis = number_of(op.operands[1])
-    return None if axis is None else (ir.BlockArgument(op.operands[0]).arg_number, int(axis))
-
-
-def _parts(condition: ir.Value, joint: str) -> list[ir.Value]:
-    op = emit.made_by(condition, joint)
-    return [condition] if op is None else [x for part in op.operands for x in _parts(part, joint)]
-
-
-def _equality(condition: ir.Value) -> tuple[_Term, _Term] | None:
-    op = emit.made_by(condition, "arith.cmpi")
-    if op is None or op.attributes["predicate"].value != _EQUAL:
-        return None
-    a, b = map(_term, op.operands)
-    return None if a is None or b is None else (a, b)
-
-
-def _equalities(condition: ir.Value) -> Iterator[tuple[_Term, _Term]]:
-    """Finds the sizes that must be equal, or equal unless one is 1 and broadcasts."""
-    for part in _parts(condition, "arith.andi"):
-        choices = [_equality(x) for x in _parts(part, "arith.ori")]
-        if len(choices) > 1:
-            choices = [pair for pair in choices if pair is None or 1 not in pair]
-        if len(choices) == 1 and choices[0] is not None:
-            yield choices[0]
-
-
-def required_sizes(
-    function: ir.Operation, known: Collection[int]
-) -> dict[int, dict[int, int | list[int]]]:
-    """Finds what every call requires of the arguments' dynamic sizes, by argument and axis.
-
-    That is a number, or else one of the ``known`` arguments and its axis.
-    """
-    classes: dict[_Term, set[_Term]] = {}
-    for op in emit.operations(function.regions[0].blocks[0]):
-        for a, b in _equalities(op.operands[0]) if op.name == "cf.assert" else ():
-            both = classes.get(a, {a}) | classes.get(b, {b})
-            classes |= dict.fromkeys(both, both)
-    required: dict[int, dict[int, int | list[int]]] = defaultdict(dict)
-    for term, equal in classes.items():
-        numbers = [x for x in equal if isinstance(x, int)]
-        axes = sorted(list(x) for x in equal if isinstance(x, tuple) and x[0] in known)
-        if isinstance(term, tuple) and (numbers or axes):
-            required[term[0]][term[1]] = numbers[0] if numbers else axes[0]
-    return required
 
 
 def name_states_in_checks(function: ir.Operation, writes: Mapping[ir.Operation, int]) -> None:

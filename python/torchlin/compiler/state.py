@@ -19,8 +19,8 @@ from torchlin.interface.state import State, buffers_of, layouts_by_port
 from torchlin_ir import emit
 from torchlin_ir.modules import is_scheduled, public_functions
 from torchlin_ir.names import GENERAL_FUNCTION, STATE
+from torchlin_schedule.reading.equal_sizes import required_sizes
 from torchlin_schedule.reading.state import growing_axes, keep_in_place
-from torchlin_schedule.reading.state_checks import required_sizes
 
 #: The names of inputs, each with that of the output that feeds it.
 Pairs: TypeAlias = tuple[tuple[str, str], ...] | Literal["cache"]
