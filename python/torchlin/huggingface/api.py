@@ -15,22 +15,27 @@ from torchlin.runtime.instance import check_seed
 def optimize(
     model: Any,
     *,
+    target: str = "cpu",
     threads: int | None = None,
+    schedule: bool = True,
+    winograd: bool = True,
+    precision: str = "highest",
+    quantize: str | None = None,
     seed: int = 0,
     passes: Sequence[str] = (),
-    **options: Any,
 ) -> Any:
     """Gives a copy of ``model`` whose ``encode``, ``predict``, ``generate`` and calls are compiled.
 
     ``model`` is a model or a pipeline of transformers, or a module that holds such a model, as
     those of sentence-transformers do. It stays as it is, and shares its weights with the copy.
-    The options are those of ``compile``, such as ``precision`` and ``quantize``.
+    The options are those of ``compile``.
 
     Each kind of call is compiled when it first occurs, unless the compile cache has it.
     """
     check_threads(threads)
     check_seed(seed)
-    chosen = compile_options(**options, passes=checked_passes(passes))
+    passes = checked_passes(passes)
+    chosen = compile_options(target, schedule, winograd, precision, quantize, passes=passes)
     try:
         from torchlin.huggingface.patching import patched
         from torchlin.huggingface.programs import Settings
