@@ -55,7 +55,8 @@ _OPS: dict[str, Callable[..., Any]] = {
     "arith.addf": np.add, "arith.subf": np.subtract, "arith.mulf": np.multiply,
     "arith.divf": np.divide, "arith.negf": np.negative, "arith.maximumf": np.maximum,
     "arith.minimumf": np.minimum, "math.sqrt": np.sqrt, "math.absf": np.abs,
-    "math.copysign": np.copysign,
+    "math.copysign": np.copysign, "math.roundeven": np.rint, "arith.fptosi": np.asarray,
+    "arith.maxnumf": np.fmax, "arith.minnumf": np.fmin,
     "arith.andi": np.bitwise_and, "arith.ori": np.bitwise_or, "arith.xori": np.bitwise_xor,
     "arith.select": np.where, "arith.extsi": _signed, "arith.sitofp": _signed,
     "arith.extui": _unsigned, "arith.uitofp": _unsigned, "arith.extf": np.asarray,
@@ -77,6 +78,8 @@ _OPS: dict[str, Callable[..., Any]] = {
 def _can_fold(node: Expr) -> bool:
     if node.op == "arith.cmpf":
         return bool(node.detail == _UNEQUAL)
+    if node.op == "arith.fptosi":
+        return node.element != "i1"
     if node.op == "extract":
         return node.detail.buffer.array is not None and _is_static(node.detail)
     return node.op in _OPS or node.op in ("literal", "arith.cmpi")

@@ -8,6 +8,7 @@ import numpy as np
 
 from torchlin_ir.constants import Array
 from torchlin_schedule.graph.expression import Load, compact, constant
+from torchlin_schedule.graph.folding import fold
 from torchlin_schedule.planning.scope import Scope
 from torchlin_schedule.planning.values import Lazy
 from torchlin_schedule.reading.structured import Structured
@@ -45,3 +46,19 @@ def constant_sum(scope: Scope, op: Structured) -> Lazy | None:
     with np.errstate(all="ignore"):
         sums = np.einsum(*pairs, list(range(len(shape))), optimize=True).astype(np.float32)
     return Lazy(shape, constant(sums[...]))
+
+
+def integer_sum(scope: Scope, op: Structured) -> Lazy | None:
+    """Computes the result of ``op``, if it adds up constant integers, as a zero point needs."""
+    if op.kind != "reduce" or op.combiner != "arith.addi" or op.has_start:
+        return None
+    x = scope.tensor(op.inputs[0])
+    array = x.expr.array() if isinstance(x.expr, Load) and x.is_constant else None
+    if array is None or not array.size or compact(array).size < array.size:
+        return None
+    shape = scope.tensor(op.output).shape
+    loops = [next(iter(sums)) for sums in op.accesses[0]]
+    if (terms := fold(op.body, {0: array}, array.shape)) is None or len(loops) != op.loops:
+        return None
+    summed = tuple(range(len(shape), len(loops)))
+    return Lazy(shape, constant(terms.transpose(np.argsort(loops)).sum(summed, terms.dtype)[...]))

@@ -8,6 +8,7 @@ from torch_mlir import ir
 
 from torchlin_ir import emit
 from torchlin_ir.size import Size, product
+from torchlin_schedule.graph.elements import COMPLEX
 from torchlin_schedule.graph.expression import Load, new_tensor, waiting
 from torchlin_schedule.graph.kernel import Store
 from torchlin_schedule.graph.layout import Shape, View, estimate
@@ -17,6 +18,7 @@ from torchlin_schedule.planning import fusion, linalg
 from torchlin_schedule.planning.scope import Scope, typed_shape, uniform
 from torchlin_schedule.planning.storage import write_parts
 from torchlin_schedule.planning.values import Border, Lazy, sliced
+from torchlin_schedule.reading.body import outer_scalar
 from torchlin_schedule.reading.values import Unsupported, element_of, number_of, producer
 
 RESHAPES = ("tensor.collapse_shape", "tensor.expand_shape", "tensor.reshape", "tensor.cast")
@@ -160,15 +162,15 @@ def _pad(scope: Scope, op: ir.Operation) -> None:
     fill = number_of(end.operands[0])
     if any(isinstance(n, int) and n < 0 for n in (*before, *after)):
         raise Unsupported("negative padding")
-    if fill is not None:
-        border = Border(tuple(before), fill)
-        scope[op.result] = Lazy(shape, source.stored(scope.plan), border=border)
-        return
-    if inside or end.operands[0] in list(op.regions[0].blocks[0].arguments):
+    if fill is None and (inside or end.operands[0] in list(op.regions[0].blocks[0].arguments)):
         raise Unsupported("padding that is computed")
-    out = as_own(scope, linalg.filled(scope, end.operands[0], shape))
-    _write(scope, "insert", out, before, [1] * len(shape), source)
-    scope[op.result] = Lazy(shape, out)
+    if fill is None and source.expr.element in COMPLEX:
+        out = as_own(scope, linalg.filled(scope, end.operands[0], shape))
+        _write(scope, "insert", out, before, [1] * len(shape), source)
+        scope[op.result] = Lazy(shape, out)
+        return
+    cell = linalg.resolved(scope, outer_scalar(end.operands[0]), ()) if fill is None else fill
+    scope[op.result] = Lazy(shape, source.stored(scope.plan), border=Border(tuple(before), cell))
 
 
 def _concat(scope: Scope, op: ir.Operation) -> None:

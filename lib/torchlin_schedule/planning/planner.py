@@ -13,7 +13,7 @@ from torchlin_schedule.graph.plan import at
 from torchlin_schedule.planning import control, linalg, movement, scalars
 from torchlin_schedule.planning.composites import plan_composite
 from torchlin_schedule.planning.constant_pieces import constant_maximum, constant_pieces
-from torchlin_schedule.planning.constant_sums import constant_sum
+from torchlin_schedule.planning.constant_sums import constant_sum, integer_sum
 from torchlin_schedule.planning.scope import Scope, uniform
 from torchlin_schedule.planning.slices import Slices
 from torchlin_schedule.planning.values import Lazy
@@ -102,7 +102,11 @@ def _is_empty(value: ir.Value) -> bool:
 def _constant(scope: Scope, op: ir.Operation, found: Structured | str | None) -> Lazy | None:
     """Computes ``op`` now, if it is one of those that are worth it for constant operands."""
     if isinstance(found, Structured):
-        return constant_sum(scope, found) or constant_maximum(scope, found)
+        return (
+            constant_sum(scope, found)
+            or integer_sum(scope, found)
+            or constant_maximum(scope, found)
+        )
     return constant_pieces(scope, op)
 
 

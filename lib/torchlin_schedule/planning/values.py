@@ -52,7 +52,8 @@ class Border:
     """Padding: a smaller tensor at ``before``, with ``fill`` around it. It may be cut short."""
 
     before: tuple[Size, ...]
-    fill: float
+    #: An expression if it is known only at run time.
+    fill: float | Expr
 
 
 @dataclass(eq=False)
@@ -186,7 +187,8 @@ class Lazy:
         """Stores the tensor with its border, and with its axes nested in ``order``."""
         assert isinstance(self.expr, Load) and self.border is not None
         inner = self.expr
-        fill = literal(self.border.fill, self.expr.element)
+        fill = self.border.fill
+        fill = fill if isinstance(fill, Expr) else literal(fill, inner.element)
         out = new_tensor(inner.element, View.dense(self.shape, order))
         ones = [1] * len(self.shape)
         starts: list[Size] = [0] * len(self.shape)

@@ -19,7 +19,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from torchlin_ir.constants import Array
-from torchlin_ir.dtypes import DType, stored_as
+from torchlin_ir.dtypes import I64, DType, stored_as
 from torchlin_schedule.graph.deferred import Deferred, sample_of, strided
 from torchlin_schedule.graph.expression import Expr, Load, compact, constant, nodes, views
 from torchlin_schedule.graph.layout import View
@@ -284,6 +284,7 @@ class RecordedArray(Deferred, NDArrayOperatorsMixin):
     def _reduced(self, function: np.ufunc, axis: Any, keepdims: bool) -> Any:
         axes = normalize_axis_tuple(range(self.ndim) if axis is None else axis, self.ndim)
         dtype = DType.of(self.dtype).accumulator
+        dtype = I64 if dtype.kind == "uint" else dtype  # Kernels have no unsigned minimum.
         shape = tuple(1 if n in axes else size for n, size in enumerate(self.shape))
         x = self.astype(dtype.numpy)
 
