@@ -44,7 +44,7 @@ def one_step_module(
     """Makes a module with no inputs, and its plan: one task that fills an f32 result."""
     out = new_tensor("f32", View.dense(shape))
     step = Step(kind, kernel_for(out), [out], 1)
-    main = Function("main", Body([], [step], []), [], [Port(out.buffer, tuple(shape), True)])
+    main = Function("main", Body([], [step], []), [], [Port(out.buffer, tuple(shape), True)], {})
     with emit.new_context(), ir.Location.unknown():
         module = ir.Module.create()
         result_type = ir.RankedTensorType.get(list(shape), emit.type_("f32"))
