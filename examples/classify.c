@@ -2,8 +2,9 @@
  *
  *   torchlin compile resnet50.onnx -o net.so
  *   cc -I. examples/classify.c net.so -Wl,-rpath,'$ORIGIN' -o classify
- *   ./classify cat.ppm [THREADS]
+ *   ./classify cat.ppm [THREADS [WEIGHTS]]
  *
+ * WEIGHTS is the archive of a library that was compiled with --weights.
  * The image is a binary PPM of the size that the model takes. The model takes
  * float32[1,3,height,width], normalized as for ImageNet, and gives float32[1,classes].
  */
@@ -61,14 +62,15 @@ int main(int count, char **arguments) {
   int64_t sizes[4] = {1, 3, 0, 0};
   float *planes = count > 1 ? read_image(arguments[1], sizes) : NULL;
   if (!planes) {
-    fprintf(stderr, "usage: classify IMAGE.ppm [THREADS]\n");
+    fprintf(stderr, "usage: classify IMAGE.ppm [THREADS [WEIGHTS.irpa]]\n");
     return 2;
   }
 
   torchlin_tensor image = {"float32", 4, sizes, planes}, scores;
   torchlin_error error;
   net_model *model;
-  int failed = net_open(&model, count > 2 ? atoi(arguments[2]) : 0, &error) ||
+  int threads = count > 2 ? atoi(arguments[2]) : 0;
+  int failed = net_open_weights(&model, threads, count > 3 ? arguments[3] : NULL, &error) ||
                net_call(model, &image, 1, &scores, 1, &error);
   if (failed) {
     fprintf(stderr, "error: %s\n", error.text);

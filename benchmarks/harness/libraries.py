@@ -65,16 +65,16 @@ class Library:
         if self.function(name)(*words, error):
             raise LibraryError(error.value.decode(errors="replace"))
 
-    def open(self, threads: int = 1) -> Handle:
-        return Handle(self, "", threads)
+    def open(self, threads: int = 1, weights: Path | None = None) -> Handle:
+        return Handle(self, "", "open_weights", threads, weights and bytes(weights))
 
 
 class Handle:
     """An open model, or a session. It is closed when it is dropped."""
 
-    def __init__(self, library: Library, kind: str, argument: Any) -> None:
+    def __init__(self, library: Library, kind: str, opener: str, *arguments: Any) -> None:
         self.library, self._kind, self.pointer = library, kind, c_void_p()
-        library.attempt(f"{kind}open", byref(self.pointer), argument)
+        library.attempt(opener, byref(self.pointer), *arguments)
         self.close = weakref.finalize(self, library.function(f"{kind}close"), self.pointer)
 
     def reset(self) -> None:
@@ -97,7 +97,7 @@ class Handle:
         )
 
     def session(self) -> Handle:
-        return Handle(self.library, "session_", self.pointer)
+        return Handle(self.library, "session_", "session_open", self.pointer)
 
     def run(self, tensors: Sequence[Tensor]) -> list[np.ndarray]:
         count = len(self.library.outputs)

@@ -8,11 +8,10 @@ import pytest
 import torchlin
 from onnx import numpy_helper
 from support import emulated
-from support.libraries import EXAMPLES, built, compiled, parsed, run
+from support.libraries import EXAMPLES, VALGRIND, built, compiled, parsed, run
 from support.with_onnx import model, node
 
 _ON_X86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="the targets are for an x86")
-VALGRIND = "valgrind", "-q", "--error-exitcode=9", "--leak-check=full", "--show-leak-kinds=all"
 WAYS = [
     "here",
     pytest.param("valgrind", marks=[pytest.mark.full, _ON_X86]),
@@ -22,7 +21,8 @@ WAYS = [
 
 
 def printed(way, example, proto, folder, options, arguments):
-    target = {"here": "cpu", "valgrind": "x86-64-v3"}.get(way, way)
+    """Valgrind has no AVX-512, so it must take the other code. So must a Cortex-A53."""
+    target = {"here": "cpu", "valgrind": "x86-64-v3,x86-64-v4"}.get(way, "cortex-a53,neoverse-n1")
     library = compiled(proto, folder / "net.so", f"--target={target}", *options)
     program = built(EXAMPLES / example, library, for_arm=way in emulated.CPUS)
     runner = {"here": (), "valgrind": VALGRIND}.get(way)
@@ -51,11 +51,14 @@ def write_image(path):
     return ((pixels / np.float32(255) - mean) / deviation).transpose(2, 0, 1)[None]
 
 
+@pytest.mark.parametrize("is_archived", [False, True])
 @pytest.mark.parametrize("way", WAYS)
-def test_classify(way, tmp_path):
+def test_classify(way, is_archived, tmp_path):
     proto, image = classifier(), tmp_path / "image.ppm"
     scores = torchlin.compile(proto)(write_image(image))[0]
-    lines = printed(way, "classify.c", proto, tmp_path, [], [image, 2])
+    archives = [tmp_path / "net.irpa"] * is_archived
+    options = [f"--weights={path}" for path in archives]
+    lines = printed(way, "classify.c", proto, tmp_path, options, [image, 2, *archives])
     best = np.argsort(-scores)[:5]
     assert [int(number) for number, _ in lines] == best.tolist()
     np.testing.assert_allclose([float(score) for _, score in lines], scores[best], rtol=1e-5)

@@ -76,7 +76,6 @@ SEQUENCE = parsed("g (float[2] x) => (seq(float[2]) y) { y = SequenceConstruct(x
     [
         (None, "net.so", ["--no-schedule"], "it is turned off"),
         (None, "net.so", ["--target=cuda"], "not for cuda"),
-        (None, "net.so", ["--weights=w.irpa"], "a library holds its weights"),
         (None, "3d.so", [], "must start with a letter"),
         (None, "sem.so", [], "exist already"),
         (None, "torchlin.so", [], "exist already"),

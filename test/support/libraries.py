@@ -12,6 +12,7 @@ from support import emulated
 from torchlin.cli.commands import run_command
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+VALGRIND = "valgrind", "-q", "--error-exitcode=9", "--leak-check=full", "--show-leak-kinds=all"
 STRICT = "-Wall", "-Wextra", "-Werror", "-pedantic", "-trigraphs", "-g"
 
 

@@ -74,12 +74,10 @@ def compile_to_file(
         if is_library:
             from torchlin.library.build import write_library
 
-            print(f"wrote {write_library(lowered, path, options, dump)}", file=sys.stderr)
+            print(f"wrote {write_library(lowered, path, options, dump, samples)}", file=sys.stderr)
         else:
             save(build(lowered, options, dump, samples=samples))
 
-    if archive is not None and is_library:
-        raise UsageError("a library holds its weights: --weights is for a .vmfb file")
     if archive is not None:
         with with_archive(archive, done := separated()):
             write(lambda: done.module, done.weights)

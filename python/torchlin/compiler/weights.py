@@ -252,12 +252,10 @@ def converted(imported: ir.Module, lower: Callable[[ir.Module], Any], archived: 
             return done
 
 
-def expected_metadata(module: ir.Module) -> dict[str, bytes]:
-    """Gives the metadata that each entry has in the archive of a model like that of ``module``."""
+def notes_of(module: ir.Module) -> Notes:
+    """Gives what the archive of a model like that of ``module`` records."""
     attributes = module.operation.attributes
-    if WEIGHT_NOTES not in attributes:
-        return {}
-    return Notes.from_json(attributes[WEIGHT_NOTES].value).metadata()
+    return Notes.from_json(attributes[WEIGHT_NOTES].value if WEIGHT_NOTES in attributes else "{}")
 
 
 def archive_path(weights: str | os.PathLike[str] | None) -> Path | None:

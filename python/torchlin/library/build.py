@@ -15,7 +15,7 @@ from torchlin.compiler.dump import NO_DUMP, Dump
 from torchlin.compiler.gaps import check_whole
 from torchlin.compiler.objects import Objects, objects_for
 from torchlin.compiler.options import Options
-from torchlin.compiler.scheduling import planned_for
+from torchlin.compiler.scheduling import Samples, planned_for
 from torchlin.errors import CompileError, UsageError
 from torchlin.library import SUFFIX, header
 from torchlin.library.calls import define_calls
@@ -100,7 +100,11 @@ def _link(product: Path, objects: Sequence[Path], name: str, prefix: str, dump: 
 @default_float_mode()
 @emit.in_bulk()
 def write_library(
-    lowered: Callable[[], ir.Module], path: Path, options: Options, dump: Dump = NO_DUMP
+    lowered: Callable[[], ir.Module],
+    path: Path,
+    options: Options,
+    dump: Dump = NO_DUMP,
+    samples: Samples = None,
 ) -> Path:
     """Compiles the module that ``lowered`` gives to ``path``. Gives the path of its header."""
     _check_options(options)
@@ -116,7 +120,7 @@ def write_library(
         module.operation.verify()
     except ir.MLIRError as error:
         raise CompileError(f"the module is not valid: {str(error)[:1000]}") from None
-    dump.plan(schedule := planned_for(module.operation, target, options.schedule))
+    dump.plan(schedule := planned_for(module.operation, target, options.schedule, samples))
     targets, schedules = (target, *target.better), (schedule, *schedule.better)
     # The host runs before anything has asked the CPU, so it has only what every CPU has.
     baseline = target_with(["neon"] * schedule.machine.is_arm)

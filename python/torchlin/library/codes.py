@@ -17,7 +17,10 @@ from torchlin_schedule.emitting import threads
 from torchlin_schedule.emitting.words import Routine, Word, Words, address_of, call, function, give
 
 #: The row of a target's code. Each entry has two words: its program, and the rows of its checks.
-_NAME, _CALL, WORKER, _ENTRIES = range(4)
+_NAME, _CALL, WORKER, PACKING, _ENTRIES = range(5)
+#: The row of its packing, if it has one. For each input there follow the number of its weight, and
+#: the frame's word for it.
+PACKED_BYTES, FRAME_WORDS, INPUT_COUNT, INPUTS = range(4)
 #: The row of a check. FULL is 1 more than the number of an input that lacks room. The general
 #: version may pass one that is about names. The text is pairs of a format and the frame's word for
 #: it, and then 0.
@@ -37,9 +40,19 @@ def _check_row(unit: Unit, message: str, place: str, formula: str) -> str:
     return unit.table([*row, unit.text(last), abi.STATUS, 0])
 
 
-def _code_row(unit: Unit, code: Code) -> Scalar:
-    row = [unit.text(code.target.name)]
+def _packing_row(unit: Unit, contents: Contents, packing: abi.Packing) -> str:
+    numbers = {name: n for n, name in enumerate(contents.archived)}
+    layout = abi.FrameLayout.of([1] * len(packing.names), [])
+    row = [packing.size, layout.words, len(packing.names)]
+    for name, word in zip(packing.names, layout.inputs, strict=True):
+        row += [numbers[name], word]
+    return unit.table(row)
+
+
+def _code_row(unit: Unit, contents: Contents, code: Code) -> Scalar:
+    row: list[int | str] = [unit.text(code.target.name)]
     row += [unit.declared(name + code.suffix) for name in (threads.CALL, threads.WORKER)]
+    row += [_packing_row(unit, contents, code.packing) if code.packing else 0]
     for program, manifest in code.entries:
         checks = [_check_row(unit, *check) for check in manifest.checks]
         row += [unit.declared(program + code.suffix), unit.table(checks)]
@@ -52,7 +65,7 @@ def _best(unit: Unit, contents: Contents, has: dict[str, Scalar]) -> Scalar:
         runs = Scalar.of(True)
         for name in code.target.required_features:
             runs &= has[name]
-        best = where(runs, _code_row(unit, code), best)
+        best = where(runs, _code_row(unit, contents, code), best)
     return best
 
 

@@ -9,18 +9,20 @@ import numpy as np
 from torch_mlir import ir
 
 from torchlin.compiler.reflection import signatures_of
+from torchlin.compiler.weights import notes_of
 from torchlin.errors import CompileError
 from torchlin.interface import torch_calls
 from torchlin.interface.signature import Signature, listed
 from torchlin.interface.state import State, model_signature, session_signature, states_of, without
+from torchlin.system.archives import NO_WEIGHTS, Notes
 from torchlin.system.targets import Target
 from torchlin_conversion.builders.random import counters
 from torchlin_conversion.report import printable
 from torchlin_ir import abi
 from torchlin_ir.dtypes import stored_as
 from torchlin_ir.modules import archived_sizes, is_scheduled
-from torchlin_ir.names import GENERAL_FUNCTION
-from torchlin_schedule.emitting.manifest import globals_of, layout_of, manifest_of
+from torchlin_ir.names import GENERAL_FUNCTION, WEIGHT_NOTES
+from torchlin_schedule.emitting.manifest import globals_of, layout_of, manifest_of, packing_of
 from torchlin_schedule.schedule import Schedule
 
 #: The symbol of the block with the weights, and then the first values of buffers.
@@ -35,8 +37,6 @@ def checked_signature(module: ir.Module) -> Signature:
     """Gives the signature of a module's one function, if a library can call that."""
     if is_scheduled(module.operation):
         raise _refusal("a module that is scheduled already")
-    if archived_sizes(module):
-        raise _refusal("a module whose weights are in an archive")
     signatures = signatures_of(module)
     signatures.pop(GENERAL_FUNCTION, None)
     if len(signatures) > 1:
@@ -63,6 +63,12 @@ def _first_word(declared: ir.Operation) -> int:
     return int.from_bytes(bits, "little", signed=True)
 
 
+def _entries(module: ir.Module) -> dict[str, int]:
+    """Gives the bytes of each entry of the module's archive, if it has one."""
+    has_archive = WEIGHT_NOTES in module.operation.attributes
+    return archived_sizes(module) or ({NO_WEIGHTS: 1} if has_archive else {})
+
+
 @dataclass(frozen=True)
 class Code:
     """What a library holds for one CPU."""
@@ -70,14 +76,17 @@ class Code:
     target: Target
     #: It ends each symbol of that code.
     suffix: str
-    #: The program and the manifest of the model's function, and then of its general version.
+    #: The program and the manifest of the model's function, its general version and its packing.
     entries: list[tuple[str, abi.Manifest]]
+    packing: abi.Packing | None
 
     @staticmethod
     def of(target: Target, suffix: str, schedule: Schedule, programs: Sequence[str]) -> Code:
         functions = schedule.functions
-        order = sorted(range(len(functions)), key=lambda n: functions[n].name == GENERAL_FUNCTION)
-        return Code(target, suffix, [(programs[n], manifest_of(functions[n], n)) for n in order])
+        ranks = {GENERAL_FUNCTION: 1, abi.PACK_FUNCTION: 2}
+        order = sorted(range(len(functions)), key=lambda n: ranks.get(functions[n].name, 0))
+        entries = [(programs[n], manifest_of(functions[n], n)) for n in order]
+        return Code(target, suffix, entries, packing_of(functions, schedule.weights))
 
 
 @dataclass
@@ -93,6 +102,11 @@ class Contents:
     globals: dict[str, int]
     counters: list[str]
     states: list[State]
+    #: The bytes of each entry of the archive, and what that must record. Empty if there is none.
+    archived: dict[str, int]
+    notes: Notes
+    #: Of the weights that the library holds itself.
+    block_bytes: int
     #: For the input of each buffer that does not start as zeros: its place in the block, its bytes.
     buffers: dict[int, tuple[int, bytes]] = field(default_factory=dict)
 
@@ -109,9 +123,12 @@ class Contents:
             {name: _first_word(symbols[name].operation) for name in globals_of(functions)},
             counters(module.operation),
             states_of(signature),
+            _entries(module),
+            notes_of(module),
+            schedule.weights.size,
         )
         buffers = [state for state in contents.states if state.sizes is None]
-        end = schedule.weights.size
+        end = contents.block_bytes
         first_values = torch_calls.first_state(model_signature(signature))
         for state, array in zip(buffers, first_values, strict=True):
             if any(data := array.tobytes()):

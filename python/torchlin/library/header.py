@@ -60,6 +60,9 @@ def header_text(prefix: str, contents: Contents) -> str:
     signature = contents.signature
     lines = [_line("input ", signature.inputs[n]) for n in contents.inputs]
     lines += [_line("output", signature.outputs[n]) for n in contents.outputs]
-    lines += [" * The model has state, so it is called through a session."] * bool(contents.states)
+    if contents.states:
+        lines.append(" * The model has state, so it is called through a session.")
+    if contents.archived:
+        lines.append(f" * Its weights lie in an archive, so it is opened by {prefix}_open_weights.")
     fields = {"name": prefix, "ports": "\n".join(lines), "error_bytes": ERROR_BYTES}
     return string.Template(_TEMPLATE).substitute(fields)

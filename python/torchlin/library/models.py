@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from torchlin.library import codes, workers
+from torchlin.library import archives, codes, workers
 from torchlin.library.contents import BLOCK, Contents
-from torchlin.library.unit import MUTEX_WORDS, Report, Unit, exported, fallible, on_stack
+from torchlin.library.unit import MUTEX_WORDS, Report, Unit, exported, fallible, on_stack, routine
 from torchlin_conversion.builders.random import first_count
 from torchlin_ir import abi
 from torchlin_ir.dtypes import I64, U64
-from torchlin_ir.scalar import Scalar
+from torchlin_ir.scalar import Scalar, maximum, where
 from torchlin_schedule.emitting.words import Routine, Words, call, function
 
 #: More calls may run at once, but their frames are not kept.
@@ -21,16 +21,18 @@ _IDLE = workers.POOL_WORDS
 #: Under it, the calls of a model with globals take turns.
 TURN_MUTEX = _IDLE + _MOST_IDLE
 #: USERS counts the handle itself and its sessions.
-CODE, _WEIGHTS, USERS, _GLOBALS = range(TURN_MUTEX + MUTEX_WORDS, TURN_MUTEX + MUTEX_WORDS + 4)
+USERS = TURN_MUTEX + MUTEX_WORDS
+#: The block of weights is the library's own, unless the model has packed one.
+CODE, _PACKED, _PACKED_BYTES, _GLOBALS = range(USERS + 1, USERS + 5)
 
-DROP = "host_drop"
+DROP, _OPEN, _LOAD = "host_drop", "host_open", "host_load"
 
 
 def _prepare(unit: Unit, model: Words, frame: Words) -> None:
     frame[abi.THREADS] = 1 + model[abi.POOL_SIZE]
     frame[abi.POOL] = model.address
     frame[abi.YIELD] = unit.symbol("sched_yield")
-    frame[abi.WEIGHTS] = model[_WEIGHTS]
+    frame[abi.WEIGHTS] = where(model[_PACKED] != 0, model[_PACKED], unit.symbol(BLOCK))
     frame[abi.GLOBALS] = model.at(_GLOBALS).address
 
 
@@ -61,12 +63,55 @@ def borrowed_frame(
     call(codes.FREE_FRAME, held[0])
 
 
+def _pack(
+    unit: Unit, k: Routine, report: Report, contents: Contents, model: Words, found: Words
+) -> None:
+    """Makes the model's block from the weights that were found, as ``abi.Packing`` describes."""
+    code, entry = Words(model[CODE]), 1 + contents.has_general
+    packing = Words(code[codes.PACKING])
+    size = model[_PACKED_BYTES] = maximum(packing[codes.PACKED_BYTES], 1)
+    model[_PACKED] = unit.map(k, size)
+    report.require(model[_PACKED] != 0, "out of memory for ", size, " bytes of packed weights")
+    frame = report.zeros(on_stack(1), packing[codes.FRAME_WORDS], "a call")
+    with report.going():
+        unit.libc("memcpy", model[_PACKED], unit.symbol(BLOCK), contents.block_bytes)
+        _prepare(unit, model, frame)
+        for n in k.count(0, packing[codes.INPUT_COUNT]):
+            pair = packing.at(codes.INPUTS + 2 * n)
+            frame[pair[1]] = found[archives.ADDRESSES + pair[0]]
+        for _ in codes.entering(k, report, code, entry, frame):
+            pass  # It has no results.
+        with report.going(frame[abi.STATUS] >= abi.FIRST_CHECK):
+            report.say("the archive does not suit the kernels that were chosen: ")
+            codes.say_check(k, report, frame, codes.failed_check(code, entry, frame))
+            report.say(f". {archives.RECOMPILE.capitalize()}")
+    call(codes.FREE_FRAME, frame.address)
+
+
+def _define_load(unit: Unit, contents: Contents) -> None:
+    archives.define_archives(unit, contents)
+    with routine(unit, _LOAD, 2) as (k, report):
+        model, path = Words(k.arguments[0]), k.arguments[1]
+        found = report.zeros(on_stack(1), archives.ADDRESSES + len(contents.archived), "the model")
+        with report.going():
+            call(archives.READ_ARCHIVE, path, found.address, report.address)
+            with report.going(Words(model[CODE])[codes.PACKING] != 0):
+                _pack(unit, k, report, contents, model, found)
+            unit.unmap(k, found[archives.MEMORY], found[archives.MEMORY_BYTES])
+            unit.libc("free", found.address)
+
+
 def _open(unit: Unit, k: Routine, report: Report, contents: Contents) -> None:
-    handle, threads = Words(k.arguments[0]), k.arguments[1]
+    handle = Words(k.arguments[0])
+    threads, path = k.arguments[1:]
     made = on_stack(1)
     code = codes.required_code(unit, k, report, contents)
     report.require(handle.address != 0, "the place for the model is NULL")
     report.require(threads >= 0, "threads must be at least 0, not ", threads)
+    if contents.archived:
+        report.require(path != 0, "the weights lie in an archive: give its path to open_weights")
+    else:
+        report.require(path == 0, "the library holds its weights: it takes no archive")
     model = report.zeros(made, _GLOBALS + len(contents.globals), "the model")
     with report.going():
         model[USERS] = 1
@@ -76,7 +121,11 @@ def _open(unit: Unit, k: Routine, report: Report, contents: Contents) -> None:
         for n, word in enumerate(contents.globals.values()):
             model[_GLOBALS + n] = word
         workers.start_workers(unit, k, model)
-        model[_WEIGHTS] = unit.symbol(BLOCK)
+        if contents.archived:
+            call(_LOAD, model.address, path, report.address)
+            with k.when(~report.is_clear):
+                call(DROP, model.address)
+                made[0] = 0
     with k.when(handle.address != 0):
         handle[0] = made[0]
 
@@ -89,6 +138,7 @@ def _define_close(unit: Unit, contents: Contents) -> None:
             workers.end_workers(unit, k, model)
             for slot in k.count(0, _MOST_IDLE):
                 call(codes.FREE_FRAME, model[_IDLE + slot])
+            unit.unmap(k, model[_PACKED], model[_PACKED_BYTES])
             unit.libc("free", model.address)
     with function(exported("close"), 1) as k, k.when(k.arguments[0] != 0):
         call(DROP, k.arguments[0])
@@ -107,5 +157,11 @@ def define_models(unit: Unit, contents: Contents) -> None:
     workers.define_workers(unit)
     _define_close(unit, contents)
     _define_seed(unit, contents)
-    with fallible(unit, "open", 2) as (k, report):
+    if contents.archived:
+        _define_load(unit, contents)
+    with routine(unit, _OPEN, 3) as (k, report):
         _open(unit, k, report, contents)
+    with fallible(unit, "open", 2) as (k, report):
+        call(_OPEN, *k.arguments, 0, report.address)
+    with fallible(unit, "open_weights", 3) as (k, report):
+        call(_OPEN, *k.arguments, report.address)

@@ -49,7 +49,6 @@ from torchlin.library.unit import (
     on_stack,
     routine,
 )
-from torchlin_conversion.report import printable
 from torchlin_ir.scalar import Scalar, maximum, minimum
 from torchlin_schedule.emitting.words import Routine, Words, address_of, call, function
 
@@ -178,9 +177,8 @@ class _Sessions:
         results = len(self.contents.signature.outputs)
         if count := len(self.contents.growing):
             lengths = self.result(session, results - 1)
-            self.unit.libc(
-                "memcpy", session.at(self.first_length).address, lengths[DATA], 8 * count
-            )
+            own = session.at(self.first_length)
+            self.unit.libc("memcpy", own.address, lengths[DATA], 8 * count)
             call(RELEASE, lengths.address, 1)
         clear(self.unit, self.result(session, 0), results)
         self.set_flags(session, 1)
@@ -203,10 +201,10 @@ class _Sessions:
                 with report.going():
                     self._deliver(k, session, outputs)
                 with k.otherwise():
-                    for state in (state for state in contents.states if state.overwrites):
-                        session[_IS_SPOILT] |= (
-                            outcome[calls.HAS_WRITTEN] & session[self.flag(state)]
-                        )
+                    has_written = outcome[calls.HAS_WRITTEN]
+                    for state in contents.states:
+                        if state.overwrites:
+                            session[_IS_SPOILT] |= has_written & session[self.flag(state)]
 
     @contextmanager
     def _locked(self, report: Report, session: Words) -> Iterator[None]:
@@ -251,41 +249,48 @@ class _Sessions:
         return [*texts, word, self.flag(state), *room]
 
     @contextmanager
-    def _on_state(self, function: str) -> Iterator[tuple[Routine, Report, Words, Words, Words]]:
-        """Defines a function of a state's name and a tensor. It gives that state's row."""
+    def _state_named(self, k: Routine, report: Report) -> Iterator[Words]:
+        """Checks a function's session, name and tensor. Gives that state's row, under the lock."""
         unit, states = self.unit, self.contents.states
-        table = unit.table([word for state in states for word in self._row(state)])
-        names = printable(listed([self.ports[state.input].name for state in states]) or "none")
-        with fallible(unit, f"session_{function}", 3) as (k, report):
-            session, name, tensor = map(Words, k.arguments)
-            if function == "get_state":
-                with k.when(tensor.address != 0):
-                    clear(unit, tensor)
-            report.require(name.address != 0, "the name is NULL")
-            report.require(tensor.address != 0, "the tensor is NULL")
-            with self._locked(report, session):
-                found = k.var(Scalar.of(0))
-                for n in k.count(0, len(states)):
-                    row = Words(address_of(table)).at(n * _ROW_WORDS)
-                    with k.when(unit.succeeds("strcmp", Words(row[_PORT])[NAME], name.address)):
-                        found.value = row.address
-                missing = "there is no state '", Text(name.address), f"': the model has {names}"
-                report.require(found.value != 0, *missing)
-                report.require(session[_IS_SPOILT] == 0, SPOILT)
-                with report.going():
-                    yield k, report, session, Words(found.value), tensor
-
-    def define_access(self) -> None:
-        """Copies a state out, or in. After that, the next call decides the sizes anew."""
-        with self._on_state("get_state") as (k, report, session, row, tensor):
-            with k.when(session[row[_IS_KEPT]] == 0):
-                for n in range(len(self.deciding)):
-                    session[_DECIDED + n] = 0
-                call(_START, session.address, report.address)
+        session, name, tensor = map(Words, k.arguments)
+        rows = Words(address_of(unit.table([word for x in states for word in self._row(x)])))
+        report.require(name.address != 0, "the name is NULL")
+        report.require(tensor.address != 0, "the tensor is NULL")
+        with self._locked(report, session):
+            found = k.var(Scalar.of(0))
+            for n in k.count(0, len(states)):
+                row = rows.at(n * _ROW_WORDS)
+                with k.when(unit.succeeds("strcmp", Words(row[_PORT])[NAME], name.address)):
+                    found.value = row.address
+            names = listed([self.ports[state.input].name for state in states]) or "none"
+            missing = "there is no state '", Text(name.address), f"': the model has {names}"
+            report.require(found.value != 0, *missing)
+            report.require(session[_IS_SPOILT] == 0, SPOILT)
             with report.going():
-                places = row[_PORT], session.at(row[_TENSOR]).address, tensor.address
-                call(COPY, *places, row[_AXIS], session[row[_LENGTH]], report.address)
-        with self._on_state("set_state") as (k, report, session, row, tensor):
+                yield Words(found.value)
+
+    def define_get(self) -> None:
+        """Copies a state out. A size that the first call will decide is 0 until then."""
+        with fallible(self.unit, "session_get_state", 3) as (k, report):
+            session, _, tensor = map(Words, k.arguments)
+            with k.when(tensor.address != 0):
+                clear(self.unit, tensor)
+            with self._state_named(k, report) as row:
+                with k.when(session[row[_IS_KEPT]] == 0):
+                    for n in range(len(self.deciding)):
+                        session[_DECIDED + n] = 0
+                    call(_START, session.address, report.address)
+                with report.going():
+                    places = row[_PORT], session.at(row[_TENSOR]).address, tensor.address
+                    call(COPY, *places, row[_AXIS], session[row[_LENGTH]], report.address)
+
+    def define_set(self) -> None:
+        """Copies a state in. The next call then decides the sizes anew."""
+        with (
+            fallible(self.unit, "session_set_state", 3) as (k, report),
+            self._state_named(k, report) as row,
+        ):
+            session, _, tensor = map(Words, k.arguments)
             call(CHECK, row[_PORT], row[_WANTED], tensor.address, report.address)
             length = k.var(Scalar.of(0))
             with report.going(row[_AXIS] != NO_AXIS):
@@ -334,5 +339,6 @@ def define_sessions(unit: Unit, contents: Contents) -> None:
     sessions.define_grow()
     sessions.define_call()
     sessions.define_truncate()
-    sessions.define_access()
+    sessions.define_get()
+    sessions.define_set()
     sessions.define_lifetime()

@@ -203,7 +203,7 @@ class Report:
             has_it = self._unit.succeeds("posix_memalign", pointer.address, _ALIGNMENT, size)
             self.require(has_it, "out of memory for ", *what)
 
-    def zeros(self, pointer: Words, words: int, what: str) -> Words:
+    def zeros(self, pointer: Words, words: Word, what: str) -> Words:
         """Allocates zeros. Their address is 0 if anything has failed."""
         pointer[0] = 0
         self.allocate(pointer, 8 * words, what)
