@@ -9,7 +9,11 @@ import onnx
 import torchlin
 from support.model_pairs import KINDS
 from support.quantized import accumulators
+from torchlin.api import prepared
 from torchlin.cli.commands import run_command
+from torchlin.compiler.options import compile_options
+from torchlin.compiler.scheduling import planned_for
+from torchlin.frontends import import_model
 from torchlin.system.installation import iree_program
 
 QUICK = ("onnx_float", "qdq", "dynamic", "n_bits", "torch_float")
@@ -54,6 +58,20 @@ def test_the_command_line_and_iree_take_another_archive(kind, tmp_path, monkeypa
     words = "--module=first.vmfb --parameters=second.irpa --input=@x.npy --output=@y.npy"
     subprocess.run([iree_program("iree-run-module"), "--function=main", *words.split()], check=True)
     assert_answers(np.load("y.npy"), second)
+
+
+@pytest.mark.parametrize("kind", EACH_KIND)
+def test_the_products_get_the_usual_kernels(kind, tmp_path):
+    def kernels(archived):
+        options = compile_options()
+        done = prepared(import_model(version.model), (), options, archived)
+        schedule = planned_for(
+            done.module.operation, options.target, options.schedule, done.weights
+        )
+        return [step.kind for step in schedule.functions[0].steps if step.flops]
+
+    version = KINDS[kind](1, tmp_path)
+    assert kernels(True) == kernels(False) != []
 
 
 def test_weights_from_an_archive_are_quantized_at_load(tmp_path, capsys):
