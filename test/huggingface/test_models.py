@@ -220,6 +220,35 @@ def test_on_pytorchs_threads_and_on_more(pytorchs, own):
         torch.set_num_threads(before)
 
 
+def test_pytorchs_threads_rest_between_tokens_and_come_back():
+    model = decoder()
+    fast = torchlin.optimize(model)
+    counts = []
+
+    def count(_, scores):
+        counts.append(torch.get_num_threads())
+        return scores
+
+    def fail(*_):
+        raise KeyError
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        options = text(2, 3) | {"max_new_tokens": 3, "min_new_tokens": 3}
+        assert_alike(fast.generate(**options, logits_processor=[count]), model.generate(**options))
+        assert counts == [1, 1, 1] and torch.get_num_threads() == 2
+        with pytest.raises(KeyError):
+            fast.generate(**options, logits_processor=[fail])
+        assert torch.get_num_threads() == 2
+        fast.generate(
+            **text(1, 3), max_new_tokens=3, assistant_model=model, logits_processor=[count]
+        )
+        assert set(counts[3:]) == {2}
+    finally:
+        torch.set_num_threads(before)
+
+
 @full
 @pytest.mark.parametrize(
     "model",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -15,9 +16,12 @@ from torchlin.huggingface.calls import Call, Parameters
 from torchlin.huggingface.copies import Override
 from torchlin.huggingface.identity import Identity, hooks_of
 from torchlin.huggingface.programs import Programs, Settings
+from torchlin.runtime.torch_threads import let_rest
 
 #: Their hooks are part of the model: they gather hidden states, or compute a weight.
 _OWN_HOOKS = ("transformers.", "torch.")
+#: An op on so many of the last token's logits takes one thread a fraction of a millisecond.
+_FEW_LOGITS = 1 << 19
 
 
 def _require_inference(model: Any) -> None:
@@ -36,8 +40,24 @@ def _require_inference(model: Any) -> None:
             raise ModelError(f"{name} is on {weight.device}, but the weights must be on the CPU")
 
 
-#: The methods that have looked for changes during this thread's ``generate``, if it is in one.
-_looked: ContextVar[set[CompiledMethod] | None] = ContextVar("looked", default=None)
+@dataclass
+class _Generation:
+    """One call of ``generate``, with those that it makes."""
+
+    #: Whether a second model takes part, which may need PyTorch's threads.
+    has_assistant: bool
+    #: The methods that have looked for changes.
+    looked: set[CompiledMethod] = field(default_factory=set)
+
+    def note(self, method: CompiledMethod, result: Any) -> None:
+        """transformers takes a dozen ops to choose from the logits, and OpenMP would share each."""
+        self.looked.add(method)
+        logits = getattr(result, "logits", None)
+        has_few = logits is not None and len(logits) * logits.shape[-1] <= _FEW_LOGITS
+        let_rest(has_few and not self.has_assistant)
+
+
+_generation: ContextVar[_Generation | None] = ContextVar("generation", default=None)
 
 
 class Generate(Override):
@@ -51,11 +71,13 @@ class Generate(Override):
         return type(self._model).generate.__get__(self._model)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        outer = _looked.set(set() if (looked := _looked.get()) is None else looked)
+        has_assistant = kwargs.get("assistant_model") is not None
+        outer = _generation.set(_generation.get() or _Generation(has_assistant))
         try:
             return self.__wrapped__(*args, **kwargs)
         finally:
-            _looked.reset(outer)
+            _generation.reset(outer)
+            let_rest(False)
 
 
 class CompiledMethod(Override):
@@ -81,21 +103,23 @@ class CompiledMethod(Override):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if torch.is_autocast_enabled("cpu"):
             raise UsageError("an optimized model cannot follow autocast: give optimize a precision")
-        known = self._current()
-        if (looked := _looked.get()) is not None:
-            looked.add(self)
+        generation = _generation.get()
+        known = self._current(has_looked=generation is not None and self in generation.looked)
         call = Call(self._parameters, self._parameters.bind(args, kwargs))
         if call.lacks_cross_attention:
             tensors = self._run(call, *known)
             caches.fill(call.cross, tensors)
             call.cache.is_updated |= {number: True for number, _, _ in caches.by_layer(tensors)}
             call.add_cross_attention()
-        return self._run(call, *known)
+        result = self._run(call, *known)
+        if generation is not None:
+            generation.note(self, result)
+        return result
 
-    def _current(self) -> tuple[Identity, dict[str, Programs]]:
+    def _current(self, has_looked: bool) -> tuple[Identity, dict[str, Programs]]:
         """Reads the model again if it may have changed, and drops the programs if it has."""
         old, programs = self._known
-        if old is not None and (self in (_looked.get() or ()) or old.holds()):
+        if old is not None and (has_looked or old.holds()):
             return old, programs
         _require_inference(self._model)
         new = Identity(self._model)

@@ -23,7 +23,7 @@ from torchlin.huggingface.identity import Identity
 from torchlin.huggingface.tracing import Axis, Traced, dynamic_axes, result_of
 from torchlin.runtime import CompiledModel
 from torchlin.runtime.instance import Instance
-from torchlin.runtime.torch_threads import TorchThreadsInstance
+from torchlin.runtime.torch_threads import TorchThreadsInstance, torch_thread_count
 from torchlin.system.locks import Mutex
 
 #: Each has a copy of the weights. A further one takes the place of the last.
@@ -43,7 +43,7 @@ class Settings:
 
     def started(self, artifact: Artifact) -> CompiledModel:
         """Starts a model on PyTorch's threads, unless it is to have more than those."""
-        needs_more = (self.threads or 0) > torch.get_num_threads()
+        needs_more = (self.threads or 0) > torch_thread_count()
         kind = Instance if needs_more else TorchThreadsInstance
         return CompiledModel(artifact, _instance=kind(artifact, self.threads, self.seed))
 

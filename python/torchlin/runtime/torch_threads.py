@@ -1,10 +1,13 @@
 """Runs compiled code on PyTorch's threads.
 
 Those spin for a while after each op of PyTorch's, so a second pool would wait for their cores.
+But OpenMP waits for each of them in each op, which takes a time slice if one has lost its core. So
+a thread that has only small ops between its calls may let them rest, and then uses our own pool.
 """
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,17 +24,43 @@ from torchlin.system.host import is_forked
 from torchlin_ir import abi
 
 
+class _Resting(threading.local):
+    #: While PyTorch's threads rest: how many there were.
+    count = 0
+
+
+_resting = _Resting()
+
+
+def let_rest(is_resting: bool) -> None:
+    """Keeps this thread's ops of PyTorch on itself, or gives it their threads back."""
+    if is_resting != bool(_resting.count):
+        count = _resting.count or torch.get_num_threads()
+        _resting.count = count if is_resting else 0
+        private.thread_count_setter()(1 if is_resting else count)
+
+
+def torch_thread_count() -> int:
+    """Counts PyTorch's threads, also while they rest."""
+    return _resting.count or int(torch.get_num_threads())
+
+
 def use_torch_threads(code: LoadedCode, words: memoryview, most_threads: int) -> None:
     """Writes the words of a new frame that say where its threads come from."""
     if not is_forked():
         words[abi.PARALLEL_FOR] = function_address(private.parallel_for())
     else:  # After a fork, OpenMP would wait for its parent's threads.
-        code.use_pool(words, thread_count(min(torch.get_num_threads(), most_threads)))
+        code.use_pool(words, thread_count(min(torch_thread_count(), most_threads)))
 
 
-class _Host(NumpyHost):
+class _TorchHost(NumpyHost):
     def prepare(self, words: memoryview) -> None:
         use_torch_threads(self._code, words, self._threads)
+
+
+class _PoolHost(NumpyHost):
+    def prepare(self, words: memoryview) -> None:
+        self._code.use_pool(words, thread_count(min(torch_thread_count(), self._threads)))
 
 
 class TorchThreadsInstance(Instance):
@@ -41,9 +70,13 @@ class TorchThreadsInstance(Instance):
         self, code: LoadedCode, manifest: abi.Manifest, signature: Signature
     ) -> RawFunction:
         most = (self._threads or abi.MOST_THREADS) if manifest.is_parallel else 1
-        function = NativeFunction(code, manifest, signature, _Host(code, most, self._arenas))
+        on_torch, on_pool = (
+            NativeFunction(code, manifest, signature, host(code, most, self._arenas))
+            for host in (_TorchHost, _PoolHost)
+        )
 
         def call(inputs: Sequence[Any], shapes: Sequence[Shape]) -> list[Any]:
-            return function(inputs, shapes, min(torch.get_num_threads(), most))
+            function = on_pool if _resting.count else on_torch
+            return function(inputs, shapes, min(torch_thread_count(), most))
 
         return call

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import ctypes
+import functools
 import importlib
 import operator
 from collections.abc import Mapping
@@ -93,6 +94,12 @@ def parallel_for() -> Any:
     function = _field(ctypes.CDLL(torch._C.__file__), "torch_parallel_for")
     function.argtypes, function.restype = [ctypes.c_int64] * 5, ctypes.c_int32
     return function
+
+
+@functools.cache
+def thread_count_setter() -> Any:
+    """OpenMP's, which unlike ``torch.set_num_threads`` affects only the calling thread's ops."""
+    return _field(ctypes.CDLL(torch._C.__file__), "omp_set_num_threads")
 
 
 def schema_of(op: Any) -> Any:
