@@ -148,7 +148,7 @@ class Manifest:
 
 @dataclass(frozen=True)
 class Packing:
-    """How a host makes the weights of a module that has them in an archive.
+    """How a host makes the weights that are packed at load, which most often come from an archive.
 
     It allocates ``size`` bytes, copies the ``given`` ones of the module to their start, and makes
     one call with that block as WEIGHTS. So do all later calls. A failed check refuses the archive.

@@ -107,7 +107,7 @@ def plan_cpu(
             plan_function(function, Plan(machine, options), symbols, constants)
             for function in filter(is_public, bodies)
         ]
-    share_tables(functions, choose_kernels(functions, machine, options).matrices)
+    share_tables(functions, choose_kernels(functions, machine, options, archive.defer).matrices)
     for function in functions:
         remove_dead_items(function)
         store_bytes_as_read(function)
@@ -115,8 +115,8 @@ def plan_cpu(
         join_chains(function, machine)
         overwrite_residuals(function)
         place_memory(function)
-    if archive.constants:
-        functions.append(packing := archive.pack_function(functions))
+    if (packing := archive.pack_function(functions)) is not None:
+        functions.append(packing)
         remove_dead_items(packing)
         place_memory(packing)
     return Schedule(machine, functions, place_weights(functions))

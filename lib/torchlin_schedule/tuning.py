@@ -176,8 +176,6 @@ CHAINS = (1, 2, 3, 4)
 OUTLIER_COST = 4
 #: The same for a group as masks and magnitudes.
 MAGNITUDES_COST = 2.3
-#: The rows of a tile that splits off the signs itself. With AVX2, 8x8 beats 4x16 by a tenth.
-PLAIN_MAGNITUDES_ROWS = 8
 #: The products that each byte must take part in, for a pass that flips its sign to pay.
 WORTH_A_FLIPPING_PASS = 32
 

@@ -264,7 +264,7 @@ class _Wrapper:
         if packing.given:
             with self.device.commands() as commands:
                 commands.copy(own, emit.index(0), self.weights, emit.index(packing.given))
-        given = self.device.parameters(packing.names, packing.lengths)
+        given = self.device.parameters(packing.names, packing.lengths) if packing.names else []
         self.unbound = dict(zip(self.layout.inputs, given, strict=True))
         self.call([], [])
         hal.store_global(_PACKED, self.weights)

@@ -51,6 +51,8 @@ class JobContext:
     uses: Counter[object]
     #: The tensors that are likely to have many zeros.
     rectified: set[Buffer]
+    #: Stores a constant as it is, and leaves all further work on it to the load.
+    defer: Callable[[Array], Array]
     #: The weights that have been packed, for look-ups to share.
     matrices: list[PackedMatrix | PackedBytes] = field(default_factory=list)
 

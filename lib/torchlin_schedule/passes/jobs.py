@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from torchlin_ir.constants import Array
 from torchlin_schedule.graph.expression import Buffer, Load, new_tensor, replaced
 from torchlin_schedule.graph.job import FusedJob, Job, JobContext
 from torchlin_schedule.graph.kernel import Epilogue, Store
@@ -37,7 +38,10 @@ def compute_once(body: Body) -> None:
 
 
 def choose_kernels(
-    functions: Sequence[Function], machine: Machine, options: ScheduleOptions
+    functions: Sequence[Function],
+    machine: Machine,
+    options: ScheduleOptions,
+    defer: Callable[[Array], Array],
 ) -> JobContext:
     """Chooses each job's tiles and blocks, and packs its weights."""
     bodies = [body for function in functions for body in function.body.nested()]
@@ -46,7 +50,7 @@ def choose_kernels(
     runs = (item for body in bodies for item in body.items if isinstance(item, FusedJob))
     uses = Counter(run.job.weights_key for run in runs)
     sparse = rectified(item for function in functions for item in function.body.walk())
-    context = JobContext(machine, options, uses, sparse)
+    context = JobContext(machine, options, uses, sparse, defer)
 
     users: defaultdict[object, list[Item]] = defaultdict(list)
     for body in reversed(bodies):  # From the end, so that a job knows what reads its result.

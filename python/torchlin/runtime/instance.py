@@ -78,7 +78,7 @@ class Instance:
         self._arenas: list[Arena] = []
         self._code: LoadedCode | None = None
         self._vm: VmModule | None = None
-        #: The weights that were packed from an archive. A forked child shares them.
+        #: The weights that the load has packed. A forked child shares them.
         self._packed: Bytes | None = None
         _instances.add(self)
 
@@ -127,10 +127,9 @@ class Instance:
     def _load(self) -> LoadedCode:
         exporter = _exporter(self._artifact)
         code = LoadedCode(new_context(self._artifact, open_device(None, 1)), exporter)
-        archive = self._artifact.weights
-        if archive is not None and (text := exporter.reflection.get(abi.PACKING_KEY)):
+        if text := exporter.reflection.get(abi.PACKING_KEY):
             if self._packed is None:
-                threads = thread_count(self._threads)
+                archive, threads = self._artifact.weights, thread_count(self._threads)
                 self._packed = packed(code, abi.Packing.from_json(text), archive, threads)
             code.use_weights(self._packed)
         return code

@@ -1,4 +1,4 @@
-"""Packs the weights of an archive when a model loads, with the module's own code."""
+"""Packs weights when a model loads, with the module's own code."""
 
 from __future__ import annotations
 
@@ -28,9 +28,9 @@ def _weights(archive: Archive, packing: abi.Packing) -> list[Bytes]:
     return found
 
 
-def packed(code: LoadedCode, packing: abi.Packing, archive: Archive, threads: int) -> Bytes:
+def packed(code: LoadedCode, packing: abi.Packing, archive: Archive | None, threads: int) -> Bytes:
     """Makes the block of all weights, as ``abi.Packing`` describes."""
-    weights = _weights(archive, packing)
+    weights = [] if archive is None else _weights(archive, packing)
     try:
         block = anonymous(packing.size)
     except MemoryError:
@@ -45,7 +45,7 @@ def packed(code: LoadedCode, packing: abi.Packing, archive: Archive, threads: in
     except CheckError as error:
         reason = str(error).removeprefix("the model stopped: ")
         raise RunError(
-            f"{archive.label} does not suit the kernels that were chosen: {reason}. "
-            "Compile the model from which this archive comes"
+            f"the archive does not suit the kernels that were chosen: {reason}. "
+            "Compile the model from which it comes"
         ) from None
     return block

@@ -68,7 +68,11 @@ from torchlin_schedule.kernels.gemm.gemv import (
 from torchlin_schedule.kernels.gemm.microkernels.dot_products import DotProduct, dot_product_for
 from torchlin_schedule.kernels.gemm.microkernels.fma import Fma
 from torchlin_schedule.kernels.gemm.microkernels.int8 import Int8Microkernel
-from torchlin_schedule.kernels.gemm.microkernels.int8_packing import GROUP
+from torchlin_schedule.kernels.gemm.microkernels.int8_packing import (
+    GROUP,
+    in_lanes,
+    in_other_panels,
+)
 from torchlin_schedule.kernels.gemm.nonzeros import (
     ListNonzeros,
     NonzerosA,
@@ -308,17 +312,35 @@ class Int8Product(ConstantProduct):
         problem = replace(problem, registers=registers, k_unit=None)
         return replace(problem, vectors=self._shared_vectors(problem, context))
 
+    def _in_lanes(self, context: JobContext, weights: Array) -> tuple[GemmConfig, Array]:
+        """Chooses the config, and lays the weights out for it.
+
+        A CPU that must change the weights that it shares makes its own from the leader's, at load.
+        """
+
+        def laid_out(machine: Machine) -> tuple[GemmConfig, Array]:
+            _, config = self._configured(replace(context, machine=machine), weights)
+            return config, in_lanes(prepack(weights, config.tile), self.runs, machine.lanes)
+
+        machine = context.machine
+        columns = weights.shape[-1]
+        is_shared = machine.leader is not None and columns >= machine.packer.lanes
+        if not is_shared or not self._instruction(machine, weights).changes_weights:
+            return laid_out(machine)
+        shared, groups = laid_out(machine.packer)
+        _, own = self._configured(replace(context, machine=replace(machine, leader=None)), weights)
+        return own, in_other_panels(context.defer(groups), columns, shared.tile, own.tile)
+
     def steps(self, epilogue: Epilogue, context: JobContext) -> list[Step]:
         machine = context.machine
         weights = self._weights()
         instruction = self._instruction(machine, weights)
-        _, config = self._configured(context, weights)
+        config, groups = self._in_lanes(context, weights)
 
         shift = instruction.shift(self.signed)
         bias, epilogue = epilogue.split_bias([*self.batch, self.column])
         bias = self._by_column(bias) - shift * weights.sum(1, dtype=np.int64)
-        bias = bias - instruction.surplus(weights)
-        packed = instruction.pack(machine, prepack(weights, config.tile), self.runs)
+        packed = instruction.pack(groups, self.runs)
         gemm = Gemm(
             config,
             Int8Microkernel("i32", instruction, packed.layout, flips=shift != 0),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from torch_mlir import ir
@@ -54,6 +55,12 @@ class ArchivedWeights:
             flat: Array = RecordedArray(self._recorder, Lazy((size,), given), dtype.numpy, sample)  # type: ignore[assignment]
             self.constants[attribute] = load(Buffer.constant(flat), View.dense(kind.shape))
 
+    def defer(self, array: Array) -> Any:
+        """Leaves all further work on a constant of the module to the load."""
+        own = Lazy(array.shape, constant(array))
+        copy = recording.reinterpreted(self._recorder.plan, own, own.expr.element, array.shape)
+        return RecordedArray(self._recorder, copy, array.dtype, lambda: array)
+
     def _written(self, array: RecordedArray, written: set[Buffer]) -> Buffer:
         """Finds the buffer that steps fill with ``array``. An unchanged weight is copied."""
         plan = self._recorder.plan
@@ -65,7 +72,7 @@ class ArchivedWeights:
             written.add(out.buffer)
         return stored.buffer
 
-    def pack_function(self, functions: Sequence[Function]) -> PackFunction:
+    def pack_function(self, functions: Sequence[Function]) -> PackFunction | None:
         """Plans the function that makes all deferred constants of ``functions``, in their order."""
         items = self._recorder.plan.items
         written = {x for item in items for x in item.defines() if isinstance(x, Buffer)}
@@ -79,6 +86,8 @@ class ArchivedWeights:
                     made.append(source)
                     end += round_up(int(buffer.bytes), LINE_BYTES)
                 places[buffer] = places[source]
+        if not made and not self._inputs:
+            return None
         inputs = [Port(x, (x.size,)) for x in self._inputs]
         body = Body([], items, [*made])
         return PackFunction(

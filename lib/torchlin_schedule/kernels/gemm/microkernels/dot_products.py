@@ -11,19 +11,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-import numpy as np
-
 from torchlin_ir.constants import Array
 from torchlin_schedule import tuning
-from torchlin_schedule.graph.deferred import sample_of
+from torchlin_schedule.graph.deferred import is_deferred, sample_of
 from torchlin_schedule.graph.layout import Axis
+from torchlin_schedule.kernels.gemm.microkernels import headroom
 from torchlin_schedule.kernels.gemm.microkernels.base import RegisterUse
 from torchlin_schedule.kernels.gemm.microkernels.int8_packing import (
     GROUP,
     Int8Weights,
     as_magnitudes,
     choose_chain,
-    longest_plain_chain,
     pack_int8,
 )
 from torchlin_schedule.machine import Machine
@@ -52,6 +50,8 @@ class DotProduct(ABC):
     takes_full_bytes: ClassVar[bool] = False
     #: Whether it multiplies bytes as they are, and so is faster than floats.
     is_native: ClassVar[bool] = True
+    #: Whether ``pack`` may change the weights, which other CPUs then cannot read.
+    changes_weights: ClassVar[bool] = False
     unroll: ClassVar[int] = tuning.UNROLL
     #: The vectors that are stored for each group of weights.
     planes: ClassVar[int] = 1
@@ -71,17 +71,13 @@ class DotProduct(ABC):
         """Gives what is added to each byte of A, to bring it into the range that this reads."""
         return 128 * (signed - self.reads_signed)
 
-    def surplus(self, weights: Array) -> Array | int:
-        """Gives what it adds to each column of [batch, K, N] weights, for the bias to take out."""
-        return 0
-
     def for_weights(self, machine: Machine, weights: Array, runs: Axis) -> DotProduct:
         """Chooses the variant for [..., K, N] weights. ``runs`` is K as it lies in A."""
         return self
 
-    def pack(self, machine: Machine, panels: Array, runs: Axis) -> Int8Weights:
-        """Lays out [batch, panel, K, NR] weights as this instruction reads them."""
-        return pack_int8(panels, runs, machine.lanes, None)
+    def pack(self, groups: Array, runs: Axis) -> Int8Weights:
+        """Makes what this instruction reads of weights that are ``in_lanes``."""
+        return pack_int8(groups, runs)
 
     def factors(self, x: Vector, signed: bool) -> list[Vector]:
         """Gives the bytes of ``x`` as the CPU multiplies them."""
@@ -139,6 +135,7 @@ class Pmaddubsw(DotProduct):
     """x86 without VNNI. It sums ``chain`` groups in 16 bits, for which ``headroom`` makes room."""
 
     name = "pmaddubsw"
+    changes_weights = True
     unroll = 1
     chain: int = 1
 
@@ -151,14 +148,13 @@ class Pmaddubsw(DotProduct):
 
     def for_weights(self, machine: Machine, weights: Array, runs: Axis) -> DotProduct:
         chain = choose_chain(machine.lanes, sample_of(weights), runs)
-        if machine.leader is None:
-            return Magnitudes() if chain is None else Pmaddubsw(chain)
-        # Other CPUs read the same weights, so none may be taken out or changed.
-        chain = longest_plain_chain(weights, runs, chain or 0)
-        return PlainMagnitudes() if chain is None else Pmaddubsw(chain)
+        return Magnitudes() if chain is None else Pmaddubsw(chain)
 
-    def pack(self, machine: Machine, panels: Array, runs: Axis) -> Int8Weights:
-        return pack_int8(panels, runs, machine.lanes, self.chain)
+    def pack(self, groups: Array, runs: Axis) -> Int8Weights:
+        if not is_deferred(groups) and headroom.fits(groups, self.chain):
+            return pack_int8(groups, runs, self.chain)
+        kept, outliers = headroom.split(groups, self.chain)
+        return pack_int8(kept, runs, self.chain, outliers)
 
     def extend_chain(self, chain: Vector | None, a: Vector, b: Vector) -> Vector:
         sums = intrinsic(_PMADDUBSW[a.width // GROUP], a.width // 2, "i16", a, b)
@@ -191,45 +187,13 @@ class Magnitudes(Pmaddubsw):
     def registers(self) -> RegisterUse:
         return RegisterUse(2, 3, tuning.MOST_INT8_ROWS)
 
-    def pack(self, machine: Machine, panels: Array, runs: Axis) -> Int8Weights:
-        return as_magnitudes(pack_int8(panels, runs, machine.lanes, None))
+    def pack(self, groups: Array, runs: Axis) -> Int8Weights:
+        return as_magnitudes(pack_int8(groups, runs))
 
     def add_products(self, total: Vector, pairs: Pairs) -> Vector:
         for (x, masks), (_, magnitudes) in zip(pairs[::2], pairs[1::2], strict=True):
             total = super().add_products(total, [(magnitudes, x ^ masks)])
         return total
-
-    def __str__(self) -> str:
-        return self.name
-
-
-@dataclass(frozen=True)
-class PlainMagnitudes(Pmaddubsw):
-    """The same for weights that stay as they are, whose signs are split off in registers.
-
-    A negative weight flips all bits of a signed byte: ``|w| * ~x`` is ``w * x + w``.
-    """
-
-    name = "plain magnitudes"
-    reads_signed = True
-
-    @property
-    def registers(self) -> RegisterUse:
-        """Asks for a tall and narrow tile, whose rows share the work on each vector of B."""
-        return RegisterUse(tuning.PLAIN_MAGNITUDES_ROWS, 0, tuning.PLAIN_MAGNITUDES_ROWS)
-
-    def surplus(self, weights: Array) -> Array:
-        return np.minimum(weights, 0).sum(1, dtype=np.int64)
-
-    def pack(self, machine: Machine, panels: Array, runs: Axis) -> Int8Weights:
-        return pack_int8(panels, runs, machine.lanes, None)
-
-    def factors(self, x: Vector, signed: bool) -> list[Vector]:
-        x = x.bitcast("i8")
-        return [x >> 7, abs(x)] if signed else [x, x]
-
-    def add_products(self, total: Vector, pairs: Pairs) -> Vector:
-        return Magnitudes().add_products(total, pairs)
 
     def __str__(self) -> str:
         return self.name

@@ -12,10 +12,10 @@ import numpy as np
 from torchlin_ir.constants import Array
 from torchlin_ir.size import Size
 from torchlin_schedule import tuning
-from torchlin_schedule.graph.deferred import surely
+from torchlin_schedule.graph.deferred import contiguous, filled_up, picked
 from torchlin_schedule.graph.expression import Buffer
 from torchlin_schedule.graph.layout import Axis
-from torchlin_schedule.kernels.gemm.blocking import KLoop, dense_strides
+from torchlin_schedule.kernels.gemm.blocking import KLoop, RegisterTile, dense_strides
 from torchlin_schedule.kernels.gemm.microkernels import headroom
 
 #: The bytes that one lane takes in one instruction.
@@ -86,20 +86,27 @@ def choose_chain(lanes: int, weights: Array, runs: Axis) -> int | None:
     return chain if cycles <= tuning.MAGNITUDES_COST * sample[..., 0, 0].size else None
 
 
-def longest_plain_chain(weights: Array, runs: Axis, most: int) -> int | None:
-    """Finds the longest chain, up to ``most``, for which no weight has to be taken out."""
-    groups = _in_groups(weights, int(runs[-1].size))
-    return next((n for n in range(most, 0, -1) if headroom.fits(groups, n)), None)
+def in_lanes(panels: Array, runs: Axis, lanes: int) -> Array:
+    """Lays [batch, panel, K, NR] weights out as [batch, panel, run, group, column, 4]."""
+    whole = filled_up(panels, 3, lanes) if panels.shape[-1] < lanes else panels
+    return contiguous(_in_groups(whole, int(runs[-1].size)))
 
 
-def _outliers(weights: Array, runs: Axis, firsts: Sequence[int]) -> Outliers | None:
+def in_other_panels(groups: Array, columns: int, old: RegisterTile, new: RegisterTile) -> Array:
+    """Moves weights that are ``in_lanes`` from the panels of one tile to those of another."""
+    _, lane_of = np.unique(old.column_numbers(columns), return_index=True)
+    batch, _, *depth, _, _ = groups.shape
+    rows = np.moveaxis(groups, 1, 3).reshape(batch, *depth, -1, GROUP)
+    moved = picked(rows, lane_of[new.column_numbers(columns)], 3)
+    return contiguous(np.moveaxis(moved.reshape(batch, *depth, -1, new.nr, GROUP), 3, 1))
+
+
+def _outliers(weights: Array, runs: Axis, firsts: Sequence[int]) -> Outliers:
     """Lists the steps for [batch, panel, run, group, column, 4] outliers.
 
     ``firsts`` has the first byte of each group.
     """
     outer = [int(run.size) for run in runs[:-1]]
-    if surely(weights == 0):
-        return None
     steps = headroom.outlier_steps(weights)
     panels = math.prod(weights.shape[:2])
     is_used = steps.any((-1, -2)).reshape(panels, -1)
@@ -122,21 +129,15 @@ def _outliers(weights: Array, runs: Axis, firsts: Sequence[int]) -> Outliers | N
     )
 
 
-def pack_int8(panels: Array, runs: Axis, lanes: int, chain: int | None) -> Int8Weights:
-    """Packs [batch, panel, K, NR] weights. ``runs`` is K as it lies in A.
+def pack_int8(weights: Array, runs: Axis, chain: int = 1, rest: Array | None = None) -> Int8Weights:
+    """Describes weights that are ``in_lanes``. ``runs`` is K as it lies in A.
 
-    With a ``chain``, that many groups must be able to be summed in 16 bits.
+    ``rest`` has the outliers that were taken out, so that ``chain`` groups fit in 16 bits.
     """
     *outer, innermost = runs
     length = int(innermost.size)
-    missing = max(lanes - panels.shape[-1], 0)
-    weights = _in_groups(np.pad(panels, [(0, 0)] * 3 + [(0, missing)]), length)
     firsts = [min(first, length - GROUP) for first in range(0, length, GROUP)]
-    outliers = None
-    if chain is not None:
-        weights, rest = headroom.split(weights, chain)
-        outliers = _outliers(rest, runs, firsts)
-    chain = chain or 1
+    outliers = None if rest is None else _outliers(rest, runs, firsts)
     group_bytes = weights.shape[-2] * GROUP
     steps = length // (chain * GROUP)
     strides = dense_strides([run.size for run in outer], len(firsts) * group_bytes)
