@@ -16,7 +16,7 @@ import torchlin
 from support.with_onnx import model, node, reference
 from torchlin import builders as b
 from torchlin.cli.commands import run_command
-from torchlin.errors import CompileError, RunError, TorchlinError, UsageError
+from torchlin.errors import CompileError, RunError, UsageError
 from torchlin.system.archives import NO_WEIGHTS, Archive, write_archive
 from torchlin_ir.extensions import temporary_extensions
 
@@ -260,8 +260,8 @@ def test_a_scale_that_turns_the_order_of_the_integers_is_refused():
         assert_close(compiled(x), np.maximum(*pairs).astype("f"))
     compiled.save("small.vmfb")
     save("w.irpa", {"s": np.float32(-0.5)})
-    with pytest.raises(TorchlinError, match="not positive"):
-        torchlin.load("small.vmfb", weights="w.irpa")(x)
+    with pytest.raises(RunError, match="not positive"):
+        torchlin.load("small.vmfb", weights="w.irpa")
 
 
 def test_a_zero_point_outside_its_integers_stays():

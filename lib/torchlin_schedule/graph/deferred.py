@@ -30,8 +30,8 @@ class Deferred(ABC):
         """Computes its values from the weights that the model has at compile time."""
 
     @abstractmethod
-    def require(self, need: str) -> None:
-        """Lets the load fail unless all of it is true. ``need`` says what the weights must be."""
+    def require(self, message: str) -> None:
+        """Lets the load fail with ``message``, unless all of it is true."""
 
     @abstractmethod
     def in_memory(self) -> Array:
@@ -67,7 +67,7 @@ def assumed(condition: Any, need: str) -> bool:
     """Tells whether all of ``condition`` holds. A deferred one that does is checked at load."""
     holds = bool(np.all(sample_of(condition)))
     if holds and isinstance(condition, Deferred):
-        condition.require(need)
+        condition.require(f"its weights must be {need}")
     return holds
 
 

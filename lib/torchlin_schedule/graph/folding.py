@@ -25,8 +25,8 @@ from torchlin_schedule.graph.expression import (
 )
 from torchlin_schedule.graph.layout import Shape, View, common_runs, refined
 
-#: Of ``arith.cmpf``, the predicate "unordered or not equal".
-_UNEQUAL = 13
+#: Of ``arith.cmpf``, the predicates "at least" and "unordered or not equal".
+_FLOAT_COMPARISONS = {3: np.greater_equal, 13: np.not_equal}
 #: The predicates of ``arith.cmpi``, by their numbers. The last four are unsigned.
 _COMPARISONS = (np.equal, np.not_equal, *[np.less, np.less_equal, np.greater, np.greater_equal] * 2)
 _FIRST_UNSIGNED = 6
@@ -63,7 +63,7 @@ _OPS: dict[str, Callable[..., Any]] = {
     "arith.addi": lambda a, b: _signed(a) + _signed(b),
     "arith.subi": lambda a, b: _signed(a) - _signed(b),
     "arith.muli": lambda a, b: _signed(a) * _signed(b),
-    "arith.shrsi": lambda a, b: _signed(a) >> b, "arith.cmpf": np.not_equal,
+    "arith.shrsi": lambda a, b: _signed(a) >> b,
     "arith.shrui": lambda a, b: _unsigned(a) >> _unsigned(b),
     "arith.shli": np.left_shift, "arith.divsi": _truncated, "arith.remsi": np.fmod,
     "arith.divui": _on_unsigned(np.floor_divide), "arith.remui": _on_unsigned(np.remainder),
@@ -77,7 +77,7 @@ _OPS: dict[str, Callable[..., Any]] = {
 
 def _can_fold(node: Expr) -> bool:
     if node.op == "arith.cmpf":
-        return bool(node.detail == _UNEQUAL)
+        return node.detail in _FLOAT_COMPARISONS
     if node.op == "arith.fptosi":
         return node.element != "i1"
     if node.op == "extract":
@@ -93,6 +93,8 @@ def _computed(node: Expr, *args: Array) -> Array:
     elif node.op == "extract":  # An index may be out of range where a select ignores the element.
         table, *indices = args
         value = table[tuple(x.clip(0, n - 1) for x, n in zip(indices, table.shape, strict=True))]
+    elif node.op == "arith.cmpf":
+        value = _FLOAT_COMPARISONS[node.detail](*args)
     elif node.op == "arith.cmpi":
         as_number = _signed if node.detail < _FIRST_UNSIGNED else _unsigned
         value = _COMPARISONS[node.detail](*map(as_number, args))

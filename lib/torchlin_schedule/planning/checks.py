@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from torch_mlir import ir
 
+from torchlin_ir import emit
 from torchlin_ir.locations import place
 from torchlin_ir.size import Dim, Size, maximum, minimum, product
+from torchlin_schedule.graph.deferred import Deferred
 from torchlin_schedule.graph.expression import Load, Variable
 from torchlin_schedule.graph.layout import View
 from torchlin_schedule.graph.plan import Check, at
@@ -50,8 +52,22 @@ def _message(op: ir.Operation) -> str:
     return str(op.attributes["msg"].value_bytes.decode(errors="replace"))
 
 
+def _known_at_load(scope: Scope, op: ir.Operation) -> Deferred | None:
+    """Finds the condition of a check that every call makes, if only an archive decides it."""
+    read = emit.made_by(op.operands[0], "tensor.extract")
+    is_certain = len(scope.shared.calling) == 1 and op.parent.name == "func.func"
+    if read is None or len(read.operands) > 1 or not is_certain:
+        return None
+    x = scope.tensor(read.operands[0])
+    array = x.expr.array() if isinstance(x.expr, Load) and x.is_constant else None
+    return array if isinstance(array, Deferred) else None
+
+
 def plan_check(scope: Scope, op: ir.Operation) -> None:
     if op in scope.shared.checked:
+        return
+    if (known := _known_at_load(scope, op)) is not None:
+        known.require(_message(op))
         return
     numbers: list[ir.Value] = []
     formula = _formula(op.operands[0], numbers)

@@ -103,9 +103,9 @@ def _largest_distance(ints: DType, zero: Tensor | None) -> float:
         points = zero.array.astype(np.int64)
         return float(max(ints.highest - points.min(), points.max() - ints.lowest))
     if zero is not None and zero.dtype is not ints and zero.numel == 1 and is_archived(zero):
-        point = zero.item().to(I64)
-        is_inside = (point >= ints.lowest) & (point <= ints.highest)
-        require(is_inside, f"a zero point in the archive of weights is not within {ints.name}")
+        point = reshape(zero, []).to(I64)
+        inside = elementwise(lambda z: (z >= ints.lowest) & (z <= ints.highest), point)
+        require(inside.item(), f"a zero point is not within {ints.name}")
         return 255
     return 255 if zero is None or zero.dtype is ints else 383
 

@@ -53,8 +53,8 @@ def is_positive(scale: Tensor) -> bool:
     """Tells whether ``scale`` is positive in every call. An archived one is required to be."""
     if not is_archived(scale):
         return scale.is_constant and bool((scale.array >= _LEAST_SCALE).all())
-    least = (reduce(scale, None, MIN) if scale.rank else scale).item()
-    require(least >= _LEAST_SCALE, "a scale in the archive of weights is not positive")
+    least = reduce(scale, None, MIN) if scale.rank else scale
+    require(elementwise(lambda x: x >= _LEAST_SCALE, least).item(), "a scale is not positive")
     return True
 
 

@@ -104,10 +104,10 @@ class RecordedArray(Deferred, NDArrayOperatorsMixin):
     def sample(self) -> Array:
         return self._replay()
 
-    def require(self, need: str) -> None:
+    def require(self, message: str) -> None:
         if (key := ("check", id(self))) not in self.recorder.made:
-            self.recorder.made[key] = need
-            recording.check(self.recorder.plan, self.all().lazy, f"its weights must be {need}")
+            self.recorder.made[key] = message
+            recording.check(self.recorder.plan, self.all().lazy, message)
 
     def in_memory(self) -> Any:
         def planned(plan: Plan, x: Lazy) -> Lazy:

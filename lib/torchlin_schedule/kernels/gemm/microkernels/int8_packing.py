@@ -110,11 +110,8 @@ def _outliers(weights: Array, runs: Axis, firsts: Sequence[int]) -> Outliers:
     steps = headroom.outlier_steps(weights)
     panels = math.prod(weights.shape[:2])
     is_used = steps.any((-1, -2)).reshape(panels, -1)
-    grid = np.meshgrid(
-        range(panels), *map(range, outer), firsts, range(2), indexing="ij", copy=False
-    )
-    places = np.stack([x[0] for x in grid[1:-1]], -1).astype(np.int32).reshape(-1, len(runs))
-    every_place = np.broadcast_to(places, (panels, *places.shape))
+    indices = np.indices([*outer, len(firsts), 2], np.int32).reshape(len(runs) + 1, -1)
+    places = np.stack([*indices[:-2], np.array(firsts, np.int32)[indices[-2]]], -1)
 
     def used(rows: Array) -> Buffer:
         kept = np.compress(is_used.reshape(-1), rows.reshape(is_used.size, -1), axis=0)
@@ -123,7 +120,7 @@ def _outliers(weights: Array, runs: Axis, firsts: Sequence[int]) -> Outliers:
     starts = np.pad(np.cumsum(is_used.sum(1)), [(1, 0)])
     return Outliers(
         Buffer.constant(starts.astype(np.int32), "outliers"),
-        used(every_place),
+        used(np.where(is_used[..., np.newaxis], places, 0)),
         used(steps),
         tuple(run.stride for run in runs),
     )
