@@ -1,6 +1,7 @@
 """The kernels that move, pad, pool, filter and fold images, against NumPy and eager PyTorch."""
 
 import numpy as np
+import pytest
 import torch
 import torch.nn.functional as F
 from hypothesis import example, given
@@ -64,6 +65,15 @@ def test_padding_from_the_border(machine, dtype, mode, shape, pads, is_dynamic):
     expected = np.pad(x, list(zip(pads[:3], pads[3:], strict=True)), mode)
     assert_same(compiled(x), [expected], 0, 0)
     assert kinds == ["pad"] or not pads[2] + pads[5]
+
+
+@pytest.mark.parametrize("mode", ["reflect", "edge", "wrap"])
+def test_padding_from_the_border_of_a_product(mode):
+    x, w = numbered((2, 9, 24)), numbered((24, 40))
+    nodes = [node("MatMul", "x w", "p"), node("Pad", "p pads", mode=mode)]
+    compiled, kinds = scheduled(model(nodes, {"x": x}, {"w": w, "pads": np.array([0, 1, 3] * 2)}))
+    assert_same(compiled(x), [np.pad(x @ w, [(0, 0), (1, 1), (3, 3)], mode)], 0, 0)
+    assert kinds == ["matmul", "pad"]
 
 
 @given(

@@ -32,7 +32,8 @@ def into_padding(run: FusedJob, users: Sequence[Item], later: list[Item]) -> Fus
     buffer = run.epilogue.out.buffer
     if not isinstance(pad, Step) or pad.kind != "pad" or pad not in later:
         return run
-    assert isinstance(pad.kernel, Pointwise)
+    if not isinstance(pad.kernel, Pointwise):  # Its border comes from the job's result.
+        return run
     *border, inside = pad.kernel.stores()
     if not border or not isinstance(inside.expr, Load) or inside.expr.buffer is not buffer:
         return run
