@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -60,6 +61,16 @@ def test_a_write_to_the_original_is_seen_by_every_copy(mode):
             write()
             assert Identity(second).digest != before.digest
             assert not before.holds()
+
+
+def test_a_write_to_an_array_among_the_attributes_is_seen():
+    fast = torchlin.optimize(encoder())
+    fast.pooler.tables = [np.zeros((9, 9))[::-2, 1::3], np.zeros(0), np.array(1.0)]
+    before = Identity(fast)
+    assert before.holds()
+    fast.pooler.tables[0][2, 1] = 1
+    assert not before.holds()
+    assert Identity(fast).digest != before.digest
 
 
 def test_code_of_the_users_has_no_key_on_disk(monkeypatch):

@@ -60,7 +60,7 @@ class _Mapping(NamedTuple):
 def _mappings() -> list[_Mapping]:
     """Lists this process's memory. Neighbours that differ only in protection count as one."""
     found: list[_Mapping] = []
-    for line in os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines():
+    for line in map(os.fsdecode, Path("/proc/self/maps").read_bytes().splitlines()):
         span, rights, _, _, inode, *name = line.split(maxsplit=5)
         start, end = (int(x, 16) for x in span.split("-"))
         kind = rights.endswith("p"), name[0] if inode != "0" and name else None
