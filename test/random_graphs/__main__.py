@@ -16,6 +16,8 @@ from random_graphs.themes import THEMES, theme_of
 from random_graphs.trying import ROUTES, Route
 from random_graphs.verdicts import Verdict
 
+_WITH_TARGETS = ("compile", "archive")
+
 
 def _arguments() -> argparse.Namespace:
     parser = command.parser_for("random_graphs", __doc__)
@@ -24,10 +26,10 @@ def _arguments() -> argparse.Namespace:
         "--route",
         choices=ROUTES,
         default="compile",
-        help="ONNX graphs through torchlin.compile, or through lower and plain iree-compile; "
-        "or PyTorch programs with views and mutation",
+        help="ONNX graphs through torchlin.compile, also with weights=, or through lower and plain "
+        "iree-compile; or PyTorch programs with views and mutation",
     )
-    add("--target", help="for the route compile, in place of the CPU that each seed picks")
+    add("--target", help="in place of the CPU that each seed picks")
     add("--theme", choices=THEMES, help="only the ONNX graphs of this theme")
     add("--control-flow-only", action="store_true", help="only graphs with a branch or a loop")
     add("--reduce", action="store_true", help="shrink each failure, and print it")
@@ -36,8 +38,8 @@ def _arguments() -> argparse.Namespace:
     args = parser.parse_args()
     if args.route == "torch" and (args.theme or args.control_flow_only):
         parser.error("PyTorch programs have neither themes nor control flow")
-    if args.target and args.route != "compile":
-        parser.error("only the route compile has a target")
+    if args.target and args.route not in _WITH_TARGETS:
+        parser.error("only the routes compile and archive have a target")
     return args
 
 
@@ -50,7 +52,7 @@ def _seeds(args: argparse.Namespace) -> list[int]:
 def _try(case, seed: int, route: Route, args: argparse.Namespace) -> Verdict:
     if args.target:
         case = dataclasses.replace(case, target=args.target)
-    started, target = time.monotonic(), case.target if args.route == "compile" else "cpu"
+    started, target = time.monotonic(), case.target if args.route in _WITH_TARGETS else "cpu"
     facts = [case.theme, target, case.size, int(case.has_control_flow)]
     verdict = route.judge(case)
     if args.reduce and verdict.is_failure:

@@ -11,7 +11,7 @@ import onnx.reference
 import onnx
 from random_graphs.case import Case
 from random_graphs.oracle import Runner, runner
-from random_graphs.routes import by_compile, by_plain_iree
+from random_graphs.routes import by_archive, by_compile, by_plain_iree
 from random_graphs.values import F64, Reject, Value, gaps, kind_of
 from random_graphs.verdicts import Verdict, isolated
 from torchlin.errors import TorchlinError
@@ -131,12 +131,16 @@ def _judge(case: Case, model: onnx.ModelProto, runners: list[Runner], misfits: l
     return [*found, *_check_misfits(misfits, runners[0]), Verdict("ok")][0]
 
 
-def judge_compile(case: Case) -> Verdict:
+def judge_compile(case: Case, route=by_compile) -> Verdict:
     model = case.model()
     # ONNX Runtime itself may crash on sizes that do not fit.
     misfits = isolated(lambda: _misfits(case, model), 20) if case.graph.symbols else []
     misfits = misfits if isinstance(misfits, list) else []
-    return _judge(case, model, by_compile(model, case.target), misfits)
+    return _judge(case, model, route(model, case.target), misfits)
+
+
+def judge_archive(case: Case) -> Verdict:
+    return judge_compile(case, by_archive)
 
 
 def judge_plain(case: Case) -> Verdict:

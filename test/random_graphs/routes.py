@@ -32,21 +32,26 @@ _ELEMENT_TYPES = {
 _STATUSES = (RuntimeError, ValueError, IndexError)
 
 
-def on_two_threads(model: torchlin.CompiledModel) -> torchlin.CompiledModel:
+def on_two_threads(model: torchlin.CompiledModel, **options) -> torchlin.CompiledModel:
     """``model``, saved and loaded again."""
     with tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder, "model.vmfb"))
-        return torchlin.load(Path(folder, "model.vmfb"), threads=2)
+        return torchlin.load(Path(folder, "model.vmfb"), threads=2, **options)
 
 
-def by_compile(model: onnx.ModelProto, target: str) -> list[Runner]:
-    alone = torchlin.compile(model, target=target, threads=1)
-    shared = on_two_threads(alone)
+def by_compile(model: onnx.ModelProto, target: str, **options) -> list[Runner]:
+    alone = torchlin.compile(model, target=target, threads=1, **options)
+    shared = on_two_threads(alone, **options)
 
     def listed(results) -> list[np.ndarray]:
         return list(results) if isinstance(results, tuple) else [results]
 
     return [lambda feeds: listed(alone(**feeds)), lambda feeds: listed(shared(**feeds))]
+
+
+def by_archive(model: onnx.ModelProto, target: str) -> list[Runner]:
+    with tempfile.TemporaryDirectory() as folder:
+        return by_compile(model, target, weights=Path(folder, "model.irpa"))
 
 
 def by_plain_iree(model: onnx.ModelProto, _target: str) -> list[Runner]:

@@ -13,7 +13,7 @@ from random_graphs.verdicts import Verdict, isolated
 from torchlin.errors import TorchlinError
 from torchlin.system.targets import find_target
 
-ROUTES = ("compile", "plain", "torch")
+ROUTES = ("compile", "archive", "plain", "torch")
 
 
 class Route:
@@ -30,7 +30,7 @@ class Route:
             model, examples = first.module(), first.inputs(0)
         else:
             self._generate, self._reduced = themes.generate, reducing.reduced
-            self._judge = judging.judge_plain if name == "plain" else judging.judge_compile
+            self._judge = getattr(judging, f"judge_{name}")
             model, examples = themes.generate(0).model(), ()
         for target in themes.TARGETS:
             find_target(target)
