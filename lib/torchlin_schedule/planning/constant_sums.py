@@ -35,10 +35,11 @@ def constant_sum(scope: Scope, op: Structured) -> Lazy | None:
         array = x.expr.array() if isinstance(x.expr, Load) and x.is_constant else None
         if array is None or not array.size or compact(array).size < array.size:
             return None
-        if any(list(sums.values()) != [1] for sums in access):
+        loops = [next(iter(sums)) for sums in access if list(sums.values()) == [1]]
+        if len(set(loops)) < len(access):
             return None
         arrays.append(array)
-        labels.append([next(iter(sums)) for sums in access])
+        labels.append(loops)
     most = max(sum(x.size for x in arrays), _MOST_ELEMENTS)
     if math.prod(map(int, shape)) > most or {n for x in labels for n in x} != set(range(op.loops)):
         return None

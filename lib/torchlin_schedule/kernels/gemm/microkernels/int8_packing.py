@@ -153,7 +153,8 @@ def as_magnitudes(packed: Int8Weights) -> Int8Weights:
     weights = packed.panels.view(np.int8).reshape(shape)
     is_negative = weights < 0
     both = np.stack([np.where(is_negative, np.int8(127), np.int8(-128)), np.abs(weights)], 3)
-    lacking = 128 * weights.sum((2, 4), np.int32) - (weights * is_negative).sum((2, 4), np.int32)
+    total, negative = (x.sum(2, np.int32).sum(-1, np.int32) for x in (weights, weights * is_negative))
+    lacking = 128 * total - negative
     loops = tuple(loop._replace(b=2 * loop.b) for loop in packed.loops)
     layout = replace(packed.layout, corrections=Buffer.constant(lacking, "packed"))
     return Int8Weights(both, loops, layout)
