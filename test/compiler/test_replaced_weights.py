@@ -7,6 +7,7 @@ import pytest
 
 import onnx
 import torchlin
+from support import emulated
 from support.model_pairs import KINDS
 from support.quantized import accumulators
 from torchlin.api import prepared
@@ -58,6 +59,15 @@ def test_the_command_line_and_iree_take_another_archive(kind, tmp_path, monkeypa
     words = "--module=first.vmfb --parameters=second.irpa --input=@x.npy --output=@y.npy"
     subprocess.run([iree_program("iree-run-module"), "--function=main", *words.split()], check=True)
     assert_answers(np.load("y.npy"), second)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("kind", ["onnx_float", "qdq", "n_bits"])
+def test_arm_code_packs_another_archive(kind, tmp_path):
+    first, second = (KINDS[kind](seed, tmp_path) for seed in (0, 1))
+    compiled = torchlin.compile(first.model, target="neoverse-n1", weights=tmp_path / "first.irpa")
+    torchlin.lower(second.model, weights=(other := tmp_path / "second.irpa"))
+    assert_answers(emulated.Model(compiled, "neoverse-n1", weights=other)(second.x), second)
 
 
 @pytest.mark.parametrize("kind", EACH_KIND)

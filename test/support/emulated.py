@@ -53,8 +53,9 @@ def c_compiler():
 class Model:
     """Calls ``compiled``, which takes and gives tensors, in a new process each time."""
 
-    def __init__(self, compiled, cpu, threads=2):
+    def __init__(self, compiled, cpu, threads=2, weights=None):
         self._compiled, self._cpu, self._threads = compiled, cpu, threads
+        self._parameters = [f"--parameters={weights}"] if weights else []
         self.signature = compiled.signature
 
     def _run(self, folder, flags):
@@ -64,7 +65,7 @@ class Model:
                 *command(self._cpu),
                 _HOME / "runtime/iree/_runtime_libs/iree-run-module",
                 *["--module=model.vmfb", "--function=main", f"--device={driver}"],
-                *[f"--task_topology_group_count={self._threads}", *flags],
+                *[f"--task_topology_group_count={self._threads}", *self._parameters, *flags],
             ],
             cwd=folder,
             capture_output=True,

@@ -153,7 +153,9 @@ def as_magnitudes(packed: Int8Weights) -> Int8Weights:
     weights = packed.panels.view(np.int8).reshape(shape)
     is_negative = weights < 0
     both = np.stack([np.where(is_negative, np.int8(127), np.int8(-128)), np.abs(weights)], 3)
-    total, negative = (x.sum(2, np.int32).sum(-1, np.int32) for x in (weights, weights * is_negative))
+    total, negative = (
+        x.sum(2, np.int32).sum(-1, np.int32) for x in (weights, weights * is_negative)
+    )
     lacking = 128 * total - negative
     loops = tuple(loop._replace(b=2 * loop.b) for loop in packed.loops)
     layout = replace(packed.layout, corrections=Buffer.constant(lacking, "packed"))
