@@ -291,3 +291,13 @@ def test_a_failure_writes_no_archive():
     onnx.save(model([node("StringConcat", "x x")], {"x": X}), "bad.onnx")
     assert run_command(["lower", "bad.onnx", "--weights", "w.irpa"]) == 1
     assert not list(Path().glob("w.*"))
+
+
+def test_a_tie_is_rounded_before_an_odd_zero_point_is_added():
+    x = np.arange(64, dtype=np.uint8).reshape(1, 1, 64)
+    one, zero = np.float32(1), np.uint8(0)
+    constants = {"xs": one, "xz": zero, "w": np.int8([[[1]]]), "ws": one, "wz": np.int8(0)}
+    constants |= {"ys": np.float32(2), "yz": np.uint8(3), "b": np.int32([4])}
+    proto = model([node("QLinearConv", " ".join(["x", *constants]))], {"x": x}, constants)
+    got = torchlin.compile(proto, threads=1, weights="w.irpa")(x)
+    np.testing.assert_array_equal(got, (np.rint((x + 4) / 2) + 3).astype(np.uint8), strict=True)

@@ -134,10 +134,9 @@ def _folded(body: Expr, exprs: dict[int, Expr], shape: Shape) -> Load | None:
 
 
 def _is_crowded(expr: Expr) -> bool:
-    return (
-        len(nodes(expr)) > tuning.MOST_FUSED_NODES
-        or len({x.buffer for x in loads(expr)}) > tuning.MOST_FUSED_BUFFERS
-    )
+    """A single number from an archive counts as the literal that it would otherwise be."""
+    buffers = {x.buffer for x in loads(expr) if x.buffer.array is None or x.buffer.size != 1}
+    return len(nodes(expr)) > tuning.MOST_FUSED_NODES or len(buffers) > tuning.MOST_FUSED_BUFFERS
 
 
 def _of_reductions(body: Expr, pairs: dict[int, tuple[Lazy, Access]], shape: Shape) -> Lazy | None:

@@ -48,6 +48,14 @@ def _plus(element: Scalar, addend: Scalar) -> Scalar:
     return element.to(addend.dtype) + addend
 
 
+def _clamped(x: Scalar, low: Scalar, high: Scalar) -> Scalar:
+    """Takes one instruction for each bound: a maximum would also look for a NaN in a variable."""
+    if low.is_constant and high.is_constant:
+        return clamp(x, low, high)
+    raised = where(x > low, x, low)
+    return where(raised < high, raised, high)
+
+
 class _Operands(NamedTuple):
     """Of ``round(clamp(sum((ints + addend) * factor) + shift, low, high)) + zero``."""
 
@@ -84,30 +92,25 @@ def _from_constants(
 
 
 def _from_archive(form: Form, scale: Tensor, zero: Tensor, limits: tuple[int, int]) -> _Operands:
-    """Holds for any values. If there is a shift, it takes the zero point in."""
+    """Holds for any values. The zero point comes after the rounding, since ties go to even."""
     terms: list[Tensor] = []
     for term in form.terms:
         factor = combine(operator.truediv, term.scale, scale)
         terms += [term.ints, combine(operator.neg, term.zero), factor]
 
-    def in_steps(real: Scalar, step: Scalar, point: Scalar) -> Scalar:
-        steps = real.to(F32) / step + point.to(F32)
+    def in_steps(real: Scalar, step: Scalar) -> Scalar:
+        steps = real.to(F32) / step
         return where(steps != steps, -math.inf, steps)
 
-    none = compact(np.int32(0))
-    before, after = (none, zero) if is_zero(form.offset) else (zero, none)
-    least, most = (combine(lambda z, limit=limit: limit - z, after).to(F32) for limit in limits)
+    least, most = (combine(lambda z, limit=limit: limit - z, zero).to(F32) for limit in limits)
 
     def bound(real: float) -> Tensor:
         if math.isinf(real):
             return least if real < 0 else most
-        return elementwise(clamp, elementwise(in_steps, _f32(real), scale, before), least, most)
+        return elementwise(clamp, elementwise(in_steps, _f32(real), scale), least, most)
 
-    if is_zero(form.offset):
-        shift = _f32(0)
-    else:
-        shift = elementwise(in_steps, form.offset.to(F32), scale, before)
-    return _Operands(shift, bound(form.low), bound(form.high), after, terms)
+    shift = _f32(0) if is_zero(form.offset) else elementwise(in_steps, form.offset.to(F32), scale)
+    return _Operands(shift, bound(form.low), bound(form.high), zero, terms)
 
 
 def requantize(
@@ -127,7 +130,7 @@ def requantize(
     def element(shift: Scalar, low: Scalar, high: Scalar, zero: Scalar, *terms: Scalar) -> Scalar:
         triples = zip(terms[::3], terms[1::3], terms[2::3], strict=True)
         first, *rest = (_plus(q, addend).to(F32) * factor for q, addend, factor in triples)
-        steps = functions.round_even(clamp(_plus(sum(rest, first), shift), low, high))
+        steps = functions.round_even(_clamped(_plus(sum(rest, first), shift), low, high))
         return _plus(steps.apply("arith.fptosi", dtype=I32), zero)
 
     return elementwise(
