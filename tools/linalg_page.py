@@ -66,6 +66,7 @@ def converted() -> frozenset[str]:
     """Gives the ``contents`` that the lit tests of the rules gain by their conversion."""
     found = set()
     context = new_context()
+    context.allow_unregistered_dialects = True  # An archived weight has an attribute of IREE.
     for path in (x for family in ("aten", "onnx") for x in ROOT.glob(f"test/lit/{family}/*.mlir")):
         for case in path.read_text("utf-8").split("// -----"):
             if "expected-error" not in case:
