@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from torchlin.library.contents import Contents
 from torchlin.library.unit import Report, Text, Unit, on_stack, routine
-from torchlin.system.archives import METADATA_MARK
+from torchlin.system.archives import METADATA_MARK, RECOMPILE
 from torchlin_ir.dtypes import I64
 from torchlin_ir.scalar import Scalar, minimum, where
 from torchlin_schedule.emitting.words import Routine, Words, address_of, read_unsigned
@@ -37,7 +37,6 @@ _DIGEST, _CONSTANT_WORDS = range(_QUOTED + 1, _QUOTED + 3)
 _O_NONBLOCK, _O_CLOEXEC, _SEEK_END = 0x800, 0x80000, 2
 #: The bytes of a path or a foreign name that an error shows.
 _SHOWN = 400
-RECOMPILE = "compile the model from which this archive comes"
 
 
 class _Range(NamedTuple):

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from torchlin.library import archives, codes, workers
 from torchlin.library.contents import BLOCK, Contents
 from torchlin.library.unit import MUTEX_WORDS, Report, Unit, exported, fallible, on_stack, routine
+from torchlin.system.archives import RECOMPILE, UNSUITED
 from torchlin_conversion.builders.random import first_count
 from torchlin_ir import abi
 from torchlin_ir.dtypes import I64, U64
@@ -82,9 +83,9 @@ def _pack(
         for _ in codes.entering(k, report, code, entry, frame):
             pass  # It has no results.
         with report.going(frame[abi.STATUS] >= abi.FIRST_CHECK):
-            report.say("the archive does not suit the kernels that were chosen: ")
+            report.say(f"{UNSUITED}: ")
             codes.say_check(k, report, frame, codes.failed_check(code, entry, frame))
-            report.say(f". {archives.RECOMPILE.capitalize()}")
+            report.say(f". {RECOMPILE.capitalize()}")
     call(codes.FREE_FRAME, frame.address)
 
 

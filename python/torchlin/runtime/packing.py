@@ -10,7 +10,7 @@ from torchlin.errors import CheckError, RunError
 from torchlin.interface.signature import Port, Signature
 from torchlin.runtime.native import LoadedCode, NativeFunction
 from torchlin.runtime.numpy_host import NumpyHost
-from torchlin.system.archives import Archive
+from torchlin.system.archives import RECOMPILE, UNSUITED, Archive
 from torchlin.system.memory import Bytes, anonymous
 from torchlin_ir import abi
 
@@ -44,8 +44,5 @@ def packed(code: LoadedCode, packing: abi.Packing, archive: Archive | None, thre
         pack(weights, [x.shape for x in weights])
     except CheckError as error:
         reason = str(error).removeprefix("the model stopped: ")
-        raise RunError(
-            f"the archive does not suit the kernels that were chosen: {reason}. "
-            "Compile the model from which it comes"
-        ) from None
+        raise RunError(f"{UNSUITED}: {reason}. {RECOMPILE.capitalize()}") from None
     return block

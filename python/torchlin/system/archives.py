@@ -18,6 +18,9 @@ from torchlin.errors import OutputError, RunError
 from torchlin.system.files import check_readable
 from torchlin.system.memory import contents, copy_of, is_read_only
 
+#: For the errors of every host.
+RECOMPILE = "compile the model from which this archive comes"
+UNSUITED = "the archive does not suit the kernels that were chosen"
 _BLOCK = 1 << 20
 #: Starts the metadata of each entry that torchlin writes. Any other metadata is passed over.
 METADATA_MARK = b"torchlin:"
@@ -121,7 +124,7 @@ class Archive:
         if unused := [name for name in held if name not in needed]:
             raise RunError(
                 f"{self.label} has {len(unused)} weights that the module does not read, such as "
-                f"{unused[0]!r}: compile the model from which this archive comes"
+                f"{unused[0]!r}: {RECOMPILE}"
             )
         for name, kind in notes.types.items():
             if (found := self.notes.types.get(name, kind)) != kind:
@@ -130,5 +133,5 @@ class Archive:
             if self.notes.kept.get(name, digest) != digest:
                 raise RunError(
                     f"{self.label} comes from a model that differs in {name!r}, which is compiled "
-                    "into the module: compile the model from which this archive comes"
+                    f"into the module: {RECOMPILE}"
                 )
