@@ -25,6 +25,9 @@ from dataclasses import dataclass
 VERSION = 1
 #: The reflection attribute of a function that holds its ``Manifest``.
 MANIFEST_KEY = "torchlin.abi"
+#: Repeats a function's ``iree.abi.declaration``, which plain ``iree-compile`` gives again in terms
+#: of buffers.
+DECLARATION_KEY = "torchlin.declaration"
 #: Gives a table of addresses, and the executable, which holds the code for as long as it lives.
 EXPORT_FUNCTION = "torchlin_export"
 #: The same for the code of each better target, by its number from 1. The reflection attributes of

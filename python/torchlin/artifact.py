@@ -28,6 +28,7 @@ from torchlin.system.host import missing_features
 from torchlin.system.installation import iree_version
 from torchlin.system.memory import contents, copy_of, is_read_only
 from torchlin.system.targets import host_architecture, is_gpu
+from torchlin_ir.abi import DECLARATION_KEY
 from torchlin_ir.names import GENERAL_FUNCTION, WEIGHT_NOTES
 
 #: Goes up when an older torchlin would misread what a newer one writes.
@@ -156,7 +157,8 @@ class Artifact:
             self.signatures = {n: Signature.from_json(x[SIGNATURE_KEY]) for n, x in ours.items()}
         else:  # From plain iree-compile, which records neither the CPU nor whether there is state.
             self.build = Build(FORMAT_VERSION, iree_version(), "cpu", host_architecture(), [], True)
-            found = {n: declared_signature(x.get(_DECLARATION, "")) for n, x in notes.items()}
+            texts = {n: x.get(DECLARATION_KEY) or x.get(_DECLARATION, "") for n, x in notes.items()}
+            found = {name: declared_signature(text) for name, text in texts.items()}
             self.signatures = {name: each for name, each in found.items() if each is not None}
         if not self.signatures:
             raise RunError(

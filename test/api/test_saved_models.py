@@ -11,11 +11,13 @@ import pytest
 
 import onnx
 import torchlin
+from support.host import HOST
 from support.with_mlir import ADD, compile_text
 from support.with_onnx import model, node
 from torchlin import artifact
 from torchlin.cli.commands import run_command
 from torchlin.compiler import reflection
+from torchlin.compiler.scheduling import apply_schedule, planned
 from torchlin.errors import OutputError, RunError
 from torchlin.system import files, host, targets
 
@@ -99,6 +101,18 @@ def test_a_module_from_plain_iree_is_refused(saved):
     subprocess.run(command, input=b"func.func @main() { return }", check=True)
     with pytest.raises(RunError, match="was not compiled by torchlin"):
         torchlin.load(saved)
+
+
+@pytest.mark.parametrize("has_archive", [False, True])
+def test_plain_iree_compiles_a_scheduled_module_that_loads(has_archive, write_model, tmp_path):
+    weights = tmp_path / "model.irpa" if has_archive else None
+    module = torchlin.lower(write_model(), weights=weights)
+    apply_schedule(module.operation, planned(module.operation, HOST), targets.find_target("cpu"))
+    path = tmp_path / "plain.vmfb"
+    command = [targets.compiler_program(), "-", "-o", path, *targets.find_target("cpu").flags]
+    subprocess.run(command, input=module.operation.get_asm(binary=True), check=True)
+    got = torchlin.load(path, weights=weights)(x=np.ones((2, 4), np.float32))
+    np.testing.assert_array_equal(got, np.full((2, 3), 4, np.float32), strict=True)
 
 
 def rewrite(path, old, new):

@@ -324,7 +324,9 @@ def emit_wrapper(
     )
     attributes = {name: old.attributes[name] for name in old.attributes}
     notes = {note.name: note.attr for note in attributes.get("iree.reflection", ())}
-    notes["iree.abi.declaration"] = ir.StringAttr.get(_declaration(old))
+    notes["iree.abi.declaration"] = notes[abi.DECLARATION_KEY] = ir.StringAttr.get(
+        _declaration(old)
+    )
     notes[abi.MANIFEST_KEY] = ir.StringAttr.get(manifest_of(functions[number], number).to_json())
     attributes |= {
         TENSOR_TYPE: attributes["function_type"],
