@@ -5,7 +5,7 @@ import functools
 import pytest
 import torch
 import torch.nn.functional as F
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from support.training import trained
@@ -24,6 +24,7 @@ def kinds(plan):
     st.lists(st.tuples(st.integers(-1, 4), st.integers(-1, 4)), min_size=1, max_size=3),
     st.booleans(),
 )
+@example("reflect", [(0, 1)], True)
 def test_padding(mode, pairs, dynamic):
     pads = [n for pair in pairs for n in pair]
     x = leaf(2, 3, *[7, 8, 9][: len(pairs)])

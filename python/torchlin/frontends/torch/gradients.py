@@ -28,6 +28,7 @@ def _masked_scatter(grad: Any, mask: Any, sizes: Sequence[Any]) -> Any:
 
 def _folded_border(grad: Any, x: Any, padding: Sequence[Any], reflects: bool) -> Any:
     """For reflected or replicated padding: the inside, plus each border where it came from."""
+    padding = [int(n) if n < 2 else n for n in padding]  # PyTorch has no symbolic size under 2.
     for axis, before, after in zip(range(-1, -4, -1), padding[::2], padding[1::2], strict=False):
         size = x.shape[axis]
         if before < 0 or after < 0:  # What was cut off has a gradient of 0.
