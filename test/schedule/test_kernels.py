@@ -10,6 +10,7 @@ import torchlin
 from support.host import HOST
 from support.scheduled import dynamic, machines, plan_of, scheduled, windows
 from support.with_onnx import assert_same, model, node, reference
+from torchlin_schedule.kernels.pairs.formats import bf16_format
 
 channels = st.sampled_from([17, 1, 3, 8, 16, 24, 45, 64, 70])
 
@@ -250,9 +251,11 @@ def test_half_precision(machine, dtype, count, is_dynamic):
     constants |= {"b": randn(64), "v": randn(64, count, scale=0.1), "half": np.float32(-0.5)}
     constants = {name: array.astype(dtype) for name, array in constants.items()}
     constants["pads"] = [0, 0, 1, 0, 0, 0, 0, 2]
-    kinds, step = ["winograd", "depthwise", "matmul", "pooling"], float(ml_dtypes.finfo(dtype).eps)
+    kinds, step = ["depthwise", "matmul", "pooling"], float(ml_dtypes.finfo(dtype).eps)
     options = {"shapes": dynamic("x", x, [0, 2], is_dynamic), "outputs": "y z m", "opset": 22}
-    compare(machine, nodes, {"x": x}, constants, kinds, 2 * step, **options)
+    used = compare(machine, nodes, {"x": x}, constants, kinds, 2 * step, **options)
+    multiplies_halves = dtype is ml_dtypes.bfloat16 and bf16_format(machine) is not None
+    assert "winograd" in used or multiplies_halves
 
 
 @given(
