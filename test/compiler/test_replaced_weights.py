@@ -15,6 +15,7 @@ from torchlin.cli.commands import run_command
 from torchlin.compiler.options import compile_options
 from torchlin.compiler.scheduling import planned_for
 from torchlin.frontends import import_model
+from torchlin.system.archives import Archive
 from torchlin.system.installation import iree_program
 
 QUICK = ("onnx_float", "qdq", "dynamic", "n_bits", "torch_float")
@@ -67,7 +68,8 @@ def test_arm_code_packs_another_archive(kind, tmp_path):
     first, second = (KINDS[kind](seed, tmp_path) for seed in (0, 1))
     compiled = torchlin.compile(first.model, target="neoverse-n1", weights=tmp_path / "first.irpa")
     torchlin.lower(second.model, weights=(other := tmp_path / "second.irpa"))
-    assert_answers(emulated.Model(compiled, "neoverse-n1", weights=other)(second.x), second)
+    compiled._artifact.attach(Archive.read(other))
+    assert_answers(emulated.Model(compiled, "neoverse-n1")(second.x), second)
 
 
 @pytest.mark.parametrize("kind", EACH_KIND)

@@ -53,9 +53,8 @@ def c_compiler():
 class Model:
     """Calls ``compiled``, which takes and gives tensors, in a new process each time."""
 
-    def __init__(self, compiled, cpu, threads=2, weights=None):
+    def __init__(self, compiled, cpu, threads=2):
         self._compiled, self._cpu, self._threads = compiled, cpu, threads
-        self._parameters = [f"--parameters={weights}"] if weights else []
         self.signature = compiled.signature
 
     def _run(self, folder, flags):
@@ -65,7 +64,7 @@ class Model:
                 *command(self._cpu),
                 _HOME / "runtime/iree/_runtime_libs/iree-run-module",
                 *["--module=model.vmfb", "--function=main", f"--device={driver}"],
-                *[f"--task_topology_group_count={self._threads}", *self._parameters, *flags],
+                *[f"--task_topology_group_count={self._threads}", *flags],
             ],
             cwd=folder,
             capture_output=True,
@@ -85,6 +84,9 @@ class Model:
         with tempfile.TemporaryDirectory() as name:
             folder, flags = Path(name), []
             self._compiled.save(folder / "model.vmfb")
+            if (archive := self._compiled._artifact.weights) is not None:
+                archive.data.tofile(folder / "model.irpa")
+                flags.append("--parameters=model.irpa")
             for n, (port, x) in enumerate(zip(inputs, given, strict=True)):
                 if port.dtype.is_complex:  # The tool cannot parse the name of such a type.
                     np.save(folder / f"x{n}.npy", port.to_dense(x))

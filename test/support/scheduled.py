@@ -95,21 +95,19 @@ def archive_constants(module):
     return weights
 
 
-def archive_of(weights):
-    write_archive(file := io.BytesIO(), weights)
-    return Archive.from_bytes(file.getvalue())
-
-
 def packing_at_load(module, samples, machine=None, **options):
     """Compiles a module that has an archive. Gives what opens it with weights, and the steps."""
+    target = emulated.target_of(machine)
     schedule = planned(module.operation, machine or HOST, options_of(**options), samples)
-    apply_schedule(module.operation, schedule, find_target("cpu"))
-    artifact = compile_module(module)
+    apply_schedule(module.operation, schedule, find_target(target))
+    artifact = compile_module(module, target)
 
     def opened(weights):
+        write_archive(file := io.BytesIO(), weights)
         own = artifact.select(artifact.function)
-        own.attach(archive_of(weights))
-        return CompiledModel(own, threads=2)
+        own.attach(Archive.from_bytes(file.getvalue()))
+        compiled = CompiledModel(own, threads=2)
+        return compiled if target == "cpu" else emulated.Model(compiled, target)
 
     return opened, schedule.steps
 
